@@ -1,0 +1,27 @@
+"""The array types that every layer passes around, and a few operations on them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+
+EPS = float(np.finfo(float).eps)
+
+
+def constant(value: float, length: int) -> Floats:
+    """A column of one repeated value, which takes no memory."""
+    return np.ndarray((length,), float, np.float64(value).tobytes(), strides=(0,))
+
+
+def is_constant(column: Floats, value: float) -> bool:
+    """Whether `column` is `constant(value, ...)`."""
+    return column.strides == (0,) and bool(len(column) == 0 or column[0] == value)
+
+
+def finite_or_zero(values: Floats) -> Floats:
+    """Replace the 0/0 and ∞ of a vanished density by the zero that they contribute."""
+    return np.where(np.isfinite(values), values, 0.0)

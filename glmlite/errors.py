@@ -1,0 +1,91 @@
+"""The errors and warnings that users see."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from types import FrameType
+
+# The packages through which a user's call can reach glmlite.
+_GO_BETWEENS = ("glmlite", "sklearn", "joblib", "pandas")
+
+
+class GlmliteError(ValueError):
+    """Bad input. The message names the cause and the way out."""
+
+
+class FormulaError(GlmliteError):
+    """A formula or expression that cannot be read or evaluated."""
+
+
+class DataError(GlmliteError):
+    """Data that the model cannot use as it stands."""
+
+
+class LimitError(GlmliteError):
+    """A model beyond one of the documented limits."""
+
+
+class PartitionError(GlmliteError):
+    """A partition of a Dask frame could not be read or computed."""
+
+
+class GlmliteWarning(UserWarning):
+    """A notice about a fit or its data."""
+
+
+class DataWarning(GlmliteWarning):
+    """The data or the formula may not say what was meant."""
+
+
+class ConvergenceWarning(GlmliteWarning):
+    """The iterations stopped short of the estimate, or it lies on a boundary."""
+
+
+class SeparationWarning(GlmliteWarning):
+    """Some estimates are infinite."""
+
+
+def user_frame() -> tuple[FrameType, int]:
+    """The user's nearest stack frame, and how many calls above the caller it is."""
+    frame, depth = sys._getframe(1), 0
+    while frame.f_back and str(frame.f_globals.get("__package__")).partition(".")[0] in _GO_BETWEENS:
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def warn(message: str, category: type[GlmliteWarning] = GlmliteWarning) -> None:
+    """Issue a warning that points at the user's own line."""
+    warnings.warn(message, category, stacklevel=user_frame()[1] + 1)
+
+
+def listing(items: Iterable[object], most: int = 6, *, quote: bool = True) -> str:
+    """Join items for a message, counting those beyond `most`."""
+    every = list(items)
+    shown = ", ".join(repr(str(item)) if quote else str(item) for item in every[:most])
+    return shown if len(every) <= most else f"{shown} and {len(every) - most:,} more"
+
+
+def plural(count: float, noun: str) -> str:
+    """A count with its noun: "1 row", "12 rows"."""
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known words nearest to `word`, or nothing."""
+    folded = {name.strip().casefold(): name for name in known}
+    close = difflib.get_close_matches(word.strip().casefold(), folded, n=2)
+    return f" Did you mean {' or '.join(repr(folded[name]) for name in close)}?" if close else ""
+
+
+def require_choice(option: str, value: object, choices: Sequence[object]) -> None:
+    """Refuse a value of `option` that is not among `choices`."""
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise GlmliteError(f"{option}={value!r} is not known. Use one of {', '.join(map(repr, choices))}.")
+
+
+def require_level(level: float) -> None:
+    """Refuse a confidence level outside (0, 1)."""
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise GlmliteError(f"level={level!r} must lie between 0 and 1, such as 0.95.")

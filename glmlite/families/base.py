@@ -1,0 +1,198 @@
+"""The `Family` base class: a variance function, a deviance and a link."""
+
+import copy
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from glmlite.arrays import Bools, Floats, is_constant
+from glmlite.errors import GlmliteError
+from glmlite.families.distribution_links import DistributionLink
+from glmlite.families.links import WHOLE_LINE, Link
+from glmlite.families.named_links import as_link
+
+# Below this, a mean's square underflows.
+_SMALLEST_MEAN = 1e-150
+
+
+class Working(NamedTuple):
+    """What each row adds to an iteration, at dispersion 1 and with its prior weight."""
+
+    deviance: Floats
+    score: Floats
+    """The derivative of the log-likelihood with respect to η."""
+    weight: Floats
+    """The expected information about η."""
+
+
+class Family(ABC):
+    """A distribution for the response, with a link.
+
+    A subclass defines `variance` and `unit_deviance`, on arrays, and sets the attributes that differ
+    from the defaults. With `log_density` it also has a likelihood, and with `sample` it can be simulated.
+
+    Parameters
+    ----------
+    link : str or Link, optional
+        R's name for a link, or a `Link`. The default is the family's own.
+
+    Attributes
+    ----------
+    default_link : str
+        The link used when none is given.
+    mean_range : tuple of float
+        The open interval in which means lie.
+    fixed_dispersion : bool
+        Whether the dispersion is 1. Otherwise it is estimated, and tests are t tests.
+    likelihood_parameters : int
+        How many parameters besides the coefficients AIC and BIC count.
+    takes_trials : bool
+        Whether the response is a proportion, which may be given as labels or by ``cbind``.
+    """
+
+    default_link = "identity"
+    mean_range: tuple[float, float] = WHOLE_LINE
+    fixed_dispersion = False
+    likelihood_parameters = 0
+    takes_trials = False
+
+    def __init__(self, link: str | Link | None = None) -> None:
+        self._link = as_link(self.default_link if link is None else link)
+
+    @property
+    def link(self) -> Link:
+        """The family's link."""
+        return self._link
+
+    @property
+    def name(self) -> str:
+        """What reports call the family."""
+        return type(self).__name__.lower()
+
+    @abstractmethod
+    def variance(self, mu: Floats) -> Floats:
+        """The variance of a response with mean μ, at dispersion 1."""
+
+    @abstractmethod
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        """Twice the log-likelihood that a row loses by having mean μ in place of y."""
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        """dV/dμ."""
+        step = 1e-5 * np.maximum(np.abs(mu), _SMALLEST_MEAN)
+        return (self.variance(mu + step) - self.variance(mu - step)) / (2 * step)
+
+    def start(self, y: Floats, trials: Floats) -> Floats:
+        """The means from which the iterations start."""
+        return y
+
+    def refused(self, y: Floats) -> tuple[Bools, str]:
+        """Which responses the family cannot have, and the rule that they break."""
+        low, high = self.mean_range
+        return (y < low) | (y > high), f"must lie between {low:g} and {high:g}"
+
+    def log_density(self, y: Floats, mu: Floats, weights: Floats, trials: Floats, scale: float) -> Floats:
+        """Each row's log-likelihood at dispersion `scale`; NaN for a family that has none."""
+        return np.full(len(y), np.nan)
+
+    def likelihood_scale(self, deviance: float, rows: float, total_weight: float) -> float:
+        """The dispersion at which AIC evaluates the likelihood."""
+        return 1.0 if self.fixed_dispersion else deviance / total_weight
+
+    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
+        """One random response for each mean, at dispersion `scale`."""
+        raise GlmliteError(
+            f"The {self.name} family states a variance but no distribution, so it cannot be simulated. "
+            "Fit a full family, such as 'negative.binomial' for overdispersed counts."
+        )
+
+    @property
+    def constant_weights(self) -> bool:
+        """Whether the working weights are the same at every η."""
+        return False
+
+    @cached_property
+    def means(self) -> tuple[float, float]:
+        """The interval of means that both the family and its link allow."""
+        own, links = self.mean_range, self.link.mean_range
+        return max(own[0], links[0]), min(own[1], links[1])
+
+    @cached_property
+    def eta_at_bounds(self) -> tuple[float, float]:
+        """η at the lowest and at the highest mean."""
+        with np.errstate(all="ignore"):
+            return self.link.image(*self.means)
+
+    @cached_property
+    def eta_range(self) -> tuple[float, float]:
+        """The open interval of valid linear predictors."""
+        return min(self.eta_at_bounds), max(self.eta_at_bounds)
+
+    @property
+    def eta_edges(self) -> tuple[float, float]:
+        """Where the mean reaches its bounds. Only a bounded distribution's link is valid beyond these."""
+        return self.link.support if isinstance(self.link, DistributionLink) else self.eta_range
+
+    def working(self, y: Floats, weights: Floats, eta: Floats) -> Working:
+        """Each row's part in an iteration, for η within the link's `plain_range`."""
+        return self.working_at(y, weights, *self.link.mean(eta))
+
+    def working_on_trials(self, y: Floats, eta: Floats) -> tuple[float, Floats, Floats] | None:
+        """A shortcut for unweighted zeros and ones, if there is one: as `working`, with the deviance summed."""
+        return None
+
+    def working_in_tails(self, y: Floats, weights: Floats, eta: Floats) -> Working:
+        """As `working`, for any valid η."""
+        mu, slope = self.link.mean(eta)
+        if self.means[0] == 0:
+            mu = np.maximum(mu, _SMALLEST_MEAN)
+        return self.working_at(y, weights, mu, slope)
+
+    def working_at(self, y: Floats, weights: Floats, mu: Floats, slope: Floats) -> Working:
+        """As `working`, from μ and dμ/dη."""
+        gain = weighted(slope / self.variance(mu), weights)
+        return Working(weighted(self.unit_deviance(y, mu), weights), gain * (y - mu), gain * slope)
+
+    def variance_bend(self, eta: Floats) -> Floats:
+        """The derivative of log V with respect to η."""
+        mu, slope = self.link.mean(eta)
+        if self.means[0] == 0:
+            mu = np.maximum(mu, _SMALLEST_MEAN)
+        return self.variance_slope(mu) * slope / self.variance(mu)
+
+    def with_link(self, link: str | Link) -> Self:
+        """The same family with another link."""
+        changed = copy.copy(self)
+        for derived in ("means", "eta_at_bounds", "eta_range"):
+            changed.__dict__.pop(derived, None)
+        changed._link = as_link(link)
+        return changed
+
+    def options(self) -> dict[str, Any]:
+        """The arguments, other than the link, that rebuild this family."""
+        return {}
+
+    def __repr__(self) -> str:
+        arguments = {**self.options(), "link": self.link}
+        return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and repr(other) == repr(self)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+def relative_entropy(y: Floats, mu: Floats) -> Floats:
+    """The product y log(y / μ), which is 0 at y = 0. Several times as fast as scipy's `rel_entr`."""
+    entropy = (y + _SMALLEST_MEAN) / mu
+    np.log(entropy, out=entropy)
+    entropy *= y
+    return entropy
+
+
+def weighted(values: Floats, weights: Floats) -> Floats:
+    """The product, with no work where the weights are a constant 1."""
+    return values if is_constant(weights, 1) else weights * values

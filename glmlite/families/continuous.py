@@ -1,0 +1,110 @@
+"""Families for measurements."""
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import Bools, Floats
+from glmlite.families.base import Family
+from glmlite.families.links import POSITIVE, Identity, Log
+
+
+class Gaussian(Family):
+    """Measurements with constant variance. Weights are precisions.
+
+    Parameters
+    ----------
+    link : str or Link, default "identity"
+    """
+
+    likelihood_parameters = 1
+
+    @property
+    def constant_weights(self) -> bool:
+        return isinstance(self.link, Identity)
+
+    def variance(self, mu: Floats) -> Floats:
+        return np.ones_like(mu)
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        return np.square(y - mu)
+
+    def likelihood_scale(self, deviance: float, rows: float, total_weight: float) -> float:
+        return deviance / rows
+
+    def log_density(self, y: Floats, mu: Floats, weights: Floats, trials: Floats, scale: float) -> Floats:
+        return -0.5 * (np.log(2 * np.pi * scale / weights) + weights * np.square(y - mu) / scale)
+
+    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
+        return rng.normal(mu, np.sqrt(scale / weights))
+
+
+class PositiveFamily(Family):
+    """A family whose responses are all above zero."""
+
+    mean_range = POSITIVE
+    likelihood_parameters = 1
+
+    def refused(self, y: Floats) -> tuple[Bools, str]:
+        return y <= 0, "must be positive. For amounts with exact zeros, use gl.Tweedie(power=1.5)"
+
+
+class Gamma(PositiveFamily):
+    """Positive measurements with a constant coefficient of variation.
+
+    Parameters
+    ----------
+    link : str or Link, default "inverse"
+    """
+
+    name = "Gamma"
+    default_link = "inverse"
+
+    @property
+    def constant_weights(self) -> bool:
+        return isinstance(self.link, Log)
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu * mu
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return 2 * mu
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        ratio = y / mu
+        return 2 * (ratio - 1 - np.log(ratio))
+
+    def log_density(self, y: Floats, mu: Floats, weights: Floats, trials: Floats, scale: float) -> Floats:
+        ratio = y / (mu * scale)
+        return np.asarray(weights * (np.log(ratio) / scale - ratio - np.log(y) - scipy.special.gammaln(1 / scale)))
+
+    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
+        return rng.gamma(weights / scale, mu * scale / weights)
+
+
+class InverseGaussian(PositiveFamily):
+    """Positive measurements whose variance grows as the cube of the mean.
+
+    Parameters
+    ----------
+    link : str or Link, default "1/mu^2"
+    """
+
+    name = "inverse.gaussian"
+    default_link = "1/mu^2"
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu * mu * mu
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return 3 * mu * mu
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        return np.square(y / mu - 1) / y
+
+    def log_density(self, y: Floats, mu: Floats, weights: Floats, trials: Floats, scale: float) -> Floats:
+        return np.asarray(
+            -0.5 * weights * (np.log(2 * np.pi * scale) + 3 * np.log(y) + self.unit_deviance(y, mu) / scale)
+        )
+
+    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
+        return rng.wald(mu, weights / scale)

@@ -1,0 +1,151 @@
+"""Families for counts."""
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import Bools, Floats
+from glmlite.errors import GlmliteError
+from glmlite.families.base import Family, Working, relative_entropy, weighted
+from glmlite.families.links import POSITIVE, Link, Log
+
+
+class CountFamily(Family):
+    """The variance μ and its deviance."""
+
+    default_link = "log"
+    mean_range = POSITIVE
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return np.ones_like(mu)
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        return 2 * (relative_entropy(y, mu) - (y - mu))
+
+    def start(self, y: Floats, trials: Floats) -> Floats:
+        return y + 0.1
+
+    def refused(self, y: Floats) -> tuple[Bools, str]:
+        return y < 0, "cannot be negative. Correct these values, or set them to missing"
+
+
+class QuasiPoisson(CountFamily):
+    """Counts or amounts whose variance is a multiple of their mean.
+
+    Parameters
+    ----------
+    link : str or Link, default "log"
+    """
+
+
+class Poisson(CountFamily):
+    """Counts whose variance equals their mean.
+
+    Parameters
+    ----------
+    link : str or Link, default "log"
+    """
+
+    fixed_dispersion = True
+
+    def working(self, y: Floats, weights: Floats, eta: Floats) -> Working:
+        if not isinstance(self.link, Log):
+            return super().working(y, weights, eta)
+        mu = np.exp(eta)
+        error = y - mu
+        deviance = relative_entropy(y, mu)
+        deviance -= error
+        deviance *= 2
+        return Working(weighted(deviance, weights), weighted(error, weights), weighted(mu, weights))
+
+    def log_density(self, y: Floats, mu: Floats, weights: Floats, trials: Floats, scale: float) -> Floats:
+        return np.where(is_whole(y), weights * _poisson_log_density(y, mu), -np.inf)
+
+    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
+        # A weighted row is the average of that many counts.
+        return np.asarray(rng.poisson(mu * weights) / weights)
+
+
+class NegativeBinomial(CountFamily):
+    """Counts with variance μ + μ² / θ.
+
+    Parameters
+    ----------
+    theta : float, optional
+        The shape θ. Left out, it is estimated by maximum likelihood with the dispersion fixed at 1, as by
+        ``MASS::glm.nb``. Given, the dispersion is estimated, as by R's ``glm``.
+    link : str or Link, default "log"
+    """
+
+    def __init__(self, theta: float | None = None, link: str | Link | None = None) -> None:
+        super().__init__(link)
+        if theta is not None and not (isinstance(theta, int | float | np.number) and theta > 0):
+            raise GlmliteError(f"theta={theta!r} must be a positive number, or None to estimate it.")
+        self._theta = None if theta is None else float(theta)
+
+    @property
+    def theta(self) -> float | None:
+        """The shape; None until it has been estimated, and infinite for the Poisson limit."""
+        return self._theta
+
+    @property
+    def name(self) -> str:
+        return "Negative Binomial" + ("" if self._theta is None else f"({round(self._theta, 4):.7g})")
+
+    @property
+    def _excess(self) -> float:
+        """1 / θ."""
+        return 0.0 if self._theta is None else 1 / self._theta
+
+    def variance(self, mu: Floats) -> Floats:
+        return mu * (1 + self._excess * mu)
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return 1 + 2 * self._excess * mu
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        if not self._excess:
+            return super().unit_deviance(y, mu)
+        theta = 1 / self._excess
+        return 2 * (relative_entropy(y, mu) - (y + theta) * np.log1p((y - mu) / (mu + theta)))
+
+    def start(self, y: Floats, trials: Floats) -> Floats:
+        return np.asarray(y + (y == 0) / 6)
+
+    def log_density(self, y: Floats, mu: Floats, weights: Floats, trials: Floats, scale: float) -> Floats:
+        if not self._excess:
+            return weights * _poisson_log_density(y, mu)
+        special = scipy.special
+        theta = 1 / self._excess
+        ways = -special.betaln(theta, y + 1) - np.log(y + theta)
+        return np.asarray(weights * (ways + special.xlogy(y, mu / (mu + theta)) - theta * np.log1p(mu / theta)))
+
+    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
+        rate = mu * weights
+        if self._excess:
+            shape = weights / self._excess
+            rate = rng.gamma(shape, rate / shape)
+        return np.asarray(rng.poisson(rate) / weights)
+
+    def options(self) -> dict[str, Any]:
+        return {"theta": self._theta}
+
+
+class FittedNegativeBinomial(NegativeBinomial):
+    """The negative binomial at an estimated θ, which takes the place of a dispersion."""
+
+    fixed_dispersion = True
+    likelihood_parameters = 1
+
+
+def _poisson_log_density(y: Floats, mu: Floats) -> Floats:
+    return np.asarray(scipy.special.xlogy(y, mu) - mu - scipy.special.gammaln(y + 1))
+
+
+def is_whole(values: Floats, tolerance: float = 1e-7) -> Bools:
+    """Which values are integers, up to rounding."""
+    return np.abs(values - np.round(values)) <= tolerance * np.maximum(1, np.abs(values))

@@ -1,0 +1,251 @@
+"""Links that are quantile functions: μ = P(e < η) for a latent error e."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import EPS, Floats, finite_or_zero
+from glmlite.errors import GlmliteError
+from glmlite.families.links import WHOLE_LINE, Link
+
+_LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
+
+
+class DistributionLink(Link):
+    """The quantile function of a latent error e, so that y = 1 when η − e is positive.
+
+    Attributes
+    ----------
+    support : tuple of float
+        Where e can fall. Beyond it the probability is exactly 0 or 1.
+    """
+
+    mean_range = (0.0, 1.0)
+    support: tuple[float, float] = WHOLE_LINE
+
+    @property
+    @abstractmethod
+    def distribution(self) -> Any:
+        """The distribution of e, as a frozen scipy distribution."""
+
+    @abstractmethod
+    def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """The distribution, survival and density functions of e."""
+
+    def inverse(self, eta: Floats) -> Floats:
+        return self.probability(eta)[0]
+
+    def slope(self, eta: Floats) -> Floats:
+        return self.probability(eta)[2]
+
+    def mean(self, eta: Floats) -> tuple[Floats, Floats]:
+        mu, _, slope = self.probability(eta)
+        return mu, slope
+
+    def clamped(self, eta: Floats) -> tuple[Floats, Floats]:
+        mu, slope = self.mean(eta)
+        return np.clip(mu, EPS, 1 - EPS), np.maximum(slope, EPS)
+
+    def image(self, low: float, high: float) -> tuple[float, float]:
+        return WHOLE_LINE if (low, high) == (0, 1) else super().image(low, high)
+
+
+class Logit(DistributionLink):
+    """η = log(μ / (1 − μ)): a logistic error."""
+
+    plain_range = (-30.0, 30.0)
+
+    @property
+    def distribution(self) -> Any:
+        return scipy.stats.logistic()
+
+    def link(self, mu: Floats) -> Floats:
+        return np.log(mu / (1 - mu))
+
+    def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        odds = np.exp(np.minimum(eta, 700.0))
+        complement = 1 / (1 + odds)
+        mu = odds * complement
+        return mu, complement, mu * complement
+
+    def inverse(self, eta: Floats) -> Floats:
+        return np.asarray(1 / (1 + np.exp(-eta)))
+
+    def log_probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        shared = np.log1p(np.exp(-np.abs(eta)))
+        log_mu, log_complement = np.minimum(eta, 0) - shared, np.minimum(-eta, 0) - shared
+        return log_mu, log_complement, log_mu + log_complement
+
+    def bend(self, eta: Floats) -> Floats:
+        return -np.tanh(eta / 2)
+
+    def clamped(self, eta: Floats) -> tuple[Floats, Floats]:
+        mu, slope = self.mean(eta)
+        beyond = np.abs(eta) > self.plain_range[1]
+        return np.where(beyond, np.where(eta > 0, 1 - EPS, EPS), mu), np.where(beyond, EPS, slope)
+
+
+class Probit(DistributionLink):
+    """η = Φ⁻¹(μ): a standard normal error."""
+
+    plain_range = (-8.1, 8.1)
+
+    @property
+    def distribution(self) -> Any:
+        return scipy.stats.norm()
+
+    def link(self, mu: Floats) -> Floats:
+        return np.asarray(scipy.special.ndtri(mu))
+
+    def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        tail = scipy.special.ndtr(-np.abs(eta))
+        return *_from_tail(eta, tail), np.exp(-0.5 * eta * eta - _LOG_ROOT_TWO_PI)
+
+    def log_probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        log_ndtr = scipy.special.log_ndtr
+        return log_ndtr(eta), log_ndtr(-eta), -0.5 * eta * eta - _LOG_ROOT_TWO_PI
+
+    def bend(self, eta: Floats) -> Floats:
+        return -eta
+
+
+class Cauchit(DistributionLink):
+    """η = tan(π (μ − ½)): a Cauchy error."""
+
+    plain_range = (-3e7, 3e7)
+
+    @property
+    def distribution(self) -> Any:
+        return scipy.stats.cauchy()
+
+    def link(self, mu: Floats) -> Floats:
+        return np.tan(np.pi * (mu - 0.5))
+
+    def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        tail = np.arctan2(1.0, np.abs(eta)) / np.pi
+        return *_from_tail(eta, tail), 1 / (np.pi * (1 + eta * eta))
+
+    def bend(self, eta: Floats) -> Floats:
+        return -2 * eta / (1 + eta * eta)
+
+
+def _from_tail(eta: Floats, tail: Floats) -> tuple[Floats, Floats]:
+    """μ and 1 − μ of a symmetric distribution, from the smaller of the two."""
+    middle = 1 - 2 * tail
+    above = middle * (eta > 0)
+    return tail + above, tail + (middle - above)
+
+
+class CLogLog(DistributionLink):
+    """η = log(−log(1 − μ)): a Gumbel error with a long left tail."""
+
+    plain_range = (-36.0, 3.58)
+
+    @property
+    def distribution(self) -> Any:
+        return scipy.stats.gumbel_l()
+
+    def link(self, mu: Floats) -> Floats:
+        return np.log(-np.log1p(-mu))
+
+    def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        hazard = np.exp(np.minimum(eta, 700.0))
+        survival = np.exp(-hazard)
+        return -np.expm1(-hazard), survival, hazard * survival
+
+    def log_probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        hazard = np.exp(eta)
+        return np.where(eta < -40, eta, np.log(-np.expm1(-hazard))), -hazard, eta - hazard
+
+    def bend(self, eta: Floats) -> Floats:
+        return -np.expm1(eta)
+
+
+class LogLog(DistributionLink):
+    """η = −log(−log μ): a Gumbel error with a long right tail, the mirror image of `CLogLog`."""
+
+    plain_range = (-3.58, 36.0)
+    _mirror = CLogLog()
+
+    @property
+    def distribution(self) -> Any:
+        return scipy.stats.gumbel_r()
+
+    def link(self, mu: Floats) -> Floats:
+        return -np.log(-np.log(mu))
+
+    def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        complement, mu, slope = self._mirror.probability(-eta)
+        return mu, complement, slope
+
+    def log_probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        log_complement, log_mu, log_slope = self._mirror.log_probability(-eta)
+        return log_mu, log_complement, log_slope
+
+    def bend(self, eta: Floats) -> Floats:
+        return np.expm1(-eta)
+
+
+class CDFLink(DistributionLink):
+    """The link of any continuous distribution: P(y = 1) = F(η).
+
+    Parameters
+    ----------
+    distribution : scipy.stats distribution
+        The latent error's distribution, with its parameters filled in, such as ``scipy.stats.t(4)``.
+        It may be asymmetric or bounded.
+    """
+
+    def __init__(self, distribution: Any) -> None:
+        if isinstance(distribution, scipy.stats.rv_continuous) and not distribution.numargs:
+            distribution = distribution()
+        if not isinstance(getattr(distribution, "dist", None), scipy.stats.rv_continuous):
+            raise GlmliteError(
+                "CDFLink needs a continuous scipy.stats distribution with its parameters filled in, "
+                f"such as scipy.stats.t(4), not a {type(distribution).__name__}."
+            )
+        self._distribution = distribution
+        low, high = distribution.support()
+        if np.ndim(low) or not low < high:
+            raise GlmliteError(f"The parameters of {self.name} are not valid. Give one valid number for each.")
+        self.support = (float(low), float(high))
+        # A bounded support's end must fall outside, where the density may already be zero.
+        self.plain_range = (float(distribution.ppf(1e-12)), float(distribution.isf(1e-12)))
+
+    @property
+    def distribution(self) -> Any:
+        return self._distribution
+
+    @property
+    def name(self) -> str:
+        frozen = self._distribution
+        arguments = [*map(str, frozen.args), *(f"{key}={value}" for key, value in frozen.kwds.items())]
+        return f"{frozen.dist.name}({', '.join(arguments)})"
+
+    def link(self, mu: Floats) -> Floats:
+        return np.asarray(self._distribution.ppf(mu))
+
+    def inverse(self, eta: Floats) -> Floats:
+        return np.asarray(self._distribution.cdf(eta))
+
+    def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        return self._distribution.cdf(eta), self._distribution.sf(eta), self._distribution.pdf(eta)
+
+    def log_probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        return self._distribution.logcdf(eta), self._distribution.logsf(eta), self._distribution.logpdf(eta)
+
+    def bend(self, eta: Floats) -> Floats:
+        low, high = self.support
+        spread = self._distribution.ppf(0.75) - self._distribution.ppf(0.25)
+        step = np.minimum(1e-5 * (spread + np.abs(eta)), 1e-3 * np.minimum(eta - low, high - eta))
+        change = self._distribution.logpdf(eta + step) - self._distribution.logpdf(eta - step)
+        return finite_or_zero(change / (2 * step))
+
+    def options(self) -> dict[str, Any]:
+        frozen = self._distribution
+        return {"name": frozen.dist.name, "args": list(frozen.args), "kwds": dict(frozen.kwds)}
+
+    def __repr__(self) -> str:
+        return f"CDFLink({self.name})"

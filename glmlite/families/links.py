@@ -1,0 +1,210 @@
+"""The `Link` base class, and the links that are powers or the logarithm of the mean."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from glmlite.arrays import EPS, Floats
+from glmlite.errors import GlmliteError
+
+WHOLE_LINE = (-np.inf, np.inf)
+POSITIVE = (0.0, np.inf)
+
+
+class Link(ABC):
+    """A monotone map from the mean μ to the linear predictor η.
+
+    A subclass defines `link`, `inverse` and `slope`, on arrays. The other methods have defaults, which
+    a subclass overrides for speed or for accuracy in the tails.
+
+    Attributes
+    ----------
+    name : str
+        What reports call the link.
+    mean_range : tuple of float
+        The open interval of means that the link can give.
+    plain_range : tuple of float
+        The linear predictors for which `mean` is accurate and R applies no clamp.
+    """
+
+    mean_range: tuple[float, float] = WHOLE_LINE
+    plain_range: tuple[float, float] = WHOLE_LINE
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    @abstractmethod
+    def link(self, mu: Floats) -> Floats:
+        """η for each μ."""
+
+    @abstractmethod
+    def inverse(self, eta: Floats) -> Floats:
+        """μ for each η."""
+
+    @abstractmethod
+    def slope(self, eta: Floats) -> Floats:
+        """dμ/dη."""
+
+    def bend(self, eta: Floats) -> Floats:
+        """The derivative of log |dμ/dη| with respect to η."""
+        step = 1e-5 * np.maximum(np.abs(eta), 1e-2)
+        return np.log(self.slope(eta + step) / self.slope(eta - step)) / (2 * step)
+
+    def mean(self, eta: Floats) -> tuple[Floats, Floats]:
+        """μ and dμ/dη together."""
+        return self.inverse(eta), self.slope(eta)
+
+    def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """μ, 1 − μ and dμ/dη together, with no cancellation in 1 − μ where the link allows."""
+        mu, slope = self.mean(eta)
+        return mu, 1 - mu, slope
+
+    def log_probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """The logarithms of μ, 1 − μ and |dμ/dη|, for tails in which these underflow."""
+        mu, complement, slope = self.probability(eta)
+        return np.log(mu), np.log(complement), np.log(np.abs(slope))
+
+    def clamped(self, eta: Floats) -> tuple[Floats, Floats]:
+        """μ and dμ/dη as R's iterations see them: kept off the bounds outside `plain_range`."""
+        return self.mean(eta)
+
+    def image(self, low: float, high: float) -> tuple[float, float]:
+        """η at the two ends of an interval of means."""
+        at_low, at_high = self.link(np.array([low, high]))
+        return float(at_low), float(at_high)
+
+    def options(self) -> dict[str, Any]:
+        """The arguments that rebuild this link."""
+        return {}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.options().values()))})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Link) and type(other) is type(self) and other.options() == self.options()
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+class Identity(Link):
+    """η = μ."""
+
+    def link(self, mu: Floats) -> Floats:
+        return mu
+
+    def inverse(self, eta: Floats) -> Floats:
+        return eta
+
+    def slope(self, eta: Floats) -> Floats:
+        return np.ones_like(eta)
+
+    def bend(self, eta: Floats) -> Floats:
+        return np.zeros_like(eta)
+
+
+class Log(Link):
+    """η = log μ."""
+
+    mean_range = POSITIVE
+    plain_range = (float(np.log(EPS)), np.inf)
+
+    def link(self, mu: Floats) -> Floats:
+        return np.log(mu)
+
+    def inverse(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+    def slope(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+    def bend(self, eta: Floats) -> Floats:
+        return np.ones_like(eta)
+
+    def mean(self, eta: Floats) -> tuple[Floats, Floats]:
+        mu = np.exp(eta)
+        return mu, mu
+
+    def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        mu = np.exp(eta)
+        return mu, -np.expm1(eta), mu
+
+    def log_probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        return eta, np.log(-np.expm1(eta)), eta
+
+    def clamped(self, eta: Floats) -> tuple[Floats, Floats]:
+        mu = np.maximum(np.exp(eta), EPS)
+        return mu, mu
+
+
+class Power(Link):
+    """η = μ ** p, for positive μ.
+
+    Parameters
+    ----------
+    p : float
+        The exponent. Its limit at zero is `Log`.
+    """
+
+    mean_range = POSITIVE
+
+    def __init__(self, p: float) -> None:
+        if not isinstance(p, int | float | np.integer | np.floating) or not np.isfinite(p) or p == 0:
+            raise GlmliteError(f"Power({p!r}) needs a finite exponent other than 0. For 0, use link='log'.")
+        self._p = float(p)
+
+    @property
+    def name(self) -> str:
+        return f"mu^{self._p:.3g}"
+
+    def link(self, mu: Floats) -> Floats:
+        return mu**self._p
+
+    def inverse(self, eta: Floats) -> Floats:
+        return eta ** (1 / self._p)
+
+    def slope(self, eta: Floats) -> Floats:
+        return eta ** (1 / self._p - 1) / self._p
+
+    def bend(self, eta: Floats) -> Floats:
+        return (1 / self._p - 1) / eta
+
+    def options(self) -> dict[str, Any]:
+        return {"p": self._p} if type(self) is Power else {}
+
+
+class Sqrt(Power):
+    """η = √μ."""
+
+    name = "sqrt"
+
+    def __init__(self) -> None:
+        super().__init__(0.5)
+
+
+class InverseSquared(Power):
+    """η = 1 / μ²."""
+
+    name = "1/mu^2"
+
+    def __init__(self) -> None:
+        super().__init__(-2)
+
+
+class Inverse(Power):
+    """η = 1 / μ, for means of either sign."""
+
+    name = "inverse"
+    mean_range = WHOLE_LINE
+
+    def __init__(self) -> None:
+        super().__init__(-1)
+
+    def mean(self, eta: Floats) -> tuple[Floats, Floats]:
+        mu = 1 / eta
+        return mu, -mu * mu
+
+    def image(self, low: float, high: float) -> tuple[float, float]:
+        return WHOLE_LINE if low < 0 < high else super().image(low, high)

@@ -1,0 +1,63 @@
+"""Families by R's names."""
+
+import inspect
+import re
+from functools import lru_cache
+
+from glmlite.errors import GlmliteError, suggestion
+from glmlite.families.base import Family
+from glmlite.families.binomial import Binomial, QuasiBinomial
+from glmlite.families.continuous import Gamma, Gaussian, InverseGaussian
+from glmlite.families.counts import NegativeBinomial, Poisson, QuasiPoisson
+from glmlite.families.links import Link
+from glmlite.families.named_links import LINKS
+from glmlite.families.quasi import Quasi, Tweedie
+
+FAMILIES: dict[str, type[Family]] = {
+    "gaussian": Gaussian,
+    "binomial": Binomial,
+    "poisson": Poisson,
+    "gamma": Gamma,
+    "inverse.gaussian": InverseGaussian,
+    "quasibinomial": QuasiBinomial,
+    "quasipoisson": QuasiPoisson,
+    "quasi": Quasi,
+    "negative.binomial": NegativeBinomial,
+    "tweedie": Tweedie,
+}
+
+_OTHER_FITS = {"multinomial": "fit_multinomial", "ordinal": "fit_ordinal", "cumulative": "fit_ordinal"}
+
+# As pasted from R: binomial, binomial(), binomial(probit) or binomial(link = "probit").
+_R_CALL = re.compile(r"""\s*([\w.]+)\s*(?:\(\s*(?:link\s*=\s*)?["']?([\w/^]*)["']?\s*\))?\s*""")
+
+
+def as_family(family: str | Family | type[Family], link: str | Link | None = None) -> Family:
+    """The family that a name, a class or an instance stands for, with `link` if one is given."""
+    if isinstance(family, type) and issubclass(family, Family):
+        if inspect.isabstract(family):
+            raise GlmliteError(f"{family.__name__} must define variance and unit_deviance to be used as a family.")
+        family = family()
+    if isinstance(family, str):
+        family = _by_name(family)
+    if not isinstance(family, Family):
+        raise GlmliteError(
+            f"The family must be a name, such as 'binomial', or a glmlite Family, not a {type(family).__name__}. "
+            "It comes after the data, as in gl.fit(formula, data, family)."
+        )
+    return family if link is None else family.with_link(link)
+
+
+@lru_cache(maxsize=32)
+def _by_name(name: str) -> Family:
+    call = _R_CALL.fullmatch(name)
+    if call and (kind := FAMILIES.get(call[1].lower().replace("_", "."))):
+        return kind(link=call[2] or None)
+    if name.lower() in _OTHER_FITS:
+        raise GlmliteError(f"family={name!r} is not a GLM family. Use gl.{_OTHER_FITS[name.lower()]}(formula, data).")
+    if name.lower() in LINKS:
+        raise GlmliteError(f"family={name!r} names a link. Pass link={name!r}, and one of {', '.join(FAMILIES)}.")
+    raise GlmliteError(
+        f"family={name!r} is not known.{suggestion(name, FAMILIES)} "
+        f"Use one of {', '.join(FAMILIES)}, or a glmlite Family."
+    )

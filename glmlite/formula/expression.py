@@ -1,0 +1,162 @@
+"""A learned expression: a tree whose value in each row depends on that row alone.
+
+Whatever came from the data as a whole (a mean, knots, levels) or from the caller's variables is a constant
+in the tree, so it gives the same answer on new data, on a partition, or after being saved.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from glmlite.errors import DataError, FormulaError
+from glmlite.formula.columns import read_object
+from glmlite.formula.table import Table
+from glmlite.formula.values import Dates, Matrix, Value, has_labels, is_logical, is_missing, numbers
+
+Kernel: TypeAlias = Callable[..., Value]
+KERNELS: dict[str, Kernel] = {}
+"""Row-wise functions by name. Each takes the call's label, then its operands, then its options."""
+
+
+def kernel(name: str) -> Callable[[Kernel], Kernel]:
+    """Register a row-wise function."""
+    return lambda function: KERNELS.setdefault(name, function)
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """An evaluated argument, with its text for errors."""
+
+    value: Value
+    label: str
+
+    @property
+    def numbers(self) -> Any:
+        return numbers(self.value, self.label)
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """A value that does not depend on the row."""
+
+    label: str
+    value: Value
+
+    def evaluate(self, table: Table) -> Value:
+        return self.value
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column of the data. For dates, `in_days` says whether they count days or seconds."""
+
+    label: str
+    name: str
+    in_days: bool | None = None
+
+    def evaluate(self, table: Table) -> Value:
+        value = table.column(self.name)
+        if self.in_days is not None and isinstance(value, Dates):
+            return replace(value, in_days=self.in_days)
+        if (self.in_days is not None or isinstance(value, Dates)) and not is_missing(value).all():
+            then, now = ("dates", "does not") if self.in_days is not None else ("no dates", "does")
+            raise DataError(
+                f"{self.label} held {then} in the fit, but here it {now}. Convert it, as with pd.to_datetime."
+            )
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class Apply:
+    """One of the `KERNELS` applied to operands."""
+
+    label: str
+    function: str
+    operands: tuple["Expression", ...]
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def evaluate(self, table: Table) -> Value:
+        if self in table.computed:
+            return table.computed[self]
+        # A plain loop keeps the stack short for an expression that nests deeply.
+        operands = []
+        for operand in self.operands:
+            operands.append(Operand(operand.evaluate(table), operand.label))
+        return KERNELS[self.function](self.label, *operands, **self.options)
+
+
+@dataclass(frozen=True, eq=False)
+class CallerFunction:
+    """A function of the caller's, applied to numpy arrays. The last operands go by their `keywords`."""
+
+    label: str
+    name: str
+    function: Callable[..., Any]
+    operands: tuple["Expression", ...]
+    keywords: tuple[str, ...]
+    row_wise: bool = True
+
+    def evaluate(self, table: Table) -> Value:
+        return table.computed[self] if self in table.computed else self.call(self.arguments(table), len(table))
+
+    def arguments(self, table: Table) -> list[Any]:
+        return [_to_python(operand, operand.evaluate(table)) for operand in self.operands]
+
+    def call(self, arguments: list[Any], rows: int | None) -> Value:
+        positional = len(arguments) - len(self.keywords)
+        # Copies, so that a function that works in place changes nobody's data.
+        arguments = [argument.copy() if isinstance(argument, np.ndarray) else argument for argument in arguments]
+        named = dict(zip(self.keywords, arguments[positional:], strict=True))
+        try:
+            result = self.function(*arguments[:positional], **named)
+        except Exception as error:
+            raise FormulaError(
+                f"{self.label} failed with {type(error).__name__}: {error}. It is given numpy arrays."
+            ) from error
+        value = read_object(result, self.label)
+        if rows is not None and len(value) != rows:
+            raise FormulaError(
+                f"{self.label} returned {len(value)} values for {rows} rows. It must return one for each row."
+            )
+        return value
+
+
+Expression: TypeAlias = Constant | Column | Apply | CallerFunction
+
+
+def _to_python(operand: Expression, value: Value) -> Any:
+    if isinstance(value, Matrix):
+        return value.columns.T
+    if has_labels(value):
+        array: Any = value.labels()
+    elif is_logical(value) and not is_missing(value).any():
+        array = value.codes > 0
+    else:
+        array = numbers(value, operand.label)
+    if not isinstance(operand, Constant) or len(array) != 1:
+        return array
+    scalar = array.tolist()[0]
+    return int(scalar) if isinstance(scalar, float) and scalar.is_integer() else scalar
+
+
+def computed(expression: Expression, table: Table) -> Value:
+    """Evaluate, and keep the value with the table."""
+    if expression not in table.computed:
+        table.computed[expression] = expression.evaluate(table)
+    return table.computed[expression]
+
+
+def walk(*expressions: Expression) -> Iterator[Expression]:
+    """Every node of some expressions."""
+    pending = list(expressions)
+    while pending:
+        yield (node := pending.pop())
+        if isinstance(node, Apply | CallerFunction):
+            pending += node.operands
+
+
+def columns_of(*expressions: Expression) -> list[str]:
+    """The names of the columns that some expressions read."""
+    return list(dict.fromkeys(node.name for node in walk(*expressions) if isinstance(node, Column)))[::-1]

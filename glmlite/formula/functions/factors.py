@@ -1,0 +1,185 @@
+"""Functions that make factors, or depend on their levels."""
+
+from dataclasses import replace
+from itertools import product
+from math import prod
+
+import numpy as np
+import pandas as pd
+
+from glmlite.errors import listing
+from glmlite.formula.expression import Apply, Constant, Expression, Operand, kernel
+from glmlite.formula.functions.registry import Site, binder
+from glmlite.formula.messy_text import refuse_misread
+from glmlite.formula.values import Factor, Value, as_factor, from_labels, has_labels, is_missing, require_few_levels
+
+_NA = Constant("NA", np.array([np.nan]))
+
+
+def with_learned_levels(site: Site, x: Expression, levels: tuple[str, ...] | None = None) -> Expression:
+    """A factor whose levels and their order are those of the sample, whatever the rows at hand hold."""
+    found = site.sample.levels(x)
+    own = replace(site, label=x.label)
+    return own.apply("learned levels", x, levels=list(levels or found.all()), ordered=found.ordered)
+
+
+@kernel("learned levels")
+def _learned_levels(label: str, x: Operand, levels: list[str], ordered: bool) -> Value:
+    return replace(as_factor(x.value, x.label).recoded(levels, x.label), ordered=ordered)
+
+
+@binder("factor", "ordered", "as.ordered", "droplevels")
+def bind_factor(
+    site: Site,
+    x: Expression,
+    levels: Expression | None = None,
+    labels: Expression | None = None,
+    exclude: Expression | None = _NA,
+    ordered: Expression | None = None,
+) -> Expression:
+    """R's `factor`. Unless `exclude` holds NA, missing values are a last level."""
+    sample = site.sample
+    value = site.sample.typed(x)
+    ordered_by_default = site.function.endswith("ordered") or (isinstance(value, Factor) and value.ordered)
+    is_ordered = sample.flag(ordered, ordered_by_default)
+    has_levels = isinstance(value, Factor) and value.kind in ("given", "logical")
+    if levels is None and labels is None and exclude is _NA and not has_levels:
+        return site.apply("factor", x, ordered=is_ordered)
+    if levels:
+        old = sample.labels(levels)
+        if "None" in old and "None" not in sample.levels(x).all():
+            sample.notices.append(
+                f"In {site.label}, {x.label} is never 'None'. pandas reads that label as missing; to keep its rows, "
+                "read the file with keep_default_na=False, na_values=['NA', '']."
+            )
+    else:
+        x = with_learned_levels(site, x, sample.levels(x).occurring())
+        if exclude is None or not is_missing(sample.constant(exclude)).any():
+            x = replace(site, label=x.label).apply("missing as level", x)
+        old = list(sample.levels(x).occurring())
+    excluded = sample.labels(exclude) if exclude else []
+    old = [level for level in old if level not in excluded]
+    if len(set(old)) < len(old):
+        raise site.error("the levels must differ from each other.")
+    new = sample.labels(labels) if labels else old
+    if len(new) == 1 < len(old):
+        new = [f"{new[0]}{number + 1}" for number in range(len(old))]
+    if len(new) != len(old):
+        raise site.error(f"there are {len(new)} labels for the {len(old)} levels {listing(old)}.")
+    return site.apply("relabel", x, levels=old, labels=new, ordered=is_ordered)
+
+
+@binder("as.factor")
+def _as_factor(site: Site, x: Expression) -> Expression:
+    value = site.sample.typed(x)
+    return x if isinstance(value, Factor) and value.kind == "given" else bind_factor(site, x)
+
+
+@kernel("factor")
+def _factor(label: str, x: Operand, ordered: bool) -> Value:
+    return replace(as_factor(x.value, x.label), ordered=ordered)
+
+
+@kernel("missing as level")
+def _missing_as_level(label: str, x: Operand) -> Value:
+    factor = as_factor(x.value, x.label)
+    codes = np.where(factor.codes < 0, len(factor.levels), factor.codes.astype(np.intp))
+    return from_labels(codes, [*factor.levels, "NA"], "given")
+
+
+@kernel("relabel")
+def _relabel(label: str, x: Operand, levels: list[str], labels: list[str], ordered: bool) -> Value:
+    return from_labels(as_factor(x.value, x.label).recoded(levels).codes, labels, "given", ordered)
+
+
+@binder("relevel")
+def _relevel(site: Site, x: Expression, ref: Expression) -> Expression:
+    found = site.sample.levels(x)
+    levels = found.all()
+    if found.ordered:
+        raise site.error(f"{x.label} is ordered, so it has no reference level. Use factor({x.label}, ordered = FALSE).")
+    if isinstance(site.sample.constant(ref), Factor):
+        wanted = site.sample.labels(ref)
+    else:
+        what = f"In {site.label}, ref, unless it is a level in quotes, is a position, and"
+        wanted = [levels[site.sample.whole(ref, what, 1, len(levels)) - 1]]
+    if len(wanted) != 1 or wanted[0] not in levels:
+        raise site.error(f"ref must be one of the levels {listing(levels)}, not {ref.label}.")
+    return with_learned_levels(site, x, (wanted[0], *(level for level in levels if level != wanted[0])))
+
+
+@binder("interaction")
+def _bind_interaction(
+    site: Site,
+    *operands: Expression,
+    sep: Expression | None = None,
+    drop: Expression | None = None,
+    lex_order: Expression | None = None,
+) -> Expression:
+    cells = site.apply(
+        "interaction",
+        *(with_learned_levels(site, x) for x in operands),
+        separator="".join(site.sample.labels(sep)) if sep else ".",
+        first_fastest=not site.sample.flag(lex_order, False),
+    )
+    return bind_factor(site, cells) if site.sample.flag(drop, False) else cells
+
+
+@kernel("interaction")
+def _interaction(label: str, *operands: Operand, separator: str, first_fastest: bool) -> Value:
+    step = -1 if first_fastest else 1
+    factors = [as_factor(operand.value, operand.label) for operand in operands][::step]
+    require_few_levels(label, prod(len(factor.levels) for factor in factors))
+    codes = np.zeros(1, dtype=np.intp)
+    for factor in factors:
+        codes = np.where((codes < 0) | (factor.codes < 0), -1, codes * len(factor.levels) + factor.codes)
+    labels = [separator.join(cell[::step]) for cell in product(*(factor.levels for factor in factors))]
+    return from_labels(codes, labels, "given")
+
+
+def level_numbers(site: Site, x: Expression) -> Expression | None:
+    """The number of each row's level, if R would hold the expression as a factor and not as text."""
+    value = site.sample.typed(x)
+    made_a_factor = isinstance(x, Apply) and x.function == "factor"
+    if isinstance(value, Factor) and (value.kind in ("given", "number") or made_a_factor):
+        return site.apply("level number", with_learned_levels(site, x))
+    return None
+
+
+@binder("as.numeric", "as.double", "as.integer")
+def _bind_as_number(site: Site, x: Expression) -> Expression:
+    if numbered := level_numbers(site, x):
+        return numbered
+    value = site.sample.typed(x)
+    if isinstance(value, Factor) and value.kind == "text":
+        # Stray words become NA, with a warning. Decimal commas would too, and are refused.
+        levels = site.sample.levels(x).declared
+        if any("," in level for level in levels):
+            refuse_misread(x.label, levels)
+    return site.apply("as number", x, whole=site.function == "as.integer")
+
+
+@kernel("level number")
+def _level_number(label: str, x: Operand) -> Value:
+    codes = as_factor(x.value, x.label).codes
+    return np.where(codes < 0, np.nan, codes + 1.0)
+
+
+@kernel("as number")
+def _as_number(label: str, x: Operand, whole: bool) -> Value:
+    if has_labels(x.value):
+        by_level = pd.to_numeric(pd.Series([*x.value.levels, None], dtype=object), errors="coerce")
+        values = by_level.to_numpy(float)[x.value.codes]
+    else:
+        values = x.numbers
+    return np.trunc(values) if whole else values
+
+
+@binder("as.character")
+def _bind_as_text(site: Site, x: Expression) -> Expression:
+    return site.apply("as text", x)
+
+
+@kernel("as text")
+def _as_text(label: str, x: Operand) -> Value:
+    return replace(as_factor(x.value, x.label), kind="text", ordered=False)

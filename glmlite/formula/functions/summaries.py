@@ -1,0 +1,78 @@
+"""Summaries of a whole column, which become constants. They skip missing values."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from glmlite.design.merge import Extent, merge_all
+from glmlite.formula.expression import Constant, Expression
+from glmlite.formula.functions.registry import Site, binder
+from glmlite.formula.values import Factor, Matrix
+
+
+@binder("mean")
+def _mean(site: Site, x: Expression, trim: Expression | None = None, na_rm: Expression | None = None) -> Expression:
+    share = site.sample.number(trim) if trim else 0.0
+    if not 0 <= share < 0.5:
+        raise site.error("trim must be at least 0 and below 0.5.")
+    if not share:
+        return site.constant(site.sample.mean(x))
+    count = site.sample.moments(x)[0]
+    cut = np.floor(share * count)
+    low, high = site.sample.at_ranks(x, lambda count: np.array([cut, max(count - cut - 1, cut)]))
+    # Clipping turns each trimmed value into one of the two ends, which are then taken out.
+    clipped = site.sample.reduce(x, lambda values, counts: counts @ values.clip(low, high))
+    return site.constant((clipped - cut * (low + high)) / (count - 2 * cut))
+
+
+@binder("sd", "var")
+def _spread(site: Site, x: Expression, na_rm: Expression | None = None) -> Expression:
+    deviation = site.sample.root_mean_square(x, site.sample.mean(x))
+    return site.constant(deviation if site.function == "sd" else deviation**2)
+
+
+@binder("min", "max", "range")
+def _extreme(site: Site, *operands: Expression, na_rm: Expression | None = None) -> Expression:
+    extent = merge_all(site.sample.reduce(x, lambda values, _: Extent.of(values)) for x in operands)
+    return site.constant({"min": extent.low, "max": extent.high}.get(site.function, [extent.low, extent.high]))
+
+
+@binder("median")
+def _median(site: Site, x: Expression, na_rm: Expression | None = None) -> Expression:
+    return site.constant(site.sample.quantiles(x, np.array([0.5])))
+
+
+@binder("quantile")
+def _quantile(
+    site: Site,
+    x: Expression,
+    probs: Expression | None = None,
+    na_rm: Expression | None = None,
+    names: Expression | None = None,
+    type: Expression | None = None,
+) -> Expression:
+    shares = site.sample.numbers(probs) if probs else np.linspace(0, 1, 5)
+    if ((shares < 0) | (shares > 1)).any():
+        raise site.error("probs must lie between 0 and 1.")
+    definition = site.sample.whole(type, f"In {site.label}, type", 1, 9) if type else 7
+    return site.constant(site.sample.quantiles(x, shares, definition=definition))
+
+
+@binder("scale")
+def _scale(site: Site, x: Expression, center: Expression | None = None, scale: Expression | None = None) -> Expression:
+    sample = site.sample
+
+    def setting(option: Expression | None, learn: Callable[[], float], off: float) -> float:
+        """A number stands for itself, and a logical says whether to learn one."""
+        if option and not isinstance(sample.constant(option), Factor):
+            return sample.number(option)
+        return learn() if sample.flag(option, True) else off
+
+    if isinstance(value := sample.typed(x), Matrix) and len(value.suffixes) > 1:
+        raise site.error("scale takes one column at a time.")
+    middle = setting(center, lambda: sample.mean(x), 0.0)
+    unit = setting(scale, lambda: sample.root_mean_square(x, middle), 1.0)
+    if not (np.isfinite(unit) and abs(unit) > 1e-14 * abs(middle)):
+        raise site.error(f"{x.label} is constant, infinite or all missing, so it cannot be scaled. Leave it out.")
+    constants = (Constant(name, np.array([value])) for name, value in (("center", middle), ("scale", unit)))
+    return site.apply("arithmetic", x, *constants, operators=["-", "/"])

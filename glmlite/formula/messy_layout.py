@@ -1,0 +1,73 @@
+"""Signs that a file's rows or columns are not what their owner takes them for."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Ints
+from glmlite.errors import listing
+from glmlite.formula.messy_text import folded
+from glmlite.formula.table import Table
+from glmlite.formula.values import Factor, Value
+
+_TOTALS = frozenset(["total", "totals", "total:", "grand total", "sum"])
+# Fewer numbers than this could add up to the last one by chance.
+_FEWEST_ADDENDS = 8
+
+
+def total_row(table: Table, columns: Iterable[str], rows: Ints | None) -> list[str]:
+    """A warning if the last row in use is a spreadsheet's total."""
+    last = len(table) - 1 if rows is None else int(rows[-1])
+    for name in columns:
+        if sign := _sign_of_total(table.column(name), last):
+            return [f"Row {table.index[last]} looks like a total, as its {name} {sign}. If it is one, remove it."]
+    return []
+
+
+def _sign_of_total(value: Value, row: int) -> str | None:
+    if isinstance(value, Factor):
+        code = value.codes[row]
+        is_named = code >= 0 and folded(value.levels[code]) in _TOTALS and np.count_nonzero(value.codes == code) == 1
+        return f"is {value.levels[code]!r}" if is_named else None
+    if not isinstance(value, np.ndarray) or row < _FEWEST_ADDENDS:
+        return None
+    total = value.item(row)
+    # The first rows nearly always settle it.
+    if total <= 0 or sum(abs(x) for x in value[: min(row, 24)].tolist() if not math.isnan(x)) > 1.001 * total:
+        return None
+    above = value[:row]
+    addends = above[above > 0]
+    is_sum = len(addends) >= _FEWEST_ADDENDS and abs(addends.sum(dtype=float) - total) <= 1e-7 * total
+    # In a series that doubles, every value is about the sum of those before it.
+    return "is the sum of the rows above" if is_sum and addends.max() < 0.499 * total else None
+
+
+def shifted_columns(table: Table) -> list[str]:
+    """A warning if each line had a separator more than the header, so that pandas made the first column the index."""
+    index = table.index
+    if isinstance(index, pd.RangeIndex) or index.names != [None] or not table.keys or index.dtype.kind not in "fiO":
+        return []
+    name = list(table.keys)[-1]
+    last = table.frame.iloc[:, -1]
+    if last.dtype != float or name.startswith("Unnamed: ") or last.notna().any():
+        return []
+    # Row numbers and row names are ordinary indexes. Measurements, repeated labels and a 0/1 outcome are not.
+    if index.dtype.kind != "f" and (index.is_unique or (index.dtype.kind == "i" and index.max() > 1)):
+        return []
+    return [
+        f"The data's last column, {name}, is empty, and its index looks like a column. If the file's lines end in "
+        "a separator, each column has its neighbour's values: read it with index_col=False."
+    ]
+
+
+def unnamed_columns(labels: Iterable[str], formula: str) -> list[str]:
+    """A file saved with its index has an unnamed first column, which `.` would take for a predictor."""
+    unnamed = [label for label in labels if label.startswith("`Unnamed: ") and label not in formula]
+    if not unnamed:
+        return []
+    return [
+        f"The . in the formula includes {listing(unnamed, quote=False)}, which had no header. "
+        "If it is a row number, read the file with index_col=0."
+    ]

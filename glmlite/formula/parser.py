@@ -1,0 +1,237 @@
+"""R's expression syntax, by precedence climbing."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+from glmlite.errors import FormulaError, LimitError
+from glmlite.formula.labels import name_label, number_label, string_label
+from glmlite.formula.limits import MOST_NESTING, MOST_TERMS, room_to_nest
+from glmlite.formula.syntax import Call, Chain, Literal, Name, Node, Parentheses, Unary
+
+_TOKEN = re.compile(
+    r"""(?:\s+|\#[^\n]*)*+(?:
+      (?P<number> 0[xX][0-9a-fA-F]{1,15}L? | (?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L? )
+    | (?P<name> (?:[^\W\d]|\.)[\w.]* (?:::[^\W\d][\w.]*)? )
+    | (?P<quoted> `(?:[^`\\]|\\.)+` )
+    | (?P<string> "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' )
+    | (?P<operator> %[^%\s]*% | \*\* | [<>=!]= | && | \|\| | [-+*/^:~<>!&|=(),\[\]] )
+    | (?P<end> \Z ) | (?P<other> . ) )""",
+    re.VERBOSE | re.DOTALL,
+)
+_ESCAPE = re.compile(r"\\(u(?![dD][89a-fA-F])[0-9a-fA-F]{4}|.)", re.DOTALL)  # Surrogates are not characters.
+
+_PRECEDENCE = {
+    "~": 1, "|": 2, "||": 2, "&": 3, "&&": 3, "==": 5, "!=": 5, "<": 5, ">": 5, "<=": 5, ">=": 5,
+    "+": 6, "-": 6, "*": 7, "/": 7, "%in%": 8, "%%": 8, "%/%": 8, ":": 9, "^": 11,
+}  # fmt: skip
+_PREFIX_PRECEDENCE = {"!": 4, "+": 10, "-": 10}
+_ALL_BUT_TILDE = _PRECEDENCE["~"] + 1
+_UNSPACED = {"^", "/", ":", "%%", "%/%"}
+_CONTROLS = {"n": "\n", "t": "\t", "r": "\r"}
+_CONSTANTS: dict[str, float | bool | None] = {
+    "TRUE": True, "FALSE": False, "NULL": None, "Inf": math.inf, "NA": math.nan, "NaN": math.nan,
+    "NA_real_": math.nan, "NA_integer_": math.nan, "NA_character_": math.nan,
+}  # fmt: skip
+_ADVICE = {
+    "$": "Write the column's name alone; the data goes in its own argument.",
+    "[": "Indexing is not supported. Use subset=, or make the column beforehand.",
+    "=": "To compare, write ==.",
+    "~": "A formula has one ~, with the response on its left.",
+    **dict.fromkeys("\"'`", "This quote is never closed."),
+    **dict.fromkeys("“”‘’", "Replace the curly quotes with straight ones."),
+    **dict.fromkeys("−–—", "Replace the dash with a plain minus sign."),
+}
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    position: int
+
+
+def error_at(source: str, position: int, message: str) -> FormulaError:
+    """An error that shows the place in the source."""
+    start = max(position - 120, 0)
+    excerpt = re.sub(r"\s", " ", source[start : position + 80])
+    return FormulaError(f"{message}\n  {excerpt}\n  {' ' * (position - start)}^")
+
+
+def parse_expression(source: str) -> Node:
+    """Parse an expression, such as a subset."""
+    parser = _Parser(source)
+    with room_to_nest():
+        node = parser.expression(_ALL_BUT_TILDE)
+    parser.expect("")
+    return node
+
+
+def parse_formula(source: str) -> tuple[Node | None, Node]:
+    """Parse a formula into its two sides. The left one may be absent."""
+    if not isinstance(source, str):
+        raise FormulaError(f"The formula must be a string such as 'y ~ x', not a {type(source).__name__}.")
+    return _parse_sides(source)
+
+
+@lru_cache(maxsize=32)
+def _parse_sides(source: str) -> tuple[Node | None, Node]:
+    """Cached, since a bootstrap loop gives the same text many times."""
+    parser = _Parser(source)
+    with room_to_nest():
+        left = None if parser.next.text == "~" else parser.expression(_ALL_BUT_TILDE)
+        if parser.next.kind == "end":
+            raise error_at(source, 0, "A formula needs a ~ between the response and the terms, as in y ~ x.")
+        parser.expect("~")
+        right = parser.expression(_ALL_BUT_TILDE)
+    parser.expect("")
+    return left, right
+
+
+class _Parser:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.matches = _TOKEN.finditer(source)
+        self.next = _Token("end", "", 0)
+        self.advance()
+        self.depth = 0
+
+    def advance(self) -> _Token:
+        taken = self.next
+        if match := next(self.matches, None):
+            kind = match.lastgroup or "end"
+            self.next = _Token(kind, "^" if match[kind] == "**" else match[kind], match.start(kind))
+        return taken
+
+    def expect(self, text: str) -> None:
+        if self.next.text != text:
+            raise self.unexpected(f"'{text}'" if text else "an operator")
+        self.advance()
+
+    def unexpected(self, wanted: str) -> FormulaError:
+        token = self.next
+        found = "the end" if token.kind == "end" else repr(token.text)
+        advice = _ADVICE.get(token.text, "")
+        if token.kind in ("name", "number"):
+            advice = "A name with spaces, or that starts with a digit, goes in backticks: `my name`."
+        return error_at(self.source, token.position, f"Expected {wanted} but found {found}. {advice}".rstrip())
+
+    def expression(self, least: int) -> Node:
+        """Parse as far as operators bind at least this tightly."""
+        left = self.operand()
+        while (level := _PRECEDENCE.get(self.next.text, 0)) >= least:
+            rest = []
+            while _PRECEDENCE.get(self.next.text) == level:
+                operator = self.advance().text
+                # A power groups from the right, and its exponent may have a sign.
+                right = self.nested(_PREFIX_PRECEDENCE["-"]) if operator == "^" else self.expression(level + 1)
+                rest.append((operator, right))
+                if len(rest) > MOST_TERMS:
+                    raise too_many_terms()
+            if level == _PRECEDENCE["=="] and len(rest) > 1:
+                raise error_at(self.source, left.position, "Comparisons do not chain. Write a < x & x < b.")
+            texts = (sign + node.text if sign in _UNSPACED else f" {sign} {node.text}" for sign, node in rest)
+            left = Chain(left.text + "".join(texts), left.position, left, rest)
+        return left
+
+    def nested(self, least: int) -> Node:
+        self.depth += 1
+        if self.depth > MOST_NESTING:
+            raise too_deep()
+        node = self.expression(least)
+        self.depth -= 1
+        return node
+
+    def operand(self) -> Node:
+        kind, text, position = self.next
+        if kind in ("end", "other") or (kind == "operator" and text not in "([!+-"):
+            raise self.unexpected("a name or a value")
+        self.advance()
+        if kind == "number":
+            return _number(text, position)
+        if kind == "string":
+            content = _unquoted(text)
+            return Literal(string_label(content), position, content)
+        if kind == "name" and text in _CONSTANTS:
+            return Literal(text, position, _CONSTANTS[text])
+        if text == "(":
+            inner = self.nested(_ALL_BUT_TILDE)
+            self.expect(")")
+            return Parentheses(f"({inner.text})", position, inner)
+        if kind == "operator" and text != "[":
+            operand = self.nested(_PREFIX_PRECEDENCE[text])
+            return Unary(text + operand.text, position, text, operand)
+        if text == "[":
+            # A Python list, as in patsy's levels=[...], is R's c(...).
+            return _call(Name("c", position, "c"), self.arguments("]"))
+        content = _unquoted(text) if kind == "quoted" else text
+        name = Name(name_label(content) if kind == "quoted" else text, position, content)
+        if self.next.text != "(":
+            return name
+        self.advance()
+        return _call(name, self.arguments(")"))
+
+    def arguments(self, closer: str) -> list[tuple[str | None, Node]]:
+        arguments: list[tuple[str | None, Node]] = []
+        while self.next.text != closer:
+            if arguments:
+                self.expect("," if self.next.kind != "end" else closer)
+            first = self.nested(_ALL_BUT_TILDE)
+            if self.next.text == "=" and isinstance(first, Name):
+                self.advance()
+                arguments.append((first.name, self.nested(_ALL_BUT_TILDE)))
+            else:
+                arguments.append((None, first))
+        self.advance()
+        return arguments
+
+
+def _number(text: str, position: int) -> Literal:
+    digits = text.removesuffix("L")
+    value = float(int(digits, 16) if "x" in digits.lower() else digits)
+    is_integer = text != digits and value % 1 == 0
+    return Literal(f"{value:.0f}" if is_integer else number_label(value), position, value)
+
+
+def _call(function: Name, arguments: list[tuple[str | None, Node]]) -> Call:
+    texts = (node.text if keyword is None else f"{name_label(keyword)} = {node.text}" for keyword, node in arguments)
+    return Call(f"{function.text}({', '.join(texts)})", function.position, function.name, arguments)
+
+
+def too_deep() -> LimitError:
+    """The error for a formula that nests beyond the limit."""
+    return LimitError(
+        f"The formula nests too deeply: the limit is {MOST_NESTING} levels. "
+        "Remove parentheses, or compute part of it as a column beforehand."
+    )
+
+
+def too_many_terms() -> LimitError:
+    """The error for a formula that has, or expands to, more terms than the limit."""
+    return LimitError(
+        f"The formula has too many terms: the limit is {MOST_TERMS:,}. "
+        "Use fewer, or limit the order of the interactions, as in (a + b + c)^2."
+    )
+
+
+def _unquoted(text: str) -> str:
+    def unescape(match: re.Match[str]) -> str:
+        escaped = match[1]
+        return chr(int(escaped[1:], 16)) if len(escaped) > 1 else _CONTROLS.get(escaped, escaped)
+
+    return _ESCAPE.sub(unescape, text[1:-1])
+
+
+@contextmanager
+def nesting() -> Iterator[None]:
+    """Make room for a deep formula, and refuse one that is deeper still.
+
+    The parser counts brackets, but a chain such as ``a %in% b %in% ...`` nests without them.
+    """
+    try:
+        with room_to_nest():
+            yield
+    except RecursionError:
+        raise too_deep() from None

@@ -1,0 +1,72 @@
+"""Quantiles of values that are each repeated by a count."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from glmlite.arrays import Floats
+
+# Hyndman and Fan's α and β, for the definitions that interpolate.
+_PLOTTING_POSITIONS = {4: (0, 1), 5: (1 / 2, 1 / 2), 6: (0, 0), 7: (1, 1), 8: (1 / 3, 1 / 3), 9: (3 / 8, 3 / 8)}
+# Five digits of this many bits cover a float's 64.
+_BITS = 13
+_SIGN = np.uint64(2**63)
+
+
+def quantile_ranks(count: float, shares: Floats, definition: int = 7) -> Floats:
+    """Where quantiles fall among sorted values, from 0, by Hyndman and Fan's nine definitions."""
+    if definition <= 3:
+        at = np.round(count * shares, 9)
+        ranks = (np.ceil(at), (np.ceil(at) + np.floor(at) + 1) / 2, np.rint(at))[definition - 1] - 1
+    else:
+        low, high = _PLOTTING_POSITIONS[definition]
+        ranks = (count + 1 - low - high) * shares + (low - 1)
+    return np.asarray(np.clip(ranks, 0, max(count - 1, 0)))
+
+
+def interpolated(at_ranks: Callable[[Floats], Floats], ranks: Floats) -> Floats:
+    """The values at fractional ranks, from those at whole ones."""
+    below, above = np.split(at_ranks(np.r_[np.floor(ranks), np.ceil(ranks)]), 2)
+    return np.where(below == above, below, (1 - ranks % 1) * below + ranks % 1 * above)
+
+
+def order_statistics(values: Floats, counts: Floats, ranks: Floats) -> Floats:
+    """The values at whole ranks."""
+    order = np.argsort(values)
+    return values[order[np.minimum(np.cumsum(counts[order]).searchsorted(ranks, "right"), len(order) - 1)]]
+
+
+def narrowed_to_ranks(reduce: Callable[[Callable[[Floats, Floats], Any]], Any], ranks: Floats) -> Floats:
+    """As `order_statistics`, exactly, for values that are never in one place.
+
+    `reduce` merges a function of values and their counts. Each pass settles some more bits of each answer.
+    """
+    found = np.zeros(len(ranks), dtype=np.uint64)
+    left = ranks.copy()
+    for unknown in range(65, 0, -_BITS):
+        prefixes, which = np.unique(found, return_inverse=True)
+        histograms = reduce(partial(_histograms, prefixes, unknown - _BITS))
+        for position, histogram in enumerate(histograms[which]):
+            totals = histogram.cumsum()
+            digit = min(totals.searchsorted(left[position], "right"), np.flatnonzero(histogram)[-1])
+            left[position] -= totals[digit] - histogram[digit]
+            found[position] = int(found[position]) << _BITS | int(digit)
+    return np.where(found & _SIGN, found ^ _SIGN, ~found).view(float)
+
+
+def _histograms(prefixes: Any, shift: int, values: Floats, counts: Floats) -> Floats:
+    """For each prefix, the counts of the digit that follows it, in keys that sort as the values do."""
+    bits = (values + 0.0).view(np.uint64)
+    keys = np.where(bits & _SIGN, ~bits, bits | _SIGN) >> np.uint64(shift)
+    heads = keys >> np.uint64(_BITS)
+    digits = (keys & np.uint64(2**_BITS - 1)).astype(np.intp)
+    which = prefixes.searchsorted(heads).clip(max=len(prefixes) - 1)
+    histograms = np.bincount(which << _BITS | digits, counts * (prefixes[which] == heads), len(prefixes) << _BITS)
+    return histograms.reshape(len(prefixes), -1).astype(float)
+
+
+def weighted_quantiles(values: Floats, counts: Floats, shares: Floats) -> Floats:
+    """R's default quantiles."""
+    return interpolated(lambda ranks: order_statistics(values, counts, ranks), quantile_ranks(counts.sum(), shares))

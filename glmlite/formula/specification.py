@@ -1,0 +1,132 @@
+"""Everything that a formula learned from its data: enough to rebuild the design on any other rows."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, product
+from math import prod
+
+import numpy as np
+
+from glmlite.arrays import Floats, Ints
+from glmlite.errors import DataError
+from glmlite.formula.contrasts import Coding
+from glmlite.formula.expression import Expression, computed
+from glmlite.formula.table import Table
+from glmlite.formula.values import LOGICAL_LEVELS, as_factor, number_columns, truth
+
+INTERCEPT = "(Intercept)"
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A factor, with `levels` and `contrasts`, or one or more columns of numbers."""
+
+    label: str
+    expression: Expression
+    levels: tuple[str, ...] | None = None
+    contrasts: Coding | None = None
+    suffixes: tuple[str, ...] = ("",)
+    centre: tuple[float, ...] = (0.0,)
+    """About the mean of each column of numbers."""
+    prefixed: bool = True
+    """Whether the columns' names start with the label."""
+    in_formula: bool = True
+    """False for an offset that was given as an argument."""
+
+    def coding(self, full: bool) -> Coding:
+        """A column for each level if `full`, else the contrasts."""
+        assert self.levels is not None
+        return Coding(self.levels) if full or self.contrasts is None else self.contrasts
+
+    def read(self, table: Table, rows: Ints | None = None) -> Floats | Ints:
+        """Codes into `levels`, or numbers as columns × rows. Only `rows` need hold known levels."""
+        value = computed(self.expression, table)
+        if self.levels is not None:
+            is_number = isinstance(value, np.ndarray) and bool(np.isin(value[~np.isnan(value)], (0, 1)).all())
+            stands_for_truth = is_number and self.levels == LOGICAL_LEVELS
+            factor = truth(value, self.label) if stands_for_truth else as_factor(value, self.label)
+            return factor.recoded(self.levels, self.label, rows).codes
+        columns = number_columns(value, self.label)
+        if len(columns) != len(self.suffixes):
+            raise DataError(f"{self.label} had {len(self.suffixes)} columns in the fit, but has {len(columns)} here.")
+        return columns
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """The product of some variables. `full` says of each whether it is a factor with a column for each level."""
+
+    variables: tuple[Variable, ...]
+    full: tuple[bool, ...]
+    width: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "width", prod(map(len, self.suffixes)))
+
+    @property
+    def label(self) -> str:
+        return ":".join(variable.label for variable in self.variables)
+
+    @property
+    def suffixes(self) -> list[tuple[str, ...]]:
+        """For each variable, the suffixes of its columns."""
+        parts = zip(self.variables, self.full, strict=True)
+        return [
+            variable.suffixes if variable.levels is None else variable.coding(full).suffixes for variable, full in parts
+        ]
+
+    def names(self) -> list[str]:
+        """The columns' names. The first variable's vary fastest."""
+        parts = [
+            [variable.label + suffix for suffix in suffixes] if variable.prefixed else list(suffixes)
+            for variable, suffixes in zip(self.variables, self.suffixes, strict=True)
+        ]
+        return parts[0] if len(parts) == 1 else [":".join(cell[::-1]) for cell in product(*parts[::-1])]
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """The right side of a formula, as learned."""
+
+    terms: tuple[Term, ...]
+    intercept: bool
+    offsets: tuple[Variable, ...]
+    intercept_name: str = INTERCEPT
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        """Those that the terms use."""
+        return tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Each term's first column, and then the number of columns."""
+        return list(accumulate((term.width for term in self.terms), initial=int(self.intercept)))
+
+    @property
+    def width(self) -> int:
+        return self.starts[-1]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        names = tuple(name for term in self.terms for name in term.names())
+        return (self.intercept_name, *names) if self.intercept else names
+
+    def term_columns(self) -> dict[str, Ints]:
+        """The columns of each term, by its label."""
+        return {
+            term.label: np.arange(start, start + term.width)
+            for term, start in zip(self.terms, self.starts, strict=False)
+        }
+
+    def references(self) -> dict[str, str]:
+        """The reference level of each factor that has one."""
+        contrasted: set[Variable] = set()
+        for term in self.terms:
+            contrasted.update(variable for variable, full in zip(term.variables, term.full, strict=True) if not full)
+        references = {}
+        for variable in self.variables:
+            reference = variable.contrasts.reference if variable.contrasts else None
+            if variable in contrasted and variable.levels and reference is not None:
+                references[variable.label] = variable.levels[reference]
+        return references

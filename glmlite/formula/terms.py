@@ -1,0 +1,185 @@
+"""R's algebra of model terms."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from glmlite.formula.labels import name_label
+from glmlite.formula.limits import MOST_TERMS
+from glmlite.formula.parser import error_at, too_many_terms
+from glmlite.formula.syntax import Call, Chain, Literal, Name, Node, Unary, names_in, unwrapped
+
+Term = frozenset[int]
+"""The positions of a term's variables."""
+
+_Terms = dict[Term, None]
+_MOST_PRODUCTS = 100 * MOST_TERMS
+
+
+@dataclass(frozen=True)
+class Terms:
+    """An expanded formula. `variables` are in order of first appearance, and include those only removed."""
+
+    response: Node | None
+    variables: list[Node]
+    terms: list[Term]
+    offsets: list[Node]
+    intercept: bool
+    notices: list[str]
+
+    def label(self, term: Term) -> str:
+        return ":".join(self.variables[position].text for position in sorted(term))
+
+
+def expand(
+    source: str, response: Node | None, right: Node, columns: Sequence[str], inherited: Collection[str] = ()
+) -> Terms:
+    """Expand a formula's right side. `.` stands for the `columns` that the response does not use.
+
+    The `inherited` offsets are an earlier model's, which ``.^2`` and the like cross with terms unasked.
+    """
+    response = unwrapped(response) if response else None
+    used = set(names_in(response)) if response else set()
+    expansion = _Expansion(source, [name for name in columns if name not in used])
+    own = expansion.variable(response) if response else {}
+    terms = expansion.expand(right, adding=True)
+    if response and any(term in terms for term in own):
+        expansion.notices.append(f"The response {response.text} is also on the right side, where it is left out.")
+    variables = expansion.variables
+    offsets = {position for position, node in enumerate(variables) if _is_offset(node)}
+    for term in list(terms):
+        own_offsets = {position for position in term & offsets if variables[position].text in inherited}
+        for position in own_offsets:
+            terms[frozenset([position])] = None
+        if len(term) > 1 and (inside := (term & offsets) - own_offsets):
+            message = "An offset cannot be in an interaction. Add it with +."
+            raise error_at(source, variables[min(inside)].position, message)
+    kept = sorted((term for term in terms if term not in own and not term & offsets), key=len)
+    added = [variables[position] for position in sorted(offsets) if frozenset([position]) in terms]
+    return Terms(response, variables, kept, added, expansion.intercept, expansion.notices)
+
+
+def _is_offset(node: Node) -> bool:
+    return isinstance(node, Call) and node.function in ("offset", "stats::offset")
+
+
+class _Expansion:
+    def __init__(self, source: str, dot: list[str]) -> None:
+        self.source = source
+        self.dot = dot
+        self.variables: list[Node] = []
+        self.positions: dict[str, int] = {}
+        self.notices: list[str] = []
+        self.intercept = True
+        self.products = 0
+
+    def variable(self, node: Node) -> _Terms:
+        position = self.positions.setdefault(node.text, len(self.variables))
+        if position == len(self.variables):
+            self.variables.append(node)
+        return {frozenset([position]): None}
+
+    def expand(self, node: Node, adding: bool) -> _Terms:
+        """A node's terms, in order. Where not `adding`, under a minus sign, 0 and 1 swap their meanings."""
+        match node := unwrapped(node):
+            case Literal(value=None):
+                return {}
+            case Literal(value=0 | 1 as value):
+                self.intercept = bool(value) == adding
+                return {}
+            case Literal():
+                advice = "Put a column's name in backticks, and arithmetic inside I()."
+                raise error_at(self.source, node.position, f"{node.text} is not a model term. {advice}")
+            case Name(text="."):
+                names = (Name(name_label(name), node.position, name) for name in self.dot)
+                return _limited({term: None for name in names for term in self.variable(name)})
+            case Unary(operator="+" | "-"):
+                terms = self.expand(node.operand, adding == (node.operator == "+"))
+                return terms if node.operator == "+" else {}
+            case Chain(rest=[("^", power)]):
+                return self.power(node, self.expand(node.first, adding), unwrapped(power))
+            case Chain(rest=[("|" | "||", _), *_]):
+                message = (
+                    "A term with | is a random effect, which a GLM does not have. Add the group as a factor, or "
+                    "pass cluster= for its standard errors. For a logical 'or', write I(a | b)."
+                )
+                raise error_at(self.source, node.position, message)
+            case Chain() if all(sign in ("+", "-", "*", "/", ":", "%in%") for sign, _ in node.rest):
+                terms = self.expand(node.first, adding)
+                for sign, operand in node.rest:
+                    terms = _limited(self.combine(node, sign, terms, self.expand(operand, adding != (sign == "-"))))
+                return terms
+        return self.variable(node)
+
+    def combine(self, node: Node, sign: str, left: _Terms, right: _Terms) -> _Terms:
+        if sign == "+":
+            left.update(right)
+            return left
+        if sign == "-":
+            for term in right:
+                left.pop(term, None)
+            return left
+        if not left and right:
+            self.notices.append(f"In {node.text}, nothing stands on the left of {sign}, so it gives no terms.")
+            return {}
+        if sign == "%in%":
+            return self.cross(left, [frozenset().union(*right)])
+        if sign == "/":
+            return left | self.cross([frozenset().union(*left)], right)
+        return self.cross(left, right) if sign == ":" else left | right | self.cross(left, right)
+
+    def cross(self, left: Iterable[Term], right: Iterable[Term]) -> _Terms:
+        crossed: _Terms = {}
+        others = list(right)
+        for term in left:
+            crossed.update(dict.fromkeys([term | other for other in others]))
+            self.products += len(others)
+            _limited(crossed, self.products)
+        return crossed
+
+    def power(self, node: Chain, base: _Terms, power: Node) -> _Terms:
+        degree = power.value if isinstance(power, Literal) else None
+        if not (isinstance(degree, float) and 1 <= degree < 1e9):
+            message = f"A power of terms must be a whole number. For arithmetic, write I({node.text})."
+            raise error_at(self.source, power.position, message)
+        if len(base) == 1:
+            self.notices.append(
+                f"In a formula, {node.text} means just {node.first.text}. For the power, write I({node.text})."
+            )
+        terms = base
+        for _ in range(min(int(degree), len(base) + 1) - 1):
+            terms = self.cross(base, terms)
+        return terms
+
+
+def _limited(terms: _Terms, products: int = 0) -> _Terms:
+    if len(terms) > MOST_TERMS or products > _MOST_PRODUCTS:
+        raise too_many_terms()
+    return terms
+
+
+def full_codings(terms: Sequence[Term], factors: set[int], intercept: bool) -> list[set[int]]:
+    """For each term, the factors that get a column for each level rather than contrasts.
+
+    A factor gets contrasts if the term without it is empty or lies within an earlier term.
+    """
+    if not factors:
+        return [set() for _ in terms]
+    # For each variable, the earlier terms that hold it, as the bits of an integer.
+    holders: dict[int, int] = {}
+    codings = []
+    needs_a_constant = not intercept
+    for number, term in enumerate(terms):
+        full = set()
+        for factor in term & factors:
+            containing = -1
+            for other in term - {factor}:
+                containing &= holders.get(other, 0)
+            if not containing:
+                full.add(factor)
+        if needs_a_constant and term & factors:
+            full.add(min(term & factors))
+            needs_a_constant = False
+        for variable in term:
+            holders[variable] = holders.get(variable, 0) | 1 << number
+        codings.append(full)
+    return codings

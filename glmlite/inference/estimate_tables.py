@@ -1,0 +1,54 @@
+"""Tables of estimates with their standard errors, Wald tests and intervals."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from glmlite.arrays import Floats
+from glmlite.inference.means import Mean
+from glmlite.models.estimates import upper_share
+from glmlite.models.result import Result
+
+Key = tuple[str, ...]
+"""A row's label, with a part for each level of the index."""
+
+
+def estimate_table(
+    values: Floats, variances: Floats, index: "pd.Index[Any]", level: float, *, df: float = np.inf, null: float = 0.0
+) -> pd.DataFrame:
+    """Estimates with Wald tests against `null`, and Wald intervals."""
+    with np.errstate(all="ignore"):
+        errors = np.where(np.isfinite(values), np.sqrt(variances), np.nan)
+        statistics = (values - null) / errors
+    reach = scipy.stats.t.ppf(upper_share(level), df) * errors
+    columns = {
+        "estimate": values,
+        "std_error": errors,
+        "statistic": statistics,
+        "p_value": 2 * scipy.stats.t.sf(np.abs(statistics), df),
+        "conf_low": values - reach,
+        "conf_high": values + reach,
+    }
+    return pd.DataFrame(columns, index)
+
+
+def mean_table(
+    model: Result, found: Sequence[tuple[Key, Mean]], names: list[str], level: float, *, null: float = 0.0
+) -> pd.DataFrame:
+    """A table of estimates with a row for each key and outcome."""
+    keys = [key for key, _ in found]
+    if outcomes := model.outcomes:
+        keys = [(*key, outcome) for key in keys for outcome in outcomes]
+        names = [*names, "outcome"]
+    means = Mean.joined([mean for _, mean in found])
+    variances = model.covariance.of_each(means.gradients)
+    return estimate_table(means.values, variances, index_of(keys, names), level, null=null)
+
+
+def index_of(keys: list[Key], names: list[str]) -> "pd.Index[Any]":
+    """An index with a level for each name, which is a plain one for a single name."""
+    index = pd.MultiIndex.from_tuples(keys, names=names)
+    return index if len(names) > 1 else index.get_level_values(0)

@@ -1,0 +1,111 @@
+"""A binary model as a choice: y = 1 when the utility U = η − e is positive."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import Floats, finite_or_zero
+from glmlite.design.pool import computing
+from glmlite.errors import GlmliteError
+from glmlite.families import DistributionLink, Identity, Link, Log
+from glmlite.inference.outcomes import require_binary
+from glmlite.models.glm_predictions import linear_predictor
+from glmlite.models.glm_result import GLMResult
+from glmlite.models.per_row import labelled
+
+# The grid follows both the rows and the error, whose quantiles it takes as far out as 1e-11.
+_GRID = 2001
+_TAIL_SHARES = 1 / (1 + np.exp(np.linspace(25, 0, 501)))
+
+
+def latent_error(model: GLMResult) -> Any:
+    """The distribution of e whose quantile function is the model's link; None if we know of none."""
+    link = model.family.link
+    if isinstance(link, DistributionLink):
+        return link.distribution
+    if isinstance(link, Identity):
+        return scipy.stats.uniform()
+    return scipy.stats.weibull_max(1) if isinstance(link, Log) else None
+
+
+def latent_utility(model: GLMResult) -> Any:
+    """Estimate each row's latent utility, given its outcome.
+
+    Parameters
+    ----------
+    model : GLMResult
+        A binary model whose link has an error with a mean, which the cauchit's has not.
+
+    Returns
+    -------
+    pandas.Series
+        E[U | y, x], where U = η − e: positive for events and negative otherwise. A grouped row gets the mean
+        over its trials. A separated row gets ±inf, and an outcome that a bounded error rules out gets 0.
+    """
+    require_binary(model, "latent_utility")
+    link, solution = model.family.link, model.solution
+    if (error := latent_error(model)) is None:
+        raise GlmliteError(f"The {link.name} link names no distribution for the latent error. Use gl.CDFLink.")
+    if not np.isfinite(error.mean()):
+        raise GlmliteError(
+            f"The error of the {link.name} link has no mean, so neither has the utility. "
+            "For heavy tails with a mean, use gl.CDFLink(scipy.stats.t(3))."
+        )
+    with computing("Integrating"):
+        eta, y = model.observed(
+            lambda block: np.array([linear_predictor(solution, block), block.y]), None, "latent_utility"
+        )
+        finite = np.isfinite(eta)
+        utility = np.where(finite, 0.0, eta)
+        for sign, shares in ((1, y), (-1, 1 - y)):
+            if (rows := finite & (shares > 0)).any():
+                side = _Side(error, link, sign)
+                utility[rows] += sign * shares[rows] * side.mean_excess(sign * eta[rows])
+    return labelled(utility, model.observations.in_memory("latent_utility").index, "latent_utility")
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The error e for events, and with `sign` −1 its mirror image for non-events."""
+
+    error: Any
+    link: Link
+    sign: int
+
+    def cdf(self, points: Floats) -> Floats:
+        return np.asarray(self.error.cdf(points) if self.sign > 0 else self.error.sf(-points))
+
+    def mean_excess(self, points: Floats) -> Floats:
+        """E[t − e | e < t] at each point t. It is the integral of the distribution function F up to t, over F(t)."""
+        ends = np.array(self.error.support())
+        knots = self.sign * np.r_[self.error.ppf(_TAIL_SHARES), self.error.isf(_TAIL_SHARES[:-1]), ends]
+        knots = knots[np.isfinite(knots)]
+        first = knots.min()
+        is_bounded = np.isfinite((self.sign * ends).min())
+        grid = np.unique(np.r_[knots, np.quantile(points, np.linspace(0, 1, _GRID), method="lower").clip(first)])
+        nodes, weights = np.polynomial.legendre.leggauss(6)
+        halves = np.diff(grid) / 2
+        heights = self.cdf(grid)
+        pieces = self.cdf(grid[:-1, None] + halves[:, None] * (nodes + 1)) @ weights * halves
+        before = 0.0 if is_bounded else heights[0] * self._excess_in_tail(grid[:1])[0]
+        integral = scipy.interpolate.CubicHermiteSpline(grid, np.cumsum(np.r_[before, pieces]), heights)
+        shares = self.cdf(points)
+        excess: Floats = np.divide(integral(points), shares, out=np.zeros_like(points), where=shares > 0)
+        if not is_bounded and (far := points < first).any():
+            excess[far] = self._excess_in_tail(points[far])
+        return excess
+
+    def _excess_in_tail(self, points: Floats) -> Floats:
+        """The same in logarithms, as F may underflow, by the exp-sinh rule, which suits light and heavy tails."""
+        side = int(self.sign < 0)
+        step = 1 / 12
+        logs = self.link.log_probability(self.sign * points)
+        scale = np.exp(logs[side] - logs[2])
+        total = np.zeros_like(points)
+        for node in np.arange(-4, 6, step):
+            distance = scale * np.exp(np.pi / 2 * np.sinh(node))
+            ratio = np.exp(self.link.log_probability(self.sign * (points - distance))[side] - logs[side])
+            total += finite_or_zero(ratio * distance * np.cosh(node))
+        return total * (step * np.pi / 2)

@@ -1,0 +1,203 @@
+"""Effects on the response scale, averaged over the rows of a fit, after R's marginaleffects."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Ints
+from glmlite.design import progress
+from glmlite.errors import GlmliteError, LimitError, require_choice, warn
+from glmlite.formula.expression import Column, columns_of, computed
+from glmlite.formula.table import Table
+from glmlite.formula.values import Dates, as_factor
+from glmlite.inference.columns import (
+    Change,
+    Profile,
+    column_name,
+    columns_in_terms,
+    levels_of,
+    profile_of,
+    require_formula,
+)
+from glmlite.inference.counterfactual import averages
+from glmlite.inference.estimate_tables import Key, mean_table
+from glmlite.inference.headings import describe
+from glmlite.inference.means import Mean, difference, log_odds_ratio, log_ratio, ratio, slope
+from glmlite.models.arguments import listed_names
+from glmlite.models.predictor import Predictor
+from glmlite.models.result import Result, require_model
+from glmlite.report import TitledFrame
+
+_MOST_GROUPS = 10_000
+
+
+_COMPARISONS = {
+    "difference": (difference, "{} - {}"),
+    "ratio": (ratio, "{} / {}"),
+    "lnratio": (log_ratio, "ln({} / {})"),
+    "lnor": (log_odds_ratio, "ln(odds({}) / odds({}))"),
+}
+
+
+class _Contrasts(NamedTuple):
+    """What to do to one column. The first change is the baseline, and each other has a label."""
+
+    labels: list[str]
+    changes: list[Change]
+    compare: Callable[[Mean, Mean], Mean]
+    is_slope: bool = False
+
+
+def avg_slopes(
+    model: Result, variable: str | Sequence[str] | None = None, *, type: str = "response", level: float = 0.95
+) -> pd.DataFrame:
+    """Average the prediction's slope in a column, through every term that uses it.
+
+    Parameters
+    ----------
+    model : fitted model
+    variable : str or list of str, optional
+        Columns of the data; the default is all that the model uses. A factor, or a column of zeros and ones,
+        gives each level's difference from the first.
+    type : {"response", "link"}, default "response"
+    level : float, default 0.95
+
+    Returns
+    -------
+    pandas.DataFrame
+        Estimates by the delta method, with z tests. Rows count by their frequency weights, not their prior
+        weights. A model of several outcomes gives a row for each.
+    """
+    return _effects(model, variable, type, level, "difference", slopes=True)
+
+
+def avg_comparisons(
+    model: Result,
+    variable: str | Sequence[str] | None = None,
+    *,
+    comparison: str = "difference",
+    type: str = "response",
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """Compare average predictions with a column set to one value and to another in every row.
+
+    Parameters
+    ----------
+    model, variable, type, level
+        As for `avg_slopes`. Each level is compared with the first, and a number with itself plus 1.
+    comparison : {"difference", "ratio", "lnratio", "lnor"}, default "difference"
+        For a binary model, the risk difference, the risk ratio, its log, or the log odds ratio. A ratio is
+        tested against 1.
+
+    Returns
+    -------
+    pandas.DataFrame
+    """
+    require_choice("comparison", comparison, list(_COMPARISONS))
+    return _effects(model, variable, type, level, comparison, slopes=False)
+
+
+def _effects(
+    model: Result, variable: str | Sequence[str] | None, scale: str, level: float, comparison: str, *, slopes: bool
+) -> pd.DataFrame:
+    require_model(model, "avg_slopes" if slopes else "avg_comparisons")
+    require_formula(model)
+    names = columns_in_terms(model) if variable is None else listed_names(variable, "variable")
+    if not names:
+        raise GlmliteError(
+            "The model uses no named column whose effect could be averaged. Fit it with a formula that has one."
+        )
+    found: list[tuple[Key, Mean]] = []
+    with model.computing("Averaging"):
+        for name in progress.counted(names, "variable"):
+            profile = profile_of(model, name)
+            column = profile.column.name
+            labels, changes, compare, is_slope = _contrasts(model, profile, comparison, slopes)
+            for target, (base, *others) in averages(model, scale, column, changes, smooth=is_slope).items():
+                term = f"{column} of {target}" if target else column
+                found += [((term, label), compare(other, base)) for label, other in zip(labels, others, strict=True)]
+        table = mean_table(model, found, ["term", "contrast"], level, null=float(comparison == "ratio"))
+    return TitledFrame.of(table, ["Average slopes" if slopes else "Average comparisons", *describe(model)])
+
+
+def _contrasts(model: Result, profile: Profile, comparison: str, slopes: bool) -> _Contrasts:
+    compare, pattern = _COMPARISONS[comparison]
+    is_indicator = profile.has_two_values and (profile.low, profile.high) == (0, 1)
+    if levels := ("0", "1") if is_indicator else profile.levels:
+        labels = [pattern.format(level, levels[0]) for level in levels[1:]]
+        return _Contrasts(labels, list(map(profile.set_to, levels)), compare)
+    if not slopes:
+        return _Contrasts(["+1"], [profile.shift_by(0), profile.shift_by(1)], compare)
+    _note_steps(model, profile.column.name)
+    half = _half_step(profile.low, profile.high)
+    changes = [profile.shift_by(-half), profile.shift_by(half)]
+    return _Contrasts(["dY/dX"], changes, partial(slope, 2 * half), is_slope=True)
+
+
+def _note_steps(model: Result, name: str) -> None:
+    factors = (variable for part in model.description.parts for variable in part.variables if variable.levels)
+    if steps := [factor.label for factor in factors if name in columns_of(factor.expression)]:
+        warn(f"{steps[0]} changes with {name} in steps, which have no slope. Use gl.avg_comparisons to include them.")
+
+
+def _half_step(low: float, high: float) -> float:
+    """Short enough to stay on one side of zero, and a power of two so that adding it is exact."""
+    span = high - low or abs(high) or 1.0
+    longest = 1e-4 * max(low, -high) if low * high > 0 else np.inf
+    return float(2.0 ** np.floor(np.log2(np.clip(longest, 1e-10 * span, 1e-6 * span))))
+
+
+def avg_predictions(
+    model: Result, by: str | Sequence[str] | None = None, *, type: str = "response", level: float = 0.95
+) -> pd.DataFrame:
+    """Average the predictions for the rows of a fit, in groups.
+
+    Parameters
+    ----------
+    model : fitted model
+    by : str or list of str, optional
+        Columns of the data, whether or not the model uses them. Rows where one is missing are left out.
+    type, level
+        As for `avg_slopes`.
+
+    Returns
+    -------
+    pandas.DataFrame
+    """
+    require_model(model, "avg_predictions")
+    head = model.observations.source.head
+    predictor = model.predictor(type)
+    with model.computing("Averaging"):
+        names = [name if name in head else column_name(model, name) for name in listed_names(by, "by")]
+        columns = [Column(name, name, False if isinstance(head.column(name), Dates) else None) for name in names]
+        table = mean_table(model, _group_means(model, predictor, columns), names or ["rows"], level)
+    return TitledFrame.of(table, ["Average predictions", *describe(model)])
+
+
+def _group_means(model: Result, predictor: Predictor, columns: list[Column]) -> list[tuple[Key, Mean]]:
+    """The mean prediction for each combination of the columns' levels that has rows."""
+    counts = model.observations.learned.roles.counts
+    levels = [levels_of(model, column).occurring() for column in columns]
+    if (count := prod(map(len, levels))) > _MOST_GROUPS:
+        raise LimitError(
+            f"by= makes {count:,} groups, and the limit is {_MOST_GROUPS:,}. "
+            "Group by a factor, or bin the numbers first."
+        )
+
+    def sums(table: Table, rows: Ints) -> tuple[Any, ...]:
+        cells = np.zeros(len(rows), dtype=np.intp)
+        for column, own in zip(columns, levels, strict=True):
+            codes = as_factor(computed(column, table), column.label).recoded(own).codes[rows]
+            cells = np.where((cells < 0) | (codes < 0), -1, cells * len(own) + codes)
+        order = np.argsort(cells, kind="stable")
+        # The first piece holds the rows with a missing value.
+        groups = np.split(rows[order], cells[order].searchsorted(np.arange(count)))[1:]
+        return tuple(predictor.sums(table, group, counts) if len(group) else None for group in groups)
+
+    totals = model.observations.over_tables(sums, [column.name for column in columns])
+    return [(key or ("all",), Mean.of(model, each)) for key, each in zip(product(*levels), totals, strict=True) if each]

@@ -1,0 +1,184 @@
+"""Dropping or adding one term at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Ints
+from glmlite.design import progress
+from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, warn
+from glmlite.formula.outline import Label, Outline
+from glmlite.inference.headings import describe_deviances
+from glmlite.inference.statistics import (
+    NO_COLUMNS,
+    chi_squared_tail,
+    chosen_test,
+    columns_of_terms,
+    f_tail,
+    wald_columns,
+    wald_for_columns,
+)
+from glmlite.models.result import Model, Result, require_model
+from glmlite.report import TitledFrame
+from glmlite.solve.refit import Refit
+
+
+def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float = 2) -> pd.DataFrame:
+    """Drop each term in turn, as R's ``drop1`` does.
+
+    Parameters
+    ----------
+    model : fitted model
+    scope : str or list of str, optional
+        A formula or the labels of the terms to drop. The default is every term that no other contains.
+    test : {"Chisq", "F", "Rao", "Wald"}, optional
+        Only Wald's test respects a robust covariance.
+    k : float, default 2
+        AIC's penalty for each coefficient; ``log(model.nobs)`` gives BIC.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With R's row and column labels.
+    """
+    require_model(model, "drop1")
+    require_penalty(k)
+    chosen = chosen_test(test, "none", model)
+    outline = model.outline
+    terms = outline.droppable()
+    if scope is not None:
+        wanted = scope_outline(model, scope)
+        if strays := [term for term in wanted.terms if not outline.has(term)]:
+            raise FormulaError(
+                f"scope names {listing(strays)}, which the model does not have. Its terms are {listing(outline.terms)}."
+            )
+        terms = [term for term in outline.terms if wanted.has(term)]
+    with model.computing("Dropping terms"):
+        table = deletions(model, terms, chosen, k)
+    return TitledFrame.of(table, ["Single term deletions", *describe_deviances(model)], gap="")
+
+
+def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) -> pd.DataFrame:
+    """Add each term in turn, as R's ``add1`` does.
+
+    Parameters
+    ----------
+    model : fitted model
+    scope : str or list of str
+        A formula such as ``"~ . + age + race"``, or the terms' labels. An interaction waits for its margins.
+        Rows in which one of the terms is missing are left out of every comparison, with a warning.
+    test, k
+        As for `drop1`.
+
+    Returns
+    -------
+    pandas.DataFrame
+    """
+    require_model(model, "add1")
+    require_penalty(k)
+    chosen = chosen_test(test, "none", model)
+    terms = model.outline.addable(scope_outline(model, scope))
+    if not terms:
+        raise GlmliteError("scope has no term that the model lacks. Name some, as in '~ . + age'.")
+    with model.computing("Adding terms"):
+        model = on_complete_rows(model, terms, "add1")
+        table = additions(model, terms, chosen, k)
+    return TitledFrame.of(table, ["Single term additions", *describe_deviances(model)], gap="")
+
+
+def require_penalty(k: object) -> None:
+    """Refuse a `k` that cannot be AIC's penalty."""
+    if not (isinstance(k, int | float | np.integer | np.floating) and 0 <= k < np.inf):
+        raise GlmliteError(f"k={k!r} must be a number from 0 up: 2 for AIC, or log(n) for BIC.")
+
+
+def scope_outline(model: Result, scope: Any) -> Outline:
+    """A scope, given as a formula, a right side or a list of labels."""
+    text = " + ".join(map(str, scope)) if pd.api.types.is_list_like(scope) else scope
+    if not (isinstance(text, str) and text):
+        raise FormulaError("scope must be a formula such as '~ . + age', or a list of terms.")
+    outline, notices = model.outline.updated(text if "~" in text else f"~ {text}")
+    for notice in notices:
+        warn(notice, DataWarning)
+    return outline
+
+
+def on_complete_rows(model: Model, terms: Sequence[Label], function: str) -> Model:
+    """The model on those of its rows in which no variable of the terms is missing."""
+    variables = list(dict.fromkeys(variable for term in terms for variable in term.variables))
+    restricted = model.refit(str(model.outline), requiring=variables)
+    if restricted.nobs != model.nobs:
+        warn(
+            f"{function} uses the {restricted.nobs:,} of the model's {model.nobs:,} observations in which none of "
+            f"{listing(variables, 12, quote=False)} is missing, so that every model is fitted to the same rows.",
+            DataWarning,
+        )
+    return restricted
+
+
+def deletions(model: Result, terms: Sequence[Label], test: str, k: float) -> pd.DataFrame:
+    """The table of `drop1`."""
+    estimates, refits = model.estimates, model.refits
+    dropped = [columns_of_terms(estimates, [term]) for term in terms]
+    fits = [refits.without(columns) for columns in progress.counted(dropped, "term")]
+    statistics: list[Any] = []
+    if test == "Rao":
+        statistics = [refits.score_statistic(fit, NO_COLUMNS) for fit in fits]
+    elif test == "Wald":
+        statistics = [wald_for_columns(estimates, columns) for columns in dropped]
+    return _table(model, terms, refits.full, fits, test, statistics, k)
+
+
+def additions(model: Result, terms: Sequence[Label], test: str, k: float) -> pd.DataFrame:
+    """The table of `add1`. One design holds every candidate, and each refit leaves the others out."""
+    outline = model.outline
+    union = model.refit(str(outline.with_terms([*outline.terms, *terms])), as_candidates=True)
+    refits = union.refits
+    candidates = _matching_columns(union, terms)
+    base = refits.without(candidates)
+    dropped = [np.setdiff1d(candidates, _matching_columns(union, [term])) for term in terms]
+    fits = [refits.without(columns) for columns in progress.counted(dropped, "term")]
+    statistics: list[Any] = []
+    if test == "Rao":
+        statistics = [refits.score_statistic(base, columns) for columns in dropped]
+    elif test == "Wald":
+        for term in terms:
+            larger = model.refit(str(outline.with_terms([*outline.terms, term])))
+            statistics.append(wald_for_columns(larger.estimates, _matching_columns(larger, [term])))
+    return _table(model, terms, base, fits, test, statistics, k)
+
+
+def _matching_columns(model: Result, wanted: Sequence[Label]) -> Ints:
+    """The coefficients of some terms, in whichever order the model writes their variables."""
+    return columns_of_terms(model.estimates, [term for term in model.outline.terms if any(map(term.matches, wanted))])
+
+
+def _table(
+    model: Result, terms: Sequence[Label], base: Refit, fits: list[Refit], test: str, statistics: list[Any], k: float
+) -> pd.DataFrame:
+    """Each of `fits` against `base`. `statistics` are Rao's or Wald's, which the deviances do not give."""
+    deviance, rank = np.array([[fit.deviance, fit.rank] for fit in (base, *fits)]).T
+    scaled = model.scaled_deviance(deviance)
+    aic = scaled - scaled[0] + k * (rank - rank[0]) + model.aic + (k - 2) * rank[0]
+    change = np.r_[np.nan, rank[1:] - rank[0]]
+    df = np.abs(change)
+    columns = {"Df": df, "Deviance": deviance}
+    if not np.isnan(aic).all():
+        columns["AIC"] = aic
+    is_scaled = model.dispersion != 1
+    if test == "Chisq":
+        ratios = np.maximum(-np.sign(change) * (scaled - scaled[0]), 0)
+        columns |= {"scaled dev." if is_scaled else "LRT": ratios, "Pr(>Chi)": chi_squared_tail(ratios, df)}
+    elif test == "Rao":
+        scores = np.r_[np.nan, statistics] / model.dispersion
+        columns |= {"scaled Rao sc." if is_scaled else "Rao score": scores, "Pr(>Chi)": chi_squared_tail(scores, df)}
+    elif test == "F":
+        residual_df = model.nobs - np.maximum(rank, rank[0])
+        residual_mean = np.minimum(deviance, deviance[0]) / residual_df
+        ratios = np.where(df > 0, np.abs(deviance - deviance[0]) / df / residual_mean, np.nan)
+        columns |= {"F value": ratios, "Pr(>F)": f_tail(ratios, df, residual_df)}
+    elif test == "Wald":
+        columns |= wald_columns([(np.nan, 0), *statistics]) | {"Df": df}
+    return pd.DataFrame(columns, ["<none>", *map(str, terms)])

@@ -1,0 +1,87 @@
+"""Tests of a sub-model against a larger one, and the columns in which R reports them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import Floats, Ints
+from glmlite.errors import GlmliteError, warn
+from glmlite.formula.outline import Label
+from glmlite.models.estimates import Estimates
+from glmlite.models.result import Result
+
+_TESTS = {"chisq": "Chisq", "lrt": "Chisq", "lr": "Chisq", "f": "F", "rao": "Rao", "wald": "Wald", "none": "none"}
+
+NO_COLUMNS: Ints = np.empty(0, dtype=np.intp)
+
+
+def chosen_test(test: Any, default: str, model: Result) -> str:
+    """One of "Chisq", "F", "Rao", "Wald" and "none"."""
+    if test is False:
+        return "none"
+    name = default if test is None else _TESTS.get(str(test).lower())
+    if name is None:
+        raise GlmliteError(f"test={test!r} is not known. Use 'Chisq' (or 'LRT'), 'F', 'Rao', 'Wald' or 'none'.")
+    if name in ("Chisq", "F", "Rao"):
+        note_ignored_covariance(model, "This test comes", "Use test='Wald'")
+    if name == "F" and model.fixed_dispersion:
+        warn(
+            "An F test is for an estimated dispersion, and this model's is fixed. Use test='Chisq', or a quasi family."
+        )
+    return name
+
+
+def note_ignored_covariance(model: Result, subject: str, way_out: str) -> None:
+    """Warn that something is computed from the likelihood alone."""
+    if robust := model.description.robust:
+        warn(f"{subject} from the likelihood, which ignores the robust covariance ({robust}). {way_out} to respect it.")
+
+
+def chi_squared_tail(statistics: Floats, df: Floats) -> Floats:
+    """Upper tail probabilities; NaN for a test with no degrees of freedom."""
+    return np.where(df > 0, scipy.special.chdtrc(df, np.maximum(statistics, 0)), np.nan)
+
+
+def f_tail(statistics: Floats, df: Floats, residual_df: Any) -> Floats:
+    """As `chi_squared_tail`, for F."""
+    if np.isinf(residual_df).all():
+        return chi_squared_tail(statistics * df, df)
+    return np.where(df > 0, scipy.special.fdtrc(df, residual_df, np.maximum(statistics, 0)), np.nan)
+
+
+def quadratic_form(values: Floats, covariance: Floats) -> tuple[float, int]:
+    """Wald's statistic, and the number of independent restrictions in it."""
+    if not (np.isfinite(values).all() and np.isfinite(covariance).all() and (covariance.diagonal() > 0).all()):
+        return np.nan, len(values)
+    errors = np.sqrt(covariance.diagonal())
+    spectrum, vectors = np.linalg.eigh(covariance / np.outer(errors, errors))
+    kept = spectrum > 1e-12 * len(values)
+    parts = vectors.T @ (values / errors)
+    # Restrictions that contradict each other, or more of them than the clusters can bear, have no test.
+    if np.abs(parts[~kept]).max(initial=0.0) > 1e-5 * (1 + np.abs(parts).max(initial=0.0)):
+        return np.nan, int(kept.sum())
+    return float(np.square(parts[kept]) @ (1 / spectrum[kept])), int(kept.sum())
+
+
+def dispersion_df(model: Result) -> float:
+    """The degrees of freedom of an F test's denominator."""
+    return np.inf if model.fixed_dispersion else model.df_resid
+
+
+def wald_for_columns(estimates: Estimates, columns: Ints) -> tuple[float, int]:
+    """Wald's statistic for some coefficients being zero, leaving out the aliased."""
+    columns = columns[~np.isnan(estimates.values[columns])]
+    return quadratic_form(estimates.values[columns], estimates.covariance.matrix(columns))
+
+
+def wald_columns(tests: list[tuple[float, int]]) -> dict[str, Floats]:
+    """The columns of a table of Wald tests."""
+    statistics, df = np.reshape(tests, (len(tests), 2)).T
+    return {"Df": df, "Chisq": statistics, "Pr(>Chisq)": chi_squared_tail(statistics, df)}
+
+
+def columns_of_terms(estimates: Estimates, terms: Iterable[Label]) -> Ints:
+    """The coefficients of some terms."""
+    return np.concatenate([NO_COLUMNS, *(estimates.terms[str(term)] for term in terms)])

@@ -1,0 +1,1 @@
+"""The `fit` functions and their frozen results."""

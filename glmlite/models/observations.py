@@ -1,0 +1,162 @@
+"""The rows of a fit: as blocks for the solver, and one by one for residuals and the like."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Floats, Ints
+from glmlite.design.pool import map_in_order
+from glmlite.design.rows import Block, MemoryRows, Rows
+from glmlite.formula.expression import Column, Expression, columns_of, computed
+from glmlite.formula.learning import Learned
+from glmlite.formula.roles import Roles
+from glmlite.formula.selection import Selection
+from glmlite.formula.specification import Variable
+from glmlite.formula.table import Source, Table
+from glmlite.formula.values import numbers
+from glmlite.models.per_row import Labels, PerRow, labelled
+from glmlite.models.preparation import Preparation
+
+Statistic = TypeVar("Statistic")
+
+_PRESENT = "<present>"
+
+
+class Observations(ABC):
+    """A learned formula's rows in its data."""
+
+    def __init__(self, source: Source, learned: Learned, preparation: Preparation, threads: int | None) -> None:
+        self.source = source
+        self.learned = learned
+        self.preparation = preparation
+        self.threads = threads
+
+    @property
+    @abstractmethod
+    def rows(self) -> Rows[Block]:
+        """Blocks in which identical rows may be merged."""
+
+    @property
+    def responses(self) -> Rows[Block]:
+        """As `rows`, for work that does not look at the design."""
+        return self.rows
+
+    @property
+    @abstractmethod
+    def rows_held(self) -> int:
+        """How many rows are in memory."""
+
+    @abstractmethod
+    def per_row(self, work: PerRow, labels: Labels) -> Any:
+        """`work` for every row, labelled by the data's index."""
+
+    @abstractmethod
+    def over_tables(self, statistic: Callable[[Table, Ints], Statistic], also: Sequence[str] = ()) -> Statistic:
+        """Merge a statistic of each table and its rows that have weight. It may read the columns `also`."""
+
+    @abstractmethod
+    def in_memory(self, function: str) -> "MemoryObservations":
+        """These observations, if they are in memory. `function` is for the error."""
+
+    def matches(self, other: "Observations") -> bool:
+        """Whether another fit has the same responses and weights, under the same labels or in the same order."""
+        if not np.allclose(self.responses.reduce(_moments), other.responses.reduce(_moments), rtol=1e-9, atol=1e-9):
+            return False
+        if (self.over_tables(_sum_of_labels) - other.over_tables(_sum_of_labels)) % 2**64 == 0:
+            return True
+        if not (self.rows_held and other.rows_held):
+            return False
+        own, others = (each.in_memory("anova").values(lambda block: block.y) for each in (self, other))
+        return np.array_equal(own, others)
+
+
+def _moments(block: Block) -> Floats:
+    return np.array([block.mass.sum(), (block.mass * block.y).sum(), (block.mass * block.y**2).sum()])
+
+
+def _sum_of_labels(table: Table, rows: Ints) -> int:
+    return int(pd.util.hash_pandas_object(table.index[rows]).to_numpy().sum())
+
+
+def weighted_rows(table: Table, rows: Ints | None, roles: Roles, response: Variable | None) -> Ints:
+    """Those of some rows whose prior weight is not zero, and whose counts, if the response has several, are not."""
+    rows = np.arange(len(table)) if rows is None else rows
+    if roles.weights:
+        rows = rows[numbers(computed(roles.weights, table), "weights")[rows] > 0]
+    if response and len(response.suffixes) > 1:
+        rows = rows[response.read(table)[:, rows].any(axis=0)]
+    return rows
+
+
+class MemoryObservations(Observations):
+    """Rows in one table. Blocks are rebuilt when needed, so a pickle holds only columns."""
+
+    source: Table
+
+    def in_memory(self, function: str) -> "MemoryObservations":
+        return self
+
+    @property
+    def rows_held(self) -> int:
+        return self.learned.count
+
+    def over_tables(self, statistic: Callable[[Table, Ints], Statistic], also: Sequence[str] = ()) -> Statistic:
+        learned = self.learned
+        return statistic(self.source, weighted_rows(self.source, learned.rows, learned.roles, learned.response))
+
+    @cached_property
+    def _blocks(self) -> tuple[list[Block], bool]:
+        """The blocks, and whether identical rows are merged in them."""
+        self.preparation.require_memory(self.learned.count)
+        return self.preparation.blocks(self.source, self.learned.rows)
+
+    @property
+    def rows(self) -> Rows[Block]:
+        return MemoryRows(self._blocks[0])
+
+    @property
+    def positions(self) -> Ints:
+        return np.arange(len(self.source)) if self.learned.rows is None else self.learned.rows
+
+    @cached_property
+    def index(self) -> "pd.Index[Any]":
+        return self.source.index if self.learned.rows is None else self.source.index[self.learned.rows]
+
+    def values(self, work: PerRow) -> Floats:
+        """`work` for every row, in the data's order."""
+        blocks, merged = self._blocks
+        if merged:
+            return self.preparation.values(self.source, self.learned.rows, work)
+        return np.concatenate(list(map_in_order(work, blocks)), axis=-1)
+
+    def per_row(self, work: PerRow, labels: Labels) -> Any:
+        return labelled(self.values(work), self.index, labels)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (*_without_idle_columns(self.source, self.learned), self.preparation, self.threads)
+
+
+def _without_idle_columns(table: Table, learned: Learned) -> tuple[Table, Learned]:
+    """Only what the model uses. Of a variable that merely chose rows, as id in ``y ~ . - id``, only its gaps stay."""
+    roles, required = learned.roles, learned.selection.required
+    variables = (learned.response, *learned.specification.variables, *learned.specification.offsets)
+    used = {roles.weights, roles.counts, *roles.groups, *roles.keys}
+    used.update(variable.expression for variable in variables if variable)
+    idle = tuple(expression for expression in required if expression not in used)
+    stand_ins: tuple[Expression, ...] = ()
+    if (complete := Selection(idle).rows(table)) is not None:
+        present = np.full(len(table), np.nan)
+        present[complete] = 0
+        table = table.extended()
+        table.extras[_PRESENT] = present
+        stand_ins = (Column("a variable that was left out", _PRESENT),)
+    selection = replace(learned.selection, required=(*(part for part in required if part in used), *stand_ins))
+    known = {label: expression for label, expression in learned.options.known.items() if expression in used}
+    options = replace(learned.options, known=known)
+    slimmed = replace(learned, selection=selection, roles=replace(roles, required=stand_ins), options=options)
+    return table.only(set(columns_of(*selection.expressions))), slimmed

@@ -1,0 +1,117 @@
+"""The rows of a fit to a Dask frame, which stay in their partitions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from glmlite.arrays import Ints
+from glmlite.design.merge import merge_all
+from glmlite.design.rows import Block, Rows
+from glmlite.errors import GlmliteError
+from glmlite.formula.building import Builder
+from glmlite.formula.expression import columns_of
+from glmlite.formula.learning import Learned
+from glmlite.formula.partitions import Partitions
+from glmlite.formula.selection import Selection
+from glmlite.formula.table import Source, Table
+from glmlite.models.new_data import inputs_of
+from glmlite.models.observations import MemoryObservations, Observations, weighted_rows
+from glmlite.models.per_row import Labels, PerRow, labelled, no_rows
+from glmlite.models.preparation import Preparation
+
+Statistic = TypeVar("Statistic")
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionRows(Rows[Any]):
+    """Blocks that each pass makes anew, one at a time, where their partition is."""
+
+    source: Partitions
+    selection: Selection
+    preparation: Preparation
+    changes: tuple[Callable[[Any], Any], ...] = ()
+
+    def reduce(self, statistic: Callable[[Any], Statistic]) -> Statistic:
+        selection, preparation = self.selection, self.preparation
+        steps = (*self.changes, statistic)
+
+        def of_block(block: Any) -> Any:
+            for step in steps:
+                block = step(block)
+            return block
+
+        def of_table(table: Table) -> Any:
+            rows = selection.rows(table)
+            return merge_all(preparation.visit(table, rows, of_block)) if rows is None or len(rows) else None
+
+        merged: Statistic = self.source.reduce(of_table, columns_of(*selection.expressions))
+        return merged
+
+    def map(self, change: Callable[[Any], Statistic]) -> Rows[Statistic]:
+        return replace(self, changes=(*self.changes, change))
+
+
+class PartitionedObservations(Observations):
+    """Rows in partitions. What has a value for each row is lazy."""
+
+    source: Partitions
+
+    @property
+    def rows(self) -> Rows[Block]:
+        self.preparation.require_memory(0)
+        return PartitionRows(self.source, self.learned.selection, self.preparation)
+
+    @property
+    def responses(self) -> Rows[Block]:
+        """The predictors are not read, unless their gaps decide which rows take part."""
+        learned, outcome = self.learned, self.preparation.outcome
+        assert outcome
+        specification = replace(learned.specification, terms=(), intercept=True)
+        roles = learned.roles.for_scoring()
+        needed = (outcome.variable.expression, *inputs_of(specification), *filter(None, [roles.weights]))
+        selection = learned.selection if learned.dropped else replace(learned.selection, required=needed)
+        return PartitionRows(self.source, selection, Preparation(Builder.plan(specification, 0), outcome, roles))
+
+    @property
+    def rows_held(self) -> int:
+        return 0
+
+    @property
+    def _columns(self) -> list[str]:
+        return columns_of(*self.learned.selection.expressions)
+
+    def in_memory(self, function: str) -> MemoryObservations:
+        raise GlmliteError(
+            f"{function} needs all the rows in memory, so it is not supported for a fit to a Dask frame. Take a "
+            "sample, as with frame.sample(frac=0.01).compute(); pass it as data if that is an argument, or fit to it."
+        )
+
+    def per_row(self, work: PerRow, labels: Labels) -> Any:
+        selection, preparation = self.learned.selection, self.preparation
+
+        def of_table(table: Table) -> Any:
+            if (rows := selection.rows(table)) is not None and not len(rows):
+                return no_rows(table.index, labels)
+            values = preparation.values(table, rows, work)
+            return labelled(values, table.index if rows is None else table.index[rows], labels)
+
+        return self.source.lazily(of_table, self._columns, no_rows(self.source.head.index, labels))
+
+    def over_tables(self, statistic: Callable[[Table, Ints], Statistic], also: Sequence[str] = ()) -> Statistic:
+        selection, roles, response = self.learned.selection, self.learned.roles, self.learned.response
+
+        def of_table(table: Table) -> Any:
+            rows = weighted_rows(table, selection.rows(table), roles, response)
+            return statistic(table, rows) if len(rows) else None
+
+        merged: Statistic = self.source.reduce(of_table, [*self._columns, *also])
+        return merged
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.source.only(self._columns), self.learned, self.preparation, self.threads)
+
+
+def observe(source: Source, learned: Learned, preparation: Preparation, threads: int | None) -> Observations:
+    """The observations of a learned formula, wherever its data is."""
+    kind = MemoryObservations if isinstance(source, Table) else PartitionedObservations
+    return kind(source, learned, preparation, threads)

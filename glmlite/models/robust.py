@@ -1,0 +1,82 @@
+"""The arguments that ask for a robust covariance."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmlite.errors import FormulaError, GlmliteError, require_choice
+from glmlite.formula.expression import Expression
+from glmlite.formula.foreign import is_foreign
+from glmlite.formula.parser import parse_expression
+from glmlite.formula.syntax import Chain, Node
+from glmlite.formula.table import Table
+from glmlite.solve.sandwich import COVARIANCE_TYPES
+
+Ways = list[tuple[str, Any]]
+"""Each way of clustering: a name for it, and what the user gave."""
+
+_MOST_WAYS = 6
+
+
+def require_cov_type(cov_type: str | None, cluster: Any) -> str | None:
+    """The covariance type, which is HC0 by default for clusters."""
+    if isinstance(cov_type, str) and cov_type.upper() in COVARIANCE_TYPES:
+        cov_type = cov_type.upper()
+    if isinstance(cov_type, str) and cov_type.lower() == "cluster":
+        raise GlmliteError("For a clustered covariance, leave out cov_type and name the groups, as in cluster='firm'.")
+    require_choice("cov_type", cov_type, [None, *COVARIANCE_TYPES])
+    if cluster is None:
+        return cov_type
+    if cov_type in ("HC2", "HC3"):
+        raise GlmliteError(f"cov_type={cov_type!r} is not available with clusters. Use 'HC0' or 'HC1'.")
+    return cov_type or "HC0"
+
+
+def cluster_roles(cluster: Any) -> Ways:
+    """The ways in a `cluster` argument."""
+    if cluster is None:
+        return []
+    if isinstance(cluster, str):
+        return [("cluster", way) for way in _ways_in(cluster)]
+    if isinstance(cluster, pd.DataFrame):
+        return [(str(name), column) for name, column in cluster.items()]
+    if is_foreign(cluster) and hasattr(cluster, "columns"):
+        return [(str(name), column.array) for name, column in Table.of(cluster).to_pandas().items()]
+    # A long list of scalars is one column of groups.
+    is_several = (
+        isinstance(cluster, list | tuple)
+        and 0 < len(cluster) <= _MOST_WAYS
+        and all(isinstance(way, str) or np.ndim(way) for way in cluster)
+    )
+    if not is_several:
+        return [("cluster", cluster)]
+    return [(f"cluster {number + 1}", way) for number, each in enumerate(cluster) for _, way in cluster_roles(each)]
+
+
+def _ways_in(text: str) -> list[str]:
+    """Read ``~ firm + year`` as two ways, and ``firm:year`` or ``firm^year`` as one. Ids are not for arithmetic."""
+
+    def operands(node: Node, *operators: str) -> list[Node]:
+        if isinstance(node, Chain) and all(operator in operators for operator, _ in node.rest):
+            return [node.first, *(each for _, each in node.rest)]
+        return [node]
+
+    def way(node: Node) -> str:
+        crossed = [each.text for part in operands(node, ":", "^") for each in operands(part, ":", "^")]
+        return f"interaction({', '.join(crossed)})" if len(crossed) > 1 else node.text
+
+    if not any(sign in text for sign in "~+:^"):
+        return [text]
+    try:
+        return list(map(way, operands(parse_expression(text.strip().removeprefix("~")), "+")))
+    except FormulaError:
+        # It may be a column's name.
+        return [text]
+
+
+def describe_covariance(cov_type: str, groups: Sequence[Expression], counts: Sequence[int]) -> str:
+    """The covariance in words."""
+    ways = " and ".join(f"{group.label} ({count:,} groups)" for group, count in zip(groups, counts, strict=True))
+    return f"{cov_type}, clustered by {ways}" if ways else f"{cov_type}, robust to heteroskedasticity"

@@ -1,0 +1,47 @@
+"""Plots of models and proportions. matplotlib is imported only when one is drawn."""
+
+from typing import TYPE_CHECKING, Any
+
+from glmlite.errors import GlmliteError
+from glmlite.models.proportion import Proportion
+from glmlite.models.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def plot(model: Result | Proportion, kind: str | None = None, *, ax: Any = None, **options: Any) -> "Figure":
+    """Draw a fitted model, or the result of `proportion`.
+
+    Parameters
+    ----------
+    model : fitted model or Proportion
+    kind : str, optional
+        The default is the first that suits the model. Each is listed with its options.
+
+        - ``"diagnostics"``: R's four residual panels, for a GLM. ``labels=3`` extreme rows are named.
+        - ``"effects"``: the prediction against each column. ``variable=`` and ``by=`` name columns, ``at=`` sets
+          values as in `emmeans`, ``others=`` is ``"averaged"`` or ``"held"``, ``alternative=`` says whose attribute
+          changes in a choice model, and ``points=False`` leaves out the data.
+        - ``"coefficients"``: a forest plot. ``terms=`` names terms or coefficients, ``exponentiate=True`` gives
+          ratios, and ``method=`` is as for ``conf_int``.
+        - ``"roc"`` and ``"calibration"``: as the functions of these names, with ``data=`` for new rows.
+        - ``"binned"``: mean residuals in ``bins=`` groups of the prediction, or of ``variable=``.
+        - ``"latent"``: the density of a binary model's utility, for typical rows or for those of ``data=``.
+        - ``"posterior"``, ``"shrinkage"`` and ``"intervals"``: for proportions.
+    ax : matplotlib Axes, or an array of them, optional
+        Where to draw, with one for each panel. The default is a new pyplot figure.
+    **options
+        Those of the kind. A model's plots that show intervals also take ``level=0.95``.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError as error:
+        raise GlmliteError("gl.plot needs matplotlib, which is glmlite's plot extra: pip install matplotlib") from error
+    from glmlite.plots.kinds import draw
+
+    return draw(model, kind, ax, options)

@@ -1,0 +1,139 @@
+"""R's four residual panels."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+from matplotlib.axes import Axes
+
+from glmlite.arrays import Floats, Ints
+from glmlite.design.rows import Block
+from glmlite.errors import listing, plural
+from glmlite.inference.diagnostics import influence
+from glmlite.models.arguments import require_count
+from glmlite.models.glm_predictions import linear_predictor
+from glmlite.models.glm_result import GLMResult
+from glmlite.models.residuals import residuals
+from glmlite.plots.bulk import scatter, smoothed
+from glmlite.plots.canvas import Canvas
+from glmlite.plots.style import GREY, guide, ink, look
+from glmlite.plots.text import PLAIN, index_names, label_axes, shortened
+from glmlite.plots.variables import response_name
+
+_COOKS_CONTOURS = (0.5, 1.0)
+
+
+def diagnostics(model: GLMResult, canvas: Canvas, *, labels: int = 3) -> None:
+    """Residuals against η, their half-normal quantiles, their spread, and their leverage."""
+    require_count("labels", labels, 0, 100)
+    index, (eta, pearson, counts, hat, cooks, deviance) = _rows(model, canvas)
+    standardised = np.where(np.isnan(deviance), np.nan, pearson / np.sqrt(model.dispersion * (1 - hat)))
+    size = np.abs(deviance)
+    quantiles = _half_normal_quantiles(size, counts)
+    fitted = f"Linear predictor of {response_name(model)}"
+    # Each has its x, its y, the measure by which rows are named, and its titles.
+    panels = [
+        (eta, pearson, pearson, (fitted, "Pearson residual", "Residuals vs fitted")),
+        (quantiles, size, size, ("Half-normal quantile", "|Std. deviance residual|", "Q-Q residuals")),
+        (eta, np.sqrt(np.abs(standardised)), standardised, (fitted, "√|Std. Pearson residual|", "Scale-location")),
+        (hat, standardised, cooks, ("Leverage", "Std. Pearson residual", "Residuals vs leverage")),
+    ]
+    axes = canvas.panels(4, 4.4, 3.4)
+    for ax, (x, y, extremity, titles) in zip(axes, panels, strict=True):
+        known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+        scatter(ax, x, y, look(ax).colour, weights=counts)
+        if x is not quantiles and len(known) > 3 and np.ptp(x[known]) > 1e-6 * np.abs(x[known]).max():
+            ax.plot(*smoothed(x[known], y[known], counts[known]), color=look(ax, 1).colour, scaley=False)
+        label_axes(ax, *titles)
+        if not len(known):
+            ax.set(xticks=[], yticks=[])
+            ax.text(0.5, 0.6, "Every row is fitted exactly", transform=ax.transAxes, ha="center", color=GREY, **PLAIN)
+        ax.margins(y=0.08)
+        ax.autoscale_view()
+        _name_rows(ax, x, y, index, known[_largest(np.abs(extremity[known]), labels)])
+    for ax in axes[0], axes[3]:
+        ax.axhline(0, **guide())
+    _quartile_line(axes[1], quantiles, size)
+    axes[2].set_ylim(bottom=0)
+    axes[3].locator_params(axis="x", nbins=4)  # Many rows have tiny leverages, whose labels are long.
+    _cooks_contours(canvas, axes[3], hat[np.isfinite(standardised)], model.solution.rank)
+
+
+def _rows(model: GLMResult, canvas: Canvas) -> tuple["pd.Index[Any]", Floats]:
+    """The rows that have weight and a finite prediction: η, Pearson residuals, counts and three of `influence`."""
+
+    def columns(block: Block) -> Floats:
+        pearson = residuals("pearson", model.family, model.solution, block)
+        return np.array([block.mass, linear_predictor(model.solution, block), pearson, block.counts])
+
+    values = model.observed(columns, None, "plot")
+    measures = influence(model)
+    has_weight, is_finite = values[0] > 0, np.isfinite(values[1])
+    if separated := int((has_weight & ~is_finite).sum()):
+        canvas.note(f"Not shown: {plural(separated, 'row')} that separation fits perfectly.")
+    kept = has_weight & is_finite
+    if len(alone := measures.index[kept & (measures["hat"].to_numpy() >= 1 - 1e-10)]):
+        canvas.note(f"Rows of leverage 1 have no standardised residual: {listing(map(shortened, alone), quote=False)}.")
+    return measures.index[kept], np.vstack([values[1:], measures[["hat", "cooks_distance", "rstandard"]].T])[:, kept]
+
+
+def _half_normal_quantiles(sizes: Floats, counts: Floats) -> Floats:
+    """Where each size is expected. A repeated row stands at the middle of its ranks."""
+    order = np.argsort(sizes)[: np.count_nonzero(~np.isnan(sizes))]
+    repeats = counts[order] * max(1.0, len(order) / counts[order].sum())
+    total = repeats.sum()
+    quantiles = np.full(len(sizes), np.nan)
+    # Blom's plotting positions suit small samples better.
+    extra = 0.25 if total <= 10 else 0.0
+    quantiles[order] = scipy.special.ndtri((1 + (repeats.cumsum() - repeats / 2 + extra / 2) / (total + extra)) / 2)
+    return quantiles
+
+
+def _quartile_line(ax: Axes, quantiles: Floats, sizes: Floats) -> None:
+    if (known := np.isfinite(sizes)).sum() > 1:
+        x = scipy.special.ndtri([0.625, 0.875])
+        y = np.interp(x, np.sort(quantiles[known]), np.sort(sizes[known]))
+        ax.set(xlim=(0, ax.get_xlim()[1]), ylim=(0, ax.get_ylim()[1]))
+        ax.axline((x[0], y[0]), (x[1], y[1]), **guide())
+
+
+def _largest(values: Floats, count: int) -> Ints:
+    top = np.argpartition(-values, count)[:count] if count < len(values) else np.arange(len(values))
+    return top[np.argsort(-values[top])]
+
+
+def _name_rows(ax: Axes, x: Floats, y: Floats, index: "pd.Index[Any]", rows: Ints) -> None:
+    """Write rows' labels beside their points, on the inner side, moving a label that would cover another."""
+    taken: list[tuple[float, float]] = []
+    points = np.array(ax.bbox.size) * 72 / ax.figure.dpi
+    for row, name in zip(rows, index_names(index[rows]), strict=True):
+        across, up = ax.transLimits.transform((x[row], y[row]))
+        left, height = points * (across, up)
+        text = shortened(name, 24)
+        shift = 0.0
+        while any(abs(left - a) < 6 * len(text) + 4 and abs(height + shift - b) < 8 for a, b in taken):
+            shift += -3 if up > 0.5 else 3
+        taken.append((left, height + shift))
+        side: dict[str, Any] = {"xytext": (-4 if across > 0.5 else 4, shift), "ha": "right" if across > 0.5 else "left"}
+        ax.annotate(
+            text, (x[row], y[row]), textcoords="offset points", va="center", size=8, color=ink(ax), **side, **PLAIN
+        )
+
+
+def _cooks_contours(canvas: Canvas, ax: Axes, hat: Floats, rank: int) -> None:
+    """Where Cook's distance, r² h / (rank (1 − h)), is 0.5 and 1."""
+    if not hat.any():
+        return
+    right = min(1.08 * hat.max(), 1.0)
+    low, high = ax.get_ylim()
+    ax.set(xlim=(0, right), ylim=(low, high))
+    leverages = np.linspace(0, right, 200)[1:]
+    for distance in _COOKS_CONTOURS:
+        for sign in (1, -1):
+            residual = sign * np.sqrt(distance * rank * (1 - leverages) / leverages)
+            if len(seen := np.flatnonzero((0.9 * low < residual) & (residual < 0.9 * high))):
+                ax.plot(leverages, residual, **guide(linestyle="--"))
+                spot = seen[len(seen) // 3]
+                ax.text(leverages[spot], residual[spot], f"{distance:g}", size=8, color=GREY, clip_on=True, **PLAIN)
+                canvas.note("Dashed: contours of Cook's distance.")

@@ -1,0 +1,195 @@
+"""Predictions against each column, with confidence bands, over the data."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from glmlite.arrays import Bools, Floats
+from glmlite.errors import GlmliteError, require_choice
+from glmlite.families import Log
+from glmlite.formula.expression import Apply
+from glmlite.inference.outcomes import is_binary
+from glmlite.models.arguments import listed_names
+from glmlite.models.choice_result import ChoiceResult
+from glmlite.models.glm_result import GLMResult
+from glmlite.models.result import Result
+from glmlite.plots.canvas import Canvas
+from glmlite.plots.curves import term_columns
+from glmlite.plots.effect_panels import Effects, Panel
+from glmlite.plots.observed import Observed, rug
+from glmlite.plots.style import GREY, Look, look
+from glmlite.plots.text import label_axes, label_levels, percent
+from glmlite.plots.variables import event_name, response_name
+
+_MOST_PANELS = 12
+_MOST_OUTCOMES = 12
+
+
+class _Series(NamedTuple):
+    """One curve: its name in the legend, and its place among a panel's groups and outcomes."""
+
+    name: str
+    group: int
+    outcome: int
+
+
+def effects(
+    model: Result,
+    canvas: Canvas,
+    *,
+    variable: str | Sequence[str] | None = None,
+    by: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    others: str | None = None,
+    alternative: str | None = None,
+    points: bool = True,
+    level: float = 0.95,
+) -> None:
+    """A panel for each column. Its curves are the groups of `by`; or the outcomes, with a panel for each group."""
+    if len(grouping := listed_names(by, "by")) > 1:
+        raise GlmliteError("by takes one column. Set the others with at=.")
+    if alternative is not None:
+        if not isinstance(model, ChoiceResult):
+            raise GlmliteError("alternative= is for a model from gl.fit_choice. Leave it out.")
+        alternative = str(alternative)
+        require_choice("alternative", alternative, model.outcomes)
+    plan = Effects(model, canvas, grouping[0] if grouping else None, at, others)
+    panels = _panels(plan, listed_names(variable, "variable"), alternative, level)
+    plan.note_others(list({panel.variable.name for panel in panels}))
+    observed = Observed.of(model, without_offset=plan.is_without_offset) if points else None
+    _note_marks(model, canvas, observed, plan.is_without_offset, level)
+    _draw(plan, panels, observed, with_rugs=points and (observed is None or observed.is_binned))
+
+
+def _draw(plan: Effects, panels: list[Panel], observed: Observed | None, *, with_rugs: bool) -> None:
+    """Draw every panel, on one scale."""
+    model, canvas = plan.model, plan.canvas
+    groups = [plan.by.text(value) for value in plan.groups] if plan.by else [""]
+    if model.outcomes:
+        outcomes = _main_outcomes(canvas, panels)
+        layouts = [[_Series(model.outcomes[each], group, each) for each in outcomes] for group in range(len(groups))]
+    else:
+        layouts = [[_Series(name, group, 0) for group, name in enumerate(groups)]]
+    cells = [(panel, series) for panel in panels for series in layouts]
+    size = (6.0, 4.2) if len(cells) == 1 else (3.8, 3.0)
+    axes = canvas.panels(len(cells), *size, advice=", or name one column with variable=")
+    members = _members(plan)
+    for ax, (panel, series) in zip(axes, cells, strict=True):
+        entries = _draw_panel(ax, panel, series, observed, members)
+        variable, group = panel.variable, series[0].group
+        if with_rugs and not panel.is_discrete:
+            rug(ax, variable.placed(variable.values[panel.rows & members[group]]))
+        title = f"{plan.by.name} = {groups[group]}" if plan.by and model.outcomes else ""
+        name = f"{variable.label} of {panel.target}" if panel.target else variable.label
+        label_axes(ax, name, _prediction_name(model, plan.is_without_offset), title)
+        if ax is axes[0] and (plan.by or model.outcomes):
+            canvas.legend(entries, _legend_title(plan))
+    limits = np.array([ax.get_ylim() for ax in axes])
+    for ax in axes:
+        ax.set_ylim(limits.min(), limits.max())
+
+
+def _panels(plan: Effects, asked: list[str], alternative: str | None, level: float) -> list[Panel]:
+    by = plan.by.name if plan.by else None
+    every = [name for name in term_columns(plan.model) if name != by]
+    varying = [name for name in every if plan.grid.profiles[name].low != plan.grid.profiles[name].high]
+    names = list(map(plan.name_of, asked)) or varying or every
+    if by in names or not names:
+        raise GlmliteError(f"{by!r} cannot be both the variable and by=. Leave out by=, or name another column.")
+    wanted = ((each, *target) for each in map(plan.variable, names) for target in plan.targets(each, alternative))
+    most = _MOST_PANELS * (3 if asked else 1) // (len(plan.groups) if by and plan.model.outcomes else 1)
+    panels = [plan.panel(*each, level) for each in islice(wanted, most)]
+    if next(wanted, None):
+        plan.canvas.note("There is no room for the other variables' panels.")
+    if any(np.isnan(panel.curves[0]).any() for panel in panels):
+        plan.canvas.note("Predictions that the data cannot tell are left out.")
+    if plan.model.solution.limit:
+        plan.canvas.note("Separation: predictions at their limit have no interval.")
+    return panels
+
+
+def _main_outcomes(canvas: Canvas, panels: list[Panel]) -> list[int]:
+    shares = np.nansum(panels[0].curves[0], axis=(0, 1))
+    if len(shares) > _MOST_OUTCOMES:
+        canvas.note(f"Of the {len(shares)} outcomes, these {_MOST_OUTCOMES} are the likeliest.")
+    return sorted(np.argsort(-shares)[:_MOST_OUTCOMES].tolist())
+
+
+def _members(plan: Effects) -> list[Bools]:
+    """The rows of each group: those of its level, or those nearest to its number."""
+    if plan.by is None:
+        return [np.ones(plan.model.observations.rows_held, dtype=bool)]
+    gaps = np.abs(plan.by.values - np.array([plan.by.number(value) for value in plan.groups])[:, None])
+    return list(gaps == (0 if plan.by.profile.levels else gaps.min(axis=0)))
+
+
+def _draw_panel(
+    ax: Axes, panel: Panel, series: list[_Series], observed: Observed | None, members: list[Bools]
+) -> list[tuple[Any, str]]:
+    """Draw the curves over their data, and give the legend's entries."""
+    variable = panel.variable
+    values = np.array([variable.number(value) for value in panel.values])
+    if panel.is_discrete:
+        at = np.arange(len(values), dtype=float)
+        rows_at = np.select([variable.values == value for value in values], list(at), np.nan)
+        width = min(0.3, 0.5 / len(series))
+        label_levels(ax, [variable.text(value) for value in panel.values])
+    else:
+        at = variable.placed(values)
+        rows_at = variable.placed(variable.values)
+        width = 0.0
+        variable.format_axis(ax)
+    entries = []
+    for number, (name, group, outcome) in enumerate(series):
+        style = look(ax, number)
+        shift = (number - (len(series) - 1) / 2) * 1.4 * width
+        if observed:
+            faint = style if len(series) > 1 else style._replace(colour=GREY)
+            observed.draw(ax, rows_at + shift, members[group], outcome, faint, width)
+        artist = _draw_series(ax, at + shift, panel.curves[:, group, :, outcome], style, panel.is_discrete)
+        entries.append((artist, name))
+    return entries
+
+
+def _draw_series(ax: Axes, x: Floats, curves: Floats, style: Look, is_discrete: bool) -> Any:
+    """Draw an estimate with its bounds, and give what stands for it in a legend."""
+    estimate, lower, upper = curves
+    if is_discrete:
+        ax.vlines(x, lower, upper, color=style.colour, linewidth=1.8)
+        ax.plot(x, estimate, style.marker, color=style.colour)
+    else:
+        ax.fill_between(x, lower, upper, color=style.colour, alpha=0.2, linewidth=0)
+        ax.plot(x, estimate, color=style.colour, linestyle=style.line, linewidth=1.8)
+    return Line2D([], [], color=style.colour, linestyle=style.line, marker=style.marker, markersize=5)
+
+
+def _note_marks(model: Result, canvas: Canvas, observed: Observed | None, is_per_unit: bool, level: float) -> None:
+    if is_per_unit:
+        canvas.note("The offset is taken out.")
+    robust = model.description.robust
+    canvas.note(f"{percent(level)} confidence intervals{f' ({robust})' if robust else ''}.")
+    if observed and observed.is_binned:
+        canvas.note("Hollow marks: observed rates, not adjusted.")
+
+
+def _legend_title(plan: Effects) -> str:
+    if isinstance(plan.model, ChoiceResult):
+        return plan.model.menu.alternative.label
+    return plan.by.name if plan.by and not plan.model.outcomes else response_name(plan.model)
+
+
+def _prediction_name(model: Result, is_per_unit: bool) -> str:
+    response = response_name(model)
+    if not isinstance(model, GLMResult):
+        return "Share of choosers" if isinstance(model, ChoiceResult) else f"Probability of {response}"
+    if is_binary(model):
+        return f"Probability of {event_name(model)}"
+    if not (is_per_unit and isinstance(model.family.link, Log)):
+        return response
+    first, *more = (offset.expression for offset in model.description.specification.offsets)
+    logged = first.operands[0] if isinstance(first, Apply) and first.options.get("name") == "log" and not more else None
+    return f"{response} per unit of {logged.label if logged else 'exposure'}"

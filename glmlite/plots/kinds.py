@@ -1,0 +1,88 @@
+"""Which plots suit which results, and the options that each takes."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from glmlite.design.pool import computing
+from glmlite.errors import GlmliteError, listing, require_level, suggestion
+from glmlite.inference.latent import latent_error
+from glmlite.inference.outcomes import is_binary
+from glmlite.models.glm_result import GLMResult
+from glmlite.models.proportion import Proportion
+from glmlite.models.result import Result
+from glmlite.plots.binned import binned
+from glmlite.plots.canvas import Canvas
+from glmlite.plots.classification import calibration, roc
+from glmlite.plots.coefficients import coefficients
+from glmlite.plots.curves import term_columns
+from glmlite.plots.diagnostics import diagnostics
+from glmlite.plots.effects import effects
+from glmlite.plots.latent import latent
+from glmlite.plots.proportions import MOST_DENSITIES, intervals, posterior, shrinkage
+
+_OF_MODELS: tuple[Callable[..., None], ...] = (diagnostics, effects, coefficients, roc, calibration, binned, latent)
+_OF_PROPORTIONS: tuple[Callable[..., None], ...] = (posterior, shrinkage, intervals)
+
+
+def draw(subject: object, kind: str | None, ax: Any, options: dict[str, Any]) -> Figure:
+    """Check a request for a plot, and carry it out."""
+    if isinstance(subject, Proportion):
+        faults = {each: _proportion_fault(subject, each) for each in _OF_PROPORTIONS}
+    elif isinstance(subject, Result):
+        faults = {each: _model_fault(subject, each, options.get("data") is not None) for each in _OF_MODELS}
+    else:
+        raise GlmliteError(f"plot needs a fitted model or the result of gl.proportion, not a {type(subject).__name__}.")
+    drawer = _chosen(kind, faults)
+    known = list(signature(drawer).parameters)[2:]
+    if unknown := [name for name in options if name not in known]:
+        raise GlmliteError(
+            f"kind={drawer.__name__!r} has no option {unknown[0]}=.{suggestion(unknown[0], known)} It takes "
+            f"{listing(['ax', *known], 12, quote=False)}."
+        )
+    if "level" in options:
+        require_level(options["level"])
+    canvas = Canvas(ax)
+    with subject.computing("Plotting") if isinstance(subject, Result) else computing("Plotting"):
+        drawer(subject, canvas, **options)
+    return canvas.finished()
+
+
+def _chosen(kind: str | None, faults: dict[Callable[..., None], str | None]) -> Callable[..., None]:
+    by_name = {each.__name__: each for each in faults}
+    suitable = [each.__name__ for each, fault in faults.items() if not fault]
+    name = suitable[0] if kind is None else str(kind)
+    if name not in suitable:
+        fault = f"{faults[by_name[name]]}." if name in by_name else f"is not known.{suggestion(name, by_name)}"
+        raise GlmliteError(f"kind={kind!r} {fault} The kinds that suit this result are {listing(suitable, 12)}.")
+    return by_name[name]
+
+
+def _model_fault(model: Result, drawer: Callable[..., None], has_data: bool) -> str | None:
+    """Why a plot cannot be drawn, if it cannot."""
+    takes_data = drawer in (roc, calibration, latent)
+    if drawer is coefficients:
+        return None
+    if takes_data and not is_binary(model):
+        return "needs a model of a yes/no outcome"
+    if drawer in (diagnostics, binned) and not isinstance(model, GLMResult):
+        return "needs a model from gl.fit or gl.fit_matrix"
+    if drawer is latent and isinstance(model, GLMResult) and latent_error(model) is None:
+        return "needs a link that is a distribution's quantile function"
+    if not (model.holds_rows or (takes_data and has_data)):
+        origin = "a model fitted to a Dask frame" if model.kept else "a loaded model"
+        advice = "; pass some as data=" if takes_data else ""
+        return f"needs rows in memory, which {origin} does not have{advice}"
+    if drawer is effects and (model.description.matrix_names is not None or not term_columns(model)):
+        return "needs a formula that uses a column of the data"
+    return None
+
+
+def _proportion_fault(rates: Proportion, drawer: Callable[..., None]) -> str | None:
+    if drawer is not intervals and rates.prior is None:
+        return "needs a prior, such as prior='jeffreys'"
+    if drawer is posterior and len(rates.counts.trials) > MOST_DENSITIES:
+        return f"shows at most {MOST_DENSITIES} items; for some of many, use gl.proportion(k, n, prior=result.prior)"
+    return None

@@ -1,0 +1,74 @@
+"""Titles, ticks and legends in which the user's names stay plain text."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import FigureBase
+
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Text properties under which neither mathtext nor TeX reads a string."""
+
+
+def shortened(name: object, most: int = 40) -> str:
+    """A name on one line. A long one loses its middle, since levels differ at the end."""
+    text = " ".join(str(name).split())
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+
+
+def index_names(index: "pd.Index[Any]") -> list[str]:
+    """An index's labels as pandas prints them, with those of several levels joined."""
+    levels = [index.get_level_values(level).astype(str) for level in range(index.nlevels)]
+    return [", ".join(map(str, parts)) for parts in zip(*levels, strict=True)]
+
+
+def percent(level: float) -> str:
+    """A confidence level, as in "95%"."""
+    return f"{100 * level:g}%"
+
+
+def label_axes(ax: Axes, x: str, y: str = "", title: str = "") -> None:
+    """Name the axes, and the panel."""
+    ax.set_xlabel(textwrap.fill(shortened(x, 90), 45), **PLAIN)
+    ax.set_ylabel(textwrap.fill(shortened(y, 70), 35), **PLAIN)
+    if title:
+        ax.set_title(shortened(title, 56), fontsize="medium", **PLAIN)
+
+
+def label_ticks(axis: Axis, names: Sequence[object], **style: Any) -> None:
+    """Name the positions 0, 1, 2 and so on."""
+    axis.set_ticks(range(len(names)), [shortened(name) for name in names], **PLAIN, **style)
+
+
+def label_levels(ax: Axes, names: Sequence[object]) -> None:
+    """Name the positions along x, slanted if they would collide."""
+    is_crowded = len(names) * (max(len(str(name)) for name in names) + 1) > 36
+    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "fontsize": 6 if len(names) > 15 else "small"}
+    label_ticks(ax.xaxis, [shortened(name, 20) for name in names], **(slanted if is_crowded else {}))
+    ax.set_xlim(-0.5, len(names) - 0.5)
+
+
+def plain_log_ticks(ax: Axes) -> None:
+    """Plain numbers along a log x axis whose limits are set, and enough of them however short it is."""
+    low, high = ax.get_xlim()
+    if high < 1000 * low:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(6) if high < 8 * low else ticker.LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_formatter("{x:,g}")
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
+
+
+def add_legend(owner: Axes | FigureBase, entries: Sequence[tuple[Any, str]], title: str = "", **style: Any) -> None:
+    """A legend of artists and their names."""
+    # The names go in afterwards, because matplotlib drops those that start with an underscore.
+    legend = owner.legend(
+        [artist for artist, _ in entries], ["name"] * len(entries), fontsize="small", framealpha=0.7, **style
+    )
+    legend.get_frame().set_linewidth(0)
+    for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=shortened(name, 50), **PLAIN)
+    legend.set_title(shortened(title))
+    legend.get_title().set(fontsize="small", **PLAIN)

@@ -1,0 +1,94 @@
+"""The data's columns and the response, as they go on an axis."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.dates
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from glmlite.arrays import Floats
+from glmlite.formula.expression import computed
+from glmlite.formula.labels import number_label
+from glmlite.formula.values import DAY, Dates, as_factor, numbers
+from glmlite.inference.columns import Profile
+from glmlite.models.glm_result import GLMResult
+from glmlite.models.result import Result
+
+# This part of matplotlib has no types.
+dates: Any = matplotlib.dates
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column in the rows of a fit: numbers in the model's units, or positions among the profile's levels."""
+
+    profile: Profile
+    values: Floats
+    is_date: bool
+
+    @classmethod
+    def read(cls, model: Result, profile: Profile) -> "Variable":
+        observations = model.observations.in_memory("plot")
+        name = profile.column.name
+        value = computed(profile.column, observations.source)
+        if profile.levels:
+            codes = as_factor(value, name).recoded(profile.levels).codes[observations.positions]
+            return cls(profile, np.where(codes < 0, np.nan, codes), False)
+        return cls(profile, numbers(value, name)[observations.positions], isinstance(value, Dates) and value.since_1970)
+
+    @property
+    def name(self) -> str:
+        return self.profile.column.name
+
+    @property
+    def label(self) -> str:
+        """The name, with the unit of a duration."""
+        in_days = self.profile.column.in_days
+        is_duration = in_days is not None and not (self.is_date or self.profile.levels)
+        return f"{self.name} ({'days' if in_days else 'seconds'})" if is_duration else self.name
+
+    def number(self, value: str | float) -> float:
+        """A value as it would stand in `values`."""
+        if levels := self.profile.levels:
+            return levels.index(value) if value in levels else np.nan
+        return pd.Timestamp(value).timestamp() / self.profile.seconds_per_unit if isinstance(value, str) else value
+
+    def text(self, value: str | float) -> str:
+        """A value in a few characters."""
+        if isinstance(value, str):
+            return value
+        if self.is_date:
+            moment = pd.Timestamp(round(value * self.profile.seconds_per_unit), unit="s")
+            return moment.strftime("%Y-%m-%d" if self.profile.column.in_days else "%Y-%m-%d %H:%M")
+        return number_label(float(f"{value:.4g}")) if abs(value) < 1e4 else f"{value:,.0f}"
+
+    def placed(self, values: Floats) -> Floats:
+        """Numbers as coordinates, which for dates are matplotlib's."""
+        if not self.is_date:
+            return values
+        days: Floats = values * (self.profile.seconds_per_unit / DAY) + dates.date2num(np.datetime64(0, "s"))
+        return days
+
+    def format_axis(self, ax: Axes) -> None:
+        if self.is_date:
+            ax.xaxis_date()
+            locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+            ax.xaxis.set_major_locator(locator)
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def response_name(model: Result) -> str:
+    """The response, without the backticks that a formula needs."""
+    label = model.description.response
+    return label.strip("`") if label.count("`") == 2 and label[0] == label[-1] == "`" else label
+
+
+def event_name(model: GLMResult) -> str:
+    """What a binary model gives the probability of."""
+    variable = model.response.variable
+    if variable.levels:
+        return response_name(model) + ("" if variable.levels[1] == "TRUE" else f" = {variable.levels[1]}")
+    operands: Any = getattr(variable.expression, "operands", ())
+    return str(operands[0].label) if len(variable.suffixes) == len(operands) == 2 else response_name(model)

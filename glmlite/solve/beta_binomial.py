@@ -1,0 +1,128 @@
+"""The beta distribution that best explains many binomial counts."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import Floats
+
+_Objective = Callable[[Floats], tuple[float, Floats]]
+"""Minus the log-likelihood, and its gradient, at the logit of the prior's mean and the log of its strength."""
+
+
+class FittedPrior(NamedTuple):
+    """A beta prior, with a notice if the likelihood had no maximum to give."""
+
+    a: float
+    b: float
+    notice: str | None = None
+
+
+def fit_beta_prior(successes: Floats, trials: Floats) -> FittedPrior:
+    """Maximise the beta-binomial likelihood.
+
+    The prior is never worth more than all the trials together, which is what complete pooling gives.
+    """
+    informative = trials > 0
+    k, n = successes[informative], trials[informative]
+    hits, total = float(k.sum()), float(n.sum())
+    if hits in (0, total):
+        what = "Every trial succeeded" if hits else "Every trial failed" if total else "There are no trials"
+        notice = f"{what}, so the prior is Jeffreys' updated by all the items together."
+        return FittedPrior(hits + 0.5, total - hits + 0.5, notice)
+    # Items of one trial each say nothing of how their rates differ.
+    if n.max() > 1:
+        if ((k == 0) | (k == n)).all():
+            share = float((k > 0).mean())
+            notice = "Each item has only successes or only failures, so the prior is given the weight of one trial."
+            return FittedPrior(share, 1 - share, notice)
+        mean, strength = _maximise(k, n, total)
+        if strength < total * (1 - 1e-6):
+            return FittedPrior(mean * strength, (1 - mean) * strength)
+    notice = "The items differ no more than chance would make them, so all get nearly the pooled rate."
+    return FittedPrior(hits, total - hits, notice)
+
+
+def _maximise(k: Floats, n: Floats, total: float) -> tuple[float, float]:
+    """The prior's mean a / (a + b) and strength a + b."""
+    objective = _objective(k, n)
+    pooled = k.sum() / total
+
+    def point(strength: float) -> Floats:
+        return np.array([scipy.special.logit(pooled), np.log(min(strength, total))])
+
+    excess = (np.square(k - n * pooled).sum() / (pooled * (1 - pooled)) - total) / (n * (n - 1)).sum()
+    by_moments = point(1 / np.clip(excess, 1 / total, 0.5))
+    # A few very large items can hide the spread of the others from the moments, so a wide prior is tried too.
+    wide = point(2 / min(pooled, 1 - pooled))
+    starts = [by_moments, wide] if by_moments[1] > wide[1] + 3 else [by_moments]
+    lowest, best = min((_search(objective, start, n, pooled) for start in starts), key=lambda found: found[0])
+    # The likelihood flattens towards complete pooling, where the search stops short.
+    if objective(point(total))[0] <= lowest + 1e-9:
+        return float(pooled), total
+    return float(scipy.special.expit(best[0])), float(np.exp(best[1]))
+
+
+def _objective(k: Floats, n: Floats) -> _Objective:
+    # The likelihood is a sum of three functions of one count each, so only distinct counts are needed.
+    tallies = [np.unique(counts[counts > 0], return_counts=True) for counts in (k, n - k, n)]
+    signs = np.array([1.0, 1.0, -1.0])
+
+    def objective(point: Floats) -> tuple[float, Floats]:
+        mean, rest = scipy.special.expit(point[0]), scipy.special.expit(-point[0])
+        shapes = np.exp(point[1]) * np.array([mean, rest, 1.0])
+        sums = np.empty((3, 2))
+        for row, (counts, repeats) in enumerate(tallies):
+            sums[row] = [repeats @ part for part in _log_inverse_beta(shapes[row], counts)]
+        a, b, both = signs * shapes * sums[:, 1]
+        return float(-signs @ sums[:, 0]), -np.array([a * rest - b * mean, a + b + both])
+
+    return objective
+
+
+def _search(objective: _Objective, start: Floats, n: Floats, pooled: float) -> tuple[float, Floats]:
+    """The least value that is found from `start`, and where."""
+    # In units of rough standard errors. Otherwise the mean's can be a millionth of the strength's.
+    strength = np.exp(start[1])
+    weights = n / (n + strength)
+    information = [(1 + strength) * weights.sum() * pooled * (1 - pooled), weights @ weights / 2]
+    units = 1 / np.sqrt(np.maximum(information, 1))
+
+    def scaled(steps: Floats) -> tuple[float, Floats]:
+        value, gradient = objective(start + units * steps)
+        return value, units * gradient
+
+    low, high = np.array([-50, -20]), np.array([50, np.log(n.sum())])
+    answer = scipy.optimize.minimize(
+        scaled,
+        np.zeros(2),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=np.c_[(low - start) / units, (high - start) / units],
+        options={"ftol": 1e-14, "gtol": 1e-6},
+    )
+    return answer.fun, start + units * answer.x
+
+
+def _log_inverse_beta(shape: float, counts: Floats) -> tuple[Floats, Floats]:
+    """−log B(shape, count), up to a term in the count alone, and its derivative in the shape.
+
+    Stirling's form keeps the digits that differences of log Γ lose when either argument is large.
+    """
+    ends = shape + counts
+    growth = np.log1p(counts / shape)
+    rest = _stirling_remainder(ends) - _stirling_remainder(np.array([shape]))
+    value = shape * growth + (counts - 0.5) * np.log1p(shape / counts) + np.log(shape) / 2
+    return value + rest[0], growth + counts / (2 * shape * ends) + rest[1]
+
+
+def _stirling_remainder(points: Floats) -> Floats:
+    """What log Γ(x) has beyond (x − ½) log x − x + ½ log 2π, and the derivative of that."""
+    remainder = np.array([1 / (12 * points), -1 / (12 * points * points)])
+    small = points < 1e3
+    x = points[small]
+    remainder[0, small] = scipy.special.gammaln(x) - (x - 0.5) * np.log(x) + x - np.log(2 * np.pi) / 2
+    remainder[1, small] = scipy.special.digamma(x) - np.log(x) + 0.5 / x
+    return remainder

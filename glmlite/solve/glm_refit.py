@@ -1,0 +1,54 @@
+"""Refits of a GLM."""
+
+import numpy as np
+
+from glmlite.arrays import Floats, Ints
+from glmlite.design.view import View
+from glmlite.solve.control import Budget, Control
+from glmlite.solve.firth import PenalisedDeviance
+from glmlite.solve.glm import Fit, first_point, solve, without_separated
+from glmlite.solve.newton import Objective, descend
+from glmlite.solve.problem import Problem
+from glmlite.solve.refit import Refit, Refits
+from glmlite.solve.rescue import Deviance
+
+
+class GLMRefits(Refits):
+    """Refits of a GLM. `problem` has every row, and `fit` is without the separated ones."""
+
+    def __init__(self, problem: Problem, fit: Fit, dispersion: float) -> None:
+        super().__init__(fit.solution, fit.state.inverse, fit.spread, dispersion)
+        self.problem = problem
+        self.fit = fit
+
+    def _objective(self, view: View) -> Objective:
+        return Deviance(self.fit.problem, view)
+
+    def _from_scratch(self, view: View, origin: Floats) -> Refit:
+        problem = self.problem.with_offset(origin) if origin.any() else self.problem
+        found = solve(problem, Budget(Control(epsilon=1e-10)), view).solution
+        return Refit(found.deviance, found.rank, origin + found.coefficients, found.limit)
+
+    def score_statistic(self, smaller: Refit, dropped: Ints) -> float:
+        problem = without_separated(self.problem, smaller.limit) if smaller.limit else self.problem
+        point, basis, _ = first_point(problem, self.view_without(dropped), smaller.coefficients)
+        if point is None:
+            return np.nan
+        return float((basis.inverse or problem.inverse(point, basis.view)).solve(point.score) @ point.score)
+
+
+class FirthRefits(GLMRefits):
+    """Refits under the whole model's penalty, without which the ratios would not be χ²."""
+
+    def _objective(self, view: View) -> Objective:
+        return PenalisedDeviance(self.problem, self.inverse.gram.view, view)
+
+    def _from_scratch(self, view: View, origin: Floats) -> Refit:
+        view = View.of(self.solution.layout, np.intersect1d(view.columns, self.inverse.gram.view.columns))
+        found = descend(self._objective(view), origin, Budget(Control()), lambda drop, _: drop <= 1e-9, secant=True)
+        return Refit(found.slope.deviance, len(view), found.coefficients) if found else Refit(np.inf, len(view), origin)
+
+    def score_statistic(self, smaller: Refit, dropped: Ints) -> float:
+        view = View.of(self.solution.layout, np.setdiff1d(self.inverse.gram.view.columns, dropped))
+        slope = self._objective(view)(smaller.coefficients, True)
+        return float(slope.inverse().solve(slope.score) @ slope.score) if slope and slope.inverse else np.nan

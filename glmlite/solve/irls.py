@@ -1,0 +1,116 @@
+"""R's iterations, step for step, and the check of their answer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmlite.arrays import Floats
+from glmlite.design import progress
+from glmlite.design.merge import Extent
+from glmlite.design.rows import Block
+from glmlite.solve.control import Budget
+from glmlite.solve.inverse import Inverse
+from glmlite.solve.problem import Point, Problem, predictor
+
+_R_ITERATIONS = 25
+
+
+@dataclass(slots=True, eq=False)
+class Iterate:
+    """Where the iterations stand.
+
+    `inverse` is that of the last solve, whose weights were formed at `weighted_at`: one step behind in R's
+    loop, as R's standard errors are.
+    """
+
+    point: Point
+    weighted_at: Point
+    inverse: Inverse
+    converged: bool
+    halved: bool = False
+    boundary: bool = False
+
+    @property
+    def coefficients(self) -> Floats:
+        assert self.point.coefficients is not None
+        return self.point.coefficients
+
+    @property
+    def step(self) -> Floats:
+        """The next scoring step, from the last factorisation and a fresh score."""
+        return self.inverse.solve(self.point.score)
+
+
+def iterate_as_r(problem: Problem, point: Point, inverse: Inverse, budget: Budget) -> Iterator[Iterate]:
+    """Yield each of R's iterates. The stream ends where R would stop, with or without an answer."""
+    view = inverse.gram.view
+    epsilon = budget.epsilon
+    plain = problem.family.link.plain_range
+    constant = problem.family.constant_weights
+    ever_rose = False
+    for number in range(1, budget.left + 1):
+        # A user's larger cap is R's to use, unless it is going round in circles.
+        if number > _R_ITERATIONS and (ever_rose or not budget.capped):
+            return
+        from_means = point.coefficients is None
+        # A smaller drop in deviance ends the loop.
+        last_drop = epsilon * (point.deviance + 0.1)
+        # The last solve gives the standard errors, so it is never rough.
+        if point.rough and (from_means or point.rough.solve(point.score) @ point.score > 2 * last_drop):
+            inverse = point.rough
+        elif number > 1 and not (constant and point.eta.within(plain)):
+            inverse = problem.inverse(point, view)
+        step = inverse.solve(point.score)
+        origin = np.zeros_like(step) if point.coefficients is None else point.coefficients
+        drop = np.inf if from_means else step @ point.score
+        # Newton's method squares the relative drop, which tells whether the next solve can be the last.
+        roughly = point.rough is not None and drop**2 > 3 * last_drop * point.deviance
+        needs_gram = not (drop < last_drop or constant)
+        for halvings in range(1 if from_means else _R_ITERATIONS):
+            trial = origin + step / 2**halvings
+            new = problem.evaluate_roughly(trial) if roughly else problem.evaluate(trial, gram=needs_gram, clamp=True)
+            if new:
+                break
+        if new is None:
+            return
+        budget.used += 1
+        progress.iteration(budget.used, new.deviance)
+        converged = abs(new.deviance - point.deviance) < epsilon * (abs(new.deviance) + 0.1)
+        ever_rose |= number > 5 and new.deviance > point.deviance
+        yield Iterate(new, point, inverse, converged, halved=halvings > 0)
+        if converged:
+            return
+        point = new
+
+
+def unclamped(problem: Problem, state: Iterate) -> Iterate | None:
+    """The iterate with its true deviance and score; None if these are not finite."""
+    if state.point.eta.within(problem.family.link.plain_range):
+        return state
+    point = problem.evaluate(state.coefficients, gram=False)
+    if point is None:
+        return None
+    agrees = problem.negligible(abs(point.deviance - state.point.deviance), point.deviance, 1e-8)
+    return replace(state, point=point, converged=state.converged and agrees)
+
+
+def is_the_estimate(problem: Problem, state: Iterate, epsilon: float) -> bool:
+    """Check R's answer, unclamped, with one more scoring step that is not taken."""
+    if not state.converged or state.halved:
+        return False
+    step = state.step
+    if not problem.negligible(float(step @ state.point.score), state.point.deviance, epsilon):
+        return False
+    return not problem.reachable_bounds() or _share_of_way_to_boundary(problem, state.coefficients, step) < 0.01
+
+
+def _share_of_way_to_boundary(problem: Problem, coefficients: Floats, step: Floats) -> float:
+    family = problem.family
+    low, high = family.eta_range
+
+    def shares(block: Block) -> Extent:
+        eta = predictor(family, block, coefficients)
+        return Extent.of(np.abs(block.design.times(step)) * (block.mass > 0) / np.minimum(eta - low, high - eta))
+
+    return problem.rows.reduce(shares).high

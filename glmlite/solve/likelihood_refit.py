@@ -1,0 +1,62 @@
+"""Refits of a model of several outcomes."""
+
+import numpy as np
+
+from glmlite.arrays import Floats, Ints
+from glmlite.design.view import View
+from glmlite.solve.control import Control
+from glmlite.solve.likelihood_problem import LikelihoodProblem
+from glmlite.solve.maximum_likelihood import Maximum, maximise
+from glmlite.solve.newton import Objective
+from glmlite.solve.refit import Refit, Refits
+from glmlite.solve.symmetric import diagonal_norms, inverse_root
+
+
+class LikelihoodRefits(Refits):
+    """`problem` has every row, and no limit."""
+
+    def __init__(self, problem: LikelihoodProblem, maximum: Maximum) -> None:
+        super().__init__(maximum.solution, maximum.inverse, maximum.spread, 1.0)
+        self.problem = problem
+
+    def _objective(self, view: View) -> Objective:
+        return self.problem.in_the_limit(self.solution.limit).objective(view)
+
+    def _warm(self, held: Ints, moved: Floats, near: Floats | None) -> Refit | None:
+        """The covariance's root gives a first guess even where the information is too ill-conditioned to."""
+        solution, layout = self.solution, self.solution.layout
+        if near is None and len(held) and not solution.infinite[held].any():
+            root = self.inverse.covariance().root
+            effects = layout.uncentred(root)[:, held].T
+            change = layout.uncentred(moved - solution.coefficients)[held]
+            norms = diagonal_norms(effects @ effects.T)
+            shares = np.linalg.lstsq(effects / norms[:, None], change / norms, rcond=None)[0]
+            near = solution.coefficients + shares @ root
+        return super()._warm(held, moved, near)
+
+    def _from_scratch(self, view: View, origin: Floats) -> Refit:
+        # A shape that is left out is at its neutral value, which is not zero.
+        shapes = self.problem.likelihood.shapes
+        origin = origin.copy()
+        origin[shapes] = np.where(origin[shapes] == 0, 1.0, origin[shapes])
+        found = maximise(self.problem, Control(), view, origin).solution
+        return Refit(found.deviance, found.rank, found.coefficients, found.limit)
+
+    def without(self, columns: Ints) -> Refit:
+        """With fewer terms a shape may no longer be identified, which only a whole fit notices."""
+        if len(columns) and len(self.problem.likelihood.shapes):
+            return self._from_scratch(self.view_without(columns), np.zeros(self.solution.layout.width))
+        return super().without(columns)
+
+    def score_statistic(self, smaller: Refit, dropped: Ints) -> float:
+        problem = self.problem.in_the_limit(smaller.limit)
+        view = self.view_without(dropped)
+        score = problem.evaluate(smaller.coefficients, False).score
+        if score is None:
+            return np.nan
+        information = problem.expected_information(smaller.coefficients, view.expand(np.eye(len(view))))
+        # Measured again along rounder axes, only a direction that truly has no information is left out.
+        axes = view.expand(inverse_root(information))
+        information = problem.expected_information(smaller.coefficients, axes)
+        own = axes @ score
+        return float(own @ np.linalg.pinv(information, 1e-9, hermitian=True) @ own)

@@ -1,0 +1,99 @@
+"""Profile-likelihood bounds: where the root of the scaled deviance's rise reaches a normal quantile."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from glmlite.arrays import Floats
+from glmlite.solve.refit import Refits
+
+# In standard errors. One more secant step follows, which gains several digits.
+_CLOSE_ENOUGH = 2e-4
+
+
+def profile_interval(refits: Refits, column: int, error: float, quantile: float) -> tuple[float, float]:
+    """The bounds for one coefficient. `error` is its standard error, which only guides the search."""
+    solution = refits.solution
+    estimate = solution.estimates[column]
+    if np.isnan(estimate) or not refits.dispersion > 0:
+        return (estimate, estimate) if refits.dispersion == 0 else (np.nan, np.nan)
+    height = _Height(refits, column)
+    unit = _unit(refits, column)
+    if np.isinf(estimate):
+        bound = _bound_of_infinite(height, np.sign(estimate) * unit, quantile)
+        return (bound, estimate) if estimate > 0 else (estimate, bound)
+    # On a boundary the standard error can be next to nothing.
+    least = 1e-3 * unit if solution.boundary else 0.0
+    stride = max(error, least) if error > 0 else unit
+    reach = 1e6 * max(stride, unit)
+    lower, upper = (_crossing(height, estimate, 0.0, side * stride * quantile, quantile, reach) for side in (-1, 1))
+    return lower, upper
+
+
+class _Height:
+    """The root of the scaled deviance's rise when one coefficient is held. Each refit guides the next."""
+
+    def __init__(self, refits: Refits, column: int) -> None:
+        self._refits = refits
+        self._column = column
+        self._last: tuple[float, Floats] | None = None
+
+    def __call__(self, value: float) -> float:
+        refits, solution = self._refits, self._refits.solution
+        estimate = solution.estimates[self._column]
+        near = None
+        if self._last and np.isfinite(estimate):
+            last_value, last_coefficients = self._last
+            if 0.5 < (ratio := (value - estimate) / (last_value - estimate)) < 2:
+                near = solution.coefficients + ratio * (last_coefficients - solution.coefficients)
+        refit = refits.holding(self._column, value, near)
+        if np.isfinite(refit.deviance) and refit.limit is solution.limit and value != estimate:
+            self._last = value, refit.coefficients
+        return float(np.sqrt(max(refit.deviance - refits.minimum, 0.0) / refits.dispersion))
+
+
+def _unit(refits: Refits, column: int) -> float:
+    """The scale of a coefficient, as the columns' spreads give it."""
+    layout = refits.solution.layout
+    if column in layout.anchors:
+        return float(np.abs(layout.uncentred(np.diag(1 / refits.spread))[:, column]).sum())
+    return float(1 / refits.spread[column])
+
+
+def _bound_of_infinite(height: Callable[[float], float], unit: float, quantile: float) -> float:
+    """The one finite bound of an estimate that is infinite in the direction of `unit`, if it has one."""
+    inside = 0.0
+    while (level := height(inside)) >= quantile and abs(inside) < 1e15 * abs(unit):
+        inside = 4 * inside or unit
+    return _crossing(height, inside, level, -(inside / 2 or unit), quantile, 4096 * (abs(unit) + abs(inside)))
+
+
+def _crossing(
+    height: Callable[[float], float], origin: float, level: float, stride: float, target: float, reach: float
+) -> float:
+    """Go from a point below the target, in the direction of `stride`, to where `height` reaches it.
+
+    Secant steps, kept within what is known to bracket the answer. Infinite if there is none within `reach`.
+    """
+    inside, outside = 0.0, np.inf
+    last_distance, last_level = 0.0, level
+    distance = 1.0
+    for attempt in range(200):
+        level = height(origin + distance * stride)
+        if level < target:
+            inside = distance
+        else:
+            outside = distance
+        slope = (level - last_level) / (distance - last_distance)
+        guess = distance + (target - level) / slope if 0 < slope < np.inf else np.nan
+        if abs(level - target) < _CLOSE_ENOUGH or outside - inside < 1e-9 * inside:
+            return float(origin + (guess if inside <= guess <= outside else distance) * stride)
+        if np.isinf(outside):
+            if inside * abs(stride) > reach:
+                break
+            guess = min(guess, 4 * inside) if guess > inside else 4 * inside
+        elif not inside < guess < outside or (attempt > 8 and attempt % 2):
+            guess = (inside + outside) / 2
+        last_distance, last_level = distance, level
+        distance = guess
+    return float(np.copysign(np.inf, stride))

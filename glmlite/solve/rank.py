@@ -1,0 +1,201 @@
+"""Which columns of a design are independent, decided from left to right."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import EPS, Floats, Ints
+from glmlite.design.gram import Gram
+from glmlite.design.layout import Layout
+from glmlite.design.machine import require_memory
+from glmlite.design.rows import Rows
+from glmlite.design.view import View
+from glmlite.solve.inverse import Inverse, Item, eliminate, invert, residual_vectors, schur_triangle, weighted_gram
+from glmlite.solve.probe import Probe
+
+# R's tolerance: a column is aliased if what the earlier ones leave of it is below this share of its norm.
+_TOLERANCE = 1e-11
+# Where large columns cancel, their own rounding can leave this share of their norms.
+_CANCELLATION = 4 * EPS
+
+
+@dataclass(slots=True, eq=False)
+class Basis:
+    """The independent columns of a view, and how each `dependent` one is made from earlier ones."""
+
+    view: View
+    dependent: Ints
+    null: Any = None
+    """Sparse, with a row for each dependent column: a direction that moves no row, and is 1 at that column."""
+    inverse: Inverse | None = None
+    """That of the Gram matrix from which the basis was found, if Cholesky could give it."""
+
+    @classmethod
+    def whole(cls, view: View, inverse: Inverse | None = None) -> "Basis":
+        """That of a view whose columns are all independent."""
+        return cls(view, view.columns[:0], None, inverse)
+
+    def along_null(self, coefficients: Floats) -> Floats:
+        """The direction that moves no row and agrees with `coefficients` on the dependent columns."""
+        if self.null is None:
+            return np.zeros_like(coefficients)
+        return np.asarray(self.null.T @ coefficients[self.dependent])
+
+    def probe(self, spread: Floats, layout: Layout) -> Probe | None:
+        """Two mixtures of the null directions: a row that neither moves is, almost surely, moved by none."""
+        if self.null is None:
+            return None
+        sizes = abs(self.null) @ (spread + 1e-4 * np.abs(layout.centre))
+        mixtures = np.random.default_rng(0).uniform(0.5, 1.5, (2, len(sizes))) / sizes
+        return Probe.of((self.null.T @ mixtures.T).T, spread, layout)
+
+
+def find_basis(gram: Gram, total: float, layout: Layout, rows: Rows[Item], present: Callable[[Item], Floats]) -> Basis:
+    """Find the independent columns of `gram`'s view.
+
+    `gram` may have any positive weights, which sum to `total`, on the rows for which `present` is 1.
+    X'WX resolves collinearity only to 1e-8, so it suggests the dependent columns, and the rows decide.
+    """
+    view = gram.view
+    norms = gram.norms()
+    sizes = _uncentred_sizes(norms, total, layout, view)
+    # A constant column is zero once centred, up to the rounding of its mean.
+    alive = norms > _TOLERANCE * sizes
+    if alive.all() and (inverse := invert(gram)):
+        return Basis.whole(view, inverse)
+    empty = np.flatnonzero(~alive)
+    live = gram.restrict(view.only(np.flatnonzero(alive)))
+    dependent, null, inverse = _dependent_among(live, sizes[alive] / np.sqrt(total), layout, rows, present)
+    kept = live.view.only(np.delete(np.arange(len(live.view)), dependent))
+    if len(kept) == len(view):
+        return Basis.whole(view)
+    null[np.abs(null) * sizes[alive] < 1e-12 * (np.abs(null) @ norms[alive])[:, None]] = 0.0
+    # An empty column is its own null direction.
+    count = len(empty)
+    units = scipy.sparse.csr_array((np.ones(count), (np.arange(count), view.columns[empty])), (count, view.width))
+    stacked = scipy.sparse.vstack([units, scipy.sparse.csr_array(live.view.expand(null))], format="csr")
+    return Basis(kept, np.r_[view.columns[empty], live.view.columns[dependent]], stacked, inverse)
+
+
+def _uncentred_sizes(norms: Floats, total: float, layout: Layout, view: View) -> Floats:
+    """About the norms of the user's own columns, to which R's tolerance applies. A tie has given the centres back."""
+    return np.asarray(norms + np.sqrt(total) * np.abs(layout.centre[view.columns]) * (view.tie is None))
+
+
+def _dependent_among(
+    gram: Gram, sizes: Floats, layout: Layout, rows: Rows[Item], present: Callable[[Item], Floats]
+) -> tuple[Ints, Floats, Inverse | None]:
+    """As `_suggest`, by the cheapest way that is sure. No column is empty, and `sizes` are root mean squares."""
+    view = gram.view
+    if inverse := invert(gram):
+        return view.columns[:0], np.empty((0, len(view))), inverse
+    if suggested := _suggest(gram):
+        dependent, null, _ = suggested
+        if _hold_on_rows(dependent, null, sizes, view, rows, present):
+            return suggested
+    return *_decide_by_qr(view, layout, rows, present), None
+
+
+def _suggest(gram: Gram) -> tuple[Ints, Floats, Inverse] | None:
+    """Dependent columns, their null directions, and the inverse for the others, if that is well conditioned."""
+    norms = gram.norms()
+    coupling, schur = eliminate(gram)
+    values, vectors = np.linalg.eigh(schur / np.outer(norms[gram.rest], norms[gram.rest]))
+    flat = vectors.T[values < 1e-12 * len(values)] / norms[gram.rest]
+    dependent = _last_entries(residual_vectors(gram, coupling, flat) * norms)
+    kept = np.delete(np.arange(len(norms)), dependent)
+    inverse = invert(gram.restrict(gram.view.only(kept))) if len(dependent) else None
+    if inverse is None:
+        return None
+    null = np.zeros((len(dependent), len(norms)))
+    null[np.arange(len(dependent)), dependent] = 1.0
+    null[:, kept] = -inverse.solve_in_view(gram.times(null)[:, kept]) * (kept < dependent[:, None])
+    return dependent, null, inverse
+
+
+def _last_entries(vectors: Floats) -> Ints:
+    """The positions at which vectors in the span of these can have their last nonzero entry."""
+    found = []
+    while len(vectors):
+        vectors = vectors / np.abs(vectors).max(axis=1, keepdims=True)
+        last = np.flatnonzero((np.abs(vectors) > 1e-7).any(axis=0))[-1]
+        pivot = int(np.abs(vectors[:, last]).argmax())
+        others = np.delete(vectors, pivot, axis=0)
+        vectors = others - np.outer(others[:, last] / vectors[pivot, last], vectors[pivot])
+        found.append(last)
+    return np.array(sorted(found), dtype=np.intp)
+
+
+def _hold_on_rows(
+    dependent: Ints,
+    null: Floats,
+    sizes: Floats,
+    view: View,
+    rows: Rows[Item],
+    present: Callable[[Item], Floats],
+) -> bool:
+    """Whether the null directions leave next to nothing in the rows. `sizes` are root mean squares."""
+    directions = view.expand(null)
+
+    def leftovers(block: Item) -> tuple[Any, float]:
+        design = block.design
+        weights = present(block)
+        parts = design.slices(len(directions))
+        return sum(np.square(design.take(part).times(directions)) @ weights[part] for part in parts), weights.sum()
+
+    squares, count = rows.reduce(leftovers)
+    allowed = np.maximum(_TOLERANCE * sizes[dependent], _CANCELLATION * (np.abs(null) @ sizes))
+    return bool((np.sqrt(squares / count) <= allowed).all())
+
+
+def _decide_by_qr(
+    view: View, layout: Layout, rows: Rows[Item], present: Callable[[Item], Floats]
+) -> tuple[Ints, Floats]:
+    """Dependent columns and their null directions, from a QR factor of the unweighted rows."""
+    gram, count = weighted_gram(layout, rows, present)
+    gram = gram.restrict(view)
+    coupling = gram.cross / gram.diagonal
+    r = schur_triangle(gram, coupling, rows, present)
+    sizes = _uncentred_sizes(gram.norms(), count, layout, view)
+    if np.linalg.svd(r / sizes[gram.rest], compute_uv=False)[-1] > 100 * _TOLERANCE:
+        return view.columns[:0], np.empty((0, len(view)))
+    width = len(view)
+    require_memory(4 * width**2, f"Finding the aliased among {width:,} columns", "Remove the redundant terms.")
+    # Columns with the same inner products as the design's.
+    columns = np.zeros((width, width))
+    columns[gram.apart, np.arange(len(gram.apart))] = np.sqrt(gram.diagonal)
+    columns[gram.rest] = np.hstack([coupling * np.sqrt(gram.diagonal), r.T])
+    return _left_to_right(columns, sizes)
+
+
+def _left_to_right(columns: Floats, sizes: Floats) -> tuple[Ints, Floats]:
+    """Gram-Schmidt, twice for each column, passing over those that the earlier ones explain."""
+    width = len(columns)
+    units, triangle = np.zeros((width, width)), np.zeros((width, width))
+    kept: list[int] = []
+    dependent, null = [], []
+    for position, column in enumerate(columns):
+        rank = len(kept)
+        shares = np.zeros(rank)
+        left = column
+        for _ in range(2):
+            more = units[:rank] @ left
+            shares = shares + more
+            left = left - more @ units[:rank]
+        remainder = np.linalg.norm(left)
+        if remainder < 1e-3 * sizes[position]:
+            direction = np.zeros(width)
+            direction[position] = 1.0
+            direction[kept] = -scipy.linalg.solve_triangular(triangle[:rank, :rank], shares) if rank else 0.0
+            if remainder <= max(_TOLERANCE * sizes[position], _CANCELLATION * (np.abs(direction) @ sizes)):
+                dependent.append(position)
+                null.append(direction)
+                continue
+        units[rank] = left / remainder
+        triangle[:rank, rank] = shares
+        triangle[rank, rank] = remainder
+        kept.append(position)
+    return np.array(dependent, dtype=np.intp), np.reshape(null, (len(null), width))

@@ -1,0 +1,106 @@
+"""Directions along which a likelihood rises for ever.
+
+Every model here has linear forms in its coefficients, such as each row's η. The likelihood has no maximum
+if some direction moves each form only towards the side that its outcome prefers, and moves at least one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmlite.arrays import Floats
+from glmlite.design.layout import Layout
+from glmlite.design.matrix import Design
+from glmlite.design.merge import Extent
+from glmlite.design.rows import Rows
+from glmlite.design.view import View
+from glmlite.solve.inverse import weighted_gram
+from glmlite.solve.linear_program import Cuts, LinearProgram, most_violated
+from glmlite.solve.probe import Probe
+from glmlite.solve.rank import Basis, find_basis
+
+
+@dataclass(frozen=True, eq=False)
+class Forms:
+    """A block of linear forms, one in each row of `design`."""
+
+    design: Design
+    sides: Floats
+    """For a suspect, +1 or −1: the way in which it may run off. Otherwise 0."""
+    held: Floats
+    """1 for a form that must not move."""
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The search for a separating direction among suspect forms."""
+
+    forms: Rows[Forms]
+    layout: Layout
+    view: View
+    spread: Floats
+
+    def find(self, hints: Sequence[Floats], *, thorough: bool) -> Probe | None:
+        """A separating direction. Diverging iterations point along one, so `hints` are tried first.
+
+        A hint that works proves separation. Only the linear program, run if `thorough`, can rule it out.
+        """
+        gram, total = weighted_gram(self.layout, self.forms, lambda forms: forms.held)
+        basis = find_basis(gram.restrict(self.view), total, self.layout, self.forms, lambda forms: forms.held)
+        if basis.null is None:
+            return None
+        for hint in hints:
+            if probe := self._separating(basis.along_null(hint)):
+                return probe
+        return self._separating(self._widest_direction(basis)) if thorough else None
+
+    def _separating(self, direction: Floats) -> Probe | None:
+        probe = Probe.of(direction, self.spread, self.layout)
+        moves = self.forms.reduce(lambda forms: Extent.of(forms.sides * forms.design.times(direction)))
+        return probe if moves.low >= -probe.tolerances[0] and moves.high > 100 * probe.tolerances[0] else None
+
+    def _widest_direction(self, basis: Basis) -> Floats:
+        """A direction that moves every suspect that can be moved, as a sum of the program's solutions."""
+        null = basis.null.multiply(1 / (abs(basis.null) @ self.spread)[:, None]).tocsr()
+
+        def violated(shares: Floats) -> Cuts:
+            direction = null.T @ shares
+
+            def worst(forms: Forms) -> Cuts:
+                moves = forms.sides * forms.design.times(direction)
+                rows = most_violated(moves)
+                normals = (null @ forms.design.take(rows).to_array().T * forms.sides[rows]).T
+                return Cuts(normals, np.zeros(len(rows)), moves[rows])
+
+            return self.forms.reduce(worst)
+
+        program = LinearProgram([(-1.0, 1.0)] * null.shape[0], violated)
+        total = np.zeros(self.layout.width)
+        for _ in range(null.shape[0]):
+            gains = null @ self._sum_of_unmoved(total)
+            shares = program.maximise(gains / (np.abs(gains).max() or 1.0))
+            if shares is None or gains @ shares < 1e-7:
+                break
+            total = total + null.T @ shares
+        return total
+
+    def _sum_of_unmoved(self, direction: Floats) -> Floats:
+        probe = Probe.of(direction, self.spread, self.layout)
+        return self.forms.reduce(lambda forms: forms.design.pull(forms.sides * (probe.signs(forms.design) == 0)))
+
+
+def whole_limit(limit: Probe | None, remaining: Basis, spread: Floats, layout: Layout) -> tuple[Probe | None, Floats]:
+    """All the directions in which an estimate runs off, and +1, −1 or 0 for what they do to the user's coefficients.
+
+    `limit` has the separating directions, and `remaining` is the basis of the forms that these do not move.
+    """
+    if limit is None:
+        return None, np.zeros(layout.width)
+    # What the remaining forms cannot tell is free to run off too, in either direction.
+    if undetermined := remaining.probe(spread, layout):
+        limit = limit.then(undetermined)
+    effects = layout.uncentred(limit.directions) * spread
+    # An intercept is an extrapolation to zero, which magnifies rounding.
+    effects[:, layout.anchors] /= 1 + np.abs(layout.anchor_shifts / spread) @ limit.directions.any(axis=0)
+    return limit, limit.first_signs(effects)

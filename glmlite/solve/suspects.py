@@ -1,0 +1,95 @@
+"""The rows of a GLM that may be separated, judged from the next scoring step.
+
+If that step leaves every working residual its sign, what remains of the residuals proves that no
+direction separates any row. So only rows that the step would move far are suspects.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from glmlite.arrays import Floats
+from glmlite.design.rows import Block
+from glmlite.design.view import View
+from glmlite.families import Family
+from glmlite.solve.irls import Iterate
+from glmlite.solve.probe import Probe
+from glmlite.solve.problem import Problem, present, working_at
+from glmlite.solve.separation import Forms, Search
+
+# The proof needs less than 1. The step comes from weights one iteration old, which are up to 8 times too large.
+_SHARE_OF_RESIDUAL = 0.05
+# A row fitted this closely, as a squared Pearson residual, is lost in the rounding of the step.
+_FITTED_EXACTLY = 1e-10
+
+
+def find_separation(
+    problem: Problem, state: Iterate, spread: Floats, *, thorough: bool, final: bool = False
+) -> Probe | None:
+    """A separating direction, if there is one among the suspects, or among all rows for a `final` verdict."""
+    family = problem.family
+    coefficients = state.coefficients
+    step = state.step
+    if not _may_have_suspects(problem, state, float(step @ state.point.score)):
+        return None
+
+    def classify(block: Block) -> tuple[Forms, int]:
+        sides = _sides(family, block)
+        _, score, weight = working_at(family, block, coefficients)
+        drifting = sides * block.design.times(step) * weight > _SHARE_OF_RESIDUAL * np.abs(score)
+        exact = ~(score * score > _FITTED_EXACTLY * weight * block.mass)
+        return _forms(block, sides * (drifting | exact)), int(np.count_nonzero(drifting & ~exact))
+
+    classified = problem.rows.map(classify)
+    suspects, drifting = classified.reduce(lambda pair: (np.count_nonzero(pair[0].sides), pair[1]))
+    if not suspects:
+        return None
+    view = state.inverse.gram.view
+    hints = [step, coefficients]
+    found = Search(classified.map(lambda pair: pair[0]), problem.layout, view, spread).find(hints, thorough=thorough)
+    if found or not final or (state.converged and not drifting):
+        return found
+    return search_every_row(problem, view, spread, hints)
+
+
+def search_every_row(problem: Problem, view: View, spread: Floats, hints: Sequence[Floats] = ()) -> Probe | None:
+    """A separating direction, with every row suspect whose response only η = ±∞ fits."""
+    if not _infinite_bounds(problem):
+        return None
+    family = problem.family
+    every = problem.rows.map(lambda block: _forms(block, _sides(family, block)))
+    return Search(every, problem.layout, view, spread).find(hints, thorough=True)
+
+
+def _forms(block: Block, sides: Floats) -> Forms:
+    return Forms(block.design, sides, present(block) * (sides == 0))
+
+
+def _sides(family: Family, block: Block) -> Floats:
+    """+1 or −1 for rows whose response is a mean that only η = ±∞ gives."""
+    sides = np.zeros(len(block))
+    at_bounds = (block.y <= family.means[0], block.y >= family.means[1])
+    for at_bound, eta in zip(at_bounds, family.eta_at_bounds, strict=True):
+        if np.isinf(eta):
+            sides += np.sign(eta) * at_bound
+    sides[block.absent] = 0.0
+    return sides
+
+
+def _infinite_bounds(problem: Problem) -> list[tuple[float, float]]:
+    """The touched bounds that need an infinite η, each with that η."""
+    return [(mean, eta) for mean, eta in problem.touched_bounds() if math.isinf(eta)]
+
+
+def _may_have_suspects(problem: Problem, state: Iterate, drop: float) -> bool:
+    """Rule suspects out without a pass: no row's W Δη² exceeds the step's whole predicted drop."""
+    bounds = _infinite_bounds(problem)
+    if not bounds:
+        return False
+    family, extent = problem.family, state.point.eta
+    y = np.array([mean for mean, _ in bounds])
+    nearest = np.array([extent.high if eta > 0 else extent.low for _, eta in bounds])
+    mu = family.link.inverse(nearest)
+    least_pearson = float((np.square(y - mu) / family.variance(mu)).min())
+    return not least_pearson > max(_FITTED_EXACTLY, 3 * drop / (_SHARE_OF_RESIDUAL**2 * problem.totals.masses.low))
