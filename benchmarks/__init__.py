@@ -1,0 +1,1 @@
+"""glmlite's benchmarks. Run ``python -m benchmarks --help`` from the top of the checkout."""
