@@ -1,0 +1,137 @@
+"""Threads, BLAS, interruption, progress, and the shortcuts that large fits take."""
+
+import _thread
+import io
+import multiprocessing
+import signal
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import glmlite as gl
+from glmlite.design import machine, progress
+from glmlite.design.pool import computing, map_in_order
+from glmlite.solve import problem
+
+
+def simulated(rows, numbers, levels=40, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, numbers))).add_prefix("x")
+    frame["g"] = pd.Categorical(rng.integers(levels, size=rows))
+    return frame.assign(y=rng.binomial(1, 1 / (1 + np.exp(0.5 - frame["x0"]))))
+
+
+LARGE = simulated(150_000, 4)
+
+
+def fit_large(threads=None):
+    model = gl.fit("y ~ .", LARGE, "binomial", control=gl.Control(threads=threads))
+    return np.r_[model.params, model.bse, model.deviance, model.llf].tolist()
+
+
+def blas_threads():
+    return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+
+def test_results_do_not_depend_on_the_threads():
+    with threadpool_limits(1):
+        alone = fit_large(1)
+    assert alone == fit_large(2) == fit_large(5)
+
+
+def test_fits_in_several_threads_agree_and_restore_blas():
+    expected = fit_large()
+    with threadpool_limits(2):
+        before = blas_threads()
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(fit_large, [2] * 4)) == [expected] * 4
+        with pytest.raises(gl.GlmliteError):
+            gl.fit("y ~ absent", LARGE)
+        assert blas_threads() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_forked_worker_fits():
+    expected = fit_large(2)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(fit_large, [2]).get(60) == expected
+
+
+def test_the_pool_follows_the_allowance(monkeypatch, tmp_path):
+    monkeypatch.setattr(machine, "_CGROUP", tmp_path)
+    monkeypatch.setattr(machine.os, "sched_getaffinity", lambda _: range(16), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    (tmp_path / "cpu.max").write_text("max 100000")
+    assert machine.cpu_allowance() == 16
+    (tmp_path / "cpu.max").write_text("250000 100000")
+    assert machine.cpu_allowance() == 3
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert machine.cpu_allowance() == 2
+
+
+@pytest.fixture
+def interruptible():
+    """A process that a shell starts in the background ignores interrupts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_leaves_the_other_blocks_and_no_thread(interruptible):
+    visited, running = [], set(threading.enumerate())
+
+    def work(item):
+        visited.append(item)
+        if item == 3:
+            _thread.interrupt_main()
+        threading.Event().wait(0.01)
+
+    with pytest.raises(KeyboardInterrupt), computing("Working", threads=3):
+        list(map_in_order(work, range(1000)))
+    assert len(visited) < 500
+    assert set(threading.enumerate()) <= running
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_only_in_a_terminal(monkeypatch, is_terminal):
+    stream = io.StringIO()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    fit_large()
+    assert ("Fitting" in stream.getvalue()) if is_terminal else not stream.getvalue()
+
+
+def test_prediction_builds_no_dummy_matrix():
+    frame = simulated(100_000, 1, levels=500)
+    model = gl.fit("y ~ .", frame, "binomial")
+    tracemalloc.start()
+    model.predict(frame)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * len(frame) * 20
+
+
+@pytest.mark.parametrize(("family", "link"), [("binomial", "logit"), ("binomial", "probit"), ("quasipoisson", "log")])
+@pytest.mark.parametrize(
+    "change", [{}, {"x1": lambda d: d.x2 + 1e-4 * d.x1}, {"x1": lambda d: 1e-25 * d.x1}, {"x1": 3.3}]
+)
+@pytest.mark.parametrize("maxit", [None, 2])
+@pytest.mark.filterwarnings("ignore::glmlite.ConvergenceWarning")
+def test_rough_early_solves_leave_the_answer(monkeypatch, family, link, change, maxit):
+    frame = simulated(5000, 18, levels=3).assign(**change)
+
+    def fit(costly):
+        monkeypatch.setattr(problem, "_COSTLY_PRODUCTS", costly)
+        return gl.fit("y ~ .", frame, family, link=link, control=gl.Control(maxit=maxit))
+
+    rough, exact = fit(0), fit(np.inf)
+    assert rough.iterations == exact.iterations
+    np.testing.assert_allclose(rough.bse, exact.bse, rtol=1e-4 if maxit else 1e-8)
+    np.testing.assert_allclose(rough.tvalues, exact.tvalues, atol=1e-3 if maxit else 1e-8)

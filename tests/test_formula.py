@@ -1,0 +1,115 @@
+"""Formulas give R's design matrices, on the data and on new rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from recorded import load
+
+import glmlite as gl
+from glmlite.formula import building
+from glmlite.formula.binding import Binding
+from glmlite.formula.learning import Options, learn
+from glmlite.formula.roles import Roles
+from glmlite.formula.sample import Sample
+from glmlite.formula.selection import Selection
+from glmlite.formula.table import Table
+from glmlite.models.new_data import inputs_of
+
+DATA, NEW, CASES = load("formula.json")
+# Random formulas earn notices, such as that for a response on both sides.
+allow_notices = pytest.mark.filterwarnings("ignore::glmlite.DataWarning")
+
+
+def sums(matrix):
+    return np.sin(np.arange(1, len(matrix) + 1)) @ np.asarray(matrix)
+
+
+@allow_notices
+@pytest.mark.parametrize("small_design", [building.SMALL_DESIGN, 0], ids=["dense", "codes"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["formula"])
+def test_design_is_rs(case, small_design, monkeypatch):
+    monkeypatch.setattr(building, "SMALL_DESIGN", small_design)
+    matrix = gl.model_matrix(case["formula"], DATA, case["contrasts"])
+    assert list(matrix.columns) == case["names"]
+    assert len(matrix) == case["rows"]
+    assert_allclose(sums(matrix), case["sums"], rtol=1e-8, atol=1e-9)
+
+
+@allow_notices
+@pytest.mark.parametrize("case", [case for case in CASES if "new_sums" in case], ids=lambda case: case["formula"])
+def test_new_rows_get_rs_design(case):
+    binding = Binding(Sample(Table.of(DATA)), {})
+    specification = learn(case["formula"], binding, Roles(), Options(case["contrasts"] or {})).specification
+    table = Table.of(NEW)
+    rows = Selection(inputs_of(specification)).rows(table)
+    count = len(NEW) if rows is None else len(rows)
+    readings = {variable: variable.read(table, rows) for variable in specification.variables}
+    builder = building.Builder.plan(specification, count, centred=False)
+    design = builder.build(readings, slice(None) if rows is None else rows, count)
+    assert_allclose(sums(design.to_array()), case["new_sums"], rtol=1e-8, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "term", ["I(x - mean(x))", "cut(x, 3)", "I(x > median(x))", "as.numeric(factor(g))", "ns(x, 3)"]
+)
+def test_what_was_learned_is_kept_for_prediction(term):
+    model = gl.fit(f"z ~ {term}", DATA)
+    assert_allclose(model.predict(DATA[:2]), model.fittedvalues[:2])
+
+
+@pytest.mark.parametrize(
+    ("patsy", "r"),
+    [
+        ("C(k)", "factor(k)"),
+        ("C(f, Treatment(reference='hi'))", "relevel(f, 'hi')"),
+        ("C(k, Treatment(2))", "relevel(factor(k), '2')"),
+        ("C(f, Sum)", "C(f, contr.sum)"),
+        ("C(k, levels=[3, 0, 1, 2, 5, 10])", "factor(k, levels = c(3, 0, 1, 2, 5, 10))"),
+        ("Q('my var')", "`my var`"),
+        ("(x + z + f)**2", "(x + z + f)^2"),
+        ("np.log(z) + np.maximum(x, 0)", "log(z) + pmax(x, 0)"),
+    ],
+)
+def test_patsy_spellings(patsy, r):
+    assert_allclose(gl.model_matrix(f"~ {patsy}", DATA), gl.model_matrix(f"~ {r}", DATA))
+
+
+def test_names_of_the_caller():
+    def above(values, limit):
+        return np.maximum(values - limit, 0)
+
+    x, knot = "a column comes first", 0.5  # noqa: F841
+    assert_allclose(gl.model_matrix("~ 0 + above(x, knot)", DATA).iloc[:, 0], above(DATA["x"], knot))
+
+
+def test_a_column_named_dot():
+    data = pd.DataFrame({".": [1.0, 2.0], "x": [3.0, 5.0]})
+    assert list(gl.model_matrix("~ 0 + `.`", data)) == ["`.`"]
+
+
+@pytest.mark.parametrize(
+    ("term", "notice"),
+    [("x^2", r"write I\(x\^2\)"), ("ifelse(b, f, 0)", r"as.character\(f\)"), ("I(g == 'B')", "case")],
+)
+def test_traps_get_a_notice(term, notice):
+    with pytest.warns(gl.DataWarning, match=notice):
+        gl.model_matrix(f"~ {term}", DATA)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("~ x + + * z", r"~ x \+ \+ \* z\n {10}\^"),
+        ("~ absent", "no column 'absent'"),
+        ("~ x + (1 | g)", "random effect"),
+        ("~ log(g)", "g holds labels"),
+        ("~ poly(k, 9)", "distinct values of k"),
+        ("~ relevel(f, 'top')", "one of the levels"),
+        ("~ bs(k, knots = 20)", "boundary knots"),
+        ("~ x:offset(z)", "offset cannot be in an interaction"),
+    ],
+)
+def test_bad_formulas_name_the_fault(formula, message):
+    with pytest.raises(gl.GlmliteError, match=message):
+        gl.model_matrix(formula, DATA)

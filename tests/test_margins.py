@@ -1,0 +1,135 @@
+"""Average effects and marginal means."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from after_fit import DATA, RECORDED, assert_close, births, each_case, fitted, separated
+
+import glmlite as gl
+
+ESTIMATES = ["estimate", "std_error"]
+
+
+@each_case("avg_slopes")
+def test_slopes_are_marginaleffects(number, expected):
+    assert_close(gl.avg_slopes(fitted(number), "x")[ESTIMATES], expected, 1e-4)
+
+
+@each_case("avg_comparisons")
+def test_ratios_are_marginaleffects(number, expected):
+    assert_close(gl.avg_comparisons(fitted(number), "x", comparison="ratio")[ESTIMATES], expected, 1e-4)
+
+
+@each_case("avg_predictions")
+def test_predictions_are_marginaleffects(number, expected):
+    assert_close(gl.avg_predictions(fitted(number), by="f")[ESTIMATES], expected, 1e-4)
+
+
+@each_case("emmeans")
+def test_means_are_emmeans(number, expected):
+    assert_close(gl.emmeans(fitted(number), "f")[[*ESTIMATES, "conf_low", "conf_high"]], expected, 1e-4)
+
+
+@each_case("pairwise")
+def test_pairs_are_emmeans(number, expected):
+    assert_close(gl.pairwise(fitted(number), "f", type="link")[[*ESTIMATES, "p_value"]], expected, 1e-4)
+
+
+def test_a_spline_keeps_its_knots_as_in_rs_predict():
+    model, expected = gl.fit("yes ~ ns(x, 3) + f", DATA, "binomial", link="probit"), RECORDED["spline"]
+    assert_close(gl.avg_slopes(model, "x")["estimate"], [expected["slope"]], 1e-6)
+    assert_close(gl.avg_comparisons(model, "x")["estimate"], [expected["plus_one"]], 1e-6)
+    assert gl.avg_predictions(model, by="f")["estimate"].to_dict() == pytest.approx(expected["by_group"], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("comparison", "function"),
+    [
+        ("difference", lambda high, low: high - low),
+        ("ratio", lambda high, low: high / low),
+        ("lnratio", lambda high, low: np.log(high / low)),
+        ("lnor", lambda high, low: np.log(high * (1 - low) / (low * (1 - high)))),
+    ],
+)
+def test_comparisons_are_of_average_predictions(comparison, function):
+    low, *others = (births().predict(gl.datasets.birthwt().assign(race=race)).mean() for race in (1, 2, 3))
+    table = gl.avg_comparisons(births(), "factor(race)", comparison=comparison)
+    assert_close(table["estimate"], function(np.array(others), low))
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1e6, 0), (1, 1e6)])
+def test_a_slope_follows_the_units(scale, shift):
+    plain, moved = (
+        gl.avg_slopes(gl.fit("yes ~ poly(x, 2) * b", data, "binomial"), "x")[ESTIMATES]
+        for data in (DATA, DATA.assign(x=DATA["x"] * scale + shift))
+    )
+    assert_close(moved * scale, plain, 1e-4)
+
+
+def test_dates_count_days():
+    data = DATA.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(DATA["site"], "D"))
+    by_date, by_number = (gl.fit(f"count ~ f + {name}", data, "poisson") for name in ("day", "site"))
+    assert_close(gl.avg_slopes(by_date, "day"), gl.avg_slopes(by_number, "site"))
+    expected = gl.emmeans(by_number, "f", at={"site": 4})
+    for day in ("2020-01-05", pd.Timestamp("2020-01-05")):
+        assert_close(gl.emmeans(by_date, "f", at={"day": day}), expected)
+
+
+def test_steps_have_no_slope():
+    with pytest.warns(gl.GlmliteWarning, match="in steps"):
+        assert gl.avg_slopes(gl.fit("amount ~ cut(x, 3)", DATA))["estimate"].tolist() == [0]
+
+
+def test_an_empty_cell_is_not_estimable():
+    model = gl.fit("amount ~ f * b", DATA, subset="!(f == 'hi' & b)")
+    assert gl.emmeans(model, "f")["estimate"].isna().tolist() == [False, False, True]
+    assert gl.pairwise(model, "f")["estimate"].isna().tolist() == [False, True, True]
+    assert gl.avg_comparisons(model, "f")["estimate"].isna().tolist() == [False, True]
+
+
+def test_a_mean_at_its_limit_has_no_standard_error():
+    model, error = separated(), np.sqrt(0.024)
+    assert_close(gl.avg_predictions(model, by="arm")[ESTIMATES], [[0.4, error], [0.6, error], [0, np.nan]])
+    assert_close(gl.avg_comparisons(model)[ESTIMATES], [[0.2, np.sqrt(2) * error], [-0.4, np.nan]])
+
+
+def test_the_slope_at_a_jump_is_infinite():
+    with pytest.warns(gl.SeparationWarning):
+        model = gl.fit("y ~ x", {"y": [0, 0, 0, 1, 1, 1], "x": [1, 2, 3, 3, 4, 5]}, "binomial")
+    assert_close(gl.avg_slopes(model)[ESTIMATES], [[np.inf, np.nan]])
+
+
+def test_means_at_chosen_values_are_predictions():
+    model = gl.fit("count ~ f * x + offset(log(w))", DATA, "poisson")
+    table = gl.emmeans(model, "f", by="x", at={"x": [-1, 2], "f": ["hi"]})
+    assert list(table.index) == [("-1", "hi"), ("2", "hi")]
+    assert_close(table["estimate"], model.predict({"f": ["hi", "hi"], "x": [-1, 2], "w": [1, 1]}))
+
+
+def test_pairs_on_the_response_scale_are_odds_ratios():
+    assert_close(gl.pairwise(births(), "race").loc["1 / 2", "estimate"], np.exp(-births().params["factor(race)2"]))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: gl.avg_slopes(model, "ht"), "not a column that the model uses"),
+        (lambda model: gl.avg_slopes(model, {"age": 10}), "name"),
+        (lambda model: gl.avg_slopes(gl.update(model, ". ~ log(lwt)"), "log(lwt)"), "computed from 'lwt'"),
+        (lambda model: gl.avg_slopes(gl.fit_matrix(DATA[["x"]], DATA["z"])), "formula"),
+        (lambda model: gl.avg_comparisons(model, comparison="odds"), "lnor"),
+        (lambda model: gl.avg_comparisons(gl.fit("count ~ x", DATA), comparison="lnor"), "probabilities"),
+        (lambda model: gl.avg_predictions(model, by=DATA["k"]), "name"),
+        (lambda model: gl.emmeans(model, []), "Name the column"),
+        (lambda model: gl.emmeans(gl.update(model, ". ~ cut(age, 2)"), "cut(age, 2)"), "computed from 'age'"),
+        (lambda model: gl.emmeans(model, "race", by="race"), "only once"),
+        (lambda model: gl.emmeans(model, "race", at=[20]), "dict"),
+        (lambda model: gl.emmeans(model, "race", at={"age": "old"}), "numbers"),
+        (lambda model: gl.emmeans(model, "race", at={"age": []}), "one or more"),
+        (lambda model: gl.emmeans(model, "race", at={"race": 7}), "never saw"),
+        (lambda model: gl.pairwise(model, "age"), "at="),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(gl.GlmliteError, match=message):
+        call(births())
