@@ -7,6 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from glmlite.arrays import constant
+from glmlite.design import square
 from glmlite.design.gram import Gram
 from glmlite.design.layout import Group, Layout
 from glmlite.design.matrix import Design
@@ -78,3 +80,17 @@ def test_the_inverse(both, by_qr):
     assert_allclose(inverse.covariance().of_rows(design), (matrix @ expected * matrix).sum(axis=1))
     assert_allclose(inverse.solve(matrix[5]), expected @ matrix[5], atol=1e-12)
     assert inverse.log_determinant() == pytest.approx(np.linalg.slogdet(information)[1])
+
+
+@pytest.mark.parametrize("small_kernels", [False, True])
+@pytest.mark.parametrize(("width", "rows"), [(0, 2048), (1, 2048), (7, 2049), (32, 5000), (33, 5000), (4, 30)])
+def test_every_way_to_the_dense_square_agrees(width, rows, small_kernels, monkeypatch):
+    monkeypatch.setattr(square, "has_small_kernels", lambda: small_kernels)
+    rng = np.random.default_rng(3)
+    columns, signed = rng.normal(size=(width, rows + 5))[:, 5:], rng.normal(size=rows)
+    for weights in (signed**2, constant(1.0, rows)):
+        exact = square.weighted_square(columns, weights)
+        assert_allclose(exact, np.einsum("ik,k,jk", columns, weights, columns), atol=1e-13 * rows)
+        assert_allclose(square.weighted_square(columns, weights, rough=True), exact, atol=2e-6 * rows)
+    expected = np.einsum("ik,k,jk", columns, signed, columns)
+    assert_allclose(square.weighted_square(columns, signed, signed=True), expected, atol=1e-13 * rows)

@@ -1,4 +1,4 @@
-"""The hold on BLAS's own threads, which would compete with ours and change the order of sums."""
+"""The BLAS in use: its kernels, and a hold on its threads, which would compete with ours and reorder sums."""
 
 import os
 import threading
@@ -12,6 +12,13 @@ def _libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+@cache
+def has_small_kernels() -> bool:
+    """Whether small products have kernels of their own, as in OpenBLAS on processors with AVX-512."""
+    kernels = {getattr(library, "architecture", None) for library in _libraries()}
+    return bool(kernels) and kernels <= {"SkylakeX", "Cooperlake", "SapphireRapids"}
 
 
 class BlasHold:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from glmlite.arrays import Floats, Ints, is_constant
+from glmlite.arrays import Floats, Ints
 from glmlite.design.gram import Gram, GramSums
 from glmlite.design.layout import Layout
+from glmlite.design.square import weighted_square
 
 # So few dense columns are worth keeping a second time, stored rows × columns.
 _THIN = 12
@@ -63,11 +64,8 @@ class Design:
         return sums
 
     def gram(self, weights: Floats, *, signed: bool = False, rough: bool = False) -> GramSums:
-        """The block's sums towards X'WX. Weights may be negative only if `signed`.
-
-        A `rough` matrix has its dense part in single precision, which takes half the time.
-        """
-        square = self._dense_gram(weights, signed, np.float32 if rough else np.float64)
+        """The block's sums towards X'WX. `signed` and `rough` are as in `weighted_square`."""
+        square = weighted_square(self.dense, weights, signed=signed, rough=rough)
         if not self.codes:
             return GramSums(square, (), (), ())
         parts = list(zip(self.layout.groups, self.codes, self.scales, strict=True))
@@ -94,23 +92,6 @@ class Design:
     def square(self, weights: Floats, *, signed: bool = False) -> Floats:
         """The block's X'WX in full."""
         return Gram.assemble(self.layout, self.gram(weights, signed=signed)).to_array()
-
-    def _dense_gram(self, weights: Floats, signed: bool, precision: type[np.floating[Any]]) -> Floats:
-        width = len(self.dense)
-        if signed and weights.min(initial=0.0) < 0:
-            return np.asarray(np.dot(self.dense * weights, self.dense.T))
-        if precision is np.float64 and is_constant(weights, 1):
-            return np.asarray(np.dot(self.dense, self.dense.T))
-        # BLAS works in tiles of four, and takes longer over a partial tile than over a whole one.
-        padded = width + 1 if width % 4 == 3 else width
-        rooted = np.empty((padded, len(self)), precision)
-        rooted[width:] = 0.0
-        if precision is np.float64:
-            np.multiply(self.dense, np.sqrt(weights), out=rooted[:width])
-        else:
-            rooted[:width] = self.dense
-            rooted *= np.sqrt(weights.astype(precision))
-        return np.asarray(np.dot(rooted, rooted.T)[:width, :width], dtype=float)
 
     @cached_property
     def _by_row(self) -> Floats:
