@@ -257,6 +257,12 @@ def test_a_function_of_other_rows_is_refused(mixing):
             gl.fit("amount ~ mixing(k)", frame)
 
 
+def test_dask_may_fuse_the_tasks(parquet):
+    with dask.config.set({"optimization.fuse.delayed": True}):
+        fused = gl.fit("y ~ x + g", parquet, "binomial")
+    assert fused.params.equals(gl.fit("y ~ x + g", parquet, "binomial").params)
+
+
 def test_only_the_columns_in_use_are_read():
     read = []
 

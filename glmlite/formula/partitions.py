@@ -140,13 +140,14 @@ def _tree(task: _Task, pieces: Sequence[Any]) -> Any:
     """A task on each piece, merged in a tree of a fixed shape, so that sums do not depend on the workers."""
     from dask.delayed import Delayed
     from dask.highlevelgraph import HighLevelGraph
+    from dask.task_spec import Task, TaskRef
 
-    graph: dict[Any, Any] = {(task.name, at): (task, piece.key) for at, piece in enumerate(pieces)}
-    level = list(graph)
+    level = [(task.name, at) for at in range(len(pieces))]
+    graph = {key: Task(key, task, TaskRef(piece.key)) for key, piece in zip(level, pieces, strict=True)}
     while len(level) > 1:
         groups = [level[at : at + _MERGED_AT_ONCE] for at in range(0, len(level), _MERGED_AT_ONCE)]
         level = [(f"merge-{task.name}", len(graph) + at) for at in range(len(groups))]
-        graph |= {key: (_merged, *group) for key, group in zip(level, groups, strict=True)}
+        graph |= {key: Task(key, _merged, *map(TaskRef, group)) for key, group in zip(level, groups, strict=True)}
     # The pieces share one graph.
     return Delayed(level[0], HighLevelGraph.from_collections(task.name, graph, pieces[:1]), layer=task.name)
 

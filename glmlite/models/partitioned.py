@@ -9,7 +9,7 @@ from glmlite.design.merge import merge_all
 from glmlite.design.rows import Block, Rows
 from glmlite.errors import GlmliteError
 from glmlite.formula.building import Builder
-from glmlite.formula.expression import columns_of
+from glmlite.formula.expression import Expression, columns_of
 from glmlite.formula.learning import Learned
 from glmlite.formula.partitions import Partitions
 from glmlite.formula.selection import Selection
@@ -29,6 +29,7 @@ class PartitionRows(Rows[Any]):
     source: Partitions
     selection: Selection
     preparation: Preparation
+    columns: Sequence[str]
     changes: tuple[Callable[[Any], Any], ...] = ()
 
     def reduce(self, statistic: Callable[[Any], Statistic]) -> Statistic:
@@ -44,7 +45,7 @@ class PartitionRows(Rows[Any]):
             rows = selection.rows(table)
             return merge_all(preparation.visit(table, rows, of_block)) if rows is None or len(rows) else None
 
-        merged: Statistic = self.source.reduce(of_table, columns_of(*selection.expressions))
+        merged: Statistic = self.source.reduce(of_table, self.columns)
         return merged
 
     def map(self, change: Callable[[Any], Statistic]) -> Rows[Statistic]:
@@ -59,7 +60,7 @@ class PartitionedObservations(Observations):
     @property
     def rows(self) -> Rows[Block]:
         self.preparation.require_memory(0)
-        return PartitionRows(self.source, self.learned.selection, self.preparation)
+        return self._rows_of(self.learned.selection.required, self.preparation)
 
     @property
     def responses(self) -> Rows[Block]:
@@ -69,8 +70,16 @@ class PartitionedObservations(Observations):
         specification = replace(learned.specification, terms=(), intercept=True)
         roles = learned.roles.for_scoring()
         needed = (outcome.variable.expression, *inputs_of(specification), *filter(None, [roles.weights]))
-        selection = learned.selection if learned.dropped else replace(learned.selection, required=needed)
-        return PartitionRows(self.source, selection, Preparation(Builder.plan(specification, 0), outcome, roles))
+        return self._rows_of(needed, Preparation(Builder.plan(specification, 0), outcome, roles))
+
+    def _rows_of(self, needed: Sequence[Expression], preparation: Preparation) -> Rows[Block]:
+        """Blocks made of the `needed` variables. Numbers in which the survey found no gap are not searched again."""
+        selection = self.learned.selection
+        if self.learned.dropped:
+            return PartitionRows(self.source, selection, preparation, self._columns)
+        numeric = {each.expression for each in preparation.builder.specification.variables if each.levels is None}
+        searched = replace(selection, required=tuple(each for each in needed if each not in numeric))
+        return PartitionRows(self.source, searched, preparation, columns_of(*needed, *searched.expressions))
 
     @property
     def rows_held(self) -> int:
