@@ -7,6 +7,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -200,13 +201,13 @@ def _estimate(rows: int, fit: dict[str, Any]) -> str:
 
 def run(
     sizes: Sequence[int] = (5_000_000, 50_000_000),
-    compared: int = 1_000_000,
+    compared: Sequence[int] = (1_000_000, 5_000_000),
     solvers: Sequence[str] = SOLVERS,
     patience: float = 60,
 ) -> None:
     """Print each table: fits of `sizes` rows, and of `compared` rows in `solvers` that each get `patience` seconds."""
-    most = max(*sizes, compared)
-    if any(rows % ROWS_IN_A_FILE or rows < 2 * ROWS_IN_A_FILE for rows in (*sizes, compared)):
+    most = max(*sizes, *compared)
+    if any(rows % ROWS_IN_A_FILE or rows < 2 * ROWS_IN_A_FILE for rows in (*sizes, *compared)):
         raise SystemExit(f"Each size must be a multiple of {ROWS_IN_A_FILE:,} rows, and at least two files.")
     needed, free = 1.3 * most * BYTES_IN_A_ROW, shutil.disk_usage(tempfile.gettempdir()).free
     if needed > free:
@@ -222,5 +223,5 @@ def run(
         if any(fit["peak"] > MEMORY_ALLOWED for fit in fits.values()):
             raise SystemExit(f"The process used more than the {MEMORY_ALLOWED / 1e9:g} GB allowed.")
         print(f"\n{_estimate(max(sizes), fits[max(sizes)])}")
-        for persisted in (False, True) if solvers else ():
-            _compare(_files(folder, compared), solvers, persisted, patience)
+        for rows, persisted in product(compared, (False, True)):
+            _compare(_files(folder, rows), solvers, persisted, patience)

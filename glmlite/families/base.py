@@ -113,6 +113,11 @@ class Family(ABC):
         """Whether the working weights are the same at every η."""
         return False
 
+    @property
+    def gentle_weights(self) -> bool:
+        """Whether the link is canonical, and a unit of η changes the variance by at most a factor of e."""
+        return False
+
     @cached_property
     def means(self) -> tuple[float, float]:
         """The interval of means that both the family and its link allow."""

@@ -15,6 +15,10 @@ class ProportionFamily(Family):
     mean_range = (0.0, 1.0)
     takes_trials = True
 
+    @property
+    def gentle_weights(self) -> bool:
+        return type(self.link) is Logit
+
     def variance(self, mu: Floats) -> Floats:
         return mu * (1 - mu)
 

@@ -17,6 +17,10 @@ class CountFamily(Family):
     default_link = "log"
     mean_range = POSITIVE
 
+    @property
+    def gentle_weights(self) -> bool:
+        return type(self.link) is Log
+
     def variance(self, mu: Floats) -> Floats:
         return mu
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from glmlite.solve.inverse import Inverse
 from glmlite.solve.problem import Point, Problem, predictor
 
 _R_ITERATIONS = 25
+# A step that moves no η further than this cannot be one towards separation, which moves some η by about 1.
+_SHORT_REACH = 0.01
+_ROUNDING = 1e-14
 
 
 @dataclass(slots=True, eq=False)
@@ -63,14 +67,14 @@ def iterate_as_r(problem: Problem, point: Point, inverse: Inverse, budget: Budge
             inverse = problem.inverse(point, view)
         step = inverse.solve(point.score)
         origin = np.zeros_like(step) if point.coefficients is None else point.coefficients
-        drop = np.inf if from_means else step @ point.score
+        drop = np.inf if from_means else float(step @ point.score)
         # Newton's method squares the relative drop, which tells whether the next solve can be the last.
         roughly = point.rough is not None and drop**2 > 3 * last_drop * point.deviance
         needs_gram = not (drop < last_drop or constant)
+        foreseen = _foreseen(problem, point, step, drop) if drop < last_drop and len(view) == view.width else None
+        evaluate = problem.evaluate_roughly if roughly else partial(problem.evaluate, gram=needs_gram, clamp=True)
         for halvings in range(1 if from_means else _R_ITERATIONS):
-            trial = origin + step / 2**halvings
-            new = problem.evaluate_roughly(trial) if roughly else problem.evaluate(trial, gram=needs_gram, clamp=True)
-            if new:
+            if new := foreseen or evaluate(origin + step / 2**halvings):
                 break
         if new is None:
             return
@@ -82,6 +86,23 @@ def iterate_as_r(problem: Problem, point: Point, inverse: Inverse, budget: Budge
         if converged:
             return
         point = new
+
+
+def _foreseen(problem: Problem, point: Point, step: Floats, drop: float) -> Point | None:
+    """Where a last step ends, without a pass, if the deviance there is known to within rounding.
+
+    The `drop` is the sum of W Δη² over the rows, so the least weight bounds each row's move. Over so short a
+    move, gentle weights keep the deviance within drop × reach of its quadratic model.
+    """
+    family, eta = problem.family, point.eta
+    if not family.gentle_weights or point.coefficients is None:
+        return None
+    least_weight = problem.totals.masses.low * family.variance(family.link.inverse(np.array([eta.low, eta.high]))).min()
+    reach = float(np.sqrt(np.divide(drop, least_weight)))
+    reached = Extent(eta.low - reach, eta.high + reach)
+    if reach < _SHORT_REACH and drop * reach < _ROUNDING * point.deviance and reached.within(family.link.plain_range):
+        return Point(point.coefficients + step, True, point.deviance - drop, reached, np.zeros_like(step), None, 0.0)
+    return None
 
 
 def unclamped(problem: Problem, state: Iterate) -> Iterate | None:
