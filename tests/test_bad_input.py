@@ -124,11 +124,22 @@ def test_bad_options(options, cause):
         (DATA.assign(x="1.5"), "x holds numbers as text"),
         (DATA.assign(x=pd.Categorical(DATA["count"])), "x is categorical"),
         (DATA.assign(day="2024-01-01"), "day held dates"),
+        (DATA.assign(day=pd.Timedelta(days=3)), "day held dates in the fit, but here it holds durations"),
+        (DATA.assign(x=DATA["day"]), "x held numbers or labels in the fit, but here it holds dates"),
     ],
 )
 def test_bad_new_data(new, cause):
     with pytest.raises(gl.GlmliteError, match=cause):
         gl.fit("y ~ x + group + day", DATA).predict(new)
+
+
+def test_a_duration_is_not_predicted_from_dates(tmp_path):
+    waits = DATA.assign(day=DATA["day"] - DATA["day"].min())
+    gl.fit("y ~ day", waits).save(tmp_path / "model.json")
+    model = gl.load(tmp_path / "model.json")
+    assert model.predict(waits).to_numpy() == pytest.approx(gl.fit("y ~ day", DATA).fittedvalues.to_numpy())
+    with pytest.raises(gl.DataError, match=r"held durations.*to_timedelta"):
+        model.predict(DATA)
 
 
 def test_a_logical_is_not_predicted_from_other_numbers():

@@ -81,10 +81,11 @@ class Binding:
     def column(self, name: str, label: str) -> Expression:
         if name not in self._columns:
             source = self.sample.source
-            in_days = None
-            if isinstance(source.head.column(name), Dates):
+            column = Column(label, name)
+            if isinstance(value := source.head.column(name), Dates):
                 in_days = not source.reduce(lambda table: _count_off_midnight(table.column(name)), [name])
-            self._columns[name] = Column(label, name, in_days)
+                column = Column(label, name, in_days, value.since_1970)
+            self._columns[name] = column
         return self._columns[name]
 
     def bind(self, node: Node) -> Expression:

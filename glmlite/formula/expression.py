@@ -19,6 +19,8 @@ Kernel: TypeAlias = Callable[..., Value]
 KERNELS: dict[str, Kernel] = {}
 """Row-wise functions by name. Each takes the call's label, then its operands, then its options."""
 
+_TIMES = {True: "dates", False: "durations", None: "numbers or labels"}
+
 
 def kernel(name: str) -> Callable[[Kernel], Kernel]:
     """Register a row-wise function."""
@@ -50,22 +52,26 @@ class Constant:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A column of the data. For dates, `in_days` says whether they count days or seconds."""
+    """A column of the data. Dates, and durations, which are not `since_1970`, count days if `in_days`, else seconds."""
 
     label: str
     name: str
     in_days: bool | None = None
+    since_1970: bool = True
 
     def evaluate(self, table: Table) -> Value:
         value = table.column(self.name)
-        if self.in_days is not None and isinstance(value, Dates):
-            return replace(value, in_days=self.in_days)
-        if (self.in_days is not None or isinstance(value, Dates)) and not is_missing(value).all():
-            then, now = ("dates", "does not") if self.in_days is not None else ("no dates", "does")
+        if self.in_days is None and not isinstance(value, Dates):
+            return value
+        then = _TIMES[None if self.in_days is None else self.since_1970]
+        now = _TIMES[value.since_1970 if isinstance(value, Dates) else None]
+        if then != now and not is_missing(value).all():
+            way = "pd.to_datetime" if self.since_1970 else "pd.to_timedelta"
             raise DataError(
-                f"{self.label} held {then} in the fit, but here it {now}. Convert it, as with pd.to_datetime."
+                f"{self.label} held {then} in the fit, but here it holds {now}. Convert it"
+                + ("." if self.in_days is None else f", as with {way}.")
             )
-        return value
+        return replace(value, in_days=bool(self.in_days)) if isinstance(value, Dates) else value
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ class FormulaWriter:
         if isinstance(node, Constant):
             return {"type": "constant", "value": _value_to(node.value)}
         if isinstance(node, Column):
-            return {"type": "column", "name": node.name, "in_days": node.in_days}
+            return {"type": "column", "name": node.name, "in_days": node.in_days, "since_1970": node.since_1970}
         operands = [self._positions[operand] for operand in node.operands]
         if isinstance(node, Apply):
             return {"type": "function", "name": node.function, "operands": operands, "options": dict(node.options)}
@@ -95,7 +95,7 @@ class FormulaReader:
             return Constant(node["label"], _value_from(node["value"]))
         label, name = node["label"], node["name"]
         if node["type"] == "column":
-            return Column(label, name, node["in_days"])
+            return Column(label, name, node["in_days"], node["since_1970"])
         operands = tuple(self._expressions[position] for position in node["operands"])
         if node["type"] == "caller's function":
             return CallerFunction(label, name, functions[name], operands, tuple(node["keywords"]), node["row_wise"])
