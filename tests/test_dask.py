@@ -178,6 +178,7 @@ AFTER_THE_FIT = {
     "drop1": gl.drop1,
     "step": gl.step,
     "avg_slopes": lambda m: gl.avg_slopes(m, "z"),
+    "avg_slopes by": lambda m: gl.avg_slopes(m, "z", by="late"),
     "avg_predictions": lambda m: gl.avg_predictions(m, by="late"),
     "emmeans": lambda m: gl.emmeans(m, "g"),
     "residuals": lambda m: m.resid_pearson,

@@ -75,6 +75,21 @@ def test_dates_count_days():
         assert_close(gl.emmeans(by_date, "f", at={"day": day}), expected)
 
 
+def test_means_at_a_duration():
+    by_time = gl.fit("count ~ f + wait", DATA.assign(wait=pd.to_timedelta(DATA["site"], "D")), "poisson")
+    expected = gl.emmeans(gl.fit("count ~ f + site", DATA, "poisson"), "f", at={"site": 1.5})
+    for wait in (1.5, "36h", pd.Timedelta(hours=36)):
+        assert_close(gl.emmeans(by_time, "f", at={"wait": wait}), expected)
+
+
+def test_effects_within_groups_are_marginaleffects():
+    model, expected = gl.fit("yes ~ x * f + b", DATA, "binomial"), RECORDED["within"]
+    slopes = gl.avg_slopes(model, "x", by="f")
+    assert list(slopes.index) == [("x", "dY/dX", level) for level in expected["levels"]]
+    assert_close(slopes[ESTIMATES], expected["slopes"], 1e-4)
+    assert_close(gl.avg_comparisons(model, "f", by="b", comparison="ratio")[ESTIMATES], expected["ratios"], 1e-4)
+
+
 def test_steps_have_no_slope():
     with pytest.warns(gl.GlmliteWarning, match="in steps"):
         assert gl.avg_slopes(gl.fit("amount ~ cut(x, 3)", DATA))["estimate"].tolist() == [0]
@@ -120,6 +135,7 @@ def test_pairs_on_the_response_scale_are_odds_ratios():
         (lambda model: gl.avg_comparisons(model, comparison="odds"), "lnor"),
         (lambda model: gl.avg_comparisons(gl.fit("count ~ x", DATA), comparison="lnor"), "probabilities"),
         (lambda model: gl.avg_predictions(model, by=DATA["k"]), "name"),
+        (lambda model: gl.avg_slopes(gl.fit("z ~ x", DATA.assign(gap=np.nan)), by="gap"), "missing in every row"),
         (lambda model: gl.emmeans(model, []), "Name the column"),
         (lambda model: gl.emmeans(gl.update(model, ". ~ cut(age, 2)"), "cut(age, 2)"), "computed from 'age'"),
         (lambda model: gl.emmeans(model, "race", by="race"), "only once"),

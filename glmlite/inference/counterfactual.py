@@ -1,7 +1,7 @@
 """A model's average prediction over its own rows, as they are or with one column changed."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from glmlite.formula.selection import Selection
 from glmlite.formula.table import Table
 from glmlite.formula.values import Factor, Value, is_missing
 from glmlite.inference.columns import Change
+from glmlite.inference.estimate_tables import Key
+from glmlite.inference.groups import Groups
 from glmlite.inference.means import Mean
 from glmlite.models.predictor import Predicted, Predictor
 from glmlite.models.result import Result
@@ -37,9 +39,9 @@ def changed_table(table: Table, name: str, value: Value, *, keep_factors: Sequen
 
 
 def averages(
-    model: Result, scale: str, name: str, changes: Sequence[Change], *, smooth: bool = False
-) -> dict[str, list[Mean]]:
-    """For each set of rows that can be changed, and each change: the mean prediction and its gradient.
+    model: Result, scale: str, name: str, changes: Sequence[Change], groups: Groups, *, smooth: bool = False
+) -> dict[str, dict[Key, list[Mean]]]:
+    """For each set of rows that can be changed, each group that has rows, and each change: the mean prediction.
 
     With `smooth`, factors made from the column, such as its `cut`, keep their levels.
     """
@@ -49,21 +51,36 @@ def averages(
 
     def sums(table: Table, rows: Ints) -> tuple[Any, ...]:
         targets = predictor.targets(table, rows, name) or {"": np.ones(len(table), dtype=bool)}
-        tables = (
-            changed_table(table, name, change(table.column(name), where), keep_factors=stepped)
-            for where in targets.values()
-            for change in changes
-        )
+        members = groups.split(table, rows)
+        found = []
+        for where, change in product(targets.values(), changes):
+            changed = changed_table(table, name, change(table.column(name), where), keep_factors=stepped)
+            require_defined(predictor, changed, rows)
+            found.append(group_sums(predictor, changed, members, counts))
         # In a merge, lists join and tuples add up member by member.
-        return [tuple(targets)], tuple(checked_sums(predictor, each, rows, counts) for each in tables)
+        return [tuple(targets)], tuple(found)
 
-    targets, predicted = model.observations.over_tables(sums)
-    means = (Mean.of(model, each) for each in predicted)
-    return {target: list(islice(means, len(changes))) for target in targets[0]}
+    targets, predicted = model.observations.over_tables(sums, groups.names)
+    by_change = iter(predicted)
+    return {
+        target: {
+            key: [Mean.of(model, each) for each in own]
+            for key, *own in zip(groups.keys, *islice(by_change, len(changes)), strict=True)
+            if own[0]
+        }
+        for target in targets[0]
+    }
 
 
-def checked_sums(predictor: Predictor, table: Table, rows: Ints, counts: Expression | None) -> Predicted:
-    """A predictor's sums, refusing rows that a change has made undefined."""
+def group_sums(
+    predictor: Predictor, table: Table, members: Sequence[Ints], counts: Expression | None
+) -> tuple[Predicted | None, ...]:
+    """A predictor's sums over the rows of each group; None for a group without rows."""
+    return tuple(predictor.sums(table, rows, counts) if len(rows) else None for rows in members)
+
+
+def require_defined(predictor: Predictor, table: Table, rows: Ints) -> None:
+    """Refuse rows that a change has made undefined."""
     if Selection(predictor.inputs).rows(table) is not None:
         for expression in predictor.inputs:
             if lost := np.count_nonzero(is_missing(computed(expression, table))[rows]):
@@ -71,4 +88,3 @@ def checked_sums(predictor: Predictor, table: Table, rows: Ints, counts: Express
                     f"{expression.label} is undefined in {lost:,} rows once the variable is changed. Use "
                     "gl.avg_predictions, or predict on rows of your own."
                 )
-    return predictor.sums(table, rows, counts)

@@ -9,6 +9,7 @@ from glmlite.formula.values import Value, numbers
 from glmlite.inference.columns import Change, profile_of
 from glmlite.inference.counterfactual import averages
 from glmlite.inference.estimate_tables import mean_table
+from glmlite.inference.groups import Groups
 from glmlite.inference.headings import describe
 from glmlite.inference.means import Mean, log_ratio
 from glmlite.models.result import Result, require_model
@@ -41,7 +42,8 @@ def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.Dat
             raise GlmliteError(f"{name} is a factor or a date, which has no per cent. Use gl.avg_comparisons.")
         found = []
         changes = [_times(name, np.exp(-_STEP)), _times(name, np.exp(_STEP))]
-        for target, (down, up) in averages(model, "response", name, changes, smooth=True).items():
+        for target, means in averages(model, "response", name, changes, Groups(), smooth=True).items():
+            down, up = means[()]
             rise = log_ratio(up, down)
             term = f"{name} of {target}" if target else name
             found.append(((term,), Mean(rise.values / (2 * _STEP), rise.gradients / (2 * _STEP))))

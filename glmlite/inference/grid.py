@@ -19,7 +19,7 @@ from glmlite.formula.specification import Specification, Term
 from glmlite.formula.table import Table
 from glmlite.formula.values import Dates, Factor, Value
 from glmlite.inference.columns import Profile, input_columns, profile_of, require_formula
-from glmlite.inference.counterfactual import checked_sums
+from glmlite.inference.counterfactual import require_defined
 from glmlite.inference.estimate_tables import Key
 from glmlite.inference.means import Mean
 from glmlite.models.arguments import as_list
@@ -107,7 +107,9 @@ class Grid:
         """Each key's mean prediction over the other columns, for a model of several outcomes."""
         table = self.table([*self.shown, *(name for name in self.values if name not in self.shown)])
         predictor = self.model.predictor("response")
-        sums = [checked_sums(predictor, table, rows, None) for rows in np.split(np.arange(len(table)), len(self.keys))]
+        every = np.arange(len(table))
+        require_defined(predictor, table, every)
+        sums = [predictor.sums(table, rows, None) for rows in np.split(every, len(self.keys))]
         return [Mean.of(self.model, each) for each in sums]
 
 
@@ -127,12 +129,15 @@ def _chosen_values(profile: Profile, given: Any) -> list[Any]:
             return list(map(label_of, listed))
         if column.in_days is None:
             return list(map(float, listed))
+        if not column.since_1970:
+            unit = pd.Timedelta(seconds=profile.seconds_per_unit)
+            return [each if pd.api.types.is_number(each) else pd.Timedelta(each) / unit for each in listed]
         return [
             each if pd.api.types.is_number(each) else pd.Timestamp(each).isoformat().removesuffix("T00:00:00")
             for each in listed
         ]
     except (TypeError, ValueError):
-        quantities = "numbers" if column.in_days is None else "dates"
+        quantities = "numbers" if column.in_days is None else "dates" if column.since_1970 else "durations"
         kind = "levels" if profile.levels else quantities
         raise GlmliteError(f"at= needs one or more {kind} for {column.name!r}, not {given!r}.") from None
 

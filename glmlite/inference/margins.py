@@ -2,39 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import product
-from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from glmlite.arrays import Ints
 from glmlite.design import progress
-from glmlite.errors import GlmliteError, LimitError, require_choice, warn
-from glmlite.formula.expression import Column, columns_of, computed
-from glmlite.formula.table import Table
-from glmlite.formula.values import Dates, as_factor
+from glmlite.errors import GlmliteError, require_choice, warn
+from glmlite.formula.expression import columns_of
 from glmlite.inference.columns import (
     Change,
     Profile,
-    column_name,
     columns_in_terms,
-    levels_of,
     profile_of,
     require_formula,
 )
-from glmlite.inference.counterfactual import averages
+from glmlite.inference.counterfactual import averages, group_sums
 from glmlite.inference.estimate_tables import Key, mean_table
+from glmlite.inference.groups import Groups
 from glmlite.inference.headings import describe
 from glmlite.inference.means import Mean, difference, log_odds_ratio, log_ratio, ratio, slope
 from glmlite.models.arguments import listed_names
-from glmlite.models.predictor import Predictor
 from glmlite.models.result import Result, require_model
 from glmlite.report import TitledFrame
-
-_MOST_GROUPS = 10_000
-
 
 _COMPARISONS = {
     "difference": (difference, "{} - {}"),
@@ -54,7 +44,12 @@ class _Contrasts(NamedTuple):
 
 
 def avg_slopes(
-    model: Result, variable: str | Sequence[str] | None = None, *, type: str = "response", level: float = 0.95
+    model: Result,
+    variable: str | Sequence[str] | None = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    type: str = "response",
+    level: float = 0.95,
 ) -> pd.DataFrame:
     """Average the prediction's slope in a column, through every term that uses it.
 
@@ -64,6 +59,8 @@ def avg_slopes(
     variable : str or list of str, optional
         Columns of the data; the default is all that the model uses. A factor, or a column of zeros and ones,
         gives each level's difference from the first.
+    by : str or list of str, optional
+        Columns of the data. The average is then taken within each of their groups.
     type : {"response", "link"}, default "response"
     level : float, default 0.95
 
@@ -73,13 +70,14 @@ def avg_slopes(
         Estimates by the delta method, with z tests. Rows count by their frequency weights, not their prior
         weights. A model of several outcomes gives a row for each.
     """
-    return _effects(model, variable, type, level, "difference", slopes=True)
+    return _effects(model, variable, by, type, level, "difference", slopes=True)
 
 
 def avg_comparisons(
     model: Result,
     variable: str | Sequence[str] | None = None,
     *,
+    by: str | Sequence[str] | None = None,
     comparison: str = "difference",
     type: str = "response",
     level: float = 0.95,
@@ -88,7 +86,7 @@ def avg_comparisons(
 
     Parameters
     ----------
-    model, variable, type, level
+    model, variable, by, type, level
         As for `avg_slopes`. Each level is compared with the first, and a number with itself plus 1.
     comparison : {"difference", "ratio", "lnratio", "lnor"}, default "difference"
         For a binary model, the risk difference, the risk ratio, its log, or the log odds ratio. A ratio is
@@ -99,11 +97,18 @@ def avg_comparisons(
     pandas.DataFrame
     """
     require_choice("comparison", comparison, list(_COMPARISONS))
-    return _effects(model, variable, type, level, comparison, slopes=False)
+    return _effects(model, variable, by, type, level, comparison, slopes=False)
 
 
 def _effects(
-    model: Result, variable: str | Sequence[str] | None, scale: str, level: float, comparison: str, *, slopes: bool
+    model: Result,
+    variable: str | Sequence[str] | None,
+    by: str | Sequence[str] | None,
+    scale: str,
+    level: float,
+    comparison: str,
+    *,
+    slopes: bool,
 ) -> pd.DataFrame:
     require_model(model, "avg_slopes" if slopes else "avg_comparisons")
     require_formula(model)
@@ -114,14 +119,19 @@ def _effects(
         )
     found: list[tuple[Key, Mean]] = []
     with model.computing("Averaging"):
+        groups = Groups.of(model, by)
         for name in progress.counted(names, "variable"):
             profile = profile_of(model, name)
             column = profile.column.name
             labels, changes, compare, is_slope = _contrasts(model, profile, comparison, slopes)
-            for target, (base, *others) in averages(model, scale, column, changes, smooth=is_slope).items():
+            for target, by_group in averages(model, scale, column, changes, groups, smooth=is_slope).items():
                 term = f"{column} of {target}" if target else column
-                found += [((term, label), compare(other, base)) for label, other in zip(labels, others, strict=True)]
-        table = mean_table(model, found, ["term", "contrast"], level, null=float(comparison == "ratio"))
+                found += [
+                    ((term, label, *key), compare(means[position], means[0]))
+                    for position, label in enumerate(labels, 1)
+                    for key, means in by_group.items()
+                ]
+        table = mean_table(model, found, ["term", "contrast", *groups.names], level, null=float(comparison == "ratio"))
     return TitledFrame.of(table, ["Average slopes" if slopes else "Average comparisons", *describe(model)])
 
 
@@ -170,34 +180,12 @@ def avg_predictions(
     pandas.DataFrame
     """
     require_model(model, "avg_predictions")
-    head = model.observations.source.head
-    predictor = model.predictor(type)
+    predictor, counts = model.predictor(type), model.observations.learned.roles.counts
     with model.computing("Averaging"):
-        names = [name if name in head else column_name(model, name) for name in listed_names(by, "by")]
-        columns = [Column(name, name, False if isinstance(head.column(name), Dates) else None) for name in names]
-        table = mean_table(model, _group_means(model, predictor, columns), names or ["rows"], level)
-    return TitledFrame.of(table, ["Average predictions", *describe(model)])
-
-
-def _group_means(model: Result, predictor: Predictor, columns: list[Column]) -> list[tuple[Key, Mean]]:
-    """The mean prediction for each combination of the columns' levels that has rows."""
-    counts = model.observations.learned.roles.counts
-    levels = [levels_of(model, column).occurring() for column in columns]
-    if (count := prod(map(len, levels))) > _MOST_GROUPS:
-        raise LimitError(
-            f"by= makes {count:,} groups, and the limit is {_MOST_GROUPS:,}. "
-            "Group by a factor, or bin the numbers first."
+        groups = Groups.of(model, by)
+        sums = model.observations.over_tables(
+            lambda table, rows: group_sums(predictor, table, groups.split(table, rows), counts), groups.names
         )
-
-    def sums(table: Table, rows: Ints) -> tuple[Any, ...]:
-        cells = np.zeros(len(rows), dtype=np.intp)
-        for column, own in zip(columns, levels, strict=True):
-            codes = as_factor(computed(column, table), column.label).recoded(own).codes[rows]
-            cells = np.where((cells < 0) | (codes < 0), -1, cells * len(own) + codes)
-        order = np.argsort(cells, kind="stable")
-        # The first piece holds the rows with a missing value.
-        groups = np.split(rows[order], cells[order].searchsorted(np.arange(count)))[1:]
-        return tuple(predictor.sums(table, group, counts) if len(group) else None for group in groups)
-
-    totals = model.observations.over_tables(sums, [column.name for column in columns])
-    return [(key or ("all",), Mean.of(model, each)) for key, each in zip(product(*levels), totals, strict=True) if each]
+        found = [(key or ("all",), Mean.of(model, own)) for key, own in zip(groups.keys, sums, strict=True) if own]
+        table = mean_table(model, found, groups.names or ["rows"], level)
+    return TitledFrame.of(table, ["Average predictions", *describe(model)])

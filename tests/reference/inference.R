@@ -91,4 +91,11 @@ spline <- glm(yes ~ ns(x, 3) + f, binomial("probit"), d)
 mean_at <- function(shift) mean(predict(spline, transform(d, x = x + shift), type = "response"))
 spline <- list(slope = (mean_at(1e-5) - mean_at(-1e-5)) / 2e-5, plus_one = mean_at(1) - mean_at(0),
                by_group = as.list(tapply(fitted(spline), d$f, mean)))
-record(list(data = d, spline = spline, cases = Filter(length, cases)), "inference.json")
+
+crossed <- glm(yes ~ x * f + b, binomial, d)
+estimates <- function(table) unname(as.matrix(as.data.frame(table)[c("estimate", "std.error")]))
+slopes <- marginaleffects::avg_slopes(crossed, variables = "x", by = "f")
+ratios <- marginaleffects::avg_comparisons(crossed, variables = "f", by = "b", comparison = "ratioavg")
+ratios <- ratios[order(match(sub("^mean.(\\w+).*", "\\1", ratios$contrast), levels(d$f)), ratios$b), ]
+within <- list(levels = as.character(slopes$f), slopes = estimates(slopes), ratios = estimates(ratios))
+record(list(data = d, spline = spline, within = within, cases = Filter(length, cases)), "inference.json")
