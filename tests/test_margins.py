@@ -90,9 +90,53 @@ def test_effects_within_groups_are_marginaleffects():
     assert_close(gl.avg_comparisons(model, "f", by="b", comparison="ratio")[ESTIMATES], expected["ratios"], 1e-4)
 
 
-def test_steps_have_no_slope():
+def bands(values):
+    return values // 5
+
+
+def band_names(values):
+    return np.where(values >= 10, "late", "early")
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "cut(site, 3)", "floor(site / 5)", "ceiling(site / 5)", "round(site, -1)", "I(site %/% 5)", "sign(site - 10)",
+        "as.integer(site / 5)", "as.numeric(site >= 10)", "ifelse(site > 10, 1, 0)", "poly(floor(site / 5), 2)",
+        "bands(site)", "band_names(site)",
+    ],
+)  # fmt: skip
+def test_steps_have_no_slope(term):
+    """Some rows sit exactly on a step."""
+    model = gl.fit(f"amount ~ site + {term}", DATA)
     with pytest.warns(gl.GlmliteWarning, match="in steps"):
-        assert gl.avg_slopes(gl.fit("amount ~ cut(x, 3)", DATA))["estimate"].tolist() == [0]
+        assert_close(gl.avg_slopes(model)[ESTIMATES], [[model.params["site"], model.bse["site"]]], 1e-6)
+    with pytest.warns(gl.GlmliteWarning, match="in steps"):
+        elasticity = (model.params["site"] * DATA["site"]).mean() / model.fittedvalues.mean()
+        assert_close(gl.elasticities(model, "site")["estimate"], [elasticity], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("term", "slopes"),
+    [
+        ("I(site %% 5)", np.ones(len(DATA))),
+        ("I(site * floor(site / 5))", DATA["site"] // 5),
+        ("pmax(site - 10, 0)", np.heaviside(DATA["site"] - 10, 0.5)),
+        ("I((site - 10)^2)", 2 * (DATA["site"] - 10)),
+    ],
+)
+def test_the_slope_beside_a_jump_and_at_a_kink(term, slopes):
+    model = gl.fit(f"amount ~ {term}", DATA)
+    assert_close(gl.avg_slopes(model)["estimate"], [model.params.iloc[1] * slopes.mean()], 1e-6)
+
+
+@pytest.mark.parametrize("expected", RECORDED["transformed"], ids=lambda expected: expected["left"])
+def test_a_transformed_response_is_undone_as_in_emmeans(expected):
+    model = gl.fit(f"{expected['left']} ~ f + x", DATA)
+    means = gl.emmeans(model, "f")
+    assert_close(means[[*ESTIMATES, "conf_low", "conf_high"]], expected["means"])
+    assert f"transformed back from {expected['left']}" in repr(means)
+    assert_close(gl.pairwise(model, "f")[ESTIMATES], expected["pairs"])
 
 
 def test_an_empty_cell_is_not_estimable():
@@ -136,6 +180,8 @@ def test_pairs_on_the_response_scale_are_odds_ratios():
         (lambda model: gl.avg_comparisons(gl.fit("count ~ x", DATA), comparison="lnor"), "probabilities"),
         (lambda model: gl.avg_predictions(model, by=DATA["k"]), "name"),
         (lambda model: gl.avg_slopes(gl.fit("z ~ x", DATA.assign(gap=np.nan)), by="gap"), "missing in every row"),
+        (lambda model: gl.emmeans(model, "~ race | smoke"), "as a list"),
+        (lambda model: gl.pairwise(gl.fit_ordinal("o ~ f", DATA), "f", type="link"), "on its probabilities"),
         (lambda model: gl.emmeans(model, []), "Name the column"),
         (lambda model: gl.emmeans(gl.update(model, ". ~ cut(age, 2)"), "cut(age, 2)"), "computed from 'age'"),
         (lambda model: gl.emmeans(model, "race", by="race"), "only once"),

@@ -116,3 +116,19 @@ def test_clustered_hc1_has_no_errors_to_give_for_a_saturated_model():
     model = gl.fit("y ~ x", {"y": [1, 3], "x": [0, 1]}, "poisson", cov_type="HC1", cluster=[0, 1])
     np.testing.assert_allclose(model.params, [0, np.log(3)], atol=1e-7)
     assert not np.isfinite(model.bse).any()
+
+
+@pytest.mark.parametrize("cov_type", ["HC2", "HC3"])
+@pytest.mark.parametrize("unit", [1e-8, 1, 1e8])
+def test_a_row_of_leverage_one_leaves_only_its_own_error_unknown(cov_type, unit, tmp_path):
+    data = DATA.assign(amount=DATA["amount"] * unit, kind=["rare", *DATA["f"][1:]])
+    with pytest.warns(gl.GlmliteWarning, match="^kindrare cannot have an HC2 or HC3 standard error"):
+        gl.fit("amount ~ x + kind", data, cov_type=cov_type).save(tmp_path / "model.json")
+    model, others = gl.load(tmp_path / "model.json"), gl.fit("amount ~ x + kind", data[1:], cov_type=cov_type)
+    covariance = model.cov_params()
+    assert np.isnan(model.bse["kindrare"]) and covariance["kindrare"].isna().all()
+    assert_close(covariance.drop(index="kindrare", columns="kindrare") / unit**2, others.cov_params() / unit**2)
+    assert model.predict_interval(data)["se"].isna().tolist() == [True] + [False] * (len(data) - 1)
+    with pytest.raises(gl.GlmliteError, match="'kindrare = 0' has no standard error"):
+        gl.wald_test(model, "kindrare = 0")
+    assert_close(gl.wald_test(model, "x = 0").pvalue, gl.wald_test(others, "x = 0").pvalue)

@@ -217,3 +217,20 @@ def test_crossing_a_models_terms_keeps_its_offset(change):
     model = gl.fit(f"Claims ~ {start} + offset(log(Holders))", data, "poisson")
     crossed = gl.fit("Claims ~ District * Age + offset(log(Holders))", data, "poisson")
     assert gl.update(model, change).deviance == pytest.approx(crossed.deviance)
+
+
+def test_a_model_or_its_formula_is_a_scope():
+    data = gl.datasets.birthwt()[["low", "age", "lwt", "smoke", "ht"]]
+    null, full = gl.fit("low ~ 1", data, "binomial"), gl.fit("low ~ .", data, "binomial")
+    assert full.formula == "low ~ age + lwt + smoke + ht"
+    expected = gl.step(null, "~ age + lwt + smoke + ht", direction="forward")
+    assert len(expected.path) > 2
+    for scope in (full, full.formula, {"lower": null, "upper": full}):
+        assert gl.step(null, scope, direction="forward").path.equals(expected.path)
+    with pytest.warns(gl.GlmliteWarning, match="no term that the model lacks"):
+        gl.step(null, "low ~ .", direction="forward")
+
+
+def test_an_f_test_of_type_2_needs_a_glm():
+    with pytest.raises(gl.GlmliteError, match="An F test of type 2 needs a model from"):
+        gl.anova(gl.fit_multinomial("f ~ x", DATA), type=2, test="F")

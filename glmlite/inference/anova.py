@@ -13,11 +13,11 @@ from glmlite.inference.statistics import (
     chi_squared_tail,
     chosen_test,
     columns_of_terms,
-    dispersion_df,
     f_tail,
     wald_columns,
     wald_for_columns,
 )
+from glmlite.models.glm_result import GLMResult, require_glm
 from glmlite.models.result import Result, require_model
 from glmlite.report import TitledFrame
 from glmlite.solve.refit import Refits
@@ -49,7 +49,11 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
     if others and kind != 1:
         raise GlmliteError("type= is for the terms of one model. Leave it out to compare several.")
     largest = min((model, *others), key=lambda each: each.df_resid)
-    chosen = chosen_test(test, _default_test(largest, is_sequential=kind == 1), largest)
+    chosen = chosen_test(
+        test, _default_test(largest, is_sequential=kind == 1), largest, f_estimates_dispersion=kind != 1
+    )
+    if chosen == "F" and kind != 1:
+        require_glm(model, f"An F test of type {kind}")
     if kind == 3:
         _note_coding(model)
     with model.computing("Analysis of deviance"):
@@ -135,10 +139,13 @@ def _gain(refits: Refits, smaller_lacks: Ints, larger_lacks: Ints, test: str) ->
 
 
 def _f_table(model: Result, labels: list[str], gains: Floats, df: Floats) -> pd.DataFrame:
-    ratios = gains / model.dispersion / df
-    columns = {"Sum Sq": gains, "Df": df, "F value": ratios, "Pr(>F)": f_tail(ratios, df, dispersion_df(model))}
+    """As in car, the dispersion is estimated from Pearson's residuals even where the family fixes it."""
+    assert isinstance(model, GLMResult)
+    squares = model.training.pearson_statistic()
+    ratios = gains / df / np.divide(squares, model.df_resid)
+    columns = {"Sum Sq": gains, "Df": df, "F value": ratios, "Pr(>F)": f_tail(ratios, df, model.df_resid)}
     table = pd.DataFrame(columns, labels)
-    table.loc["Residuals"] = [model.dispersion * model.df_resid, model.df_resid, np.nan, np.nan]
+    table.loc["Residuals"] = [squares, model.df_resid, np.nan, np.nan]
     return table
 
 

@@ -43,7 +43,7 @@ def _log_factors(covariance: Floats, widths: list[int]) -> list[float]:
     """The log GVIF of each of the terms that have these numbers of consecutive columns."""
     correlation = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
     if not np.isfinite(correlation).all() or np.linalg.slogdet(correlation)[0] <= 0:
-        raise GlmliteError("vif needs a covariance matrix of full rank. Refit with more rows, or without cluster=.")
+        raise GlmliteError("vif needs a covariance matrix of full rank. Refit with more rows, or no robust covariance.")
     precision = np.linalg.inv(correlation)
     parts = [slice(end - width, end) for width, end in zip(widths, np.cumsum(widths), strict=True)]
     return [sum(np.linalg.slogdet(matrix[part, part])[1] for matrix in (correlation, precision)) for part in parts]

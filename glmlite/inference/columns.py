@@ -120,6 +120,8 @@ def profile_of(model: Result, name: str) -> Profile:
     columns = input_columns(model)
     if name not in columns:
         name = column_name(model, name)
+    if name not in columns and any(sign in str(name) for sign in "~|:*+"):
+        raise FormulaError(f"{name!r} is not a column. Give several as a list, and those to group by in by=.")
     if name not in columns:
         raise FormulaError(
             f"{name!r} is not a column that the model uses.{suggestion(str(name), columns)} It uses "

@@ -1,17 +1,19 @@
 """A model's average prediction over its own rows, as they are or with one column changed."""
 
-from collections.abc import Sequence
-from itertools import islice, product
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from glmlite.arrays import Ints
-from glmlite.errors import DataError
-from glmlite.formula.expression import Apply, Expression, columns_of, computed, walk
+from glmlite.arrays import Bools, Ints
+from glmlite.design.merge import First, merge_all
+from glmlite.errors import DataError, warn
+from glmlite.formula.expression import Expression, columns_of, computed
 from glmlite.formula.selection import Selection
 from glmlite.formula.table import Table
-from glmlite.formula.values import Factor, Value, is_missing
+from glmlite.formula.values import is_missing
+from glmlite.inference.changed_tables import changed_table, nudged_tables
 from glmlite.inference.columns import Change
 from glmlite.inference.estimate_tables import Key
 from glmlite.inference.groups import Groups
@@ -19,57 +21,70 @@ from glmlite.inference.means import Mean
 from glmlite.models.predictor import Predicted, Predictor
 from glmlite.models.result import Result
 
-
-def changed_table(table: Table, name: str, value: Value, *, keep_factors: Sequence[Expression] = ()) -> Table:
-    """A table with one column replaced. What was computed from it is forgotten, apart from `keep_factors`."""
-    kept: dict[object, Value] = {
-        each: old
-        for each in walk(*keep_factors)
-        if isinstance(each, Apply) and isinstance(old := each.evaluate(table), Factor)
-    }
-    changed = table.extended()
-    changed.extras[name] = value
-    unaffected = {
-        key: old
-        for key, old in changed.computed.items()
-        if not isinstance(key, Expression) or name not in columns_of(key)
-    }
-    changed.computed = unaffected | kept
-    return changed
+Averages: TypeAlias = dict[str, dict[Key, list[Mean]]]
+"""For each set of rows that can be changed, each group that has rows, and each change: the mean prediction."""
 
 
-def averages(
-    model: Result, scale: str, name: str, changes: Sequence[Change], groups: Groups, *, smooth: bool = False
-) -> dict[str, dict[Key, list[Mean]]]:
-    """For each set of rows that can be changed, each group that has rows, and each change: the mean prediction.
+def averages(model: Result, scale: str, name: str, changes: Sequence[Change], groups: Groups) -> Averages:
+    """The averages under each of some changes to a column."""
 
-    With `smooth`, factors made from the column, such as its `cut`, keep their levels.
-    """
+    def tables(table: Table, rows: Ints, where: Bools) -> tuple[Iterable[Table], None]:
+        return (changed_table(table, name, change(table.column(name), where)) for change in changes), None
+
+    return _averages(model, model.predictor(scale), name, tables, groups)[0]
+
+
+def nudged_averages(model: Result, scale: str, name: str, nudge: Callable[[float], Change], groups: Groups) -> Averages:
+    """The averages under ``nudge(-1)`` and ``nudge(1)``, which measure a slope. Steps are left out, with a warning."""
     predictor = model.predictor(scale)
+    variables = [each for each in predictor.inputs if name in columns_of(each)]
+
+    def tables(table: Table, rows: Ints, where: Bools) -> tuple[Iterable[Table], Bools]:
+        return nudged_tables(table, rows, name, lambda share: nudge(share)(table.column(name), where), variables)
+
+    found, has_slope = _averages(model, predictor, name, tables, groups)
+    if steps := list(compress(variables, ~has_slope)):
+        warn(
+            f"{steps[0].label} changes with {name} in steps, which have no slope. "
+            "Use gl.avg_comparisons to include them."
+        )
+    return found
+
+
+def _averages(
+    model: Result,
+    predictor: Predictor,
+    name: str,
+    tables: Callable[[Table, Ints, Bools], tuple[Iterable[Table], Any]],
+    groups: Groups,
+) -> tuple[Averages, Any]:
+    """The averages in each of the changed `tables`, and the merged statistic that comes with these."""
     counts = model.observations.learned.roles.counts
-    stepped = [each for each in predictor.inputs if name in columns_of(each)] if smooth else []
+
+    def checked_sums(table: Table, rows: Ints, members: Sequence[Ints]) -> tuple[Predicted | None, ...]:
+        require_defined(predictor, table, rows)
+        return group_sums(predictor, table, members, counts)
 
     def sums(table: Table, rows: Ints) -> tuple[Any, ...]:
         targets = predictor.targets(table, rows, name) or {"": np.ones(len(table), dtype=bool)}
         members = groups.split(table, rows)
-        found = []
-        for where, change in product(targets.values(), changes):
-            changed = changed_table(table, name, change(table.column(name), where), keep_factors=stepped)
-            require_defined(predictor, changed, rows)
-            found.append(group_sums(predictor, changed, members, counts))
-        # In a merge, lists join and tuples add up member by member.
-        return [tuple(targets)], tuple(found)
+        found, statistics = [], []
+        for where in targets.values():
+            changed, statistic = tables(table, rows, where)
+            found.append(tuple(checked_sums(each, rows, members) for each in changed))
+            statistics.append(statistic)
+        return First(tuple(targets)), tuple(found), merge_all(statistics)
 
-    targets, predicted = model.observations.over_tables(sums, groups.names)
-    by_change = iter(predicted)
-    return {
+    targets, predicted, statistic = model.observations.over_tables(sums, groups.names)
+    means = {
         target: {
             key: [Mean.of(model, each) for each in own]
-            for key, *own in zip(groups.keys, *islice(by_change, len(changes)), strict=True)
+            for key, *own in zip(groups.keys, *by_change, strict=True)
             if own[0]
         }
-        for target in targets[0]
+        for target, by_change in zip(targets.value, predicted, strict=True)
     }
+    return means, statistic
 
 
 def group_sums(

@@ -7,7 +7,7 @@ from glmlite.arrays import Bools
 from glmlite.errors import GlmliteError
 from glmlite.formula.values import Value, numbers
 from glmlite.inference.columns import Change, profile_of
-from glmlite.inference.counterfactual import averages
+from glmlite.inference.counterfactual import nudged_averages
 from glmlite.inference.estimate_tables import mean_table
 from glmlite.inference.groups import Groups
 from glmlite.inference.headings import describe
@@ -41,8 +41,8 @@ def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.Dat
         if profile.levels or profile.column.in_days is not None:
             raise GlmliteError(f"{name} is a factor or a date, which has no per cent. Use gl.avg_comparisons.")
         found = []
-        changes = [_times(name, np.exp(-_STEP)), _times(name, np.exp(_STEP))]
-        for target, means in averages(model, "response", name, changes, Groups(), smooth=True).items():
+        nudged = nudged_averages(model, "response", name, lambda share: _times(name, np.exp(share * _STEP)), Groups())
+        for target, means in nudged.items():
             down, up = means[()]
             rise = log_ratio(up, down)
             term = f"{name} of {target}" if target else name

@@ -51,7 +51,13 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
             f"{listing(np.array(texts)[np.isnan(values)])} is undefined, or rests on an aliased or infinite "
             "coefficient, so it has no Wald test. Compare models with gl.anova, or use method='firth'."
         )
-    statistic, df = quadratic_form(values, estimates.covariance.between(gradients))
+    covariance = estimates.covariance.between(gradients)
+    if (is_unknown := np.isnan(covariance.diagonal())).any():
+        raise GlmliteError(
+            f"{listing(np.array(texts)[is_unknown])} has no standard error in this model, and so no Wald test. "
+            "See the model's summary for the cause, or compare models with gl.anova."
+        )
+    statistic, df = quadratic_form(values, covariance)
     if np.isnan(statistic):
         raise GlmliteError(
             "The hypotheses contradict each other, say nothing about the coefficients, or are more than the "

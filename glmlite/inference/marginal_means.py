@@ -10,17 +10,18 @@ import pandas as pd
 import scipy
 
 from glmlite.arrays import Floats
-from glmlite.errors import GlmliteError, require_choice
+from glmlite.errors import GlmliteError
 from glmlite.families import Gamma, Gaussian, Identity, Link, Log, Logit
 from glmlite.inference.estimate_tables import estimate_table, index_of, mean_table
 from glmlite.inference.grid import Grid
 from glmlite.inference.headings import describe
 from glmlite.inference.means import difference
+from glmlite.inference.response_scale import Transformation
 from glmlite.models.arguments import listed_names
 from glmlite.models.choice_result import ChoiceResult
 from glmlite.models.glm_predictions import on_response_scale
 from glmlite.models.glm_result import GLMResult
-from glmlite.models.result import SCALES, Result, require_model
+from glmlite.models.result import Result, require_model
 from glmlite.report import TitledFrame
 
 _MOST_COMPARED = 100
@@ -50,6 +51,7 @@ def emmeans(
         Values for some columns, in place of their means or all their levels. A number with only two values
         is otherwise treated as a factor.
     type : {"response", "link"}, default "response"
+        The response scale also undoes a logarithm or a square root on the formula's left, as in ``log(y + 1)``.
     level : float, default 0.95
 
     Returns
@@ -57,17 +59,18 @@ def emmeans(
     pandas.DataFrame
         NaN where a mean is not estimable. A GLM's tests are of the link-scale mean being zero.
     """
-    _require_rows_as_observations(model, "emmeans")
-    require_choice("type", type, SCALES)
+    _require_means(model, "emmeans", type)
     with model.computing("Averaging"):
         grid = Grid.of(model, _shown(factor, by), at)
         if isinstance(model, GLMResult):
             table = _linear_table(model, grid.design_rows(model), index_of(grid.keys, grid.shown), level)
             table = _back_transformed(model, table) if type == "response" else table
         else:
-            model.predictor(type)  # It refuses the link scale.
             table = mean_table(model, list(zip(grid.keys, grid.probabilities(), strict=True)), grid.shown, level)
-    return TitledFrame.of(table, [f"Marginal means on the {type} scale", *describe(model)])
+        title = f"Marginal means on the {type} scale"
+        if type == "response" and (transformation := _transformation(model)):
+            table, title = transformation.undone(table), f"Marginal means, transformed back from {transformation.label}"
+    return TitledFrame.of(table, [title, *describe(model)])
 
 
 def pairwise(
@@ -86,18 +89,18 @@ def pairwise(
     model, factor, by, at, level
         As for `emmeans`. The adjustment, of p-values and intervals alike, is within each level of `by`.
     type : {"response", "link"}, default "response"
-        On the response scale, a log link gives ratios and a logit link odds ratios. Other links' differences
-        stay on the link scale, as in R.
+        On the response scale, a log link or a response such as ``log(y)`` gives ratios, and a logit link odds
+        ratios. Other differences stay on the link scale, as in R.
 
     Returns
     -------
     pandas.DataFrame
     """
-    _require_rows_as_observations(model, "pairwise")
-    require_choice("type", type, SCALES)
+    _require_means(model, "pairwise", type)
     within = len(listed_names(by, "by"))
     link = model.family.link if isinstance(model, GLMResult) else Identity()
-    as_ratio = type == "response" and isinstance(link, Log | Logit)
+    transformation = _transformation(model)
+    base = _base_of_ratios(link, transformation) if type == "response" else None
     with model.computing("Comparing"):
         grid = Grid.of(model, _shown(factor, by), at)
         size = prod(len(grid.values[name]) for name in grid.shown[within:])
@@ -106,12 +109,11 @@ def pairwise(
                 f"pairwise needs from 2 to {_MOST_COMPARED} means to compare, not {size:,}. "
                 "Name a factor, or choose values with at=."
             )
-        table = _differences(grid, within, size, " / " if as_ratio else " - ", level)
+        table = _differences(grid, within, size, " / " if base else " - ", level)
         table = _with_tukey(table, size, _reference_df(model), level)
-        if as_ratio:
-            table[["estimate", "conf_low", "conf_high"]] = np.exp(table[["estimate", "conf_low", "conf_high"]])
-            table["std_error"] *= table["estimate"]
-    title = f"{_comparison_name(link, as_ratio)}, with Tukey's adjustment for {size} means"
+        if base:
+            table = Transformation("", base, 0.0).undone(table)
+    title = f"{_comparison_name(link, transformation, as_ratio=bool(base))}, with Tukey's adjustment for {size} means"
     return TitledFrame.of(table, [title, *describe(model)])
 
 
@@ -131,19 +133,32 @@ def _differences(grid: Grid, within: int, size: int, sign: str, level: float) ->
     return mean_table(model, list(zip(labels, differences, strict=True)), names, level)
 
 
-def _comparison_name(link: Link, as_ratio: bool) -> str:
+def _base_of_ratios(link: Link, transformation: Transformation | None) -> float | None:
+    """If differences on the link scale are logarithms of ratios, their base."""
+    if transformation is None:
+        return np.e if isinstance(link, Log | Logit) else None
+    return transformation.base if isinstance(link, Identity) and not transformation.shift else None
+
+
+def _comparison_name(link: Link, transformation: Transformation | None, *, as_ratio: bool) -> str:
     if as_ratio:
         return "Odds ratios" if isinstance(link, Logit) else "Ratios"
-    return "Differences" if isinstance(link, Identity) else f"Differences on the {link.name} scale"
+    subject = f"Differences in {transformation.label}" if transformation else "Differences"
+    return subject if isinstance(link, Identity) else f"{subject} on the {link.name} scale"
 
 
-def _require_rows_as_observations(model: Result, function: str) -> None:
+def _require_means(model: Result, function: str, scale: str) -> None:
     require_model(model, function)
     if isinstance(model, ChoiceResult):
         raise GlmliteError(
             f"{function} cannot balance a choice model, whose shares depend on each chooser's whole set of "
             "alternatives. Use gl.avg_predictions for shares, or gl.avg_comparisons for their differences."
         )
+    model.predictor(scale)  # It refuses a scale that the model lacks.
+
+
+def _transformation(model: Result) -> Transformation | None:
+    return Transformation.of(model.response.variable.expression) if isinstance(model, GLMResult) else None
 
 
 def _shown(factor: str | Sequence[str], by: str | Sequence[str] | None) -> list[str]:

@@ -8,16 +8,14 @@ import numpy as np
 import pandas as pd
 
 from glmlite.design import progress
-from glmlite.errors import GlmliteError, require_choice, warn
-from glmlite.formula.expression import columns_of
+from glmlite.errors import GlmliteError, require_choice
 from glmlite.inference.columns import (
-    Change,
     Profile,
     columns_in_terms,
     profile_of,
     require_formula,
 )
-from glmlite.inference.counterfactual import averages, group_sums
+from glmlite.inference.counterfactual import Averages, averages, group_sums, nudged_averages
 from glmlite.inference.estimate_tables import Key, mean_table
 from glmlite.inference.groups import Groups
 from glmlite.inference.headings import describe
@@ -35,12 +33,11 @@ _COMPARISONS = {
 
 
 class _Contrasts(NamedTuple):
-    """What to do to one column. The first change is the baseline, and each other has a label."""
+    """The effects of one column. The first change is the baseline, and each other has a label."""
 
     labels: list[str]
-    changes: list[Change]
+    averages: Averages
     compare: Callable[[Mean, Mean], Mean]
-    is_slope: bool = False
 
 
 def avg_slopes(
@@ -123,8 +120,8 @@ def _effects(
         for name in progress.counted(names, "variable"):
             profile = profile_of(model, name)
             column = profile.column.name
-            labels, changes, compare, is_slope = _contrasts(model, profile, comparison, slopes)
-            for target, by_group in averages(model, scale, column, changes, groups, smooth=is_slope).items():
+            labels, by_target, compare = _contrasts(model, profile, scale, groups, comparison, slopes)
+            for target, by_group in by_target.items():
                 term = f"{column} of {target}" if target else column
                 found += [
                     ((term, label, *key), compare(means[position], means[0]))
@@ -135,24 +132,21 @@ def _effects(
     return TitledFrame.of(table, ["Average slopes" if slopes else "Average comparisons", *describe(model)])
 
 
-def _contrasts(model: Result, profile: Profile, comparison: str, slopes: bool) -> _Contrasts:
+def _contrasts(
+    model: Result, profile: Profile, scale: str, groups: Groups, comparison: str, slopes: bool
+) -> _Contrasts:
+    name = profile.column.name
     compare, pattern = _COMPARISONS[comparison]
     is_indicator = profile.has_two_values and (profile.low, profile.high) == (0, 1)
     if levels := ("0", "1") if is_indicator else profile.levels:
         labels = [pattern.format(level, levels[0]) for level in levels[1:]]
-        return _Contrasts(labels, list(map(profile.set_to, levels)), compare)
+        return _Contrasts(labels, averages(model, scale, name, list(map(profile.set_to, levels)), groups), compare)
     if not slopes:
-        return _Contrasts(["+1"], [profile.shift_by(0), profile.shift_by(1)], compare)
-    _note_steps(model, profile.column.name)
+        changes = [profile.shift_by(0), profile.shift_by(1)]
+        return _Contrasts(["+1"], averages(model, scale, name, changes, groups), compare)
     half = _half_step(profile.low, profile.high)
-    changes = [profile.shift_by(-half), profile.shift_by(half)]
-    return _Contrasts(["dY/dX"], changes, partial(slope, 2 * half), is_slope=True)
-
-
-def _note_steps(model: Result, name: str) -> None:
-    factors = (variable for part in model.description.parts for variable in part.variables if variable.levels)
-    if steps := [factor.label for factor in factors if name in columns_of(factor.expression)]:
-        warn(f"{steps[0]} changes with {name} in steps, which have no slope. Use gl.avg_comparisons to include them.")
+    nudged = nudged_averages(model, scale, name, lambda share: profile.shift_by(share * half), groups)
+    return _Contrasts(["dY/dX"], nudged, partial(slope, 2 * half))
 
 
 def _half_step(low: float, high: float) -> float:

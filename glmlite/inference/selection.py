@@ -66,7 +66,7 @@ def step(model: Model, scope: Any = None, *, direction: str | None = None, k: fl
     ----------
     model : fitted model
         Where to start. Its family must have a likelihood.
-    scope : str or dict, optional
+    scope : str, dict or fitted model, optional
         The largest formula, in which ``.`` stands for the model's, or ``{"lower": ..., "upper": ...}``.
     direction : {"both", "backward", "forward"}, optional
         The default is "both" with a scope, and otherwise "backward".
@@ -91,8 +91,11 @@ def step(model: Model, scope: Any = None, *, direction: str | None = None, k: fl
         raise GlmliteError("A forward search needs terms to add. Name them in scope, as in '~ . + age + race'.")
     note_ignored_covariance(model, "AIC comes", "Use gl.drop1(model, test='Wald')")
     lower, upper = _bounds(model, scope)
+    new = [term for term in upper.terms if not model.outline.has(term)]
+    if direction == "forward" and not new:
+        warn("scope has no term that the model lacks. Its dot stands for the model's terms, not all the columns.")
     with model.computing("Stepwise selection"):
-        if direction != "backward" and (new := [term for term in upper.terms if not model.outline.has(term)]):
+        if direction != "backward" and new:
             model = on_complete_rows(model, new, "step")
         smallest = None if direction == "forward" else lower
         largest = None if direction == "backward" else upper

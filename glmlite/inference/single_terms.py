@@ -66,7 +66,7 @@ def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) ->
     Parameters
     ----------
     model : fitted model
-    scope : str or list of str
+    scope : str, list of str or fitted model
         A formula such as ``"~ . + age + race"``, or the terms' labels. An interaction waits for its margins.
         Rows in which one of the terms is missing are left out of every comparison, with a warning.
     test, k
@@ -95,10 +95,12 @@ def require_penalty(k: object) -> None:
 
 
 def scope_outline(model: Result, scope: Any) -> Outline:
-    """A scope, given as a formula, a right side or a list of labels."""
+    """A scope, given as a formula, a right side, a list of labels or another model."""
+    if isinstance(scope, Result):
+        scope = str(scope.outline)
     text = " + ".join(map(str, scope)) if pd.api.types.is_list_like(scope) else scope
     if not (isinstance(text, str) and text):
-        raise FormulaError("scope must be a formula such as '~ . + age', or a list of terms.")
+        raise FormulaError("scope must be a formula such as '~ . + age', a list of terms, or a fitted model.")
     outline, notices = model.outline.updated(text if "~" in text else f"~ {text}")
     for notice in notices:
         warn(notice, DataWarning)

@@ -17,7 +17,7 @@ _TESTS = {"chisq": "Chisq", "lrt": "Chisq", "lr": "Chisq", "f": "F", "rao": "Rao
 NO_COLUMNS: Ints = np.empty(0, dtype=np.intp)
 
 
-def chosen_test(test: Any, default: str, model: Result) -> str:
+def chosen_test(test: Any, default: str, model: Result, *, f_estimates_dispersion: bool = False) -> str:
     """One of "Chisq", "F", "Rao", "Wald" and "none"."""
     if test is False:
         return "none"
@@ -26,7 +26,7 @@ def chosen_test(test: Any, default: str, model: Result) -> str:
         raise GlmliteError(f"test={test!r} is not known. Use 'Chisq' (or 'LRT'), 'F', 'Rao', 'Wald' or 'none'.")
     if name in ("Chisq", "F", "Rao"):
         note_ignored_covariance(model, "This test comes", "Use test='Wald'")
-    if name == "F" and model.fixed_dispersion:
+    if name == "F" and model.fixed_dispersion and not f_estimates_dispersion:
         warn(
             "An F test is for an estimated dispersion, and this model's is fixed. Use test='Chisq', or a quasi family."
         )

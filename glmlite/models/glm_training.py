@@ -12,6 +12,7 @@ from glmlite.design.merge import Extent
 from glmlite.design.rows import Block
 from glmlite.families import Family
 from glmlite.models.observations import Observations
+from glmlite.models.residuals import residuals
 from glmlite.models.training import Training
 from glmlite.solve.control import Budget, Control
 from glmlite.solve.firth import solve_penalised
@@ -96,6 +97,15 @@ class GLMTraining(Training):
             return float((block.counts[kept] * densities).sum() - shortfall)
 
         return self.fit.problem.rows.reduce(total)
+
+    def pearson_statistic(self) -> float:
+        """The sum of the squared Pearson residuals."""
+        family, solution = self.family, self.ended.solution
+
+        def squares(block: Block) -> float:
+            return float((block.counts * residuals("pearson", family, solution, block) ** 2)[block.mass > 0].sum())
+
+        return self.problem.rows.reduce(squares)
 
     def is_binary(self) -> bool:
         """Whether every response is 0 or 1."""

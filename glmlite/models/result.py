@@ -22,6 +22,8 @@ from glmlite.errors import (
     require_choice,
     warn,
 )
+from glmlite.formula.parser import parse_formula
+from glmlite.formula.syntax import names_in
 from glmlite.models.fitted import Fitted
 from glmlite.models.intervals import confidence_intervals
 from glmlite.models.separation import Separation
@@ -114,13 +116,15 @@ class Result(Fitted, Displayed):
 
     @property
     def formula(self) -> str:
-        """The formula, as it was given."""
-        return self.description.formula
+        """The formula as it was given or, as in R, with the terms written out if it has a ``.`` for them."""
+        given = self.description.formula
+        has_dot = "." in given and "." in names_in(parse_formula(given)[1])
+        return str(self.outline) if has_dot else given
 
     @property
     def short_formula(self) -> str:
         """The formula on one line, cut short if it is long."""
-        formula = " ".join(self.formula.split())
+        formula = " ".join(self.description.formula.split())
         return formula if len(formula) <= 300 else f"{formula[:300]} ..."
 
     @property
@@ -259,7 +263,21 @@ class Result(Fitted, Displayed):
                 "and Wald tests are unreliable there; prefer conf_int() and likelihood-ratio tests."
             )
             found.append((message, ConvergenceWarning))
-        if self.description.robust and (negative := self._names_where(self.estimates.covariance.variances() < 0)):
+        return found + self._covariance_warnings() if self.description.robust else found
+
+    def _covariance_warnings(self) -> list[tuple[str, type[GlmliteWarning]]]:
+        estimates = self.estimates
+        variances = estimates.covariance.variances()
+        found: list[tuple[str, type[GlmliteWarning]]] = []
+        is_unknown = np.isnan(variances) & np.isfinite(estimates.values)
+        if self.df_resid > 0 and (unknown := self._names_where(is_unknown)):
+            message = (
+                f"{listing(unknown, quote=False)} cannot have an HC2 or HC3 standard error: a row of leverage 1, such "
+                "as the only row of a level, has no residual to show its variance. Merge rare levels, or leave the "
+                "row out; gl.influence finds it."
+            )
+            found.append((message, GlmliteWarning))
+        if negative := self._names_where(variances < 0):
             message = (
                 f"Clustering in several ways gives {listing(negative, quote=False)} a negative variance, and so no "
                 "standard error. Cluster only in ways that have many groups."
@@ -286,7 +304,7 @@ class Result(Fitted, Displayed):
     def summary(self) -> Summary:
         """R's report, under a header that says what was fitted. It shows as text, or as HTML in a notebook."""
         description = self.description
-        header = [("Formula", " ".join(self.formula.split())), *self._header()]
+        header = [("Formula", " ".join(description.formula.split())), *self._header()]
         if references := {label: level for part in description.parts for label, level in part.references().items()}:
             pairs = (f"{label} = {level}" for label, level in references.items())
             header.append(("Reference levels", listing(pairs, 20, quote=False)))

@@ -4,23 +4,31 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
 from glmlite.arrays import Floats, Ints
+from glmlite.design.gram import Gram, GramSums
 from glmlite.design.machine import require_memory
 from glmlite.design.rows import Block, Rows
 from glmlite.errors import DataError
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.glm import Fit
-from glmlite.solve.inverse import weighted_gram
 
 COVARIANCE_TYPES = ("HC0", "HC1", "HC2", "HC3")
 
 _GroupScores = Callable[[Block, Ints, int], Floats]
 """Given a block, a group for each row and the number of groups, each group's sum of scores."""
+
+
+class _RowSums(NamedTuple):
+    meat: GramSums
+    lone: GramSums | None
+    """X'WX of the rows of leverage 1, whose inflated residual is 0 / 0."""
+    squares: float
+    weight: float
 
 
 def robust_covariance(fit: Fit, cov_type: str, ways: int, observations: float) -> tuple[Covariance, list[int]]:
@@ -34,23 +42,31 @@ def robust_covariance(fit: Fit, cov_type: str, ways: int, observations: float) -
         weights, residuals = last_solve(block)
         return block.design.pull_by(weights * residuals, groups, count)
 
-    def squared_scores(block: Block) -> Floats:
+    def by_row(block: Block) -> _RowSums:
         weights, residuals = last_solve(block)
         repeats = np.where(block.counts > 0, block.counts, 1.0)
-        squares: Floats = np.square(weights * residuals) / repeats
-        if cov_type not in ("HC2", "HC3"):
-            return squares
-        room = 1 - weights / repeats * bread.of_rows(block.design)
-        # A row of leverage 1 has no residual to inflate.
-        return np.where(room > 1e-10, squares / room ** (1 if cov_type == "HC2" else 2), 0.0)
+        squares = np.square(weights * residuals) / repeats
+        lone = None
+        if cov_type in ("HC2", "HC3"):
+            room = 1 - weights / repeats * bread.of_rows(block.design)
+            has_room = room > 1e-10
+            squares = np.where(has_room, squares / room ** (1 if cov_type == "HC2" else 2), 0.0)
+            lone = None if has_room.all() else block.design.gram(weights * ~has_room)
+        return _RowSums(block.design.gram(squares), lone, squares.sum(), weights.sum())
 
+    def sandwich(sums: GramSums) -> Covariance:
+        return Covariance.sandwich(bread, Gram.assemble(layout, sums).to_array())
+
+    counts: list[int] = []
     if ways:
         meat, counts = cluster_meat(fit.problem.rows, scores, ways)
+        covariance = Covariance.sandwich(bread, meat)
     else:
-        meat = weighted_gram(layout, fit.problem.rows, squared_scores)[0].to_array()
-        counts = []
-    factor = small_sample_factor(cov_type, ways, observations, fit.solution.rank)
-    return Covariance.sandwich(bread, meat).scaled(factor), counts
+        sums = fit.problem.rows.reduce(by_row)
+        covariance = sandwich(sums.meat)
+        if sums.lone:
+            covariance = covariance.with_unknown(sandwich(sums.lone).scaled(sums.squares / sums.weight or 1.0))
+    return covariance.scaled(small_sample_factor(cov_type, ways, observations, fit.solution.rank)), counts
 
 
 def small_sample_factor(cov_type: str, ways: int, observations: float, rank: int) -> float:

@@ -57,7 +57,7 @@ one <- function(i) {
     anova_rao = frame(anova(m, test = "Rao")),
     nested = if (!is_nb) frame(anova(update(m, . ~ . - x), m, test = test)),
     type2 = frame(Anova(m)),
-    type2_f = if (test == "F") frame(Anova(m, test.statistic = "F")),
+    type2_f = frame(Anova(m, test.statistic = "F")),
     type2_wald = frame(Anova(m, test.statistic = "Wald")),
     type3 = frame(Anova(m, type = 3, singular.ok = TRUE)),
     drop1 = frame(drop1(m, test = "Chisq")),
@@ -98,4 +98,10 @@ slopes <- marginaleffects::avg_slopes(crossed, variables = "x", by = "f")
 ratios <- marginaleffects::avg_comparisons(crossed, variables = "f", by = "b", comparison = "ratioavg")
 ratios <- ratios[order(match(sub("^mean.(\\w+).*", "\\1", ratios$contrast), levels(d$f)), ratios$b), ]
 within <- list(levels = as.character(slopes$f), slopes = estimates(slopes), ratios = estimates(ratios))
-record(list(data = d, spline = spline, within = within, cases = Filter(length, cases)), "inference.json")
+
+transformed <- lapply(c("log(z)", "log10(z)", "log1p(z)", "log(z + 2)", "sqrt(z)", "sqrt(z + 1)"), function(left) {
+  means <- emmeans(glm(as.formula(paste(left, "~ f + x")), gaussian, d), "f", type = "response")
+  numbers <- function(table, columns) unname(as.matrix(as.data.frame(table)[columns]))
+  list(left = left, means = numbers(means, c(2, 3, 5, 6)), pairs = numbers(pairs(means), 2:3))
+})
+record(list(data = d, spline = spline, within = within, transformed = transformed, cases = Filter(length, cases)), "inference.json")
