@@ -101,6 +101,10 @@ class NegativeBinomial(CountFamily):
         return "Negative Binomial" + ("" if self._theta is None else f"({round(self._theta, 4):.7g})")
 
     @property
+    def gentle_weights(self) -> bool:
+        return False
+
+    @property
     def _excess(self) -> float:
         """1 / θ."""
         return 0.0 if self._theta is None else 1 / self._theta
