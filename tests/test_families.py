@@ -88,3 +88,25 @@ def test_log_densities(family, expected):
 @pytest.mark.parametrize("exponent", [np.int64(2), np.float32(2)])
 def test_a_power_link_takes_numpys_numbers(exponent):
     assert gl.Power(exponent) == gl.Power(2)
+
+
+@pytest.mark.parametrize(
+    "family", [*FAMILIES, gl.NegativeBinomial(0.3), gl.QuasiPoisson(), gl.QuasiBinomial()], ids=repr
+)
+def test_gentle_weights_are_claimed_only_for_canonical_logits_and_counts(family):
+    eta = family.link.link(MEANS)
+    is_canonical = np.allclose(family.link.slope(eta), family.variance(MEANS))
+    assert family.gentle_weights == (is_canonical and family.link.name in ("logit", "log"))
+
+
+@pytest.mark.parametrize(
+    ("parent", "formula", "root"),
+    [(gl.Poisson, "variance", "Family"), (gl.QuasiBinomial, "unit_deviance", "Family"), (gl.Logit, "inverse", "Link")],
+)
+def test_a_built_in_formula_cannot_be_redefined(parent, formula, root):
+    renamed = type("Renamed", (parent,), {"name": "mine"})
+    assert renamed().name == "mine"
+    with pytest.raises(
+        gl.GlmliteError, match=f"Changed redefines {formula}, but {parent.__name__} .* gl.{root} instead"
+    ):
+        type("Changed", (renamed,), {formula: lambda self, *values: values[0]})

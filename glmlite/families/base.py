@@ -12,6 +12,7 @@ from glmlite.errors import GlmliteError
 from glmlite.families.distribution_links import DistributionLink
 from glmlite.families.links import WHOLE_LINE, Link
 from glmlite.families.named_links import as_link
+from glmlite.families.subclassing import refuse_new_formulas
 
 # Below this, a mean's square underflows.
 _SMALLEST_MEAN = 1e-150
@@ -57,6 +58,10 @@ class Family(ABC):
     fixed_dispersion = False
     likelihood_parameters = 0
     takes_trials = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        refuse_new_formulas(cls, Family, "variance", "unit_deviance")
 
     def __init__(self, link: str | Link | None = None) -> None:
         self._link = as_link(self.default_link if link is None else link)

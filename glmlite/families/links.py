@@ -7,6 +7,7 @@ import numpy as np
 
 from glmlite.arrays import EPS, Floats
 from glmlite.errors import GlmliteError
+from glmlite.families.subclassing import refuse_new_formulas
 
 WHOLE_LINE = (-np.inf, np.inf)
 POSITIVE = (0.0, np.inf)
@@ -30,6 +31,10 @@ class Link(ABC):
 
     mean_range: tuple[float, float] = WHOLE_LINE
     plain_range: tuple[float, float] = WHOLE_LINE
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        refuse_new_formulas(cls, Link, "link", "inverse", "slope")
 
     @property
     def name(self) -> str:
