@@ -258,6 +258,12 @@ def test_a_function_of_other_rows_is_refused(mixing):
             gl.fit("amount ~ mixing(k)", frame)
 
 
+def test_an_incomplete_row_is_left_out_whatever_its_frequency():
+    data = pd.DataFrame({"y": [1.0, 3, 2, 5, 4], "x": [1, 2, np.nan, 4, 5], "times": [1, 2, -9, 1, 3]})
+    lazy, eager = (gl.fit("y ~ x", frame, freq_weights="times") for frame in (dd.from_pandas(data, 2), data))
+    assert_same(lazy.params, eager.params)
+
+
 def test_dask_may_fuse_the_tasks(parquet):
     with dask.config.set({"optimization.fuse.delayed": True}):
         fused = gl.fit("y ~ x + g", parquet, "binomial")

@@ -35,7 +35,7 @@ class Survey(NamedTuple):
     in_subset: int
     complete: int
     dropped: int
-    """The observations that the incomplete rows stand for."""
+    """The observations that the incomplete rows stand for; at least 1 if there is such a row."""
     looks: tuple[Look, ...]
 
 
@@ -86,7 +86,7 @@ class Selection:
         dropped = in_subset - complete
         if dropped and self.counts and wanted is not None and rows is not None:
             repeats = np.nan_to_num(numbers(computed(self.counts, table), "freq_weights"), nan=1.0, posinf=1.0)
-            dropped = int(np.ceil(np.delete(repeats * wanted, rows).clip(0).sum()))
+            dropped = max(int(np.ceil(np.delete(repeats * wanted, rows).clip(0).sum())), 1)
         return Survey(in_subset, complete, dropped, tuple(looks)), rows
 
 
