@@ -78,8 +78,9 @@ def test_dates_count_days():
 def test_means_at_a_duration():
     by_time = gl.fit("count ~ f + wait", DATA.assign(wait=pd.to_timedelta(DATA["site"], "D")), "poisson")
     expected = gl.emmeans(gl.fit("count ~ f + site", DATA, "poisson"), "f", at={"site": 1.5})
-    for wait in (1.5, "36h", pd.Timedelta(hours=36)):
+    for wait in (1.5, "36h", pd.Timedelta(hours=36), np.timedelta64(36, "h")):
         assert_close(gl.emmeans(by_time, "f", at={"wait": wait}), expected)
+    assert list(gl.avg_predictions(by_time, by="wait").index[:2]) == ["1", "2"]
 
 
 def test_effects_within_groups_are_marginaleffects():
@@ -122,6 +123,10 @@ def test_steps_have_no_slope(term):
         ("I(site %% 5)", np.ones(len(DATA))),
         ("I(site * floor(site / 5))", DATA["site"] // 5),
         ("pmax(site - 10, 0)", np.heaviside(DATA["site"] - 10, 0.5)),
+        ("ifelse(site > 10, site - 10, 0)", np.heaviside(DATA["site"] - 10, 0.5)),
+        ("I((site - 10) * (site >= 10))", np.heaviside(DATA["site"] - 10, 0.5)),
+        ("ifelse(site > 10, site, 0)", DATA["site"] > 10),
+        ("ifelse(site > 1, log(site - 1), 0)", 1 / (DATA["site"] - 1).replace(0, np.inf)),
         ("I((site - 10)^2)", 2 * (DATA["site"] - 10)),
     ],
 )

@@ -132,3 +132,15 @@ def test_a_row_of_leverage_one_leaves_only_its_own_error_unknown(cov_type, unit,
     with pytest.raises(gl.GlmliteError, match="'kindrare = 0' has no standard error"):
         gl.wald_test(model, "kindrare = 0")
     assert_close(gl.wald_test(model, "x = 0").pvalue, gl.wald_test(others, "x = 0").pvalue)
+
+
+@pytest.mark.parametrize("origin", [0, 2010, 1e5])
+def test_leverage_one_is_found_whatever_the_conditioning(origin):
+    """Two rows have an intercept and a slope of their own."""
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        data = {"y": rng.normal(size=200), "x": origin + rng.uniform(-10, 10, 200), "g": [*"ss", *"ab" * 99]}
+        with pytest.warns(gl.GlmliteWarning, match="leverage 1"):
+            model = gl.fit("y ~ x * g", data, cov_type="HC3")
+        assert list(model.bse.index[model.bse.isna()]) == ["gs", "x:gs"]
+        assert gl.influence(model)["cooks_distance"].isna().tolist() == [True] * 2 + [False] * 198

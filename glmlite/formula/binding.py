@@ -42,7 +42,7 @@ class Binding:
         self.sample = sample
         self.names = names
         self.contrasts: dict[str, Any] = {}
-        self._columns: dict[str, Expression] = {}
+        self._columns: dict[str, Column] = {}
         self._source = ""
 
     def variable(self, node: Node, source: str) -> Expression:
@@ -78,7 +78,7 @@ class Binding:
         table.extras[name] = table.aligned(given, label)
         return self.column(name, label)
 
-    def column(self, name: str, label: str) -> Expression:
+    def column(self, name: str, label: str) -> Column:
         if name not in self._columns:
             source = self.sample.source
             column = Column(label, name)

@@ -7,7 +7,7 @@ import numpy as np
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.formula.expression import Apply, CallerFunction, Column, Expression, columns_of, computed, walk
 from glmlite.formula.table import Table
-from glmlite.formula.values import Factor, Matrix, Value, number_columns
+from glmlite.formula.values import Factor, Matrix, Value, is_logical, number_columns
 
 # A smooth term moves about as far in each half of a nudge. Past this ratio, one half has crossed a jump.
 _UNEVEN = 100
@@ -37,28 +37,44 @@ def nudged_tables(
         for each in walk(*variables)
         if isinstance(each, Apply | CallerFunction) and isinstance(old := each.evaluate(table), Factor)
     }
-    down, half_down, half_up, up = tables = [changed_table(table, name, nudged(share)) for share in (-1, -0.5, 0.5, 1)]
-    for each in tables:
-        each.computed |= factors
+    held = [changed_table(table, name, nudged(share)) for share in (-0.5, -1, 0.5, 1)]
+    free = [each.extended() for each in held]
+    for own, loose in zip(held, free, strict=True):
+        own.computed |= factors
+        loose.computed |= {node: old for node, old in factors.items() if not is_logical(old)}
+    down, up = held[1], held[3]
     has_slope = np.array([isinstance(variable, Column) for variable in variables], dtype=bool)
     for position, variable in enumerate(variables):
         if has_slope[position] or variable in factors:
             continue
-        low, half_low, middle, half_high, high = (
-            number_columns(computed(variable, each), variable.label).astype(float, copy=False)
-            for each in (down, half_down, table, half_up, up)
+        start = _entries(variable, table)
+        has_comparison = any(is_logical(factors[node]) for node in walk(variable) if node in factors)
+        (fall, jumps_down), (rise, jumps_up) = (
+            _move(variable, start, held[side], free[side] if has_comparison else []) for side in (slice(2), slice(2, 4))
         )
-        fall = np.where(jumps_down := _jumps(middle, half_low, low), 0.0, middle - low)
-        rise = np.where(jumps_up := _jumps(middle, half_high, high), 0.0, high - middle)
-        if jumps_down.any() or jumps_up.any():
-            # Beside a jump, the other side gives the slope.
-            suffixes = getattr(computed(variable, table), "suffixes", ("",))
-            down.computed[variable] = Matrix(np.where(jumps_down, middle - rise, low), suffixes)
-            up.computed[variable] = Matrix(np.where(jumps_up, middle + fall, high), suffixes)
-        has_slope[position] = (fall + rise)[:, rows].any()
+        # Beside a jump, the other side gives the slope.
+        suffixes = getattr(computed(variable, table), "suffixes", ("",))
+        down.computed[variable] = Matrix(start + np.where(jumps_down, -rise, fall), suffixes)
+        up.computed[variable] = Matrix(start + np.where(jumps_up, -fall, rise), suffixes)
+        has_slope[position] = (rise - fall)[:, rows].any()
     return [down, up], has_slope
 
 
-def _jumps(start: Floats, halfway: Floats, end: Floats) -> Bools:
-    first, second = np.abs(halfway - start), np.abs(end - halfway)
-    return np.maximum(first, second) > _UNEVEN * np.minimum(first, second)
+def _entries(variable: Expression, table: Table) -> Floats:
+    return number_columns(computed(variable, table), variable.label).astype(float, copy=False)
+
+
+def _move(variable: Expression, start: Floats, held: Sequence[Table], free: Sequence[Table]) -> tuple[Floats, Bools]:
+    """How far a variable moves in one direction, or 0 where it jumps; and where it does.
+
+    The tables are halfway and at the end, with comparisons `held` as they were, and `free` to flip.
+    """
+    half, whole = (_entries(variable, each) - start for each in held)
+    if free:
+        # A comparison may flip where the variable goes straight on, as at the kink of ifelse(x > 1, x - 1, 0).
+        free_half, free_whole = (_entries(variable, each) - start for each in free)
+        is_straight = np.abs(free_whole - 2 * free_half) <= 1e-3 * np.abs(free_whole)
+        half, whole = np.where(is_straight & np.isfinite(free_whole), (free_half, free_whole), (half, whole))
+    first, second = np.abs(half), np.abs(whole - half)
+    jumps = np.maximum(first, second) > _UNEVEN * np.minimum(first, second)
+    return np.where(jumps, 0.0, whole), jumps

@@ -26,19 +26,22 @@ class _Deletion:
     unscaled: Covariance
     dispersion: float
     residual_df: float
+    rounding: float
 
     @classmethod
     def of(cls, model: GLMResult) -> "_Deletion":
         ended = model.training.ended
-        return cls(model.solution, ended.last_solve, ended.state.inverse.covariance(), model.dispersion, model.df_resid)
+        unscaled, rounding = ended.state.inverse.covariance(), ended.state.inverse.leverage_rounding()
+        return cls(model.solution, ended.last_solve, unscaled, model.dispersion, model.df_resid, rounding)
 
     def _parts(self, block: Block) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """Working weights, leverages, 1 less these, deviance residuals, and the residual spread without the row."""
         solution = self.solution
         present = block.without(solution.limit.signs(block.design) != 0) if solution.limit else block
         weights = self.last_solve(present)[0] / block.counts
-        hat = np.minimum(weights * self.unscaled.of_rows(block.design), 1.0)
-        room = np.where(hat < 1 - 1e-10, 1 - hat, np.nan)
+        hat = weights * self.unscaled.of_rows(block.design)
+        hat[hat > 1 - self.rounding] = 1.0
+        room = np.where(hat < 1, 1 - hat, np.nan)
         errors = residuals("deviance", self.last_solve.family, solution, block)
         spread = np.sqrt((solution.deviance - errors**2 / room) / (self.residual_df - 1))
         return weights, hat, room, errors, spread

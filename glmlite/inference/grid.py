@@ -131,15 +131,19 @@ def _chosen_values(profile: Profile, given: Any) -> list[Any]:
             return list(map(float, listed))
         if not column.since_1970:
             unit = pd.Timedelta(seconds=profile.seconds_per_unit)
-            return [each if pd.api.types.is_number(each) else pd.Timedelta(each) / unit for each in listed]
+            return [each if _is_number(each) else pd.Timedelta(each) / unit for each in listed]
         return [
-            each if pd.api.types.is_number(each) else pd.Timestamp(each).isoformat().removesuffix("T00:00:00")
-            for each in listed
+            each if _is_number(each) else pd.Timestamp(each).isoformat().removesuffix("T00:00:00") for each in listed
         ]
     except (TypeError, ValueError):
         quantities = "numbers" if column.in_days is None else "dates" if column.since_1970 else "durations"
         kind = "levels" if profile.levels else quantities
         raise GlmliteError(f"at= needs one or more {kind} for {column.name!r}, not {given!r}.") from None
+
+
+def _is_number(value: object) -> bool:
+    """To numpy a duration is an integer too."""
+    return pd.api.types.is_number(value) and not isinstance(value, np.timedelta64)
 
 
 def _blank_like(like: Value, count: int) -> Value:

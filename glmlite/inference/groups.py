@@ -9,9 +9,11 @@ import numpy as np
 
 from glmlite.arrays import Ints
 from glmlite.errors import DataError, LimitError, listing
+from glmlite.formula.binding import Binding
 from glmlite.formula.expression import Column, computed
+from glmlite.formula.sample import Sample
 from glmlite.formula.table import Table
-from glmlite.formula.values import Dates, as_factor
+from glmlite.formula.values import as_factor
 from glmlite.inference.columns import column_name, levels_of
 from glmlite.inference.estimate_tables import Key
 from glmlite.models.arguments import listed_names
@@ -31,12 +33,8 @@ class Groups:
     def of(cls, model: Result, by: str | Sequence[str] | None) -> "Groups":
         head = model.observations.source.head
         names = [name if name in head else column_name(model, name) for name in listed_names(by, "by")]
-        columns = tuple(
-            Column(name, name, False, value.since_1970)
-            if isinstance(value := head.column(name), Dates)
-            else Column(name, name)
-            for name in names
-        )
+        binding = Binding(Sample(model.observations.source), {})
+        columns = tuple(binding.column(name, name) for name in names)
         levels = tuple(levels_of(model, column).occurring() for column in columns)
         if not (count := prod(map(len, levels))):
             raise DataError(f"by={listing(names)} is missing in every row of the fit. Group by another column.")

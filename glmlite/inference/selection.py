@@ -92,7 +92,7 @@ def step(model: Model, scope: Any = None, *, direction: str | None = None, k: fl
     note_ignored_covariance(model, "AIC comes", "Use gl.drop1(model, test='Wald')")
     lower, upper = _bounds(model, scope)
     new = [term for term in upper.terms if not model.outline.has(term)]
-    if direction == "forward" and not new:
+    if not new and (direction == "forward" or (scope is not None and not model.outline.terms)):
         warn("scope has no term that the model lacks. Its dot stands for the model's terms, not all the columns.")
     with model.computing("Stepwise selection"):
         if direction != "backward" and new:

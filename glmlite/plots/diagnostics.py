@@ -73,7 +73,7 @@ def _rows(model: GLMResult, canvas: Canvas) -> tuple["pd.Index[Any]", Floats]:
     if separated := int((has_weight & ~is_finite).sum()):
         canvas.note(f"Not shown: {plural(separated, 'row')} that separation fits perfectly.")
     kept = has_weight & is_finite
-    if len(alone := measures.index[kept & (measures["hat"].to_numpy() >= 1 - 1e-10)]):
+    if len(alone := measures.index[kept & (measures["hat"].to_numpy() == 1)]):
         canvas.note(f"Rows of leverage 1 have no standardised residual: {listing(map(shortened, alone), quote=False)}.")
     return measures.index[kept], np.vstack([values[1:], measures[["hat", "cooks_distance", "rstandard"]].T])[:, kept]
 

@@ -61,6 +61,13 @@ class Inverse:
         """Of the matrix that this inverts."""
         return float(np.log(self.gram.diagonal).sum() - 2 * np.log(np.abs(self.root.diagonal())).sum())
 
+    def leverage_rounding(self) -> float:
+        """How far rounding may leave a leverage of 1 from 1."""
+        inflation = (np.square(self.root).sum(axis=0) * self.gram.square.diagonal()).max(initial=1.0)
+        # Past Cholesky's limit the inverse comes from QR, which loses half as many digits.
+        loss = max(min(inflation, _MOST_VARIANCE_INFLATION), np.sqrt(inflation))
+        return float(np.clip(200 * EPS * loss, 1e-10, 1e-4))
+
     def covariance(self) -> Covariance:
         """The inverse itself, over the whole design."""
         gram = self.gram

@@ -29,6 +29,7 @@ class _RowSums(NamedTuple):
     """X'WX of the rows of leverage 1, whose inflated residual is 0 / 0."""
     squares: float
     weight: float
+    """These two sums, over the other rows, give the size of a typical residual."""
 
 
 def robust_covariance(fit: Fit, cov_type: str, ways: int, observations: float) -> tuple[Covariance, list[int]]:
@@ -36,7 +37,7 @@ def robust_covariance(fit: Fit, cov_type: str, ways: int, observations: float) -
     layout = fit.problem.layout
     last_solve = fit.last_solve
     require_memory(6 * layout.width**2, f"A robust covariance of {layout.width:,} coefficients", "Fit fewer levels.")
-    bread = fit.state.inverse.covariance()
+    bread, rounding = fit.state.inverse.covariance(), fit.state.inverse.leverage_rounding()
 
     def scores(block: Block, groups: Ints, count: int) -> Floats:
         weights, residuals = last_solve(block)
@@ -49,9 +50,10 @@ def robust_covariance(fit: Fit, cov_type: str, ways: int, observations: float) -
         lone = None
         if cov_type in ("HC2", "HC3"):
             room = 1 - weights / repeats * bread.of_rows(block.design)
-            has_room = room > 1e-10
+            has_room = room > rounding
             squares = np.where(has_room, squares / room ** (1 if cov_type == "HC2" else 2), 0.0)
-            lone = None if has_room.all() else block.design.gram(weights * ~has_room)
+            if not has_room.all():
+                lone, weights = block.design.gram(weights * ~has_room), weights * has_room
         return _RowSums(block.design.gram(squares), lone, squares.sum(), weights.sum())
 
     def sandwich(sums: GramSums) -> Covariance:
@@ -65,7 +67,8 @@ def robust_covariance(fit: Fit, cov_type: str, ways: int, observations: float) -
         sums = fit.problem.rows.reduce(by_row)
         covariance = sandwich(sums.meat)
         if sums.lone:
-            covariance = covariance.with_unknown(sandwich(sums.lone).scaled(sums.squares / sums.weight or 1.0))
+            typical = sums.squares / sums.weight if sums.squares else 1.0
+            covariance = covariance.with_unknown(sandwich(sums.lone).scaled(typical))
     return covariance.scaled(small_sample_factor(cov_type, ways, observations, fit.solution.rank)), counts
 
 
