@@ -191,3 +191,30 @@ def test_arrow_string_views_are_text():
     arrow = pytest.importorskip("pyarrow", minversion="18")
     views = pd.arrays.ArrowExtensionArray(arrow.array(list(PLAIN.g), arrow.string_view()))
     assert_same_fit(gl.fit("y ~ g", PLAIN.assign(g=views)), gl.fit("y ~ g", PLAIN))
+
+
+ARROW_COLUMNS = {
+    "categories in their own order": pd.Categorical(PLAIN.g, ["c", "a", "b"]),
+    "ordered categories": pd.Categorical(PLAIN.g, ["c", "a", "b"], ordered=True),
+    "categories of numbers": pd.Categorical(PLAIN.k),
+    "zoned dates": PLAIN.day.dt.tz_localize("Europe/Paris"),
+    "plain dates": PLAIN.day.dt.date,
+    "durations": PLAIN.day - PLAIN.day.min(),
+    "decimals": PLAIN.x.map(Decimal),
+    "text": PLAIN.g,
+    "flags": PLAIN.flag.astype("boolean"),
+    "integers": PLAIN.k.astype("Int16"),
+}
+
+
+@pytest.mark.parametrize("gap", [False, True])
+@pytest.mark.parametrize("kind", ARROW_COLUMNS)
+def test_an_arrow_column_keeps_its_gaps_order_and_zone(kind, gap):
+    pyarrow = pytest.importorskip("pyarrow")
+    frame = PLAIN[["y"]].assign(v=ARROW_COLUMNS[kind])
+    frame["v"] = frame["v"].mask(FIRST & gap)
+    whole, expected = pyarrow.table(frame), gl.fit("y ~ v", frame)
+    in_chunks = pyarrow.concat_tables([whole.slice(0, 7), whole.slice(7)])
+    for data in (whole, in_chunks, whole.to_batches()[0], {"y": whole["y"], "v": whole["v"]}):
+        assert_same_fit(gl.fit("y ~ v", data), expected)
+        assert_allclose(expected.predict(data), expected.predict(frame))

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from glmlite.errors import DataError, listing
+from glmlite.errors import DataError, listing, type_name
 
 
 def is_foreign(item: object) -> bool:
@@ -41,7 +41,7 @@ def foreign_frame(data: Any) -> Any:
         advice += " Read a file first, as with pd.read_csv. In a fit, the data comes straight after the formula."
     elif narwhals.dependencies.is_pandas_series(data):
         advice += " For one row of a frame, use two pairs of brackets, as in data.iloc[[0]]."
-    raise DataError(f"The data cannot be a {type(data).__name__}. {advice}")
+    raise DataError(f"The data cannot be {type_name(data)}. {advice}")
 
 
 def foreign_column(item: Any) -> Any:
@@ -66,6 +66,9 @@ def to_series(column: Any) -> "pd.Series[Any]":
         return pd.Series(column.to_list(), dtype=object)
     if dtype.is_integer() and column.null_count():
         return pd.Series(pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy()), copy=True)
+    if column.implementation.is_pyarrow():
+        # narwhals' own conversion loses a dictionary's nulls and order, and a time zone.
+        return pd.Series(column.to_native().to_pandas(), copy=True)
     if not column.implementation.is_polars():
         return pd.Series(column.to_pandas(), copy=True)
     # Polars' own conversion would need pyarrow.
