@@ -89,3 +89,9 @@ def require_level(level: float) -> None:
     """Refuse a confidence level outside (0, 1)."""
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise GlmliteError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
+
+
+def type_name(item: object) -> str:
+    """An object's type, with its article."""
+    name = type(item).__name__
+    return f"an {name}" if name[0].lower() in "aeio" else f"a {name}"

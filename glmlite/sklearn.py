@@ -43,7 +43,9 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
         is_fitted_on_array = hasattr(self, "n_features_in_") and not hasattr(self, "feature_names_in_")
         if _has_names(X) and not is_fitted_on_array:
             return Table.of(X).to_pandas()
-        array = check_array(X.toarray() if hasattr(X, "toarray") else X, dtype=None, ensure_all_finite=False)
+        # Beside text in a list, numpy would make text of the numbers too.
+        dtype = object if isinstance(X, list | tuple) else None
+        array = check_array(X.toarray() if hasattr(X, "toarray") else X, dtype=dtype, ensure_all_finite=False)
         if array.shape[1] != getattr(self, "n_features_in_", array.shape[1]):
             raise DataError(
                 f"X has {array.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} "

@@ -124,3 +124,8 @@ def test_more_classes_are_a_multinomial_fit():
     assert (unweighted[:, 1] == 0).all()
     with pytest.raises(gl.GlmliteError, match="3 classes"):
         GLMClassifier(link="probit").fit(features, race)
+
+
+def test_numbers_beside_text_in_a_list_stay_numbers():
+    rows = [[1, "a"], [2, "b"], [3, "a"], [1, "b"], [2, "a"], [3, "b"]]
+    assert list(GLMRegressor().fit(rows, [1, 2, 4, 2, 3, 5]).result_.params.index) == ["(Intercept)", "x0", "x1b"]

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import EPS, Floats, finite_or_zero
-from glmlite.errors import GlmliteError
+from glmlite.errors import GlmliteError, type_name
 from glmlite.families.links import WHOLE_LINE, Link
 
 _LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
@@ -204,7 +204,7 @@ class CDFLink(DistributionLink):
         if not isinstance(getattr(distribution, "dist", None), scipy.stats.rv_continuous):
             raise GlmliteError(
                 "CDFLink needs a continuous scipy.stats distribution with its parameters filled in, "
-                f"such as scipy.stats.t(4), not a {type(distribution).__name__}."
+                f"such as scipy.stats.t(4), not {type_name(distribution)}."
             )
         self._distribution = distribution
         low, high = distribution.support()

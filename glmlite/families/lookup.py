@@ -4,7 +4,7 @@ import inspect
 import re
 from functools import lru_cache
 
-from glmlite.errors import GlmliteError, suggestion
+from glmlite.errors import GlmliteError, suggestion, type_name
 from glmlite.families.base import Family
 from glmlite.families.binomial import Binomial, QuasiBinomial
 from glmlite.families.continuous import Gamma, Gaussian, InverseGaussian
@@ -42,7 +42,7 @@ def as_family(family: str | Family | type[Family], link: str | Link | None = Non
         family = _by_name(family)
     if not isinstance(family, Family):
         raise GlmliteError(
-            f"The family must be a name, such as 'binomial', or a glmlite Family, not a {type(family).__name__}. "
+            f"The family must be a name, such as 'binomial', or a glmlite Family, not {type_name(family)}. "
             "It comes after the data, as in gl.fit(formula, data, family)."
         )
     return family if link is None else family.with_link(link)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
-from glmlite.errors import FormulaError, LimitError
+from glmlite.errors import FormulaError, LimitError, type_name
 from glmlite.formula.labels import name_label, number_label, string_label
 from glmlite.formula.limits import MOST_NESTING, MOST_TERMS, room_to_nest
 from glmlite.formula.syntax import Call, Chain, Literal, Name, Node, Parentheses, Unary
@@ -72,7 +72,7 @@ def parse_expression(source: str) -> Node:
 def parse_formula(source: str) -> tuple[Node | None, Node]:
     """Parse a formula into its two sides. The left one may be absent."""
     if not isinstance(source, str):
-        raise FormulaError(f"The formula must be a string such as 'y ~ x', not a {type(source).__name__}.")
+        raise FormulaError(f"The formula must be a string such as 'y ~ x', not {type_name(source)}.")
     return _parse_sides(source)
 
 

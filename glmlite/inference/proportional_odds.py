@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glmlite.design.machine import require_memory
-from glmlite.errors import GlmliteError
+from glmlite.errors import GlmliteError, type_name
 from glmlite.inference.headings import describe
 from glmlite.inference.statistics import note_ignored_covariance, wald_columns
 from glmlite.models.ordinal import OrdinalResult
@@ -30,7 +30,7 @@ def proportional_odds(model: OrdinalResult) -> pd.DataFrame:
         ``Df``, ``Chisq`` and ``Pr(>Chisq)`` for all the terms together, and then for each.
     """
     if not isinstance(model, OrdinalResult):
-        raise GlmliteError(f"proportional_odds needs a model from gl.fit_ordinal, not a {type(model).__name__}.")
+        raise GlmliteError(f"proportional_odds needs a model from gl.fit_ordinal, not {type_name(model)}.")
     if len(model.outcomes) < 3 or not model.estimates.terms:
         raise GlmliteError("With two outcomes, or no terms, the odds are proportional whatever the data.")
     note_ignored_covariance(model, "This test comes", "Fit each cut-point's binary model with gl.fit")

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from glmlite.arrays import Ints
-from glmlite.errors import DataError, GlmliteError, listing, plural
+from glmlite.errors import DataError, GlmliteError, listing, plural, type_name
 from glmlite.formula.binding import Binding
 from glmlite.formula.building import Builder
 from glmlite.formula.contrasts import Contrast
@@ -61,7 +61,7 @@ class ChoiceFitter(CategoricalFitter):
             )
         for role, name in (("chooser", self.chooser), ("alternative", self.alternative)):
             if not isinstance(name, str):
-                raise GlmliteError(f"{role} must be the name of a column, not a {type(name).__name__}.")
+                raise GlmliteError(f"{role} must be the name of a column, not {type_name(name)}.")
         roles = replace(roles, keys=tuple(binding.column(name, name) for name in (self.chooser, self.alternative)))
         parts, response = self._learn(formula, table, binding, roles, options)
         specifications = tuple(part.specification for part in parts)

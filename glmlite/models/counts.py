@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Bools, Floats
-from glmlite.errors import DataError, listing
+from glmlite.errors import DataError, listing, type_name
 from glmlite.formula.columns import read_object
 from glmlite.formula.values import numbers
 
@@ -82,7 +82,7 @@ class Counts:
 
 def _as_array(given: Any, name: str, index: "pd.Index[Any] | None") -> Floats:
     if isinstance(given, pd.DataFrame | Mapping | Set | Iterator):
-        raise DataError(f"{name} cannot be a {type(given).__name__}. Give a number, a list, an array or a Series.")
+        raise DataError(f"{name} cannot be {type_name(given)}. Give a number, a list, an array or a Series.")
     if isinstance(given, pd.Series) and index is not None and not given.index.equals(index):
         unmatched = index.symmetric_difference(given.index)
         if len(unmatched) or not given.index.is_unique:

@@ -8,7 +8,7 @@ import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.design.rows import Block
-from glmlite.errors import GlmliteError, plural, require_choice, warn
+from glmlite.errors import GlmliteError, plural, require_choice, type_name, warn
 from glmlite.families import Family, Gaussian, Identity, NegativeBinomial
 from glmlite.models.estimates import Estimates
 from glmlite.models.glm_predictions import linear_predictor, on_response_scale, predicted_sums
@@ -274,4 +274,4 @@ class GLMResult(Result):
 def require_glm(model: object, function: str) -> None:
     """Refuse anything but a fitted GLM."""
     if not isinstance(model, GLMResult):
-        raise GlmliteError(f"{function} needs a model from gl.fit or gl.fit_matrix, not a {type(model).__name__}.")
+        raise GlmliteError(f"{function} needs a model from gl.fit or gl.fit_matrix, not {type_name(model)}.")

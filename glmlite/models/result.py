@@ -20,12 +20,14 @@ from glmlite.errors import (
     listing,
     plural,
     require_choice,
+    type_name,
     warn,
 )
 from glmlite.formula.parser import parse_formula
 from glmlite.formula.syntax import names_in
 from glmlite.models.fitted import Fitted
 from glmlite.models.intervals import confidence_intervals
+from glmlite.models.robust import missing_errors
 from glmlite.models.separation import Separation
 from glmlite.report import CoefficientTable, Displayed, Facts, NamedFrame, Summary
 
@@ -263,26 +265,8 @@ class Result(Fitted, Displayed):
                 "and Wald tests are unreliable there; prefer conf_int() and likelihood-ratio tests."
             )
             found.append((message, ConvergenceWarning))
-        return found + self._covariance_warnings() if self.description.robust else found
-
-    def _covariance_warnings(self) -> list[tuple[str, type[GlmliteWarning]]]:
-        estimates = self.estimates
-        variances = estimates.covariance.variances()
-        found: list[tuple[str, type[GlmliteWarning]]] = []
-        is_unknown = np.isnan(variances) & np.isfinite(estimates.values)
-        if self.df_resid > 0 and (unknown := self._names_where(is_unknown)):
-            message = (
-                f"{listing(unknown, quote=False)} cannot have an HC2 or HC3 standard error: a row of leverage 1, such "
-                "as the only row of a level, has no residual to show its variance. Merge rare levels, or leave the "
-                "row out; gl.influence finds it."
-            )
-            found.append((message, GlmliteWarning))
-        if negative := self._names_where(variances < 0):
-            message = (
-                f"Clustering in several ways gives {listing(negative, quote=False)} a negative variance, and so no "
-                "standard error. Cluster only in ways that have many groups."
-            )
-            found.append((message, GlmliteWarning))
+        if self.description.robust:
+            found += [(message, GlmliteWarning) for message in missing_errors(self.estimates, self.df_resid)]
         return found
 
     def _notices(self) -> tuple[str, ...]:
@@ -341,4 +325,4 @@ def announced(model: Model) -> Model:
 def require_model(model: object, function: str) -> None:
     """Refuse anything but a fitted model."""
     if not isinstance(model, Result):
-        raise GlmliteError(f"{function} needs a fitted model, such as gl.fit returns, not a {type(model).__name__}.")
+        raise GlmliteError(f"{function} needs a fitted model, such as gl.fit returns, not {type_name(model)}.")

@@ -1,17 +1,19 @@
-"""The arguments that ask for a robust covariance."""
+"""A robust covariance as the user meets it: the arguments that ask for one, and what is said of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmlite.errors import FormulaError, GlmliteError, require_choice
+from glmlite.errors import FormulaError, GlmliteError, listing, require_choice
 from glmlite.formula.expression import Expression
 from glmlite.formula.foreign import is_foreign
 from glmlite.formula.parser import parse_expression
 from glmlite.formula.syntax import Chain, Node
 from glmlite.formula.table import Table
+from glmlite.models.estimates import Estimates
 from glmlite.solve.sandwich import COVARIANCE_TYPES
 
 Ways = list[tuple[str, Any]]
@@ -80,3 +82,20 @@ def describe_covariance(cov_type: str, groups: Sequence[Expression], counts: Seq
     """The covariance in words."""
     ways = " and ".join(f"{group.label} ({count:,} groups)" for group, count in zip(groups, counts, strict=True))
     return f"{cov_type}, clustered by {ways}" if ways else f"{cov_type}, robust to heteroskedasticity"
+
+
+def missing_errors(estimates: Estimates, residual_df: float) -> Iterator[str]:
+    """Why a robust covariance leaves some finite coefficients without a standard error."""
+    variances = estimates.covariance.variances()
+    unknown = list(compress(estimates.names, np.isnan(variances) & np.isfinite(estimates.values)))
+    if unknown and residual_df > 0:
+        yield (
+            f"{listing(unknown, quote=False)} cannot have an HC2 or HC3 standard error: a row of leverage 1, such as "
+            "the only row of a level, has no residual to show its variance. Merge rare levels, or leave the row out; "
+            "gl.influence finds it."
+        )
+    if negative := list(compress(estimates.names, variances < 0)):
+        yield (
+            f"Clustering in several ways gives {listing(negative, quote=False)} a negative variance, and so no "
+            "standard error. Cluster only in ways that have many groups."
+        )

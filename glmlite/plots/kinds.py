@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from glmlite.design.pool import computing
-from glmlite.errors import GlmliteError, listing, require_level, suggestion
+from glmlite.errors import GlmliteError, listing, require_level, suggestion, type_name
 from glmlite.inference.latent import latent_error
 from glmlite.inference.outcomes import is_binary
 from glmlite.models.glm_result import GLMResult
@@ -34,7 +34,7 @@ def draw(subject: object, kind: str | None, ax: Any, options: dict[str, Any]) ->
     elif isinstance(subject, Result):
         faults = {each: _model_fault(subject, each, options.get("data") is not None) for each in _OF_MODELS}
     else:
-        raise GlmliteError(f"plot needs a fitted model or the result of gl.proportion, not a {type(subject).__name__}.")
+        raise GlmliteError(f"plot needs a fitted model or the result of gl.proportion, not {type_name(subject)}.")
     drawer = _chosen(kind, faults)
     known = list(signature(drawer).parameters)[2:]
     if unknown := [name for name in options if name not in known]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from glmlite.errors import GlmliteError
+from glmlite.errors import GlmliteError, type_name
 
 FORMAT = "glmlite model"
 VERSION = 1
@@ -62,7 +62,7 @@ def read_document(path: str | os.PathLike[str]) -> Any:
 
 def _as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
-        raise GlmliteError(f"path must be the name of a file, such as 'model.json', not a {type(path).__name__}.")
+        raise GlmliteError(f"path must be the name of a file, such as 'model.json', not {type_name(path)}.")
     return Path(path).expanduser()
 
 
