@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -37,8 +38,10 @@ def _floor(label: str) -> dict[str, str]:
 
 
 def _growth(label: str) -> dict[str, str]:
+    """The two sizes take turns, so that a machine whose speed drifts treats them alike."""
     small, large = (replace(WORKLOADS[label], rows=WORKLOADS[label].rows * fifths // 5) for fifths in (2, 20))
-    few, many = (_fit_seconds(workload, workload.frame())[0] for workload in (small, large))
+    fits = [partial(gl.fit, workload.formula, workload.frame(), workload.family) for workload in (small, large)]
+    few, many = np.median([[median_seconds(fit, seconds=1)[0] for fit in fits] for _ in range(7)], axis=0)
     return {
         "workload": label,
         "rows": f"{small.rows:,}",

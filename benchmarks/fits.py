@@ -24,7 +24,7 @@ PEERS = ("glum", "scikit-learn", "statsmodels", "R", "fixest")
 _DENSE_COPIES = {"statsmodels": 12, "R": 8}
 # The peers stop earlier than R does, each by its own rule.
 _AGREEMENT = 5e-3
-_TURNS = 7
+_TURNS = 21
 
 
 class Timing(NamedTuple):

@@ -33,6 +33,9 @@ from glmlite.report import CoefficientTable, Displayed, Facts, NamedFrame, Summa
 
 SCALES = ["response", "link"]
 
+# The type that pandas gives to text. Looking it up by name each time would slow a small fit.
+_TEXT = pd.Index([""]).dtype
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Fitted, Displayed):
@@ -108,7 +111,7 @@ class Result(Fitted, Displayed):
 
     @cached_property
     def _names(self) -> "pd.Index[str]":
-        return pd.Index(list(self.estimates.names), dtype="str")
+        return pd.Index(list(self.estimates.names), dtype=_TEXT)
 
     def _by_name(self, values: Floats) -> "pd.Series[float]":
         return pd.Series(values.copy(), self._names.view(), copy=False)
