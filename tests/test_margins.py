@@ -135,6 +135,35 @@ def test_the_slope_beside_a_jump_and_at_a_kink(term, slopes):
     assert_close(gl.avg_slopes(model)["estimate"], [model.params.iloc[1] * slopes.mean()], 1e-6)
 
 
+@pytest.mark.parametrize("orders", [3, 7, 12])
+@pytest.mark.parametrize(
+    ("term", "least", "derivative"),
+    [
+        ("log(x)", 1, lambda x: 1 / x),
+        ("log(x + 1)", 0, lambda x: 1 / (x + 1)),
+        ("sqrt(x)", 1, lambda x: 0.5 / np.sqrt(x)),
+        ("I(1 / (x + 1))", 0, lambda x: -1 / (x + 1) ** 2),
+        ("log(x - 999)", 1000, lambda x: 1 / (x - 999)),
+    ],
+)
+def test_the_slope_of_a_curve_over_many_orders_of_magnitude(term, least, derivative, orders):
+    x = np.logspace(0, orders, len(DATA)) - 1 + least
+    model = gl.fit(f"yes ~ {term}", DATA.assign(x=x), "binomial")
+    slopes = model.params.iloc[1] * derivative(x) * model.fittedvalues * (1 - model.fittedvalues)
+    assert gl.avg_slopes(model)["estimate"].item() == pytest.approx(slopes.mean(), rel=1e-5, abs=0)
+
+
+def test_a_slope_that_rounding_would_swamp_is_refused():
+    model = gl.fit("yes ~ sqrt(x)", DATA.assign(x=np.logspace(-20, 0, len(DATA))), "binomial")
+    with pytest.raises(gl.LimitError, match="orders of magnitude"):
+        gl.avg_slopes(model)
+
+
+def test_the_slope_of_numbers_far_from_zero():
+    model = gl.fit("amount ~ x", DATA.assign(x=DATA["x"] + 5e10))
+    assert_close(gl.avg_slopes(model)[ESTIMATES], [[model.params["x"], model.bse["x"]]], 1e-6)
+
+
 @pytest.mark.parametrize("expected", RECORDED["transformed"], ids=lambda expected: expected["left"])
 def test_a_transformed_response_is_undone_as_in_emmeans(expected):
     model = gl.fit(f"{expected['left']} ~ f + x", DATA)

@@ -1,6 +1,7 @@
 """A table with one column changed: to other values, or by a nudge that measures a slope."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,13 @@ from glmlite.formula.values import Factor, Matrix, Value, is_logical, number_col
 
 # A smooth term moves about as far in each half of a nudge. Past this ratio, one half has crossed a jump.
 _UNEVEN = 100
+
+
+class Travel(NamedTuple):
+    """For each variable, sums over rows: how far a nudge moves it, and by how much the nudge's two halves differ."""
+
+    distance: Floats
+    bend: Floats
 
 
 def changed_table(table: Table, name: str, value: Value) -> Table:
@@ -27,8 +35,8 @@ def changed_table(table: Table, name: str, value: Value) -> Table:
 
 def nudged_tables(
     table: Table, rows: Ints, name: str, nudged: Callable[[float], Value], variables: Sequence[Expression]
-) -> tuple[list[Table], Bools]:
-    """The table with a column `nudged` by −1 and by +1, and which of its `variables` have a slope in some of the rows.
+) -> tuple[list[Table], Travel]:
+    """The table with a column `nudged` by −1 and by +1, and how its `variables` move in the rows.
 
     No variable crosses a step: factors, such as the column's `cut`, keep their levels, and numbers never jump.
     """
@@ -43,29 +51,33 @@ def nudged_tables(
         own.computed |= factors
         loose.computed |= {node: old for node, old in factors.items() if not is_logical(old)}
     down, up = held[1], held[3]
-    has_slope = np.array([isinstance(variable, Column) for variable in variables], dtype=bool)
+    travel = Travel(np.array([float(isinstance(each, Column)) for each in variables]), np.zeros(len(variables)))
     for position, variable in enumerate(variables):
-        if has_slope[position] or variable in factors:
+        if isinstance(variable, Column) or variable in factors:
             continue
         start = _entries(variable, table)
         has_comparison = any(is_logical(factors[node]) for node in walk(variable) if node in factors)
-        (fall, jumps_down), (rise, jumps_up) = (
+        (fall, bend_down, jumps_down), (rise, bend_up, jumps_up) = (
             _move(variable, start, held[side], free[side] if has_comparison else []) for side in (slice(2), slice(2, 4))
         )
         # Beside a jump, the other side gives the slope.
         suffixes = getattr(computed(variable, table), "suffixes", ("",))
         down.computed[variable] = Matrix(start + np.where(jumps_down, -rise, fall), suffixes)
         up.computed[variable] = Matrix(start + np.where(jumps_up, -fall, rise), suffixes)
-        has_slope[position] = (rise - fall)[:, rows].any()
-    return [down, up], has_slope
+        travel.distance[position] = np.abs(rise - fall)[:, rows].sum()
+        # What looks like a jump on both sides may be a curve that is too sharp for this nudge.
+        travel.bend[position] = np.where(jumps_down == jumps_up, bend_down + bend_up, 0.0)[:, rows].sum()
+    return [down, up], travel
 
 
 def _entries(variable: Expression, table: Table) -> Floats:
     return number_columns(computed(variable, table), variable.label).astype(float, copy=False)
 
 
-def _move(variable: Expression, start: Floats, held: Sequence[Table], free: Sequence[Table]) -> tuple[Floats, Bools]:
-    """How far a variable moves in one direction, or 0 where it jumps; and where it does.
+def _move(
+    variable: Expression, start: Floats, held: Sequence[Table], free: Sequence[Table]
+) -> tuple[Floats, Floats, Bools]:
+    """How far a variable moves in one direction, or 0 where it jumps; how much it bends; and where it jumps.
 
     The tables are halfway and at the end, with comparisons `held` as they were, and `free` to flip.
     """
@@ -77,4 +89,4 @@ def _move(variable: Expression, start: Floats, held: Sequence[Table], free: Sequ
         half, whole = np.where(is_straight & np.isfinite(free_whole), (free_half, free_whole), (half, whole))
     first, second = np.abs(half), np.abs(whole - half)
     jumps = np.maximum(first, second) > _UNEVEN * np.minimum(first, second)
-    return np.where(jumps, 0.0, whole), jumps
+    return np.where(jumps, 0.0, whole), np.abs(whole - 2 * half), jumps

@@ -41,12 +41,12 @@ def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.Dat
         if profile.levels or profile.column.in_days is not None:
             raise GlmliteError(f"{name} is a factor or a date, which has no per cent. Use gl.avg_comparisons.")
         found = []
-        nudged = nudged_averages(model, "response", name, lambda share: _times(name, np.exp(share * _STEP)), Groups())
+        nudged, width = nudged_averages(model, "response", name, lambda by: _times(name, np.exp(by)), _STEP, Groups())
         for target, means in nudged.items():
             down, up = means[()]
             rise = log_ratio(up, down)
             term = f"{name} of {target}" if target else name
-            found.append(((term,), Mean(rise.values / (2 * _STEP), rise.gradients / (2 * _STEP))))
+            found.append(((term,), Mean(rise.values / width, rise.gradients / width)))
         return TitledFrame.of(mean_table(model, found, ["term"], level), ["Elasticities", *describe(model)])
 
 

@@ -144,16 +144,15 @@ def _contrasts(
     if not slopes:
         changes = [profile.shift_by(0), profile.shift_by(1)]
         return _Contrasts(["+1"], averages(model, scale, name, changes, groups), compare)
-    half = _half_step(profile.low, profile.high)
-    nudged = nudged_averages(model, scale, name, lambda share: profile.shift_by(share * half), groups)
-    return _Contrasts(["dY/dX"], nudged, partial(slope, 2 * half))
+    longest = _longest_nudge(profile.low, profile.high)
+    nudged, width = nudged_averages(model, scale, name, profile.shift_by, longest, groups)
+    return _Contrasts(["dY/dX"], nudged, partial(slope, width))
 
 
-def _half_step(low: float, high: float) -> float:
-    """Short enough to stay on one side of zero, and a power of two so that adding it is exact."""
+def _longest_nudge(low: float, high: float) -> float:
+    """A millionth of the range. It is a power of two, and above the numbers' last digit, so adding it is exact."""
     span = high - low or abs(high) or 1.0
-    longest = 1e-4 * max(low, -high) if low * high > 0 else np.inf
-    return float(2.0 ** np.floor(np.log2(np.clip(longest, 1e-10 * span, 1e-6 * span))))
+    return float(max(2.0 ** np.floor(np.log2(1e-6 * span)), 4 * np.spacing(max(high, -low))))
 
 
 def avg_predictions(
