@@ -153,6 +153,14 @@ def test_the_slope_of_a_curve_over_many_orders_of_magnitude(term, least, derivat
     assert gl.avg_slopes(model)["estimate"].item() == pytest.approx(slopes.mean(), rel=1e-5, abs=0)
 
 
+def test_each_group_has_a_slope_on_its_own_scale():
+    x = np.logspace(0, 8, len(DATA))
+    data = DATA.assign(x=x, size=pd.qcut(x, 4, labels=list("abcd")))
+    model = gl.fit("amount ~ I(1 / x) + log(x)", data)
+    slopes = pd.Series(-model.params.iloc[1] / x**2 + model.params.iloc[2] / x).groupby(data["size"], observed=True)
+    np.testing.assert_allclose(gl.avg_slopes(model, by="size")["estimate"], slopes.mean(), 1e-5)
+
+
 def test_a_slope_that_rounding_would_swamp_is_refused():
     model = gl.fit("yes ~ sqrt(x)", DATA.assign(x=np.logspace(-20, 0, len(DATA))), "binomial")
     with pytest.raises(gl.LimitError, match="orders of magnitude"):

@@ -15,10 +15,10 @@ _UNEVEN = 100
 
 
 class Travel(NamedTuple):
-    """For each variable, sums over rows: how far a nudge moves it, and by how much the nudge's two halves differ."""
+    """Sums over rows, variables × groups: how far a nudge moves one, and how far that is from twice half a nudge."""
 
     distance: Floats
-    bend: Floats
+    error: Floats
 
 
 def changed_table(table: Table, name: str, value: Value) -> Table:
@@ -34,9 +34,9 @@ def changed_table(table: Table, name: str, value: Value) -> Table:
 
 
 def nudged_tables(
-    table: Table, rows: Ints, name: str, nudged: Callable[[float], Value], variables: Sequence[Expression]
+    table: Table, members: Sequence[Ints], name: str, nudged: Callable[[float], Value], variables: Sequence[Expression]
 ) -> tuple[list[Table], Travel]:
-    """The table with a column `nudged` by −1 and by +1, and how its `variables` move in the rows.
+    """The table with a column `nudged` by −1 and by +1, and how its `variables` move in each group's rows.
 
     No variable crosses a step: factors, such as the column's `cut`, keep their levels, and numbers never jump.
     """
@@ -51,8 +51,9 @@ def nudged_tables(
         own.computed |= factors
         loose.computed |= {node: old for node, old in factors.items() if not is_logical(old)}
     down, up = held[1], held[3]
-    travel = Travel(np.array([float(isinstance(each, Column)) for each in variables]), np.zeros(len(variables)))
+    travel = Travel(*np.zeros((2, len(variables), len(members))))
     for position, variable in enumerate(variables):
+        travel.distance[position] = isinstance(variable, Column)
         if isinstance(variable, Column) or variable in factors:
             continue
         start = _entries(variable, table)
@@ -64,9 +65,10 @@ def nudged_tables(
         suffixes = getattr(computed(variable, table), "suffixes", ("",))
         down.computed[variable] = Matrix(start + np.where(jumps_down, -rise, fall), suffixes)
         up.computed[variable] = Matrix(start + np.where(jumps_up, -fall, rise), suffixes)
-        travel.distance[position] = np.abs(rise - fall)[:, rows].sum()
         # What looks like a jump on both sides may be a curve that is too sharp for this nudge.
-        travel.bend[position] = np.where(jumps_down == jumps_up, bend_down + bend_up, 0.0)[:, rows].sum()
+        error = np.select([jumps_down & jumps_up, jumps_down | jumps_up], [bend_up, 0.0], bend_up - bend_down)
+        for sums, entries in zip(travel, (rise - fall, error), strict=True):
+            sums[position] = [np.abs(entries[:, rows]).sum() for rows in members]
     return [down, up], travel
 
 
@@ -89,4 +91,4 @@ def _move(
         half, whole = np.where(is_straight & np.isfinite(free_whole), (free_half, free_whole), (half, whole))
     first, second = np.abs(half), np.abs(whole - half)
     jumps = np.maximum(first, second) > _UNEVEN * np.minimum(first, second)
-    return np.where(jumps, 0.0, whole), np.abs(whole - 2 * half), jumps
+    return np.where(jumps, 0.0, whole), whole - 2 * half, jumps

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from glmlite.arrays import Bools, Ints
+from glmlite.arrays import Bools, Floats, Ints
 from glmlite.design.merge import Extent
 from glmlite.errors import FormulaError, GlmliteError, listing, suggestion
 from glmlite.formula.expression import Apply, Column, Expression, columns_of, computed, walk
@@ -59,7 +59,7 @@ class Profile:
 
         return change
 
-    def shift_by(self, amount: float) -> Change:
+    def shift_by(self, amount: float | Floats) -> Change:
         """The change that adds to rows, in the units in which the model counts the column."""
         seconds = amount * self.seconds_per_unit
 

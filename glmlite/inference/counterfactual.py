@@ -1,20 +1,18 @@
 """A model's average prediction over its own rows, as they are or with one column changed."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from glmlite.arrays import Bools, Ints
 from glmlite.design.merge import First, merge_all
-from glmlite.errors import DataError, LimitError, warn
-from glmlite.formula.expression import Column, Expression, columns_of, computed
+from glmlite.errors import DataError
+from glmlite.formula.expression import Expression, computed
 from glmlite.formula.selection import Selection
 from glmlite.formula.table import Table
 from glmlite.formula.values import is_missing
-from glmlite.inference.changed_tables import Travel, changed_table, nudged_tables
+from glmlite.inference.changed_tables import changed_table
 from glmlite.inference.columns import Change
 from glmlite.inference.estimate_tables import Key
 from glmlite.inference.groups import Groups
@@ -25,12 +23,6 @@ from glmlite.models.result import Result
 Averages: TypeAlias = dict[str, dict[Key, list[Mean]]]
 """For each set of rows that can be changed, each group that has rows, and each change: the mean prediction."""
 
-# With this bend, a central difference of a logarithm is right to six digits.
-_MOST_BEND = 2e-4
-_SHORTENINGS = 16.0 ** -np.arange(24)
-# A nudge that is shortened further can be lost in the rounding of the predictions.
-_SHORTEST = 16.0**-9
-
 
 def averages(model: Result, scale: str, name: str, changes: Sequence[Change], groups: Groups) -> Averages:
     """The averages under each of some changes to a column."""
@@ -38,55 +30,10 @@ def averages(model: Result, scale: str, name: str, changes: Sequence[Change], gr
     def tables(table: Table, rows: Ints, where: Bools) -> tuple[Iterable[Table], None]:
         return (changed_table(table, name, change(table.column(name), where)) for change in changes), None
 
-    return _averages(model, model.predictor(scale), name, tables, groups)[0]
+    return averages_in(model, model.predictor(scale), name, tables, groups)[0]
 
 
-def nudged_averages(
-    model: Result, scale: str, name: str, nudge: Callable[[float], Change], longest: float, groups: Groups
-) -> tuple[Averages, float]:
-    """The averages a short `nudge` down and up, and the width between them. Steps are left out, with a warning."""
-    predictor = model.predictor(scale)
-    variables = [each for each in predictor.inputs if name in columns_of(each)]
-    computed_ones = [each for each in variables if not isinstance(each, Column)]
-    half = min((_straight_nudge(model, name, nudge, longest, each) for each in computed_ones), default=longest)
-
-    def tables(table: Table, rows: Ints, where: Bools) -> tuple[Iterable[Table], Travel]:
-        return nudged_tables(table, rows, name, lambda share: nudge(share * half)(table.column(name), where), variables)
-
-    found, travel = _averages(model, predictor, name, tables, groups)
-    if steps := list(compress(variables, travel.distance == 0)):
-        warn(
-            f"{steps[0].label} changes with {name} in steps, which have no slope. "
-            "Use gl.avg_comparisons to include them."
-        )
-    return found, 2 * half
-
-
-def _straight_nudge(
-    model: Result, name: str, nudge: Callable[[float], Change], longest: float, variable: Expression
-) -> float:
-    """The longest nudge over which a variable is nearly straight, or `longest` if there is none."""
-
-    def travel(half: float, table: Table, rows: Ints) -> Travel:
-        column, everywhere = table.column(name), np.ones(len(table), dtype=bool)
-        return nudged_tables(table, rows, name, lambda share: nudge(share * half)(column, everywhere), [variable])[1]
-
-    for half in longest * _SHORTENINGS:
-        (distance,), (bend,) = model.observations.over_tables(partial(travel, half))
-        if distance == 0 and bend == 0:
-            # It moves only in steps, or the nudge is lost in rounding.
-            break
-        if bend <= _MOST_BEND * distance < np.inf:
-            if half < _SHORTEST * longest:
-                raise LimitError(
-                    f"{name} spans too many orders of magnitude, about 13 or more, to measure the slope of "
-                    f"{variable.label}. Add {variable.label} to the data as a column of its own, and refit."
-                )
-            return float(half)
-    return longest
-
-
-def _averages(
+def averages_in(
     model: Result,
     predictor: Predictor,
     name: str,

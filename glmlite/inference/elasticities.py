@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from glmlite.arrays import Bools
+from glmlite.arrays import Bools, Floats
 from glmlite.errors import GlmliteError
 from glmlite.formula.values import Value, numbers
 from glmlite.inference.columns import Change, profile_of
-from glmlite.inference.counterfactual import nudged_averages
 from glmlite.inference.estimate_tables import mean_table
 from glmlite.inference.groups import Groups
 from glmlite.inference.headings import describe
 from glmlite.inference.means import Mean, log_ratio
+from glmlite.inference.nudges import Nudge, nudged_averages
 from glmlite.models.result import Result, require_model
 from glmlite.report import TitledFrame
 
@@ -41,16 +41,17 @@ def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.Dat
         if profile.levels or profile.column.in_days is not None:
             raise GlmliteError(f"{name} is a factor or a date, which has no per cent. Use gl.avg_comparisons.")
         found = []
-        nudged, width = nudged_averages(model, "response", name, lambda by: _times(name, np.exp(by)), _STEP, Groups())
+        nudge = Nudge(name, lambda by: _times(name, np.exp(by)), _STEP, Groups())
+        nudged, widths = nudged_averages(model, "response", nudge)
         for target, means in nudged.items():
             down, up = means[()]
             rise = log_ratio(up, down)
             term = f"{name} of {target}" if target else name
-            found.append(((term,), Mean(rise.values / width, rise.gradients / width)))
+            found.append(((term,), Mean(rise.values / widths[()], rise.gradients / widths[()])))
         return TitledFrame.of(mean_table(model, found, ["term"], level), ["Elasticities", *describe(model)])
 
 
-def _times(name: str, factor: float) -> Change:
+def _times(name: str, factor: Floats) -> Change:
     def change(old: Value, where: Bools) -> Value:
         return numbers(old, name) * np.where(where, factor, 1.0)
 

@@ -1,6 +1,6 @@
 """Effects on the response scale, averaged over the rows of a fit, after R's marginaleffects."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,11 +15,12 @@ from glmlite.inference.columns import (
     profile_of,
     require_formula,
 )
-from glmlite.inference.counterfactual import Averages, averages, group_sums, nudged_averages
+from glmlite.inference.counterfactual import Averages, averages, group_sums
 from glmlite.inference.estimate_tables import Key, mean_table
 from glmlite.inference.groups import Groups
 from glmlite.inference.headings import describe
 from glmlite.inference.means import Mean, difference, log_odds_ratio, log_ratio, ratio, slope
+from glmlite.inference.nudges import Nudge, nudged_averages
 from glmlite.models.arguments import listed_names
 from glmlite.models.result import Result, require_model
 from glmlite.report import TitledFrame
@@ -37,7 +38,8 @@ class _Contrasts(NamedTuple):
 
     labels: list[str]
     averages: Averages
-    compare: Callable[[Mean, Mean], Mean]
+    compare: Mapping[Key, Callable[[Mean, Mean], Mean]]
+    """For each group."""
 
 
 def avg_slopes(
@@ -124,7 +126,7 @@ def _effects(
             for target, by_group in by_target.items():
                 term = f"{column} of {target}" if target else column
                 found += [
-                    ((term, label, *key), compare(means[position], means[0]))
+                    ((term, label, *key), compare[key](means[position], means[0]))
                     for position, label in enumerate(labels, 1)
                     for key, means in by_group.items()
                 ]
@@ -136,7 +138,8 @@ def _contrasts(
     model: Result, profile: Profile, scale: str, groups: Groups, comparison: str, slopes: bool
 ) -> _Contrasts:
     name = profile.column.name
-    compare, pattern = _COMPARISONS[comparison]
+    function, pattern = _COMPARISONS[comparison]
+    compare = dict.fromkeys(groups.keys, function)
     is_indicator = profile.has_two_values and (profile.low, profile.high) == (0, 1)
     if levels := ("0", "1") if is_indicator else profile.levels:
         labels = [pattern.format(level, levels[0]) for level in levels[1:]]
@@ -144,9 +147,9 @@ def _contrasts(
     if not slopes:
         changes = [profile.shift_by(0), profile.shift_by(1)]
         return _Contrasts(["+1"], averages(model, scale, name, changes, groups), compare)
-    longest = _longest_nudge(profile.low, profile.high)
-    nudged, width = nudged_averages(model, scale, name, profile.shift_by, longest, groups)
-    return _Contrasts(["dY/dX"], nudged, partial(slope, width))
+    nudge = Nudge(name, profile.shift_by, _longest_nudge(profile.low, profile.high), groups)
+    nudged, widths = nudged_averages(model, scale, nudge)
+    return _Contrasts(["dY/dX"], nudged, {key: partial(slope, width) for key, width in widths.items()})
 
 
 def _longest_nudge(low: float, high: float) -> float:
