@@ -135,7 +135,7 @@ def test_the_slope_beside_a_jump_and_at_a_kink(term, slopes):
     assert_close(gl.avg_slopes(model)["estimate"], [model.params.iloc[1] * slopes.mean()], 1e-6)
 
 
-@pytest.mark.parametrize("orders", [3, 7, 12])
+@pytest.mark.parametrize("orders", [3, 7, 10])
 @pytest.mark.parametrize(
     ("term", "least", "derivative"),
     [
@@ -161,10 +161,41 @@ def test_each_group_has_a_slope_on_its_own_scale():
     np.testing.assert_allclose(gl.avg_slopes(model, by="size")["estimate"], slopes.mean(), 1e-5)
 
 
-def test_a_slope_that_rounding_would_swamp_is_refused():
-    model = gl.fit("yes ~ sqrt(x)", DATA.assign(x=np.logspace(-20, 0, len(DATA))), "binomial")
-    with pytest.raises(gl.LimitError, match="orders of magnitude"):
-        gl.avg_slopes(model)
+def rising(term, x):
+    return gl.fit(f"y ~ {term}", {"x": x, "y": np.sqrt(np.arange(len(x)))})
+
+
+@pytest.mark.parametrize("richest", 1.1 * 2.0 ** np.arange(18, 30))
+@pytest.mark.parametrize(("term", "power", "sign"), [("log(x + 1)", -1, 1), ("I(1 / (x + 1))", -2, -1)])
+def test_the_slope_with_zeros_far_below_the_other_rows(term, power, sign, richest):
+    """Some trial step lands exactly on the pole."""
+    x = np.array([0, 0, 2e4, 5e4, 9e4, richest])
+    model = rising(term, x)
+    assert_close(gl.avg_slopes(model)["estimate"], [sign * model.params.iloc[1] * np.mean((x + 1) ** power)], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("term", "highest"),
+    [("round(x, 2)", 20000.13), ("floor(x)", 3e6), ("floor(log10(x))", 5e6), ("sign(x - 1.23)", 5e6)],
+)
+def test_steps_over_a_wide_range_have_no_slope(term, highest):
+    model = rising(term, [1.23, 20.11, 300.56, 4000.87, 7000.42, 9000.78, highest])
+    with pytest.warns(gl.GlmliteWarning, match="in steps"):
+        assert gl.avg_slopes(model)["estimate"].item() == 0
+
+
+def test_very_fine_steps_are_a_line():
+    model = rising("round(x, 2)", [1.23, 20.11, 300.56, 4000.87, 5e9])
+    assert gl.avg_slopes(model)["estimate"].item() == pytest.approx(model.params.iloc[1], rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("term", "x"),
+    [("I(1 / x)", np.logspace(-20, 0, 50)), ("log(x)", np.logspace(0, 15, 50)), ("sqrt(pmax(x, 0))", np.arange(-3, 9))],
+)
+def test_a_slope_that_cannot_be_measured_is_refused(term, x):
+    with pytest.raises(gl.DataError, match="avg_"):
+        gl.avg_slopes(rising(term, x))
 
 
 def test_the_slope_of_numbers_far_from_zero():

@@ -15,7 +15,7 @@ _UNEVEN = 100
 
 
 class Travel(NamedTuple):
-    """Sums over rows, variables × groups: how far a nudge moves one, and how far that is from twice half a nudge."""
+    """How far a nudge moves each variable, summed over each group's rows, and the error in that as a straight line."""
 
     distance: Floats
     error: Floats
@@ -53,8 +53,11 @@ def nudged_tables(
     down, up = held[1], held[3]
     travel = Travel(*np.zeros((2, len(variables), len(members))))
     for position, variable in enumerate(variables):
-        travel.distance[position] = isinstance(variable, Column)
-        if isinstance(variable, Column) or variable in factors:
+        if variable in factors:
+            continue
+        if isinstance(variable, Column):
+            moves = _entries(variable, up) - _entries(variable, down)
+            travel.distance[position] = _sizes(moves, members)
             continue
         start = _entries(variable, table)
         has_comparison = any(is_logical(factors[node]) for node in walk(variable) if node in factors)
@@ -65,11 +68,14 @@ def nudged_tables(
         suffixes = getattr(computed(variable, table), "suffixes", ("",))
         down.computed[variable] = Matrix(start + np.where(jumps_down, -rise, fall), suffixes)
         up.computed[variable] = Matrix(start + np.where(jumps_up, -fall, rise), suffixes)
-        # What looks like a jump on both sides may be a curve that is too sharp for this nudge.
-        error = np.select([jumps_down & jumps_up, jumps_down | jumps_up], [bend_up, 0.0], bend_up - bend_down)
-        for sums, entries in zip(travel, (rise - fall, error), strict=True):
-            sums[position] = [np.abs(entries[:, rows]).sum() for rows in members]
+        # The two sides' bends cancel, unless only one side is used. A seeming jump on both may be a sharp curve.
+        errors = np.select([jumps_down, jumps_up], [bend_up, bend_down], bend_up - bend_down)
+        travel.distance[position], travel.error[position] = _sizes(rise - fall, members), _sizes(errors, members)
     return [down, up], travel
+
+
+def _sizes(entries: Floats, members: Sequence[Ints]) -> list[float]:
+    return [np.abs(entries[:, rows]).sum() for rows in members]
 
 
 def _entries(variable: Expression, table: Table) -> Floats:
@@ -90,5 +96,5 @@ def _move(
         is_straight = np.abs(free_whole - 2 * free_half) <= 1e-3 * np.abs(free_whole)
         half, whole = np.where(is_straight & np.isfinite(free_whole), (free_half, free_whole), (half, whole))
     first, second = np.abs(half), np.abs(whole - half)
-    jumps = np.maximum(first, second) > _UNEVEN * np.minimum(first, second)
+    jumps = np.isfinite(whole) & (np.maximum(first, second) > _UNEVEN * np.minimum(first, second))
     return np.where(jumps, 0.0, whole), whole - 2 * half, jumps

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from glmlite.arrays import Bools, Floats
+from glmlite.arrays import EPS, Bools, Floats
 from glmlite.errors import GlmliteError
 from glmlite.formula.values import Value, numbers
 from glmlite.inference.columns import Change, profile_of
@@ -41,7 +41,7 @@ def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.Dat
         if profile.levels or profile.column.in_days is not None:
             raise GlmliteError(f"{name} is a factor or a date, which has no per cent. Use gl.avg_comparisons.")
         found = []
-        nudge = Nudge(name, lambda by: _times(name, np.exp(by)), _STEP, Groups())
+        nudge = Nudge(name, lambda by: _times(name, np.exp(by)), _STEP, 4 * EPS, Groups())
         nudged, widths = nudged_averages(model, "response", nudge)
         for target, means in nudged.items():
             down, up = means[()]

@@ -147,15 +147,16 @@ def _contrasts(
     if not slopes:
         changes = [profile.shift_by(0), profile.shift_by(1)]
         return _Contrasts(["+1"], averages(model, scale, name, changes, groups), compare)
-    nudge = Nudge(name, profile.shift_by, _longest_nudge(profile.low, profile.high), groups)
-    nudged, widths = nudged_averages(model, scale, nudge)
+    nudged, widths = nudged_averages(model, scale, _shift(profile, groups))
     return _Contrasts(["dY/dX"], nudged, {key: partial(slope, width) for key, width in widths.items()})
 
 
-def _longest_nudge(low: float, high: float) -> float:
-    """A millionth of the range. It is a power of two, and above the numbers' last digit, so adding it is exact."""
-    span = high - low or abs(high) or 1.0
-    return float(max(2.0 ** np.floor(np.log2(1e-6 * span)), 4 * np.spacing(max(high, -low))))
+def _shift(profile: Profile, groups: Groups) -> Nudge:
+    """A nudge of about a millionth of the column's range. It is a power of two, so that adding it is exact."""
+    span = profile.high - profile.low or abs(profile.high) or 1.0
+    exact_from = 4 * float(np.spacing(max(profile.high, -profile.low)))
+    longest = max(2.0 ** np.floor(np.log2(1e-6 * span)), exact_from)
+    return Nudge(profile.column.name, profile.shift_by, longest, exact_from, groups)
 
 
 def avg_predictions(
