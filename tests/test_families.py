@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import glmlite as gl
 from glmlite.families.named_links import LINKS
@@ -110,3 +110,79 @@ def test_a_built_in_formula_cannot_be_redefined(parent, formula, root):
         gl.GlmliteError, match=f"Changed redefines {formula}, but {parent.__name__} .* gl.{root} instead"
     ):
         type("Changed", (renamed,), {formula: lambda self, *values: values[0]})
+
+
+class Daily(gl.Link):
+    """The logistic-exposure link: a daily chance of survival, raised to a number of days."""
+
+    mean_range = (0, 1)
+
+    def __init__(self, days):
+        self.days = days
+
+    def link(self, mu):
+        return special.logit(mu ** (1 / self.days))
+
+    def inverse(self, eta):
+        return special.expit(eta) ** self.days
+
+    def slope(self, eta):
+        return self.days * self.inverse(eta) * special.expit(-eta)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        gl.Tweedie,
+        gl.NegativeBinomial,
+        lambda value: gl.Gamma(gl.Power(value)),
+        lambda value: gl.Binomial(gl.CDFLink(stats.t(value))),
+        lambda value: gl.Binomial(Daily(value)),
+    ],
+)
+def test_families_that_differ_in_a_parameter_are_not_equal(make):
+    used = make(1.5)
+    assert used.eta_range
+    assert used == make(1.5)
+    assert used != make(1.5000001)
+
+
+@pytest.mark.parametrize(
+    ("family", "line"),
+    [
+        (gl.Tweedie(1.37), "Tweedie(power = 1.37), log link"),
+        (gl.Quasi("log", "mu^2"), "quasi(variance = mu^2), log link"),
+        (gl.NegativeBinomial(2e-5), "Negative Binomial(2e-05), log link"),
+    ],
+)
+def test_the_summary_states_a_familys_parameters(family, line):
+    assert line in str(gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), family).summary())
+
+
+@pytest.mark.parametrize("family", ["negative.binomial(2)", "negative.binomial(theta = 2.5)", "tweedie(1.5, 0)"])
+def test_a_parameter_in_a_familys_name_is_not_taken_for_a_link(family):
+    with pytest.raises(gl.GlmliteError, match=r"has the parameter [12]"):
+        gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), family)
+
+
+def test_a_link_with_a_value_for_each_row_is_refused():
+    with pytest.raises(gl.GlmliteError, match="Daily gives 4 values for one mean"):
+        gl.fit("y ~ 1", {"y": [0, 1, 1, 0]}, "binomial", link=Daily(np.arange(1, 5)))
+
+
+def test_a_link_may_be_undefined_at_the_ends_of_its_range():
+    class Canonical(gl.Link):
+        mean_range = (0, np.inf)
+
+        def link(self, mu):
+            return np.log(mu / (mu + 2))
+
+        def inverse(self, eta):
+            return 2 / np.expm1(-eta)
+
+        def slope(self, eta):
+            return 2 * np.exp(eta) / np.expm1(eta) ** 2
+
+    data = {"y": [1, 4, 2, 5, 9, 3, 12, 8], "g": list("aaaabbbb")}
+    model = gl.fit("y ~ g", data, gl.NegativeBinomial(2), link=Canonical())
+    np.testing.assert_allclose(model.fittedvalues, np.repeat([3, 8], 4), rtol=1e-6)

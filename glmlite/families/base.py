@@ -12,7 +12,7 @@ from glmlite.errors import GlmliteError
 from glmlite.families.distribution_links import DistributionLink
 from glmlite.families.links import WHOLE_LINE, Link
 from glmlite.families.named_links import as_link
-from glmlite.families.subclassing import refuse_new_formulas
+from glmlite.families.subclassing import refuse_new_formulas, refuse_values_for_each_row, same_parameters
 
 # Below this, a mean's square underflows.
 _SMALLEST_MEAN = 1e-150
@@ -76,6 +76,13 @@ class Family(ABC):
         """What reports call the family."""
         return type(self).__name__.lower()
 
+    @property
+    def description(self) -> str:
+        """The name with the parameters, without which the model is not defined."""
+        texts = (f"{value:.10g}" if isinstance(value, float) else value for value in self.options().values())
+        stated = ", ".join(f"{key} = {text}" for key, text in zip(self.options(), texts, strict=True))
+        return f"{self.name}({stated})" if stated else self.name
+
     @abstractmethod
     def variance(self, mu: Floats) -> Floats:
         """The variance of a response with mean μ, at dispersion 1."""
@@ -129,9 +136,18 @@ class Family(ABC):
         own, links = self.mean_range, self.link.mean_range
         return max(own[0], links[0]), min(own[1], links[1])
 
+    @property
+    def middle_mean(self) -> float:
+        """Some mean that is well inside `means`."""
+        low, high = self.means
+        margin = min((high - low) / 2, 0.5)
+        return min(max(0.5, low + margin), high - margin)
+
     @cached_property
     def eta_at_bounds(self) -> tuple[float, float]:
         """η at the lowest and at the highest mean."""
+        for owner, formula in ((self.link, self.link.link), (self, self.variance)):
+            refuse_values_for_each_row(owner, formula, self.middle_mean)
         with np.errstate(all="ignore"):
             return self.link.image(*self.means)
 
@@ -175,8 +191,9 @@ class Family(ABC):
     def with_link(self, link: str | Link) -> Self:
         """The same family with another link."""
         changed = copy.copy(self)
-        for derived in ("means", "eta_at_bounds", "eta_range"):
-            changed.__dict__.pop(derived, None)
+        for name in list(vars(changed)):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(changed)[name]
         changed._link = as_link(link)
         return changed
 
@@ -189,7 +206,7 @@ class Family(ABC):
         return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})"
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and repr(other) == repr(self)
+        return isinstance(other, Family) and self.link == other.link and same_parameters(self, other)
 
     def __hash__(self) -> int:
         return hash(type(self))

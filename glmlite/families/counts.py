@@ -101,6 +101,11 @@ class NegativeBinomial(CountFamily):
         return "Negative Binomial" + ("" if self._theta is None else f"({round(self._theta, 4):.7g})")
 
     @property
+    def description(self) -> str:
+        """The name has θ to R's four decimals, which is not enough for a small one."""
+        return self.name if self._theta is None or self._theta >= 0.01 else f"Negative Binomial({self._theta:.4g})"
+
+    @property
     def gentle_weights(self) -> bool:
         return False
 

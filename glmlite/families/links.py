@@ -7,7 +7,7 @@ import numpy as np
 
 from glmlite.arrays import EPS, Floats
 from glmlite.errors import GlmliteError
-from glmlite.families.subclassing import refuse_new_formulas
+from glmlite.families.subclassing import refuse_new_formulas, same_parameters
 
 WHOLE_LINE = (-np.inf, np.inf)
 POSITIVE = (0.0, np.inf)
@@ -78,7 +78,15 @@ class Link(ABC):
     def image(self, low: float, high: float) -> tuple[float, float]:
         """η at the two ends of an interval of means."""
         at_low, at_high = self.link(np.array([low, high]))
-        return float(at_low), float(at_high)
+        return self._limit(low, 1) if np.isnan(at_low) else at_low, self._limit(high, -1) if np.isnan(
+            at_high
+        ) else at_high
+
+    def _limit(self, end: float, inward: int) -> float:
+        """η at an end where the formula is 0/0 or ∞/∞: the value at which it settles, or else infinite."""
+        gaps = np.array([1e-7, 1e-14])
+        near, nearer = self.link(end + inward * gaps if np.isfinite(end) else -inward / gaps**2)
+        return float(nearer if abs(nearer - near) < 1e-3 * (1 + abs(near)) else np.copysign(np.inf, nearer - near))
 
     def options(self) -> dict[str, Any]:
         """The arguments that rebuild this link."""
@@ -88,7 +96,7 @@ class Link(ABC):
         return f"{type(self).__name__}({', '.join(map(repr, self.options().values()))})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Link) and type(other) is type(self) and other.options() == self.options()
+        return same_parameters(self, other)
 
     def __hash__(self) -> int:
         return hash(type(self))

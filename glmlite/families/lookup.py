@@ -30,6 +30,8 @@ _OTHER_FITS = {"multinomial": "fit_multinomial", "ordinal": "fit_ordinal", "cumu
 
 # As pasted from R: binomial, binomial(), binomial(probit) or binomial(link = "probit").
 _R_CALL = re.compile(r"""\s*([\w.]+)\s*(?:\(\s*(?:link\s*=\s*)?["']?([\w/^]*)["']?\s*\))?\s*""")
+# A first argument that is a number, as in negative.binomial(2) or tweedie(var.power = 1.5), is not a link.
+_R_PARAMETER = re.compile(r"\s*[\w.]+\s*\(\s*(?:[\w.]+\s*=\s*)?(\d*\.?\d+(?:e[-+]?\d+)?)\s*[,)].*")
 
 
 def as_family(family: str | Family | type[Family], link: str | Link | None = None) -> Family:
@@ -50,6 +52,11 @@ def as_family(family: str | Family | type[Family], link: str | Link | None = Non
 
 @lru_cache(maxsize=32)
 def _by_name(name: str) -> Family:
+    if given := _R_PARAMETER.fullmatch(name):
+        raise GlmliteError(
+            f"family={name!r} has the parameter {given[1]}, which a name cannot hold. Pass a family, such as "
+            f"gl.NegativeBinomial(theta={given[1]}) or gl.Tweedie(power={given[1]})."
+        )
     call = _R_CALL.fullmatch(name)
     if call and (kind := FAMILIES.get(call[1].lower().replace("_", "."))):
         return kind(link=call[2] or None)

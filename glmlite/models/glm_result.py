@@ -247,7 +247,7 @@ class GLMResult(Result):
         return flags[flags > 0].index
 
     def _header(self) -> list[tuple[str, str]]:
-        header = [("Family", f"{self.family.name}, {self.family.link.name} link")]
+        header = [("Family", f"{self.family.description}, {self.family.link.name} link")]
         if self.family.takes_trials and self.response.event:
             header.append(("Event", self.response.event))
         if self.method == "firth":

@@ -206,9 +206,7 @@ def predictor(family: Family, block: Block, coefficients: Floats | None) -> Floa
     else:
         eta = block.predictor(coefficients)
     if len(block.absent):
-        low, high = family.means
-        harmless = 0.5 if low < 0.5 < high else min(low + 1, (low + high) / 2)
-        eta[block.absent] = family.link.link(np.array([harmless]))
+        eta[block.absent] = family.link.link(np.array([family.middle_mean]))
     return eta
 
 
