@@ -2,6 +2,8 @@
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -21,36 +23,66 @@ def has_small_kernels() -> bool:
     return bool(kernels) and kernels <= {"SkylakeX", "Cooperlake", "SapphireRapids"}
 
 
+def _set_limits(limits: dict[Any, int]) -> None:
+    for library, threads in limits.items():
+        # From threadpoolctl 3.8, the thread that sets OpenBLAS's limit owns it, and others are ignored.
+        disown = getattr(library, "clear_controlling_thread", lambda force: None)
+        disown(force=True)
+        library.set_num_threads(threads)
+        disown(force=True)
+
+
 class BlasHold:
-    """BLAS's thread count is the whole process's, so the first holder lowers it and the last restores it."""
+    """Holds each BLAS to one thread, in the threads that compute.
+
+    A limit that is a thread's own, as in MKL and OpenBLAS on OpenMP, is lowered and restored by each holder. One that
+    is the process's, as in OpenBLAS on pthreads, is lowered by the first holder and restored by the last.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._before: list[tuple[Any, int]] = []
+        self._process_limits: dict[Any, int] = {}
+        self._is_shared: dict[Any, bool] = {}
 
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._holders:
-                self._before = [(library, library.num_threads) for library in _libraries()]
-                for library, _ in self._before:
-                    library.set_num_threads(1)
-            self._holders += 1
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        own_limits: dict[Any, int] = {}
+        try:
+            with self._lock:
+                self._holders += 1
+                for library in _libraries():
+                    if (threads := library.num_threads or 1) > 1:
+                        (self._process_limits if self._shares_limit(library) else own_limits)[library] = threads
+                        _set_limits({library: 1})
+            yield
+        finally:
+            with self._lock:
+                _set_limits(own_limits)
+                self._holders = max(self._holders - 1, 0)
+                if not self._holders:
+                    self._restore_process()
 
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            if self._holders == 1:
-                self._restore()
-            self._holders = max(self._holders - 1, 0)
+    def _shares_limit(self, library: Any) -> bool:
+        """Whether another thread can lower this one's limit. That varies with the build and the platform, so try it."""
+        if library not in self._is_shared:
+            other = threading.Thread(target=_set_limits, args=[{library: 1}])
+            try:
+                other.start()
+            except RuntimeError:
+                # To restore a limit as one's own leaves either kind as it was found.
+                return False
+            other.join()
+            self._is_shared[library] = library.num_threads == 1
+        return self._is_shared[library]
 
-    def _restore(self) -> None:
-        for library, threads in self._before:
-            library.set_num_threads(threads)
+    def _restore_process(self) -> None:
+        _set_limits(self._process_limits)
+        self._process_limits.clear()
 
     def forget_holders(self) -> None:
         """Start afresh in a forked child, where the threads that held BLAS do not exist."""
-        if self._holders:
-            self._restore()
+        self._restore_process()
         self._lock = threading.Lock()
         self._holders = 0
 

@@ -1,8 +1,9 @@
 """The threads that visit blocks."""
 
+import concurrent.futures
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, wait
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from functools import cache, cached_property
@@ -29,8 +30,19 @@ class _Crew:
         return self.requested or cpu_allowance()
 
     @cached_property
-    def helpers(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(self.size - 1, "glmlite")
+    def helpers(self) -> Executor:
+        # This is imported only now, because Python refuses to once the main thread has ended.
+        return concurrent.futures.ThreadPoolExecutor(self.size - 1, "glmlite")
+
+    def enlist(self, job: Callable[[], None], most: int) -> list[Future[None]]:
+        """Give a job to at most so many helpers. Where Python gives no more threads, the crew is those it has."""
+        helping: list[Future[None]] = []
+        try:
+            for _ in range(min(self.size - 1, most)):
+                helping.append(self.helpers.submit(job))
+        except RuntimeError:
+            self.size = len(helping) + 1
+        return helping
 
     def dismiss(self) -> None:
         if "helpers" in vars(self):
@@ -53,7 +65,7 @@ def computing(label: str, threads: int | None = None) -> Iterator[None]:
     crew = _Crew(threads)
     token = _crew.set(crew)
     try:
-        with single_threaded_blas, np.errstate(all="ignore"), progress.task(label):
+        with single_threaded_blas(), np.errstate(all="ignore"), progress.task(label):
             yield
     finally:
         _crew.reset(token)
@@ -69,7 +81,7 @@ def as_worker(work: Callable[[Item], Result], item: Item) -> Result:
     """Do one piece of a computation whose threads and progress are another scheduler's business."""
 
     def alone() -> Result:
-        with single_threaded_blas, np.errstate(all="ignore"):
+        with single_threaded_blas(), np.errstate(all="ignore"):
             return work(item)
 
     _keep_scratch_memory()
@@ -108,11 +120,11 @@ def _share(work: Callable[[Item], Result], items: Sequence[Item], crew: _Crew) -
         return True
 
     def take_all() -> None:
-        with np.errstate(all="ignore"):
+        with single_threaded_blas(), np.errstate(all="ignore"):
             while take_one():
                 pass
 
-    helping = [crew.helpers.submit(take_all) for _ in range(min(crew.size, len(items)) - 1)]
+    helping = crew.enlist(take_all, len(items) - 1)
     try:
         for position in range(len(items)):
             while not results[position].done() and take_one():
