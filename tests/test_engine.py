@@ -1,14 +1,16 @@
-"""Threads, BLAS, interruption, progress, and the shortcuts that large fits take."""
+"""Threads, memory, interruption, progress, and the shortcuts that large fits take."""
 
 import _thread
 import io
 import multiprocessing
 import signal
+import subprocess
 import sys
 import threading
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -76,6 +78,71 @@ def test_the_pool_follows_the_allowance(monkeypatch, tmp_path):
     assert machine.cpu_allowance() == 2
 
 
+@pytest.mark.parametrize("spare", [0, 1])
+def test_a_fit_makes_do_with_the_threads_that_it_can_start(monkeypatch, spare):
+    expected, start, allowed = fit_large(4), threading.Thread.start, iter(range(spare))
+
+    def start_if_allowed(thread):
+        if next(allowed, None) is None:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_if_allowed)
+    assert fit_large(4) == expected
+
+
+AFTER_THE_MAIN_THREAD = """
+import threading
+import numpy as np
+import glmlite as gl
+
+def job():
+    threading.main_thread().join()
+    data = {"x": np.sin(np.arange(150_000)), "y": np.arange(150_000) % 3}
+    print(len({gl.fit("y ~ x", data, "poisson", control=gl.Control(threads=n)).deviance for n in (2, 1)}))
+
+threading.Thread(target=job).start()
+"""
+
+
+def test_a_fit_in_a_thread_that_outlives_the_main_one():
+    run = subprocess.run([sys.executable, "-c", AFTER_THE_MAIN_THREAD], capture_output=True, text=True)
+    assert (run.stdout, run.stderr) == ("1\n", "")
+
+
+def fake_psutil(address_space=None):
+    """A machine of 8 GB. psutil has resource limits on Linux, but not on Windows or macOS."""
+    psutil = SimpleNamespace(virtual_memory=lambda: SimpleNamespace(total=8 * 2**30))
+    if address_space:
+        psutil.RLIMIT_AS, psutil.RLIM_INFINITY = 9, -1
+        psutil.Process = lambda: SimpleNamespace(
+            rlimit=lambda _: (address_space, -1), memory_info=lambda: SimpleNamespace(vms=2**30)
+        )
+    return psutil
+
+
+@pytest.mark.parametrize(
+    ("platform", "psutil", "container", "gigabytes"),
+    [
+        ("win32", fake_psutil(), None, 8),
+        ("darwin", fake_psutil(), None, 8),
+        ("linux", fake_psutil(-1), "max", 8),
+        ("linux", fake_psutil(-1), str(2 * 2**30), 2),
+        ("linux", fake_psutil(4 * 2**30), None, 3),
+        ("emscripten", None, None, 4),
+    ],
+)
+def test_the_memory_limit_on_each_platform(monkeypatch, tmp_path, platform, psutil, container, gigabytes):
+    monkeypatch.setattr(machine, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setitem(sys.modules, "psutil", psutil)
+    monkeypatch.setattr(machine, "_CGROUP", tmp_path)
+    if container:
+        (tmp_path / "memory.max").write_text(container)
+    machine.require_memory(gigabytes * 2**27, "This", "")
+    with pytest.raises(gl.LimitError, match=f"may use {gigabytes}.0 GB"):
+        machine.require_memory(gigabytes * 2**27 + 1, "This", "")
+
+
 @pytest.fixture
 def interruptible():
     """A process that a shell starts in the background ignores interrupts."""
@@ -107,6 +174,42 @@ def test_progress_shows_only_in_a_terminal(monkeypatch, is_terminal):
     monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
     fit_large()
     assert ("Fitting" in stream.getvalue()) if is_terminal else not stream.getvalue()
+
+
+def closed_stream():
+    stream = io.StringIO()
+    stream.close()
+    return stream
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        None,
+        object(),
+        closed_stream(),
+        SimpleNamespace(isatty=lambda: True, write=closed_stream().write),
+        SimpleNamespace(isatty=lambda: True, write=io.BytesIO().write),
+    ],
+)
+def test_a_fit_does_not_depend_on_its_progress_line(monkeypatch, stream):
+    expected = fit_large()
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(sys, "stderr", stream)
+    assert fit_large() == expected
+
+
+def test_the_progress_line_fits_the_terminal_and_covers_the_last(monkeypatch):
+    written = []
+    monkeypatch.setattr(sys, "stderr", SimpleNamespace(isatty=lambda: True, write=written.append, flush=lambda: None))
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=iter([0, 1, 62, 62.01, 63]).__next__))
+    monkeypatch.setenv("COLUMNS", "31")
+    with progress.task("Fitting"):
+        for number in 1, 2, 3:
+            progress.iteration(number, 1.5)
+        for _ in progress.counted("a", "term"):
+            progress.pulse()
+    assert written == ["\rFitting [01:02, iteration 2, d", "\rFitting [01:03, term 1 of 1]  ", f"\r{' ' * 30}\r"]
 
 
 def test_prediction_builds_no_dummy_matrix():

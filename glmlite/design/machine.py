@@ -8,6 +8,8 @@ from pathlib import Path
 from glmlite.errors import LimitError
 
 _CGROUP = Path("/sys/fs/cgroup")
+# All that a browser's Python can address. It has no psutil.
+_WEBASSEMBLY_BYTES = 2**32
 
 
 def _cgroup_numbers(*files: str) -> list[int]:
@@ -30,20 +32,18 @@ def cpu_allowance() -> int:
 
 def memory_allowance() -> float:
     """The least of the physical memory, a container's limit and the address space left, in bytes."""
-    limits: list[float] = [math.inf, *_cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")]
-    if sys.platform != "win32":
-        import resource
+    if sys.platform == "emscripten":
+        return _WEBASSEMBLY_BYTES
+    import psutil
 
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-        if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            limits.append(cap - _mapped_bytes())
+    limits: list[float] = [psutil.virtual_memory().total]
+    limits += _cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")
+    # Windows has no limit on address space, and macOS does not enforce its own.
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            limits.append(cap - process.memory_info().vms)
     return min(limits)
-
-
-def _mapped_bytes() -> int:
-    """The address space already in use, where Linux tells it."""
-    status = Path("/proc/self/statm")
-    return int(status.read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE") if status.exists() else 0
 
 
 def require_memory(numbers: float, what: str, way_out: str) -> None:

@@ -1,15 +1,17 @@
 """A progress line for long work, shown in a terminal or a notebook and never in a pipe."""
 
+import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TextIO, TypeVar
 
 Item = TypeVar("Item")
 
 DELAY_SECONDS = 2.0
+_REDRAW_SECONDS = 0.1
 
 
 class _Task:
@@ -20,33 +22,41 @@ class _Task:
         self.status = ""
         self.counting = False
         self.started = time.monotonic()
-        self.bar: Any = None
+        self.due = self.started + DELAY_SECONDS
+        self.width = 0
 
     def pulse(self) -> None:
-        if self.bar is None:
-            if time.monotonic() - self.started < DELAY_SECONDS or not _is_watched():
-                return
-            from tqdm import tqdm
+        if (now := time.monotonic()) < self.due:
+            return
+        self.due = now + _REDRAW_SECONDS
+        minutes, seconds = divmod(int(now - self.started), 60)
+        line = f"{self.label} [{minutes:02}:{seconds:02}{self.status and ', '}{self.status}]"
+        # A line that wraps could not be written over.
+        line = line[: shutil.get_terminal_size().columns - 1].ljust(self.width)
+        self.width = len(line)
+        _show(f"\r{line}")
 
-            # A notebook shows stderr in red, as if something had gone wrong.
-            stream = sys.stdout if _in_notebook() else sys.stderr
-            self.bar = tqdm(
-                desc=self.label, bar_format="{desc} [{elapsed}{postfix}]", leave=False, miniters=0, file=stream
-            )
-            self.bar.start_t -= time.monotonic() - self.started
-        self.bar.set_postfix_str(self.status, refresh=False)
-        self.bar.update(0)
+    def erase(self) -> None:
+        if self.width:
+            _show(f"\r{' ' * self.width}\r")
 
 
 _current: ContextVar[_Task | None] = ContextVar("glmlite_task", default=None)
 
 
-def _in_notebook() -> bool:
-    return type(sys.stderr).__module__.startswith("ipykernel")
+def _watched_stream() -> TextIO | None:
+    if type(sys.stderr).__module__.startswith("ipykernel"):
+        # A notebook shows stderr in red, as if something had gone wrong.
+        return sys.stdout
+    return sys.stderr if sys.stderr.isatty() else None
 
 
-def _is_watched() -> bool:
-    return _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
+def _show(text: str) -> None:
+    # The stream may be closed, absent or any object at all, and no result may depend on it.
+    with suppress(Exception):
+        if stream := _watched_stream():
+            stream.write(text)
+            stream.flush()
 
 
 @contextmanager
@@ -58,8 +68,7 @@ def task(label: str) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
-        if own.bar is not None:
-            own.bar.close()
+        own.erase()
 
 
 def pulse() -> None:
