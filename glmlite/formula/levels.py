@@ -1,7 +1,7 @@
 """The levels of a factor, gathered over tables."""
 
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class Levels:
     ordered: bool
     left_out: tuple[str, ...] = ()
     """Text that is only in rows which are not used. It may be why a column of numbers was read as text."""
+    orders: "_Orders | None" = None
+    """What the categories of several partitions say of their order."""
 
     @classmethod
     def of(cls, name: str, factor: Factor, rows: Ints | None = None) -> "Levels":
@@ -44,15 +46,17 @@ class Levels:
         used = self.used | other.used
         require_few_levels(self.name, len(used))
         kind = self.kind if self.kind == other.kind else "text"
+        orders = None
         if kind == "given":
-            declared = _common_order(self.declared, other.declared)
+            orders = (self.orders or _Orders.of(self.declared)) + (other.orders or _Orders.of(other.declared))
+            declared = orders.common(declared)
         elif kind == "number":
             # The integer 100000 and the float 1e+05 are one level.
             floats = {float(label) for label in declared if "e" in label}
             declared = tuple(label for label in declared if "e" in label or float(label) not in floats)
             used = frozenset(declared)
         left_out = tuple(dict.fromkeys(self.left_out + other.left_out))[:MOST_COLUMNS]
-        return Levels(self.name, declared, used, kind, self.ordered, left_out)
+        return Levels(self.name, declared, used, kind, self.ordered, left_out, orders)
 
     def all(self) -> tuple[str, ...]:
         return in_order(self.declared, self.kind)
@@ -61,13 +65,25 @@ class Levels:
         return in_order((level for level in self.declared if level in self.used), self.kind)
 
 
-def _common_order(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
-    """One partition's categories if they hold the other's in order; else all, sorted as pandas sorts categories."""
-    fewer, more = sorted((first, second), key=len)
-    remaining = iter(more)
-    if all(label in remaining for label in fewer):
-        return more
-    labels = {*first, *second}
-    if all(map(is_number_label, labels)):
-        return tuple(sorted(labels, key=lambda label: (float(label), label)))
-    return tuple(sorted(labels))
+@dataclass(frozen=True)
+class _Orders:
+    """The longest of some lists of categories, and the pairs that are neighbours in any of them."""
+
+    longest: tuple[str, ...]
+    neighbours: frozenset[tuple[str, str]]
+
+    @classmethod
+    def of(cls, categories: tuple[str, ...]) -> "_Orders":
+        return cls(categories, frozenset(pairwise(categories)))
+
+    def __add__(self, other: "_Orders") -> "_Orders":
+        return _Orders(max(self.longest, other.longest, key=len), self.neighbours | other.neighbours)
+
+    def common(self, labels: tuple[str, ...]) -> tuple[str, ...]:
+        """The order of a list that has all the labels, unless another contradicts it; else as pandas sorts them."""
+        ranks = {label: rank for rank, label in enumerate(self.longest)}
+        if len(ranks) == len(labels) and all(ranks[first] < ranks[second] for first, second in self.neighbours):
+            return self.longest
+        if all(map(is_number_label, labels)):
+            return tuple(sorted(labels, key=lambda label: (float(label), label)))
+        return tuple(sorted(labels))
