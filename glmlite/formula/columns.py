@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from glmlite.errors import DataError
-from glmlite.formula.foreign import foreign_column
+from glmlite.errors import DataError, GlmliteError, type_name
+from glmlite.formula.foreign import foreign_column, from_arrow
 from glmlite.formula.labels import numbered
 from glmlite.formula.messy_text import is_plain_number
 from glmlite.formula.values import LOGICAL_LEVELS, Dates, Factor, Matrix, Value, float_label, from_labels, logical
@@ -35,7 +35,7 @@ def read_column(column: "pd.Series[Any]", name: str) -> Value:
         # pandas can hold this type, but not compute with it.
         return read_column(column.array.__arrow_array__().to_pandas(), name)
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
-        column = column.array.__arrow_array__().to_pandas()
+        column = from_arrow(column.array.__arrow_array__())
     if isinstance(array := column.array, pd.Categorical):
         return from_labels(array.codes, _labels(array.categories), "given", bool(array.ordered))
     if dtype.kind in "iu" and not column.hasnans:
@@ -116,6 +116,22 @@ def _moments(column: "pd.Series[Any]", name: str) -> Dates:
 
 def read_object(item: Any, name: str) -> Value:
     """Convert a scalar, a sequence or a matrix of the caller's. The result shares no memory with it."""
+    try:
+        return _read_object(item, name)
+    except GlmliteError:
+        raise
+    except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
+        raise _unreadable(item, name) from error
+
+
+def _unreadable(item: object, name: str) -> DataError:
+    return DataError(
+        f"{name} cannot be read from {type_name(item)}. Give its values as an array or a Series, or compute them as "
+        "a column of the data and give that column's name."
+    )
+
+
+def _read_object(item: Any, name: str) -> Value:
     item = foreign_column(item)
     if hasattr(item, "to_numpy") and not isinstance(item, pd.Series | pd.Index | pd.Timestamp | pd.Timedelta):
         item = item if isinstance(item, pd.api.extensions.ExtensionArray) else np.asarray(item)
@@ -129,4 +145,8 @@ def read_object(item: Any, name: str) -> Value:
         item = np.asarray(item).ravel()
     if isinstance(item, set | frozenset):
         item = sorted(item, key=str)
-    return read_column(pd.Series(item if pd.api.types.is_list_like(item) else [item], copy=True), name)
+    if pd.api.types.is_scalar(item):
+        item = [item]
+    if not pd.api.types.is_list_like(item):
+        raise _unreadable(item, name)
+    return read_column(pd.Series(item, copy=True), name)

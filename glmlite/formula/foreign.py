@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from glmlite.errors import DataError, listing, type_name
@@ -44,6 +45,13 @@ def foreign_frame(data: Any) -> Any:
     raise DataError(f"The data cannot be {type_name(data)}. {advice}")
 
 
+def index_columns(frame: Any) -> list[Any]:
+    """The columns of an Arrow table that were the index of the pandas frame from which it was made."""
+    if isinstance(frame, pd.DataFrame) or not frame.implementation.is_pyarrow():
+        return []
+    return list((frame.to_native().schema.pandas_metadata or {}).get("index_columns", []))
+
+
 def foreign_column(item: Any) -> Any:
     """A Polars or Arrow column as a pandas array. Anything else is returned as it is."""
     _refuse_lazy(item)
@@ -54,7 +62,24 @@ def foreign_column(item: Any) -> Any:
     column = narwhals.from_native(item, series_only=True, pass_through=True)
     if isinstance(column, narwhals.Series):
         return to_series(column).array
-    return item.to_pandas().array if hasattr(item, "null_count") and not hasattr(item, "columns") else item
+    return from_arrow(item).array if hasattr(item, "null_count") and hasattr(item, "type") else item
+
+
+def from_arrow(column: Any) -> "pd.Series[Any]":
+    """A copy of an Arrow column. A dictionary may hold nulls and repeats, which pandas' categories cannot."""
+    import pyarrow
+
+    if not pyarrow.types.is_dictionary(column.type):
+        return pd.Series(column.to_pandas(), copy=True)
+    chunks = column.chunks if isinstance(column, pyarrow.ChunkedArray) else [column]
+    entries = pyarrow.chunked_array([chunk.dictionary for chunk in chunks], column.type.value_type)
+    category_of, categories = pd.factorize(entries.to_pandas(integer_object_nulls=True))
+    codes, start = [np.empty(0, dtype=np.intp)], 0
+    for chunk in chunks:
+        own = np.r_[category_of[start : start + len(chunk.dictionary)], -1]
+        codes.append(own[chunk.indices.cast("int64").fill_null(-1).to_numpy()])
+        start += len(chunk.dictionary)
+    return pd.Series(pd.Categorical.from_codes(np.concatenate(codes), categories, column.type.ordered))
 
 
 def to_series(column: Any) -> "pd.Series[Any]":
@@ -68,7 +93,7 @@ def to_series(column: Any) -> "pd.Series[Any]":
         return pd.Series(pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy()), copy=True)
     if column.implementation.is_pyarrow():
         # narwhals' own conversion loses a dictionary's nulls and order, and a time zone.
-        return pd.Series(column.to_native().to_pandas(), copy=True)
+        return from_arrow(column.to_native())
     if not column.implementation.is_polars():
         return pd.Series(column.to_pandas(), copy=True)
     # Polars' own conversion would need pyarrow.
