@@ -1,6 +1,6 @@
 """From a formula and its data to a specification."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import given_names
 from glmlite.formula.levels import Levels
 from glmlite.formula.limits import MOST_COLUMNS
-from glmlite.formula.messy_layout import shifted_columns, total_row, unnamed_columns
+from glmlite.formula.messy_layout import saved_index, shifted_columns, total_row
 from glmlite.formula.messy_text import is_plain_number, label_notices, refuse_misread
 from glmlite.formula.parser import nesting, parse_expression, parse_formula
 from glmlite.formula.roles import Roles
@@ -97,7 +97,7 @@ def learn_terms(formula: str, terms: Terms, binding: Binding, roles: Roles, opti
     specification = Specification(_coded_terms(terms, variables), terms.intercept, offsets, options.intercept_name)
     _require_few_columns(specification)
 
-    notices += unnamed_columns((variable.label for variable in specification.variables), formula)
+    notices += saved_index(source.head, _plain_columns(specification), formula)
     if isinstance(source, Table):
         notices += total_row(source, columns_of(*labels), rows) + shifted_columns(source)
     known = {node.text: expression for node, expression in zip(terms.variables, expressions, strict=True)}
@@ -115,6 +115,10 @@ def learn_terms(formula: str, terms: Terms, binding: Binding, roles: Roles, opti
         dropped=survey.dropped,
         notices=tuple(notices),
     )
+
+
+def _plain_columns(specification: Specification) -> Iterator[str]:
+    return (each.expression.name for each in specification.variables if isinstance(each.expression, Column))
 
 
 def _require_size(source: Source, terms: Terms) -> None:

@@ -1,20 +1,28 @@
 """Signs that a file's rows or columns are not what their owner takes them for."""
 
 import math
+import re
 from collections.abc import Iterable
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Ints
 from glmlite.errors import listing
+from glmlite.formula.foreign import index_columns
 from glmlite.formula.messy_text import folded
+from glmlite.formula.parser import parse_formula
+from glmlite.formula.syntax import names_in
 from glmlite.formula.table import Table
 from glmlite.formula.values import Factor, Value
 
 _TOTALS = frozenset(["total", "totals", "total:", "grand total", "sum"])
 # Fewer numbers than this could add up to the last one by chance.
 _FEWEST_ADDENDS = 8
+# What pandas, Polars, Arrow and Dask call a column that had no header, or an index that had no name.
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|__null_dask_index__")
 
 
 def total_row(table: Table, columns: Iterable[str], rows: Ints | None) -> list[str]:
@@ -23,7 +31,27 @@ def total_row(table: Table, columns: Iterable[str], rows: Ints | None) -> list[s
     for name in columns:
         if sign := _sign_of_total(table.column(name), last):
             return [f"Row {table.index[last]} looks like a total, as its {name} {sign}. If it is one, remove it."]
+    for labels in _row_labels(table):
+        for label in _parts(labels[last]):
+            # "All" is what pandas calls a table's margin.
+            is_total = folded(label) in _TOTALS or label == "All"
+            if is_total and sum(label in _parts(other) for other in labels) == 1:
+                return [f"Row {table.index[last]} looks like a total, as it is called {label!r}. If so, remove it."]
     return []
+
+
+def _row_labels(table: Table) -> list[Any]:
+    """Where rows may have their names, though no model uses them: the first column, and the index or a saved one."""
+    frame = table.frame
+    first = [name for name, keys in islice(table.keys.items(), 1) if len(keys) == 1]
+    if isinstance(frame, pd.DataFrame):
+        return [table.index, *(table.series(name).array for name in first)]
+    return [frame[name] for name in (*first, *filter(_UNNAMED.fullmatch, table.keys))]
+
+
+def _parts(label: object) -> list[str]:
+    """The text in a row's label, which in a MultiIndex has several parts."""
+    return [part for part in (label if isinstance(label, tuple) else (label,)) if isinstance(part, str)]
 
 
 def _sign_of_total(value: Value, row: int) -> str | None:
@@ -62,12 +90,16 @@ def shifted_columns(table: Table) -> list[str]:
     ]
 
 
-def unnamed_columns(labels: Iterable[str], formula: str) -> list[str]:
-    """A file saved with its index has an unnamed first column, which `.` would take for a predictor."""
-    unnamed = [label for label in labels if label.startswith("`Unnamed: ") and label not in formula]
-    if not unnamed:
+def saved_index(table: Table, columns: Iterable[str], formula: str) -> list[str]:
+    """A warning if `.` took in the column in which a frame's index was saved."""
+    if "." not in formula:
+        return []
+    recorded = index_columns(table.frame)
+    saved = [name for name in columns if _UNNAMED.fullmatch(name) or name in recorded]
+    written = set(names_in(parse_formula(formula)[1])) if saved else set()
+    if "." not in written or not (saved := [name for name in saved if name not in written]):
         return []
     return [
-        f"The . in the formula includes {listing(unnamed, quote=False)}, which had no header. "
-        "If it is a row number, read the file with index_col=0."
+        f"The . in the formula includes {listing(saved)}, which had no header or was an index. If it is a row number, "
+        "drop the column, or read the file with pandas and index_col=0."
     ]
