@@ -1,4 +1,8 @@
-"""Quantiles of values that are each repeated by a count."""
+"""Quantiles of values that are each repeated by a count.
+
+Counts below 1 are shares. They are measured in units of the least, so that their scale does not matter and every
+value occurs at least once.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +17,22 @@ _PLOTTING_POSITIONS = {4: (0, 1), 5: (1 / 2, 1 / 2), 6: (0, 0), 7: (1, 1), 8: (1
 # Five digits of this many bits cover a float's 64.
 _BITS = 13
 _SIGN = np.uint64(2**63)
+# A finer unit than this share of the total would be lost in the rounding of a sum.
+_FINEST_SHARE = 1e-12
+# Rescaling leaves a whole count within this share of itself.
+_ROUNDING = 1e-12
+
+
+def count_unit(least: float, total: float) -> float:
+    """The count that stands for one observation, from the least positive count and the sum."""
+    return min(1.0, max(least, _FINEST_SHARE * total))
+
+
+def in_units(counts: Floats, unit: float) -> Floats:
+    """Positive counts as repeats. Those in whole ratios come out whole."""
+    repeats = np.maximum(counts / unit, 1)
+    whole = np.rint(repeats)
+    return np.where(np.abs(repeats - whole) < _ROUNDING * whole, whole, repeats)
 
 
 def quantile_ranks(count: float, shares: Floats, definition: int = 7) -> Floats:
@@ -68,5 +88,6 @@ def _histograms(prefixes: Any, shift: int, values: Floats, counts: Floats) -> Fl
 
 
 def weighted_quantiles(values: Floats, counts: Floats, shares: Floats) -> Floats:
-    """R's default quantiles."""
-    return interpolated(lambda ranks: order_statistics(values, counts, ranks), quantile_ranks(counts.sum(), shares))
+    """R's default quantiles, for positive counts."""
+    repeats = in_units(counts, count_unit(counts.min(), counts.sum()))
+    return interpolated(partial(order_statistics, values, repeats), quantile_ranks(np.ceil(repeats.sum()), shares))

@@ -12,7 +12,14 @@ from glmlite.design.merge import Extent
 from glmlite.errors import DataError, FormulaError
 from glmlite.formula.expression import Column, Constant, Expression, columns_of, computed
 from glmlite.formula.levels import Levels
-from glmlite.formula.quantiles import interpolated, narrowed_to_ranks, order_statistics, quantile_ranks
+from glmlite.formula.quantiles import (
+    count_unit,
+    in_units,
+    interpolated,
+    narrowed_to_ranks,
+    order_statistics,
+    quantile_ranks,
+)
 from glmlite.formula.table import Source, Table
 from glmlite.formula.values import Value, as_factor, numbers, truth
 
@@ -79,6 +86,13 @@ class Sample:
             return statistic(values, np.ones(len(values)))
         return self.source.reduce(of_table, self.columns(expression))
 
+    def unit(self, expression: Expression) -> float:
+        """The count that stands for one observation: 1, unless some counts are smaller."""
+        if not self.counts:
+            return 1.0
+        extent, total = self.reduce(expression, lambda _, counts: (Extent.of(counts), counts.sum()))
+        return count_unit(extent.low, total)
+
     def columns(self, expression: Expression) -> list[str]:
         return columns_of(expression, *([self.counts] if self.counts else []))
 
@@ -103,21 +117,23 @@ class Sample:
     def root_mean_square(self, expression: Expression, about: float) -> float:
         """The standard deviation, if `about` is the mean."""
         count, _, squares = self.moments(expression, about)
-        return float(np.sqrt(np.divide(squares, count - 1)))
+        return float(np.sqrt(np.divide(squares, count - self.unit(expression))))
 
     def at_ranks(
         self, expression: Expression, ranks_among: Callable[[float], Floats], within: tuple[float, float] = _ANYWHERE
     ) -> Floats:
         """Of the values `within` some bounds, those at the ranks that `ranks_among` gives for their count."""
+        unit = self.unit(expression)
 
         def reduce(statistic: Callable[[Floats, Floats], Any]) -> Any:
             def inside(values: Floats, counts: Floats) -> Any:
                 kept = (within[0] <= values) & (values <= within[1])
-                return statistic(values[kept], counts[kept])
+                return statistic(values[kept], in_units(counts[kept], unit))
 
             return self.reduce(expression, inside)
 
-        count = reduce(lambda values, counts: counts.sum())
+        # Rounded up, so that the last rank is whole and falls on the greatest value.
+        count = np.ceil(reduce(lambda values, counts: counts.sum()))
         if not count:
             raise DataError(f"{expression.label} has only missing values, so it has no quantiles.")
         if not isinstance(self.source, Table) and not isinstance(expression, Constant):

@@ -110,14 +110,12 @@ def hosmer_lemeshow(model: GLMResult, data: Any = None, *, bins: int = 10) -> Hy
 
 def _binned(found: Outcomes, bins: int) -> pd.DataFrame:
     require_count("bins", bins, 1, 10_000)
-    # Weights that sum to less than the rows are shares, not repeats.
-    repeats = found.trials * max(1.0, len(found.trials) / found.trials.sum())
-    edges = weighted_quantiles(found.probability, repeats, np.linspace(0, 1, bins + 1))
+    edges = weighted_quantiles(found.probability, found.trials, np.linspace(0, 1, bins + 1))
     distinct = np.unique(found.probability)
     # With few distinct predictions, the lowest two would otherwise share the first bin.
     cuts = distinct[:-1] if len(distinct) <= bins else np.unique(edges)[1:-1]
     starts = np.unique(np.r_[0, found.probability.searchsorted(cuts, "right")])
-    starts = starts[starts < len(repeats)]
+    starts = starts[starts < len(found.trials)]
     trials, events, expected = (
         np.add.reduceat(column, starts) for column in (found.trials, found.events, found.trials * found.probability)
     )

@@ -7,6 +7,7 @@ import numpy as np
 from glmlite.design.merge import Extent, merge_all
 from glmlite.formula.expression import Constant, Expression
 from glmlite.formula.functions.registry import Site, binder
+from glmlite.formula.quantiles import in_units
 from glmlite.formula.values import Factor, Matrix
 
 
@@ -17,11 +18,12 @@ def _mean(site: Site, x: Expression, trim: Expression | None = None, na_rm: Expr
         raise site.error("trim must be at least 0 and below 0.5.")
     if not share:
         return site.constant(site.sample.mean(x))
-    count = site.sample.moments(x)[0]
+    unit = site.sample.unit(x)
+    count = site.sample.reduce(x, lambda _, counts: in_units(counts, unit).sum())
     cut = np.floor(share * count)
     low, high = site.sample.at_ranks(x, lambda count: np.array([cut, max(count - cut - 1, cut)]))
     # Clipping turns each trimmed value into one of the two ends, which are then taken out.
-    clipped = site.sample.reduce(x, lambda values, counts: counts @ values.clip(low, high))
+    clipped = site.sample.reduce(x, lambda values, counts: in_units(counts, unit) @ values.clip(low, high))
     return site.constant((clipped - cut * (low + high)) / (count - 2 * cut))
 
 
