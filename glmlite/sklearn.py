@@ -1,22 +1,42 @@
 """glmlite's models as scikit-learn estimators. Needs the ``sklearn`` extra."""
 
+import copy
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+from sklearn.utils.validation import assert_all_finite, check_array, check_is_fitted, column_or_1d
 
-from glmlite.errors import DataError, FormulaError, plural
+from glmlite.arrays import Floats
+from glmlite.design.machine import require_memory
+from glmlite.design.pool import computing
+from glmlite.errors import DataError, DataWarning, FormulaError, listing, plural, warn
 from glmlite.families import Family, Link, Logit, as_link
+from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.columns import label_of
+from glmlite.formula.environment import Environment, outside_names
+from glmlite.formula.expression import Column
 from glmlite.formula.labels import name_label
+from glmlite.formula.learning import Options
 from glmlite.formula.parser import parse_formula
+from glmlite.formula.partitions import source_of
+from glmlite.formula.roles import bind_roles
+from glmlite.formula.sample import Sample
 from glmlite.formula.syntax import Name
 from glmlite.formula.table import Table
-from glmlite.models.glm import fit
-from glmlite.models.multinomial import fit_multinomial
+from glmlite.models.glm_fitter import GLMFitter
+from glmlite.models.glm_result import GLMResult
+from glmlite.models.multinomial import MultinomialFitter
+from glmlite.models.new_data import inputs_of
+from glmlite.models.result import announced
+from glmlite.models.training import Fitter
+from glmlite.solve.control import DEFAULT_CONTROL
 
 __all__ = ["GLMClassifier", "GLMRegressor"]
 
@@ -28,10 +48,72 @@ def _has_names(X: Any) -> bool:
     return isinstance(X, dict) and not hasattr(X, "toarray")
 
 
+def _dense(X: Any) -> Any:
+    if not hasattr(X, "toarray"):
+        return X
+    require_memory(2 * np.prod(X.shape, dtype=float), "The sparse X, made dense,", "Pass categories as labels.")
+    return X.toarray()
+
+
+def _frequencies(sample_weight: Any, rows: int) -> Floats | None:
+    """Whole weights count rows. Others are relative, so they are given a mean of 1."""
+    if sample_weight is None:
+        return None
+    weights: Floats = check_array(
+        sample_weight, ensure_2d=False, dtype=float, ensure_all_finite="allow-nan", input_name="sample_weight"
+    )
+    if weights.shape != (rows,):
+        raise DataError(f"sample_weight has shape {weights.shape}. Give one weight for each of the {rows} rows of X.")
+    positive = weights[weights > 0]
+    if (weights < 0).any() or not len(positive):
+        raise DataError("sample_weight must have no negative weight, and at least one above zero.")
+    return weights if (positive == np.rint(positive)).all() else weights / positive.mean()
+
+
+def _searched_formulas() -> Iterator[Any]:
+    """The formulas of any parameter search that is under way.
+
+    A search sets them only in its workers, where their variables are out of reach, so its clones must bring these.
+    """
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if not str(frame.f_globals.get("__name__")).startswith("sklearn."):
+            continue
+        for search in (local for local in list(frame.f_locals.values()) if isinstance(local, BaseEstimator)):
+            grids = vars(search).get("param_grid") or vars(search).get("param_distributions") or []
+            for grid in [grids] if isinstance(grids, Mapping) else grids:
+                for parameter, values in grid.items():
+                    if parameter.rpartition("__")[2] == "formula" and pd.api.types.is_list_like(values):
+                        yield from values
+
+
 class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
-    formula: str
-    missing: str
-    contrasts: dict[str, Any] | None
+    def __init__(self, formula: str, contrasts: dict[str, Any] | None, missing: str) -> None:
+        self.formula = formula
+        self.contrasts = contrasts
+        self.missing = missing
+        self._environment = Environment()
+        self._searched_names: set[str] = set()
+        self._environment.look_up(self._names())
+
+    def _names(self) -> set[str]:
+        """Those whose values travel with the estimator."""
+        return (outside_names(self.formula) | self._searched_names) - set(getattr(self, "feature_names_in_", ()))
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as for any estimator."""
+        super().set_params(**params)
+        self._environment.look_up(self._names())
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        clone: Self = super().__sklearn_clone__()
+        clone._searched_names = self._searched_names.union(*map(outside_names, _searched_formulas()))
+        self._environment.look_up(clone._names())
+        clone._environment = copy.copy(self._environment)
+        return clone
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_environment": self._environment.detached(self._names())}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -45,7 +127,7 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
             return Table.of(X).to_pandas()
         # Beside text in a list, numpy would make text of the numbers too.
         dtype = object if isinstance(X, list | tuple) else None
-        array = check_array(X.toarray() if hasattr(X, "toarray") else X, dtype=dtype, ensure_all_finite=False)
+        array = check_array(_dense(X), dtype=dtype, ensure_all_finite=False)
         if array.shape[1] != getattr(self, "n_features_in_", array.shape[1]):
             raise DataError(
                 f"X has {array.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} "
@@ -54,8 +136,8 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", [f"x{column}" for column in range(array.shape[1])])
         return pd.DataFrame(array, columns=names)
 
-    def _training(self, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
-        """The arguments of a fit. The response goes beside X, under a name that `.` then leaves out."""
+    def _fit(self, fitter: Fitter, X: Any, y: Any, sample_weight: Any) -> Any:
+        """The model, not yet announced. The response goes beside X, under a name that `.` then leaves out."""
         for learned in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(learned, None)
         frame = self._frame(X)
@@ -69,24 +151,65 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
             raise FormulaError(f"The response is the y given to fit, so write the formula as '~ {right.text}'.")
         free_name = "<y>" if "y" in frame else "y"
         name = left.name if left else free_name
-        weights = None if sample_weight is None else np.asarray(sample_weight)
-        return {
-            "formula": f"{name_label(name)} ~ {right.text}",
-            "data": frame.assign(**{name: y}),
-            "freq_weights": weights,
-            "missing": self.missing,
-            "contrasts": self.contrasts,
-        }
+        weights = _frequencies(sample_weight, len(frame))
+        self._searched_names = set()
+        names = {**caller_names(), **self._environment.look_up(self._names())}
+        options = Options({} if self.contrasts is None else self.contrasts, self.missing)
+        with computing("Fitting"):
+            binding = Binding(Sample(source_of(frame.assign(**{name: y}))), names)
+            roles = bind_roles(binding, freq_weights=weights)
+            try:
+                return fitter.fit(f"{name_label(name)} ~ {right.text}", binding, roles, options)
+            except DataError as error:
+                if self.missing == "raise" and frame.isna().any(axis=None):
+                    raise DataError(f"X contains NaN. {error}") from None
+                raise
 
-    def _predict(self, X: Any, **options: Any) -> Any:
+    def _predict(self, X: Any) -> Any:
+        """scikit-learn has no place for NaN, so a row that is not estimable is predicted as R would."""
         check_is_fitted(self, "result_")
-        predicted = self.result_.predict(self._frame(X), **options).to_numpy(copy=True)
-        if unknown := int(np.isnan(np.c_[predicted]).any(axis=1).sum()):
+        frame, model = self._frame(X), self.result_
+        predicted = model.predict(frame).to_numpy(copy=True)
+        features = [each.name for each in inputs_of(model.description.specification) if isinstance(each, Column)]
+        if infinite := [name for name in features if name in frame and frame[name].isin([-np.inf, np.inf]).any()]:
+            raise DataError(f"X has infinite values in {listing(infinite)}. Correct or clip them in the pipeline.")
+        doubtful = _rows_with_nan(predicted)
+        if doubtful and model.solution.null:
+            predicted = replace(model, solution=replace(model.solution, null=None)).predict(frame).to_numpy(copy=True)
+        if unknown := _rows_with_nan(predicted):
             raise DataError(
-                f"X has {plural(unknown, 'row')} with a missing value (NaN), or with no estimable prediction. Impute "
-                "values or merge rare levels in the pipeline, or use .result_.predict, which gives NaN."
+                f"X has {plural(unknown, 'row')} with a missing value (NaN). Impute values in the pipeline, or use "
+                ".result_.predict, which gives NaN."
+            )
+        if doubtful:
+            warn(
+                f"X has {plural(doubtful, 'row')} with no estimable prediction, so aliased coefficients count as zero "
+                "there. Drop features or merge rare levels, or use .result_.predict, which gives NaN.",
+                DataWarning,
             )
         return predicted
+
+
+def _rows_with_nan(predicted: Floats) -> int:
+    return int(np.isnan(np.c_[predicted]).any(axis=1).sum())
+
+
+def _glm_fitter(family: str | Family, link: str | Link | None, method: str) -> GLMFitter:
+    return GLMFitter.of(family, link, method, start=None, cov_type=None, cluster=None, control=None)
+
+
+def _with_own_advice(model: GLMResult) -> GLMResult:
+    """The notice on a binomial's fractions advises an argument that only `glmlite.fit` has."""
+    description = model.description
+    if not (description.notices and model.family.takes_trials):
+        return model
+    fractions = model.response.notices(model.observations.responses)
+    own = (
+        f"{description.response} has fractions, which successes cannot, so AIC means nothing. "
+        "Use family='quasibinomial', which gives the same predictions."
+    )
+    notices = tuple(own if notice in fractions else notice for notice in description.notices)
+    return replace(model, description=replace(description, notices=notices))
 
 
 class GLMClassifier(ClassifierMixin, _FormulaEstimator):  # type: ignore[misc]
@@ -106,7 +229,7 @@ class GLMClassifier(ClassifierMixin, _FormulaEstimator):  # type: ignore[misc]
     Attributes
     ----------
     result_ : GLMResult or MultinomialResult
-        The fitted model. ``sample_weight`` becomes its frequency weights.
+        The fitted model. Its frequency weights are ``sample_weight``, scaled to a mean of 1 unless all are whole.
     classes_ : numpy.ndarray
     """
 
@@ -119,27 +242,27 @@ class GLMClassifier(ClassifierMixin, _FormulaEstimator):  # type: ignore[misc]
         contrasts: dict[str, Any] | None = None,
         missing: str = "raise",
     ) -> None:
-        self.formula = formula
+        super().__init__(formula, contrasts, missing)
         self.link = link
         self.method = method
-        self.contrasts = contrasts
-        self.missing = missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. With two classes, the second is the event."""
         y = column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise DataError(f"y has {len(self.classes_)} class only, and a classifier needs at least two.")
-        training = self._training(X, pd.Categorical.from_codes(codes, pd.Index(self.classes_)), sample_weight)
-        self.result_: Any
+        fitter: Fitter
         if len(self.classes_) == 2:
-            self.result_ = fit(**training, family="binomial", link=self.link, method=self.method)
+            fitter = _glm_fitter("binomial", self.link, self.method)
         elif isinstance(as_link(self.link), Logit) and self.method == "ml":
-            self.result_ = fit_multinomial(**training)
+            fitter = MultinomialFitter(None, DEFAULT_CONTROL, None)
         else:
             raise DataError(f"y has {len(self.classes_)} classes. More than two need link='logit' and method='ml'.")
+        labels = pd.Categorical.from_codes(codes, pd.Index(self.classes_))
+        self.result_ = announced(self._fit(fitter, X, labels, sample_weight))
         return self
 
     def predict_proba(self, X: Any) -> Any:
@@ -175,7 +298,7 @@ class GLMRegressor(RegressorMixin, _FormulaEstimator):  # type: ignore[misc]
     Attributes
     ----------
     result_ : GLMResult
-        The fitted model. ``sample_weight`` becomes its frequency weights.
+        The fitted model. Its frequency weights are ``sample_weight``, scaled to a mean of 1 unless all are whole.
     """
 
     def __init__(
@@ -188,17 +311,15 @@ class GLMRegressor(RegressorMixin, _FormulaEstimator):  # type: ignore[misc]
         contrasts: dict[str, Any] | None = None,
         missing: str = "raise",
     ) -> None:
-        self.formula = formula
+        super().__init__(formula, contrasts, missing)
         self.family = family
         self.link = link
         self.method = method
-        self.contrasts = contrasts
-        self.missing = missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model."""
-        training = self._training(X, column_or_1d(y, warn=True), sample_weight)
-        self.result_ = fit(**training, family=self.family, link=self.link, method=self.method)
+        fitter = _glm_fitter(self.family, self.link, self.method)
+        self.result_ = announced(_with_own_advice(self._fit(fitter, X, column_or_1d(y, warn=True), sample_weight)))
         return self
 
     def predict(self, X: Any) -> Any:

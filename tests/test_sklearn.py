@@ -1,6 +1,8 @@
 """The estimators inside scikit-learn's tools."""
 
 import pickle
+import time
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -9,11 +11,13 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import glmlite as gl
 from glmlite.sklearn import GLMClassifier, GLMRegressor
@@ -129,3 +133,143 @@ def test_more_classes_are_a_multinomial_fit():
 def test_numbers_beside_text_in_a_list_stay_numbers():
     rows = [[1, "a"], [2, "b"], [3, "a"], [1, "b"], [2, "a"], [3, "b"]]
     assert list(GLMRegressor().fit(rows, [1, 2, 4, 2, 3, 5]).result_.params.index) == ["(Intercept)", "x0", "x1b"]
+
+
+@pytest.mark.parametrize("estimator", [GLMClassifier(), GLMRegressor()], ids=repr)
+@pytest.mark.filterwarnings("ignore::glmlite.GlmliteWarning", "ignore::sklearn.exceptions.SkipTestWarning")
+def test_scikit_learns_own_checks(estimator):
+    outcomes = check_estimator(estimator)
+    assert {each["check_name"] for each in outcomes if each["status"] != "passed"} <= {"check_array_api_input"}
+
+
+def test_a_row_that_is_not_estimable_is_predicted_with_a_warning():
+    fitted = GLMRegressor().fit(pd.DataFrame({"a": [1, 2, 3], "b": [2, 4, 6]}), [3, 5, 7])
+    new = pd.DataFrame({"a": [4, 4], "b": [8, 0]})
+    with pytest.warns(gl.DataWarning, match="1 row with no estimable"):
+        assert_allclose(fitted.predict(new), [9, 9])
+    assert fitted.result_.predict(new).isna().tolist() == [False, True]
+    with pytest.raises(gl.DataError, match="infinite values in 'a'"):
+        fitted.predict(new.assign(a=np.inf))
+
+
+def test_a_sparse_matrix_too_large_to_make_dense():
+    with pytest.raises(gl.LimitError, match="sparse X"):
+        GLMRegressor().fit(sparse.coo_array((10**6, 10**7)), np.zeros(10**6))
+
+
+def test_a_binomials_fractions_get_advice_that_the_regressor_can_take():
+    with pytest.warns(gl.DataWarning, match="quasibinomial") as caught:
+        fitted = GLMRegressor(family="binomial").fit(X, 0.2 + Y / 2)
+    assert "weights=" not in f"{[str(each.message) for each in caught]}{fitted.result_.summary()}"
+    assert_allclose(GLMRegressor(family="quasibinomial").fit(X, 0.2 + Y / 2).predict(X), fitted.predict(X))
+
+
+LEARNING = "~ process + ns(purity, 3) + I(purity > median(purity)) + pmax(scale(purity), 1)"
+
+
+@pytest.mark.parametrize("method", ["ml", "firth"])
+def test_the_scale_of_fractional_weights_changes_nothing(method):
+    def fit(weights):
+        result = GLMClassifier(LEARNING, method=method).fit(X, Y, weights).result_
+        return np.r_[result.params, result.bse]
+
+    assert_allclose(fit(np.full(len(X), 1 / len(X))), fit(None))
+    weights = np.random.default_rng(0).exponential(size=len(X))
+    for scale in 1e-12, 1 / weights.sum(), 1000:
+        assert_allclose(fit(scale * weights), fit(weights), rtol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1, 1 / 299])
+def test_weights_in_whole_ratios_are_repeated_rows(scale):
+    counts = np.arange(len(X)) % 4
+    rows = X.index.repeat(counts)
+    expected = GLMRegressor(LEARNING).fit(X.loc[rows], Y.loc[rows]).predict(X)
+    assert_allclose(GLMRegressor(LEARNING).fit(X, Y, counts * scale).predict(X), expected)
+
+
+def test_adaboost_starts_from_the_unweighted_fit():
+    features, classifier = X[["purity"]].to_numpy(), GLMClassifier("~ ns(x0, 3)")
+    first = AdaBoostClassifier(classifier, n_estimators=3).fit(features, Y).estimators_[0]
+    assert_allclose(first.predict_proba(features), classifier.fit(features, Y).predict_proba(features))
+
+
+@pytest.mark.parametrize("weights", [-np.ones(200), np.zeros(200), np.ones(3), np.full(200, np.inf)])
+def test_bad_weights(weights):
+    with pytest.raises(ValueError, match="sample_weight"):
+        GLMRegressor().fit(X, Y, weights)
+
+
+def hinge(x, at):
+    return np.maximum(x - at, 0)
+
+
+def hinged(knot):
+    return GLMClassifier("~ purity + hinge(purity, knot)")
+
+
+def written_out(knot):
+    return GLMClassifier(f"~ purity + pmax(purity - {knot}, 0)")
+
+
+def scores(estimator, jobs=None):
+    return cross_val_score(estimator, X, Y, cv=6, scoring="neg_log_loss", n_jobs=jobs, error_score="raise")
+
+
+@pytest.mark.parametrize(
+    "carry", [lambda same: same, clone, make_pipeline, lambda estimator: pickle.loads(pickle.dumps(estimator))]
+)
+def test_a_formula_keeps_the_variables_of_the_place_where_it_was_written(carry):
+    knot = 8
+    assert_allclose(scores(carry(hinged(knot - 1))), scores(written_out(7)))
+
+
+def test_a_variable_is_read_at_the_fit():
+    estimator = GLMClassifier("~ purity + hinge(purity, knot)")
+    for knot in 6.5, 7.5:
+        assert_allclose(estimator.fit(X, Y).predict_proba(X), written_out(knot).fit(X, Y).predict_proba(X))
+        assert_allclose(scores(estimator), scores(written_out(knot)))
+
+
+def test_a_variable_may_be_the_fitting_codes_own():
+    def unbound():
+        return GLMClassifier("~ pmin(purity, cap)")
+
+    cap = 7
+    assert_allclose(
+        cross_val_score(unbound(), X, Y, error_score="raise"),
+        cross_val_score(GLMClassifier(f"~ pmin(purity, {cap})"), X, Y),
+    )
+
+
+def test_variables_and_functions_reach_other_processes():
+    low, high = 6.5, 7.5
+
+    def bend(x, at):
+        return np.maximum(x - at, 0)
+
+    expected = [scores(written_out(knot)) for knot in (low, high)]
+    assert_allclose(scores(make_pipeline(GLMClassifier("~ purity + bend(purity, low)")), jobs=2), expected[0])
+    grid = {"glmclassifier__formula": ["~ purity + bend(purity, low)", "~ purity + bend(purity, high)"]}
+    options = {"cv": 6, "scoring": "neg_log_loss", "error_score": "raise"}
+    search = GridSearchCV(make_pipeline(GLMClassifier()), grid, n_jobs=2, **options).fit(X, Y)
+    assert_allclose(search.cv_results_["mean_test_score"], np.mean(expected, axis=1))
+    nested = RandomizedSearchCV(make_pipeline(GLMClassifier()), grid, n_iter=2, **options)
+    assert_allclose(cross_val_score(nested, X, Y, cv=2, n_jobs=2), cross_val_score(nested, X, Y, cv=2))
+
+
+def test_an_estimator_holds_no_other_variable():
+    def build():
+        knot, process, purity, unused = 7, "a secret", ["a private list"], np.ones(3)  # noqa: F841
+        return GLMClassifier("~ process + hinge(purity, knot)"), weakref.ref(unused)
+
+    estimator, unused = build()
+    assert unused() is None
+    assert b"a secret" not in pickle.dumps(estimator)
+    pickled = pickle.dumps(estimator.fit(X, Y))
+    assert b"a private list" not in pickled
+    assert_allclose(clone(pickle.loads(pickled)).fit(X, Y).predict_proba(X), estimator.predict_proba(X))
+
+
+def test_a_column_may_be_named_like_a_module():
+    estimator = pickle.loads(pickle.dumps(GLMRegressor("~ 0 + I(time * rate)")))
+    assert_allclose(estimator.fit({time.__name__: [1, 2], "rate": [1, 2]}, [2, 8]).result_.params, [2])
