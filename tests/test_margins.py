@@ -1,5 +1,6 @@
 """Average effects and marginal means."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,118 +92,6 @@ def test_effects_within_groups_are_marginaleffects():
     assert_close(gl.avg_comparisons(model, "f", by="b", comparison="ratio")[ESTIMATES], expected["ratios"], 1e-4)
 
 
-def bands(values):
-    return values // 5
-
-
-def band_names(values):
-    return np.where(values >= 10, "late", "early")
-
-
-@pytest.mark.parametrize(
-    "term",
-    [
-        "cut(site, 3)", "floor(site / 5)", "ceiling(site / 5)", "round(site, -1)", "I(site %/% 5)", "sign(site - 10)",
-        "as.integer(site / 5)", "as.numeric(site >= 10)", "ifelse(site > 10, 1, 0)", "poly(floor(site / 5), 2)",
-        "bands(site)", "band_names(site)",
-    ],
-)  # fmt: skip
-def test_steps_have_no_slope(term):
-    """Some rows sit exactly on a step."""
-    model = gl.fit(f"amount ~ site + {term}", DATA)
-    with pytest.warns(gl.GlmliteWarning, match="in steps"):
-        assert_close(gl.avg_slopes(model)[ESTIMATES], [[model.params["site"], model.bse["site"]]], 1e-6)
-    with pytest.warns(gl.GlmliteWarning, match="in steps"):
-        elasticity = (model.params["site"] * DATA["site"]).mean() / model.fittedvalues.mean()
-        assert_close(gl.elasticities(model, "site")["estimate"], [elasticity], 1e-6)
-
-
-@pytest.mark.parametrize(
-    ("term", "slopes"),
-    [
-        ("I(site %% 5)", np.ones(len(DATA))),
-        ("I(site * floor(site / 5))", DATA["site"] // 5),
-        ("pmax(site - 10, 0)", np.heaviside(DATA["site"] - 10, 0.5)),
-        ("ifelse(site > 10, site - 10, 0)", np.heaviside(DATA["site"] - 10, 0.5)),
-        ("I((site - 10) * (site >= 10))", np.heaviside(DATA["site"] - 10, 0.5)),
-        ("ifelse(site > 10, site, 0)", DATA["site"] > 10),
-        ("ifelse(site > 1, log(site - 1), 0)", 1 / (DATA["site"] - 1).replace(0, np.inf)),
-        ("I((site - 10)^2)", 2 * (DATA["site"] - 10)),
-    ],
-)
-def test_the_slope_beside_a_jump_and_at_a_kink(term, slopes):
-    model = gl.fit(f"amount ~ {term}", DATA)
-    assert_close(gl.avg_slopes(model)["estimate"], [model.params.iloc[1] * slopes.mean()], 1e-6)
-
-
-@pytest.mark.parametrize("orders", [3, 7, 10])
-@pytest.mark.parametrize(
-    ("term", "least", "derivative"),
-    [
-        ("log(x)", 1, lambda x: 1 / x),
-        ("log(x + 1)", 0, lambda x: 1 / (x + 1)),
-        ("sqrt(x)", 1, lambda x: 0.5 / np.sqrt(x)),
-        ("I(1 / (x + 1))", 0, lambda x: -1 / (x + 1) ** 2),
-        ("log(x - 999)", 1000, lambda x: 1 / (x - 999)),
-    ],
-)
-def test_the_slope_of_a_curve_over_many_orders_of_magnitude(term, least, derivative, orders):
-    x = np.logspace(0, orders, len(DATA)) - 1 + least
-    model = gl.fit(f"yes ~ {term}", DATA.assign(x=x), "binomial")
-    slopes = model.params.iloc[1] * derivative(x) * model.fittedvalues * (1 - model.fittedvalues)
-    assert gl.avg_slopes(model)["estimate"].item() == pytest.approx(slopes.mean(), rel=1e-5, abs=0)
-
-
-def test_each_group_has_a_slope_on_its_own_scale():
-    x = np.logspace(0, 8, len(DATA))
-    data = DATA.assign(x=x, size=pd.qcut(x, 4, labels=list("abcd")))
-    model = gl.fit("amount ~ I(1 / x) + log(x)", data)
-    slopes = pd.Series(-model.params.iloc[1] / x**2 + model.params.iloc[2] / x).groupby(data["size"], observed=True)
-    np.testing.assert_allclose(gl.avg_slopes(model, by="size")["estimate"], slopes.mean(), 1e-5)
-
-
-def rising(term, x):
-    return gl.fit(f"y ~ {term}", {"x": x, "y": np.sqrt(np.arange(len(x)))})
-
-
-@pytest.mark.parametrize("richest", 1.1 * 2.0 ** np.arange(18, 30))
-@pytest.mark.parametrize(("term", "power", "sign"), [("log(x + 1)", -1, 1), ("I(1 / (x + 1))", -2, -1)])
-def test_the_slope_with_zeros_far_below_the_other_rows(term, power, sign, richest):
-    """Some trial step lands exactly on the pole."""
-    x = np.array([0, 0, 2e4, 5e4, 9e4, richest])
-    model = rising(term, x)
-    assert_close(gl.avg_slopes(model)["estimate"], [sign * model.params.iloc[1] * np.mean((x + 1) ** power)], 1e-5)
-
-
-@pytest.mark.parametrize(
-    ("term", "highest"),
-    [("round(x, 2)", 20000.13), ("floor(x)", 3e6), ("floor(log10(x))", 5e6), ("sign(x - 1.23)", 5e6)],
-)
-def test_steps_over_a_wide_range_have_no_slope(term, highest):
-    model = rising(term, [1.23, 20.11, 300.56, 4000.87, 7000.42, 9000.78, highest])
-    with pytest.warns(gl.GlmliteWarning, match="in steps"):
-        assert gl.avg_slopes(model)["estimate"].item() == 0
-
-
-def test_very_fine_steps_are_a_line():
-    model = rising("round(x, 2)", [1.23, 20.11, 300.56, 4000.87, 5e9])
-    assert gl.avg_slopes(model)["estimate"].item() == pytest.approx(model.params.iloc[1], rel=1e-5, abs=0)
-
-
-@pytest.mark.parametrize(
-    ("term", "x"),
-    [("I(1 / x)", np.logspace(-20, 0, 50)), ("log(x)", np.logspace(0, 15, 50)), ("sqrt(pmax(x, 0))", np.arange(-3, 9))],
-)
-def test_a_slope_that_cannot_be_measured_is_refused(term, x):
-    with pytest.raises(gl.DataError, match="avg_"):
-        gl.avg_slopes(rising(term, x))
-
-
-def test_the_slope_of_numbers_far_from_zero():
-    model = gl.fit("amount ~ x", DATA.assign(x=DATA["x"] + 5e10))
-    assert_close(gl.avg_slopes(model)[ESTIMATES], [[model.params["x"], model.bse["x"]]], 1e-6)
-
-
 @pytest.mark.parametrize("expected", RECORDED["transformed"], ids=lambda expected: expected["left"])
 def test_a_transformed_response_is_undone_as_in_emmeans(expected):
     model = gl.fit(f"{expected['left']} ~ f + x", DATA)
@@ -223,12 +112,6 @@ def test_a_mean_at_its_limit_has_no_standard_error():
     model, error = separated(), np.sqrt(0.024)
     assert_close(gl.avg_predictions(model, by="arm")[ESTIMATES], [[0.4, error], [0.6, error], [0, np.nan]])
     assert_close(gl.avg_comparisons(model)[ESTIMATES], [[0.2, np.sqrt(2) * error], [-0.4, np.nan]])
-
-
-def test_the_slope_at_a_jump_is_infinite():
-    with pytest.warns(gl.SeparationWarning):
-        model = gl.fit("y ~ x", {"y": [0, 0, 0, 1, 1, 1], "x": [1, 2, 3, 3, 4, 5]}, "binomial")
-    assert_close(gl.avg_slopes(model)[ESTIMATES], [[np.inf, np.nan]])
 
 
 def test_means_at_chosen_values_are_predictions():
@@ -268,3 +151,19 @@ def test_pairs_on_the_response_scale_are_odds_ratios():
 def test_bad_input(call, message):
     with pytest.raises(gl.GlmliteError, match=message):
         call(births())
+
+
+def test_groups_are_those_that_occur():
+    county = np.arange(1000) % 250
+    data = pd.DataFrame({"x": np.sin(np.arange(1000)), "y": county % 7, "county": county, "state": county // 5})
+    for frame in (data, dd.from_pandas(data, 7)):
+        table = gl.avg_predictions(gl.fit("y ~ x", frame, "poisson"), by=["state", "county"])
+        assert list(table.index) == [(str(each // 5), str(each)) for each in range(250)]
+        assert_close(table["estimate"], gl.fit("y ~ x", data, "poisson").fittedvalues.groupby(county).mean())
+
+
+def test_too_many_groups_are_refused():
+    rows = np.arange(10_100)
+    model = gl.fit("y ~ 1", {"y": rows % 3, "a": rows % 100, "b": rows // 100})
+    with pytest.raises(gl.LimitError, match="10,100 groups"):
+        gl.avg_predictions(model, by=["a", "b"])

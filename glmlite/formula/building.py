@@ -51,6 +51,17 @@ class _Bundle:
     def width(self) -> int:
         return sum(len(piece.columns) for piece in self.pieces)
 
+    def codes(self, readings: Readings, rows: slice | Ints) -> Ints:
+        cells: Ints = readings[self.factors[-1]][rows].astype(np.intp)
+        for factor in self.factors[-2::-1]:
+            cells *= _count(factor)
+            cells += readings[factor][rows]
+        return cells
+
+    def scale(self, readings: Readings, rows: slice | Ints) -> Floats:
+        columns: list[Floats] = [readings[variable][column, rows].astype(float) for variable, column in self.multiplier]
+        return reduce(np.multiply, columns)
+
 
 @dataclass(frozen=True, eq=False)
 class Builder:
@@ -91,16 +102,25 @@ class Builder:
             end = start + term.width
             np.subtract(_entries(term, readings, rows), centre[start:end], out=dense[start:end])
             start = end
-        codes, scales = [], []
-        for bundle in self.bundles:
-            cells = readings[bundle.factors[-1]][rows].astype(np.intp)
-            for factor in bundle.factors[-2::-1]:
-                cells *= _count(factor)
-                cells += readings[factor][rows]
-            codes.append(cells)
-            multipliers = [readings[variable][column, rows].astype(float) for variable, column in bundle.multiplier]
-            scales.append(reduce(np.multiply, multipliers) if multipliers else None)
-        return Design(layout, dense, tuple(codes), tuple(scales))
+        codes = tuple(bundle.codes(readings, rows) for bundle in self.bundles)
+        scales = tuple(bundle.scale(readings, rows) if bundle.multiplier else None for bundle in self.bundles)
+        return Design(layout, dense, codes, scales)
+
+    def build_slopes(self, readings: Readings, slopes: Readings, rows: Ints) -> Design:
+        """The derivative of the design, by the product rule, from the `slopes` of some variables."""
+        dense = np.zeros((len(self.layout.dense), len(rows)))
+        scales = np.zeros((len(self.bundles), len(rows)))
+        for variable, slope in slopes.items():
+            changed = {**readings, variable: slope}
+            start = int(self.layout.intercept)
+            for term in self.dense_terms:
+                if variable in term.variables:
+                    dense[start : start + term.width] += _entries(term, changed, rows)
+                start += term.width
+            for bundle, scale in zip(self.bundles, scales, strict=True):
+                if variable in dict(bundle.multiplier):
+                    scale += bundle.scale(changed, rows)
+        return Design(self.layout, dense, tuple(each.codes(readings, rows) for each in self.bundles), tuple(scales))
 
 
 def _count(factor: Variable) -> int:

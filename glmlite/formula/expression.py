@@ -108,7 +108,10 @@ class CallerFunction:
         return table.computed[self] if self in table.computed else self.call(self.arguments(table), len(table))
 
     def arguments(self, table: Table) -> list[Any]:
-        return [_to_python(operand, operand.evaluate(table)) for operand in self.operands]
+        return self.arguments_from([operand.evaluate(table) for operand in self.operands])
+
+    def arguments_from(self, values: list[Value]) -> list[Any]:
+        return list(map(_to_python, self.operands, values))
 
     def call(self, arguments: list[Any], rows: int | None) -> Value:
         positional = len(arguments) - len(self.keywords)

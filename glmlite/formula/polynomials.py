@@ -43,3 +43,14 @@ def orthonormal(x: Floats, recurrence: Floats) -> Floats:
         raised = (shifted - recurrence[degree, 0]) * basis[degree - 1]
         basis[degree] = (raised - norms[degree - 1] * basis[degree - 2] if degree > 1 else raised) / norms[degree]
     return basis
+
+
+def orthonormal_slopes(x: Floats, recurrence: Floats, basis: Floats) -> Floats:
+    """The derivatives of the polynomials, whose values at x are `basis`."""
+    shifted = x - recurrence[0, 0]
+    norms = recurrence[:, 1]
+    slopes = np.zeros(basis.shape)
+    for degree in range(1, len(recurrence)):
+        raised = basis[degree - 1] + (shifted - recurrence[degree, 0]) * slopes[degree - 1]
+        slopes[degree] = (raised - norms[degree - 1] * slopes[degree - 2] if degree > 1 else raised) / norms[degree]
+    return slopes

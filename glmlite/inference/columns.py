@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from glmlite.arrays import Bools, Floats, Ints
+from glmlite.arrays import Bools, Ints
 from glmlite.design.merge import Extent
 from glmlite.errors import FormulaError, GlmliteError, listing, suggestion
 from glmlite.formula.expression import Apply, Column, Expression, columns_of, computed, walk
@@ -39,6 +39,19 @@ class Profile:
         """For dates and durations, which a model counts in days or in seconds."""
         return DAY if self.column.in_days else 1.0
 
+    @property
+    def categories(self) -> tuple[Any, ...]:
+        """A factor's levels, or the values of a number that has just two."""
+        return self.levels or ((self.low, self.high) if self.has_two_values else ())
+
+    def codes(self, table: Table) -> Ints:
+        """Each row's position among the `categories`, or −1."""
+        value = computed(self.column, table)
+        if self.levels is not None:
+            return as_factor(value, self.column.label).recoded(self.levels).codes
+        values = numbers(value, self.column.label)
+        return np.select([values == self.low, values == self.high], [0, 1], -1)
+
     def set_to(self, value: str | float) -> Change:
         """The change that gives rows a level, or a number."""
         unit = self.seconds_per_unit
@@ -59,7 +72,7 @@ class Profile:
 
         return change
 
-    def shift_by(self, amount: float | Floats) -> Change:
+    def shift_by(self, amount: float) -> Change:
         """The change that adds to rows, in the units in which the model counts the column."""
         seconds = amount * self.seconds_per_unit
 

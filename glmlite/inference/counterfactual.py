@@ -1,18 +1,17 @@
 """A model's average prediction over its own rows, as they are or with one column changed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from glmlite.arrays import Bools, Ints
-from glmlite.design.merge import First, merge_all
+from glmlite.design.merge import First
 from glmlite.errors import DataError
-from glmlite.formula.expression import Expression, computed
+from glmlite.formula.expression import Expression, columns_of, computed
 from glmlite.formula.selection import Selection
 from glmlite.formula.table import Table
-from glmlite.formula.values import is_missing
-from glmlite.inference.changed_tables import changed_table
+from glmlite.formula.values import Value, is_missing
 from glmlite.inference.columns import Change
 from glmlite.inference.estimate_tables import Key
 from glmlite.inference.groups import Groups
@@ -21,55 +20,64 @@ from glmlite.models.predictor import Predicted, Predictor
 from glmlite.models.result import Result
 
 Averages: TypeAlias = dict[str, dict[Key, list[Mean]]]
-"""For each set of rows that can be changed, each group that has rows, and each change: the mean prediction."""
+"""For each set of rows that can be changed, each group, and each change: the mean prediction."""
+
+
+def changed_table(table: Table, name: str, value: Value) -> Table:
+    """A table with one column replaced. What was computed from it is forgotten."""
+    changed = table.extended()
+    changed.extras[name] = value
+    changed.computed = {
+        key: old
+        for key, old in changed.computed.items()
+        if not isinstance(key, Expression) or name not in columns_of(key)
+    }
+    return changed
+
+
+def predicted_means(model: Result, scale: str, groups: Groups) -> list[Mean]:
+    """Each group's average, with nothing changed."""
+    predictor, counts = model.predictor(scale), model.observations.learned.roles.counts
+    sums: Any = model.observations.over_tables(
+        lambda table, rows: _group_sums(predictor, table, groups.split(table, rows), counts), groups.names
+    )
+    return [Mean.of(model, each) for each in sums]
 
 
 def averages(model: Result, scale: str, name: str, changes: Sequence[Change], groups: Groups) -> Averages:
     """The averages under each of some changes to a column."""
-
-    def tables(table: Table, rows: Ints, where: Bools) -> tuple[Iterable[Table], None]:
-        return (changed_table(table, name, change(table.column(name), where)) for change in changes), None
-
-    return averages_in(model, model.predictor(scale), name, tables, groups)[0]
-
-
-def averages_in(
-    model: Result,
-    predictor: Predictor,
-    name: str,
-    tables: Callable[[Table, Ints, Bools], tuple[Iterable[Table], Any]],
-    groups: Groups,
-) -> tuple[Averages, Any]:
-    """The averages in each of the changed `tables`, and the merged statistic that comes with these."""
-    counts = model.observations.learned.roles.counts
-
-    def checked_sums(table: Table, rows: Ints, members: Sequence[Ints]) -> tuple[Predicted | None, ...]:
-        require_defined(predictor, table, rows)
-        return group_sums(predictor, table, members, counts)
+    predictor, counts = model.predictor(scale), model.observations.learned.roles.counts
 
     def sums(table: Table, rows: Ints) -> tuple[Any, ...]:
-        targets = predictor.targets(table, rows, name) or {"": np.ones(len(table), dtype=bool)}
-        members = groups.split(table, rows)
-        found, statistics = [], []
-        for where in targets.values():
-            changed, statistic = tables(table, rows, where)
-            found.append(tuple(checked_sums(each, rows, members) for each in changed))
-            statistics.append(statistic)
-        return First(tuple(targets)), tuple(found), merge_all(statistics)
+        targets, members = targets_of(predictor, table, rows, name), groups.split(table, rows)
 
-    targets, predicted, statistic = model.observations.over_tables(sums, groups.names)
-    means = {
-        target: {
-            key: [Mean.of(model, each) for each in own]
-            for key, *own in zip(groups.keys, *by_change, strict=True)
-            if own[0]
-        }
-        for target, by_change in zip(targets.value, predicted, strict=True)
+        def under(change: Change, where: Bools) -> tuple[Predicted | None, ...]:
+            changed = changed_table(table, name, change(table.column(name), where))
+            require_defined(predictor, changed, rows)
+            return _group_sums(predictor, changed, members, counts)
+
+        return First(tuple(targets)), tuple(tuple(under(each, where) for each in changes) for where in targets.values())
+
+    targets, predicted = model.observations.over_tables(sums, groups.names)
+    return as_averages(model, groups, targets.value, predicted)
+
+
+def targets_of(predictor: Predictor, table: Table, rows: Ints, name: str) -> dict[str, Bools]:
+    """The sets of rows in which a column is changed in turn. Unless it is an alternative's attribute, that is all."""
+    return predictor.targets(table, rows, name) or {"": np.ones(len(table), dtype=bool)}
+
+
+def as_averages(
+    model: Result, groups: Groups, targets: Sequence[str], sums: Sequence[Sequence[Sequence[Predicted]]]
+) -> Averages:
+    """From sums by target, change and group."""
+    return {
+        target: {key: [Mean.of(model, each) for each in own] for key, *own in zip(groups.keys, *by_change, strict=True)}
+        for target, by_change in zip(targets, sums, strict=True)
     }
-    return means, statistic
 
 
-def group_sums(
+def _group_sums(
     predictor: Predictor, table: Table, members: Sequence[Ints], counts: Expression | None
 ) -> tuple[Predicted | None, ...]:
     """A predictor's sums over the rows of each group; None for a group without rows."""

@@ -1,21 +1,17 @@
 """How average predictions respond, in per cent, to one per cent more of a variable."""
 
-import numpy as np
 import pandas as pd
 
-from glmlite.arrays import EPS, Bools, Floats
 from glmlite.errors import GlmliteError
-from glmlite.formula.values import Value, numbers
-from glmlite.inference.columns import Change, profile_of
+from glmlite.inference.columns import profile_of
+from glmlite.inference.counterfactual import predicted_means
 from glmlite.inference.estimate_tables import mean_table
 from glmlite.inference.groups import Groups
 from glmlite.inference.headings import describe
-from glmlite.inference.means import Mean, log_ratio
-from glmlite.inference.nudges import Nudge, nudged_averages
+from glmlite.inference.means import ratio
+from glmlite.inference.slopes import average_slopes
 from glmlite.models.result import Result, require_model
 from glmlite.report import TitledFrame
-
-_STEP = 1e-5
 
 
 def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.DataFrame:
@@ -40,19 +36,8 @@ def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.Dat
         name = profile.column.name
         if profile.levels or profile.column.in_days is not None:
             raise GlmliteError(f"{name} is a factor or a date, which has no per cent. Use gl.avg_comparisons.")
-        found = []
-        nudge = Nudge(name, lambda by: _times(name, np.exp(by)), _STEP, 4 * EPS, Groups())
-        nudged, widths = nudged_averages(model, "response", nudge)
-        for target, means in nudged.items():
-            down, up = means[()]
-            rise = log_ratio(up, down)
-            term = f"{name} of {target}" if target else name
-            found.append(((term,), Mean(rise.values / widths[()], rise.gradients / widths[()])))
+        overall = Groups()
+        (mean,) = predicted_means(model, "response", overall)
+        slopes = average_slopes(model, "response", profile, overall, in_log=True)
+        found = [((f"{name} of {each}" if each else name,), ratio(own[()][0], mean)) for each, own in slopes.items()]
         return TitledFrame.of(mean_table(model, found, ["term"], level), ["Elasticities", *describe(model)])
-
-
-def _times(name: str, factor: Floats) -> Change:
-    def change(old: Value, where: Bools) -> Value:
-        return numbers(old, name) * np.where(where, factor, 1.0)
-
-    return change

@@ -1,6 +1,7 @@
 """Tables of estimates with their standard errors, Wald tests and intervals."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from glmlite.models.result import Result
 Key = tuple[str, ...]
 """A row's label, with a part for each level of the index."""
 
+_COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+
 
 def estimate_table(
     values: Floats, variances: Floats, index: "pd.Index[Any]", level: float, *, df: float = np.inf, null: float = 0.0
@@ -24,15 +27,19 @@ def estimate_table(
         errors = np.where(np.isfinite(values), np.sqrt(variances), np.nan)
         statistics = (values - null) / errors
     reach = scipy.stats.t.ppf(upper_share(level), df) * errors
-    columns = {
-        "estimate": values,
-        "std_error": errors,
-        "statistic": statistics,
-        "p_value": 2 * scipy.stats.t.sf(np.abs(statistics), df),
-        "conf_low": values - reach,
-        "conf_high": values + reach,
-    }
-    return pd.DataFrame(columns, index)
+    p_values = 2 * scipy.stats.t.sf(np.abs(statistics), df)
+    columns = (values, errors, statistics, p_values, values - reach, values + reach)
+    return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index)
+
+
+def level_names(model: Result, columns: Sequence[str], *others: str) -> list[str]:
+    """Index levels for some of the data's columns. One with a name that the table itself uses gains ".1"."""
+    own = {*_COLUMNS, *others, *(["outcome"] if model.outcomes else [])}
+
+    def free(name: str) -> str:
+        return next(other for number in count(1) if (other := f"{name}.{number}") not in columns)
+
+    return [free(name) if name in own else name for name in columns]
 
 
 def mean_table(

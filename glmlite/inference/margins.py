@@ -1,10 +1,7 @@
 """Effects on the response scale, averaged over the rows of a fit, after R's marginaleffects."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from glmlite.design import progress
@@ -15,12 +12,12 @@ from glmlite.inference.columns import (
     profile_of,
     require_formula,
 )
-from glmlite.inference.counterfactual import Averages, averages, group_sums
-from glmlite.inference.estimate_tables import Key, mean_table
+from glmlite.inference.counterfactual import Averages, averages, predicted_means
+from glmlite.inference.estimate_tables import Key, level_names, mean_table
 from glmlite.inference.groups import Groups
 from glmlite.inference.headings import describe
-from glmlite.inference.means import Mean, difference, log_odds_ratio, log_ratio, ratio, slope
-from glmlite.inference.nudges import Nudge, nudged_averages
+from glmlite.inference.means import Mean, difference, log_odds_ratio, log_ratio, ratio
+from glmlite.inference.slopes import average_slopes
 from glmlite.models.arguments import listed_names
 from glmlite.models.result import Result, require_model
 from glmlite.report import TitledFrame
@@ -31,15 +28,6 @@ _COMPARISONS = {
     "lnratio": (log_ratio, "ln({} / {})"),
     "lnor": (log_odds_ratio, "ln(odds({}) / odds({}))"),
 }
-
-
-class _Contrasts(NamedTuple):
-    """The effects of one column. The first change is the baseline, and each other has a label."""
-
-    labels: list[str]
-    averages: Averages
-    compare: Mapping[Key, Callable[[Mean, Mean], Mean]]
-    """For each group."""
 
 
 def avg_slopes(
@@ -122,41 +110,35 @@ def _effects(
         for name in progress.counted(names, "variable"):
             profile = profile_of(model, name)
             column = profile.column.name
-            labels, by_target, compare = _contrasts(model, profile, scale, groups, comparison, slopes)
+            labels, by_target = _contrasts(model, profile, scale, groups, comparison, slopes)
             for target, by_group in by_target.items():
                 term = f"{column} of {target}" if target else column
                 found += [
-                    ((term, label, *key), compare[key](means[position], means[0]))
-                    for position, label in enumerate(labels, 1)
-                    for key, means in by_group.items()
+                    ((term, label, *key), effects[position])
+                    for position, label in enumerate(labels)
+                    for key, effects in by_group.items()
                 ]
-        table = mean_table(model, found, ["term", "contrast", *groups.names], level, null=float(comparison == "ratio"))
+        index = ["term", "contrast", *level_names(model, groups.names, "term", "contrast")]
+        table = mean_table(model, found, index, level, null=float(comparison == "ratio"))
     return TitledFrame.of(table, ["Average slopes" if slopes else "Average comparisons", *describe(model)])
 
 
 def _contrasts(
     model: Result, profile: Profile, scale: str, groups: Groups, comparison: str, slopes: bool
-) -> _Contrasts:
-    name = profile.column.name
-    function, pattern = _COMPARISONS[comparison]
-    compare = dict.fromkeys(groups.keys, function)
+) -> tuple[list[str], Averages]:
+    """The effects of one column, and their labels."""
+    compare, pattern = _COMPARISONS[comparison]
     is_indicator = profile.has_two_values and (profile.low, profile.high) == (0, 1)
     if levels := ("0", "1") if is_indicator else profile.levels:
-        labels = [pattern.format(level, levels[0]) for level in levels[1:]]
-        return _Contrasts(labels, averages(model, scale, name, list(map(profile.set_to, levels)), groups), compare)
-    if not slopes:
-        changes = [profile.shift_by(0), profile.shift_by(1)]
-        return _Contrasts(["+1"], averages(model, scale, name, changes, groups), compare)
-    nudged, widths = nudged_averages(model, scale, _shift(profile, groups))
-    return _Contrasts(["dY/dX"], nudged, {key: partial(slope, width) for key, width in widths.items()})
-
-
-def _shift(profile: Profile, groups: Groups) -> Nudge:
-    """A nudge of about a millionth of the column's range. It is a power of two, so that adding it is exact."""
-    span = profile.high - profile.low or abs(profile.high) or 1.0
-    exact_from = 4 * float(np.spacing(max(profile.high, -profile.low)))
-    longest = max(2.0 ** np.floor(np.log2(1e-6 * span)), exact_from)
-    return Nudge(profile.column.name, profile.shift_by, longest, exact_from, groups)
+        labels, changes = [pattern.format(level, levels[0]) for level in levels[1:]], list(map(profile.set_to, levels))
+    elif slopes:
+        return ["dY/dX"], average_slopes(model, scale, profile, groups)
+    else:
+        labels, changes = ["+1"], [profile.shift_by(0), profile.shift_by(1)]
+    return labels, {
+        target: {key: [compare(mean, baseline) for mean in others] for key, (baseline, *others) in by_group.items()}
+        for target, by_group in averages(model, scale, profile.column.name, changes, groups).items()
+    }
 
 
 def avg_predictions(
@@ -177,12 +159,9 @@ def avg_predictions(
     pandas.DataFrame
     """
     require_model(model, "avg_predictions")
-    predictor, counts = model.predictor(type), model.observations.learned.roles.counts
     with model.computing("Averaging"):
         groups = Groups.of(model, by)
-        sums = model.observations.over_tables(
-            lambda table, rows: group_sums(predictor, table, groups.split(table, rows), counts), groups.names
-        )
-        found = [(key or ("all",), Mean.of(model, own)) for key, own in zip(groups.keys, sums, strict=True) if own]
-        table = mean_table(model, found, groups.names or ["rows"], level)
+        means = predicted_means(model, type, groups)
+        found = [(key or ("all",), mean) for key, mean in zip(groups.keys, means, strict=True)]
+        table = mean_table(model, found, level_names(model, groups.names) or ["rows"], level)
     return TitledFrame.of(table, ["Average predictions", *describe(model)])

@@ -52,11 +52,3 @@ def log_odds_ratio(high: Mean, low: Mean) -> Mean:
     if any(((mean.values < 0) | (mean.values > 1)).any() for mean in (high, low)):
         raise GlmliteError("comparison='lnor' is for probabilities, and these predictions are not. Use 'lnratio'.")
     return difference(*(log_ratio(mean, Mean(1 - mean.values, -mean.gradients)) for mean in (high, low)))
-
-
-def slope(width: float, high: Mean, low: Mean) -> Mean:
-    """The `difference` over a short step of this width."""
-    rise = difference(high, low)
-    # From one limit of a separated model to the other is a jump.
-    is_jump = np.isnan(rise.gradients).all(axis=1) & (np.abs(rise.values) > 0)
-    return Mean(np.where(is_jump, np.copysign(np.inf, rise.values), rise.values / width), rise.gradients / width)

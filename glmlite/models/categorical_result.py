@@ -11,8 +11,9 @@ from glmlite.arrays import Floats, Ints
 from glmlite.design.rows import Block
 from glmlite.design.view import View
 from glmlite.errors import GlmliteError, require_choice
+from glmlite.models.categorical_slopes import slope_sums
 from glmlite.models.estimates import Estimates
-from glmlite.models.predictor import Predicted, Predictor, RowPredictor
+from glmlite.models.predictor import Motion, Predicted, Predictor, RowPredictor
 from glmlite.models.result import SCALES, Result
 from glmlite.models.training import Training
 from glmlite.report import deviance_footer
@@ -56,6 +57,11 @@ def _predicted_sums(likelihood: Likelihood, solution: Solution, block: Block) ->
     found = probabilities(likelihood, solution, block)
     gradients = predicted_gradients(likelihood, solution, len(found), block, found)
     return Predicted(block.counts.sum(), (found * block.counts).sum(axis=1), gradients)
+
+
+def _slope_sums(likelihood: Likelihood, solution: Solution, block: Block, motion: Motion) -> Predicted:
+    found = probabilities(likelihood, solution, block)
+    return slope_sums(likelihood, solution, len(found), block, found, motion)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,7 +112,9 @@ class CategoricalResult(Result):
         return self._predictor()
 
     def _predictor(self) -> Predictor:
-        return RowPredictor(self.description.specification, partial(_predicted_sums, self.likelihood, self.solution))
+        sums = partial(_predicted_sums, self.likelihood, self.solution)
+        slopes = partial(_slope_sums, self.likelihood, self.solution)
+        return RowPredictor(self.description.specification, sums, slopes)
 
     def predict(self, data: Any = None, *, type: str = "response") -> Any:
         """Predict each outcome's probability.

@@ -19,14 +19,22 @@ from glmlite.formula.selection import Selection
 from glmlite.formula.specification import Specification
 from glmlite.formula.table import Table
 from glmlite.models.categorical_result import CategoricalResult, predicted_gradients, probabilities, where_estimable
+from glmlite.models.categorical_slopes import slope_sums
 from glmlite.models.choice_sets import ChoicePreparation, Menu
 from glmlite.models.new_data import inputs_of, require_inputs
 from glmlite.models.per_row import PerRow
-from glmlite.models.predictor import Predicted, Predictor
+from glmlite.models.predictor import Motion, Predicted, Predictor, Slopes, summed_slopes
 from glmlite.models.response import Response
 from glmlite.solve.choice import ChoiceBlock, Conditional, Runs
 from glmlite.solve.maximum_likelihood import COLLAPSED
 from glmlite.solve.solution import Solution
+
+
+def _whole_sets(block: Block) -> ChoiceBlock:
+    assert isinstance(block, ChoiceBlock)
+    if (block.sets.total(block.y) != 1).any():
+        raise DataError("by= splits a chooser's alternatives. Group by something that describes the chooser.")
+    return block
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,23 +51,32 @@ class ChoicePredictor:
         return tuple(expression for part in self.parts for expression in inputs_of(part))
 
     def sums(self, table: Table, rows: Ints, counts: Expression | None) -> Predicted:
-        builder = Builder.plan(self.menu.specification(self.parts), len(rows))
-        likelihood = self.menu.likelihood(builder.layout.width)
+        preparation, likelihood = self._preparation(rows, counts)
         outcomes = len(self.menu.alternatives)
 
         def of_block(block: Block) -> Predicted:
-            assert isinstance(block, ChoiceBlock)
-            if (block.sets.total(block.y) != 1).any():
-                raise DataError("by= splits a chooser's alternatives. Group by something that describes the chooser.")
-            found = probabilities(likelihood, self.solution, block)
+            found = probabilities(likelihood, self.solution, sets := _whole_sets(block))
             return Predicted(
                 likelihood.observations(block).sum(),
-                np.bincount(block.alternatives, block.counts * found[0], outcomes).astype(float),
+                np.bincount(sets.alternatives, block.counts * found[0], outcomes).astype(float),
                 predicted_gradients(likelihood, self.solution, outcomes, block, found),
             )
 
-        preparation = ChoicePreparation(builder, self.response, Roles(counts=counts), menu=self.menu)
         return merge_all(preparation.visit(table, rows, of_block))
+
+    def slope_sums(self, table: Table, rows: Ints, counts: Expression | None, slopes: Slopes) -> Predicted:
+        preparation, likelihood = self._preparation(rows, counts)
+
+        def of_block(block: Block, motion: Motion) -> Predicted:
+            found = probabilities(likelihood, self.solution, _whole_sets(block))
+            return slope_sums(likelihood, self.solution, len(self.menu.alternatives), block, found, motion)
+
+        return summed_slopes(preparation, table, rows, slopes, of_block)
+
+    def _preparation(self, rows: Ints, counts: Expression | None) -> tuple[ChoicePreparation, Conditional]:
+        builder = Builder.plan(self.menu.specification(self.parts), len(rows))
+        preparation = ChoicePreparation(builder, self.response, Roles(counts=counts), menu=self.menu)
+        return preparation, self.menu.likelihood(builder.layout.width)
 
     def targets(self, table: Table, rows: Ints, column: str) -> dict[str, Bools]:
         """A column that differs between a chooser's alternatives is changed in one of them at a time."""

@@ -1,11 +1,14 @@
 """A GLM's predictions for a block, from its solution alone."""
 
+from functools import partial
+
 import numpy as np
 
-from glmlite.arrays import Floats
+from glmlite.arrays import Floats, finite_or_zero
 from glmlite.design.rows import Block
 from glmlite.families import Family, Link, Power
-from glmlite.models.predictor import Predicted
+from glmlite.formula.specification import Specification
+from glmlite.models.predictor import Motion, Predicted, Predictor, RowPredictor
 from glmlite.solve.solution import Solution
 
 
@@ -14,12 +17,29 @@ def linear_predictor(solution: Solution, block: Block) -> Floats:
     return solution.linear(block.design) + block.offset
 
 
-def predicted_sums(solution: Solution, link: Link, block: Block) -> Predicted:
+def glm_predictor(specification: Specification, solution: Solution, link: Link) -> Predictor:
+    """The predictor of the mean that a link gives."""
+    return RowPredictor(specification, partial(_predicted_sums, solution, link), partial(_slope_sums, solution, link))
+
+
+def _predicted_sums(solution: Solution, link: Link, block: Block) -> Predicted:
     """The summed mean and its gradient."""
     eta = linear_predictor(solution, block)
     mu, slope = link.mean(eta)
     gradient = block.design.pull(block.counts * np.where(np.isinf(eta), 0.0, slope))
     return Predicted(block.counts.sum(), np.array([(block.counts * mu).sum()]), gradient[None])
+
+
+def _slope_sums(solution: Solution, link: Link, block: Block, motion: Motion) -> Predicted:
+    """With a dot for a slope in the column: the sum of μ′ η̇, and its gradient Ẋ'μ′ + X'(μ″ η̇)."""
+    eta = linear_predictor(solution, block)
+    mu, slope = link.mean(eta)
+    # A mean that separation has put at its limit stays there.
+    is_settled = np.isinf(eta) & np.isfinite(mu)
+    weights = block.counts * np.where(is_settled, 0.0, slope)
+    rises = np.where(is_settled, 0.0, weights * (motion.at_estimate(solution, motion.design.times) + motion.offset))
+    gradient = motion.design.pull(weights) + block.design.pull(rises * finite_or_zero(link.bend(eta)))
+    return Predicted(block.counts.sum(), np.array([rises.sum()]), gradient[None])
 
 
 def on_response_scale(family: Family, eta: Floats, errors: Floats, critical: float) -> list[Floats]:

@@ -1,7 +1,7 @@
 """A fitted generalised linear model."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,11 +11,11 @@ from glmlite.design.rows import Block
 from glmlite.errors import GlmliteError, plural, require_choice, type_name, warn
 from glmlite.families import Family, Gaussian, Identity, NegativeBinomial
 from glmlite.models.estimates import Estimates
-from glmlite.models.glm_predictions import linear_predictor, on_response_scale, predicted_sums
+from glmlite.models.glm_predictions import glm_predictor, linear_predictor, on_response_scale
 from glmlite.models.glm_training import GLMTraining
 from glmlite.models.new_data import scored_values
 from glmlite.models.per_row import PerRow
-from glmlite.models.predictor import Predictor, RowPredictor
+from glmlite.models.predictor import Predictor
 from glmlite.models.residuals import residuals
 from glmlite.models.response import Response
 from glmlite.models.result import SCALES, Result
@@ -61,7 +61,7 @@ class GLMResult(Result):
     def predictor(self, scale: str) -> Predictor:
         require_choice("type", scale, SCALES)
         link = self.family.link if scale == "response" else Identity()
-        return RowPredictor(self.description.specification, partial(predicted_sums, self.solution, link))
+        return glm_predictor(self.description.specification, self.solution, link)
 
     def _candidate_fitter(self) -> Fitter:
         """θ stays as it is, so that deviances are on one scale."""

@@ -1,11 +1,15 @@
-"""What inference asks of a model besides its `Estimates` and its `Refits`: a prediction."""
+"""What inference asks of a model besides its `Estimates` and its `Refits`: a prediction, and its slope."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
-from glmlite.arrays import Bools, Floats, Ints
+import numpy as np
+
+from glmlite.arrays import Bools, Floats, Ints, finite_or_zero
+from glmlite.design.matrix import Design
 from glmlite.design.merge import merge_all
+from glmlite.design.pool import map_in_order
 from glmlite.design.rows import Block
 from glmlite.formula.building import Builder
 from glmlite.formula.expression import Expression
@@ -14,6 +18,7 @@ from glmlite.formula.specification import Specification
 from glmlite.formula.table import Table
 from glmlite.models.new_data import inputs_of
 from glmlite.models.preparation import Preparation
+from glmlite.solve.solution import Solution
 
 
 class Predicted(NamedTuple):
@@ -22,6 +27,51 @@ class Predicted(NamedTuple):
     rows: float
     values: Floats
     gradients: Floats
+
+
+Slopes: TypeAlias = Mapping[Expression, Floats]
+"""The slope in one column of each input that has one, as columns × the rows of a table."""
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """The slopes in one column of a block's design and offset."""
+
+    design: Design
+    offset: Floats
+    pace: float
+    """How often, for one unit of the column, the fastest variable would cross its range."""
+
+    def at_estimate(self, solution: Solution, times: Callable[[Floats], Floats]) -> Floats:
+        """As `Solution.evaluate`, whose tolerances are for changes as large as the design's own entries."""
+        return self.pace * solution.evaluate(lambda vectors: times(vectors) / self.pace)
+
+
+def summed_slopes(
+    preparation: Preparation, table: Table, rows: Ints, slopes: Slopes, work: Callable[[Block, Motion], Predicted]
+) -> Predicted:
+    """Sum `work` over the blocks of some rows."""
+    builder = preparation.builder
+    variables, offsets = builder.specification.variables, builder.specification.offsets
+    readings = {variable: variable.read(table, rows) for variable in variables}
+    moving = {variable: slopes[variable.expression] for variable in variables if variable.expression in slopes}
+    shifts = [slopes[offset.expression][0] for offset in offsets if offset.expression in slopes]
+    pace = max((_pace(readings[variable], own[:, rows]) for variable, own in moving.items()), default=0.0) or 1.0
+    make, parts, _ = preparation.plan(table, rows, to_keep=False)
+
+    def of_part(part: slice) -> Predicted:
+        at = rows[part]
+        offset = sum((shift[at] for shift in shifts), np.zeros(len(at)))
+        return work(make(part), Motion(builder.build_slopes(readings, moving, at), offset, pace))
+
+    return merge_all(map_in_order(of_part, parts))
+
+
+def _pace(values: Floats | Ints, slopes: Floats) -> float:
+    # A few rows give the order of magnitude, and there may be thousands of groups.
+    sample = finite_or_zero(values[:, :: values.shape[1] // 1000 + 1].astype(float))
+    spans = np.ptp(sample, axis=1)
+    return float((np.abs(slopes).max(axis=1) / np.where(spans > 0, spans, np.abs(sample[:, 0]) + 1)).max())
 
 
 class Predictor(Protocol):
@@ -34,6 +84,9 @@ class Predictor(Protocol):
     def sums(self, table: Table, rows: Ints, counts: Expression | None) -> Predicted:
         """Sum over some rows of a table, each repeated by its count."""
 
+    def slope_sums(self, table: Table, rows: Ints, counts: Expression | None, slopes: Slopes) -> Predicted:
+        """As `sums`, for the prediction's slope."""
+
     def targets(self, table: Table, rows: Ints, column: str) -> dict[str, Bools]:
         """The sets of rows in which a change of a column is of interest separately; none if just one."""
 
@@ -44,14 +97,21 @@ class RowPredictor:
 
     specification: Specification
     of_block: Callable[[Block], Predicted]
+    slopes_of_block: Callable[[Block, Motion], Predicted]
 
     @property
     def inputs(self) -> tuple[Expression, ...]:
         return inputs_of(self.specification)
 
     def sums(self, table: Table, rows: Ints, counts: Expression | None) -> Predicted:
-        preparation = Preparation(Builder.plan(self.specification, len(rows)), None, Roles(counts=counts))
+        preparation = self._preparation(rows, counts)
         return merge_all(preparation.visit(table, None if len(rows) == len(table) else rows, self.of_block))
+
+    def slope_sums(self, table: Table, rows: Ints, counts: Expression | None, slopes: Slopes) -> Predicted:
+        return summed_slopes(self._preparation(rows, counts), table, rows, slopes, self.slopes_of_block)
+
+    def _preparation(self, rows: Ints, counts: Expression | None) -> Preparation:
+        return Preparation(Builder.plan(self.specification, len(rows)), None, Roles(counts=counts))
 
     def targets(self, table: Table, rows: Ints, column: str) -> dict[str, Bools]:
         return {}

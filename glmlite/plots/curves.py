@@ -15,8 +15,8 @@ from glmlite.formula.expression import Expression, columns_of, computed
 from glmlite.formula.selection import Selection
 from glmlite.formula.table import Table
 from glmlite.formula.values import Dates, Factor, Matrix, Value, numbers
-from glmlite.inference.changed_tables import changed_table
 from glmlite.inference.columns import columns_in_terms
+from glmlite.inference.counterfactual import changed_table
 from glmlite.inference.grid import Grid
 from glmlite.inference.means import Mean
 from glmlite.models.choice_result import ChoiceResult

@@ -39,7 +39,8 @@ def is_ufunc(name: str) -> bool:
     return isinstance(function, np.ufunc) and function.nout == 1 and function.signature is None
 
 
-def _entries(operand: Operand) -> Any:
+def entries_of(operand: Operand) -> Any:
+    """An operand's numbers, which for a matrix are columns × rows."""
     return operand.value.columns if isinstance(operand.value, Matrix) else operand.numbers
 
 
@@ -53,18 +54,20 @@ def _require_same_width(label: str, operands: tuple[Operand, ...]) -> None:
         raise FormulaError(f"In {label}, the matrices have different numbers of columns.")
 
 
+def in_one_unit(operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
+    """Days and seconds cannot be mixed, so where there are both, all count seconds."""
+    if len({operand.value.in_days for operand in operands if isinstance(operand.value, Dates)}) < 2:
+        return operands
+    return tuple(replace(x, value=x.value.seconds) if isinstance(x.value, Dates) else x for x in operands)
+
+
 @kernel("arithmetic")
 def _arithmetic(label: str, *operands: Operand, operators: list[str]) -> Value:
     _require_same_width(label, operands)
-    dates = [operand.value for operand in operands if isinstance(operand.value, Dates)]
-    if len({value.in_days for value in dates}) > 1:
-        # Days and seconds cannot be mixed.
-        operands = tuple(
-            replace(item, value=item.value.seconds) if isinstance(item.value, Dates) else item for item in operands
-        )
-    values = _entries(operands[0])
+    operands = in_one_unit(operands)
+    values = entries_of(operands[0])
     for operator, operand in zip(operators, operands[1:], strict=True):
-        values = OPERATORS[operator](values, _entries(operand))
+        values = OPERATORS[operator](values, entries_of(operand))
     return _shaped_like(values, operands)
 
 
@@ -73,7 +76,7 @@ def _ufunc(label: str, *operands: Operand, name: str) -> Value:
     if not is_ufunc(name) or vars(np)[name].nin != len(operands):
         raise FormulaError(f"In {label}, {name} cannot take {len(operands)} arguments.")
     _require_same_width(label, operands)
-    entries = [_entries(operand) for operand in operands]
+    entries = [entries_of(operand) for operand in operands]
     try:
         values = vars(np)[name](*entries)
     except TypeError as error:
@@ -105,7 +108,7 @@ def _bind_round(site: Site, x: Expression, digits: Expression | None = None) -> 
 @kernel("round")
 def _round(label: str, x: Operand, digits: int) -> Value:
     """Take the nearer of the two candidates as they are stored, and the even one on a tie, as R does."""
-    values = _entries(x)
+    values = entries_of(x)
     unit = 10.0**digits
     lower = np.floor(values * unit)
     down, up = lower / unit, np.ceil(values * unit) / unit
@@ -167,7 +170,7 @@ def _cbind(label: str, *operands: Operand, names: list[str]) -> Value:
     columns = []
     suffixes: list[str] = []
     for operand, name in zip(operands, names, strict=True):
-        entries = np.atleast_2d(_entries(operand))
+        entries = np.atleast_2d(entries_of(operand))
         columns.append(np.broadcast_to(entries, (len(entries), length)))
         suffixes += operand.value.suffixes if isinstance(operand.value, Matrix) else [name]
     return Matrix(np.vstack(columns), tuple(suffixes) if any(suffixes) else numbered(len(suffixes)))

@@ -2,6 +2,7 @@
 
 from itertools import product
 from math import prod
+from typing import Any
 
 import numpy as np
 import scipy
@@ -53,9 +54,14 @@ def _poly(label: str, *operands: Operand, degree: int, recurrences: list[Floats]
         bases = [orthonormal(x.numbers, recurrence)[1:] for x, recurrence in zip(operands, recurrences, strict=True)]
     if len(bases) == 1:
         return Matrix(bases[0], numbered(degree))
-    powers = [cell[::-1] for cell in product(range(degree + 1), repeat=len(bases)) if 0 < sum(cell) <= degree]
+    powers = exponents(len(bases), degree)
     columns = [prod(basis[power - 1] for basis, power in zip(bases, cell, strict=True) if power) for cell in powers]
     return Matrix(np.array(np.broadcast_arrays(*columns)), tuple(".".join(map(str, cell)) for cell in powers))
+
+
+def exponents(variables: int, degree: int) -> list[tuple[int, ...]]:
+    """For each of a polynomial's columns, its degree in each variable."""
+    return [cell[::-1] for cell in product(range(degree + 1), repeat=variables) if 0 < sum(cell) <= degree]
 
 
 @binder("bs")
@@ -128,23 +134,31 @@ def _off_the_ends(knots: Floats, ends: Floats) -> Floats:
     return knots
 
 
-@kernel("spline")
-def _spline_basis(label: str, x: Operand, knots: Floats, degree: int, intercept: bool, natural: bool) -> Value:
-    values = x.numbers
+def spline_of(knots: Floats, degree: int, intercept: bool, natural: bool) -> Any:
+    """A basis between its boundary knots, as one scipy spline with a value for each column."""
     ends = knots[[0, -1]]
     # Each further knot on the lower boundary adds a basis function that is zero everywhere.
     empty = int(np.count_nonzero(knots == ends[0])) - degree - 1
     mixture = np.eye(len(knots) - degree - 1)[empty:, 0 if intercept else 1 :]
-    knots = knots[empty:]
-    require_memory(2 * len(values) * mixture.shape[1], label, "Use fewer knots.")
-    spline = scipy.interpolate.BSpline(knots, mixture, degree)
+    spline = scipy.interpolate.BSpline(knots[empty:], mixture, degree)
     if not natural:
-        return Matrix(spline(values).T, numbered(mixture.shape[1]))
-    # The mixtures with no curvature at either end, continued as straight lines.
+        return spline
+    # The mixtures with no curvature at either end.
     straight = np.linalg.qr(spline(ends, 2).T, mode="complete")[0][:, 2:]
-    spline = scipy.interpolate.BSpline(knots, mixture @ straight, degree)
-    inside = np.clip(values, *ends)
+    return scipy.interpolate.BSpline(knots[empty:], mixture @ straight, degree)
+
+
+@kernel("spline")
+def _spline_basis(label: str, x: Operand, knots: Floats, degree: int, intercept: bool, natural: bool) -> Value:
+    values = x.numbers
+    spline = spline_of(knots, degree, intercept, natural)
+    width = spline.c.shape[1]
+    require_memory(2 * len(values) * width, label, "Use fewer knots.")
+    if not natural:
+        return Matrix(spline(values).T, numbered(width))
+    # A natural spline goes on as a straight line.
+    inside = np.clip(values, knots[0], knots[-1])
     basis = spline(inside)
     if (beyond := np.abs(values - inside) > 0).any():
         basis[beyond] += spline(inside[beyond], 1) * (values - inside)[beyond, None]
-    return Matrix(basis.T, numbered(straight.shape[1]))
+    return Matrix(basis.T, numbered(width))
