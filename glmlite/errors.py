@@ -1,6 +1,7 @@
 """The errors and warnings that users see."""
 
 import difflib
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
@@ -9,14 +10,32 @@ from types import FrameType
 
 # The packages through which a user's call can reach glmlite.
 _GO_BETWEENS = ("glmlite", "sklearn", "joblib", "pandas")
+# Controls, line separators, the marks that reorder bidirectional text, and halves of surrogate pairs.
+_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_EXCERPT = re.compile(r"(.*)\n(  .*)\n( +)\^", re.DOTALL)
+
+
+def visible(text: str) -> str:
+    """Spell out the characters that would break a line, reorder it or steer a terminal."""
+    return text if text.isprintable() else _STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class GlmliteError(ValueError):
     """Bad input. The message names the cause and the way out."""
 
+    def __str__(self) -> str:
+        return visible(super().__str__())
+
 
 class FormulaError(GlmliteError):
     """A formula or expression that cannot be read or evaluated."""
+
+    def __str__(self) -> str:
+        """The message may end in two more lines: an excerpt, and a caret below the fault."""
+        if not (lines := _EXCERPT.fullmatch(ValueError.__str__(self))):
+            return super().__str__()
+        message, excerpt, indent = lines.groups()
+        return f"{visible(message)}\n{visible(excerpt)}\n{' ' * len(visible(excerpt[: len(indent)]))}^"
 
 
 class DataError(GlmliteError):
@@ -57,7 +76,7 @@ def user_frame() -> tuple[FrameType, int]:
 
 def warn(message: str, category: type[GlmliteWarning] = GlmliteWarning) -> None:
     """Issue a warning that points at the user's own line."""
-    warnings.warn(message, category, stacklevel=user_frame()[1] + 1)
+    warnings.warn(visible(message), category, stacklevel=user_frame()[1] + 1)
 
 
 def listing(items: Iterable[object], most: int = 6, *, quote: bool = True) -> str:

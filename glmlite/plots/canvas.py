@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from glmlite.errors import GlmliteError
+from glmlite.errors import GlmliteError, visible
 from glmlite.plots.text import PLAIN, add_legend
 
 _NOTE_POINTS = 8
@@ -63,7 +63,7 @@ class Canvas:
         first = self._axes[0]
         figure: Figure = first.figure.figure
         inches = (figure if self._given is None else first).bbox.width / figure.dpi
-        text = textwrap.fill(" ".join(self._notes), max(int(inches * 128 / _NOTE_POINTS), 30))
+        text = textwrap.fill(visible(" ".join(self._notes)), max(int(inches * 128 / _NOTE_POINTS), 30))
         style: dict[str, Any] = {"fontsize": _NOTE_POINTS, "color": first.xaxis.label.get_color(), **PLAIN}
         if text and self._given is None:
             figure.supxlabel(text, **style)

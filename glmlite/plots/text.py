@@ -10,13 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import FigureBase
 
+from glmlite.errors import visible
+
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which neither mathtext nor TeX reads a string."""
 
 
 def shortened(name: object, most: int = 40) -> str:
     """A name on one line. A long one loses its middle, since levels differ at the end."""
-    text = " ".join(str(name).split())
+    text = visible(" ".join(str(name).split()))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmlite.arrays import Floats
-from glmlite.errors import GlmliteError
+from glmlite.errors import GlmliteError, visible
 from glmlite.report import markup
 from glmlite.report.number_format import decimal_exponent, format_numbers, format_p_values, round_decimals
-from glmlite.report.text import align_left, align_right, one_line
+from glmlite.report.text import align_left, align_right
 
 STAR_LEGEND = "Signif. codes:  0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0.1 ‘ ’ 1"
 
@@ -57,7 +57,7 @@ class CoefficientTable:
     def __repr__(self) -> str:
         if not self.names:
             return self._caption()
-        columns = [align_left(["", *map(one_line, self.names)])]
+        columns = [align_left(["", *map(visible, self.names)])]
         columns += [align_right([heading, *cells]) for heading, cells in self._numbers().items()]
         if self.has_stars:
             columns.append(align_left(["", *self._stars()]))
@@ -68,7 +68,7 @@ class CoefficientTable:
         if not self.names:
             return caption
         numbers = self._numbers()
-        rows = zip(map(one_line, self.names), *numbers.values(), self._stars(), strict=True)
+        rows = zip(self.names, *numbers.values(), self._stars(), strict=True)
         return markup.block(caption, markup.scrolling(markup.number_table(["", *numbers, ""], rows)))
 
     def _caption(self) -> str:

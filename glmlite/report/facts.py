@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+from glmlite.errors import visible
 from glmlite.report import markup
-from glmlite.report.text import align_left, one_line
+from glmlite.report.text import align_left
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,9 +27,9 @@ class Facts:
     notices: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
-        labels = align_left([f"{one_line(label)}:" for label, _ in self.facts])
-        facts = [f"{label} {one_line(value)}" for label, (_, value) in zip(labels, self.facts, strict=True)]
-        return "\n".join(line for line in (self.title, *facts, *map(one_line, self.notices)) if line)
+        labels = align_left([f"{visible(label)}:" for label, _ in self.facts])
+        facts = [f"{label} {visible(value)}" for label, (_, value) in zip(labels, self.facts, strict=True)]
+        return "\n".join(line for line in (visible(self.title), *facts, *map(visible, self.notices)) if line)
 
     def _repr_html_(self) -> str:
         return markup.block(

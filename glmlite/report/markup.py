@@ -6,6 +6,8 @@ Styles are inline, so that none reaches the rest of a notebook, and colours are 
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from glmlite.errors import visible
+
 _LONG_TEXT = 600
 _RULE = "1px solid rgba(128,128,128,.5)"
 _TABLE = "border-collapse:collapse;table-layout:auto;width:auto;margin:0;color:inherit;font-size:inherit"
@@ -17,41 +19,46 @@ _STICKY = (
     "-webkit-backdrop-filter:blur(24px);backdrop-filter:blur(24px)"
 )
 # Without these, MathJax 2 and 3 would typeset a level such as "$5 to $10".
-_NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
+NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
+
+
+def html_text(text: str) -> str:
+    """What a browser shows as `text`."""
+    return escape(visible(text))
 
 
 def block(*pieces: str) -> str:
     """One element that holds pieces of HTML."""
-    return f'<div class="{_NOT_MATHEMATICS}" style="color:inherit;text-align:left">{"".join(pieces)}</div>'
+    return f'<div class="{NOT_MATHEMATICS}" style="color:inherit;text-align:left">{"".join(pieces)}</div>'
 
 
 def heading(text: str) -> str:
     """A bold line."""
-    return f'<div style="font-weight:bold;margin:.6em 0 .3em">{escape(text)}</div>' if text else ""
+    return f'<div style="font-weight:bold;margin:.6em 0 .3em">{html_text(text)}</div>' if text else ""
 
 
 def remark(text: str) -> str:
     """A plain line."""
-    return f'<div style="white-space:pre-wrap">{escape(text)}</div>'
+    return f'<div style="white-space:pre-wrap">{html_text(text)}</div>'
 
 
 def notice(text: str) -> str:
     """A paragraph marked by a bar at its side."""
     style = "border-left:3px solid;padding-left:.6em;margin:.5em 0;max-width:60em;white-space:pre-wrap"
-    return f'<div role="note" style="{style}">{escape(text)}</div>'
+    return f'<div role="note" style="{style}">{html_text(text)}</div>'
 
 
 def preformatted(lines: Sequence[str]) -> str:
     """Lines that keep their alignment."""
     style = "margin:.6em 0;padding:0;color:inherit;background:none;white-space:pre;overflow-x:auto"
-    text = escape("\n".join(lines))
+    text = "\n".join(map(html_text, lines))
     return f'<pre style="{style}">{text}</pre>' if lines else ""
 
 
 def labelled_values(pairs: Sequence[tuple[str, str]]) -> str:
     """A table with a label and a value in each row."""
     rows = "".join(
-        f'<tr><th scope="row" style="{_LEFT};vertical-align:top">{escape(label)}</th>'
+        f'<tr><th scope="row" style="{_LEFT};vertical-align:top">{html_text(label)}</th>'
         f'<td style="{_LEFT};white-space:pre-wrap">{_limited(value)}</td></tr>'
         for label, value in pairs
     )
@@ -61,7 +68,7 @@ def labelled_values(pairs: Sequence[tuple[str, str]]) -> str:
 def number_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """A table in which each row is a name, some numbers and a mark."""
     style = f"{_CELL};text-align:right;border-bottom:{_RULE}"
-    head = "".join(f'<th scope="col" style="{style}">{escape(text)}</th>' for text in headings)
+    head = "".join(f'<th scope="col" style="{style}">{html_text(text)}</th>' for text in headings)
     body = "".join(_row(name, numbers, mark) for name, *numbers, mark in rows)
     return (
         f'<table style="{_TABLE};font-variant-numeric:tabular-nums">'
@@ -77,12 +84,16 @@ def scrolling(table: str) -> str:
 
 def _limited(text: str) -> str:
     """A formula of hundreds of terms scrolls, so that it does not push the report off the screen."""
-    return f'<div style="max-height:8em;overflow:auto">{escape(text)}</div>' if len(text) > _LONG_TEXT else escape(text)
+    return (
+        f'<div style="max-height:8em;overflow:auto">{html_text(text)}</div>'
+        if len(text) > _LONG_TEXT
+        else html_text(text)
+    )
 
 
 def _row(name: str, numbers: Sequence[str], mark: str) -> str:
-    cells = "".join(f'<td style="{_CELL};text-align:right">{escape(text.strip())}</td>' for text in numbers)
+    cells = "".join(f'<td style="{_CELL};text-align:right">{html_text(text.strip())}</td>' for text in numbers)
     return (
-        f'<tr><th scope="row" style="{_LEFT};font-weight:normal">{escape(name)}</th>'
-        f'{cells}<td style="{_LEFT}">{escape(mark)}</td></tr>'
+        f'<tr><th scope="row" style="{_LEFT};font-weight:normal">{html_text(name)}</th>'
+        f'{cells}<td style="{_LEFT}">{html_text(mark)}</td></tr>'
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from glmlite.errors import visible
 from glmlite.report import markup
 from glmlite.report.coefficients import STAR_LEGEND, CoefficientTable
 from glmlite.report.facts import Facts
@@ -35,7 +36,8 @@ class Summary:
         tables = "\n\n".join(map(str, self.tables))
         if self._has_stars():
             tables += f"\n---\n{STAR_LEGEND}"
-        return "\n\n".join(part for part in (str(self._head()), tables, "\n".join(self.footer)) if part)
+        footer = "\n".join(map(visible, self.footer))
+        return "\n\n".join(part for part in (str(self._head()), tables, footer) if part)
 
     def _repr_html_(self) -> str:
         return markup.block(

@@ -17,13 +17,6 @@ def _display_width(text: str) -> int:
     )
 
 
-def one_line(text: str) -> str:
-    """Spell out control characters, which would break a table's row or steer the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Zl", "Zp") else c for c in text)
-
-
 def align_left(cells: Sequence[str]) -> list[str]:
     """Pad cells on the right to one display width."""
     widths = [_display_width(cell) for cell in cells]

@@ -1,4 +1,4 @@
-"""DataFrames that show the user's names as text, with a heading and with readable numbers."""
+"""Tables that show with a heading and with readable numbers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,28 +7,17 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats
+from glmlite.errors import visible
 from glmlite.report import markup
+from glmlite.report.named_frame import NamedFrame
 from glmlite.report.number_format import format_number, format_numbers, format_p_value
-from glmlite.report.text import one_line
 
 _DIGITS = 5
 _HTML_ROWS = 5000
 
 
-class NamedFrame(pd.DataFrame):
-    """An ordinary DataFrame, except that a notebook never typesets its labels. What is derived from it is plain."""
-
-    @property
-    def _constructor(self) -> type[pd.DataFrame]:
-        return pd.DataFrame
-
-    def _repr_html_(self) -> str | None:
-        table: str | None = super()._repr_html_()  # type: ignore[misc]
-        return table and markup.block(table)
-
-
 class TitledFrame(NamedFrame):
-    """An ordinary DataFrame at full precision, apart from its display. What is derived from it is plain."""
+    """A table at full precision, apart from its display. What is derived from it shows as pandas would show it."""
 
     _metadata = ["heading", "gap"]  # noqa: RUF012 - pandas' own hook
     heading: tuple[str, ...] = ()
@@ -46,7 +35,7 @@ class TitledFrame(NamedFrame):
         """The cells as text. Of more than `most` rows, only enough from each end for pandas to show the gap."""
         rows = self.take(np.r_[:most, -most:0]) if most and len(self) > 2 * most else self
         columns = {position: self._texts(str(name), column) for position, (name, column) in enumerate(rows.items())}
-        return pd.DataFrame(columns, rows.index).set_axis(self.columns, axis=1)
+        return NamedFrame(columns, rows.index).set_axis(self.columns, axis=1)
 
     def _texts(self, name: str, column: "pd.Series[Any]") -> Any:
         if column.dtype != float:
@@ -64,7 +53,7 @@ class TitledFrame(NamedFrame):
     def __repr__(self) -> str:
         most = pd.get_option("display.max_rows")
         table = self._shown(most).to_string(max_rows=most)
-        return "\n".join([*map(one_line, self.heading), table, *self._omission(most)])
+        return "\n".join([*map(visible, self.heading), table, *self._omission(most)])
 
     def _repr_html_(self) -> str:
         return markup.block(
