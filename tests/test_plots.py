@@ -150,6 +150,33 @@ def test_at_sets_the_range_and_the_other_columns():
     assert "race = 2" in words(figure)
 
 
+@pytest.mark.parametrize("others", ["averaged", "held"])
+def test_at_sets_the_exposure(others):
+    model = gl.fit("Claims ~ Age + offset(log(Holders))", gl.datasets.insurance(), family="poisson")
+    figure = gl.plot(model, "effects", at={"Holders": 100}, others=others)
+    assert_allclose(marks(figure.axes[0])[:, 1], 100 * gl.emmeans(model, "Age").estimate)
+    assert figure.axes[0].get_ylabel() == "Claims"
+    assert "Holders = 100" in words(figure)
+
+
+def test_effects_of_nested_factors():
+    data = BIRTHS.assign(ward=[f"{race}{row % (race + 1)}" for row, race in enumerate(BIRTHS.race.astype(int))])
+    model = gl.fit("bwt ~ factor(race) + ward + lwt", data)
+    races, wards, _ = gl.plot(model, "effects").axes
+    assert_allclose(marks(races)[:, 1], gl.emmeans(model, "race").estimate)
+    assert_allclose(marks(wards)[:, 1], gl.emmeans(model, "ward").estimate)
+    first = marks(gl.plot(model, "effects", variable="ward", by="race").axes[0])[:, 1]
+    assert_allclose(first, [*gl.emmeans(model, "ward").estimate[:2], *[np.nan] * 7])
+    assert "averaged over the rows" in words(gl.plot(model, "effects", variable="lwt"))
+
+
+def test_a_setting_that_no_panel_follows_is_refused():
+    with pytest.raises(gl.GlmliteError, match="range of 'lwt'"):
+        gl.plot(LOW, "effects", variable="lwt", at={"lwt": 100})
+    with pytest.raises(gl.GlmliteError, match="none is plotted"):
+        gl.plot(travel_model(gl.datasets.travel_mode()), "effects", variable="income", alternative="train")
+
+
 @pytest.mark.parametrize("step", ["3D", "7h"])
 def test_dates_are_drawn_as_dates(step):
     when = pd.date_range("2024-03-01", periods=40, freq=step)

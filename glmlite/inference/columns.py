@@ -14,7 +14,7 @@ from glmlite.formula.levels import Levels
 from glmlite.formula.row_wise import require_row_wise
 from glmlite.formula.specification import Variable
 from glmlite.formula.table import Table
-from glmlite.formula.values import DAY, Dates, Factor, Value, as_factor, numbers
+from glmlite.formula.values import DAY, Dates, Factor, Matrix, Value, as_factor, numbers
 from glmlite.models.result import Result
 
 Change: TypeAlias = Callable[[Value, Bools], Value]
@@ -52,23 +52,32 @@ class Profile:
         values = numbers(value, self.column.label)
         return np.select([values == self.low, values == self.high], [0, 1], -1)
 
+    def holding(self, values: Sequence[Any], like: Value) -> Value:
+        """A column of levels or numbers, of the same type as another."""
+        if isinstance(like, Factor):
+            codes = {level: code for code, level in enumerate(dict.fromkeys([*like.levels, *map(str, values)]))}
+            return replace(like, codes=np.array([codes[str(value)] for value in values]), levels=tuple(codes))
+        if not isinstance(like, Dates):
+            return np.array(list(map(float, values)))
+        seconds = np.array(list(map(self._seconds, values)))
+        return replace(like, seconds=seconds, wall_seconds=seconds)
+
+    def _seconds(self, value: Any) -> float:
+        if isinstance(value, str) and self.column.since_1970:
+            return float(np.datetime64(value, "us").astype(float) / 1e6)
+        return float(value) * self.seconds_per_unit
+
     def set_to(self, value: str | float) -> Change:
         """The change that gives rows a level, or a number."""
-        unit = self.seconds_per_unit
 
         def change(old: Value, where: Bools) -> Value:
+            new: Any = self.holding([value], old)
             if isinstance(old, Factor):
-                levels = old.levels if value in old.levels else (*old.levels, str(value))
-                codes = np.where(where, levels.index(str(value)), old.codes.astype(np.intp))
-                return replace(old, codes=codes, levels=levels)
+                return replace(old, codes=np.where(where, new.codes, old.codes), levels=new.levels)
             if isinstance(old, Dates):
-                moment = np.datetime64(value, "us").astype(float) / 1e6 if isinstance(value, str) else value * unit
-                return replace(
-                    old,
-                    seconds=np.where(where, moment, old.seconds),
-                    wall_seconds=np.where(where, moment, old.wall_seconds),
-                )
-            return np.where(where, float(value), numbers(old, self.column.label))
+                seconds, wall_seconds = (np.where(where, new.seconds, own) for own in (old.seconds, old.wall_seconds))
+                return replace(old, seconds=seconds, wall_seconds=wall_seconds)
+            return np.where(where, new, numbers(old, self.column.label))
 
         return change
 
@@ -84,6 +93,15 @@ class Profile:
             return numbers(old, self.column.label) + amount * where
 
         return change
+
+
+def taken(value: Value, rows: Ints) -> Value:
+    """Some rows of a column."""
+    if isinstance(value, Factor):
+        return replace(value, codes=value.codes[rows])
+    if isinstance(value, Dates):
+        return replace(value, seconds=value.seconds[rows], wall_seconds=value.wall_seconds[rows])
+    return replace(value, columns=value.columns[:, rows]) if isinstance(value, Matrix) else value[rows]
 
 
 def input_columns(model: Result) -> dict[str, Column]:

@@ -53,7 +53,7 @@ def averages(model: Result, scale: str, name: str, changes: Sequence[Change], gr
 
         def under(change: Change, where: Bools) -> tuple[Predicted | None, ...]:
             changed = changed_table(table, name, change(table.column(name), where))
-            require_defined(predictor, changed, rows)
+            _require_defined(predictor, changed, rows)
             return _group_sums(predictor, changed, members, counts)
 
         return First(tuple(targets)), tuple(tuple(under(each, where) for each in changes) for where in targets.values())
@@ -84,7 +84,7 @@ def _group_sums(
     return tuple(predictor.sums(table, rows, counts) if len(rows) else None for rows in members)
 
 
-def require_defined(predictor: Predictor, table: Table, rows: Ints) -> None:
+def _require_defined(predictor: Predictor, table: Table, rows: Ints) -> None:
     """Refuse rows that a change has made undefined."""
     if Selection(predictor.inputs).rows(table) is not None:
         for expression in predictor.inputs:

@@ -1,19 +1,19 @@
 """Means over a balanced grid of the predictors, and their pairwise comparisons, after R's emmeans."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
-from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from glmlite.arrays import Floats
-from glmlite.errors import GlmliteError
+from glmlite.arrays import Ints
+from glmlite.errors import GlmliteError, listing
 from glmlite.families import Gamma, Gaussian, Identity, Link, Log, Logit
-from glmlite.inference.estimate_tables import estimate_table, index_of, mean_table
+from glmlite.inference.cells import ranks_of
+from glmlite.inference.estimate_tables import Key, estimate_table, index_of, level_names, mean_table
 from glmlite.inference.grid import Grid
+from glmlite.inference.grid_means import LinearMeans, probabilities, require_room
 from glmlite.inference.headings import describe
 from glmlite.inference.means import difference
 from glmlite.inference.response_scale import Transformation
@@ -41,10 +41,10 @@ def emmeans(
     Parameters
     ----------
     model : fitted model
-        A GLM is averaged on the link scale, with offsets at 0, so that rates are per unit. A multinomial or
-        ordinal model has its probabilities averaged.
+        A GLM is averaged on the link scale, with offsets at 0, so that rates are per unit, unless `at` sets an
+        exposure. A multinomial or ordinal model has its probabilities averaged.
     factor : str or list of str
-        Columns of the data.
+        Columns of the data. A nested factor is shown with those that it is nested in, where its levels occur.
     by : str or list of str, optional
         Columns within whose levels the means are given.
     at : dict, optional
@@ -61,16 +61,17 @@ def emmeans(
     """
     _require_means(model, "emmeans", type)
     with model.computing("Averaging"):
-        grid = Grid.of(model, _shown(factor, by), at)
+        grid, _ = _grid(model, factor, by, at)
+        names = level_names(model, grid.shown)
         if isinstance(model, GLMResult):
-            table = _linear_table(model, grid.design_rows(model), index_of(grid.keys, grid.shown), level)
+            table = _linear_table(LinearMeans.over(grid, model), grid.keys, names, level)
             table = _back_transformed(model, table) if type == "response" else table
         else:
-            table = mean_table(model, list(zip(grid.keys, grid.probabilities(), strict=True)), grid.shown, level)
+            table = mean_table(model, list(zip(grid.keys, probabilities(grid), strict=True)), names, level)
         title = f"Marginal means on the {type} scale"
         if type == "response" and (transformation := _transformation(model)):
             table, title = transformation.undone(table), f"Marginal means, transformed back from {transformation.label}"
-    return TitledFrame.of(table, [title, *describe(model)])
+    return TitledFrame.of(table, [title, *describe(model), *_nesting(grid)])
 
 
 def pairwise(
@@ -87,7 +88,8 @@ def pairwise(
     Parameters
     ----------
     model, factor, by, at, level
-        As for `emmeans`. The adjustment, of p-values and intervals alike, is within each level of `by`.
+        As for `emmeans`. The adjustment, of p-values and intervals alike, is within each level of `by`,
+        and counts only the comparisons that are estimable.
     type : {"response", "link"}, default "response"
         On the response scale, a log link or a response such as ``log(y)`` gives ratios, and a logit link odds
         ratios. Other differences stay on the link scale, as in R.
@@ -97,40 +99,42 @@ def pairwise(
     pandas.DataFrame
     """
     _require_means(model, "pairwise", type)
-    within = len(listed_names(by, "by"))
     link = model.family.link if isinstance(model, GLMResult) else Identity()
     transformation = _transformation(model)
     base = _base_of_ratios(link, transformation) if type == "response" else None
     with model.computing("Comparing"):
-        grid = Grid.of(model, _shown(factor, by), at)
-        size = prod(len(grid.values[name]) for name in grid.shown[within:])
-        if not 2 <= size <= _MOST_COMPARED:
-            raise GlmliteError(
-                f"pairwise needs from 2 to {_MOST_COMPARED} means to compare, not {size:,}. "
-                "Name a factor, or choose values with at=."
-            )
-        table = _differences(grid, within, size, " / " if base else " - ", level)
-        table = _with_tukey(table, size, _reference_df(model), level)
+        grid, within = _grid(model, factor, by, at)
+        table, families = _differences(grid, within, " / " if base else " - ", level)
+        counts = np.bincount(families, table["estimate"].notna()).astype(int)[families]
+        table = _with_tukey(table, counts, _reference_df(model), level)
         if base:
             table = Transformation("", base, 0.0).undone(table)
-    title = f"{_comparison_name(link, transformation, as_ratio=bool(base))}, with Tukey's adjustment for {size} means"
-    return TitledFrame.of(table, [title, *describe(model)])
+    title = f"{_comparison_name(link, transformation, as_ratio=bool(base))}, with Tukey's adjustment"
+    return TitledFrame.of(table, [f"{title} for {_family_name(counts)}", *describe(model), *_nesting(grid)])
 
 
-def _differences(grid: Grid, within: int, size: int, sign: str, level: float) -> pd.DataFrame:
-    """Each pair in each run of `size` means, which share their first `within` shown columns."""
-    model, keys = grid.model, grid.keys
-    pairs = [(start + a, start + b) for start in range(0, len(keys), size) for a, b in combinations(range(size), 2)]
+def _differences(grid: Grid, within: int, sign: str, level: float) -> tuple[pd.DataFrame, Ints]:
+    """Each pair of the means that share their first `within` shown columns, and the family of each row."""
+    model, runs = grid.model, ranks_of(grid.positions[:, :within])
+    sizes = np.bincount(runs)
+    if not 2 <= sizes.max() <= _MOST_COMPARED:
+        raise GlmliteError(
+            f"pairwise needs from 2 to {_MOST_COMPARED} means to compare, not {sizes.max():,}. "
+            "Name a factor that varies within by=, or choose values with at=."
+        )
+    require_room(model, int(sizes @ (sizes - 1)) // 2 + len(runs), "comparisons and means")
+    starts = sizes.cumsum() - sizes
+    first, second = np.hstack([np.add(np.triu_indices(size, 1), at) for size, at in zip(sizes, starts, strict=True)])
+    keys = grid.keys
     compared = [" ".join(reversed(key[within:])) for key in keys]
-    labels = [(*keys[a][:within], f"{compared[a]}{sign}{compared[b]}") for a, b in pairs]
-    names = [*grid.shown[:within], "contrast"]
+    labels = [(*keys[a][:within], f"{compared[a]}{sign}{compared[b]}") for a, b in zip(first, second, strict=True)]
+    names = [*level_names(model, grid.shown[:within], "contrast"), "contrast"]
     if isinstance(model, GLMResult):
-        rows = grid.design_rows(model)
-        first, second = np.array(pairs).T
-        return _linear_table(model, rows[first] - rows[second], index_of(labels, names), level)
-    means = grid.probabilities()
-    differences = [difference(means[a], means[b]) for a, b in pairs]
-    return mean_table(model, list(zip(labels, differences, strict=True)), names, level)
+        differences = LinearMeans.over(grid, model).differences(first, second)
+        return _linear_table(differences, labels, names, level), runs[first]
+    means, outcomes = probabilities(grid), len(model.outcomes or ())
+    found = [(label, difference(means[a], means[b])) for label, a, b in zip(labels, first, second, strict=True)]
+    return mean_table(model, found, names, level), (runs[first, None] * outcomes + np.arange(outcomes)).ravel()
 
 
 def _base_of_ratios(link: Link, transformation: Transformation | None) -> float | None:
@@ -161,11 +165,26 @@ def _transformation(model: Result) -> Transformation | None:
     return Transformation.of(model.response.variable.expression) if isinstance(model, GLMResult) else None
 
 
-def _shown(factor: str | Sequence[str], by: str | Sequence[str] | None) -> list[str]:
-    """As in emmeans, the first factor varies fastest."""
-    if not (factors := listed_names(factor, "factor")):
+def _grid(
+    model: Result, factor: str | Sequence[str], by: str | Sequence[str] | None, at: Mapping[str, Any] | None
+) -> tuple[Grid, int]:
+    """The grid, and how many of its shown columns are those of `by` or around them."""
+    if not (named := listed_names(factor, "factor")):
         raise GlmliteError("Name the column whose means are wanted. For one overall mean, use gl.avg_predictions.")
-    return [*listed_names(by, "by"), *factors[::-1]]
+    grid = Grid.of(model, at)
+    factors, groups = ([grid.name_of(name) for name in names] for names in (named, listed_names(by, "by")))
+    if len({*factors, *groups}) < len(factors) + len(groups):
+        raise GlmliteError("A column can be named only once among the factor and by=.")
+    groups = list(dict.fromkeys(each for name in groups for each in (*grid.outer(name), name)))
+    # As in emmeans, the first factor varies fastest, unless others are nested.
+    nested = [name for name in factors if name in grid.nests]
+    fastest = dict.fromkeys([*nested, *grid.outer(*nested), *factors])
+    return grid.showing([*groups, *(name for name in reversed(fastest) if name not in groups)]), len(groups)
+
+
+def _nesting(grid: Grid) -> list[str]:
+    nests = [f"{name} in {listing(nest.outer, quote=False)}" for name, nest in grid.nests.items()]
+    return [f"Nested: {'; '.join(nests)}"] if nests else []
 
 
 def _reference_df(model: Result) -> float:
@@ -173,10 +192,8 @@ def _reference_df(model: Result) -> float:
     return model.estimates.df if isinstance(getattr(model, "family", None), Gaussian | Gamma) else np.inf
 
 
-def _linear_table(model: GLMResult, rows: Floats, index: "pd.Index[Any]", level: float) -> pd.DataFrame:
-    """Estimates of linear combinations of the centred coefficients."""
-    values, variances = model.solution.combinations(rows), model.covariance.of_each(rows)
-    return estimate_table(values, variances, index, level, df=_reference_df(model))
+def _linear_table(means: LinearMeans, keys: list[Key], names: list[str], level: float) -> pd.DataFrame:
+    return estimate_table(means.values, means.variances, index_of(keys, names), level, df=_reference_df(means.model))
 
 
 def _back_transformed(model: GLMResult, table: pd.DataFrame) -> pd.DataFrame:
@@ -187,18 +204,26 @@ def _back_transformed(model: GLMResult, table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(estimate=estimate, std_error=std_error, conf_low=low, conf_high=high)
 
 
-def _with_tukey(table: pd.DataFrame, means: int, df: float, level: float) -> pd.DataFrame:
-    if means == 2:
-        return table
-    distribution = scipy.stats.studentized_range(means, df)
+def _means_behind(comparisons: float) -> float:
+    """How many means have so many pairs. As in emmeans, it is a fraction if only some pairs are estimable."""
+    return float(1 + np.sqrt(1 + 8 * comparisons)) / 2
 
-    def adjusted(statistic: float, p_value: float) -> float:
-        bonferroni = p_value * means * (means - 1) / 2
+
+def _family_name(counts: Ints) -> str:
+    sizes = set(map(_means_behind, np.unique(counts[counts > 0])))
+    return f"{size:.0f} means" if len(sizes) == 1 and (size := sizes.pop()).is_integer() else "the estimable pairs"
+
+
+def _with_tukey(table: pd.DataFrame, counts: Ints, df: float, level: float) -> pd.DataFrame:
+    """`counts` has, for each row, the number of estimable comparisons in its family."""
+    estimates, errors, statistics = table[["estimate", "std_error", "statistic"]].to_numpy().T
+    p_values, lows, highs = table[["p_value", "conf_low", "conf_high"]].to_numpy(copy=True).T
+    for count in np.unique(counts[counts > 1]):
+        distribution, rows = scipy.stats.studentized_range(_means_behind(count), df), counts == count
+        p_values[rows] *= count
         # The integral is good to about 1e-11 only; below that, Bonferroni's bound is the closer.
-        if np.isnan(bonferroni) or bonferroni < 1e-9:
-            return bonferroni
-        return min(float(distribution.sf(np.sqrt(2) * abs(statistic))), bonferroni)
-
-    p_values = list(map(adjusted, table["statistic"], table["p_value"]))
-    reach = distribution.ppf(level) / np.sqrt(2) * table["std_error"]
-    return table.assign(p_value=p_values, conf_low=table["estimate"] - reach, conf_high=table["estimate"] + reach)
+        large = rows & (p_values >= 1e-9)
+        p_values[large] = np.minimum(distribution.sf(np.sqrt(2) * np.abs(statistics[large])), p_values[large])
+        reach = distribution.ppf(level) / np.sqrt(2) * errors[rows]
+        lows[rows], highs[rows] = estimates[rows] - reach, estimates[rows] + reach
+    return table.assign(p_value=p_values, conf_low=lows, conf_high=highs)

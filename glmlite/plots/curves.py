@@ -1,23 +1,24 @@
 """Predictions along one column, with the others averaged over the rows or held as in `emmeans`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmlite.arrays import Floats, Ints
+from glmlite.arrays import Floats
 from glmlite.errors import DataError
 from glmlite.families import Binomial
 from glmlite.formula.expression import Expression, columns_of, computed
 from glmlite.formula.selection import Selection
 from glmlite.formula.table import Table
-from glmlite.formula.values import Dates, Factor, Matrix, Value, numbers
-from glmlite.inference.columns import columns_in_terms
+from glmlite.formula.values import numbers
+from glmlite.inference.columns import columns_in_terms, taken
 from glmlite.inference.counterfactual import changed_table
 from glmlite.inference.grid import Grid
+from glmlite.inference.grid_means import LinearMeans, probabilities
 from glmlite.inference.means import Mean
 from glmlite.models.choice_result import ChoiceResult
 from glmlite.models.glm_predictions import on_response_scale
@@ -34,15 +35,19 @@ def term_columns(model: Result) -> list[str]:
 
 
 def held(grid: Grid, level: float) -> Floats:
-    """The estimate and its two bounds, by the grid's keys and by outcome."""
+    """The estimate and its two bounds, by each shown column's values and by outcome; NaN where levels never meet."""
     model = grid.model
-    if not isinstance(model, GLMResult):
-        return _with_bounds(model, grid.probabilities(), level)
-    rows = grid.design_rows(model)
-    eta = model.solution.combinations(rows)
-    errors = np.where(np.isfinite(eta), np.sqrt(model.covariance.of_each(rows)), np.nan)
-    estimate, _, lower, upper = on_response_scale(model.family, eta, errors, model.estimates.critical_value(level))
-    return np.array([estimate, lower, upper])[..., None]
+    if isinstance(model, GLMResult):
+        means = LinearMeans.over(grid, model)
+        eta = means.values
+        errors = np.where(np.isfinite(eta), np.sqrt(means.variances), np.nan)
+        estimate, _, lower, upper = on_response_scale(model.family, eta, errors, model.estimates.critical_value(level))
+        found = np.array([estimate, lower, upper])[..., None]
+    else:
+        found = _with_bounds(model, probabilities(grid), level)
+    curves = np.full((3, *(len(grid.values[name]) for name in grid.shown), found.shape[-1]), np.nan)
+    curves[:, *grid.positions.T] = found
+    return curves
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +70,7 @@ class Population:
             ranks = np.random.default_rng(0).permutation(units.max() + 1)
             rows = rows[ranks[units] < len(ranks) * _MOST_AVERAGED / len(rows)]
         used = source.only(columns_of(*observations.learned.selection.expressions))
-        extras = {name: _taken(value, rows) for name, value in used.extras.items()}
+        extras = {name: taken(value, rows) for name, value in used.extras.items()}
         return cls(model, Table(used.frame.iloc[rows], extras), is_sample)
 
     @property
@@ -99,14 +104,6 @@ class Population:
                 raise DataError(f"The formula is undefined in some rows once {names[-1]} changes. Use others='held'.")
             means.append(Mean.of(self.model, predictor.sums(table, np.arange(len(table)), self._counts)))
         return _with_bounds(self.model, means, level)
-
-
-def _taken(value: Value, rows: Ints) -> Value:
-    if isinstance(value, Factor):
-        return replace(value, codes=value.codes[rows])
-    if isinstance(value, Dates):
-        return replace(value, seconds=value.seconds[rows], wall_seconds=value.wall_seconds[rows])
-    return replace(value, columns=value.columns[:, rows]) if isinstance(value, Matrix) else value[rows]
 
 
 def _with_bounds(model: Result, means: Sequence[Mean], level: float) -> Floats:

@@ -1,7 +1,8 @@
 """What an effect plot shows: its panels, their curves, and what was done with the other columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from glmlite.arrays import Bools, Floats
 from glmlite.errors import GlmliteError, listing, require_choice
 from glmlite.families import DistributionLink, Identity, Log, Logit
 from glmlite.formula.expression import columns_of
-from glmlite.inference.columns import profile_of
 from glmlite.inference.grid import Grid
+from glmlite.inference.grid_means import sets_exposure
 from glmlite.models.choice_result import ChoiceResult
 from glmlite.models.glm_result import GLMResult
 from glmlite.models.result import Result
@@ -43,33 +44,48 @@ class Effects:
     """Computes panels under one request's settings."""
 
     def __init__(
-        self, model: Result, canvas: Canvas, by: str | None, at: Mapping[str, Any] | None, others: str | None
+        self,
+        model: Result,
+        canvas: Canvas,
+        asked: Sequence[str],
+        by: str | None,
+        at: Mapping[str, Any] | None,
+        others: str | None,
     ) -> None:
         self.model = model
         self.canvas = canvas
-        self.grid = Grid.of(model, [], at)
-        self.chosen = [self.name_of(name) for name in at or {}]
+        self.grid = Grid.of(model, at)
+        self.chosen = self.grid.chosen
+        self.asked = list(map(self.grid.name_of, asked))
         self.by = None if by is None else self.variable(by)
         self.groups = self._groups(self.by) if self.by else []
         link = model.family.link if isinstance(model, GLMResult) else Logit()
-        # Under a link such as the inverse, a changed row can have no valid mean, which would ruin an average.
-        others = others or ("averaged" if isinstance(link, DistributionLink | Log | Identity) else "held")
+        if others is None:
+            # Under a link such as the inverse, a changed row can have no valid mean, which would ruin an average.
+            is_valid = isinstance(link, DistributionLink | Log | Identity)
+            others = "averaged" if isinstance(model, ChoiceResult) or (is_valid and not self._parts_nest()) else "held"
         require_choice("others", others, ["averaged", "held"])
         if others == "held" and isinstance(model, ChoiceResult):
             raise GlmliteError("A choice model's shares are averaged over its choosers. Leave out others=.")
         self.population = Population.of(model) if others == "averaged" else None
         offsets = [offset.expression for offset in model.description.specification.offsets]
-        is_exposure = isinstance(link, Log) and not {*columns_of(*offsets)} & {*term_columns(model), *self.chosen}
-        self.is_without_offset = bool(offsets) and (is_exposure or others == "held")
+        is_exposure = isinstance(link, Log) and not {*columns_of(*offsets)} & {*term_columns(model)}
+        can_leave_out = isinstance(model, GLMResult) and (is_exposure or others == "held")
+        self.is_without_offset = bool(offsets) and can_leave_out and not sets_exposure(self.grid)
         if self.by and self.population and self.population.targets(self.by.name):
             raise GlmliteError(f"by={by!r} differs between a chooser's alternatives. Name a column about the chooser.")
 
-    def name_of(self, name: str) -> str:
-        """The column behind a name as the data or the formula writes it."""
-        return name if name in self.grid.profiles else profile_of(self.model, name).column.name
+    def _parts_nest(self) -> bool:
+        """Whether changing the columns in each row would, for instance, move a site to an area that lacks it."""
+        changed = {*(self.asked or self.grid.profiles), *self.chosen, *([self.by.name] if self.by else [])}
+        for inner, nest in self.grid.found_nests.items():
+            sizes = {name: len(self.grid.profiles[name].categories) for name in (*nest.outer, inner)}
+            if changed & set(sizes) and len(nest.cells) < prod(sizes.values()):
+                return True
+        return False
 
     def variable(self, name: str) -> Variable:
-        if (column := self.name_of(name)) not in (known := term_columns(self.model)):
+        if (column := self.grid.name_of(name)) not in (known := term_columns(self.model)):
             raise GlmliteError(f"{name!r} is in no term, so it has no effect to plot. Use one of {listing(known, 12)}.")
         return Variable.read(self.model, self.grid.profiles[column])
 
@@ -114,7 +130,7 @@ class Effects:
     def panel(self, variable: Variable, target: str, rows: Bools, level: float) -> Panel:
         values = self._values(variable, rows)
         shown = ({self.by.name: self.groups} if self.by else {}) | {variable.name: values}
-        grid = replace(self.grid, values=self.grid.values | shown, shown=list(shown))
+        grid = self.grid.showing(list(shown), shown)
         if self.population:
             fixed = [name for name in self.chosen if name not in shown]
             if several := [name for name in fixed if len(grid.values[name]) > 1]:

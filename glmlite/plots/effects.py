@@ -57,8 +57,9 @@ def effects(
             raise GlmliteError("alternative= is for a model from gl.fit_choice. Leave it out.")
         alternative = str(alternative)
         require_choice("alternative", alternative, model.outcomes)
-    plan = Effects(model, canvas, grouping[0] if grouping else None, at, others)
-    panels = _panels(plan, listed_names(variable, "variable"), alternative, level)
+    plan = Effects(model, canvas, listed_names(variable, "variable"), grouping[0] if grouping else None, at, others)
+    panels = _panels(plan, alternative, level)
+    _require_used(plan, panels, alternative)
     plan.note_others(list({panel.variable.name for panel in panels}))
     observed = Observed.of(model, without_offset=plan.is_without_offset) if points else None
     _note_marks(model, canvas, observed, plan.is_without_offset, level)
@@ -93,15 +94,15 @@ def _draw(plan: Effects, panels: list[Panel], observed: Observed | None, *, with
         ax.set_ylim(limits.min(), limits.max())
 
 
-def _panels(plan: Effects, asked: list[str], alternative: str | None, level: float) -> list[Panel]:
+def _panels(plan: Effects, alternative: str | None, level: float) -> list[Panel]:
     by = plan.by.name if plan.by else None
     every = [name for name in term_columns(plan.model) if name != by]
     varying = [name for name in every if plan.grid.profiles[name].low != plan.grid.profiles[name].high]
-    names = list(map(plan.name_of, asked)) or varying or every
+    names = plan.asked or varying or every
     if by in names or not names:
         raise GlmliteError(f"{by!r} cannot be both the variable and by=. Leave out by=, or name another column.")
     wanted = ((each, *target) for each in map(plan.variable, names) for target in plan.targets(each, alternative))
-    most = _MOST_PANELS * (3 if asked else 1) // (len(plan.groups) if by and plan.model.outcomes else 1)
+    most = _MOST_PANELS * (3 if plan.asked else 1) // (len(plan.groups) if by and plan.model.outcomes else 1)
     panels = [plan.panel(*each, level) for each in islice(wanted, most)]
     if next(wanted, None):
         plan.canvas.note("There is no room for the other variables' panels.")
@@ -110,6 +111,19 @@ def _panels(plan: Effects, asked: list[str], alternative: str | None, level: flo
     if plan.model.solution.limit:
         plan.canvas.note("Separation: predictions at their limit have no interval.")
     return panels
+
+
+def _require_used(plan: Effects, panels: list[Panel], alternative: str | None) -> None:
+    """Refuse a setting that no panel follows."""
+    if alternative is not None and not any(panel.target for panel in panels):
+        raise GlmliteError(
+            "alternative= is for a variable that differs between a chooser's alternatives, and none is plotted. "
+            "Leave it out."
+        )
+    name = panels[0].variable.name
+    is_alone = all(panel.variable.name == name for panel in panels) and not panels[0].is_discrete
+    if is_alone and name in plan.chosen and len(set(plan.grid.values[name])) == 1:
+        raise GlmliteError(f"at= gives the range of {name!r}, which is on the axis. Give two values, or leave it out.")
 
 
 def _main_outcomes(canvas: Canvas, panels: list[Panel]) -> list[int]:
