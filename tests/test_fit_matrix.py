@@ -6,6 +6,7 @@ import pandas as pd
 import patsy
 import polars as pl
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 
 import glmlite as gl
@@ -85,3 +86,69 @@ def test_any_column_names_are_kept():
 def test_bad_input_names_the_fault(X, options, message):
     with pytest.raises(gl.DataError, match=message):
         gl.fit_matrix(X, DATA["low"].to_numpy(), **options)
+
+
+def rename_age(X, name):
+    X.columns = [name if old == "age" else old for old in X.columns]
+
+
+@pytest.mark.parametrize("library", ["patsy frames", "formulaic"])
+@pytest.mark.parametrize(
+    ("change", "terms"),
+    [
+        (lambda X: X.insert(5, "lwt", DATA["lwt"]), {"C(race)": 2, "age": 1, "smoke": 1, "lwt": 1}),
+        (lambda X: X.insert(1, "lwt", DATA["lwt"]), {"lwt": 1, "C(race)": 2, "age": 1, "smoke": 1}),
+        (lambda X: X.pop("C(race)[T.2]"), {"C(race)": 1, "age": 1, "smoke": 1}),
+        (lambda X: X.pop("Intercept"), {"C(race)": 2, "age": 1, "smoke": 1}),
+        (lambda X: X.insert(1, "smoke", X.pop("smoke")), {"smoke": 1, "C(race)": 2, "age": 1}),
+        (lambda X: X.insert(2, "age", X.pop("age")), {"C(race)[T.2]": 1, "age": 1, "C(race)[T.3]": 1, "smoke": 1}),
+        (lambda X: rename_age(X, "years"), {"C(race)": 2, "years": 1, "smoke": 1}),
+        (
+            lambda X: rename_age(X, "C(race)"),
+            {"C(race)[T.2]": 1, "C(race)[T.3]": 1, "C(race)": 1, "smoke": 1},
+        ),
+    ],
+)
+def test_a_frame_that_changed_since_its_library_made_it(library, change, terms):
+    y, X = BUILDERS[library](f"low ~ {RIGHT}")
+    change(X)
+    model = gl.fit_matrix(X, y, "binomial")
+    assert list(model.params.index) == list(X.columns)
+    assert_same_fit(model, gl.fit_matrix(X.to_numpy(), DATA["low"], "binomial"))
+    found = gl.anova(model)["Df"].iloc[1:]
+    assert [(label.strip("`"), df) for label, df in found.items()] == list(terms.items())
+
+
+@pytest.mark.parametrize("library", BUILDERS)
+def test_a_library_keeps_the_order_of_successes_and_failures(library):
+    y, X = BUILDERS[library](f"np.c_[low, 1 - low] ~ {RIGHT}")
+    assert_same_fit(gl.fit_matrix(X, y, "binomial"))
+
+
+@pytest.mark.parametrize("names", [["", " ", "  ", "a", "b"], ["design_info", "model_spec", "toarray", "a", "b"]])
+def test_no_name_loses_a_column(names):
+    model = gl.fit_matrix(FRAME.iloc[:, ::-1].set_axis(names, axis=1), DATA["low"], "binomial")
+    pd.testing.assert_series_equal(model.params, MODEL.params[::-1].set_axis(names))
+
+
+def test_a_repeated_name_is_refused_in_fit_and_prediction():
+    twice = pd.concat([2 * FRAME[["age"]], FRAME], axis=1)
+    model = gl.fit_matrix(FRAME, DATA["low"], "binomial")
+    for call in (lambda: gl.fit_matrix(twice, DATA["low"], "binomial"), lambda: model.predict(twice)):
+        with pytest.raises(gl.DataError, match="several columns named 'age'"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((10, 2**22), "limit is 100,000"), ((10, 30_000), "20,000 terms"), ((2**40, 5), "memory")]
+)
+def test_a_sparse_matrix_past_a_limit_is_refused_before_it_is_dense(shape, message):
+    with pytest.raises(gl.LimitError, match=message):
+        gl.fit_matrix(scipy.sparse.coo_array(([1.0], ([0], [0])), shape), np.ones(10))
+
+
+def test_a_sparse_response_or_new_matrix_past_the_memory_is_refused():
+    vast = scipy.sparse.coo_array(([1.0], ([0], [0])), (2**40, 5))
+    for call in (lambda: gl.fit_matrix(ARRAY, vast), lambda: gl.fit_matrix(ARRAY, DATA["low"]).predict(vast)):
+        with pytest.raises(gl.LimitError, match="memory"):
+            call()
