@@ -36,6 +36,8 @@ class Outline:
     terms: tuple[Label, ...]
     offsets: tuple[tuple[str, ...], ...]
     intercepts: tuple[bool, ...]
+    repeating: frozenset[int] = frozenset()
+    """The parts in which the response stands as a term. It has no column there, but decides how others are coded."""
 
     @classmethod
     def of(cls, response: str, parts: Sequence[Specification]) -> "Outline":
@@ -45,10 +47,12 @@ class Outline:
             for term in part.terms
         )
         offsets = (tuple(offset.label for offset in part.offsets if offset.in_formula) for part in parts)
-        return cls(response, tuple(terms), tuple(offsets), tuple(part.intercept for part in parts))
+        repeating = frozenset(number for number, part in enumerate(parts) if _has_as_margin(part, response))
+        return cls(response, tuple(terms), tuple(offsets), tuple(part.intercept for part in parts), repeating)
 
     def _side(self, part: int) -> str:
         labels = [":".join(map(_bracketed, term.variables)) for term in self.terms if term.part == part]
+        labels += [_bracketed(self.response)] * (part in self.repeating)
         labels += self.offsets[part]
         return " + ".join(labels or ["1"]) if self.intercepts[part] else " + ".join(["0", *labels])
 
@@ -94,7 +98,11 @@ class Outline:
         terms += [term for term in self.terms if term.part >= len(parts)]
         offsets = (*(tuple(offset.text for offset in part.offsets) for part in parts), *self.offsets[len(parts) :])
         intercepts = (*(part.intercept for part in parts), *self.intercepts[len(parts) :])
-        outline = Outline(left.text if left else self.response, tuple(terms), offsets, intercepts)
+        response = left.text if left else self.response
+        repeating = {term.part for term in terms if term.variables == (response,)}
+        repeating |= {part for part in self.repeating if part >= len(parts)}
+        terms = [term for term in terms if term.variables != (response,)]
+        outline = Outline(response, tuple(terms), offsets, intercepts, frozenset(repeating))
         notices = [notice for part in parts for notice in part.notices]
         known = self._mentioned() | outline._mentioned()
         if idle := [node.text for part in parts for node in part.variables if node.text not in known]:
@@ -122,6 +130,15 @@ class Outline:
 
     def _mentioned(self) -> set[str]:
         return {self.response}.union(*(term.variables for term in self.terms), *self.offsets)
+
+
+def _has_as_margin(part: Specification, response: str) -> bool:
+    """Whether the first interaction with the response gives a factor contrasts, as only a term for it would."""
+    for term in part.terms:
+        if response in (variable.label for variable in term.variables):
+            others = zip(term.variables, term.full, strict=True)
+            return any(variable.levels and not full and variable.label != response for variable, full in others)
+    return False
 
 
 def _bracketed(variable: str) -> str:

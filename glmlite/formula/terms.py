@@ -25,6 +25,8 @@ class Terms:
     offsets: list[Node]
     intercept: bool
     notices: list[str]
+    left_out: list[Term]
+    """The response, if it is a term too. It gets no column, but is still a margin of its interactions."""
 
     def label(self, term: Term) -> str:
         return ":".join(self.variables[position].text for position in sorted(term))
@@ -42,7 +44,8 @@ def expand(
     expansion = _Expansion(source, [name for name in columns if name not in used])
     own = expansion.variable(response) if response else {}
     terms = expansion.expand(right, adding=True)
-    if response and any(term in terms for term in own):
+    left_out = [term for term in own if term in terms]
+    if response and left_out:
         expansion.notices.append(f"The response {response.text} is also on the right side, where it is left out.")
     variables = expansion.variables
     offsets = {position for position, node in enumerate(variables) if _is_offset(node)}
@@ -55,7 +58,7 @@ def expand(
             raise error_at(source, variables[min(inside)].position, message)
     kept = sorted((term for term in terms if term not in own and not term & offsets), key=len)
     added = [variables[position] for position in sorted(offsets) if frozenset([position]) in terms]
-    return Terms(response, variables, kept, added, expansion.intercept, expansion.notices)
+    return Terms(response, variables, kept, added, expansion.intercept, expansion.notices, left_out)
 
 
 def _is_offset(node: Node) -> bool:
@@ -157,15 +160,17 @@ def _limited(terms: _Terms, products: int = 0) -> _Terms:
     return terms
 
 
-def full_codings(terms: Sequence[Term], factors: set[int], intercept: bool) -> list[set[int]]:
+def full_codings(
+    terms: Sequence[Term], factors: set[int], intercept: bool, left_out: Sequence[Term] = ()
+) -> list[set[int]]:
     """For each term, the factors that get a column for each level rather than contrasts.
 
-    A factor gets contrasts if the term without it is empty or lies within an earlier term.
+    A factor gets contrasts if the term without it is empty or lies within an earlier term, or one `left_out`.
     """
     if not factors:
         return [set() for _ in terms]
     # For each variable, the earlier terms that hold it, as the bits of an integer.
-    holders: dict[int, int] = {}
+    holders = {variable: 1 << len(terms) for term in left_out for variable in term}
     codings = []
     needs_a_constant = not intercept
     for number, term in enumerate(terms):
