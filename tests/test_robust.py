@@ -113,7 +113,8 @@ def test_a_negative_variance_is_named():
 
 
 def test_clustered_hc1_has_no_errors_to_give_for_a_saturated_model():
-    model = gl.fit("y ~ x", {"y": [1, 3], "x": [0, 1]}, "poisson", cov_type="HC1", cluster=[0, 1])
+    with pytest.warns(gl.GlmliteWarning, match="cannot have a clustered standard error"):
+        model = gl.fit("y ~ x", {"y": [1, 3], "x": [0, 1]}, "poisson", cov_type="HC1", cluster=[0, 1])
     np.testing.assert_allclose(model.params, [0, np.log(3)], atol=1e-7)
     assert not np.isfinite(model.bse).any()
 
@@ -128,9 +129,10 @@ def test_a_row_of_leverage_one_leaves_only_its_own_error_unknown(cov_type, unit,
     covariance = model.cov_params()
     assert np.isnan(model.bse["kindrare"]) and covariance["kindrare"].isna().all()
     assert_close(covariance.drop(index="kindrare", columns="kindrare") / unit**2, others.cov_params() / unit**2)
-    assert model.predict_interval(data)["se"].isna().tolist() == [True] + [False] * (len(data) - 1)
-    with pytest.raises(gl.GlmliteError, match="'kindrare = 0' has no standard error"):
-        gl.wald_test(model, "kindrare = 0")
+    with pytest.warns(gl.GlmliteWarning, match="only row of a level"):
+        assert model.predict_interval(data)["se"].isna().tolist() == [True] + [False] * (len(data) - 1)
+    with pytest.warns(gl.GlmliteWarning, match="only row of a level"):
+        assert np.isnan(gl.wald_test(model, "kindrare = 0").pvalue)
     assert_close(gl.wald_test(model, "x = 0").pvalue, gl.wald_test(others, "x = 0").pvalue)
 
 

@@ -234,3 +234,9 @@ def test_a_model_or_its_formula_is_a_scope():
 def test_an_f_test_of_type_2_needs_a_glm():
     with pytest.raises(gl.GlmliteError, match="An F test of type 2 needs a model from"):
         gl.anova(gl.fit_multinomial("f ~ x", DATA), type=2, test="F")
+
+
+@pytest.mark.parametrize("function", [gl.delta_method, gl.wald_test])
+def test_an_error_in_an_expression_shows_its_place(function):
+    with pytest.raises(gl.FormulaError, match=r"\n  1 \+ nosuch\(age\)\n      \^$"):
+        function(births(), "1 + nosuch(age)")

@@ -45,10 +45,14 @@ class Binding:
         self._columns: dict[str, Column] = {}
         self._source = ""
 
+    def expression(self, node: Node, source: str) -> Expression:
+        """Bind a part of `source`, in which an error shows its place."""
+        self._source = source
+        return self._bind(node)
+
     def variable(self, node: Node, source: str) -> Expression:
         """Bind an expression that must give a value for each row."""
-        self._source = source
-        bound = self.bind(node)
+        bound = self.expression(node, source)
         if isinstance(bound, Constant):
             if isinstance(node, Name):
                 found = f"Your variable of that name has length {len(bound.value)}, not one value for each row."
@@ -88,7 +92,7 @@ class Binding:
             self._columns[name] = column
         return self._columns[name]
 
-    def bind(self, node: Node) -> Expression:
+    def _bind(self, node: Node) -> Expression:
         """Bind any expression. Plain loops keep the stack short for one that nests deeply."""
         match node := unwrapped(node):
             case Name():
@@ -98,14 +102,14 @@ class Binding:
             case Literal(value=value):
                 return Constant(node.text, _literal(value))
             case Unary(operator="!"):
-                return self._operator(node, "!", self.bind(node.operand))
+                return self._operator(node, "!", self._bind(node.operand))
             case Unary():
                 name = "negative" if node.operator == "-" else "positive"
-                return self._site(node, name).apply("ufunc", self.bind(node.operand), name=name)
+                return self._site(node, name).apply("ufunc", self._bind(node.operand), name=name)
             case Chain():
-                operands = [self.bind(node.first)]
+                operands = [self._bind(node.first)]
                 for _, operand in node.rest:
-                    operands.append(self.bind(operand))
+                    operands.append(self._bind(operand))
                 return self._operate(node, operands)
             case Call(function="C"):
                 return self._contrasted(node)
@@ -114,7 +118,7 @@ class Binding:
         assert isinstance(node, Call)
         arguments = []
         for keyword, argument in node.arguments:
-            arguments.append((keyword, None if argument.text in ("NULL", "None") else self.bind(argument)))
+            arguments.append((keyword, None if argument.text in ("NULL", "None") else self._bind(argument)))
         return self._call(node, arguments)
 
     def _name(self, name: str, label: str) -> Expression:
@@ -187,7 +191,7 @@ class Binding:
         raise error_at(self._source, node.position, 'Q takes one name in quotes, as in Q("my column").')
 
     def _contrasted(self, node: Call) -> Expression:
-        factor, request = Contrasted(self._site(node, "C"), self.bind, self.names).read(node)
+        factor, request = Contrasted(self._site(node, "C"), self._bind, self.names).read(node)
         if request is not None:
             self.contrasts[node.text] = request
         return factor

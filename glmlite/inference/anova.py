@@ -6,7 +6,6 @@ import pandas as pd
 from glmlite.arrays import Floats, Ints
 from glmlite.design import progress
 from glmlite.errors import GlmliteError, listing, require_choice, warn
-from glmlite.formula.specification import INTERCEPT
 from glmlite.inference.headings import describe_deviances
 from glmlite.inference.nested import compare_nested, deviance_tests
 from glmlite.inference.statistics import (
@@ -93,7 +92,7 @@ def _sequential_wald(model: Result) -> pd.DataFrame:
     for count in progress.counted(range(1, len(terms) + 1), "term"):
         so_far = model if count == len(terms) else model.refit(str(outline.with_terms(terms[:count])))
         last = next(term for term in so_far.outline.terms if term.matches(terms[count - 1]))
-        tests.append(wald_for_columns(so_far.estimates, columns_of_terms(so_far.estimates, [last])))
+        tests.append(wald_for_columns(so_far, columns_of_terms(so_far.estimates, [last])))
     return pd.DataFrame(wald_columns(tests), list(map(str, terms)))
 
 
@@ -107,13 +106,10 @@ def _partial(model: Result, test: str, *, respect_margins: bool) -> pd.DataFrame
         relatives = columns_of_terms(estimates, outline.containing(term) if respect_margins else [])
         lacking.append((np.r_[estimates.terms[str(term)], relatives], relatives))
     if test == "Wald":
-        tests = [
-            tuple(np.subtract(wald_for_columns(estimates, both), wald_for_columns(estimates, relatives)))
-            for both, relatives in lacking
-        ]
-        if not respect_margins and estimates.names[:1] == (INTERCEPT,):
-            labels.insert(0, INTERCEPT)
-            tests.insert(0, wald_for_columns(estimates, np.array([0])))
+        tests = [_wald_beyond(model, both, relatives) for both, relatives in lacking]
+        if not respect_margins and model.description.specification.intercept and not model.outcomes:
+            labels.insert(0, estimates.names[0])
+            tests.insert(0, wald_for_columns(model, np.array([0])))
         return pd.DataFrame(wald_columns(tests), labels)
     refits = model.refits
     rows = [_gain(refits, both, relatives, test) for both, relatives in progress.counted(lacking, "term")]
@@ -125,6 +121,15 @@ def _partial(model: Result, test: str, *, respect_margins: bool) -> pd.DataFrame
     if test != "none":
         columns["Pr(>Chisq)"] = chi_squared_tail(scaled, df)
     return pd.DataFrame(columns, labels)
+
+
+def _wald_beyond(model: Result, both: Ints, relatives: Ints) -> tuple[float, int]:
+    """What a term adds to the Wald statistic of the terms that contain it."""
+    statistic, df = wald_for_columns(model, both)
+    if np.isnan(statistic):
+        return statistic, df - int(np.count_nonzero(~np.isnan(model.estimates.values[relatives])))
+    theirs, their_df = wald_for_columns(model, relatives)
+    return statistic - theirs, df - their_df
 
 
 def _gain(refits: Refits, smaller_lacks: Ints, larger_lacks: Ints, test: str) -> tuple[float, int]:

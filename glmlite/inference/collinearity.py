@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from glmlite.arrays import Floats
+from glmlite.design.machine import require_memory
 from glmlite.errors import GlmliteError
 from glmlite.inference.headings import describe
 from glmlite.models.result import Result, require_model
 from glmlite.report import TitledFrame
+from glmlite.solve.covariance import Covariance
 
 
 def vif(model: Result) -> pd.DataFrame:
@@ -32,17 +33,20 @@ def vif(model: Result) -> pd.DataFrame:
     widths = list(map(len, own))
     df = np.array(widths, dtype=float)
     with model.computing("Computing"):
-        logs = _log_factors(estimates.covariance.matrix(np.concatenate(own)), widths)
+        logs = _log_factors(estimates.covariance.of_columns(np.concatenate(own)), widths)
         factors = np.where(df > 0, np.exp(logs), np.nan)
         columns = {"GVIF": factors, "Df": df, "GVIF^(1/(2*Df))": factors ** (0.5 / df)}
     table = pd.DataFrame(columns, list(estimates.terms))
     return TitledFrame.of(table, ["Variance inflation factors", *describe(model)])
 
 
-def _log_factors(covariance: Floats, widths: list[int]) -> list[float]:
+def _log_factors(covariance: Covariance, widths: list[int]) -> list[float]:
     """The log GVIF of each of the terms that have these numbers of consecutive columns."""
-    correlation = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
-    if not np.isfinite(correlation).all() or np.linalg.slogdet(correlation)[0] <= 0:
+    count = sum(widths)
+    require_memory(6 * count**2, f"vif for {count:,} coefficients", "Fit fewer levels.")
+    matrix = covariance.matrix()
+    correlation = matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+    if np.isnan(covariance.distance(np.zeros(count))) or np.linalg.slogdet(correlation)[0] <= 0:
         raise GlmliteError("vif needs a covariance matrix of full rank. Refit with more rows, or no robust covariance.")
     precision = np.linalg.inv(correlation)
     parts = [slice(end - width, end) for width, end in zip(widths, np.cumsum(widths), strict=True)]

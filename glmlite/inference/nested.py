@@ -3,23 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats, Ints
 from glmlite.errors import GlmliteError, listing, warn
+from glmlite.formula.outline import Label
 from glmlite.inference.headings import covariance_lines
+from glmlite.inference.identity import nests, positions_in
+from glmlite.inference.same_rows import compare_rows
 from glmlite.inference.statistics import (
     NO_COLUMNS,
     chi_squared_tail,
     dispersion_df,
     f_tail,
     wald_columns,
-    wald_for_columns,
+    wald_statistic,
 )
 from glmlite.models.result import Result
 from glmlite.report import TitledFrame
+
+
+class _Pair(NamedTuple):
+    """Two models of one kind, on the same observations."""
+
+    smaller: Result
+    larger: Result
+    same_offset: bool
 
 
 def deviance_tests(test: str, largest: Result, gain: Floats, df: Floats, scores: Floats | None) -> dict[str, Floats]:
@@ -37,17 +49,16 @@ def deviance_tests(test: str, largest: Result, gain: Floats, df: Floats, scores:
 
 def compare_nested(models: Sequence[Result], largest: Result, test: str) -> pd.DataFrame:
     """Test each model against the one before it."""
-    _require_comparable(models)
+    pairs = [_paired(*pair) for pair in pairwise(models)]
+    _note_other_covariances(pairs, largest)
     residual_df = np.array([model.df_resid for model in models], dtype=float)
     df = np.r_[np.nan, -np.diff(residual_df)]
-    pairs = [sorted(pair, key=lambda model: -model.df_resid) for pair in pairwise(models)]
     if test == "Wald":
-        tests = [wald_for_columns(larger.estimates, _added(smaller, larger)) for smaller, larger in pairs]
-        columns = {"Resid. Df": residual_df} | wald_columns([(np.nan, 0), *tests]) | {"Df": df}
+        columns = {"Resid. Df": residual_df} | wald_columns([(np.nan, 0), *map(_wald, pairs)]) | {"Df": df}
     else:
         deviance = np.array([_comparable_deviance(model, largest) for model in models])
         gain = np.r_[np.nan, -np.diff(deviance)]
-        scores = np.r_[np.nan, [_score(*pair) for pair in pairs]] * np.sign(df) if test == "Rao" else None
+        scores = np.r_[np.nan, list(map(_score, pairs))] * np.sign(df) if test == "Rao" else None
         label = "-2 logLik" if largest.theta_is_estimated else "Resid. Dev"
         columns = {"Resid. Df": residual_df, label: deviance, "Df": df, "Deviance": gain}
         if test != "none":
@@ -57,23 +68,43 @@ def compare_nested(models: Sequence[Result], largest: Result, test: str) -> pd.D
     return TitledFrame.of(table, ["Analysis of deviance", *names, *covariance_lines(largest)], gap="")
 
 
-def _score(smaller: Result, larger: Result) -> float:
+def _wald(pair: _Pair) -> tuple[float, int]:
+    """Wald's statistic for the added coefficients being zero, or 1 for a nest's."""
+    smaller, larger, _ = pair
+    estimates, added = larger.estimates, _added(pair)
+    added = added[~np.isnan(estimates.values[added])]
+    if len(added) != larger.solution.rank - smaller.solution.rank:
+        raise GlmliteError(
+            "A coefficient of the smaller model is aliased in the larger, so Wald's test of the others is not a test "
+            "between the models. Write the smaller model's terms first, or use test='Chisq'."
+        )
+    values = estimates.values[added] - np.isin(added, list(nests(larger).values()))
+    return wald_statistic(larger, values, estimates.covariance.of_columns(added)), len(added)
+
+
+def _score(pair: _Pair) -> float:
     """Rao's statistic for what the larger model adds."""
-    return larger.refits.score_statistic(larger.refits.without(_added(smaller, larger)), NO_COLUMNS)
+    refits = pair.larger.refits
+    return refits.score_statistic(refits.without(_added(pair)), NO_COLUMNS)
 
 
-def _df_if_nested(pairs: Sequence[Sequence[Result]], df: Floats) -> Floats:
+def _df_if_nested(pairs: Sequence[_Pair], df: Floats) -> Floats:
     """The degrees of freedom, with NaN, and so no test, between models that are not nested."""
-    apart = [number + 1 for number, pair in enumerate(pairs) if _reaches_outside(*pair)]
+    apart = [number + 1 for number, pair in enumerate(pairs) if _reaches_outside(pair)]
     for number in apart:
         warn(f"Models {number} and {number + 1} are not nested, so there is no test between them. Compare their AIC.")
     return np.where(np.isin(np.arange(len(df)), apart), np.nan, df)
 
 
-def _reaches_outside(smaller: Result, larger: Result) -> bool:
+def _reaches_outside(pair: _Pair) -> bool:
     """Whether the smaller model's terms would raise the larger's rank. Labels cannot tell: x is within ns(x, 3)."""
+    smaller, larger, same_offset = pair
+    if not nests(smaller).keys() <= nests(larger).keys():
+        return True
     outline = larger.outline
     strays = [term for term in smaller.outline.terms if not outline.has(term)]
+    if not same_offset:
+        strays.append(Label(0, (f"I({_offset_of(smaller)} - {_offset_of(larger)})",)))
     intercepts = tuple(map(max, outline.intercepts, smaller.outline.intercepts))
     union = replace(outline, terms=(*outline.terms, *strays), intercepts=intercepts)
     if union == outline:
@@ -86,43 +117,56 @@ def _reaches_outside(smaller: Result, larger: Result) -> bool:
     return joint.solution.rank > larger.solution.rank
 
 
+def _offset_of(model: Result) -> str:
+    return f"({' + '.join(offset.label for offset in model.description.specification.offsets) or 0})"
+
+
 def _comparable_deviance(model: Result, largest: Result) -> float:
     """Deviances at different θ, or under different penalties, are not on one scale."""
     if model.theta_is_estimated:
         return -2 * model.llf
-    return largest.refits.without(_added(model, largest)).deviance if model.solution.penalty else model.deviance
+    if not model.solution.penalty:
+        return model.deviance
+    return largest.refits.without(_added(_Pair(model, largest, compare_rows(model, largest)))).deviance
 
 
-def _added(smaller: Result, larger: Result) -> Ints:
+def _added(pair: _Pair) -> Ints:
     """The coefficients that only the larger model has."""
-
-    def keys(model: Result) -> list[tuple[str, ...]]:
-        return [tuple(sorted(name.split(":"))) for name in model.estimates.names]
-
-    own, all_keys = set(keys(smaller)), keys(larger)
-    if strays := [":".join(key) for key in own.difference(all_keys)]:
+    smaller, larger, same_offset = pair
+    if not same_offset:
+        raise GlmliteError(
+            "This test needs the models to have the same offset. State the restrictions to gl.wald_test."
+        )
+    positions = positions_in(larger, smaller)
+    if strays := [smaller.estimates.names[column] for column in np.flatnonzero(positions < 0)]:
         raise GlmliteError(
             "This test needs the smaller model's coefficients to be among the larger's, but "
-            f"{listing(sorted(strays))} is not. State the restrictions to gl.wald_test."
+            f"{listing(strays)} is not. State the restrictions to gl.wald_test."
         )
-    return np.array([column for column, key in enumerate(all_keys) if key not in own], dtype=np.intp)
+    return np.setdiff1d(np.arange(len(larger.estimates.names)), positions)
 
 
-def _require_comparable(models: Sequence[Result]) -> None:
-    first = models[0]
-    for model in models[1:]:
-        if model.nobs != first.nobs:
-            raise GlmliteError(
-                f"The models were fitted to different rows ({first.nobs:,} and {model.nobs:,}), often because of "
-                "missing values. Make the smaller from the larger with gl.update, which stays on its rows."
-            )
-        if model.kind != first.kind:
-            raise GlmliteError(
-                f"The models are of different kinds ({first.kind}; {model.kind}), so neither is nested in the "
-                "other. Compare their AIC."
-            )
-        if not model.observations.matches(first.observations):
-            raise GlmliteError(
-                "The models were fitted to different rows, responses or weights. "
-                "Make one from the other with gl.update."
-            )
+def _paired(one: Result, other: Result) -> _Pair:
+    """Refuse models between which there is no test."""
+    if one.nobs != other.nobs:
+        raise GlmliteError(
+            f"The models were fitted to different rows ({one.nobs:,} and {other.nobs:,}), often because of "
+            "missing values. Make the smaller from the larger with gl.update, which stays on its rows."
+        )
+    if one.assumptions != other.assumptions:
+        kinds = f"{one.kind}; {other.kind}" if one.kind != other.kind else f"{one.kind}, with other parameters in each"
+        raise GlmliteError(
+            f"The models are of different kinds ({kinds}), so neither is nested in the other. Compare their AIC."
+        )
+    smaller, larger = sorted((one, other), key=lambda model: -model.df_resid)
+    return _Pair(smaller, larger, compare_rows(one, other))
+
+
+def _note_other_covariances(pairs: Sequence[_Pair], largest: Result) -> None:
+    """The heading states the largest model's covariance, and each test can use only its larger model's."""
+    unused = (pair.smaller.description.robust not in (None, pair.larger.description.robust) for pair in pairs)
+    if any(unused) or any(pair.larger.description.robust != largest.description.robust for pair in pairs):
+        warn(
+            "The models have different covariances, and a test can respect only that of its larger model. "
+            "Give them the same cov_type and cluster with gl.update."
+        )

@@ -10,6 +10,7 @@ import pandas as pd
 from glmlite.arrays import Floats
 from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, require_choice, warn
 from glmlite.formula.outline import Label, Outline
+from glmlite.inference.identity import identities
 from glmlite.inference.single_terms import additions, deletions, on_complete_rows, require_penalty, scope_outline
 from glmlite.inference.statistics import note_ignored_covariance
 from glmlite.models.result import Model, Result, announced, require_model
@@ -41,6 +42,7 @@ def update(model: Model, formula: str = ". ~ .", **changes: Any) -> Model:
         new variable is missing are left out, with a warning.
     **changes
         Other settings to change, such as ``family``, ``link``, ``method``, ``cov_type``, ``cluster`` or ``control``.
+        The rest stay as they are. A family that is only named keeps a link that the model was given.
 
     Returns
     -------
@@ -94,6 +96,8 @@ def step(model: Model, scope: Any = None, *, direction: str | None = None, k: fl
     new = [term for term in upper.terms if not model.outline.has(term)]
     if not new and (direction == "forward" or (scope is not None and not model.outline.terms)):
         warn("scope has no term that the model lacks. Its dot stands for the model's terms, not all the columns.")
+    if direction == "backward" and not isinstance(scope, Mapping) and _identity(upper) != _identity(model.outline):
+        warn("A backward search has no use for the largest model. For terms to keep, pass scope={'lower': ...}.")
     with model.computing("Stepwise selection"):
         if direction != "backward" and new:
             model = on_complete_rows(model, new, "step")
@@ -187,9 +191,9 @@ def _must_stay(model: Result, term: Label, floors: _Floors, k: float) -> bool:
 def _is_as_promised(before: Result, after: Result, floors: _Floors) -> bool:
     """Whether a move only took columns away, with no change of coding, θ or penalty, so that `floors` still hold."""
     gone = [floors.get(term, np.nan) for term in before.outline.terms if not after.outline.has(term)]
-    is_part = set(after.estimates.names) < set(before.estimates.names)
+    kept, earlier = map(set, identities([after, before]))
     is_fixed = not after.theta_is_estimated and not after.solution.penalty
-    return is_part and is_fixed and bool(np.allclose(gone, after.deviance, rtol=1e-7, atol=0))
+    return kept < earlier and is_fixed and bool(np.allclose(gone, after.deviance, rtol=1e-7, atol=0))
 
 
 def _identity(outline: Outline) -> frozenset[tuple[int, frozenset[str]]]:

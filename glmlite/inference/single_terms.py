@@ -102,6 +102,17 @@ def scope_outline(model: Result, scope: Any) -> Outline:
     if not (isinstance(text, str) and text):
         raise FormulaError("scope must be a formula such as '~ . + age', a list of terms, or a fitted model.")
     outline, notices = model.outline.updated(text if "~" in text else f"~ {text}")
+    own = model.outline
+    unused = [
+        offset
+        for part, known in zip(outline.offsets, own.offsets, strict=True)
+        for offset in part
+        if offset not in known
+    ]
+    if unused := unused + [outline.response] * (outline.response != own.response):
+        notices.append(
+            f"scope gives only terms, so {listing(unused, quote=False)} is not used. Change the model with gl.update."
+        )
     for notice in notices:
         warn(notice, DataWarning)
     return outline
@@ -129,7 +140,7 @@ def deletions(model: Result, terms: Sequence[Label], test: str, k: float) -> pd.
     if test == "Rao":
         statistics = [refits.score_statistic(fit, NO_COLUMNS) for fit in fits]
     elif test == "Wald":
-        statistics = [wald_for_columns(estimates, columns) for columns in dropped]
+        statistics = [wald_for_columns(model, columns) for columns in dropped]
     return _table(model, terms, refits.full, fits, test, statistics, k)
 
 
@@ -148,7 +159,7 @@ def additions(model: Result, terms: Sequence[Label], test: str, k: float) -> pd.
     elif test == "Wald":
         for term in terms:
             larger = model.refit(str(outline.with_terms([*outline.terms, term])))
-            statistics.append(wald_for_columns(larger.estimates, _matching_columns(larger, [term])))
+            statistics.append(wald_for_columns(larger, _matching_columns(larger, [term])))
     return _table(model, terms, base, fits, test, statistics, k)
 
 

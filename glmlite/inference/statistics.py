@@ -7,10 +7,12 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import Floats, Ints
-from glmlite.errors import GlmliteError, warn
+from glmlite.errors import GlmliteError, plural, warn
 from glmlite.formula.outline import Label
 from glmlite.models.estimates import Estimates
 from glmlite.models.result import Result
+from glmlite.models.robust import why_untestable
+from glmlite.solve.covariance import Covariance
 
 _TESTS = {"chisq": "Chisq", "lrt": "Chisq", "lr": "Chisq", "f": "F", "rao": "Rao", "wald": "Wald", "none": "none"}
 
@@ -51,18 +53,12 @@ def f_tail(statistics: Floats, df: Floats, residual_df: Any) -> Floats:
     return np.where(df > 0, scipy.special.fdtrc(df, residual_df, np.maximum(statistics, 0)), np.nan)
 
 
-def quadratic_form(values: Floats, covariance: Floats) -> tuple[float, int]:
-    """Wald's statistic, and the number of independent restrictions in it."""
-    if not (np.isfinite(values).all() and np.isfinite(covariance).all() and (covariance.diagonal() > 0).all()):
-        return np.nan, len(values)
-    errors = np.sqrt(covariance.diagonal())
-    spectrum, vectors = np.linalg.eigh(covariance / np.outer(errors, errors))
-    kept = spectrum > 1e-12 * len(values)
-    parts = vectors.T @ (values / errors)
-    # Restrictions that contradict each other, or more of them than the clusters can bear, have no test.
-    if np.abs(parts[~kept]).max(initial=0.0) > 1e-5 * (1 + np.abs(parts).max(initial=0.0)):
-        return np.nan, int(kept.sum())
-    return float(np.square(parts[kept]) @ (1 / spectrum[kept])), int(kept.sum())
+def wald_statistic(model: Result, values: Floats, covariance: Covariance) -> float:
+    """For some of a model's estimates being zero; NaN, with a warning, if their covariance is singular."""
+    statistic = covariance.distance(values)
+    if np.isnan(statistic) and np.isfinite(values).all():
+        warn(f"Wald's test of {plural(len(values), 'restriction')} is NaN. {why_untestable(model.description.robust)}")
+    return statistic
 
 
 def dispersion_df(model: Result) -> float:
@@ -70,10 +66,11 @@ def dispersion_df(model: Result) -> float:
     return np.inf if model.fixed_dispersion else model.df_resid
 
 
-def wald_for_columns(estimates: Estimates, columns: Ints) -> tuple[float, int]:
-    """Wald's statistic for some coefficients being zero, leaving out the aliased."""
+def wald_for_columns(model: Result, columns: Ints) -> tuple[float, int]:
+    """Wald's statistic for some coefficients being zero, leaving out the aliased, and their number."""
+    estimates = model.estimates
     columns = columns[~np.isnan(estimates.values[columns])]
-    return quadratic_form(estimates.values[columns], estimates.covariance.matrix(columns))
+    return wald_statistic(model, estimates.values[columns], estimates.covariance.of_columns(columns)), len(columns)
 
 
 def wald_columns(tests: list[tuple[float, int]]) -> dict[str, Floats]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmlite.errors import warn
 from glmlite.inference.binary_measures import binary_measures
 from glmlite.inference.diagnostics import influence
 from glmlite.inference.outcomes import is_binary
@@ -38,6 +39,8 @@ def tidy(model: Result, *, conf_int: bool = False, exponentiate: bool = False, l
     )
     if conf_int:
         table[["conf_low", "conf_high"]] = model.conf_int(level=level).to_numpy()
+    elif level != 0.95:
+        warn(f"level={level!r} is for the intervals, which tidy gives only with conf_int=True.")
     if exponentiate:
         with np.errstate(over="ignore"):
             for name in ("estimate", "conf_low", "conf_high") if conf_int else ("estimate",):

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import Floats, Ints
-from glmlite.errors import require_level
+from glmlite.errors import GlmliteError, listing, require_level
 from glmlite.solve.covariance import Covariance
 
 
@@ -22,6 +22,40 @@ class Estimates:
     df: float
     terms: Mapping[str, Ints]
     """The coefficients of each term, by its label."""
+
+    @cached_property
+    def _namesakes(self) -> dict[str, list[int]]:
+        """The coefficients of each name. Level 2 of q1 has the name of a column q12."""
+        found: dict[str, list[int]] = {}
+        for column, name in enumerate(self.names):
+            found.setdefault(name, []).append(column)
+        return found
+
+    def column_of(self, name: str) -> int:
+        """The one coefficient that has a name."""
+        columns = self._namesakes[name]
+        if len(columns) > 1:
+            raise GlmliteError(
+                f"{name!r} is ambiguous: it names {len(columns)} coefficients, of {self._owners(columns)}. "
+                "Rename a column or a level."
+            )
+        return columns[0]
+
+    def columns_named(self, name: str) -> Ints | None:
+        """The coefficient or the term that a user's name stands for; None if there is none."""
+        if name not in self._namesakes:
+            return self.terms.get(name)
+        columns = np.array([self.column_of(name)])
+        if not np.array_equal(self.terms.get(name, columns), columns):
+            raise GlmliteError(
+                f"{name!r} is ambiguous: it names a term, and a coefficient of {self._owners(columns.tolist())}. "
+                "Rename a column or a level."
+            )
+        return columns
+
+    def _owners(self, columns: list[int]) -> str:
+        owners = (next((label for label, own in self.terms.items() if at in own), "the constants") for at in columns)
+        return listing(dict.fromkeys(owners), quote=False)
 
     @cached_property
     def errors(self) -> Floats:

@@ -19,7 +19,7 @@ from glmlite.models.new_data import new_table, per_new_row
 from glmlite.models.observations import Observations
 from glmlite.models.per_row import Labels, PerRow
 from glmlite.models.predictor import Predictor
-from glmlite.models.robust import cluster_roles, require_cov_type
+from glmlite.models.robust import cluster_roles
 from glmlite.models.training import Fitter, Training
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.refit import Refits
@@ -121,18 +121,20 @@ class Fitted(ABC):
         Rows in which a variable of `requiring` is missing are left out. With `as_candidates`, only the deviances
         are wanted. `changes` are those of `update`.
         """
-        clusters = None
-        if "cluster" in changes:
-            cluster = changes.pop("cluster")
-            clusters = cluster_roles(cluster)
-            changes["cov_type"] = require_cov_type(changes.get("cov_type"), cluster)
-        fitter = self._candidate_fitter() if as_candidates else self.training.fitter.changed(**changes)
+        clusters = cluster_roles(changes.pop("cluster")) if "cluster" in changes else None
+        fitter = self._candidate_fitter() if as_candidates else self._changed_fitter(**changes)
+        if clusters is not None:
+            fitter = replace(fitter, is_clustered=bool(clusters))
         model: Self = self.training.refit(formula, fitter, requiring, clusters)
         return model
 
+    def _changed_fitter(self, **changes: Any) -> Fitter:
+        """The fitter with the settings that `update` was given."""
+        return self.training.fitter.changed(**changes)
+
     def _candidate_fitter(self) -> Fitter:
         """The fitter for a model that serves only to compare terms' deviances."""
-        return replace(self.training.fitter, cov_type=None)
+        return self.training.fitter.changed(cov_type=None)
 
     def per_row(self, work: PerRow, labels: Labels, data: Any = None) -> Any:
         """Compute something for each row of the fit, or of new data."""

@@ -153,6 +153,8 @@ def fit_matrix(
         options = Options({}, missing, {response: binding.array(y, "y"), **terms}, intercept or "")
         formula = f"{response} ~ {' + '.join(['1' if intercept else '0', *terms])}"
         has_constant = not intercept and bool((matrix.columns == 1).all(axis=1).any())
-        fitter = replace(fitter, matrix_names=matrix.suffixes, has_constant=has_constant)
+        fitter = replace(
+            fitter, matrix_names=matrix.suffixes, has_constant=has_constant, is_clustered=bool(roles.groups)
+        )
         model = fitter.fit(formula, binding, roles, options)
     return announced(model)

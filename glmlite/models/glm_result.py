@@ -9,7 +9,7 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.design.rows import Block
 from glmlite.errors import GlmliteError, plural, require_choice, type_name, warn
-from glmlite.families import Family, Gaussian, Identity, NegativeBinomial
+from glmlite.families import Family, Gaussian, Identity, NegativeBinomial, as_family, as_link
 from glmlite.models.estimates import Estimates
 from glmlite.models.glm_predictions import glm_predictor, linear_predictor, on_response_scale
 from glmlite.models.glm_training import GLMTraining
@@ -63,15 +63,28 @@ class GLMResult(Result):
         link = self.family.link if scale == "response" else Identity()
         return glm_predictor(self.description.specification, self.solution, link)
 
+    def _changed_fitter(self, **changes: Any) -> Fitter:
+        """A family that is only named keeps the model's link, unless that was a default or cannot suit it."""
+        family, link = changes.get("family"), self.family.link
+        is_only_named = isinstance(family, type) or (isinstance(family, str) and "(" not in family)
+        is_chosen = link != as_link(self.family.default_link)
+        if is_only_named and is_chosen and (link.mean_range != (0, 1) or as_family(changes["family"]).takes_trials):
+            changes.setdefault("link", link)
+        return super()._changed_fitter(**changes)
+
     def _candidate_fitter(self) -> Fitter:
         """θ stays as it is, so that deviances are on one scale."""
         return super()._candidate_fitter().changed(family=self.family)
 
     @property
     def kind(self) -> str:
-        name = "negative binomial" if self.theta_is_estimated else self.family.name
+        name = "negative binomial" if self.theta_is_estimated else self.family.description
         method = ", Firth's method" if self.method == "firth" else ""
         return f"{name}, {self.family.link.name} link{method}"
+
+    @property
+    def assumptions(self) -> tuple[object, ...]:
+        return self.title, self.method, self.family.link if self.theta_is_estimated else self.family
 
     @property
     def fixed_dispersion(self) -> bool:
@@ -215,6 +228,8 @@ class GLMResult(Result):
             return np.array(on_response_scale(family, eta, errors, critical))
 
         table = self.per_row(work, ["fit", "se", "lower", "upper"], data)
+        if self.description.robust and not hasattr(table, "dask"):
+            covariance.note_unknown(table["se"].to_numpy()[np.isfinite(table["fit"].to_numpy())])
         if type == "response":
             self._note_impossible(table["fit"])
         return table

@@ -13,12 +13,9 @@ from glmlite.solve.profile import profile_interval
 from glmlite.solve.refit import Refits
 
 
-def confidence_intervals(
-    estimates: Estimates, refits: Refits | None, wanted: str | Sequence[str] | None, level: float
-) -> pd.DataFrame:
+def confidence_intervals(estimates: Estimates, refits: Refits | None, columns: list[int], level: float) -> pd.DataFrame:
     """Profile intervals, or without `refits` Wald's. Both use normal quantiles, as in R."""
     quantile = normal_quantile(level)
-    columns = _columns(estimates, wanted)
     if refits:
         errors = np.sqrt(refits.solution.uncentred(refits.inverse.covariance()).variances() * refits.dispersion)
         profiles = [
@@ -38,16 +35,16 @@ def _percentages(level: float) -> list[str]:
     return [f"{np.format_float_positional(share, decimals, trim='-')} %" for share in (lower, 100 - lower)]
 
 
-def _columns(estimates: Estimates, wanted: str | Sequence[str] | None) -> list[int]:
+def wanted_columns(estimates: Estimates, wanted: str | Sequence[str] | None) -> list[int]:
+    """The coefficients that some names of coefficients and terms stand for; all for None."""
     if wanted is None:
         return list(range(len(estimates.names)))
-    known = {label: columns.tolist() for label, columns in estimates.terms.items()}
-    known |= {name: [column] for column, name in enumerate(estimates.names)}
     columns: list[int] = []
-    for name in wanted if pd.api.types.is_list_like(wanted) else [str(wanted)]:
-        if name not in known:
+    for name in map(str, wanted if pd.api.types.is_list_like(wanted) else [wanted]):
+        if (own := estimates.columns_named(name)) is None:
+            known = dict.fromkeys([*estimates.terms, *estimates.names])
             raise GlmliteError(
-                f"{name!r} is not a coefficient or a term.{suggestion(str(name), known)} They are {listing(known, 12)}."
+                f"{name!r} is not a coefficient or a term.{suggestion(name, known)} They are {listing(known, 12)}."
             )
-        columns += known[name]
+        columns += own.tolist()
     return columns

@@ -53,6 +53,10 @@ class OrdinalResult(CategoricalResult):
     def kind(self) -> str:
         return f"ordinal, {self.link.name} link"
 
+    @property
+    def assumptions(self) -> tuple[object, ...]:
+        return self.title, self.link
+
     def _coefficients(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
         specification = self.description.specification
         names = (*specification.names[1:], *(f"{low}|{high}" for low, high in pairwise(self.labels)))

@@ -3,7 +3,7 @@
 import os
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
@@ -26,10 +26,10 @@ from glmlite.errors import (
 from glmlite.formula.parser import parse_formula
 from glmlite.formula.syntax import names_in
 from glmlite.models.fitted import Fitted
-from glmlite.models.intervals import confidence_intervals
+from glmlite.models.intervals import confidence_intervals, wanted_columns
 from glmlite.models.robust import missing_errors
 from glmlite.models.separation import Separation
-from glmlite.report import CoefficientTable, Displayed, Facts, NamedFrame, Summary
+from glmlite.report import CoefficientTable, Displayed, Facts, NamedFrame, Summary, TitledFrame
 
 SCALES = ["response", "link"]
 
@@ -37,11 +37,26 @@ SCALES = ["response", "link"]
 _TEXT = pd.Index([""]).dtype
 
 
+class _FreshTable:
+    """A field that holds a table or None, and gives out only copies."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, model: object, owner: type) -> pd.DataFrame | None:
+        table = None if model is None else vars(model)[self.name]
+        return None if table is None else TitledFrame.of(table.copy(), table.heading, gap=table.gap)
+
+    def __set__(self, model: object, table: pd.DataFrame | None) -> None:
+        vars(model)[self.name] = table
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Fitted, Displayed):
     """A fitted model. It never changes: each attribute gives a fresh pandas object."""
 
-    path: pd.DataFrame | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    path: _FreshTable = _FreshTable()
     """For a model that `step` chose, the moves that led to it."""
 
     title: ClassVar[str]
@@ -76,8 +91,13 @@ class Result(Fitted, Displayed):
 
     @property
     def kind(self) -> str:
-        """What two models must share for one to be nested in the other."""
+        """The `assumptions` in words."""
         return self.title.lower()
+
+    @property
+    def assumptions(self) -> tuple[object, ...]:
+        """What two models must share for one to be nested in the other."""
+        return (self.title,)
 
     @property
     def dispersion(self) -> float:
@@ -184,6 +204,10 @@ class Result(Fitted, Displayed):
         pandas.DataFrame
             With the columns ``2.5 %`` and ``97.5 %``.
         """
+        return self.intervals_of(wanted_columns(self.estimates, parm), level, method)
+
+    def intervals_of(self, columns: list[int], level: float, method: str | None) -> pd.DataFrame:
+        """As `conf_int`, for coefficients by their positions."""
         robust = self.description.robust
         method = method or ("wald" if robust else "profile")
         require_choice("method", method, ["profile", "wald"])
@@ -194,7 +218,7 @@ class Result(Fitted, Displayed):
         if robust and method == "profile":
             warn(f"Profile intervals ignore the robust covariance ({robust}). Use method='wald' to respect it.")
         with self.computing("Profiling"):
-            return confidence_intervals(self.estimates, self.refits if method == "profile" else None, parm, level)
+            return confidence_intervals(self.estimates, self.refits if method == "profile" else None, columns, level)
 
     @property
     def nobs(self) -> float:
@@ -268,8 +292,8 @@ class Result(Fitted, Displayed):
                 "and Wald tests are unreliable there; prefer conf_int() and likelihood-ratio tests."
             )
             found.append((message, ConvergenceWarning))
-        if self.description.robust:
-            found += [(message, GlmliteWarning) for message in missing_errors(self.estimates, self.df_resid)]
+        if robust := self.description.robust:
+            found += [(message, GlmliteWarning) for message in missing_errors(self.estimates, robust)]
         return found
 
     def _notices(self) -> tuple[str, ...]:

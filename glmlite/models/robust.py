@@ -14,26 +14,26 @@ from glmlite.formula.parser import parse_expression
 from glmlite.formula.syntax import Chain, Node
 from glmlite.formula.table import Table
 from glmlite.models.estimates import Estimates
+from glmlite.solve.covariance import NO_VARIANCE
 from glmlite.solve.sandwich import COVARIANCE_TYPES
 
 Ways = list[tuple[str, Any]]
 """Each way of clustering: a name for it, and what the user gave."""
 
 _MOST_WAYS = 6
+_CLUSTERED = ", clustered by "
 
 
 def require_cov_type(cov_type: str | None, cluster: Any) -> str | None:
-    """The covariance type, which is HC0 by default for clusters."""
+    """The covariance type in capitals, if it is known and suits the clusters."""
     if isinstance(cov_type, str) and cov_type.upper() in COVARIANCE_TYPES:
         cov_type = cov_type.upper()
     if isinstance(cov_type, str) and cov_type.lower() == "cluster":
         raise GlmliteError("For a clustered covariance, leave out cov_type and name the groups, as in cluster='firm'.")
     require_choice("cov_type", cov_type, [None, *COVARIANCE_TYPES])
-    if cluster is None:
-        return cov_type
-    if cov_type in ("HC2", "HC3"):
+    if cluster is not None and cov_type in ("HC2", "HC3"):
         raise GlmliteError(f"cov_type={cov_type!r} is not available with clusters. Use 'HC0' or 'HC1'.")
-    return cov_type or "HC0"
+    return cov_type
 
 
 def cluster_roles(cluster: Any) -> Ways:
@@ -81,19 +81,38 @@ def _ways_in(text: str) -> list[str]:
 def describe_covariance(cov_type: str, groups: Sequence[Expression], counts: Sequence[int]) -> str:
     """The covariance in words."""
     ways = " and ".join(f"{group.label} ({count:,} groups)" for group, count in zip(groups, counts, strict=True))
-    return f"{cov_type}, clustered by {ways}" if ways else f"{cov_type}, robust to heteroskedasticity"
+    return f"{cov_type}{_CLUSTERED}{ways}" if ways else f"{cov_type}, robust to heteroskedasticity"
 
 
-def missing_errors(estimates: Estimates, residual_df: float) -> Iterator[str]:
+def why_untestable(robust: str | None) -> str:
+    """Why a joint test does not exist, for a covariance as `describe_covariance` gives it."""
+    if robust is None:
+        return "The model leaves no residual variation from which to estimate the dispersion."
+    if _CLUSTERED not in robust:
+        return NO_VARIANCE
+    return (
+        f"The covariance ({robust}) gives some combination of them no positive variance. G clusters can test at most "
+        "G − 1 restrictions at once, and none that lies within one cluster. Test fewer, or use more clusters."
+    )
+
+
+def missing_errors(estimates: Estimates, robust: str) -> Iterator[str]:
     """Why a robust covariance leaves some finite coefficients without a standard error."""
     variances = estimates.covariance.variances()
-    unknown = list(compress(estimates.names, np.isnan(variances) & np.isfinite(estimates.values)))
-    if unknown and residual_df > 0:
-        yield (
-            f"{listing(unknown, quote=False)} cannot have an HC2 or HC3 standard error: a row of leverage 1, such as "
-            "the only row of a level, has no residual to show its variance. Merge rare levels, or leave the row out; "
-            "gl.influence finds it."
-        )
+    if unknown := listing(compress(estimates.names, np.isnan(variances) & np.isfinite(estimates.values)), quote=False):
+        if _CLUSTERED in robust:
+            yield (
+                f"{unknown} cannot have a clustered standard error: every cluster's score is zero there, as when the "
+                "clusters have coefficients of their own, so nothing shows the variance. Use more clusters, or none."
+            )
+        elif robust.startswith(("HC2", "HC3")):
+            yield (
+                f"{unknown} cannot have an HC2 or HC3 standard error: a row of leverage 1, such as the only row of a "
+                "level, or rows that are fitted exactly, have no residual to show their variance. Merge rare levels, "
+                "or leave the row out; gl.influence finds it."
+            )
+        else:
+            yield f"{unknown} cannot have a robust standard error. {NO_VARIANCE} Merge levels, or leave out cov_type."
     if negative := list(compress(estimates.names, variances < 0)):
         yield (
             f"Clustering in several ways gives {listing(negative, quote=False)} a negative variance, and so no "

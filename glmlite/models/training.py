@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from glmlite.design.pool import computing
@@ -29,8 +29,14 @@ def checked_control(control: Control | None) -> Control:
 class Fitter(ABC):
     """How a kind of model is fitted, apart from its formula and data."""
 
-    cov_type: str | None
+    given_cov_type: str | None
     control: Control
+    is_clustered: bool = field(default=False, kw_only=True)
+
+    @property
+    def cov_type(self) -> str | None:
+        """The covariance type, which is HC0 by default for clusters."""
+        return self.given_cov_type or ("HC0" if self.is_clustered else None)
 
     @abstractmethod
     def fit(self, formula: str, binding: Binding, roles: Roles, options: Options) -> Any:
@@ -43,17 +49,19 @@ class Fitter(ABC):
         with computing("Fitting", self.control.threads):
             binding = Binding(Sample(source_of(data)), caller_names())
             roles = bind_roles(binding, **given, groups=cluster_roles(cluster))
-            return self.fit(formula, binding, roles, Options({} if contrasts is None else contrasts, missing))
+            fitter = replace(self, is_clustered=bool(roles.groups))
+            return fitter.fit(formula, binding, roles, Options({} if contrasts is None else contrasts, missing))
 
     def changed(self, **changes: Any) -> Self:
         """The fitter with other settings."""
         if others := set(changes) - {"cov_type", "control"}:
             raise GlmliteError(f"update cannot change {listing(sorted(others))} in this model. Fit it anew.")
-        return replace(
-            self,
-            cov_type=require_cov_type(changes.get("cov_type", self.cov_type), None),
-            control=checked_control(changes.get("control", self.control)),
-        )
+        fitter = replace(self, control=checked_control(changes.get("control", self.control)))
+        if "cov_type" not in changes:
+            return fitter
+        # None asks for the model's own covariance, which has no clusters.
+        cov_type = require_cov_type(changes["cov_type"], None)
+        return replace(fitter, given_cov_type=cov_type, is_clustered=self.is_clustered and cov_type is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +87,7 @@ class Training:
             if clusters is not None:
                 roles = replace(roles, groups=tuple(binding.argument(given, role) for role, given in clusters))
         if fitter.cov_type:
+            fitter = replace(fitter, is_clustered=bool(roles.groups))
             require_cov_type(fitter.cov_type, roles.groups or None)
         roles = replace(roles, required=(*learned.selection.required, *also.values()))
         return fitter.fit(formula, binding, roles, replace(options, known={**options.known, **also}))

@@ -9,6 +9,7 @@ from glmlite.errors import GlmliteError, listing
 from glmlite.families import CLogLog, Gamma, Gaussian, InverseGaussian, Log, Logit, Tweedie
 from glmlite.inference.statistics import NO_COLUMNS
 from glmlite.models.glm_result import GLMResult
+from glmlite.models.intervals import wanted_columns
 from glmlite.models.result import Result
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.forest import MOST_LINES, forest
@@ -35,10 +36,8 @@ def coefficients(
     if method is None:
         work = model.observations.rows_held * len(estimates.names) * len(names) if model.holds_rows else np.inf
         method = "wald" if robust or not model.converged or work > _MOST_PROFILED else "profile"
-    # Coefficients that share a name cannot be asked for by it.
-    has_twins = len(set(estimates.names)) < len(estimates.names)
-    bounds = model.conf_int(None if has_twins else names, level=level, method=method).to_numpy()
-    table = np.vstack([estimates.values[columns], (bounds[columns] if has_twins else bounds).T])
+    bounds = model.intervals_of(columns.tolist(), level, method).to_numpy()
+    table = np.vstack([estimates.values[columns], bounds.T])
     ax = forest(canvas, names, table, null=0.0, absent="aliased", as_ratios=exponentiate)
     what = _ratio_name(model) if exponentiate else "Coefficient"
     interval = f"{percent(level)} {'Wald' if method == 'wald' else method} interval"
@@ -52,8 +51,7 @@ def _columns(model: Result, canvas: Canvas, terms: str | Sequence[str] | None) -
     estimates = model.estimates
     every = np.arange(len(estimates.names))
     if terms is not None:
-        positions = {name: column for column, name in enumerate(estimates.names)}
-        columns = np.array([positions[name] for name in model.conf_int(terms, method="wald").index], dtype=np.intp)
+        columns = np.array(wanted_columns(estimates, terms), dtype=np.intp)
     elif len(columns := np.sort(np.concatenate([NO_COLUMNS, *estimates.terms.values()]))):
         if hidden := [shortened(estimates.names[column]) for column in np.setdiff1d(every, columns)]:
             canvas.note(f"Not shown: {listing(hidden, 4, quote=False)}.")

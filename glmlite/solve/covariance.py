@@ -3,14 +3,20 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
-from glmlite.arrays import Floats, Ints
+from glmlite.arrays import EPS, Floats, Ints
 from glmlite.design.machine import require_memory
 from glmlite.design.matrix import Design
-from glmlite.solve.symmetric import scaled_spectrum
+from glmlite.errors import warn
 
 # An unknown part below this share of a variance is rounding.
 _ROUNDING = 1e-9
+
+NO_VARIANCE = (
+    "The robust covariance rests on residuals, and has none to show the variance of what is fitted exactly: the only "
+    "row of a level, rows that are all alike, or a whole cluster that has coefficients of its own."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +27,7 @@ class Covariance:
     a few rows. Variances taken from a root lose half as many digits as those taken from the full matrix.
 
     A scale of NaN is an unknown variance. It spreads only to the combinations in which its row has a part.
+    Such rows also hold the noise of a sandwich, so that a variance which is only noise is NaN.
     """
 
     root: Floats
@@ -31,16 +38,15 @@ class Covariance:
         # The order in memory decides the order of sums, which must be the same in a loaded model.
         object.__setattr__(self, "root", np.ascontiguousarray(self.root))
 
-    @classmethod
-    def sandwich(cls, bread: "Covariance", meat: Floats) -> "Covariance":
-        """Bread · meat · bread. The meat of many-way clusters need not be positive definite."""
-        norms, values, vectors = scaled_spectrum(meat)
-        return cls(bread.times(vectors * norms), values, np.zeros(len(meat)))
-
     def with_unknown(self, part: "Covariance") -> "Covariance":
         """Add a part of which only the directions and the rough size are known."""
         kept = part.scales > 1e-12 * part.scales.max()
         root = part.root[kept] * np.sqrt(part.scales[kept])[:, None]
+        return replace(self, root=np.vstack([self.root, root]), scales=np.r_[self.scales, np.full(len(root), np.nan)])
+
+    def with_noise(self, noise: "Covariance") -> "Covariance":
+        """Make unknown the variance of every combination to which `noise` gives a greater one."""
+        root = noise.root * np.sqrt(_ROUNDING * np.abs(noise.scales))[:, None]
         return replace(self, root=np.vstack([self.root, root]), scales=np.r_[self.scales, np.full(len(root), np.nan)])
 
     def scaled(self, factor: float) -> "Covariance":
@@ -49,28 +55,74 @@ class Covariance:
     def variances(self) -> Floats:
         return self.diagonal + self._squares(self.root)
 
-    def matrix(self, columns: Ints | None = None) -> Floats:
-        """The full matrix, or its part for some columns."""
-        root = self.root if columns is None else self.root[:, columns]
-        diagonal = self.diagonal if columns is None else self.diagonal[columns]
+    def matrix(self) -> Floats:
+        """The full matrix."""
+        root, diagonal = self.root, self.diagonal
         require_memory(
             3 * len(diagonal) ** 2,
             f"The covariance matrix of {len(diagonal):,} coefficients",
             "Use the standard errors in .bse, or fit fewer levels.",
         )
-        return self._products(root) + np.diag(diagonal)
+        products = (root.T * np.where(np.isnan(self.scales), 0.0, self.scales)) @ root + np.diag(diagonal)
+        is_unknown = np.isnan(self._squares(root))
+        products[is_unknown] = products[:, is_unknown] = np.nan
+        return products
 
     def times(self, vectors: Floats) -> Floats:
         """The product with a vector, or with each row of a matrix."""
         return vectors * self.diagonal + (vectors @ self.root.T * self.scales) @ self.root
 
-    def between(self, gradients: Floats) -> Floats:
-        """The covariance matrix of the linear combinations in the rows of `gradients`."""
-        return self._products(self.root @ gradients.T) + (gradients * self.diagonal) @ gradients.T
+    def of_columns(self, columns: Ints) -> "Covariance":
+        """The covariance of some of the coefficients."""
+        return Covariance(self.root[:, columns], self.scales, self.diagonal[columns])
+
+    def of_combinations(self, gradients: Floats) -> "Covariance":
+        """The covariance of the linear combinations in the rows of `gradients`."""
+        apart = np.flatnonzero(gradients.any(axis=0) & (self.diagonal != 0))
+        root = np.vstack([self.root @ gradients.T, gradients[:, apart].T])
+        return Covariance(root, np.r_[self.scales, self.diagonal[apart]], np.zeros(len(gradients)))
 
     def of_each(self, gradients: Floats) -> Floats:
-        """The diagonal of `between`."""
-        return self._squares(self.root @ gradients.T) + np.square(gradients) @ self.diagonal
+        """The variance of the linear combination in each row of `gradients`, with a warning if one has none."""
+        half = self.root @ gradients.T
+        variances = self._squares(half) + np.square(gradients) @ self.diagonal
+        self.note_unknown(variances[np.isfinite(half).all(axis=0)])
+        return variances
+
+    def note_unknown(self, errors: Floats) -> None:
+        """Say why some finite estimates have no standard error or variance, if a sandwich is the cause."""
+        if (errors >= 0).all():
+            return
+        if (self.scales > 0).any() and np.isnan(self.scales).any():
+            warn(f"Some standard errors are NaN. {NO_VARIANCE}")
+        elif (self.scales < 0).any():
+            warn("Some standard errors are NaN: clustering in several ways gives them a negative variance.")
+
+    def distance(self, values: Floats) -> float:
+        """Wald's statistic v'V⁻¹v; NaN unless every combination has a known, positive variance.
+
+        No matrix of the columns of the diagonal part is formed. With H the root times the roots of the scales, the
+        statistic is the least |u|² + Σ (vⱼ − hⱼ'u)² / dⱼ over the u for which vⱼ = hⱼ'u wherever dⱼ is zero.
+        """
+        is_unknown, is_apart = np.isnan(self.scales), self.diagonal > 0
+        if not len(values):
+            return 0.0
+        if not np.isfinite(values).all() or not (self.variances() > 0).all():
+            return np.nan
+        require_memory(4 * self.root.size, f"A joint test of {len(values):,} coefficients", "Test fewer at once.")
+        sizes = np.where(is_unknown, 1 / _ROUNDING, np.abs(self.scales))
+        half = self.root * np.sqrt(sizes)[:, None]
+        statistic = 0.0
+        if is_apart.any():
+            # Only a model's own covariance has a diagonal part, and its scales are all positive.
+            errors = np.sqrt(self.diagonal[is_apart])
+            apart, own = half[:, is_apart] / errors, values[is_apart] / errors
+            units, triangle = np.linalg.qr(np.vstack([apart.T, np.eye(len(half))]))
+            explained = own @ units[: len(own)]
+            statistic = float(np.square(np.r_[own, np.zeros(len(half))] - units @ explained).sum())
+            half = np.linalg.solve(triangle.T, half[:, ~is_apart])
+            values = values[~is_apart] - explained @ half
+        return statistic + _signed_distance(half, np.sign(self.scales), values)
 
     def of_rows(self, design: Design) -> Floats:
         """The variance of Xβ in each row of a design."""
@@ -87,11 +139,22 @@ class Covariance:
         if not is_unknown.any():
             return self.scales @ squares
         known = self.scales[~is_unknown] @ squares[~is_unknown]
-        return np.where(squares[is_unknown].sum(axis=0) > _ROUNDING * known, np.nan, known)
+        return np.where(squares[is_unknown].sum(axis=0) > _ROUNDING * np.abs(known), np.nan, known)
 
-    def _products(self, half: Floats) -> Floats:
-        """As `_squares`, with the covariances."""
-        products = (half.T * np.where(np.isnan(self.scales), 0.0, self.scales)) @ half
-        is_unknown = np.isnan(self._squares(half))
-        products[is_unknown] = products[:, is_unknown] = np.nan
-        return products
+
+def _signed_distance(half: Floats, signs: Floats, values: Floats) -> float:
+    """v'(H' diag(signs) H)⁻¹v, where the rows whose sign is NaN are what the others must outweigh."""
+    if not len(values):
+        return 0.0
+    if len(half) < len(values):
+        return np.nan
+    # In orthonormal axes, collinear columns cost half as many digits.
+    units, triangle = np.linalg.qr(half)
+    if not (np.abs(triangle.diagonal()) > len(half) * EPS * np.linalg.norm(half, axis=0)).all():
+        return np.nan
+    values = scipy.linalg.solve_triangular(triangle, values, trans="T")
+    if (signs > 0).all():
+        return float(values @ values)
+    if np.linalg.eigvalsh(units.T * np.nan_to_num(signs, nan=-1.0) @ units)[0] <= 0:
+        return np.nan
+    return float(values @ np.linalg.solve(units.T * np.nan_to_num(signs) @ units, values))

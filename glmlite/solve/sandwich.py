@@ -2,29 +2,37 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
-from glmlite.arrays import Floats, Ints
-from glmlite.design.gram import Gram, GramSums
-from glmlite.design.machine import require_memory
+from glmlite.arrays import EPS, Floats, Ints
+from glmlite.design.gram import GramSums
 from glmlite.design.rows import Block, Rows
 from glmlite.errors import DataError
+from glmlite.solve.bread import Bread, Meat
 from glmlite.solve.covariance import Covariance
-from glmlite.solve.glm import Fit
+from glmlite.solve.glm import Fit, LastSolve
 
 COVARIANCE_TYPES = ("HC0", "HC1", "HC2", "HC3")
 
-_GroupScores = Callable[[Block, Ints, int], Floats]
+# A cluster's sum below this share of its rows' scores is what rounding leaves of their cancelling.
+CANCELLATION = 1e-8
+# A residual is known to this share of the numbers of which it is the difference.
+_RESIDUAL_ROUNDING = 32 * EPS
+# A score that a Newton step would remove whole must be found short of what it removes, although neither is exact.
+STEP_ALLOWANCE = 1.05
+
+GroupScores = Callable[[Block, Ints, int], Floats]
 """Given a block, a group for each row and the number of groups, each group's sum of scores."""
 
 
 class _RowSums(NamedTuple):
     meat: GramSums
+    total: Floats
     lone: GramSums | None
     """X'WX of the rows of leverage 1, whose inflated residual is 0 / 0."""
     squares: float
@@ -34,49 +42,87 @@ class _RowSums(NamedTuple):
 
 def robust_covariance(fit: Fit, cov_type: str, ways: int, observations: float) -> tuple[Covariance, list[int]]:
     """A GLM's covariance as `vcovHC` gives it, or `vcovCL` for so many `ways`, and the numbers of clusters."""
-    layout = fit.problem.layout
-    last_solve = fit.last_solve
-    require_memory(6 * layout.width**2, f"A robust covariance of {layout.width:,} coefficients", "Fit fewer levels.")
-    bread, rounding = fit.state.inverse.covariance(), fit.state.inverse.leverage_rounding()
+    bread = Bread(fit.state.inverse)
+    covariance, counts = _clustered(fit, bread, ways) if ways else (_by_row(fit, bread, cov_type), [])
+    return covariance.scaled(small_sample_factor(cov_type, ways, observations, fit.solution.rank)), counts
+
+
+def _clustered(fit: Fit, bread: Bread, ways: int) -> tuple[Covariance, list[int]]:
+    rows, layout, last_solve = fit.problem.rows, fit.problem.layout, fit.last_solve
 
     def scores(block: Block, groups: Ints, count: int) -> Floats:
         weights, residuals = last_solve(block)
         return block.design.pull_by(weights * residuals, groups, count)
 
-    def by_row(block: Block) -> _RowSums:
-        weights, residuals = last_solve(block)
+    def noise_of(step: Floats) -> Floats:
+        def removed(block: Block, groups: Ints, count: int) -> Floats:
+            return block.design.pull_by(last_solve(block)[0] * block.design.times(step), groups, count)
+
+        def rounding(block: Block) -> GramSums:
+            weights, residuals = last_solve(block)
+            errors = _residual_rounding(last_solve, block) + CANCELLATION * np.abs(residuals)
+            return bread.row_sums(block.design, np.square(weights * errors))
+
+        left = cluster_meat(rows, bread, removed, ways)[0].unsigned
+        return STEP_ALLOWANCE**2 * left + bread.assembled(layout, rows.reduce(rounding))
+
+    meat, counts = cluster_meat(rows, bread, scores, ways)
+    return bread.sandwich(meat, noise_of), counts
+
+
+def _by_row(fit: Fit, bread: Bread, cov_type: str) -> Covariance:
+    rows, layout, last_solve = fit.problem.rows, fit.problem.layout, fit.last_solve
+    unscaled, rounding = bread.inverse.covariance(), bread.inverse.leverage_rounding()
+
+    def multipliers(block: Block, weights: Floats) -> Floats:
+        """What each row's squared score counts for; zero for a row of leverage 1."""
         repeats = np.where(block.counts > 0, block.counts, 1.0)
-        squares = np.square(weights * residuals) / repeats
+        if cov_type in ("HC0", "HC1"):
+            return 1 / repeats
+        room = 1 - weights / repeats * unscaled.of_rows(block.design)
+        return np.where(room > rounding, 1 / repeats / room ** (1 if cov_type == "HC2" else 2), 0.0)
+
+    def sums_of(block: Block) -> _RowSums:
+        weights, residuals = last_solve(block)
+        scores, each = weights * residuals, multipliers(block, weights)
+        squares = np.square(scores) * each
         lone = None
-        if cov_type in ("HC2", "HC3"):
-            room = 1 - weights / repeats * bread.of_rows(block.design)
-            has_room = room > rounding
-            squares = np.where(has_room, squares / room ** (1 if cov_type == "HC2" else 2), 0.0)
-            if not has_room.all():
-                lone, weights = block.design.gram(weights * ~has_room), weights * has_room
-        return _RowSums(block.design.gram(squares), lone, squares.sum(), weights.sum())
+        if not each.all():
+            lone, weights = bread.row_sums(block.design, weights * (each == 0)), weights * (each > 0)
+        meat = bread.row_sums(block.design, squares)
+        return _RowSums(meat, block.design.pull(scores), lone, squares.sum(), weights.sum())
 
-    def sandwich(sums: GramSums) -> Covariance:
-        return Covariance.sandwich(bread, Gram.assemble(layout, sums).to_array())
+    def noise_of(step: Floats) -> Floats:
+        def squares(block: Block) -> GramSums:
+            weights = last_solve(block)[0]
+            errors = STEP_ALLOWANCE * np.abs(block.design.times(step)) + _residual_rounding(last_solve, block)
+            return bread.row_sums(block.design, np.square(weights * errors) * multipliers(block, weights))
 
-    counts: list[int] = []
-    if ways:
-        meat, counts = cluster_meat(fit.problem.rows, scores, ways)
-        covariance = Covariance.sandwich(bread, meat)
-    else:
-        sums = fit.problem.rows.reduce(by_row)
-        covariance = sandwich(sums.meat)
-        if sums.lone:
-            typical = sums.squares / sums.weight if sums.squares else 1.0
-            covariance = covariance.with_unknown(sandwich(sums.lone).scaled(typical))
-    return covariance.scaled(small_sample_factor(cov_type, ways, observations, fit.solution.rank)), counts
+        return bread.assembled(layout, rows.reduce(squares))
+
+    sums = rows.reduce(sums_of)
+    meat = Meat(bread.assembled(layout, sums.meat), 0.0, sums.total, fit.problem.totals.stored)
+    covariance = bread.sandwich(meat, noise_of)
+    if not sums.lone:
+        return covariance
+    typical = sums.squares / sums.weight if sums.squares else 1.0
+    return covariance.with_unknown(bread.around(bread.assembled(layout, sums.lone)).scaled(typical))
+
+
+def _residual_rounding(last_solve: LastSolve, block: Block) -> Floats:
+    """How far rounding may move each working residual, through the terms of η and through the mean."""
+    design, coefficients = block.design, last_solve.coefficients
+    eta = block.predictor(coefficients)
+    mean, slope = last_solve.family.link.mean(eta)
+    terms = np.abs(coefficients[design.layout.dense]) @ np.abs(design.dense) + np.abs(block.offset) + np.abs(eta)
+    return np.asarray(_RESIDUAL_ROUNDING * (terms + np.nan_to_num(np.abs(mean / slope), posinf=0.0)))
 
 
 def small_sample_factor(cov_type: str, ways: int, observations: float, rank: int) -> float:
     """What HC1 multiplies the covariance by; 1 for the other types."""
     if cov_type != "HC1":
         return 1.0
-    return float(np.divide(observations - 1 if ways else observations, observations - rank))
+    return (observations - 1 if ways else observations) / (observations - rank) if observations > rank else np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,20 +143,22 @@ class _ByCluster:
         return ids, members @ np.vstack([sums for _, sums in self.parts])
 
 
-def cluster_meat(rows: Rows[Block], scores: _GroupScores, ways: int) -> tuple[Floats, list[int]]:
+def cluster_meat(rows: Rows[Block], bread: Bread, scores: GroupScores, ways: int) -> tuple[Meat, list[int]]:
     """The meat for clusters in any number of ways, by inclusion and exclusion, and each way's count."""
-    meats, counts = [], []
+    parts: list[Any] = [0.0, 0.0]
+    counts = []
     for size in range(1, ways + 1):
         for chosen in combinations(range(ways), size):
             ids, sums = rows.reduce(partial(_sums_by_cluster, scores, chosen)).totals()
             if len(ids) < 2:
                 raise DataError("cluster has one group only. Clustered standard errors need many.")
-            meats.append((-1) ** (size + 1) * len(ids) / (len(ids) - 1) * (sums.T @ sums))
+            parts[size % 2] += len(ids) / (len(ids) - 1) * bread.square(sums)
             counts.append(len(ids))
-    return reduce(np.add, meats), counts[:ways]
+    subtracted, added = parts
+    return Meat(added - subtracted, subtracted, sums.sum(axis=0), max(counts)), counts[:ways]
 
 
-def _sums_by_cluster(scores: _GroupScores, ways: Sequence[int], block: Block) -> _ByCluster:
+def _sums_by_cluster(scores: GroupScores, ways: Sequence[int], block: Block) -> _ByCluster:
     # Ids are 64-bit hashes, and so is that of a cell of several ways.
     joint = block.clusters[ways[0]]
     for way in ways[1:]:

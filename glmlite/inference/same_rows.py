@@ -1,0 +1,134 @@
+"""Whether two models were fitted to the same observations, in one pass over each, wherever their rows are.
+
+Each row's values set an angle φ, the sum of their logarithms times fixed random numbers. The rows' fingerprint is
+Σ exp(i(φ + ψ)), where ψ is an angle for the row's position, for its label, or zero. Unlike a sum of the values it moves
+when two rows trade them, and unlike a hash it does not move with their rounding.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Floats, Ints
+from glmlite.design.merge import merge_all
+from glmlite.design.rows import Block
+from glmlite.errors import GlmliteError, listing
+from glmlite.formula.building import Builder
+from glmlite.formula.expression import columns_of
+from glmlite.formula.given_matrix import MATRIX
+from glmlite.formula.table import Table
+from glmlite.formula.values import Value, has_labels, is_number_label, number_columns
+from glmlite.models.observations import Observations
+from glmlite.models.preparation import Preparation
+from glmlite.models.result import Result
+
+# Values that differ by a smaller share than this are the same, as after a trip through a text file.
+_SAME_VALUE = 1e-10
+# From one position to the next, in 2⁻⁶⁴ of a turn: the golden ratio, which never comes back to its start.
+_TURN = 0x9E3779B97F4A7C15
+
+
+class _Agreement(NamedTuple):
+    """Whether two models' rows agree in something: in order, label for label, and in any order."""
+
+    in_order: bool
+    by_label: bool
+    as_a_set: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _Fingerprint:
+    count: int
+    sums: Any
+    """For the responses, these with some columns, and those with the offsets: a sum for each of `_Agreement`."""
+
+    def __add__(self, other: "_Fingerprint") -> "_Fingerprint":
+        shift = np.exp(1j * _angles(np.uint64(self.count * _TURN % 2**64)))
+        return _Fingerprint(self.count + other.count, self.sums + other.sums * np.array([shift, 1, 1]))
+
+    def agreements(self, other: "_Fingerprint") -> list[_Agreement]:
+        is_close = np.abs(self.sums - other.sums) <= _SAME_VALUE * np.sqrt(self.count)
+        return [_Agreement(*flags) for flags in (is_close & (self.count == other.count)).tolist()]
+
+
+def compare_rows(one: Result, other: Result) -> bool:
+    """Refuse models that differ in rows, responses, weights or a column of both; say if their offsets are equal."""
+    pair = one.observations, other.observations
+    own, others = map(_predictor_columns, pair)
+    shared = sorted(own & others - {MATRIX})
+    responses, columns, offsets = _fingerprint(pair[0], shared).agreements(_fingerprint(pair[1], shared))
+    # Labels can repeat, and so only a response of the same name may come in another order.
+    is_namesake = one.description.response == other.description.response
+    allowed = _Agreement(
+        in_order=bool(shared) or not _are_other_rows(*pair),
+        by_label=is_namesake,
+        as_a_set=is_namesake and bool(shared) and set(shared) in (own, others),
+    )
+    if np.logical_and(columns, allowed).any():
+        return bool(np.logical_and(offsets, allowed).any())
+    if shared and responses.in_order and responses.by_label:
+        raise GlmliteError(
+            f"The models were fitted to different data: the values of {listing(shared)} are not all the same in both. "
+            "Make one from the other with gl.update."
+        )
+    raise GlmliteError(
+        "The models were fitted to different rows, responses or weights. Make one from the other with gl.update."
+    )
+
+
+def _predictor_columns(observations: Observations) -> set[str]:
+    return set(columns_of(*(variable.expression for variable in observations.learned.specification.variables)))
+
+
+def _are_other_rows(one: Observations, other: Observations) -> bool:
+    """Whether two fits in memory chose different rows of what looks like one table."""
+    if not (one.rows_held and other.rows_held):
+        return False
+    (table, rows), (other_table, other_rows) = (each.over_tables(lambda *both: both) for each in (one, other))
+    return table.index.equals(other_table.index) and not np.array_equal(rows, other_rows)
+
+
+def _fingerprint(observations: Observations, columns: Sequence[str]) -> _Fingerprint:
+    learned = observations.learned
+    no_terms = Builder.plan(replace(learned.specification, terms=(), intercept=True), 0)
+    preparation = Preparation(no_terms, observations.preparation.outcome, learned.roles.for_scoring())
+    return observations.over_tables(partial(_of_table, preparation, columns))
+
+
+def _of_table(preparation: Preparation, names: Sequence[str], table: Table, rows: Ints) -> _Fingerprint:
+    make, parts, _ = preparation.plan(table, rows, to_keep=False)
+    columns = [column for name in names for column in _as_numbers(table.column(name))]
+    labels = pd.util.hash_pandas_object(table.index[rows]).to_numpy()
+    return merge_all(_of_block(make(part), [each[rows[part]] for each in columns], labels[part]) for part in parts)
+
+
+def _of_block(block: Block, columns: list[Floats], labels: Any) -> _Fingerprint:
+    random = np.random.default_rng(0)
+    groups = ([block.weights, block.counts, *np.atleast_2d(block.y)], columns, [block.offset])
+    angles = [sum((random.uniform(1, 2) * _logarithm(each) for each in own), np.zeros(len(block))) for own in groups]
+    positions = np.arange(len(block), dtype=np.uint64) * np.uint64(_TURN)
+    anchors = _angles(np.array([positions, labels, np.zeros_like(labels)]))
+    return _Fingerprint(len(block), np.exp(1j * np.cumsum(angles, axis=0)) @ np.exp(1j * anchors).T)
+
+
+def _angles(hashes: Any) -> Any:
+    return hashes * (2 * np.pi / 2**64)
+
+
+def _logarithm(values: Floats) -> Floats:
+    """Arbitrary numbers stand for a minus sign, and for what has no finite logarithm."""
+    logarithms: Floats = np.log(np.abs(values.astype(float)))
+    return np.asarray(np.nan_to_num(logarithms, nan=2**0.5, neginf=3**0.5, posinf=5**0.5) + 7**0.5 * (values < 0))
+
+
+def _as_numbers(value: Value) -> Floats:
+    """Columns × rows. A label that spells a number is that number, and any other is its hash."""
+    if not has_labels(value):
+        return number_columns(value, "")
+    hashes = pd.util.hash_array(np.array(value.levels, dtype=object), categorize=False).tolist()
+    levels = [float(label if is_number_label(label) else own) for label, own in zip(value.levels, hashes, strict=True)]
+    return np.array([*levels, np.nan])[None, value.codes]
