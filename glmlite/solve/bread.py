@@ -27,6 +27,8 @@ _MOST_INFLATION = 1e6
 _FEW_COLUMNS = 200
 # Rounding grows with the root of a sum's length, and blocks keep that below this.
 _LONGEST_SUM = 2**16
+# Scores that are sorted by sign build up a large partial sum, whose rounding stays.
+_CANCELLATION = 1e-8
 # The noise is measured unless the meat exceeds a bound on it by this factor, in every direction.
 _CLEAR_MARGIN = 1e4
 
@@ -58,6 +60,8 @@ class Bread:
         require_memory(10 * view.width**2, f"A robust covariance of {view.width:,} coefficients", "Fit fewer levels.")
         self.inverse = inverse
         inflation = (np.square(inverse.root).sum(axis=0) * gram.square.diagonal()).max(initial=1.0)
+        self.cancellation = _CANCELLATION + 10 * EPS * np.sqrt(_LONGEST_SUM * inflation)
+        """A cluster's sum below this share of its rows' scores is what rounding leaves of their cancelling."""
         self._is_white = inflation > _MOST_INFLATION and len(view) <= max(2 * len(gram.rest), _FEW_COLUMNS)
         self._information = Gram.whole(np.eye(len(view))) if self._is_white else gram
         self._axes: Any = None

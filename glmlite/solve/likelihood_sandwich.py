@@ -10,7 +10,7 @@ from glmlite.solve.bread import Bread, Meat
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.likelihood_problem import LikelihoodProblem
 from glmlite.solve.maximum_likelihood import Maximum
-from glmlite.solve.sandwich import CANCELLATION, STEP_ALLOWANCE, GroupScores, cluster_meat, small_sample_factor
+from glmlite.solve.sandwich import STEP_ALLOWANCE, GroupScores, cluster_meat, small_sample_factor
 
 
 def likelihood_covariance(
@@ -40,7 +40,7 @@ def likelihood_covariance(
         if not ways:
             return STEP_ALLOWANCE**2 * unit_meat(partial(removed, step)).matrix
         left = cluster_meat(problem.rows, bread, partial(removed, step), ways)[0]
-        return STEP_ALLOWANCE**2 * left.unsigned + CANCELLATION**2 * unit_meat(scores).matrix
+        return STEP_ALLOWANCE**2 * left.unsigned + bread.cancellation**2 * unit_meat(scores).matrix
 
     meat, counts = cluster_meat(problem.rows, bread, scores, ways) if ways else (unit_meat(scores), [])
     factor = small_sample_factor(cov_type, ways, observations, solution.rank)

@@ -19,8 +19,6 @@ from glmlite.solve.glm import Fit, LastSolve
 
 COVARIANCE_TYPES = ("HC0", "HC1", "HC2", "HC3")
 
-# A cluster's sum below this share of its rows' scores is what rounding leaves of their cancelling.
-CANCELLATION = 1e-8
 # A residual is known to this share of the numbers of which it is the difference.
 _RESIDUAL_ROUNDING = 32 * EPS
 # A score that a Newton step would remove whole must be found short of what it removes, although neither is exact.
@@ -60,7 +58,7 @@ def _clustered(fit: Fit, bread: Bread, ways: int) -> tuple[Covariance, list[int]
 
         def rounding(block: Block) -> GramSums:
             weights, residuals = last_solve(block)
-            errors = _residual_rounding(last_solve, block) + CANCELLATION * np.abs(residuals)
+            errors = _residual_rounding(last_solve, block) + bread.cancellation * np.abs(residuals)
             return bread.row_sums(block.design, np.square(weights * errors))
 
         left = cluster_meat(rows, bread, removed, ways)[0].unsigned
