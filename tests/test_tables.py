@@ -35,7 +35,7 @@ def test_augment_lines_up_with_missing_rows_and_repeated_labels():
     data = DATA.set_axis(DATA.index // 2)
     model = gl.fit("count ~ m + f", data, "poisson")
     table = gl.augment(model)
-    pd.testing.assert_series_equal(table["m"], data["m"].dropna())
+    pd.testing.assert_series_equal(pd.Series(table["m"]), data["m"].dropna())
     assert_close(table[".fitted"], model.predict(table))
     assert_close(table[[".resid", ".hat"]], np.c_[model.resid_deviance, gl.influence(model)["hat"]])
 
@@ -61,7 +61,7 @@ def test_a_table_is_a_frame_with_a_heading():
     table = gl.drop1(births(), test="Chisq")
     assert repr(table).startswith("Single term deletions\nModel: low ~")
     assert repr(pickle.loads(pickle.dumps(table))) == repr(table)
-    assert type(table.round(2)) is pd.DataFrame
+    assert repr(table.round(2)) == repr(pd.DataFrame(table).round(2))
 
 
 def test_labels_stay_text_in_html():

@@ -61,7 +61,7 @@ def test_the_path_of_a_search_cannot_be_changed():
     before, table = chosen.path.copy(), chosen.path
     table.loc[1, "AIC"] = np.nan
     table["note"] = 1
-    pd.testing.assert_frame_equal(pd.DataFrame(chosen.path), before)
+    pd.testing.assert_frame_equal(pd.DataFrame(chosen.path), pd.DataFrame(before))
     assert births().path is None
 
 

@@ -60,7 +60,7 @@ class Bread:
         require_memory(10 * view.width**2, f"A robust covariance of {view.width:,} coefficients", "Fit fewer levels.")
         self.inverse = inverse
         inflation = (np.square(inverse.root).sum(axis=0) * gram.square.diagonal()).max(initial=1.0)
-        self.cancellation = _CANCELLATION + 10 * EPS * np.sqrt(_LONGEST_SUM * inflation)
+        self.cancellation = float(_CANCELLATION + 10 * EPS * np.sqrt(_LONGEST_SUM * inflation))
         """A cluster's sum below this share of its rows' scores is what rounding leaves of their cancelling."""
         self._is_white = inflation > _MOST_INFLATION and len(view) <= max(2 * len(gram.rest), _FEW_COLUMNS)
         self._information = Gram.whole(np.eye(len(view))) if self._is_white else gram
