@@ -51,8 +51,8 @@ class Outline:
         return cls(response, tuple(terms), tuple(offsets), tuple(part.intercept for part in parts), repeating)
 
     def _side(self, part: int) -> str:
-        labels = [":".join(map(_bracketed, term.variables)) for term in self.terms if term.part == part]
-        labels += [_bracketed(self.response)] * (part in self.repeating)
+        labels = [_bracketed(self.response)] if part in self.repeating else []
+        labels += [":".join(map(_bracketed, term.variables)) for term in self.terms if term.part == part]
         labels += self.offsets[part]
         return " + ".join(labels or ["1"]) if self.intercepts[part] else " + ".join(["0", *labels])
 
