@@ -37,7 +37,7 @@ def read_column(column: "pd.Series[Any]", name: str) -> Value:
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
         column = from_arrow(column.array.__arrow_array__())
     if isinstance(array := column.array, pd.Categorical):
-        return from_labels(array.codes, _labels(array.categories), "given", bool(array.ordered))
+        return from_labels(array.codes, labels_of(array.categories), "given", bool(array.ordered))
     if dtype.kind in "iu" and not column.hasnans:
         return column.to_numpy(np.uint64 if dtype.kind == "u" else np.int64)
     return _by_content(column, _CONTENT_OF_KIND.get(dtype.kind) or infer_dtype(column, skipna=True), name)
@@ -83,10 +83,11 @@ def _of_mixed_objects(codes: Any, distinct: Any) -> Value:
     # A spreadsheet's column of numbers may store some of its cells as text.
     if all(is_plain_number(item) if isinstance(item, str) else isinstance(item, Real | Decimal) for item in distinct):
         return np.asarray(np.array([*map(float, distinct), np.nan])[codes])
-    return from_labels(codes, _labels(distinct), "text")
+    return from_labels(codes, labels_of(distinct), "text")
 
 
-def _labels(categories: "pd.Index[Any]") -> list[str]:
+def labels_of(categories: "pd.Index[Any]") -> list[str]:
+    """The labels that some categories have as levels."""
     if isinstance(categories, pd.DatetimeIndex):
         return list(categories.astype(str))
     return [item if isinstance(item, str) else label_of(item) for item in categories.tolist()]

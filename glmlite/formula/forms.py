@@ -30,6 +30,10 @@ class Form:
         """None if every row is missing, which says nothing of the type."""
         return None if is_missing(value).all() else cls.of(name, value)
 
+    def without_labels(self) -> "Form":
+        blank = self.blank
+        return Form(self.name, replace(blank, levels=())) if has_labels(blank) else self
+
     def holds(self, other: "Form") -> bool:
         """Whether this type is also that of both together."""
         own, others = self.blank, other.blank

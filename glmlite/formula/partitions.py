@@ -1,19 +1,28 @@
 """A Dask frame as a source of tables. Dask's schedulers run the tasks; only their small results come back."""
 
+import pickle
 import uuid
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
+from glmlite.arrays import Floats
 from glmlite.design import progress
 from glmlite.design.merge import merge_all
 from glmlite.design.pool import as_worker, thread_count
 from glmlite.errors import DataError, GlmliteError, PartitionError
+from glmlite.formula.fingerprint import Fingerprint, Marks
 from glmlite.formula.forms import Form
 from glmlite.formula.table import Table
 from glmlite.formula.values import Value
+
+if TYPE_CHECKING:
+    from glmlite.formula.recipe import Recipe
 
 Result = TypeVar("Result")
 
@@ -74,66 +83,138 @@ class _Head(Table):
 class Partitions:
     """The partitions of a Dask frame. Each pass reads them anew, so memory does not grow with the data.
 
-    `seen` has the form of each column that a pass has read; None for one that is all missing.
+    `seen` has the form of each column that a pass has read; None for one that is all missing. Every pass must agree
+    with the `fingerprints` of the earlier ones. A pickle has, for the frame, its recipe as bytes or None.
     """
 
-    def __init__(self, frame: Any, seen: Mapping[str, Form | None] | None = None) -> None:
-        self.frame = frame
+    def __init__(
+        self, frame: Any, seen: Mapping[str, Form | None] | None = None, fingerprints: Sequence[Fingerprint] = ()
+    ) -> None:
+        self._given = frame
         self.seen = dict(seen or {})
-        self.head = _Head(self)
+        self.fingerprints = tuple(fingerprints)
         self._pieces: dict[frozenset[str], Sequence[Any]] = {}
-        self._rows: int | None = None
+        self._marks: dict[frozenset[str], Marks] = {}
+
+    @cached_property
+    def frame(self) -> Any:
+        """A recipe is opened only when rows are needed, as that may look for its files."""
+        if self._given is None:
+            raise GlmliteError(
+                "This needs the data, which the model's pickle left out, as the Dask frame held more than the model "
+                "used. Fit the model again, to dd.read_parquet of files if its pickle must reach the rows."
+            )
+        return pickle.loads(self._given) if isinstance(self._given, bytes) else self._given
+
+    @cached_property
+    def head(self) -> _Head:
+        return _Head(self)
 
     def extended(self) -> "Partitions":
         return self
 
-    def only(self, columns: Collection[str]) -> "Partitions":
+    def _frame_of(self, columns: Collection[str]) -> Any:
         """A frame of just these columns, of which Dask then reads no others."""
         for name in columns:
             self.head.series(name)
-        frame = self.frame[[keys[0] for name, keys in self.head.keys.items() if name in columns]]
-        return Partitions(frame, {name: form for name, form in self.seen.items() if name in columns})
+        return self.frame[[keys[0] for name, keys in self.head.keys.items() if name in columns]]
+
+    def _pass(self, visit: Callable[[Table], Any], columns: Collection[str]) -> Any:
+        """Merge `visit` to each partition that has rows."""
+        from dask import config
+
+        if (key := frozenset(columns)) not in self._pieces:
+            # Tuning joins partitions by how few columns are read, so sample() would draw other rows in each pass.
+            with _reading(), config.set({"optimization.tune.active": False}):
+                self._pieces[key] = self._frame_of(columns).to_delayed()
+        task = _Task(lambda table: visit(table) if len(table) else None, tuple(map(self.head.form, columns)))
+        return _computed(_tree(task, self._pieces[key]))
 
     def reduce(self, statistic: Callable[[Table], Result], columns: Collection[str]) -> Result:
         """Merge a statistic of each partition that has rows."""
         assumed = {name: self.head.form(name) for name in columns}
-        unseen = [name for name in assumed if name not in self.seen]
+        names, unseen = tuple(assumed), [name for name in assumed if name not in self.seen]
+        known = next((each for each in self.fingerprints if assumed.keys() <= set(each.names)), None)
+        scales = None if known is None else known.only(names).scales()
 
-        def visit(table: Table) -> tuple[int, tuple[Form | None, ...] | None, Result | None]:
-            if not len(table):
-                return 0, None, None
-            return len(table), tuple(Form.found_in(name, table.column(name)) for name in unseen), statistic(table)
+        def visit(table: Table) -> tuple[Fingerprint, list[Floats], tuple[Form | None, ...], Result]:
+            own, forms = Fingerprint.of(table, names), tuple(Form.found_in(name, table.column(name)) for name in unseen)
+            return own, [] if scales is None else [own.mark(scales)], forms, statistic(table)
 
-        if (key := frozenset(columns)) not in self._pieces:
-            self._pieces[key] = self.only(columns).frame.to_delayed()
-        rows, forms, merged = _computed(_tree(_Task(visit, tuple(assumed.values())), self._pieces[key]))
-        self._require_same_rows(rows)
+        try:
+            fingerprint, marks, forms, merged = self._pass(visit, names) or (None, [], (), None)
+        except DataError:
+            # A value that is refused now, such as a new level, may have come with other files.
+            if known:
+                known.require_same(self._pass(partial(Fingerprint.of, names=names), names))
+            raise
+        for earlier in self.fingerprints:
+            earlier.require_same(fingerprint)
+        if fingerprint is None:
+            raise DataError("The data has no rows. Check the filter or the files that made it.")
+        if scales is None:
+            self.fingerprints = (*(each for each in self.fingerprints if set(each.names) - set(names)), fingerprint)
+        elif (count := len(self._pieces[frozenset(names)])) == self.frame.npartitions:
+            empty = [np.zeros(3)] * (count - len(marks))
+            self._marks[frozenset(names)] = Marks(names, scales, np.array(marks + empty))
         self.seen.update(zip(unseen, forms, strict=True))
         # Dask's own idea of the types comes from the first file, and may have been wrong.
         if statistic is not len and not all(assumed[form.name].holds(form) for form in forms if form):
             return self.reduce(statistic, columns)
-        return merged  # type: ignore[no-any-return]
-
-    def _require_same_rows(self, rows: int) -> None:
-        if self._rows not in (None, rows):
-            raise PartitionError(
-                f"The Dask frame had {self._rows:,} rows in one pass and {rows:,} in another. Its files have changed, "
-                "or a step that makes it is random. Write it to Parquet or call .persist(), and fit again."
-            )
-        if not rows:
-            raise DataError("The data has no rows. Check the filter or the files that made it.")
-        self._rows = rows
+        return merged  # type: ignore[return-value]
 
     def lazily(self, work: Callable[[Table], Any], columns: Collection[str], like: Any) -> Any:
-        """A Dask Series or DataFrame of `work` on each partition. `like` is a result without rows."""
+        """A Dask Series or DataFrame of `work` on each partition. `like` is a result without rows.
+
+        Each partition is checked as it is computed. Where that cannot be done, all are checked now: a check that
+        the result waited for would keep every partition in memory.
+        """
+        is_stable = bool(self.fingerprints) and _keeps_its_partitions(self.frame)
+        if self.fingerprints and not (is_stable and frozenset(columns) in self._marks):
+            self.reduce(len, columns)
+        marks = self._marks.get(frozenset(columns)) if is_stable else None
 
         def guarded(table: Table) -> Any:
+            if marks:
+                marks.require_known(table)
             return work(table) if len(table) else like
 
-        return self.only(columns).frame.map_partitions(_Task(guarded, tuple(map(self.head.form, columns))), meta=like)
+        return self._frame_of(columns).map_partitions(_Task(guarded, tuple(map(self.head.form, columns))), meta=like)
+
+    def recipe(self, columns: Collection[str], levels: Collection[str]) -> "Recipe":
+        """That of some columns. `levels` are the labels that it may hold."""
+        from glmlite.formula.recipe import Recipe
+
+        if self._given is None or isinstance(self._given, bytes):
+            return Recipe(self._given, has_all_rows=False)
+        return Recipe.of(self._frame_of(columns), self.fingerprints[0].rows, levels)
+
+    def to_pickle(self, recipe: bytes | None, columns: Sequence[str]) -> "Partitions":
+        """The partitions behind a recipe, with what is known of some columns."""
+        seen = {name: form and form.without_labels() for name, form in self.seen.items() if name in columns}
+        return Partitions(recipe, seen, [each.only(columns) for each in self.fingerprints])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Partitions, (self.frame, self.seen)
+        return Partitions, (self._given, self.seen, self.fingerprints)
+
+
+def _keeps_its_partitions(frame: Any) -> bool:
+    """Whether no step mixes partitions. After a shuffle or a merge, a row's partition depends on Dask's plan."""
+    from dask.dataframe.dask_expr._expr import Blockwise
+
+    return all(isinstance(step, Blockwise) or not step.dependencies() for step in frame.expr.walk())
+
+
+def from_frames(frames: Sequence[pd.DataFrame], like: Partitions) -> Partitions:
+    """Frames in memory as partitions, with the divisions of those from which they were made."""
+    from dask import config
+    from dask.dataframe import from_map
+
+    divisions = like.frame.divisions if like.frame.npartitions == len(frames) else None
+    with config.set({"dataframe.convert-string": False}):
+        meta = frames[0].iloc[:0]
+        frame = from_map(pd.DataFrame.copy, frames, meta=meta, divisions=divisions, enforce_metadata=False)
+    return Partitions(frame, fingerprints=[like.fingerprints[0].only(())])
 
 
 def _tree(task: _Task, pieces: Sequence[Any]) -> Any:
@@ -159,13 +240,19 @@ def _computed(root: Any) -> Any:
     from dask.callbacks import Callback
 
     client: Any = getattr(get_scheduler(), "__self__", None)
-    try:
+    with _reading():
         if hasattr(client, "cancel"):
             return _awaited(client.compute(root))
         # Of a callback's five hooks, the fourth runs after each task.
         pulse = (None, None, None, lambda *_: progress.pulse(), None)
         workers = config.get("num_workers", None) or thread_count()
         return root.compute(num_workers=workers, callbacks=[*Callback.active, pulse])
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
     except GlmliteError:
         raise
     except Exception as error:

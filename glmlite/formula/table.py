@@ -11,6 +11,7 @@ from glmlite.errors import DataError, listing, suggestion
 from glmlite.formula.columns import read_column, read_object
 from glmlite.formula.foreign import foreign_frame, frame_of_columns, to_series
 from glmlite.formula.messy_text import folded
+from glmlite.formula.pruning import pruned_frames, pruned_value
 from glmlite.formula.values import Value
 
 Result = TypeVar("Result")
@@ -164,7 +165,8 @@ class Table:
         return table
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.to_pandas(), self.extras)
+        extras = {name: pruned_value(value) for name, value in self.extras.items()}
+        return Table, (*pruned_frames([self.to_pandas()]), extras)
 
     def to_pandas(self) -> pd.DataFrame:
         if isinstance(self.frame, pd.DataFrame):

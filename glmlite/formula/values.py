@@ -124,6 +124,11 @@ def float_label(value: float) -> str:
     return label
 
 
+def unused_level(position: int) -> str:
+    """What stands for the label of a category that no row has."""
+    return f"(unused level {position + 1})"
+
+
 def in_order(levels: Iterable[str], kind: Kind) -> tuple[str, ...]:
     """Levels as R orders them."""
     if kind == "text":

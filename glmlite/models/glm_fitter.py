@@ -109,9 +109,14 @@ class GLMFitter(Fitter):
         training = GLMTraining(
             observations, refitter, family, fitted.without_rows(), has_intercept, self.method == "firth"
         )
-        return GLMResult(
+        model = GLMResult(
             description, solution, covariance, figures, training, family, self.method, response, has_intercept
         )
+        if not observations.rows_held:
+            # The files may be gone, or changed, by the time that these are asked for.
+            training.knowing(problem.totals)
+            figures.update(model.all_figures())
+        return model
 
     @property
     def _estimates_theta(self) -> bool:

@@ -41,6 +41,10 @@ class GLMTraining(Training):
         """With every row, separated or not."""
         return problem_of(self.observations, self.ended.solution.layout, self.family)
 
+    def knowing(self, totals: Totals) -> None:
+        """Spare `problem` the pass that would find its totals."""
+        vars(self)["problem"] = Problem(self.observations.rows, self.ended.solution.layout, self.family).knowing(totals)
+
     @cached_property
     def fit(self) -> Fit:
         limit = self.ended.solution.limit
@@ -109,6 +113,9 @@ class GLMTraining(Training):
 
     def is_binary(self) -> bool:
         """Whether every response is 0 or 1."""
+        extent = self.problem.totals.y
+        if not {extent.low, extent.high} <= {0, 1}:
+            return False
         return not self.observations.responses.reduce(
             lambda block: int(np.count_nonzero(block.y * (1 - block.y) * block.mass))
         )

@@ -10,21 +10,21 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats, Ints
-from glmlite.design.pool import map_in_order
+from glmlite.design.pool import computing, map_in_order
 from glmlite.design.rows import Block, MemoryRows, Rows
-from glmlite.formula.expression import Column, Expression, columns_of, computed
+from glmlite.formula.expression import CallerFunction, columns_of, computed, walk
+from glmlite.formula.given_matrix import MATRIX
 from glmlite.formula.learning import Learned
 from glmlite.formula.roles import Roles
-from glmlite.formula.selection import Selection
 from glmlite.formula.specification import Variable
+from glmlite.formula.specimens import ranges_of
 from glmlite.formula.table import Source, Table
-from glmlite.formula.values import numbers
+from glmlite.formula.values import Matrix, Value, numbers
+from glmlite.models.idle import GAPS, PRESENT, presence, requiring, used_by, without_idle, without_idle_columns
 from glmlite.models.per_row import Labels, PerRow, labelled
 from glmlite.models.preparation import Preparation
 
 Statistic = TypeVar("Statistic")
-
-_PRESENT = "<present>"
 
 
 class Observations(ABC):
@@ -62,6 +62,19 @@ class Observations(ABC):
     @abstractmethod
     def in_memory(self, function: str) -> "MemoryObservations":
         """These observations, if they are in memory. `function` is for the error."""
+
+    @cached_property
+    def specimens(self) -> dict[CallerFunction, list[Value]]:
+        """Made-up arguments for each call of a function of the caller's, with which a saved model can check it."""
+        calls = list(dict.fromkeys(node for node in walk(*used_by(self.learned)) if isinstance(node, CallerFunction)))
+        if not calls:
+            return {}
+        with computing("Computing", self.threads):
+            found = self.over_tables(lambda table, rows: tuple(ranges_of(call, table, rows) for call in calls))
+            return {
+                call: [each.specimen(at) for at, each in enumerate(ranges)]
+                for call, ranges in zip(calls, found, strict=True)
+            }
 
     def matches(self, other: "Observations") -> bool:
         """Whether another fit has the same responses and weights, under the same labels or in the same order."""
@@ -138,25 +151,12 @@ class MemoryObservations(Observations):
         return labelled(self.values(work), self.index, labels)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (*_without_idle_columns(self.source, self.learned), self.preparation, self.threads)
-
-
-def _without_idle_columns(table: Table, learned: Learned) -> tuple[Table, Learned]:
-    """Only what the model uses. Of a variable that merely chose rows, as id in ``y ~ . - id``, only its gaps stay."""
-    roles, required = learned.roles, learned.selection.required
-    variables = (learned.response, *learned.specification.variables, *learned.specification.offsets)
-    used = {roles.weights, roles.counts, *roles.groups, *roles.keys}
-    used.update(variable.expression for variable in variables if variable)
-    idle = tuple(expression for expression in required if expression not in used)
-    stand_ins: tuple[Expression, ...] = ()
-    if (complete := Selection(idle).rows(table)) is not None:
-        present = np.full(len(table), np.nan)
-        present[complete] = 0
-        table = table.extended()
-        table.extras[_PRESENT] = present
-        stand_ins = (Column("a variable that was left out", _PRESENT),)
-    selection = replace(learned.selection, required=(*(part for part in required if part in used), *stand_ins))
-    known = {label: expression for label, expression in learned.options.known.items() if expression in used}
-    options = replace(learned.options, known=known)
-    slimmed = replace(learned, selection=selection, roles=replace(roles, required=stand_ins), options=options)
-    return table.only(set(columns_of(*selection.expressions))), slimmed
+        learned, idle = without_idle(self.learned)
+        table = self.source.extended()
+        if idle.rows(table) is not None:
+            table.extras[PRESENT] = presence(idle, table)
+            learned = requiring(learned, GAPS)
+        table = table.only(set(columns_of(*learned.selection.expressions)))
+        if isinstance(matrix := table.extras.get(MATRIX), Matrix):
+            table.extras[MATRIX] = without_idle_columns(matrix, learned)
+        return type(self), (table, learned, replace(self.preparation, roles=learned.roles), self.threads)

@@ -1,19 +1,25 @@
 """The rows of a fit to a Dask frame, which stay in their partitions."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import pandas as pd
+
 from glmlite.arrays import Ints
 from glmlite.design.merge import merge_all
+from glmlite.design.pool import computing
 from glmlite.design.rows import Block, Rows
-from glmlite.errors import GlmliteError
+from glmlite.errors import GlmliteError, PartitionError
 from glmlite.formula.building import Builder
-from glmlite.formula.expression import Expression, columns_of
+from glmlite.formula.expression import Apply, Expression, columns_of, walk
 from glmlite.formula.learning import Learned
-from glmlite.formula.partitions import Partitions
+from glmlite.formula.partitions import Partitions, from_frames
+from glmlite.formula.pruning import pruned_frames
 from glmlite.formula.selection import Selection
 from glmlite.formula.table import Source, Table
+from glmlite.models.idle import GAPS, PRESENT, presence, requiring, without_idle
 from glmlite.models.new_data import inputs_of
 from glmlite.models.observations import MemoryObservations, Observations, weighted_rows
 from glmlite.models.per_row import Labels, PerRow, labelled, no_rows
@@ -117,10 +123,42 @@ class PartitionedObservations(Observations):
         return merged
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.source.only(self._columns), self.learned, self.preparation, self.threads)
+        """The frame's recipe if it holds no data; the columns in use if it holds all the rows; else neither."""
+        learned, idle = without_idle(self.learned)
+        gappy = idle.required if learned.dropped else ()
+        on_files = requiring(learned, *gappy)
+        columns = columns_of(*on_files.selection.expressions)
+        variables = filter(None, (learned.response, *learned.specification.variables))
+        recipe = self.source.recipe(columns, [level for each in variables for level in each.levels or ()])
+        source = None
+        if recipe.has_all_rows:
+            learned = requiring(learned, *([GAPS] if gappy else []))
+            # Some of its rows may come from files that are gone.
+            with suppress(PartitionError):
+                source = self._collected(learned, Selection(gappy))
+        elif recipe.pickled and not any(isinstance(node, Apply) and "levels" in node.options for node in walk(*gappy)):
+            source, learned = self.source.to_pickle(recipe.pickled, columns), on_files
+        preparation = replace(self.preparation, roles=learned.roles)
+        state = {"specimens": self.specimens}
+        return type(self), (source or Partitions(None), learned, preparation, self.threads), state
+
+    def _collected(self, learned: Learned, idle: Selection) -> Partitions:
+        """The columns in use, of a frame whose rows are in this process already."""
+        names = columns_of(*(each for each in learned.selection.expressions if each is not GAPS))
+
+        def of_table(table: Table) -> list[pd.DataFrame]:
+            frame = table.only(names).to_pandas()
+            return [frame.assign(**{PRESENT: presence(idle, table)}) if idle.required else frame]
+
+        with computing("Computing", self.threads):
+            return from_frames(pruned_frames(self.source.reduce(of_table, self._columns)), self.source)
 
 
 def observe(source: Source, learned: Learned, preparation: Preparation, threads: int | None) -> Observations:
     """The observations of a learned formula, wherever its data is."""
-    kind = MemoryObservations if isinstance(source, Table) else PartitionedObservations
-    return kind(source, learned, preparation, threads)
+    if isinstance(source, Table):
+        return MemoryObservations(source, learned, preparation, threads)
+    observations = PartitionedObservations(source, learned, preparation, threads)
+    # The files may be gone by the time that the model is saved.
+    _ = observations.specimens
+    return observations
