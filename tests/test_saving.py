@@ -213,8 +213,8 @@ def test_edits(path):
     document = json.loads((V1 / "firth.json").read_text())
     path.write_text(json.dumps(document, indent=2, sort_keys=True), "utf-8-sig", newline="\r\n")
     assert gl.load(path).method == "firth"
-    path.write_text(json.dumps(document | {"version": 2}))
-    with pytest.raises(gl.GlmliteError, match=r"version 2, from a later glmlite.*Upgrade"):
+    path.write_text(json.dumps(document | {"version": 3}))
+    with pytest.raises(gl.GlmliteError, match=r"version 3, from a later glmlite.*Upgrade"):
         gl.load(path)
     document["model"]["solution"]["coefficients"]["values"].pop()
     path.write_text(json.dumps(document))
@@ -245,3 +245,101 @@ def test_bad_paths(tmp_path):
             fitted("quasi").save(target)
     with pytest.raises(gl.GlmliteError, match="name of a file"):
         gl.load(io.StringIO())
+
+
+RISK = {"a": 1.0, "b": 2.0, "c": 5.0}
+BY_CODE = {1: 0.5, 2: 0.1, 10: 0.9, 11: 0.2}
+# The call, the function, the same written otherwise, and another function.
+CALLS = {
+    "a bend": ("f(x)", lambda x: np.minimum(x, 1), lambda x: -np.maximum(-x, -1), lambda x: np.minimum(x, 1.1)),
+    "far from zero": ("f(2000 + z)", lambda x: x > 2003, lambda x: ~(x <= 2003), lambda x: x > 2004),
+    "skewed": ("f(exp(5 * x))", lambda x: np.log(x.clip(0.1)), lambda x: np.log2(x.clip(0.1)) * np.log(2), np.log),
+    "two arguments": ("f(x, b = z)", lambda a, b: a * b * b, lambda a, b: b**2 * a, lambda a, b: a * a * b),
+    "a constant": ("f(x, mean(z))", np.subtract, lambda a, b: a - b, np.add),
+    "a matrix": ("f(cbind(x, t))", lambda m: m * m, np.square, lambda m: np.square(m[:, ::-1])),
+    "logical": ("f(x > 0)", lambda b: 2.0 * b, lambda b: np.where(b, 2, 0), lambda b: 2.0 * ~b),
+    "labels": ("f(g)", lambda g: [RISK[each] for each in g], lambda g: pd.Series(g).map(RISK), lambda g: g == "a"),
+    "to labels": ("f(x)", *(lambda x, at=at: np.where(x > at, "high", "low") for at in (0, 0.0, 0.3))),
+    "gaps": ("f(ifelse(x > 1, NA, x))", np.nan_to_num, lambda x: np.where(x == x, x, 0), lambda x: x),
+    "codes": (
+        "f(k + 7 * (k > 2))",
+        lambda k: [BY_CODE[each] for each in k],
+        lambda k: pd.Series(k).map(BY_CODE),
+        np.sin,
+    ),
+    "failing": ("f(x)", np.tanh, np.tanh, lambda x, other: x),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_function_is_checked(name, path):
+    call, f, alike, other = CALLS[name]  # noqa: RUF059
+    model = loaded = gl.fit(f"amount ~ {call}", DATA)
+    for _ in range(2):
+        loaded.save(path)
+        loaded = gl.load(path, functions={"f": alike})
+        np.testing.assert_allclose(loaded.predict(NEW), model.predict(NEW))
+        with pytest.raises(gl.GlmliteError, match=r"given as f has other values in f\(.*functions="):
+            gl.load(path, functions={"f": other})
+
+
+def test_a_function_is_checked_wherever_it_is_called(path):
+    f = np.square
+    for model in (
+        gl.fit("f(amount) ~ x", DATA),
+        gl.fit("amount ~ x", DATA, weights="f(t)"),
+        gl.fit("amount ~ x", DATA, offset="log(f(t))"),
+        gl.fit_ordinal("grade ~ poly(f(x), 2)", DATA),
+        gl.fit_choice("chosen ~ x | 1 | f(t)", DATA, chooser="person", alternative="mode"),
+    ):
+        model.save(path)
+        assert gl.load(path, functions={"f": f}).aic == model.aic
+        with pytest.raises(gl.GlmliteError, match="given as f"):
+            gl.load(path, functions={"f": np.abs})
+
+
+def test_the_check_of_a_function_puts_no_row_in_the_file(path):
+    data = DATA.assign(name=[f"patient {row}" for row in DATA.index], row=DATA.index)
+
+    def f(x, name, row):
+        return DATA["z"].to_numpy()[row.astype(int)]
+
+    gl.fit("amount ~ f(x, name, row)", data).save(path)
+    text = path.read_text()
+    assert "patient" not in text
+    assert not any(repr(value) in text for value in [*data["x"], *data["z"]])
+    with pytest.raises(gl.GlmliteError, match="given as f"):
+        gl.load(path, functions={"f": lambda x, name, row: x})
+
+
+def test_a_random_function_is_not_refused(path):
+    def f(x, rng=np.random.default_rng(1)):  # noqa: B008
+        return x + rng.normal(size=len(x))
+
+    (model := gl.fit("amount ~ f(x)", DATA)).save(path)
+    assert gl.load(path, functions={"f": f}).aic == model.aic
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "changed"),
+    [
+        ("ScaledLog", "link", lambda self, mu: 2 * np.log(np.minimum(mu, 50))),
+        ("ScaledLog", "inverse", lambda self, eta: np.exp(eta)),
+        ("ScaledLog", "slope", lambda self, eta: np.exp(eta / 2)),
+        ("ScaledSquare", "variance", lambda self, mu: 3 * mu * np.minimum(mu, 50)),
+        ("ScaledSquare", "unit_deviance", lambda self, y, mu: (y - mu) ** 2),
+        ("ScaledSquare", "fixed_dispersion", True),
+    ],
+)
+def test_all_that_defines_a_family_or_link_is_checked(name, part, changed, path, monkeypatch):
+    fitted("own_code").save(path)
+    monkeypatch.setattr(KINDS[name], part, changed)
+    with pytest.raises(gl.GlmliteError, match=f"given as {name} has other values for {part}"):
+        gl.load(path, functions=FUNCTIONS)
+
+
+@pytest.mark.parametrize("name", ["own_code", "factors"])
+def test_a_file_of_version_1_is_saved_again_as_version_2(name, path):
+    old = gl.load(V1 / f"{name}.json", functions=FUNCTIONS)
+    assert_identical(reloaded(old, path), old)
+    assert json.loads(path.read_text())["version"] == 2

@@ -1,5 +1,6 @@
 """Functions that make factors, or depend on their levels."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -10,22 +11,60 @@ import pandas as pd
 from glmlite.errors import listing
 from glmlite.formula.expression import Apply, Constant, Expression, Operand, kernel
 from glmlite.formula.functions.registry import Site, binder
+from glmlite.formula.levels import Levels
 from glmlite.formula.messy_text import refuse_misread
-from glmlite.formula.values import Factor, Value, as_factor, from_labels, has_labels, is_missing, require_few_levels
+from glmlite.formula.values import (
+    Factor,
+    Value,
+    as_factor,
+    from_labels,
+    has_labels,
+    is_missing,
+    require_few_levels,
+    unused_level,
+)
 
 _NA = Constant("NA", np.array([np.nan]))
 
 
-def with_learned_levels(site: Site, x: Expression, levels: tuple[str, ...] | None = None) -> Expression:
-    """A factor whose levels and their order are those of the sample, whatever the rows at hand hold."""
+def with_learned_levels(site: Site, x: Expression, named: Collection[str] | None = None) -> Expression:
+    """A factor whose levels have the places that they have in the sample, whatever the rows at hand hold.
+
+    With `named`, only those labels and the ones that occur are kept.
+    """
     found = site.sample.levels(x)
+    levels = found.all() if named is None else _without_unused_labels(site, x, found, found.all(), named)
+    return _learned(site, x, levels, found.ordered, by_position=True)
+
+
+def _learned(
+    site: Site, x: Expression, levels: Sequence[str | None], ordered: bool, *, by_position: bool = False
+) -> Expression:
     own = replace(site, label=x.label)
-    return own.apply("learned levels", x, levels=list(levels or found.all()), ordered=found.ordered)
+    return own.apply("learned levels", x, levels=list(levels), ordered=ordered, by_position=by_position)
+
+
+def _without_unused_labels(
+    site: Site, x: Expression, found: Levels, levels: Sequence[str], named: Collection[str] = ()
+) -> Sequence[str | None]:
+    """None for each category that came with the data and that no row has. It may name someone who was removed."""
+    if isinstance(x, Apply | Constant) or found.kind != "given":
+        return levels
+    # A row of frequency zero is evaluated too.
+    used = replace(site.sample, counts=None).levels(x).used if site.sample.counts else found.used
+    return [level if level in used or level in named else None for level in levels]
 
 
 @kernel("learned levels")
-def _learned_levels(label: str, x: Operand, levels: list[str], ordered: bool) -> Value:
-    return replace(as_factor(x.value, x.label).recoded(levels, x.label), ordered=ordered)
+def _learned_levels(label: str, x: Operand, levels: list[str | None], ordered: bool, by_position: bool) -> Value:
+    """`by_position` lets categories that match the learned ones supply the labels which were not kept."""
+    factor = as_factor(x.value, x.label)
+    labels = tuple(unused_level(at) if level is None else level for at, level in enumerate(levels))
+    is_alike = by_position and factor.kind == "given" and len(factor.levels) == len(levels)
+    if is_alike and all(level in (None, own) for level, own in zip(levels, factor.levels, strict=True)):
+        return Factor(factor.codes, labels, "given", ordered)
+    known = factor.recoded([level for level in levels if level is not None], x.label)
+    return replace(known.recoded(labels), ordered=ordered)
 
 
 @binder("factor", "ordered", "as.ordered", "droplevels")
@@ -53,7 +92,8 @@ def bind_factor(
                 "read the file with keep_default_na=False, na_values=['NA', '']."
             )
     else:
-        x = with_learned_levels(site, x, sample.levels(x).occurring())
+        found = sample.levels(x)
+        x = _learned(site, x, found.occurring(), found.ordered)
         if exclude is None or not is_missing(sample.constant(exclude)).any():
             x = replace(site, label=x.label).apply("missing as level", x)
         old = list(sample.levels(x).occurring())
@@ -105,7 +145,13 @@ def _relevel(site: Site, x: Expression, ref: Expression) -> Expression:
         wanted = [levels[site.sample.whole(ref, what, 1, len(levels)) - 1]]
     if len(wanted) != 1 or wanted[0] not in levels:
         raise site.error(f"ref must be one of the levels {listing(levels)}, not {ref.label}.")
-    return with_learned_levels(site, x, (wanted[0], *(level for level in levels if level != wanted[0])))
+    moved = (wanted[0], *(level for level in levels if level != wanted[0]))
+    return _learned(site, x, _without_unused_labels(site, x, found, moved), ordered=False)
+
+
+def _crossed(site: Site, x: Expression) -> Expression:
+    found = site.sample.levels(x)
+    return _learned(site, x, _without_unused_labels(site, x, found, found.all()), found.ordered)
 
 
 @binder("interaction")
@@ -118,7 +164,7 @@ def _bind_interaction(
 ) -> Expression:
     cells = site.apply(
         "interaction",
-        *(with_learned_levels(site, x) for x in operands),
+        *(_crossed(site, x) for x in operands),
         separator="".join(site.sample.labels(sep)) if sep else ".",
         first_fastest=not site.sample.flag(lex_order, False),
     )
@@ -142,7 +188,7 @@ def level_numbers(site: Site, x: Expression) -> Expression | None:
     value = site.sample.typed(x)
     made_a_factor = isinstance(x, Apply) and x.function == "factor"
     if isinstance(value, Factor) and (value.kind in ("given", "number") or made_a_factor):
-        return site.apply("level number", with_learned_levels(site, x))
+        return site.apply("level number", with_learned_levels(site, x, named=()))
     return None
 
 

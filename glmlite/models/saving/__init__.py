@@ -7,6 +7,7 @@ from typing import Any
 from glmlite.errors import GlmliteError
 from glmlite.models.result import Result
 from glmlite.models.saving.files import damaged, read_document, revived, write_document
+from glmlite.models.saving.migration import migrated
 from glmlite.models.saving.results import result_from, result_to
 
 
@@ -33,13 +34,14 @@ def load(path: str | os.PathLike[str], *, functions: Mapping[str, Any] | None = 
     Raises
     ------
     GlmliteError
-        If the file is damaged, is from a later version, or needs a function that was not given.
+        If the file is damaged, is from a later version, or needs a function that was not given or is not the one that
+        was fitted.
     """
     if not isinstance(functions, Mapping | None):
         raise GlmliteError("functions must be a dict from names to functions, such as {'winsorise': winsorise}.")
-    content = read_document(path)
+    content, version = read_document(path)
     try:
-        return result_from(revived(content), functions or {})
+        return result_from(migrated(revived(content), version), functions or {})
     except GlmliteError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError) as error:

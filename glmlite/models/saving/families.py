@@ -12,20 +12,22 @@ from glmlite.families import CDFLink, Family, Link, Power
 from glmlite.families.counts import FittedNegativeBinomial
 from glmlite.families.lookup import FAMILIES
 from glmlite.families.named_links import LINKS
+from glmlite.models.saving.functions import TOLERANCE
 
 Piece = TypeVar("Piece", Family, Link)
 
 _FAMILIES: dict[str, type[Family]] = {**FAMILIES, "fitted.negative.binomial": FittedNegativeBinomial}
 _LINKS: dict[str, type[Link]] = {**{name: type(link) for name, link in LINKS.items()}, "power": Power}
+_FAMILY_SETTINGS = ("fixed_dispersion", "likelihood_parameters", "takes_trials")
 
 
-def link_to(link: Link) -> dict[str, Any]:
-    """A link as plain data."""
+def link_to(link: Link, means: tuple[float, float] = (0.0, 1.0)) -> dict[str, Any]:
+    """A link as plain data. The model's `means` lie in this interval."""
     if type(link) is CDFLink:
         options = link.options()
         if type(link.distribution.dist) is type(getattr(scipy.stats, options["name"], None)):
             return {"name": "distribution", "options": options}
-    return _described(link, _LINKS)
+    return _described(link, _LINKS, means)
 
 
 def link_from(saved: dict[str, Any], given: Mapping[str, Any]) -> Link:
@@ -42,7 +44,7 @@ def link_from(saved: dict[str, Any], given: Mapping[str, Any]) -> Link:
 
 def family_to(family: Family) -> dict[str, Any]:
     """A family, with its link, as plain data."""
-    return {**_described(family, _FAMILIES), "link": link_to(family.link)}
+    return {**_described(family, _FAMILIES, family.means), "link": link_to(family.link, family.means)}
 
 
 def family_from(saved: dict[str, Any], given: Mapping[str, Any]) -> Family:
@@ -53,19 +55,34 @@ def family_from(saved: dict[str, Any], given: Mapping[str, Any]) -> Family:
     return _FAMILIES[saved["name"]](**saved["options"], link=link)
 
 
-def _described(piece: Piece, known: Mapping[str, type[Piece]]) -> dict[str, Any]:
+def _described(piece: Piece, known: Mapping[str, type[Piece]], bounds: tuple[float, float]) -> dict[str, Any]:
     names = [name for name, kind in known.items() if type(piece) is kind]
     if names:
         return {"name": names[0], "options": piece.options()}
-    low, high = piece.mean_range
-    start = low if np.isfinite(low) else min(0.0, high - 1)
-    means = start + min(high - start, 1.0) * np.array([0.1, 0.4, 0.8])
+    means = _means_within(*bounds)
     return {"own": type(piece).__name__, "means": means, "values": _values(piece, means)}
 
 
-def _values(piece: Piece, means: Floats) -> Floats:
+def _means_within(low: float, high: float) -> Floats:
+    """From near one bound to near the other, or over many powers of ten."""
+    distances = np.geomspace(1e-3, 1e5, 17)
+    if np.isfinite(high - low):
+        return np.asarray(low + (high - low) * np.r_[0.001, 0.01, np.linspace(0.05, 0.95, 13), 0.99, 0.999])
+    return high - distances if np.isfinite(high) else (low if np.isfinite(low) else 0.0) + distances
+
+
+def _values(piece: Piece, means: Floats) -> dict[str, Any]:
+    """What defines a family or a link, by its name in the class."""
     with np.errstate(all="ignore"):
-        return np.asarray(piece.link(means) if isinstance(piece, Link) else piece.variance(means), dtype=float)
+        if isinstance(piece, Link):
+            eta = piece.link(means)
+            found: dict[str, Any] = {"link": eta, "inverse": piece.inverse(eta), "slope": piece.slope(eta)}
+        else:
+            found = {"variance": piece.variance(means), "unit_deviance": piece.unit_deviance(np.roll(means, 1), means)}
+            found |= {name: getattr(piece, name) for name in _FAMILY_SETTINGS}
+    return {
+        name: np.asarray(values, dtype=float) for name, values in (found | {"mean_range": piece.mean_range}).items()
+    }
 
 
 def _users(saved: dict[str, Any], given: Mapping[str, Any], kind: type[Piece]) -> Piece:
@@ -75,6 +92,10 @@ def _users(saved: dict[str, Any], given: Mapping[str, Any], kind: type[Piece]) -
     advice = f"Load it with functions={{{name!r}: {name}(...)}}, made as it was for the fit."
     if not isinstance(piece := given.get(name), kind):
         raise GlmliteError(f"The model has your own {noun} {name}, and a saved model holds no code. {advice}")
-    if not np.allclose(_values(piece, saved["means"]), saved["values"], rtol=1e-6, atol=1e-12, equal_nan=True):
-        raise GlmliteError(f"The {noun} given as {name} has other values than the one that was fitted. {advice}")
+    found = _values(piece, saved["means"])
+    for part, values in saved["values"].items():
+        if not np.allclose(found[part], values, rtol=TOLERANCE, atol=1e-12, equal_nan=True):
+            raise GlmliteError(
+                f"The {noun} given as {name} has other values for {part} than the one that was fitted. {advice}"
+            )
     return piece

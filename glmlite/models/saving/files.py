@@ -14,7 +14,7 @@ import numpy as np
 from glmlite.errors import GlmliteError, type_name
 
 FORMAT = "glmlite model"
-VERSION = 1
+VERSION = 2
 
 _NOT_FINITE = {math.inf: "Infinity", -math.inf: "-Infinity"}
 _ARRAY_TYPES = {"f": "float64", "i": "int64", "u": "uint64", "b": "bool"}
@@ -41,8 +41,8 @@ def write_document(content: Any, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read_document(path: str | os.PathLike[str]) -> Any:
-    """The content that `write_document` was given, still to be `revived`."""
+def read_document(path: str | os.PathLike[str]) -> tuple[Any, int]:
+    """The content that `write_document` was given, still to be `revived`, and its format version."""
     content = _as_path(path).read_bytes()
     try:
         document = json.loads(content)
@@ -55,9 +55,9 @@ def read_document(path: str | os.PathLike[str]) -> Any:
             f"{os.fspath(path)!r} is in format version {version}, from a later glmlite; this one reads up to version "
             f"{VERSION}. Upgrade glmlite."
         )
-    if version != VERSION or document.get("sha256") != _checksum(document.get("model")):
+    if version not in range(1, VERSION + 1) or document.get("sha256") != _checksum(document.get("model")):
         raise damaged(path, "it has changed since it was saved")
-    return document.get("model")
+    return document.get("model"), document["version"]
 
 
 def _as_path(path: object) -> Path:

@@ -1,6 +1,6 @@
 """Learned formulas as plain data. Expressions and variables are listed once each, and referred to by position."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from glmlite.errors import GlmliteError, listing
@@ -8,14 +8,19 @@ from glmlite.formula.contrasts import Coding
 from glmlite.formula.expression import KERNELS, Apply, CallerFunction, Column, Constant, Expression, walk
 from glmlite.formula.specification import Specification, Term, Variable
 from glmlite.formula.values import Dates, Factor, Matrix, Value
+from glmlite.models.saving.functions import Loaded, Trial, checked
 
 Plain = dict[str, Any]
 
 
 class FormulaWriter:
-    """Collects the `expressions` and `variables` of what it is asked to write."""
+    """Collects the `expressions` and `variables` of what it is asked to write.
 
-    def __init__(self) -> None:
+    `specimens` are the arguments on which each function of the caller's is tried.
+    """
+
+    def __init__(self, specimens: Mapping[CallerFunction, Sequence[Value]]) -> None:
+        self._specimens = specimens
         self.expressions: list[Plain] = []
         self.variables: list[Plain] = []
         self._positions: dict[Expression | Variable, int] = {}
@@ -42,7 +47,11 @@ class FormulaWriter:
             "operands": operands,
             "keywords": node.keywords,
             "row_wise": node.row_wise,
+            "trial": _trial_to(self._trial(node)),
         }
+
+    def _trial(self, call: CallerFunction) -> Trial | None:
+        return call.function.trial if isinstance(call.function, Loaded) else Trial.of(call, self._specimens[call])
 
     def variable(self, variable: Variable) -> int:
         if variable not in self._positions:
@@ -98,7 +107,8 @@ class FormulaReader:
             return Column(label, name, node["in_days"], node["since_1970"])
         operands = tuple(self._expressions[position] for position in node["operands"])
         if node["type"] == "caller's function":
-            return CallerFunction(label, name, functions[name], operands, tuple(node["keywords"]), node["row_wise"])
+            call = CallerFunction(label, name, functions[name], operands, tuple(node["keywords"]), node["row_wise"])
+            return checked(call, _trial_from(node["trial"]))
         if name not in KERNELS:
             raise LookupError(f"no function {name!r}")
         return Apply(label, name, operands, node["options"])
@@ -121,6 +131,16 @@ class FormulaReader:
         )
         offsets = tuple(self.variables[at] for at in part["offsets"])
         return Specification(tuple(terms), part["intercept"], offsets, part["intercept_name"])
+
+
+def _trial_to(trial: Trial | None) -> Plain | None:
+    if trial is None:
+        return None
+    return {"arguments": list(map(_value_to, trial.arguments)), "sums": trial.sums, "sizes": trial.sizes}
+
+
+def _trial_from(saved: Plain | None) -> Trial | None:
+    return None if saved is None else Trial(list(map(_value_from, saved["arguments"])), saved["sums"], saved["sizes"])
 
 
 def _coding_to(coding: Coding | None) -> Plain | None:

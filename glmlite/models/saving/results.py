@@ -26,7 +26,7 @@ from glmlite.solve.solution import Solution
 
 def result_to(model: Result) -> Plain:
     """Everything that a model needs to summarise and predict."""
-    formulas = FormulaWriter()
+    formulas = FormulaWriter(model.observations.specimens if model.kept else {})
     covariance = model.covariance
     return {
         **_particulars(model, formulas),
