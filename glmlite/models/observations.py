@@ -76,25 +76,6 @@ class Observations(ABC):
                 for call, ranges in zip(calls, found, strict=True)
             }
 
-    def matches(self, other: "Observations") -> bool:
-        """Whether another fit has the same responses and weights, under the same labels or in the same order."""
-        if not np.allclose(self.responses.reduce(_moments), other.responses.reduce(_moments), rtol=1e-9, atol=1e-9):
-            return False
-        if (self.over_tables(_sum_of_labels) - other.over_tables(_sum_of_labels)) % 2**64 == 0:
-            return True
-        if not (self.rows_held and other.rows_held):
-            return False
-        own, others = (each.in_memory("anova").values(lambda block: block.y) for each in (self, other))
-        return np.array_equal(own, others)
-
-
-def _moments(block: Block) -> Floats:
-    return np.array([block.mass.sum(), (block.mass * block.y).sum(), (block.mass * block.y**2).sum()])
-
-
-def _sum_of_labels(table: Table, rows: Ints) -> int:
-    return int(pd.util.hash_pandas_object(table.index[rows]).to_numpy().sum())
-
 
 def weighted_rows(table: Table, rows: Ints | None, roles: Roles, response: Variable | None) -> Ints:
     """Those of some rows whose prior weight is not zero, and whose counts, if the response has several, are not."""
