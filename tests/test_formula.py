@@ -113,3 +113,27 @@ def test_traps_get_a_notice(term, notice):
 def test_bad_formulas_name_the_fault(formula, message):
     with pytest.raises(gl.GlmliteError, match=message):
         gl.model_matrix(formula, DATA)
+
+
+@pytest.mark.parametrize(
+    ("formula", "names"),
+    [
+        ("z ~ x + z * h", "(Intercept) x hb z:hb"),
+        ("z ~ . + z + z:h", "(Intercept) x hb gv z:hb"),
+        ("z ~ x + z:h", "(Intercept) x z:ha z:hb"),
+        ("z ~ z:h + z", "(Intercept) z:hb"),
+        ("z ~ z / h", "(Intercept) z:hb"),
+        ("z ~ 0 + z + z:h", "z:ha z:hb"),
+        ("z ~ z + z:h - z", "(Intercept) z:ha z:hb"),
+        ("z ~ z * h * g", "(Intercept) hb gv z:hb z:gv hb:gv z:hb:gv"),
+        ("z ~ z + z:h:g", "(Intercept) z:ha:gu z:hb:gu z:ha:gv z:hb:gv"),
+        ("z ~ z:x + z:x:h", "(Intercept) z:x z:x:hb"),
+    ],
+)
+@allow_notices
+def test_a_response_on_the_right_is_still_a_margin(formula, names):
+    """The names are those of R's model.matrix, and a refit keeps them."""
+    data = {"z": [1, 3, 2, 5, 4, 7, 6, 9], "x": [2, 1, 4, 3, 6, 5, 9, 7], "h": [*"ab"] * 4, "g": [*"uuvv"] * 2}
+    model = gl.fit(formula, data)
+    for each in (model, gl.update(model), gl.fit(model.formula, data)):
+        assert list(each.params.index) == names.split()

@@ -213,7 +213,8 @@ def _offsets(terms: Terms, variables: dict[int, Variable], roles: Roles, sample:
 def _coded_terms(terms: Terms, variables: dict[int, Variable]) -> tuple[Term, ...]:
     factors = {position for position, variable in variables.items() if variable.levels is not None}
     coded = []
-    for term, full in zip(terms.terms, full_codings(terms.terms, factors, terms.intercept), strict=True):
+    codings = full_codings(terms.terms, factors, terms.intercept, terms.left_out)
+    for term, full in zip(terms.terms, codings, strict=True):
         positions = sorted(term)
         coded.append(Term(tuple([variables[at] for at in positions]), tuple([at in full for at in positions])))
     return tuple(coded)
