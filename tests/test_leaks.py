@@ -203,3 +203,12 @@ def test_a_level_that_no_row_has_keeps_its_place(tmp_path):
 def test_a_level_that_only_rows_of_frequency_zero_have():
     data = CATEGORIES[1:].assign(times=(DATA.g != "w") * 2)
     assert list(gl.fit("y ~ relevel(g, 'v')", data, freq_weights="times").params.index)[1:] == ['relevel(g, "v")u']
+
+
+@pytest.mark.filterwarnings("ignore::glmlite.DataWarning")
+@pytest.mark.parametrize("test", ["g > 'u'", "g > 'between'", "g > h", "g == 'SECRE'", "g %in% c('secret', 'u')"])
+def test_comparisons(test, tmp_path):
+    scale = pd.CategoricalDtype(["u", "SECRET", "between", "v", "w"], ordered=True)
+    rows = DATA.assign(h=DATA.grade.map({"low": "u", "high": "v"}))
+    model = gl.fit(f"y ~ I({test})", rows.astype({"g": scale, "h": scale}))
+    assert_same_rows(unpickled_clean(model, tmp_path, rows), model)

@@ -118,7 +118,15 @@ def test_a_saved_index_that_the_formula_names_is_meant():
 @pytest.mark.parametrize("argument", ["weights", "freq_weights", "offset", "subset", "cluster"])
 @pytest.mark.parametrize(
     "given",
-    [pl.col("x"), pyarrow.compute.field("x"), lambda data: data.x, DATA.x.abs, scipy.sparse.eye(12), slice(3)],
+    [
+        pl.col("x"),
+        pyarrow.compute.field("x"),
+        lambda data: data.x,
+        DATA.x.abs,
+        scipy.sparse.eye(12),
+        slice(3),
+        pl.LazyFrame(),
+    ],
     ids=lambda given: type(given).__name__,
 )
 def test_an_unreadable_argument_is_named(argument, given):

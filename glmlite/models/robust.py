@@ -44,7 +44,7 @@ def cluster_roles(cluster: Any) -> Ways:
         return [("cluster", way) for way in _ways_in(cluster)]
     if isinstance(cluster, pd.DataFrame):
         return [(str(name), column) for name, column in cluster.items()]
-    if is_foreign(cluster) and hasattr(cluster, "columns"):
+    if is_foreign(cluster) and hasattr(cluster, "shape") and hasattr(cluster, "columns"):
         return [(str(name), column.array) for name, column in Table.of(cluster).to_pandas().items()]
     # A long list of scalars is one column of groups.
     is_several = (

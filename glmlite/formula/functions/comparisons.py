@@ -12,6 +12,7 @@ from glmlite.formula.expression import Constant, Expression, Operand, kernel
 from glmlite.formula.functions.factors import level_numbers, with_learned_levels
 from glmlite.formula.functions.registry import Site, binder
 from glmlite.formula.messy_text import folded, refuse_misread
+from glmlite.formula.sample import Sample
 from glmlite.formula.table import Table
 from glmlite.formula.values import Dates, Factor, Value, as_factor, has_labels, in_order, is_missing, logical, truth
 
@@ -44,7 +45,7 @@ def _comparable(site: Site, own: Expression, other: Expression) -> Expression:
     if site.function in ("==", "!="):
         _note_absent_labels(site, own, other)
     elif value.ordered:
-        return with_learned_levels(site, own)
+        return with_learned_levels(site, own, Sample(sample.source).levels(other).used)
     elif not (is_text and has_labels(sample.typed(other))):
         raise site.error(f"{own.label} holds labels with no order. Make it numeric, or an ordered factor.")
     return own
@@ -58,7 +59,8 @@ def _note_absent_labels(site: Site, column: Expression, wanted: Expression) -> N
     keys = set(map(folded, labels))
 
     def spellings(table: Table) -> tuple[list[str], First[tuple[str, ...]]]:
-        levels = as_factor(column.evaluate(table), column.label).levels
+        factor = as_factor(column.evaluate(table), column.label)
+        levels = tuple(compress(factor.levels, factor.used()))
         return [level for level in levels if folded(level) in keys], First(levels[:1000])
 
     found, known = site.sample.source.reduce(spellings, site.sample.columns(column))

@@ -27,13 +27,13 @@ from glmlite.formula.values import (
 _NA = Constant("NA", np.array([np.nan]))
 
 
-def with_learned_levels(site: Site, x: Expression, named: Collection[str] | None = None) -> Expression:
+def with_learned_levels(site: Site, x: Expression, named: Collection[str] = ()) -> Expression:
     """A factor whose levels have the places that they have in the sample, whatever the rows at hand hold.
 
-    With `named`, only those labels and the ones that occur are kept.
+    Of the labels that do not occur, only those `named` are kept.
     """
     found = site.sample.levels(x)
-    levels = found.all() if named is None else _without_unused_labels(site, x, found, found.all(), named)
+    levels = _without_unused_labels(site, x, found, found.all(), named)
     return _learned(site, x, levels, found.ordered, by_position=True)
 
 
@@ -188,7 +188,7 @@ def level_numbers(site: Site, x: Expression) -> Expression | None:
     value = site.sample.typed(x)
     made_a_factor = isinstance(x, Apply) and x.function == "factor"
     if isinstance(value, Factor) and (value.kind in ("given", "number") or made_a_factor):
-        return site.apply("level number", with_learned_levels(site, x, named=()))
+        return site.apply("level number", with_learned_levels(site, x))
     return None
 
 
