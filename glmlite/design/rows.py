@@ -64,8 +64,8 @@ class Block:
             eta += self.offset
         return eta
 
-    def take(self, rows: slice) -> "Block":
-        """A range of the rows."""
+    def take(self, rows: Ints | slice) -> "Block":
+        """Some of the rows."""
         columns = (self.y, self.weights, self.counts, self.trials, self.offset)
         y, weights, counts, trials, offset = (column[..., rows] for column in columns)
         clusters = tuple(ids[rows] for ids in self.clusters)

@@ -7,15 +7,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from glmlite.arrays import Bools, Floats, is_constant
+from glmlite.arrays import Bools, Floats, finite_or_zero, is_constant
 from glmlite.errors import GlmliteError
 from glmlite.families.distribution_links import DistributionLink
-from glmlite.families.links import WHOLE_LINE, Link
+from glmlite.families.links import WHOLE_LINE, Identity, Link
 from glmlite.families.named_links import as_link
 from glmlite.families.subclassing import refuse_new_formulas, refuse_values_for_each_row, same_parameters
 
 # Below this, a mean's square underflows.
 _SMALLEST_MEAN = 1e-150
+# The means, or odds, at which concavity is tried, and the relative error allowed to derivatives from differences.
+_SPAN = np.logspace(-6, 6, 25)
+_DIFFERENCING = 1e-4
 
 
 class Working(NamedTuple):
@@ -126,6 +129,11 @@ class Family(ABC):
         return False
 
     @property
+    def is_least_squares(self) -> bool:
+        """Whether the deviance is a quadratic in the coefficients."""
+        return self.constant_weights and isinstance(self.link, Identity)
+
+    @property
     def gentle_weights(self) -> bool:
         """Whether the link is canonical, and a unit of η changes the variance by at most a factor of e."""
         return False
@@ -171,10 +179,13 @@ class Family(ABC):
 
     def working_in_tails(self, y: Floats, weights: Floats, eta: Floats) -> Working:
         """As `working`, for any valid η."""
+        held = eta.clip(*self.link.finite_range)
+        deviance, score, weight = self.working_at(y, weights, *self._mean_in_tails(held))
+        return Working(deviance - 2 * score * (eta - held), score, weight)
+
+    def _mean_in_tails(self, eta: Floats) -> tuple[Floats, Floats]:
         mu, slope = self.link.mean(eta)
-        if self.means[0] == 0:
-            mu = np.maximum(mu, _SMALLEST_MEAN)
-        return self.working_at(y, weights, mu, slope)
+        return (np.maximum(mu, _SMALLEST_MEAN) if self.means[0] == 0 else mu), slope
 
     def working_at(self, y: Floats, weights: Floats, mu: Floats, slope: Floats) -> Working:
         """As `working`, from μ and dμ/dη."""
@@ -183,10 +194,36 @@ class Family(ABC):
 
     def variance_bend(self, eta: Floats) -> Floats:
         """The derivative of log V with respect to η."""
-        mu, slope = self.link.mean(eta)
-        if self.means[0] == 0:
-            mu = np.maximum(mu, _SMALLEST_MEAN)
+        mu, slope = self._mean_in_tails(eta.clip(*self.link.finite_range))
         return self.variance_slope(mu) * slope / self.variance(mu)
+
+    def observed_weight(self, eta: Floats, score: Floats, weight: Floats) -> Floats:
+        """Each row's observed information about η, from its score and its expected information."""
+        return weight - finite_or_zero(score * (self.link.bend(eta) - self.variance_bend(eta)))
+
+    @cached_property
+    def is_concave(self) -> bool:
+        """Whether the log-likelihood is concave in η whatever the response, so that it has one peak.
+
+        The observed information is linear in y, so it is enough to try the least and the greatest response, at
+        means that span their range. For the variance μᵖ and the link μ^q, with 0 for the log, 1 ≤ p + q ≤ 2 passes.
+        """
+        if self.gentle_weights or self.is_least_squares:
+            return True
+        low, high = self.means
+        with np.errstate(all="ignore"):
+            mu = low + (high - low) / (1 + 1 / _SPAN) if np.isfinite(high - low) else max(low, 0.0) + _SPAN
+            eta = self.link.link(mu)
+            bend, slope = self.link.bend(eta), self.link.slope(eta)
+            variance_bend = self.variance_bend(eta)
+            excess = np.where(np.isclose(bend, variance_bend, _DIFFERENCING, 0), 0.0, bend - variance_bend) / slope
+            lost = [np.where(excess == 0, 0.0, (y - mu) * excess) for y in self.mean_range]
+        return bool(np.max(lost) <= 1 + _DIFFERENCING)
+
+    @property
+    def for_descent(self) -> "Family":
+        """The family whose deviance has this one's score as its slope, even if R reports another."""
+        return self
 
     def with_link(self, link: str | Link) -> Self:
         """The same family with another link."""

@@ -27,10 +27,13 @@ class Link(ABC):
         The open interval of means that the link can give.
     plain_range : tuple of float
         The linear predictors for which `mean` is accurate and R applies no clamp.
+    finite_range : tuple of float
+        Those for which the mean's powers neither overflow nor vanish. Beyond them the deviance goes on straight.
     """
 
     mean_range: tuple[float, float] = WHOLE_LINE
     plain_range: tuple[float, float] = WHOLE_LINE
+    finite_range: tuple[float, float] = WHOLE_LINE
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -122,7 +125,8 @@ class Log(Link):
     """η = log μ."""
 
     mean_range = POSITIVE
-    plain_range = (float(np.log(EPS)), np.inf)
+    plain_range = (float(np.log(EPS)), 200.0)
+    finite_range = (-200.0, 200.0)
 
     def link(self, mu: Floats) -> Floats:
         return np.log(mu)

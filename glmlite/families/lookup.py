@@ -41,7 +41,8 @@ def as_family(family: str | Family | type[Family], link: str | Link | None = Non
             raise GlmliteError(f"{family.__name__} must define variance and unit_deviance to be used as a family.")
         family = family()
     if isinstance(family, str):
-        family = _by_name(family)
+        # A family remembers what it has worked out about itself, which a small fit should not pay for each time.
+        family, link = (_by_name(family, link), None) if isinstance(link, str) else (_by_name(family), link)
     if not isinstance(family, Family):
         raise GlmliteError(
             f"The family must be a name, such as 'binomial', or a glmlite Family, not {type_name(family)}. "
@@ -51,7 +52,7 @@ def as_family(family: str | Family | type[Family], link: str | Link | None = Non
 
 
 @lru_cache(maxsize=32)
-def _by_name(name: str) -> Family:
+def _by_name(name: str, link: str | None = None) -> Family:
     if given := _R_PARAMETER.fullmatch(name):
         raise GlmliteError(
             f"family={name!r} has the parameter {given[1]}, which a name cannot hold. Pass a family, such as "
@@ -59,7 +60,7 @@ def _by_name(name: str) -> Family:
         )
     call = _R_CALL.fullmatch(name)
     if call and (kind := FAMILIES.get(call[1].lower().replace("_", "."))):
-        return kind(link=call[2] or None)
+        return kind(link=call[2] or None if link is None else link)
     if name.lower() in _OTHER_FITS:
         raise GlmliteError(f"family={name!r} is not a GLM family. Use gl.{_OTHER_FITS[name.lower()]}(formula, data).")
     if name.lower() in LINKS:

@@ -1,16 +1,18 @@
 """Families that are named by their variance function."""
 
+import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from glmlite.arrays import Bools, Floats
 from glmlite.errors import GlmliteError, require_choice
-from glmlite.families.base import Family
+from glmlite.families.base import Family, Working
 from glmlite.families.binomial import Binomial
 from glmlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from glmlite.families.counts import Poisson
-from glmlite.families.links import POSITIVE, WHOLE_LINE, Link
+from glmlite.families.links import POSITIVE, WHOLE_LINE, Identity, Link
 
 _BY_POWER: dict[float, Family] = {0: Gaussian(), 1: Poisson(), 2: Gamma(), 3: InverseGaussian()}
 _BY_VARIANCE: dict[str, Family] = {
@@ -31,6 +33,8 @@ class Quasi(Family):
     variance : {"constant", "mu(1-mu)", "mu", "mu^2", "mu^3"}, default "constant"
     """
 
+    _least_at_zero = 0.0
+
     def __init__(self, link: str | Link | None = None, variance: str = "constant") -> None:
         super().__init__(link)
         self._variance = str(variance).replace(" ", "")
@@ -41,11 +45,40 @@ class Quasi(Family):
     def variance(self, mu: Floats) -> Floats:
         return self._like.variance(mu)
 
+    def variance_slope(self, mu: Floats) -> Floats:
+        return self._like.variance_slope(mu)
+
+    @cached_property
+    def _same(self) -> Family:
+        """The full family with this variance and link, which knows how to keep its digits."""
+        return self._like.with_link(self.link)
+
+    def working(self, y: Floats, weights: Floats, eta: Floats) -> Working:
+        return super().working(y, weights, eta) if self._variance == "mu^2" else self._same.working(y, weights, eta)
+
+    def working_in_tails(self, y: Floats, weights: Floats, eta: Floats) -> Working:
+        if self._variance == "mu^2":
+            return super().working_in_tails(y, weights, eta)
+        return self._same.working_in_tails(y, weights, eta)
+
+    def variance_bend(self, eta: Floats) -> Floats:
+        return self._same.variance_bend(eta)
+
+    @property
+    def constant_weights(self) -> bool:
+        return self._same.is_least_squares
+
+    @cached_property
+    def for_descent(self) -> Family:
+        unfloored = copy.copy(self)
+        unfloored._least_at_zero = -np.inf
+        return unfloored
+
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         deviance = self._like.unit_deviance(y, mu)
         if self._variance == "mu^2":
             # A zero's deviance is infinite here. R counts this in its place; the estimates do not depend on it.
-            return np.where(y == 0, np.maximum(2 * (np.log(mu) - 1), 0), deviance)
+            return np.where(y == 0, np.maximum(2 * (np.log(mu) - 1), self._least_at_zero), deviance)
         return deviance
 
     def start(self, y: Floats, trials: Floats) -> Floats:
@@ -83,6 +116,13 @@ class Tweedie(Family):
 
     def variance(self, mu: Floats) -> Floats:
         return mu**self._power
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return self._power * mu ** (self._power - 1) if self._power else np.zeros_like(mu)
+
+    @property
+    def constant_weights(self) -> bool:
+        return not self._power and isinstance(self.link, Identity)
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         if self._like:

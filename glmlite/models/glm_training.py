@@ -11,13 +11,14 @@ from glmlite.design.matrix import Design
 from glmlite.design.merge import Extent
 from glmlite.design.rows import Block
 from glmlite.families import Family
+from glmlite.models.glm_predictions import linear_predictor
 from glmlite.models.observations import Observations
 from glmlite.models.residuals import residuals
 from glmlite.models.training import Training
 from glmlite.solve.control import Budget, Control
 from glmlite.solve.firth import solve_penalised
 from glmlite.solve.glm import Fit, solve, without_separated
-from glmlite.solve.problem import Problem, Totals, predictor, working_at
+from glmlite.solve.problem import Problem, Totals, working_at
 
 
 def problem_of(observations: Observations, layout: Layout, family: Family) -> Problem:
@@ -87,20 +88,20 @@ class GLMTraining(Training):
             return np.inf
 
         def total(block: Block) -> float:
-            eta = predictor(family, block, solution.coefficients)
+            kept = block.mass > 0
+            eta = linear_predictor(solution, block)
             mu = family.link.inverse(eta)
             shortfall = 0.0
-            if family.fixed_dispersion and not Extent.of(eta).within(family.link.plain_range):
+            if family.fixed_dispersion and not Extent.of(eta[kept]).within(family.link.plain_range):
                 # μ has rounded to its bound, so go down from the saturated model by the deviance, which has not.
                 mu = block.y
-                shortfall = working_at(family, block, solution.coefficients).deviance.sum() / 2
-            kept = block.mass > 0
+                shortfall = working_at(family, block.without(np.isinf(eta)), solution.coefficients).deviance.sum() / 2
             densities = family.log_density(
                 block.y[kept], mu[kept], block.weights[kept], block.trials[kept], float(scale)
             )
             return float((block.counts[kept] * densities).sum() - shortfall)
 
-        return self.fit.problem.rows.reduce(total)
+        return self.problem.rows.reduce(total)
 
     def pearson_statistic(self) -> float:
         """The sum of the squared Pearson residuals."""

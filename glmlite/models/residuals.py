@@ -18,8 +18,7 @@ def residuals(kind: str, family: Family, solution: Solution, block: Block) -> Fl
     mu = family.link.inverse(eta)
     if kind == "response":
         return block.y - mu
-    is_separated = np.isinf(eta)
-    finite_eta = np.where(is_separated, np.sign(eta) * _NEARLY_INFINITE, eta)
+    finite_eta = np.where(np.isinf(eta), np.sign(eta) * _NEARLY_INFINITE, eta)
     deviance, score, weight = family.working_in_tails(block.y, np.ones(len(block)), finite_eta)
     if kind == "working":
         return np.divide(score, weight, out=np.zeros_like(score), where=weight != 0)
@@ -27,5 +26,5 @@ def residuals(kind: str, family: Family, solution: Solution, block: Block) -> Fl
         squares = np.maximum(deviance, 0)
     else:
         squares = np.where(weight > 0, score * score / weight, np.square(block.y - mu) / family.variance(mu))
-    is_zero = is_separated | (block.weights == 0) | (block.y == mu)
+    is_zero = (block.weights == 0) | (block.y == mu)
     return np.where(is_zero, 0.0, np.sign(block.y - mu) * np.sqrt(block.weights * squares))

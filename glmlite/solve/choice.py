@@ -13,6 +13,9 @@ from glmlite.design.rows import Block, Rows
 from glmlite.solve.likelihood import Groups, Local, pulled, sums_by_code
 from glmlite.solve.softmax import Softmax, deviance_of
 
+# The likelihood cannot be climbed through λ = 0, so there are starts on both sides of it.
+_OTHER_SCALES = (0.15, 4.0, -0.3, -3.0)
+
 
 class Runs(NamedTuple):
     """Runs of adjacent rows: where each starts, and the run of each row."""
@@ -116,6 +119,16 @@ class Nested(Conditional):
     @property
     def shapes(self) -> Ints:
         return self.width + np.arange(self.scales)
+
+    @property
+    def is_concave(self) -> bool:
+        return False
+
+    def other_starts(self, rows: Rows[Block]) -> tuple[Rows[Block], Floats]:
+        """No effects, with all the λs at another value, or one of them."""
+        patterns = np.unique(np.vstack([np.ones(self.scales), np.eye(self.scales)]), axis=0)
+        scales = np.vstack([np.where(patterns, value, 1.0) for value in _OTHER_SCALES])
+        return rows, np.hstack([np.zeros((len(scales), self.width)), scales])
 
     def _scales(self, block: Block, vectors: Floats, alone: float) -> Floats:
         scales = np.insert(vectors[..., self.width :], self.scales, alone, axis=-1)

@@ -1,5 +1,6 @@
 """Firth's method: the likelihood times Jeffreys' prior, the root of the information's determinant."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,12 +15,17 @@ from glmlite.solve.control import Budget, Control
 from glmlite.solve.glm import Fit, first_point, solve
 from glmlite.solve.inverse import Inverse
 from glmlite.solve.irls import Iterate
-from glmlite.solve.newton import Slope, descend
+from glmlite.solve.newton import Minimum, Slope, descend
+from glmlite.solve.peaks import other_peaks
 from glmlite.solve.problem import Problem, predictor, working
+from glmlite.solve.rescue import Deviance
 from glmlite.solve.solution import Solution
+from glmlite.solve.starts import MOST_CLIMBS, SAME_PEAK, SAMPLE_SIZES, sample_of
 
 # Only a descent into the prior's pole, at the edge of a bounded link, brings a row relatively this near to it.
 _AT_EDGE = 1e-11
+# A row that would add less than this share to the determinant, at an ordinary mean, makes no peak of its own.
+_OUTLYING = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +71,14 @@ def solve_penalised(problem: Problem, budget: Budget, view: View | None = None, 
     if start is None or not problem.evaluate(start, gram=False):
         start = solve(_shrunk(problem, len(view)), Budget(Control(epsilon=1e-4)), view).solution.coefficients
     epsilon = max(1e-8 * budget.epsilon, 1e-20)
-    found = descend(
-        PenalisedDeviance(problem, view, view),
-        start - basis.along_null(start),
-        budget,
-        lambda drop, deviance: drop <= epsilon * (abs(deviance) + 1),
-        secant=True,
-    )
+
+    def negligible(drop: float, deviance: float) -> bool:
+        return drop <= epsilon * (abs(deviance) + 1)
+
+    objective = PenalisedDeviance(problem, view, view)
+    found = descend(objective, start - basis.along_null(start), budget, negligible, secant=True)
+    if found and found.converged:
+        found = higher_penalised_peak(objective, spread, found.coefficients, found.slope.deviance, negligible) or found
     point = problem.evaluate(found.coefficients, gram=True) if found else None
     if found is None or point is None:
         raise _no_maximum(family)
@@ -90,7 +97,55 @@ def solve_penalised(problem: Problem, budget: Budget, view: View | None = None, 
     return Fit(solution, problem, Iterate(point, point, problem.inverse(point, view), found.converged), spread)
 
 
-def _shrunk(problem: Problem, rank: int) -> Problem:
+def higher_penalised_peak(
+    objective: PenalisedDeviance,
+    spread: Floats,
+    origin: Floats,
+    deviance: float,
+    negligible: Callable[[float, float], bool],
+) -> Minimum | None:
+    """The highest peak found, if it is above the one at `origin`. The prior adds peaks to the likelihood's own."""
+    problem, best = objective.problem, None
+    starts = _neighbours(objective, origin)
+    if not problem.family.is_concave:
+        starts += other_peaks(_shrunk(problem, len(objective.full)), objective.free, spread, origin)
+    for start in starts:
+        try:
+            found = descend(objective, start, Budget(Control()), negligible, secant=True)
+        except DataError:
+            # The prior's pole at an edge is no peak.
+            continue
+        if found and found.converged and found.slope.deviance < deviance - SAME_PEAK * abs(deviance):
+            best, deviance = found, found.slope.deviance
+    return best
+
+
+def _neighbours(objective: PenalisedDeviance, origin: Floats) -> list[Floats]:
+    """Starts for the peaks at which an outlying row has gained or lost its weight, and with it its share of X'WX."""
+    problem, view = objective.problem, objective.free
+    if not (len(view) and (point := problem.evaluate(origin, gram=True))):
+        return []
+    family, covariance = problem.family, problem.inverse(point, view).covariance()
+    mean = np.array([problem.ordinary_mean])
+    middle = family.link.link(mean)
+    weight = family.working_in_tails(mean, np.ones(1), middle).weight
+    starts: list[tuple[float, Floats]] = []
+    for block in sample_of(problem.rows, problem.totals.stored, SAMPLE_SIZES[0]):
+        variances = covariance.of_rows(block.design)
+        gains = block.weights * weight * variances
+        rows = np.argsort(-gains)[: min(MOST_CLIMBS, np.count_nonzero(gains > _OUTLYING))]
+        shifts = covariance.times(block.design.take(rows).to_array()) / variances[rows, None]
+        starts += zip(gains[rows], origin + (middle - block.predictor(origin)[rows, None]) * shifts, strict=True)
+    if not starts:
+        return []
+    # With less of the prior, a fit is steeper, and its outlying rows have lost their weight.
+    weaker = Deviance(_shrunk(problem, len(objective.full) / 20), view)
+    steeper = descend(weaker, origin, Budget(Control(maxit=10)), lambda drop, _: drop < 0.01)
+    chosen = [start for _, start in sorted(starts, key=lambda pair: -pair[0])[:MOST_CLIMBS]]
+    return [*chosen, origin + 2 * view.expand(origin[view.columns]), *([steeper.coefficients] if steeper else [])]
+
+
+def _shrunk(problem: Problem, rank: float) -> Problem:
     """The data as the penalty would shift them if every row had the same leverage. Its estimate is finite."""
     leverage = rank / problem.totals.observations
     added_weight = leverage if problem.family.takes_trials else 0.0

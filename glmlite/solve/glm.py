@@ -1,27 +1,32 @@
-"""The whole fit of a GLM: rank, R's loop, the check, separation and the rescue."""
+"""The whole fit of a GLM: rank, R's loop, the check, separation, the rescue and the search for higher peaks."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from glmlite.arrays import Floats
+from glmlite.design.merge import merge
 from glmlite.design.rows import Block, MemoryRows
 from glmlite.design.view import View
 from glmlite.families import Family
+from glmlite.solve.check import is_the_estimate, refined, unclamped
 from glmlite.solve.control import Budget
 from glmlite.solve.inverse import weighted_gram
-from glmlite.solve.irls import Iterate, is_the_estimate, iterate_as_r, unclamped
+from glmlite.solve.irls import Iterate, iterate_as_r
+from glmlite.solve.peaks import higher_peak
 from glmlite.solve.probe import Probe
-from glmlite.solve.problem import Point, Problem, present, working_at
+from glmlite.solve.problem import Lost, Point, Problem, present, working_at
 from glmlite.solve.rank import Basis, find_basis
 from glmlite.solve.rescue import rescue
 from glmlite.solve.separation import whole_limit
 from glmlite.solve.solution import Solution
-from glmlite.solve.suspects import find_separation, search_every_row
+from glmlite.solve.suspects import find_separation, search_every_row, search_sunken_rows
 from glmlite.solve.valid_start import no_valid_coefficients
 
 # On this many rows, looking for separation early is cheaper than following it to the end of R's loop.
 _WORTH_AN_EARLY_LOOK = 10_000
+# Old weights ordinarily move the dispersion's fifth digit. Means near zero can move far in a step that gains nothing.
+_ONE_STEP_OLD = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +43,22 @@ class Fit:
     @property
     def last_solve(self) -> "LastSolve":
         old, new = self.state.weighted_at, self.state.point
-        return LastSolve(self.problem.family, old.coefficients, self.state.coefficients, old.clamp, new.clamp)
+        return LastSolve(self.problem.family, old.coefficients, self.state.coefficients, new.clamp)
 
     def without_rows(self) -> "Fit":
         """The fit with no hold on the data."""
         return replace(self, problem=replace(self.problem, rows=MemoryRows([])))
 
     def pearson_statistic(self) -> float:
+        """As R forms it, with weights one step old, unless that step still changed it."""
         last_solve = self.last_solve
 
-        def squares(block: Block) -> float:
-            weights, residuals = last_solve(block)
-            return float((weights * residuals * residuals).sum())
+        def squares(block: Block) -> tuple[float, float]:
+            old, final, residuals = last_solve.with_final_weights(block)
+            return float((old * residuals) @ residuals), float((final * residuals) @ residuals)
 
-        return self.problem.rows.reduce(squares)
+        paired, exact = self.problem.rows.reduce(squares)
+        return (paired if abs(paired - exact) <= _ONE_STEP_OLD * exact else exact) + self.problem.lost.pearson
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,15 +68,20 @@ class LastSolve:
     family: Family
     weighted_at: Floats | None
     coefficients: Floats
-    weights_clamped: bool
     clamped: bool
+    """For both or for neither: a clamped weight beside a true residual can be out by any factor."""
 
     def __call__(self, block: Block) -> tuple[Floats, Floats]:
-        _, score, weights = working_at(self.family, block, self.coefficients, self.clamped)
-        residuals = np.divide(score, weights, out=np.zeros_like(score), where=weights > 0)
-        if self.weighted_at is not self.coefficients and not self.family.constant_weights:
-            weights = working_at(self.family, block, self.weighted_at, self.weights_clamped).weight
+        weights, _, residuals = self.with_final_weights(block)
         return weights, residuals
+
+    def with_final_weights(self, block: Block) -> tuple[Floats, Floats, Floats]:
+        """The weights of the last solve, those at the estimate, and the residuals."""
+        _, score, final = working_at(self.family, block, self.coefficients, self.clamped)
+        residuals = np.divide(score, final, out=np.zeros_like(score), where=final > 0)
+        if self.weighted_at is self.coefficients or self.family.constant_weights:
+            return final, final, residuals
+        return working_at(self.family, block, self.weighted_at, self.clamped).weight, final, residuals
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +148,18 @@ def solve(problem: Problem, budget: Budget, view: View | None = None, start: Flo
 
 def without_separated(problem: Problem, direction: Probe) -> Problem:
     """The problem with the rows that a direction moves made absent."""
-    return replace(problem, rows=problem.rows.map(lambda block: block.without(direction.signs(block.design) != 0)))
+    family, lost = problem.family, problem.lost
+
+    def at_the_limit(block: Block) -> Lost:
+        signs = direction.signs(block.design)
+        moved = (signs != 0) & (block.mass > 0)
+        y, mass, mu = block.y[moved], block.mass[moved], family.link.inverse(signs[moved] * np.inf)
+        return Lost(mass @ family.unit_deviance(y, mu), mass @ (np.square(y - mu) / family.variance(mu)))
+
+    if problem.has_responses_beyond:
+        lost = merge(lost, problem.rows.reduce(at_the_limit))
+    rows = problem.rows.map(lambda block: block.without(direction.signs(block.design) != 0))
+    return replace(problem, rows=rows, lost=lost)
 
 
 def _estimate(
@@ -145,11 +168,25 @@ def _estimate(
     """The estimate, or a direction along which it runs off."""
     if not len(basis.view):
         return _nothing_to_fit(problem, basis.view)
+    state = _first_peak(problem, point, basis, spread, budget)
+    if isinstance(state, _Runaway) or problem.family.is_concave or not (state.converged or budget.left):
+        return state
+    state = higher_peak(problem, basis.view, spread, state.coefficients, state.point.deviance, budget) or state
+    direction = search_sunken_rows(problem, state, spread)
+    return _Runaway(direction, None) if direction else state
+
+
+def _first_peak(
+    problem: Problem, point: Point | None, basis: Basis, spread: Floats, budget: Budget
+) -> Iterate | _Runaway:
+    """R's answer if it passes the check, and otherwise the rescue's."""
     state = _run_as_r(problem, point, basis, spread, budget) if point else None
     if isinstance(state, _Runaway):
         return state
     if state and not budget.left and not state.converged:
         return state
+    if state and problem.family.is_least_squares:
+        return refined(problem, state)
     state = unclamped(problem, state) if state else None
     if state:
         accepted = is_the_estimate(problem, state, budget.epsilon)
@@ -160,7 +197,7 @@ def _estimate(
     # On the way to a boundary, coefficients that also run off would swamp the small distances to it.
     if problem.reachable_bounds() and (direction := search_every_row(problem, basis.view, spread)):
         return _Runaway(direction, None)
-    state = rescue(problem, basis.view, spread, budget, state)
+    state = rescue(problem, basis.view, spread, budget, state.point if state else point)
     if budget.left and (direction := find_separation(problem, state, spread, thorough=True, final=True)):
         return _Runaway(direction, state)
     return state

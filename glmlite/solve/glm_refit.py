@@ -1,16 +1,22 @@
 """Refits of a GLM."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from glmlite.arrays import Floats, Ints
 from glmlite.design.view import View
+from glmlite.errors import ConvergenceWarning, warn
 from glmlite.solve.control import Budget, Control
-from glmlite.solve.firth import PenalisedDeviance
+from glmlite.solve.firth import PenalisedDeviance, higher_penalised_peak
 from glmlite.solve.glm import Fit, first_point, solve, without_separated
 from glmlite.solve.newton import Objective, descend
+from glmlite.solve.peaks import higher_peak
 from glmlite.solve.problem import Problem
 from glmlite.solve.refit import Refit, Refits
 from glmlite.solve.rescue import Deviance
+
+_CONTROL = Control(epsilon=1e-10)
 
 
 class GLMRefits(Refits):
@@ -24,9 +30,19 @@ class GLMRefits(Refits):
     def _objective(self, view: View) -> Objective:
         return Deviance(self.fit.problem, view)
 
+    @property
+    def is_concave(self) -> bool:
+        return self.problem.family.is_concave
+
+    def _highest(self, view: View, found: Refit) -> Refit:
+        peak = higher_peak(self.fit.problem, view, self.spread, found.coefficients, found.deviance, Budget(_CONTROL))
+        return replace(found, deviance=peak.point.deviance, coefficients=peak.coefficients) if peak else found
+
     def _from_scratch(self, view: View, origin: Floats) -> Refit:
         problem = self.problem.with_offset(origin) if origin.any() else self.problem
-        found = solve(problem, Budget(Control(epsilon=1e-10)), view).solution
+        found = solve(problem, Budget(_CONTROL), view).solution
+        if not found.converged:
+            warn("A refit did not converge, so its deviance may be too high. Try another link.", ConvergenceWarning)
         return Refit(found.deviance, found.rank, origin + found.coefficients, found.limit)
 
     def score_statistic(self, smaller: Refit, dropped: Ints) -> float:
@@ -43,10 +59,21 @@ class FirthRefits(GLMRefits):
     def _objective(self, view: View) -> Objective:
         return PenalisedDeviance(self.problem, self.inverse.gram.view, view)
 
+    @property
+    def is_concave(self) -> bool:
+        return False
+
+    def _highest(self, view: View, found: Refit) -> Refit:
+        objective = PenalisedDeviance(self.problem, self.inverse.gram.view, view)
+        peak = higher_penalised_peak(objective, self.spread, found.coefficients, found.deviance, self._negligible)
+        return replace(found, deviance=peak.slope.deviance, coefficients=peak.coefficients) if peak else found
+
     def _from_scratch(self, view: View, origin: Floats) -> Refit:
         view = View.of(self.solution.layout, np.intersect1d(view.columns, self.inverse.gram.view.columns))
         found = descend(self._objective(view), origin, Budget(Control()), lambda drop, _: drop <= 1e-9, secant=True)
-        return Refit(found.slope.deviance, len(view), found.coefficients) if found else Refit(np.inf, len(view), origin)
+        if found is None:
+            return Refit(np.inf, len(view), origin)
+        return self._highest(view, Refit(found.slope.deviance, len(view), found.coefficients))
 
     def score_statistic(self, smaller: Refit, dropped: Ints) -> float:
         view = View.of(self.solution.layout, np.setdiff1d(self.inverse.gram.view.columns, dropped))

@@ -1,7 +1,7 @@
-"""R's iterations, step for step, and the check of their answer."""
+"""R's iterations, step for step."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,10 +9,9 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.design import progress
 from glmlite.design.merge import Extent
-from glmlite.design.rows import Block
 from glmlite.solve.control import Budget
 from glmlite.solve.inverse import Inverse
-from glmlite.solve.problem import Point, Problem, predictor
+from glmlite.solve.problem import Point, Problem
 
 _R_ITERATIONS = 25
 # A step that moves no η further than this cannot be one towards separation, which moves some η by about 1.
@@ -81,6 +80,8 @@ def iterate_as_r(problem: Problem, point: Point, inverse: Inverse, budget: Budge
         budget.used += 1
         progress.iteration(budget.used, new.deviance)
         converged = abs(new.deviance - point.deviance) < epsilon * (abs(new.deviance) + 0.1)
+        # R's second solve of least squares repeats its first, so only rounding could tell the two apart.
+        converged |= number == 2 and problem.family.is_least_squares
         ever_rose |= number > 5 and new.deviance > point.deviance
         yield Iterate(new, point, inverse, converged, halved=halvings > 0)
         if converged:
@@ -103,35 +104,3 @@ def _foreseen(problem: Problem, point: Point, step: Floats, drop: float) -> Poin
     if reach < _SHORT_REACH and drop * reach < _ROUNDING * point.deviance and reached.within(family.link.plain_range):
         return Point(point.coefficients + step, True, point.deviance - drop, reached, np.zeros_like(step), None, 0.0)
     return None
-
-
-def unclamped(problem: Problem, state: Iterate) -> Iterate | None:
-    """The iterate with its true deviance and score; None if these are not finite."""
-    if state.point.eta.within(problem.family.link.plain_range):
-        return state
-    point = problem.evaluate(state.coefficients, gram=False)
-    if point is None:
-        return None
-    agrees = problem.negligible(abs(point.deviance - state.point.deviance), point.deviance, 1e-8)
-    return replace(state, point=point, converged=state.converged and agrees)
-
-
-def is_the_estimate(problem: Problem, state: Iterate, epsilon: float) -> bool:
-    """Check R's answer, unclamped, with one more scoring step that is not taken."""
-    if not state.converged or state.halved:
-        return False
-    step = state.step
-    if not problem.negligible(float(step @ state.point.score), state.point.deviance, epsilon):
-        return False
-    return not problem.reachable_bounds() or _share_of_way_to_boundary(problem, state.coefficients, step) < 0.01
-
-
-def _share_of_way_to_boundary(problem: Problem, coefficients: Floats, step: Floats) -> float:
-    family = problem.family
-    low, high = family.eta_range
-
-    def shares(block: Block) -> Extent:
-        eta = predictor(family, block, coefficients)
-        return Extent.of(np.abs(block.design.times(step)) * (block.mass > 0) / np.minimum(eta - low, high - eta))
-
-    return problem.rows.reduce(shares).high

@@ -81,6 +81,15 @@ class Likelihood(ABC):
         """The coefficients that are in no margin."""
         return np.empty(0, dtype=np.intp)
 
+    @property
+    def is_concave(self) -> bool:
+        """Whether there is one peak, whatever the data."""
+        return True
+
+    def other_starts(self, rows: Rows[Block]) -> tuple[Rows[Block], Floats]:
+        """For a likelihood that is not concave: the rows on which to look for other peaks, and a stack of starts."""
+        return rows, np.empty((0, self.layout.width))
+
     def start_holding(self, start: Floats, held: Ints, values: Floats) -> Floats:
         """A start with some coefficients at other values."""
         start = start.copy()

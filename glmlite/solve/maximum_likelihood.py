@@ -1,6 +1,7 @@
 """The whole fit of a model of several outcomes."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,9 +15,12 @@ from glmlite.solve.newton import Minimum, descend
 from glmlite.solve.rank import Basis
 from glmlite.solve.separation import whole_limit
 from glmlite.solve.solution import Solution
+from glmlite.solve.starts import SAME_PEAK, SAMPLING_ERROR, best_distinct
 from glmlite.solve.symmetric import diagonal_norms
 
 _MOST_ITERATIONS = 300
+# In the search for other peaks: how many starts descend, and for how long.
+_DESCENTS, _SCOUTING_ITERATIONS = 16, 40
 # In units of the forms. Further out the probabilities are flat, and Newton's steps lose their way.
 _SAFE_REACH = 4.0
 COLLAPSED = 1e-4
@@ -79,6 +83,9 @@ class _Ascent:
         identified = self._identified_shapes(basis.view, found.coefficients)
         if len(identified):
             found = self._free_shapes(basis.view, identified, found.coefficients)
+        free = _with(self.view, basis.view, identified)
+        if (found.converged or self.budget.left or not self.budget.capped) and not whole.likelihood.is_concave:
+            found = self._highest(free, found)
         return self._maximum(found, independent, basis, identified, spread)
 
     def _starts(self) -> tuple[Floats, Floats]:
@@ -145,7 +152,7 @@ class _Ascent:
 
     def _free_shapes(self, linear: View, shapes: Ints, start: Floats) -> Minimum:
         """Descend with the shapes free too."""
-        view = self.view.only(np.flatnonzero(np.isin(self.view.columns, np.r_[linear.columns, shapes])))
+        view = _with(self.view, linear, shapes)
         found = self._descend(view, start, final=True)
         collapsed = shapes[np.abs(found.coefficients[shapes]) < COLLAPSED]
         if found.converged or not len(collapsed):
@@ -157,6 +164,18 @@ class _Ascent:
             start[collapsed] = value
             start = self._descend(others, start, final=False).coefficients
         return min(found, self._descend(view, start, final=True), key=lambda end: end.slope.deviance)
+
+    def _highest(self, view: View, found: Minimum) -> Minimum:
+        """Only the climb that ends highest counts against the budget."""
+        before = best = self.budget
+        for start in other_peaks(self.problem, view, found.coefficients, found.slope.deviance):
+            self.budget = copy.copy(before)
+            self.budget.cap += 0 if before.capped else before.used
+            end = self._descend(view, start, final=True)
+            if end.slope.deviance < found.slope.deviance * (1 - SAME_PEAK):
+                found, best = end, self.budget
+        self.budget = best
+        return found
 
     def _maximum(self, found: Minimum, independent: Basis, remaining: Basis, shapes: Ints, spread: Floats) -> Maximum:
         likelihood = self.problem.likelihood
@@ -199,6 +218,42 @@ class _Ascent:
         if found is None:
             raise _no_valid_start()
         return found
+
+
+def other_peaks(problem: LikelihoodProblem, view: View, origin: Floats, deviance: float) -> list[Floats]:
+    """Coefficients near peaks that may be higher than the one at `origin`, and that differ from it only in the view."""
+    likelihood = problem.likelihood
+    rows, starts = likelihood.other_starts(problem.rows)
+    sample = replace(problem, rows=rows)
+    starts = np.unique(origin + view.expand((starts - origin)[:, view.columns]), axis=0)
+    heights = np.array([sample.evaluate(start, False).deviance for start in starts])
+    valid = np.argsort(heights)[: np.count_nonzero(np.isfinite(heights))]
+    # The best starts tend to share a peak, so some are taken from all along the ranking.
+    ranks = np.unique(np.geomspace(1, len(valid), _DESCENTS).astype(int) - 1) if len(valid) > _DESCENTS else slice(None)
+    stages = [_without(view, likelihood.shapes), view] if np.isin(likelihood.shapes, view.columns).any() else [view]
+
+    def end(start: Floats, stages: list[View]) -> tuple[Floats, float]:
+        """Where a descent ends, and the deviance there, which is infinite if it is neither a peak nor below ours."""
+        height = np.inf
+        for stage in stages:
+            budget = Budget(Control(), _SCOUTING_ITERATIONS)
+            if found := descend(
+                sample.objective(stage), start, budget, lambda drop, _: drop < SAME_PEAK * deviance / 100
+            ):
+                start = found.coefficients
+                height = found.slope.deviance if found.converged or found.slope.deviance < here else np.inf
+        return start, height
+
+    here = sample.evaluate(origin, False).deviance
+    ends = [end(start, stages) for start in starts[valid[ranks]]]
+    is_whole = np.isclose(here, deviance, SAME_PEAK, 0)
+    own, doubt = (deviance, 0.0) if is_whole else (end(origin, [view])[1], SAMPLING_ERROR * deviance)
+    chosen = best_distinct(np.array([height for _, height in ends]), own, own + doubt, SAME_PEAK * deviance)
+    return [ends[start][0] for start in chosen if np.isfinite(problem.evaluate(ends[start][0], False).deviance)]
+
+
+def _with(whole: View, view: View, columns: Ints) -> View:
+    return whole.only(np.flatnonzero(np.isin(whole.columns, np.r_[view.columns, columns])))
 
 
 def _without(view: View, columns: Ints) -> View:

@@ -14,6 +14,10 @@ from glmlite.solve.inverse import Inverse
 
 # Sums of rounded terms cannot show a smaller relative change.
 _DEVIANCE_NOISE = 1e-13
+# Where no step lowers the deviance, one within a million times the tolerance, or of this reach, is its rounding.
+_UNRESOLVED = 1e-6
+SHORT_STEP = 0.01
+"""The reach within which a quadratic model of the deviance is trusted."""
 
 
 class Slope(NamedTuple):
@@ -50,8 +54,14 @@ def descend(
     *,
     secant: bool = False,
     inverse: Inverse | None = None,
+    reach: Callable[[Floats, Floats], float] = lambda coefficients, step: 0.0,
+    radius: float = np.inf,
 ) -> Minimum | None:
-    """Minimise until `negligible(predicted drop, deviance)`; None if the start is invalid.
+    """Minimise until `negligible(predicted drop, deviance)` and the step is short; None if the start is invalid.
+
+    `reach` gives a step's length, as the share by which it changes what the quadratic model holds constant. A
+    flat tail has a negligible drop too, but a long step. A finite `radius` is the first limit on that length,
+    which keeps the descent from leaping onto such a tail.
 
     With `secant`, the Hessian is renewed only when progress slows, and corrected in between from the last
     few steps. A nearby `inverse` may then serve from the start.
@@ -68,18 +78,24 @@ def descend(
         assert inverse
         step = _secant_step(inverse, history, here.score)
         drop = float(step @ here.score)
-        if (done := negligible(drop, here.deviance)) or budget.left <= 0:
+        is_flat = negligible(drop, here.deviance)
+        length = reach(coefficients, step) if is_flat or radius < np.inf else 0.0
+        if (done := is_flat and length < SHORT_STEP) or budget.left <= 0:
             return Minimum(coefficients, here, step, drop, done)
         renew = not secant or (drop > 0.1 * last_drop and here.inverse is None)
-        found = _line_search(objective, coefficients, here, step, renew)
+        tried = step * (radius / length) if length > radius else step
+        found = _line_search(objective, coefficients, here, tried, renew)
         if found is None:
             if here.inverse is None or history:
                 history.clear()
                 here = objective(coefficients, True) or here
                 continue
             # The deviance cannot resolve what is left to gain.
-            return Minimum(coefficients, here, step, drop, negligible(1e-6 * drop, here.deviance))
+            is_rounding = negligible(_UNRESOLVED * drop, here.deviance) or 0 < reach(coefficients, step) < _UNRESOLVED
+            return Minimum(coefficients, here, step, drop, is_rounding)
         taken, there = found
+        if length > radius and taken is tried:
+            radius *= 2
         if secant and taken @ (change := here.score - there.score) > 0:
             history.append((taken, change))
         coefficients = coefficients + taken
@@ -97,7 +113,7 @@ def _line_search(
     for attempt in range(40):
         there = objective(origin + step, renew or attempt > 0)
         gain = float(step @ here.score)
-        if there and there.deviance <= here.deviance - 1e-4 * gain:
+        if there and there.deviance < here.deviance - 1e-4 * gain:
             return step, there
         # Within rounding, a score that has shrunk along the step is the only sign of progress.
         if there and there.deviance <= here.deviance + noise and abs(step @ there.score) < 0.9 * gain:

@@ -6,15 +6,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from glmlite.arrays import Bools, Floats, Ints, finite_or_zero
 from glmlite.design.layout import Layout
-from glmlite.design.rows import Block, Rows
+from glmlite.design.rows import Block, MemoryRows, Rows
 from glmlite.families.distribution_links import DistributionLink
 from glmlite.solve.likelihood import Groups, Likelihood, Local, pulled, sums_by_code
 from glmlite.solve.probe import Probe
+from glmlite.solve.starts import SAMPLE_SIZES, fits_to_a_few, orthonormal, sample_of
 
 _OUTWARD = np.array([[1.0], [-1.0]])
+_STARTS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,27 @@ class Ordinal(Likelihood):
         totals, offset = rows.reduce(sums)
         cuts = self.link.link(totals.cumsum()[:-1] / totals.sum()) + offset / totals.sum()
         return np.concatenate([np.zeros(self.slopes), cuts])
+
+    @cached_property
+    def is_concave(self) -> bool:
+        """So it is if the error's log density is, whose slope then falls all the way."""
+        bends = self.link.bend(self.link.link(scipy.special.expit(np.arange(-14.0, 15.0))))
+        return bool((np.diff(bends) <= 1e-4 * (np.abs(bends[1:]) + 1 / self.unit)).all())
+
+    def other_starts(self, rows: Rows[Block]) -> tuple[Rows[Block], Floats]:
+        """Fits of the outcomes' typical errors to a few rows each, made more or less steep."""
+        blocks = sample_of(rows, rows.reduce(len), SAMPLE_SIZES[0])
+        y, mass = (np.concatenate(columns) for columns in zip(*((_codes(b), b.mass) for b in blocks), strict=True))
+        # A sample may lack an outcome, whose cut-points must still differ.
+        totals = np.bincount(y, mass, self.outcomes) + mass.min()
+        shares = totals.cumsum() / totals.sum()
+        cuts, typical = self.link.link(shares[:-1]), self.link.link(shares - totals / totals.sum() / 2)
+        rng = np.random.default_rng(0)
+        sizes = np.sqrt(sum(block.design.square(block.mass).diagonal() for block in blocks))
+        axes, moves = orthonormal(np.diag(1 / np.where(sizes > 0, sizes, 1.0)), blocks)
+        fits = fits_to_a_few(moves, y.astype(float), np.tile(typical[y], (_STARTS, 1)), rng) @ axes
+        steepness = 10 ** rng.random((_STARTS, 1))
+        return MemoryRows(blocks), steepness * np.hstack([fits[:, 1:], cuts - fits[:, :1]])
 
     def start_holding(self, start: Floats, held: Ints, values: Floats) -> Floats:
         """The cut-points move together, to stay in order."""

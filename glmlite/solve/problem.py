@@ -54,6 +54,16 @@ class Sums(NamedTuple):
     weight: float | None = None
 
 
+class Lost(NamedTuple):
+    """What separated rows still add to the sums, which is nothing unless their responses lie beyond the means."""
+
+    deviance: float
+    pearson: float
+
+
+_NOTHING_LOST = Lost(0.0, 0.0)
+
+
 @dataclass(slots=True, eq=False)
 class Point:
     """The deviance and its derivatives at some centred coefficients, or at the starting means if None."""
@@ -77,6 +87,7 @@ class Problem:
     rows: Rows[Block]
     layout: Layout
     family: Family
+    lost: Lost = _NOTHING_LOST
 
     @cached_property
     def totals(self) -> Totals:
@@ -114,9 +125,31 @@ class Problem:
             touched.append((high, at_high))
         return touched
 
+    @property
+    def has_responses_beyond(self) -> bool:
+        """Whether some response lies where no mean can, as a negative one does under the log link."""
+        low, high = self.family.means
+        return self.totals.y.low < low or self.totals.y.high > high
+
     def reachable_bounds(self) -> list[float]:
         """The touched bounds that a finite η reaches."""
         return [mean for mean, eta in self.touched_bounds() if math.isfinite(eta)]
+
+    @cached_property
+    def soft_walls(self) -> list[float]:
+        """The finite ends of η's range at which any response's deviance stays finite, as a Gaussian's does at 0."""
+        family, ordinary = self.family, np.array([self.ordinary_mean])
+        ends = zip(family.means, family.eta_at_bounds, strict=True)
+        return [
+            eta
+            for mean, eta in ends
+            if math.isfinite(eta) and np.isfinite(family.unit_deviance(ordinary, np.array([mean])))
+        ]
+
+    @cached_property
+    def walls(self) -> list[float]:
+        """The finite ends of η's range at which the estimate may lie."""
+        return sorted({*self.soft_walls, *(eta for _, eta in self.touched_bounds() if math.isfinite(eta))})
 
     @cached_property
     def deviance_floor(self) -> float:
@@ -129,6 +162,10 @@ class Problem:
         )
         rounding = 1e-12 * self.totals.mass * mean**2 / family.variance(np.array([mean]))[0]
         return 0.1 * float(min(1.0, np.fmax(null, rounding) or 1.0))
+
+    def rough_dispersion(self, deviance: float) -> float:
+        """The dispersion if it is fixed, or else the deviance of an average row."""
+        return 1.0 if self.family.fixed_dispersion else abs(deviance) / max(self.totals.observations, 1.0)
 
     def negligible(self, drop: float, deviance: float, epsilon: float) -> bool:
         """Whether a drop in deviance is within `epsilon`. Most are so without the pass that finds the floor."""
@@ -180,7 +217,8 @@ class Problem:
         if sums.score is None or not math.isfinite(sums.deviance + np.add.reduce(sums.score) + (sums.weight or 0)):
             return None
         gram = Gram.assemble(self.layout, sums.gram) if sums.gram else None
-        return Point(coefficients, clamp, float(sums.deviance), sums.eta, sums.score, gram, sums.weight or 0.0)
+        deviance = float(sums.deviance) + self.lost.deviance
+        return Point(coefficients, clamp, deviance, sums.eta, sums.score, gram, sums.weight or 0.0)
 
     def inverse(self, point: Point, view: View) -> Inverse:
         """The inverse of the expected information at a point."""
@@ -234,6 +272,17 @@ def working_at(family: Family, block: Block, coefficients: Floats | None, clamp:
     """As `working`, from the coefficients."""
     eta = predictor(family, block, coefficients)
     return working(family, block, eta, Extent.of(eta), clamp)
+
+
+def sides(family: Family, block: Block) -> Floats:
+    """+1 or −1 for rows whose response is a mean that only η = ±∞ gives."""
+    signs = np.zeros(len(block))
+    at_bounds = (block.y <= family.means[0], block.y >= family.means[1])
+    for at_bound, eta in zip(at_bounds, family.eta_at_bounds, strict=True):
+        if np.isinf(eta):
+            signs += np.sign(eta) * at_bound
+    signs[block.absent] = 0.0
+    return signs
 
 
 def present(block: Block) -> Floats:

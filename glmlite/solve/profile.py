@@ -1,6 +1,7 @@
 """Profile-likelihood bounds: where the root of the scaled deviance's rise reaches a normal quantile."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def profile_interval(refits: Refits, column: int, error: float, quantile: float)
     least = 1e-3 * unit if solution.boundary else 0.0
     stride = max(error, least) if error > 0 else unit
     reach = 1e6 * max(stride, unit)
-    lower, upper = (_crossing(height, estimate, 0.0, side * stride * quantile, quantile, reach) for side in (-1, 1))
+    lower, upper = (_bound(height, estimate, side * stride * quantile, quantile, reach) for side in (-1, 1))
     return lower, upper
 
 
@@ -34,22 +35,30 @@ class _Height:
     """The root of the scaled deviance's rise when one coefficient is held. Each refit guides the next."""
 
     def __init__(self, refits: Refits, column: int) -> None:
-        self._refits = refits
+        self.refits = refits
         self._column = column
         self._last: tuple[float, Floats] | None = None
 
-    def __call__(self, value: float) -> float:
-        refits, solution = self._refits, self._refits.solution
+    def __call__(self, value: float, *, search: bool = True) -> float:
+        refits, solution = self.refits, self.refits.solution
         estimate = solution.estimates[self._column]
         near = None
         if self._last and np.isfinite(estimate):
             last_value, last_coefficients = self._last
             if 0.5 < (ratio := (value - estimate) / (last_value - estimate)) < 2:
                 near = solution.coefficients + ratio * (last_coefficients - solution.coefficients)
-        refit = refits.holding(self._column, value, near)
+        refit = refits.holding(self._column, value, near, search=search)
         if np.isfinite(refit.deviance) and refit.limit is solution.limit and value != estimate:
             self._last = value, refit.coefficients
         return float(np.sqrt(max(refit.deviance - refits.minimum, 0.0) / refits.dispersion))
+
+
+def _bound(height: _Height, estimate: float, stride: float, target: float, reach: float) -> float:
+    """Follow the estimate's own peak to the target. Only if another is higher there can the bound lie further out."""
+    bound = _crossing(partial(height, search=False), estimate, 0.0, stride, target, reach)
+    if height.refits.is_concave or np.isinf(bound) or (level := height(bound)) > target - _CLOSE_ENOUGH:
+        return bound
+    return _crossing(height, bound, level, stride / 4, target, reach)
 
 
 def _unit(refits: Refits, column: int) -> float:

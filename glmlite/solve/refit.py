@@ -16,6 +16,8 @@ from glmlite.solve.probe import Probe
 from glmlite.solve.solution import Solution
 
 _WARM_ITERATIONS = 60
+# What a refit's deviance may be out by, as a share of the dispersion or of itself, and what rounding alone leaves.
+_TOLERANCE, _ROUNDING = 1e-7, 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,15 @@ class Refits(ABC):
     def _from_scratch(self, view: View, origin: Floats) -> Refit:
         """A whole fit of the view's columns on top of `origin`, with rank, separation and all."""
 
+    @property
+    @abstractmethod
+    def is_concave(self) -> bool:
+        """Whether the likelihood has one peak, so that any descent finds it."""
+
+    @abstractmethod
+    def _highest(self, view: View, found: Refit) -> Refit:
+        """The end of a warm descent, or a higher peak if the search that a whole fit makes finds one."""
+
     @abstractmethod
     def score_statistic(self, smaller: Refit, dropped: Ints) -> float:
         """Rao's statistic, at dispersion 1, for a sub-model against the model without `dropped`."""
@@ -58,7 +69,7 @@ class Refits(ABC):
     @cached_property
     def minimum(self) -> float:
         """The model's deviance, less what its own tolerance left."""
-        polished = self._warm(np.empty(0, dtype=np.intp), self.solution.coefficients, None)
+        polished = self._warm(np.empty(0, dtype=np.intp), self.solution.coefficients, None, search=False)
         return min(polished.deviance, self.full.deviance) if polished else self.full.deviance
 
     def without(self, columns: Ints) -> Refit:
@@ -67,22 +78,25 @@ class Refits(ABC):
         if not len(columns):
             return self.full
         user = layout.uncentred(solution.coefficients)
-        warm = None if solution.null else self._warm(columns, self._moved(columns, -user[columns]), None)
+        warm = None if solution.null else self._warm(columns, self._moved(columns, -user[columns]), None, search=True)
         try:
             return warm or self._from_scratch(self.view_without(columns), np.zeros(layout.width))
         except DataError:
             # The other columns give no valid means, as when none is left under the inverse link.
             return Refit(np.inf, solution.rank - int(np.sum(~solution.aliased[columns])), np.zeros(layout.width))
 
-    def holding(self, column: int, value: float, near: Floats | None = None) -> Refit:
-        """Hold one of the user's coefficients at a value, starting from `near` if given."""
+    def holding(self, column: int, value: float, near: Floats | None = None, *, search: bool = True) -> Refit:
+        """Hold one of the user's coefficients at a value, starting from `near` if given.
+
+        Without `search`, the peak nearest to the start will do.
+        """
         solution, layout = self.solution, self.solution.layout
         columns = np.array([column])
         change = value - layout.uncentred(solution.coefficients)[columns]
         origin = layout.centred(np.where(np.arange(layout.width) == column, value, 0.0))
         aliased = np.flatnonzero(solution.aliased)
         try:
-            warm = self._warm(columns, self._moved(columns, change), near)
+            warm = self._warm(columns, self._moved(columns, change), near, search=search)
             return warm or self._from_scratch(self.view_without(np.r_[columns, aliased]), origin)
         except DataError:
             # No valid means have this coefficient.
@@ -92,12 +106,15 @@ class Refits(ABC):
         layout = self.solution.layout
         return View.of(layout, np.setdiff1d(np.arange(layout.width), columns))
 
+    def _negligible(self, drop: float, deviance: float) -> bool:
+        return bool(drop <= _TOLERANCE * np.fmin(self.dispersion, abs(deviance)) + _ROUNDING * abs(deviance))
+
     def _moved(self, columns: Ints, changes: Floats) -> Floats:
         shift = np.zeros(self.solution.layout.width)
         shift[columns] = changes
         return self.solution.coefficients + self.solution.layout.centred(shift)
 
-    def _warm(self, held: Ints, moved: Floats, near: Floats | None) -> Refit | None:
+    def _warm(self, held: Ints, moved: Floats, near: Floats | None, *, search: bool) -> Refit | None:
         """Descend with the model's own information matrix; None where that does not apply, or fails."""
         solution, gram = self.solution, self.inverse.gram
         if solution.infinite[held].any() or solution.boundary:
@@ -108,16 +125,11 @@ class Refits(ABC):
             pull = np.zeros(len(moved))
             pull[gram.view.columns] = gram.times((solution.coefficients - moved)[None, gram.view.columns])[0]
             near = moved + inverse.solve(pull)
-        tolerance = 1e-7 * np.nan_to_num(self.dispersion, nan=1.0)
-        found = descend(
-            self._objective(view),
-            moved if near is None else near,
-            Budget(Control(maxit=_WARM_ITERATIONS)),
-            lambda drop, deviance: drop <= tolerance + 1e-13 * abs(deviance),
-            secant=True,
-            inverse=inverse,
-        )
-        if not (found and found.converged):
+        start, budget = moved if near is None else near, Budget(Control(maxit=_WARM_ITERATIONS))
+        found = descend(self._objective(view), start, budget, self._negligible, secant=True, inverse=inverse)
+        # A descent that stalls, as against a wall, is left to a whole fit.
+        if not (found and self._negligible(abs(found.drop), found.slope.deviance)):
             return None
         rank = solution.rank - len(held)
-        return Refit(found.slope.deviance - found.drop, rank, found.coefficients + found.step, solution.limit)
+        refit = Refit(found.slope.deviance - found.drop, rank, found.coefficients + found.step, solution.limit)
+        return self._highest(view, refit) if search and not self.is_concave else refit

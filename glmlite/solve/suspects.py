@@ -12,16 +12,17 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.design.rows import Block
 from glmlite.design.view import View
-from glmlite.families import Family
 from glmlite.solve.irls import Iterate
 from glmlite.solve.probe import Probe
-from glmlite.solve.problem import Problem, present, working_at
+from glmlite.solve.problem import Problem, predictor, present, sides, working_at
 from glmlite.solve.separation import Forms, Search
 
 # The proof needs less than 1. The step comes from weights one iteration old, which are up to 8 times too large.
 _SHARE_OF_RESIDUAL = 0.05
 # A row fitted this closely, as a squared Pearson residual, is lost in the rounding of the step.
 _FITTED_EXACTLY = 1e-10
+# A mean within this share of its response's distance from a bound has the deviance of the bound itself.
+_SUNKEN = 1e-8
 
 
 def find_separation(
@@ -35,11 +36,11 @@ def find_separation(
         return None
 
     def classify(block: Block) -> tuple[Forms, int]:
-        sides = _sides(family, block)
+        signs = sides(family, block)
         _, score, weight = working_at(family, block, coefficients)
-        drifting = sides * block.design.times(step) * weight > _SHARE_OF_RESIDUAL * np.abs(score)
+        drifting = signs * block.design.times(step) * weight > _SHARE_OF_RESIDUAL * np.abs(score)
         exact = ~(score * score > _FITTED_EXACTLY * weight * block.mass)
-        return _forms(block, sides * (drifting | exact)), int(np.count_nonzero(drifting & ~exact))
+        return _forms(block, signs * (drifting | exact)), int(np.count_nonzero(drifting & ~exact))
 
     classified = problem.rows.map(classify)
     suspects, drifting = classified.reduce(lambda pair: (np.count_nonzero(pair[0].sides), pair[1]))
@@ -58,23 +59,34 @@ def search_every_row(problem: Problem, view: View, spread: Floats, hints: Sequen
     if not _infinite_bounds(problem):
         return None
     family = problem.family
-    every = problem.rows.map(lambda block: _forms(block, _sides(family, block)))
+    every = problem.rows.map(lambda block: _forms(block, sides(family, block)))
     return Search(every, problem.layout, view, spread).find(hints, thorough=True)
 
 
-def _forms(block: Block, sides: Floats) -> Forms:
-    return Forms(block.design, sides, present(block) * (sides == 0))
+def search_sunken_rows(problem: Problem, state: Iterate, spread: Floats) -> Probe | None:
+    """A direction that moves only rows whose means have all but reached a bound, at the highest peak.
+
+    Responses beyond the bound can pull others there with them, as in a Gaussian level whose average is negative
+    under the log link. The deviance stays finite, and the estimate is infinite all the same.
+    """
+    if not problem.has_responses_beyond:
+        return None
+    family, coefficients, bounds = problem.family, state.coefficients, _infinite_bounds(problem)
+    span = problem.totals.y.high - problem.totals.y.low or abs(problem.totals.y.low)
+
+    def sunken(block: Block) -> Forms:
+        mu = family.link.inverse(predictor(family, block, coefficients))
+        signs = np.zeros(len(block))
+        for mean, eta in bounds:
+            signs += np.sign(eta) * (np.abs(mu - mean) < _SUNKEN * np.where(block.y == mean, span, abs(block.y - mean)))
+        return _forms(block, signs * present(block))
+
+    search = Search(problem.rows.map(sunken), problem.layout, state.inverse.gram.view, spread)
+    return search.find([coefficients], thorough=True)
 
 
-def _sides(family: Family, block: Block) -> Floats:
-    """+1 or −1 for rows whose response is a mean that only η = ±∞ gives."""
-    sides = np.zeros(len(block))
-    at_bounds = (block.y <= family.means[0], block.y >= family.means[1])
-    for at_bound, eta in zip(at_bounds, family.eta_at_bounds, strict=True):
-        if np.isinf(eta):
-            sides += np.sign(eta) * at_bound
-    sides[block.absent] = 0.0
-    return sides
+def _forms(block: Block, signs: Floats) -> Forms:
+    return Forms(block.design, signs, present(block) * (signs == 0))
 
 
 def _infinite_bounds(problem: Problem) -> list[tuple[float, float]]:
