@@ -19,9 +19,14 @@ from glmlite.solve.newton import SHORT_STEP
 from glmlite.solve.problem import Problem, predictor, sides
 
 _R_EPSILON = 1e-8
-# At R's epsilon, the last step may be 0.003 standard errors: about what R's own rule leaves on a thousand rows.
-_ROWS_OF_TOLERANCE = 1000
+# The most standard errors that the step may have.
+_MOST_ERRORS = 0.03
+# Beyond so many rows, R's rule lets its last step be long in a small group, whose standard errors come from before
+# that step. Newton's method squares a step's length, so the next must then be very short, in errors or in reach.
+_MANY_ROWS, _FEW_ERRORS = 10_000, 3e-4
 _MOST_REFINEMENTS = 10
+# A response whose range is below this share of its size has constant leading digits.
+_NEARLY_CONSTANT = 1e-3
 
 
 def unclamped(problem: Problem, state: Iterate) -> Iterate | None:
@@ -39,23 +44,29 @@ def is_the_estimate(problem: Problem, state: Iterate, epsilon: float) -> bool:
     """Check R's answer, which is unclamped. A looser `epsilon` than R's loosens every part of the check."""
     if not state.converged or state.halved:
         return False
-    point, view = state.point, state.inverse.gram.view
+    family, point, view = problem.family, state.point, state.inverse.gram.view
     # On a flat tail the last step can have been huge, and its weights say nothing of those here.
-    step = state.step if problem.family.is_concave else problem.inverse(point, view).solve(point.score)
+    step = state.step if family.is_concave else problem.inverse(point, view).solve(point.score)
     drop = float(step @ point.score)
-    loose = max(epsilon, _R_EPSILON)
-    deviance_of_a_few = _ROWS_OF_TOLERANCE * problem.rough_dispersion(point.deviance)
-    if not (problem.negligible(drop, point.deviance, epsilon) and problem.negligible(drop, deviance_of_a_few, loose)):
+    if not problem.negligible(drop, point.deviance, epsilon):
         return False
-    return is_short(problem, state.coefficients, step, drop, point.eta, SHORT_STEP * math.sqrt(loose / _R_EPSILON))
-
-
-def is_short(problem: Problem, coefficients: Floats, step: Floats, drop: float, eta: Extent, most: float) -> bool:
-    """Whether the `reach` of a scoring step is below `most`. Few steps need a pass for this."""
-    family = problem.family
-    if family.fixed_dispersion and family.is_concave and not problem.walls:
+    slack = max(epsilon / _R_EPSILON, 1.0)
+    dispersion = 1.0 if family.fixed_dispersion else point.deviance / max(problem.totals.observations, 1.0)
+    # In an exact fit the dispersion is rounding too, and R's floor under the tolerance is all that can be asked.
+    if not problem.negligible(drop, _MOST_ERRORS**2 * dispersion / _R_EPSILON, slack * _R_EPSILON):
+        return False
+    most = SHORT_STEP * math.sqrt(slack)
+    if drop > _FEW_ERRORS**2 * slack * dispersion and point.deviance > _MANY_ROWS * dispersion:
+        most /= 10
+    elif family.fixed_dispersion and family.is_concave and not problem.walls:
         # There is no flat tail but separation's, and no group's standard errors are inflated by another's spread.
         return True
+    return _is_short(problem, state.coefficients, step, drop, point.eta, most)
+
+
+def _is_short(problem: Problem, coefficients: Floats, step: Floats, drop: float, eta: Extent, most: float) -> bool:
+    """Whether the `reach` of a scoring step is below `most`. Few steps need a pass for this."""
+    family = problem.family
     # The drop is the sum of W Δη² over the rows, and the weights are least at one end of η.
     ends = np.array([eta.low, eta.high])
     least_weights = (
@@ -92,6 +103,19 @@ def _sharpness(family: Family, eta: Floats, walls: list[float]) -> Floats:
 
 def refined(problem: Problem, state: Iterate) -> Iterate:
     """Least squares, with the digits that the normal equations lost: each step from fresh residuals wins some back."""
+    y, view = problem.totals.y, state.inverse.gram.view
+    if not (problem.layout.intercept and view.columns[0] == 0 and y.high - y.low < _NEARLY_CONSTANT * abs(y.low)):
+        return _refined(problem, state)
+    # η would round away the last digits of a response whose first ones are constant, so these are taken out.
+    level = y.low * (np.arange(view.width) == 0)
+    lowered = replace(problem, rows=problem.rows.map(lambda block: replace(block, y=block.y - y.low)))
+    point = lowered.evaluate(state.coefficients - level, gram=False)
+    assert point
+    found = _refined(lowered, replace(state, point=point))
+    return replace(state, point=replace(found.point, coefficients=found.coefficients + level, eta=state.point.eta))
+
+
+def _refined(problem: Problem, state: Iterate) -> Iterate:
     last_drop = np.inf
     for _ in range(_MOST_REFINEMENTS):
         step, point = state.step, state.point

@@ -45,6 +45,7 @@ class LinearProgram:
 
     def maximise(self, gains: Floats) -> Floats | None:
         """The best point that meets every constraint, or None if the solver finds none."""
+        last = None
         for _ in range(1000):
             answer = scipy.optimize.linprog(
                 -gains,
@@ -57,8 +58,10 @@ class LinearProgram:
             if answer.x is None:
                 break
             cuts = self._violated(answer.x)
-            if not len(cuts.values):
+            # A point that its own cuts did not move violates them only by rounding.
+            if not len(cuts.values) or (last is not None and np.allclose(answer.x, last, 1e-12, 0)):
                 return np.asarray(answer.x)
+            last = answer.x
             self._normals = np.vstack([self._normals, cuts.normals])
             self._constants = np.r_[self._constants, cuts.constants]
         return None

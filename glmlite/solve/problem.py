@@ -163,10 +163,6 @@ class Problem:
         rounding = 1e-12 * self.totals.mass * mean**2 / family.variance(np.array([mean]))[0]
         return 0.1 * float(min(1.0, np.fmax(null, rounding) or 1.0))
 
-    def rough_dispersion(self, deviance: float) -> float:
-        """The dispersion if it is fixed, or else the deviance of an average row."""
-        return 1.0 if self.family.fixed_dispersion else abs(deviance) / max(self.totals.observations, 1.0)
-
     def negligible(self, drop: float, deviance: float, epsilon: float) -> bool:
         """Whether a drop in deviance is within `epsilon`. Most are so without the pass that finds the floor."""
         return drop <= epsilon * deviance or drop <= epsilon * (deviance + self.deviance_floor)

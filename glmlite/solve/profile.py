@@ -10,6 +10,8 @@ from glmlite.solve.refit import Refits
 
 # In standard errors. One more secant step follows, which gains several digits.
 _CLOSE_ENOUGH = 2e-4
+# A profile has levelled off if, this many strides out, doubling the distance changes it by less than this share.
+_FAR, _LEVEL = 8.0, 1e-3
 
 
 def profile_interval(refits: Refits, column: int, error: float, quantile: float) -> tuple[float, float]:
@@ -18,7 +20,7 @@ def profile_interval(refits: Refits, column: int, error: float, quantile: float)
     estimate = solution.estimates[column]
     if np.isnan(estimate) or not refits.dispersion > 0:
         return (estimate, estimate) if refits.dispersion == 0 else (np.nan, np.nan)
-    height = _Height(refits, column)
+    height = _Height(refits, column, quantile)
     unit = _unit(refits, column)
     if np.isinf(estimate):
         bound = _bound_of_infinite(height, np.sign(estimate) * unit, quantile)
@@ -32,33 +34,44 @@ def profile_interval(refits: Refits, column: int, error: float, quantile: float)
 
 
 class _Height:
-    """The root of the scaled deviance's rise when one coefficient is held. Each refit guides the next."""
+    """The root of the scaled deviance's rise when one coefficient is held. The refits so far guide the next."""
 
-    def __init__(self, refits: Refits, column: int) -> None:
+    def __init__(self, refits: Refits, column: int, target: float) -> None:
         self.refits = refits
         self._column = column
-        self._last: tuple[float, Floats] | None = None
+        # A refit far above the target may have lost the peak, if there are several.
+        self._highest_guide = np.inf if refits.is_concave else 1.5 * target
+        self._path: dict[float, Floats] = {}
 
     def __call__(self, value: float, *, search: bool = True) -> float:
-        refits, solution = self.refits, self.refits.solution
+        refits = self.refits
+        refit = refits.holding(self._column, value, self._guess(value), search=search)
+        level = float(np.sqrt(max(refit.deviance - refits.minimum, 0.0) / refits.dispersion))
+        if level < self._highest_guide and refit.limit is refits.solution.limit:
+            self._path[value] = refit.coefficients
+        return level
+
+    def _guess(self, value: float) -> Floats | None:
+        """Along the line through the nearest refit on this side, and the nearest one that is well apart from it."""
+        solution = self.refits.solution
         estimate = solution.estimates[self._column]
-        near = None
-        if self._last and np.isfinite(estimate):
-            last_value, last_coefficients = self._last
-            if 0.5 < (ratio := (value - estimate) / (last_value - estimate)) < 2:
-                near = solution.coefficients + ratio * (last_coefficients - solution.coefficients)
-        refit = refits.holding(self._column, value, near, search=search)
-        if np.isfinite(refit.deviance) and refit.limit is solution.limit and value != estimate:
-            self._last = value, refit.coefficients
-        return float(np.sqrt(max(refit.deviance - refits.minimum, 0.0) / refits.dispersion))
+        known = [other for other in self._path if (other - estimate) * (value - estimate) > 0]
+        if np.isinf(estimate) or not known:
+            return None
+        path = {**self._path, estimate: solution.coefficients}
+        first, *others = sorted([*known, estimate], key=lambda other: abs(other - value))
+        second = next((other for other in others if abs(other - first) > abs(value - first) / 8), others[-1])
+        return path[first] + (value - first) / (second - first) * (path[second] - path[first])
 
 
 def _bound(height: _Height, estimate: float, stride: float, target: float, reach: float) -> float:
     """Follow the estimate's own peak to the target. Only if another is higher there can the bound lie further out."""
-    bound = _crossing(partial(height, search=False), estimate, 0.0, stride, target, reach)
-    if height.refits.is_concave or np.isinf(bound) or (level := height(bound)) > target - _CLOSE_ENOUGH:
+    if height.refits.is_concave:
+        return _crossing(height, estimate, 0.0, stride, target, reach)
+    bound = _crossing(partial(height, search=False), estimate, 0.0, stride, target, reach, may_level_off=True)
+    if np.isinf(bound) or (level := height(bound)) > target - _CLOSE_ENOUGH:
         return bound
-    return _crossing(height, bound, level, stride / 4, target, reach)
+    return _crossing(height, bound, level, (bound - estimate) / 2, target, reach, may_level_off=True)
 
 
 def _unit(refits: Refits, column: int) -> float:
@@ -78,11 +91,19 @@ def _bound_of_infinite(height: Callable[[float], float], unit: float, quantile: 
 
 
 def _crossing(
-    height: Callable[[float], float], origin: float, level: float, stride: float, target: float, reach: float
+    height: Callable[[float], float],
+    origin: float,
+    level: float,
+    stride: float,
+    target: float,
+    reach: float,
+    *,
+    may_level_off: bool = False,
 ) -> float:
     """Go from a point below the target, in the direction of `stride`, to where `height` reaches it.
 
-    Secant steps, kept within what is known to bracket the answer. Infinite if there is none within `reach`.
+    Secant steps, kept within what is known to bracket the answer. Infinite if there is none within `reach`, or
+    if a profile that `may_level_off` does so.
     """
     inside, outside = 0.0, np.inf
     last_distance, last_level = 0.0, level
@@ -98,7 +119,8 @@ def _crossing(
         if abs(level - target) < _CLOSE_ENOUGH or outside - inside < 1e-9 * inside:
             return float(origin + (guess if inside <= guess <= outside else distance) * stride)
         if np.isinf(outside):
-            if inside * abs(stride) > reach:
+            is_level = distance > max(_FAR, 2 * last_distance) and abs(level - last_level) < _LEVEL * (level - _LEVEL)
+            if inside * abs(stride) > reach or (may_level_off and is_level):
                 break
             guess = min(guess, 4 * inside) if guess > inside else 4 * inside
         elif not inside < guess < outside or (attempt > 8 and attempt % 2):
