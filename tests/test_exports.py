@@ -23,7 +23,6 @@ DERIVED = {
     "reset_index": lambda table: table.reset_index(),
     "T": lambda table: table.T,
     "columns": lambda table: table[["estimate"]],
-    "column": lambda table: table["estimate"].round(2),
     "joined": lambda table: pd.concat({"one": table, "two": table}),
     "pickled": lambda table: pickle.loads(pickle.dumps(table)),
 }
@@ -52,10 +51,9 @@ def test_what_is_derived_from_a_table_keeps_its_labels_text(table, derive):
     assert "5% & $up_$" in shown.to_latex(escape=False)
     assert SPELLED in shown.to_string()
     assert repr(shown).replace("\n", "").isprintable()
-    if shown.ndim == 2:
-        assert shown._repr_html_().startswith('<div class="tex2jax_ignore mathjax_ignore"')
-        assert SPELLED in shown._repr_html_()
-        assert "mathjax_ignore" in shown.to_html(classes="wide")
+    assert shown._repr_html_().startswith('<div class="tex2jax_ignore mathjax_ignore"')
+    assert SPELLED in shown._repr_html_()
+    assert "mathjax_ignore" in shown.to_html(classes="wide")
 
 
 @pytest.mark.parametrize(
@@ -112,7 +110,7 @@ def test_the_users_own_formulas_in_a_workbook_stay(engine):
     with pd.ExcelWriter(workbook := io.BytesIO(), engine=engine) as writer:
         own.to_excel(writer)
         everywhere("=1+1").to_excel(writer, startrow=3)
-        everywhere("=1+1")["estimate"].to_excel(writer, sheet_name="Other")
+        everywhere("=1+1")[["estimate"]].to_excel(writer, sheet_name="Other")
         own.to_excel(writer, startrow=9)
     assert [cell.value for cell in cells(workbook) if cell.data_type == "f"] == ["=2+2"] * 2
 
@@ -140,6 +138,8 @@ def test_a_table_is_unchanged_by_its_exports_and_equals_a_plain_one():
         lambda data: gl.fit_ordinal("ordered(g) ~ x", data).summary(),
         lambda data: gl.fit("y ~ g", data).conf_int(),
         lambda data: gl.fit("y ~ g", data).cov_params(),
+        lambda data: gl.fit_multinomial("g ~ x", data).predict(),
+        lambda data: gl.dfbetas(gl.fit("y ~ g", data)),
         lambda data: gl.emmeans(gl.fit("y ~ g", data), "g"),
         lambda data: gl.augment(gl.fit("y ~ g", data)),
         lambda data: gl.confusion(gl.fit("g ~ x", data, "binomial")),
@@ -198,7 +198,6 @@ def test_ordinary_columns_of_any_type_show_as_in_pandas(rows):
     }
     plain = pd.DataFrame(columns).iloc[np.arange(rows) % 3].set_index(["level", "month"], drop=False)
     assert repr(NamedFrame(plain)) == repr(plain)
-    assert all(repr(NamedFrame(plain)[name]) == repr(plain[name]) for name in plain)
 
 
 def test_both_ends_of_a_long_table_are_spelled():

@@ -25,6 +25,7 @@ from glmlite.models.new_data import inputs_of, require_inputs
 from glmlite.models.per_row import PerRow
 from glmlite.models.predictor import Motion, Predicted, Predictor, Slopes, summed_slopes
 from glmlite.models.response import Response
+from glmlite.report import NamedFrame
 from glmlite.solve.choice import ChoiceBlock, Conditional, Runs
 from glmlite.solve.maximum_likelihood import COLLAPSED
 from glmlite.solve.solution import Solution
@@ -161,7 +162,7 @@ class ChoiceResult(CategoricalResult):
             if len(rows):
                 preparation = ChoicePreparation(Builder.plan(self._specification, len(rows)), menu=self.menu)
                 values[choosers[rows], self.menu.codes(table, rows)] = preparation.values(table, rows, work)
-        return pd.DataFrame(values, labels, list(self.labels)).iloc[np.unique(choosers[shown])]
+        return NamedFrame(values, labels, list(self.labels)).iloc[np.unique(choosers[shown])]
 
     def data_for_predictions(self, data: Any, function: str) -> pd.DataFrame:
         """A row for each chooser, with the columns that describe choosers."""

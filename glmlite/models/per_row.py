@@ -8,6 +8,7 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.design.rows import Block
+from glmlite.report import NamedFrame
 
 PerRow = Callable[[Block], Floats]
 """A value for each of a block's rows, or several, as columns × rows."""
@@ -19,7 +20,7 @@ def labelled(values: Floats, index: "pd.Index[Any]", labels: Labels) -> Any:
     """Values for rows as a Series or a DataFrame."""
     if isinstance(labels, str):
         return pd.Series(values, index, name=labels, copy=False)
-    return pd.DataFrame(values.T, index, list(labels), copy=False)
+    return NamedFrame(values.T, index, list(labels), copy=False)
 
 
 def no_rows(index: "pd.Index[Any]", labels: Labels) -> Any:

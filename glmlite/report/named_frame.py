@@ -8,7 +8,7 @@ from glmlite.errors import visible
 from glmlite.report import markup
 from glmlite.report.excel import write_sheet
 from glmlite.report.latex import latex_text
-from glmlite.report.spelling import Spelling, spelled, spelled_frame, spelled_options
+from glmlite.report.spelling import Spelling, spelled_frame, spelled_options
 
 if TYPE_CHECKING:
     from glmlite.report.styler import NamedStyler
@@ -17,17 +17,12 @@ if TYPE_CHECKING:
 class NamedFrame(pd.DataFrame):
     """An ordinary DataFrame, whose labels are never code: in a terminal, a notebook, LaTeX or Excel.
 
-    The same holds for the frames and columns that are derived from it. ``pd.DataFrame(table)`` is a plain one.
+    The same holds for the frames that are derived from it. ``pd.DataFrame(table)`` is a plain one.
     """
 
     @property
     def _constructor(self) -> type["NamedFrame"]:
         return NamedFrame
-
-    def __getitem__(self, key: Any) -> Any:
-        # With pandas' hook for this, its assert_frame_equal would find no table equal to a plain one.
-        found = super().__getitem__(key)
-        return NamedSeries(found, copy=False) if isinstance(found, pd.Series) else found
 
     def _repr_html_(self) -> str | None:
         plain = spelled_frame(self, visible, pd.get_option("display.max_rows"))
@@ -65,29 +60,3 @@ class NamedFrame(pd.DataFrame):
         from glmlite.report.styler import NamedStyler
 
         return NamedStyler(self)
-
-
-class NamedSeries(pd.Series):
-    """A column of a `NamedFrame`."""
-
-    @property
-    def _constructor(self) -> type["NamedSeries"]:
-        return NamedSeries
-
-    @property
-    def _constructor_expanddim(self) -> type[NamedFrame]:
-        return NamedFrame
-
-    def to_string(self, *arguments: Any, **options: Any) -> Any:
-        """As `NamedFrame.to_string`."""
-        column = spelled_frame(self.to_frame(), visible, options.get("max_rows")).iloc[:, 0]
-        column.name = spelled(self.name, visible)
-        return column.to_string(*arguments, **options)
-
-    def to_latex(self, *arguments: Any, **options: Any) -> Any:
-        """As `NamedFrame.to_latex`."""
-        return self.to_frame().to_latex(*arguments, **options)
-
-    def to_excel(self, *arguments: Any, **options: Any) -> None:  # type: ignore[misc]
-        """As `NamedFrame.to_excel`."""
-        self.to_frame().to_excel(*arguments, **options)
