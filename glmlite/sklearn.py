@@ -29,7 +29,7 @@ from glmlite.formula.partitions import source_of
 from glmlite.formula.roles import bind_roles
 from glmlite.formula.sample import Sample
 from glmlite.formula.syntax import Name
-from glmlite.formula.table import Table
+from glmlite.formula.table import Table, unused_name
 from glmlite.models.glm_fitter import GLMFitter
 from glmlite.models.glm_result import GLMResult
 from glmlite.models.multinomial import MultinomialFitter
@@ -149,8 +149,7 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
         left, right = parse_formula(self.formula)
         if not isinstance(left, Name | None):
             raise FormulaError(f"The response is the y given to fit, so write the formula as '~ {right.text}'.")
-        free_name = "<y>" if "y" in frame else "y"
-        name = left.name if left else free_name
+        name = left.name if left else unused_name("y", frame)
         weights = _frequencies(sample_weight, len(frame))
         self._searched_names = set()
         names = {**caller_names(), **self._environment.look_up(self._names())}

@@ -22,7 +22,7 @@ from glmlite.formula.parser import error_at, parse_expression
 from glmlite.formula.row_wise import require_row_wise, tried
 from glmlite.formula.sample import Sample
 from glmlite.formula.syntax import Call, Chain, Literal, Name, Node, Unary, unwrapped
-from glmlite.formula.table import Table
+from glmlite.formula.table import Argument, Table
 from glmlite.formula.values import DAY, Dates, Factor, Value, logical
 
 _DEFAULTS = {"pi": math.pi, "T": True, "F": False, "True": True, "False": False}
@@ -60,17 +60,20 @@ class Binding:
             raise error_at(source, node.position, f"{node.text} does not depend on the row. Use a column in it.")
         return bound
 
-    def argument(self, given: Any, role: str) -> Expression:
+    def argument(self, given: Any, role: str, label: str | None = None) -> Expression:
         """Bind weights, an offset or the like: an R expression, or an array with a value for each row."""
         if isinstance(given, str):
             if given in self.sample.source.head:
                 return self.column(given, given)
             return self.variable(parse_expression(given), given)
-        return self.array(given, role)
+        return self.array(given, role, label)
 
-    def array(self, given: Any, role: str) -> Expression:
-        """Bind an array with a value for each row."""
-        return self._extra(f"<{role}>", role, given)
+    def array(self, given: Any, role: str, label: str | None = None) -> Expression:
+        """Bind an array with a value for each row. It never takes the place of an earlier one in the same role."""
+        key = Argument(role)
+        while key in self.sample.source.head:
+            key = Argument(f"{key}'")
+        return self._extra(key, label or role, given)
 
     def _extra(self, name: str, label: str, given: Any) -> Expression:
         table = self.sample.source

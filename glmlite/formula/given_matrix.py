@@ -19,10 +19,10 @@ from glmlite.formula.expression import Apply, Column, Expression, Operand, kerne
 from glmlite.formula.labels import name_label, numbered
 from glmlite.formula.limits import MOST_COLUMNS, MOST_TERMS
 from glmlite.formula.specification import INTERCEPT
-from glmlite.formula.table import Table
+from glmlite.formula.table import Argument, Table
 from glmlite.formula.values import Matrix, Value, numbers
 
-MATRIX = "<X>"
+MATRIX = Argument("X")
 _COLUMNS = "given columns"
 _INDICATOR = re.compile(r".*?\[(.*)\]")
 

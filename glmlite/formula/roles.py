@@ -48,5 +48,5 @@ def bind_roles(
             counts,
             bound(offset, "offset"),
             bound(subset, "subset"),
-            tuple(binding.argument(given, role) for role, given in groups),
+            tuple(binding.argument(given, "cluster", label) for label, given in groups),
         )

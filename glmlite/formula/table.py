@@ -1,6 +1,6 @@
 """The user's data, read one column at a time."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -19,6 +19,25 @@ Result = TypeVar("Result")
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 # Going through so few columns takes pandas less time than looking some up by name.
 _FEW_COLUMNS = 12
+
+
+class Argument(str):
+    """The key of an array that was given beside the data, such as weights. No column's name equals it."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Argument) and str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """The name, in as many angle brackets as it takes to be free."""
+    while name in taken:
+        name = f"<{name}>"
+    return name
 
 
 class Source(Protocol):

@@ -13,7 +13,7 @@ from glmlite.formula.expression import Apply, Column, Expression, columns_of, co
 from glmlite.formula.levels import Levels
 from glmlite.formula.row_wise import require_row_wise
 from glmlite.formula.specification import Variable
-from glmlite.formula.table import Table
+from glmlite.formula.table import Argument, Table
 from glmlite.formula.values import DAY, Dates, Factor, Matrix, Value, as_factor, numbers
 from glmlite.models.result import Result
 
@@ -108,8 +108,7 @@ def input_columns(model: Result) -> dict[str, Column]:
     """The data's columns that a prediction reads, by name."""
     inputs = model.predictor("response").inputs
     found = {node.name: node for node in walk(*inputs) if isinstance(node, Column)}
-    # An array given as an argument is kept under a name such as <offset>.
-    return {name: found[name] for name in columns_of(*inputs) if not (name.startswith("<") and name.endswith(">"))}
+    return {name: found[name] for name in columns_of(*inputs) if not isinstance(name, Argument)}
 
 
 def columns_in_terms(model: Result) -> list[str]:

@@ -8,7 +8,6 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.design.machine import require_memory
 from glmlite.design.rows import Block
-from glmlite.design.view import View
 from glmlite.errors import DataError, GlmliteError, LimitError, listing
 from glmlite.formula.expression import columns_of, computed
 from glmlite.formula.learning import Learned
@@ -22,12 +21,10 @@ from glmlite.models.observations import Observations
 from glmlite.models.response import Refuse, response_of
 from glmlite.models.robust import describe_covariance
 from glmlite.models.training import Fitter
-from glmlite.solve.control import Control
 from glmlite.solve.likelihood import Likelihood
 from glmlite.solve.likelihood_problem import LikelihoodProblem
 from glmlite.solve.likelihood_sandwich import likelihood_covariance
 from glmlite.solve.maximum_likelihood import maximise
-from glmlite.solve.solution import Solution
 
 _MOST_OUTCOMES = 500
 
@@ -78,11 +75,6 @@ def require_room(coefficients: int) -> None:
     require_memory(12 * coefficients**2, f"A model of {coefficients:,} coefficients", "Drop a term, or merge levels.")
 
 
-def _null_deviance(problem: LikelihoodProblem, solution: Solution) -> float:
-    """With only the intercepts or cut-points."""
-    return maximise(problem, Control(), View.of(solution.layout, solution.layout.anchors)).solution.deviance
-
-
 @dataclass(frozen=True, eq=False)
 class CategoricalFitter(Fitter):
     """Fits a `Likelihood`."""
@@ -122,12 +114,10 @@ class CategoricalFitter(Fitter):
             robust=robust,
             notices=tuple(dict.fromkeys(learned.notices)),
         )
-        # A Dask frame's files may be gone, or changed, by the time that a summary is asked for.
-        figures = {} if observations.rows_held else {"null_deviance": _null_deviance(problem, maximum.solution)}
         return {
             "description": description,
             "solution": maximum.solution,
             "covariance": covariance,
-            "figures": figures,
+            "figures": {},
             "kept": CategoricalTraining(observations, self, maximum),
         }

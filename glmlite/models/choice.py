@@ -16,7 +16,7 @@ from glmlite.formula.learning import Learned, Options, refuse_stray_contrasts
 from glmlite.formula.levels import Levels
 from glmlite.formula.roles import Roles
 from glmlite.formula.specification import Variable
-from glmlite.formula.table import Table
+from glmlite.formula.table import Argument, Table
 from glmlite.formula.values import as_factor
 from glmlite.models.arguments import chosen_reference
 from glmlite.models.categorical import CategoricalFitter, require_room
@@ -36,7 +36,7 @@ from glmlite.models.robust import require_cov_type
 from glmlite.models.training import checked_control
 from glmlite.solve.control import Control
 
-_HAS_CHOICE = "<has a choice>"
+_HAS_CHOICE = Argument("has a choice")
 
 
 @dataclass(frozen=True, eq=False)

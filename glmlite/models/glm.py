@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import pandas as pd
@@ -15,7 +16,7 @@ from glmlite.formula.labels import name_label
 from glmlite.formula.learning import Options
 from glmlite.formula.roles import bind_roles
 from glmlite.formula.sample import Sample
-from glmlite.formula.table import Table
+from glmlite.formula.table import Table, unused_name
 from glmlite.formula.values import Matrix
 from glmlite.models.glm_fitter import GLMFitter
 from glmlite.models.glm_result import GLMResult
@@ -140,7 +141,7 @@ def fit_matrix(
             # X has no labels, so its rows take those of y.
             table = Table(pd.DataFrame(index=y.index), table.extras)
         terms, intercept = matrix_terms(X, table)
-        response = "y" if "y" not in terms else name_label("<y>")
+        response = name_label(unused_name("y", {*terms, *matrix.suffixes}))
         binding = Binding(Sample(table), {})
         roles = bind_roles(
             binding,
@@ -152,9 +153,7 @@ def fit_matrix(
         )
         options = Options({}, missing, {response: binding.array(y, "y"), **terms}, intercept or "")
         formula = f"{response} ~ {' + '.join(['1' if intercept else '0', *terms])}"
-        has_constant = not intercept and bool((matrix.columns == 1).all(axis=1).any())
-        fitter = replace(
-            fitter, matrix_names=matrix.suffixes, has_constant=has_constant, is_clustered=bool(roles.groups)
-        )
+        constants = frozenset(() if intercept else compress(matrix.suffixes, (matrix.columns == 1).all(axis=1)))
+        fitter = replace(fitter, matrix_names=matrix.suffixes, constants=constants, is_clustered=bool(roles.groups))
         model = fitter.fit(formula, binding, roles, options)
     return announced(model)

@@ -39,8 +39,8 @@ class GLMFitter(Fitter):
     method: str
     start: Any = None
     matrix_names: tuple[str, ...] | None = None
-    has_constant: bool = False
-    """Whether a given matrix has a column of ones, other than its first."""
+    constants: frozenset[str] = frozenset()
+    """A given matrix's columns of ones, any of which serves as an intercept."""
 
     @classmethod
     def of(
@@ -103,20 +103,17 @@ class GLMFitter(Fitter):
             notices=tuple(dict.fromkeys(notices)),
             matrix_names=self.matrix_names,
         )
-        has_intercept = specification.intercept or self.has_constant
+        has_intercept = specification.intercept or not self.constants.isdisjoint(specification.names)
         # Starting values suit this formula only.
         refitter = self if self.start is None else replace(self, start=None)
         training = GLMTraining(
             observations, refitter, family, fitted.without_rows(), has_intercept, self.method == "firth"
         )
-        model = GLMResult(
+        if not observations.rows_held:
+            training.knowing(problem.totals)
+        return GLMResult(
             description, solution, covariance, figures, training, family, self.method, response, has_intercept
         )
-        if not observations.rows_held:
-            # The files may be gone, or changed, by the time that these are asked for.
-            training.knowing(problem.totals)
-            figures.update(model.all_figures())
-        return model
 
     @property
     def _estimates_theta(self) -> bool:
@@ -140,6 +137,8 @@ class GLMFitter(Fitter):
 
 
 def _start(start: Any, names: tuple[str, ...]) -> Floats:
+    if isinstance(start, pd.Series) and tuple(start.index) == names:
+        start = start.to_numpy()
     if isinstance(start, pd.Series | Mapping) and set(start.keys()) == set(names):
         start = [start[name] for name in names]
     try:

@@ -8,15 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from glmlite.arrays import Floats
-from glmlite.formula.expression import Column, Expression
+from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import given_names
 from glmlite.formula.learning import Learned
 from glmlite.formula.selection import Selection
-from glmlite.formula.table import Table
+from glmlite.formula.table import Table, unused_name
 from glmlite.formula.values import Matrix
 
-PRESENT = "<present>"
-GAPS = Column("a variable that was left out", PRESENT)
+
+def gaps_column(learned: Learned) -> Column:
+    """The column that stands in for the idle variables, under a name that none in use has."""
+    return Column("a variable that was left out", unused_name("<present>", columns_of(*learned.selection.expressions)))
 
 
 def used_by(learned: Learned) -> list[Expression]:
@@ -48,7 +50,7 @@ def requiring(learned: Learned, *expressions: Expression) -> Learned:
 
 
 def presence(idle: Selection, table: Table) -> Floats:
-    """The column `GAPS`, which is missing where an idle variable is."""
+    """The values of `gaps_column`, which are missing where an idle variable is."""
     rows, present = idle.rows(table), np.full(len(table), np.nan)
     present[slice(None) if rows is None else rows] = 0
     return present

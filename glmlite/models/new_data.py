@@ -14,7 +14,7 @@ from glmlite.formula.roles import Roles
 from glmlite.formula.row_wise import require_row_wise
 from glmlite.formula.selection import Selection
 from glmlite.formula.specification import Specification
-from glmlite.formula.table import Table
+from glmlite.formula.table import Argument, Table
 from glmlite.models.per_row import Labels, PerRow, labelled, no_rows
 from glmlite.models.preparation import Outcome, Preparation
 
@@ -33,10 +33,10 @@ def require_inputs(table: Table, *expressions: Expression) -> None:
     """Refuse expressions that cannot be carried to a table of new rows."""
     require_row_wise(*expressions, use="carried to new data")
     for name in columns_of(*expressions):
-        if name not in table and name.startswith("<") and name != MATRIX:
+        if name not in table and isinstance(name, Argument) and name != MATRIX:
             raise DataError(
-                f"The fit's {name[1:-1]} was an array, which new data does not have. Put it in the data, and refit "
-                f"with gl.fit(..., {name[1:-1]}='column name')."
+                f"The fit's {name} was an array, which new data does not have. Put it in the data, and refit "
+                f"with gl.fit(..., {name}='column name')."
             )
 
 
@@ -53,7 +53,7 @@ def scored_values(
         table = Table.of(data)
     elif isinstance(data, tuple) and len(data) == 2:
         table = matrix_table(data[0], matrix_names)
-        table.extras["<y>"] = table.aligned(given_response(data[1]), "y")
+        table.extras[Argument("y")] = table.aligned(given_response(data[1]), "y")
     else:
         raise DataError("For a model from fit_matrix, give new data as a pair (X, y).")
     weightings = filter(None, (roles.weights, roles.counts))

@@ -20,7 +20,7 @@ from glmlite.formula.specification import Variable
 from glmlite.formula.specimens import ranges_of
 from glmlite.formula.table import Source, Table
 from glmlite.formula.values import Matrix, Value, numbers
-from glmlite.models.idle import GAPS, PRESENT, presence, requiring, used_by, without_idle, without_idle_columns
+from glmlite.models.idle import gaps_column, presence, requiring, used_by, without_idle, without_idle_columns
 from glmlite.models.per_row import Labels, PerRow, labelled
 from glmlite.models.preparation import Preparation
 
@@ -135,8 +135,9 @@ class MemoryObservations(Observations):
         learned, idle = without_idle(self.learned)
         table = self.source.extended()
         if idle.rows(table) is not None:
-            table.extras[PRESENT] = presence(idle, table)
-            learned = requiring(learned, GAPS)
+            gaps = gaps_column(learned)
+            table.extras[gaps.name] = presence(idle, table)
+            learned = requiring(learned, gaps)
         table = table.only(set(columns_of(*learned.selection.expressions)))
         if isinstance(matrix := table.extras.get(MATRIX), Matrix):
             table.extras[MATRIX] = without_idle_columns(matrix, learned)

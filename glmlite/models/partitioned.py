@@ -19,7 +19,7 @@ from glmlite.formula.partitions import Partitions, from_frames
 from glmlite.formula.pruning import pruned_frames
 from glmlite.formula.selection import Selection
 from glmlite.formula.table import Source, Table
-from glmlite.models.idle import GAPS, PRESENT, presence, requiring, without_idle
+from glmlite.models.idle import gaps_column, presence, requiring, without_idle
 from glmlite.models.new_data import inputs_of
 from glmlite.models.observations import MemoryObservations, Observations, weighted_rows
 from glmlite.models.per_row import Labels, PerRow, labelled, no_rows
@@ -132,10 +132,10 @@ class PartitionedObservations(Observations):
         recipe = self.source.recipe(columns, [level for each in variables for level in each.levels or ()])
         source = None
         if recipe.has_all_rows:
-            learned = requiring(learned, *([GAPS] if gappy else []))
             # Some of its rows may come from files that are gone.
             with suppress(PartitionError):
                 source = self._collected(learned, Selection(gappy))
+            learned = requiring(learned, *([gaps_column(learned)] if gappy else []))
         elif recipe.pickled and not any(isinstance(node, Apply) and "levels" in node.options for node in walk(*gappy)):
             source, learned = self.source.to_pickle(recipe.pickled, columns), on_files
         preparation = replace(self.preparation, roles=learned.roles)
@@ -144,11 +144,11 @@ class PartitionedObservations(Observations):
 
     def _collected(self, learned: Learned, idle: Selection) -> Partitions:
         """The columns in use, of a frame whose rows are in this process already."""
-        names = columns_of(*(each for each in learned.selection.expressions if each is not GAPS))
+        names, gaps = columns_of(*learned.selection.expressions), gaps_column(learned).name
 
         def of_table(table: Table) -> list[pd.DataFrame]:
             frame = table.only(names).to_pandas()
-            return [frame.assign(**{PRESENT: presence(idle, table)}) if idle.required else frame]
+            return [frame.assign(**{gaps: presence(idle, table)}) if idle.required else frame]
 
         with computing("Computing", self.threads):
             return from_frames(pruned_frames(self.source.reduce(of_table, self._columns)), self.source)

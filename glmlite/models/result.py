@@ -341,7 +341,10 @@ Model = TypeVar("Model", bound=Result)
 
 
 def announced(model: Model) -> Model:
-    """Give a new model's notices as warnings."""
+    """Hand a new model to the user, with its notices as warnings."""
+    if not model.holds_rows:
+        # A Dask frame's files may be gone, or changed, by the time that a summary is asked for.
+        model.figures.update(model.all_figures())
     for notice in model.description.notices:
         warn(notice, DataWarning)
     for message, category in model.warnings():

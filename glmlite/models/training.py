@@ -85,7 +85,8 @@ class Training:
                 for label in requiring
             }
             if clusters is not None:
-                roles = replace(roles, groups=tuple(binding.argument(given, role) for role, given in clusters))
+                groups = tuple(binding.argument(given, "cluster", label) for label, given in clusters)
+                roles = replace(roles, groups=groups)
         if fitter.cov_type:
             fitter = replace(fitter, is_clustered=bool(roles.groups))
             require_cov_type(fitter.cov_type, roles.groups or None)

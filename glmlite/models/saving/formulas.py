@@ -7,6 +7,7 @@ from glmlite.errors import GlmliteError, listing
 from glmlite.formula.contrasts import Coding
 from glmlite.formula.expression import KERNELS, Apply, CallerFunction, Column, Constant, Expression, walk
 from glmlite.formula.specification import Specification, Term, Variable
+from glmlite.formula.table import Argument
 from glmlite.formula.values import Dates, Factor, Matrix, Value
 from glmlite.models.saving.functions import Loaded, Trial, checked
 
@@ -37,7 +38,8 @@ class FormulaWriter:
         if isinstance(node, Constant):
             return {"type": "constant", "value": _value_to(node.value)}
         if isinstance(node, Column):
-            return {"type": "column", "name": node.name, "in_days": node.in_days, "since_1970": node.since_1970}
+            kind = "argument" if isinstance(node.name, Argument) else "column"
+            return {"type": kind, "name": node.name, "in_days": node.in_days, "since_1970": node.since_1970}
         operands = [self._positions[operand] for operand in node.operands]
         if isinstance(node, Apply):
             return {"type": "function", "name": node.function, "operands": operands, "options": dict(node.options)}
@@ -103,8 +105,9 @@ class FormulaReader:
         if node["type"] == "constant":
             return Constant(node["label"], _value_from(node["value"]))
         label, name = node["label"], node["name"]
-        if node["type"] == "column":
-            return Column(label, name, node["in_days"], node["since_1970"])
+        if node["type"] in ("column", "argument"):
+            key = Argument(name) if node["type"] == "argument" else name
+            return Column(label, key, node["in_days"], node["since_1970"])
         operands = tuple(self._expressions[position] for position in node["operands"])
         if node["type"] == "caller's function":
             call = CallerFunction(label, name, functions[name], operands, tuple(node["keywords"]), node["row_wise"])

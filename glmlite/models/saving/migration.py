@@ -11,6 +11,8 @@ def _from_1_to_2(model: Plain) -> None:
             node["trial"] = None
         elif node["type"] == "function" and node["name"] == "learned levels":
             node["options"]["by_position"] = False
+        elif node["type"] == "column" and node["name"] == f"<{node['label']}>":
+            node.update(type="argument", name=node["label"])
     family = model.get("family", {})
     for piece, method in ((family, "variance"), (family.get("link") or model.get("link", {}), "link")):
         if "own" in piece:
