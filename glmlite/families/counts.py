@@ -124,7 +124,9 @@ class NegativeBinomial(CountFamily):
         if not self._excess:
             return super().unit_deviance(y, mu)
         theta = 1 / self._excess
-        return 2 * (relative_entropy(y, mu) - (y + theta) * np.log1p((y - mu) / (mu + theta)))
+        # log((y + θ) / (μ + θ)), with its digits whichever of the two is far larger.
+        log_ratio = np.copysign(np.log1p(np.abs(y - mu) / (np.minimum(y, mu) + theta)), y - mu)
+        return 2 * (relative_entropy(y, mu) - (y + theta) * log_ratio)
 
     def start(self, y: Floats, trials: Floats) -> Floats:
         return np.asarray(y + (y == 0) / 6)

@@ -6,7 +6,6 @@ import numpy as np
 
 from glmlite.arrays import Floats, Ints
 from glmlite.design.view import View
-from glmlite.errors import ConvergenceWarning, warn
 from glmlite.solve.control import Budget, Control
 from glmlite.solve.firth import PenalisedDeviance, higher_penalised_peak
 from glmlite.solve.glm import Fit, first_point, solve, without_separated
@@ -41,9 +40,7 @@ class GLMRefits(Refits):
     def _from_scratch(self, view: View, origin: Floats) -> Refit:
         problem = self.problem.with_offset(origin) if origin.any() else self.problem
         found = solve(problem, Budget(_CONTROL), view).solution
-        if not found.converged:
-            warn("A refit did not converge, so its deviance may be too high. Try another link.", ConvergenceWarning)
-        return Refit(found.deviance, found.rank, origin + found.coefficients, found.limit)
+        return Refit(found.deviance, found.rank, origin + found.coefficients, found.limit, found.converged)
 
     def score_statistic(self, smaller: Refit, dropped: Ints) -> float:
         problem = without_separated(self.problem, smaller.limit) if smaller.limit else self.problem
@@ -73,7 +70,7 @@ class FirthRefits(GLMRefits):
         found = descend(self._objective(view), origin, Budget(Control()), lambda drop, _: drop <= 1e-9, secant=True)
         if found is None:
             return Refit(np.inf, len(view), origin)
-        return self._highest(view, Refit(found.slope.deviance, len(view), found.coefficients))
+        return self._highest(view, Refit(found.slope.deviance, len(view), found.coefficients, None, found.converged))
 
     def score_statistic(self, smaller: Refit, dropped: Ints) -> float:
         view = View.of(self.solution.layout, np.setdiff1d(self.inverse.gram.view.columns, dropped))

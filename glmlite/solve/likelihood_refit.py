@@ -53,7 +53,7 @@ class LikelihoodRefits(Refits):
         origin = origin.copy()
         origin[shapes] = np.where(origin[shapes] == 0, 1.0, origin[shapes])
         found = maximise(self.problem, Control(), view, origin).solution
-        return Refit(found.deviance, found.rank, found.coefficients, found.limit)
+        return Refit(found.deviance, found.rank, found.coefficients, found.limit, found.converged)
 
     def without(self, columns: Ints) -> Refit:
         """With fewer terms a shape may no longer be identified, which only a whole fit notices."""

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy
 
 from glmlite.arrays import Bools, Floats, Ints, finite_or_zero
 from glmlite.design.layout import Layout
@@ -53,11 +52,9 @@ class Ordinal(Likelihood):
         cuts = self.link.link(totals.cumsum()[:-1] / totals.sum()) + offset / totals.sum()
         return np.concatenate([np.zeros(self.slopes), cuts])
 
-    @cached_property
+    @property
     def is_concave(self) -> bool:
-        """So it is if the error's log density is, whose slope then falls all the way."""
-        bends = self.link.bend(self.link.link(scipy.special.expit(np.arange(-14.0, 15.0))))
-        return bool((np.diff(bends) <= 1e-4 * (np.abs(bends[1:]) + 1 / self.unit)).all())
+        return self.link.is_log_concave
 
     def other_starts(self, rows: Rows[Block]) -> tuple[Rows[Block], Floats]:
         """Fits of the outcomes' typical errors to a few rows each, made more or less steep."""

@@ -6,6 +6,7 @@ climbed on all the rows. Where the starts end at many different peaks, there are
 
 import copy
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -99,11 +100,14 @@ class _Scouts:
         is_whole = len(y) == problem.totals.stored and len(view) <= _MOST_AXES and not problem.walls
         return cls(smooth.problem, origin, axes, moves, eta, y, mass, trials, smooth.barrier, is_whole)
 
+    @cached_property
+    def at_origin(self) -> float:
+        """The sample's deviance; infinite if there is nowhere to go, or if rounding has put the origin past a wall."""
+        return float(self._evaluate(np.zeros((1, len(self.axes))))[0][0]) if len(self.axes) else np.inf
+
     def promising(self) -> list[Floats]:
         """Coefficients near the best peaks other than the origin's own."""
-        if not len(self.axes):
-            return []
-        own = self._evaluate(np.zeros((1, len(self.axes))))[0][0]
+        own = self.at_origin
         places, deviances = self.explore()
         doubt = 0.0 if self.is_whole else SAMPLING_ERROR * abs(own)
         if deviances[0] > own - doubt:
@@ -118,8 +122,10 @@ class _Scouts:
         A peak that few starts reach suggests others that none has, so the rounds go on until the best is common,
         and no neighbour of it is better.
         """
-        rng = np.random.default_rng(0)
         width, rows = self.moves.shape
+        if np.isinf(self.at_origin):
+            return np.zeros((1, width)), np.array([np.inf])
+        rng = np.random.default_rng(0)
         count = min(max(_EFFORT // (rows * (width + 10)), _FEWEST_STARTS), _MOST_STARTS)
         is_tame = self._is_tame()
         places, deviances = self._descend(self._starts(rng, _FEWEST_STARTS if is_tame else count))
@@ -143,8 +149,9 @@ class _Scouts:
     def _neighbours(self, place: Floats, rng: np.random.Generator, count: int) -> Floats:
         """Starts that differ from a peak in one row: one that fits badly is fitted, or one with leverage let go."""
         family, eta = self.problem.family, self.eta + place @ self.moves
-        deviances, scores, weights = family.working_in_tails(self.y, self.mass, eta)
-        information = np.abs(family.observed_weight(eta, scores, weights))
+        deviances = family.working_in_tails(self.y, self.mass, eta).deviance
+        _, (scores,), (observed,) = self._evaluate(place[None])
+        information = np.abs(observed)
         # Each row's own direction: the move that shifts its η by 1 and costs the other rows least.
         shifts = np.linalg.pinv(weighted_squares(self.moves, information[None])[0], 1e-14, True) @ self.moves
         variances = (shifts * self.moves).sum(axis=0)

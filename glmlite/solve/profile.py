@@ -23,13 +23,15 @@ def profile_interval(refits: Refits, column: int, error: float, quantile: float)
     height = _Height(refits, column, quantile)
     unit = _unit(refits, column)
     if np.isinf(estimate):
-        bound = _bound_of_infinite(height, np.sign(estimate) * unit, quantile)
+        bound = height.checked(_bound_of_infinite(height, np.sign(estimate) * unit, quantile))
         return (bound, estimate) if estimate > 0 else (estimate, bound)
     # On a boundary the standard error can be next to nothing.
     least = 1e-3 * unit if solution.boundary else 0.0
     stride = max(error, least) if error > 0 else unit
     reach = 1e6 * max(stride, unit)
-    lower, upper = (_bound(height, estimate, side * stride * quantile, quantile, reach) for side in (-1, 1))
+    lower, upper = (
+        height.checked(_bound(height, estimate, side * stride * quantile, quantile, reach)) for side in (-1, 1)
+    )
     return lower, upper
 
 
@@ -42,14 +44,21 @@ class _Height:
         # A refit far above the target may have lost the peak, if there are several.
         self._highest_guide = np.inf if refits.is_concave else 1.5 * target
         self._path: dict[float, Floats] = {}
+        self._last = refits.full
 
     def __call__(self, value: float, *, search: bool = True) -> float:
         refits = self.refits
-        refit = refits.holding(self._column, value, self._guess(value), search=search)
+        refit = self._last = refits.holding(self._column, value, self._guess(value), search=search)
         level = float(np.sqrt(max(refit.deviance - refits.minimum, 0.0) / refits.dispersion))
         if level < self._highest_guide and refit.limit is refits.solution.limit:
             self._path[value] = refit.coefficients
         return level
+
+    def checked(self, bound: float) -> float:
+        """A bound that has just been found. An unfinished refit is too high, so it can only make a finite one wrong."""
+        if np.isfinite(bound):
+            self._last.relied_on()
+        return bound
 
     def _guess(self, value: float) -> Floats | None:
         """Along the line through the nearest refit on this side, and the nearest one that is well apart from it."""
@@ -71,7 +80,7 @@ def _bound(height: _Height, estimate: float, stride: float, target: float, reach
     bound = _crossing(partial(height, search=False), estimate, 0.0, stride, target, reach, may_level_off=True)
     if np.isinf(bound) or (level := height(bound)) > target - _CLOSE_ENOUGH:
         return bound
-    return _crossing(height, bound, level, (bound - estimate) / 2, target, reach, may_level_off=True)
+    return _crossing(height, bound, level, (bound - estimate) / 2 + stride / 4, target, reach, may_level_off=True)
 
 
 def _unit(refits: Refits, column: int) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from glmlite.arrays import Floats, Ints
 from glmlite.design.view import View
-from glmlite.errors import DataError
+from glmlite.errors import ConvergenceWarning, DataError, warn
 from glmlite.solve.control import Budget, Control
 from glmlite.solve.inverse import Inverse, invert
 from glmlite.solve.newton import Objective, descend
@@ -28,6 +28,13 @@ class Refit:
     rank: int
     coefficients: Floats
     limit: Probe | None = None
+    converged: bool = True
+
+    def relied_on(self) -> "Refit":
+        """The refit, with a warning if it is unfinished."""
+        if not self.converged:
+            warn("A refit did not converge, so its deviance may be too high. Try a simpler model.", ConvergenceWarning)
+        return self
 
 
 class Refits(ABC):
@@ -80,7 +87,7 @@ class Refits(ABC):
         user = layout.uncentred(solution.coefficients)
         warm = None if solution.null else self._warm(columns, self._moved(columns, -user[columns]), None, search=True)
         try:
-            return warm or self._from_scratch(self.view_without(columns), np.zeros(layout.width))
+            return warm or self._from_scratch(self.view_without(columns), np.zeros(layout.width)).relied_on()
         except DataError:
             # The other columns give no valid means, as when none is left under the inverse link.
             return Refit(np.inf, solution.rank - int(np.sum(~solution.aliased[columns])), np.zeros(layout.width))

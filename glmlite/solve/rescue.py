@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from glmlite.arrays import Floats
+from glmlite.arrays import Floats, finite_or_zero
 from glmlite.design.merge import Extent
 from glmlite.design.rows import Block
 from glmlite.design.view import View
@@ -29,6 +29,7 @@ RELAXATIONS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
 """Each stage's pull, corner or barrier, as a share of the mean, the error's spread or an average row's deviance."""
 # A step that changes a mean by a few times at most cannot leap from its response onto a flat tail.
 _FIRST_RADIUS = 2.0
+_MOST_PROMISED = 10.0
 # A row that only the relaxation holds off a wall comes 10 to 100 times as near in each stage. Others stay put.
 _CLOSING_IN = 3.0
 
@@ -65,7 +66,10 @@ class Deviance:
             return None
 
         def inverse() -> Inverse:
-            return invert(gram.restrict(self.view)) or self._positive_inverse(coefficients)
+            newton = invert(gram.restrict(self.view)) or self._positive_inverse(coefficients, secant=False)
+            # On straight tails there is next to no curvature, and the step promises more than the whole deviance.
+            is_sane = newton.solve(point.score) @ point.score <= _MOST_PROMISED * abs(point.deviance)
+            return newton if is_sane else self._positive_inverse(coefficients, secant=True)
 
         return Slope(point.deviance, point.score, inverse)
 
@@ -73,15 +77,19 @@ class Deviance:
     def walls(self) -> list[float]:
         return self.problem.soft_walls if self.barrier else []
 
-    def _positive_inverse(self, coefficients: Floats) -> Inverse:
-        """Where the deviance is not convex, or nearly flat, give every row a positive curvature."""
+    def _positive_inverse(self, coefficients: Floats, *, secant: bool) -> Inverse:
+        """Where the deviance is not convex, or nearly flat, give every row a positive curvature.
+
+        With `secant`, that is at least the curvature of the parabola that has the row's slope and falls to zero.
+        """
         family, rows, walls, barrier = self.problem.family, self.problem.rows, self.walls, self.barrier
 
         def weigh(block: Block) -> Floats:
             eta = predictor(family, block, coefficients)
-            _, score, weight = working(family, block, eta, Extent.of(eta), False)
+            deviance, score, weight = working(family, block, eta, Extent.of(eta), False)
+            least = np.maximum(1e-12 * weight, finite_or_zero(score / deviance * score) * (deviance > 0) * secant)
             pushes = sum(barrier_terms(barrier * block.mass, eta - wall).weight for wall in walls)
-            return np.maximum(np.abs(family.observed_weight(eta, score, weight) + pushes), 1e-12 * weight)
+            return np.maximum(np.abs(family.observed_weight(eta, score, weight) + pushes), least)
 
         gram = weighted_gram(self.problem.layout, rows, weigh)[0].restrict(self.view)
         return invert(gram) or invert_by_qr(gram, rows, weigh)

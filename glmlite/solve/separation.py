@@ -20,6 +20,10 @@ from glmlite.solve.linear_program import Cuts, LinearProgram, most_violated
 from glmlite.solve.probe import Probe
 from glmlite.solve.rank import Basis, find_basis
 
+# A hint may move a row the wrong way by only this share of a probe's tolerance. Beside one group that has run very
+# far, another's finite coefficients would otherwise pass for rounding.
+_HINT_TOLERANCE = 1e-4
+
 
 @dataclass(frozen=True, eq=False)
 class Forms:
@@ -51,14 +55,14 @@ class Search:
         if basis.null is None:
             return None
         for hint in hints:
-            if probe := self._separating(basis.along_null(hint)):
+            if probe := self._separating(basis.along_null(hint), _HINT_TOLERANCE):
                 return probe
-        return self._separating(self._widest_direction(basis)) if thorough else None
+        return self._separating(self._widest_direction(basis), 1.0) if thorough else None
 
-    def _separating(self, direction: Floats) -> Probe | None:
+    def _separating(self, direction: Floats, slack: float) -> Probe | None:
         probe = Probe.of(direction, self.spread, self.layout)
         moves = self.forms.reduce(lambda forms: Extent.of(forms.sides * forms.design.times(direction)))
-        return probe if moves.low >= -probe.tolerances[0] and moves.high > 100 * probe.tolerances[0] else None
+        return probe if moves.low >= -slack * probe.tolerances[0] and moves.high > 100 * probe.tolerances[0] else None
 
     def _widest_direction(self, basis: Basis) -> Floats:
         """A direction that moves every suspect that can be moved, as a sum of the program's solutions."""
