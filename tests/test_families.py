@@ -119,6 +119,7 @@ class Daily(gl.Link):
 
     def __init__(self, days):
         self.days = days
+        self.helper = object()
 
     def link(self, mu):
         return special.logit(mu ** (1 / self.days))

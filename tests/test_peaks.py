@@ -202,3 +202,32 @@ def test_a_profile_that_levels_off_has_an_infinite_bound(seed):
     far = least_deviance(family, link, data, ["z"], (model.params.x + side * 100 * model.bse.x) * data.x.to_numpy())
     assert far - model.deviance < 3.84 * model.dispersion
     assert model.conf_int("x").iloc[0, seed % 2] == side * np.inf
+
+
+def test_a_start_far_out_on_straight_tails_is_left_behind():
+    data = skewed(3).assign(far=lambda frame: 300 * frame.z)
+    model = gl.fit("count ~ x + offset(far)", data, gl.NegativeBinomial(2))
+    assert model.converged
+    assert model.deviance < least_deviance("negative.binomial(2)", "log", data, ["x"], data.far.to_numpy()) * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("df", [4, 40, 60])
+def test_a_tail_that_turns_heavy_only_far_out_is_searched_too(df):
+    data = {"dose": [-2, -1, 0, 1, 2, 4000], "dead": [0, 2e3, 5e3, 8e3, 1e4, 0], "alive": [1e4, 8e3, 5e3, 2e3, 0, 1]}
+    model = gl.fit("cbind(dead, alive) ~ dose", data, "binomial", link=gl.CDFLink(stats.t(df)))
+    assert model.params.dose > 0.9
+
+
+@pytest.mark.parametrize(
+    "error", [stats.norm(3, 50), stats.laplace(), stats.gumbel_r(), stats.expon(), stats.beta(2, 2)]
+)
+def test_light_tails_need_no_search(error):
+    assert gl.Binomial(gl.CDFLink(error)).is_concave
+
+
+@at_edges
+@pytest.mark.parametrize("family", ["binomial", gl.Quasi(variance="mu(1-mu)")])
+def test_a_group_that_runs_far_does_not_make_another_look_separated(family):
+    data = skewed(51336).assign(g=np.random.default_rng(1336).choice(list("abc"), 20))
+    model = gl.fit("hit ~ x * g", data, family, link="cauchit")
+    assert set(data.g[model.separation.rows]) == {"a"}

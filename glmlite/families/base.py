@@ -10,15 +10,14 @@ import numpy as np
 from glmlite.arrays import Bools, Floats, finite_or_zero, is_constant
 from glmlite.errors import GlmliteError
 from glmlite.families.distribution_links import DistributionLink
-from glmlite.families.links import WHOLE_LINE, Identity, Link
+from glmlite.families.links import DIFFERENCING, WHOLE_LINE, Identity, Link
 from glmlite.families.named_links import as_link
-from glmlite.families.subclassing import refuse_new_formulas, refuse_values_for_each_row, same_parameters
+from glmlite.families.subclassing import are_alike, refuse_new_formulas, refuse_values_for_each_row
 
 # Below this, a mean's square underflows.
 _SMALLEST_MEAN = 1e-150
-# The means, or odds, at which concavity is tried, and the relative error allowed to derivatives from differences.
+# The means, or odds, at which concavity is tried.
 _SPAN = np.logspace(-6, 6, 25)
-_DIFFERENCING = 1e-4
 
 
 class Working(NamedTuple):
@@ -210,15 +209,17 @@ class Family(ABC):
         """
         if self.gentle_weights or self.is_least_squares:
             return True
+        if isinstance(self.link, DistributionLink) and not self.link.is_log_concave:
+            return False
         low, high = self.means
         with np.errstate(all="ignore"):
             mu = low + (high - low) / (1 + 1 / _SPAN) if np.isfinite(high - low) else max(low, 0.0) + _SPAN
             eta = self.link.link(mu)
             bend, slope = self.link.bend(eta), self.link.slope(eta)
             variance_bend = self.variance_bend(eta)
-            excess = np.where(np.isclose(bend, variance_bend, _DIFFERENCING, 0), 0.0, bend - variance_bend) / slope
+            excess = np.where(np.isclose(bend, variance_bend, DIFFERENCING, 0), 0.0, bend - variance_bend) / slope
             lost = [np.where(excess == 0, 0.0, (y - mu) * excess) for y in self.mean_range]
-        return bool(np.max(lost) <= 1 + _DIFFERENCING)
+        return bool(np.max(lost) <= 1 + DIFFERENCING)
 
     @property
     def for_descent(self) -> "Family":
@@ -243,7 +244,11 @@ class Family(ABC):
         return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Family) and self.link == other.link and same_parameters(self, other)
+        return (
+            isinstance(other, Family)
+            and self.link == other.link
+            and are_alike(self, other, self.variance, other.variance)
+        )
 
     def __hash__(self) -> int:
         return hash(type(self))

@@ -1,6 +1,7 @@
 """Links that are quantile functions: μ = P(e < η) for a latent error e."""
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ import scipy
 
 from glmlite.arrays import EPS, Floats, finite_or_zero
 from glmlite.errors import GlmliteError, type_name
-from glmlite.families.links import WHOLE_LINE, Link
+from glmlite.families.links import DIFFERENCING, WHOLE_LINE, Link
 
 _LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
+# A density's tails are followed to this many times its spread, or until it is too small for any row to fall there.
+_FAR_OUT, _LEAST_LOG_DENSITY = 2.0 ** np.arange(-3, 14), -1e6
 
 
 class DistributionLink(Link):
@@ -33,6 +36,16 @@ class DistributionLink(Link):
     @abstractmethod
     def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         """The distribution, survival and density functions of e."""
+
+    @cached_property
+    def is_log_concave(self) -> bool:
+        """Whether the slope of the log density falls all the way. A t's turns only at the root of its df."""
+        with np.errstate(all="ignore"):
+            inner = self.link(np.array([0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99]))
+            spread = inner[-1] - inner[0]
+            eta = np.r_[inner[0] - spread * _FAR_OUT[::-1], inner, inner[-1] + spread * _FAR_OUT]
+            bends = self.bend(eta[self.log_probability(eta)[2] > _LEAST_LOG_DENSITY])
+        return bool((np.diff(bends) <= DIFFERENCING * (np.abs(bends[1:]) + 1 / spread)).all())
 
     def inverse(self, eta: Floats) -> Floats:
         return self.probability(eta)[0]

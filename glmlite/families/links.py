@@ -7,10 +7,12 @@ import numpy as np
 
 from glmlite.arrays import EPS, Floats
 from glmlite.errors import GlmliteError
-from glmlite.families.subclassing import refuse_new_formulas, same_parameters
+from glmlite.families.subclassing import are_alike, refuse_new_formulas
 
 WHOLE_LINE = (-np.inf, np.inf)
 POSITIVE = (0.0, np.inf)
+DIFFERENCING = 1e-4
+"""The relative error allowed to a derivative that comes from differences."""
 
 
 class Link(ABC):
@@ -28,7 +30,7 @@ class Link(ABC):
     plain_range : tuple of float
         The linear predictors for which `mean` is accurate and R applies no clamp.
     finite_range : tuple of float
-        Those for which the mean's powers neither overflow nor vanish. Beyond them the deviance goes on straight.
+        Those for which the mean's square neither overflows nor vanishes. Beyond them the deviance goes on straight.
     """
 
     mean_range: tuple[float, float] = WHOLE_LINE
@@ -99,7 +101,7 @@ class Link(ABC):
         return f"{type(self).__name__}({', '.join(map(repr, self.options().values()))})"
 
     def __eq__(self, other: object) -> bool:
-        return same_parameters(self, other)
+        return isinstance(other, Link) and are_alike(self, other, self.link, other.link)
 
     def __hash__(self) -> int:
         return hash(type(self))
@@ -125,8 +127,8 @@ class Log(Link):
     """η = log μ."""
 
     mean_range = POSITIVE
-    plain_range = (float(np.log(EPS)), 200.0)
-    finite_range = (-200.0, 200.0)
+    plain_range = (float(np.log(EPS)), 340.0)
+    finite_range = (-340.0, 340.0)
 
     def link(self, mu: Floats) -> Floats:
         return np.log(mu)

@@ -1,7 +1,6 @@
 """What a user's subclass of a family or a link may change, and when two of them are the same."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,19 +32,18 @@ def refuse_values_for_each_row(owner: object, formula: Callable[[Floats], Floats
         )
 
 
-def same_parameters(one: Any, other: Any) -> bool:
-    """Whether two families or links are of one class, with equal `options` or, if they state none, attributes."""
-    if type(one) is not type(other):
+def means_within(low: float, high: float) -> Floats:
+    """Means at which to try a formula: from near one bound to near the other, or over many powers of ten."""
+    distances = np.geomspace(1e-3, 1e5, 17)
+    if np.isfinite(high - low):
+        return np.asarray(low + (high - low) * np.r_[0.001, 0.01, np.linspace(0.05, 0.95, 13), 0.99, 0.999])
+    return high - distances if np.isfinite(high) else (low if np.isfinite(low) else 0.0) + distances
+
+
+def are_alike(one: Any, other: Any, formula: Callable[[Floats], Floats], others: Callable[[Floats], Floats]) -> bool:
+    """Whether two families or links have one class, and equal options and values. A user's need state no options."""
+    if type(one) is not type(other) or repr(one.options()) != repr(other.options()):
         return False
-    own, others = _parameters(one), _parameters(other)
-    return own.keys() == others.keys() and all(np.array_equal(own[name], others[name]) for name in own)
-
-
-def _parameters(piece: Any) -> dict[str, Any]:
-    kind = type(piece)
-    is_built_in = kind.__module__.startswith("glmlite.")
-    held = {
-        name: value for name, value in vars(piece).items() if not isinstance(getattr(kind, name, 0), cached_property)
-    }
-    options: dict[str, Any] = piece.options()
-    return options if options or is_built_in else held
+    means = means_within(*one.mean_range)
+    with np.errstate(all="ignore"):
+        return np.array_equal(formula(means), others(means), equal_nan=True)

@@ -12,6 +12,7 @@ from glmlite.families import CDFLink, Family, Link, Power
 from glmlite.families.counts import FittedNegativeBinomial
 from glmlite.families.lookup import FAMILIES
 from glmlite.families.named_links import LINKS
+from glmlite.families.subclassing import means_within
 from glmlite.models.saving.functions import TOLERANCE
 
 Piece = TypeVar("Piece", Family, Link)
@@ -59,16 +60,8 @@ def _described(piece: Piece, known: Mapping[str, type[Piece]], bounds: tuple[flo
     names = [name for name, kind in known.items() if type(piece) is kind]
     if names:
         return {"name": names[0], "options": piece.options()}
-    means = _means_within(*bounds)
+    means = means_within(*bounds)
     return {"own": type(piece).__name__, "means": means, "values": _values(piece, means)}
-
-
-def _means_within(low: float, high: float) -> Floats:
-    """From near one bound to near the other, or over many powers of ten."""
-    distances = np.geomspace(1e-3, 1e5, 17)
-    if np.isfinite(high - low):
-        return np.asarray(low + (high - low) * np.r_[0.001, 0.01, np.linspace(0.05, 0.95, 13), 0.99, 0.999])
-    return high - distances if np.isfinite(high) else (low if np.isfinite(low) else 0.0) + distances
 
 
 def _values(piece: Piece, means: Floats) -> dict[str, Any]:
