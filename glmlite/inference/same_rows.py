@@ -18,7 +18,7 @@ from glmlite.design.merge import merge_all
 from glmlite.design.rows import Block
 from glmlite.errors import GlmliteError, listing
 from glmlite.formula.building import Builder
-from glmlite.formula.expression import columns_of
+from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import MATRIX
 from glmlite.formula.table import Table
 from glmlite.formula.values import Value, has_labels, is_number_label, number_columns
@@ -69,6 +69,7 @@ def compare_rows(one: Result, other: Result) -> bool:
         as_a_set=is_namesake and bool(shared) and set(shared) in (own, others),
     )
     if np.logical_and(columns, allowed).any():
+        _refuse_namesakes(*pair)
         return bool(np.logical_and(offsets, allowed).any())
     if shared and responses.in_order and responses.by_label:
         raise GlmliteError(
@@ -78,6 +79,27 @@ def compare_rows(one: Result, other: Result) -> bool:
     raise GlmliteError(
         "The models were fitted to different rows, responses or weights. Make one from the other with gl.update."
     )
+
+
+def _refuse_namesakes(one: Observations, other: Observations) -> None:
+    """Refuse variables that have one label and other values, as I(x > k) has once k has changed."""
+    own = {variable.label: variable.expression for variable in one.learned.specification.variables}
+    for variable in other.learned.specification.variables:
+        first, second = own.get(variable.label, variable.expression), variable.expression
+        names = set(columns_of(first))
+        if first is second or MATRIX in names or (isinstance(first, Column) and isinstance(second, Column)):
+            continue
+        if names != set(columns_of(second)) or one.over_tables(partial(_differ, first, second)):
+            raise GlmliteError(
+                f"{variable.label} has other values in each model, as when a variable or function in it has changed. "
+                "Write out what differs, or make one model from the other with gl.update."
+            )
+
+
+def _differ(first: Expression, second: Expression, table: Table, rows: Ints) -> int:
+    one, other = (_as_numbers(each.evaluate(table))[:, rows] for each in (first, second))
+    rounding = _SAME_VALUE * np.abs(one).max(axis=1, keepdims=True, initial=0.0)
+    return int(one.shape != other.shape or not np.allclose(one, other, 0, rounding, equal_nan=True))
 
 
 def _predictor_columns(observations: Observations) -> set[str]:
