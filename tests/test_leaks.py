@@ -212,3 +212,18 @@ def test_comparisons(test, tmp_path):
     rows = DATA.assign(h=DATA.grade.map({"low": "u", "high": "v"}))
     model = gl.fit(f"y ~ I({test})", rows.astype({"g": scale, "h": scale}))
     assert_same_rows(unpickled_clean(model, tmp_path, rows), model)
+
+
+def test_a_saved_function_of_peoples_names_holds_none_of_them(tmp_path):
+    def initial(names):
+        return np.array([int(name[-1]) if name[-1].isdigit() else 0 for name in names])
+
+    data = {"y": np.arange(300.0) % 7, "who": [f"person-{number % 30}" for number in range(300)]}
+    gl.fit("y ~ initial(who)", data).save(tmp_path / "model.json")
+    assert "person" not in (tmp_path / "model.json").read_text()
+
+
+def test_a_dask_frame_made_from_lists_leaves_them_out_of_the_pickle():
+    parts = [{"y": [1.0, 2, 4], "x": [0, 1, number], "note": ["unused-text"] * 3} for number in (2, 3)]
+    model = gl.fit("y ~ x", dd.from_map(pd.DataFrame, parts))
+    assert b"unused-text" not in pickle.dumps(model)

@@ -33,9 +33,16 @@ class Recipe(NamedTuple):
         except (TypeError, pickle.PicklingError):
             return cls(None, False)
         has_labels = not pickler.labels <= {UNKNOWN_CATEGORIES, *levels, *pickler.in_paths}
-        # A ready-made graph holds a cluster's futures, or the records of a bag.
-        is_opaque = any(type(step).__name__ == "FromGraph" for step in frame.expr.walk())
+        is_opaque = any(map(_is_opaque, frame.expr.walk()))
         return cls(None if pickler.rows or has_labels or is_opaque else file.getvalue(), pickler.rows >= rows)
+
+
+def _is_opaque(step: Any) -> bool:
+    """Whether a step may hold data in any form: a ready-made graph, or a source that is not a reader of files."""
+    if not type(step).__name__.startswith("FromMap"):
+        return type(step).__name__ == "FromGraph"
+    reader = getattr(step.func, "func", step.func)
+    return not str(getattr(reader, "__module__", "")).startswith(("dask.dataframe.io.", "pandas.io."))
 
 
 class _Inspector(cloudpickle.Pickler):  # type: ignore[misc]

@@ -12,9 +12,8 @@ from glmlite.formula.table import Table
 from glmlite.formula.values import Factor, Matrix, Value, has_labels, is_logical, is_missing, logical, number_columns
 
 SPECIMEN_ROWS = 128
-# A label of fewer rows than this may be someone's name, or a remark.
-_FEWEST_ROWS = 5
-_MOST_LABELS = 64
+# A label of fewer rows than this, or one among more labels than this, may be someone's name, or a remark.
+_FEWEST_ROWS, _MOST_LABELS = 5, 8
 _MADE_UP_LABELS = ("a", "Bc d", "12")
 
 
@@ -32,7 +31,7 @@ class Range(NamedTuple):
         missing = int(np.count_nonzero(is_missing(value)[rows]))
         if has_labels(value):
             counts = np.bincount(value.codes[rows].astype(np.intp) + 1, minlength=len(value.levels) + 1)[1:]
-            commonest = np.argsort(-counts, kind="stable")[:_MOST_LABELS]
+            commonest = np.argsort(-counts, kind="stable")[: _MOST_LABELS + 1]
             return cls(First("labels"), missing, Counter({value.levels[at]: int(counts[at]) for at in commonest}), ())
         kind = "logical" if is_logical(value) else "matrix" if isinstance(value, Matrix) else "numbers"
         finite = [column[np.isfinite(column)] for column in number_columns(value, "")[:, rows]]
@@ -48,8 +47,8 @@ class Range(NamedTuple):
             return np.r_[chosen[:-1], np.nan] if self.missing else chosen
 
         if self.kind.value == "labels":
-            common = sorted(label for label, count in self.labels.most_common(_MOST_LABELS) if count >= _FEWEST_ROWS)
-            labels = tuple(common) or _MADE_UP_LABELS
+            common = sorted(label for label, count in self.labels.items() if count >= _FEWEST_ROWS)
+            labels = tuple(common) if common and len(+self.labels) <= _MOST_LABELS else _MADE_UP_LABELS
             return Factor(np.nan_to_num(spread(np.arange(len(labels))), nan=-1).astype(np.intp), labels, "text")
         columns = [spread(_grid(extent, not fractions), at) for at, (extent, fractions) in enumerate(self.columns)]
         if self.kind.value == "matrix":
