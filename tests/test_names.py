@@ -61,3 +61,27 @@ def test_a_matrix_has_an_intercept_only_while_it_keeps_its_column_of_ones():
     data = simulated(0)
     model = gl.fit_matrix(data[["x"]].assign(one=1), data.amount)
     assert (model.df_null, gl.update(model, ". ~ . - one").df_null) == (79, 80)
+
+
+@pytest.mark.parametrize("term", ["I(x > k)", "ns(x, k + 2)", "cut(x, k + 2)"])
+def test_one_label_for_two_variables_is_refused_in_anova(term):
+    data = simulated(0)
+
+    def fitted(formula, k):
+        return gl.fit(formula, data)
+
+    smaller = fitted(f"amount ~ {term}", 0)
+    assert gl.anova(smaller, fitted(f"amount ~ {term} + z", 0)).iloc[1]["Df"] == 1
+    with pytest.raises(gl.GlmliteError, match="has other values in each model"):
+        gl.anova(smaller, fitted(f"amount ~ {term} + z", 1))
+
+
+def test_a_local_name_where_an_estimator_is_fitted_goes_before_a_global_one():
+    data = simulated(0)
+    scope = {"GLMRegressor": GLMRegressor, "degree": 1}
+    estimator = eval("GLMRegressor('~ poly(x, degree)')", scope)
+
+    def coefficients(degree):
+        return len(estimator.fit(data[["x"]], data.amount).result_.params)
+
+    assert [coefficients(2), coefficients(3)] == [3, 4]

@@ -41,7 +41,7 @@ def _variables(terms: Node) -> Iterator[Node]:
 
 
 class Environment:
-    """The place where a formula was written, as in R. Names that it lacks are those of whoever uses the formula.
+    """The place where a formula was written, and the place where it is used. Local names of either go before globals.
 
     It holds no frame, and so keeps alive no local variable but those that are asked for.
     """
@@ -51,7 +51,8 @@ class Environment:
         self._code: CodeType | None = frame.f_code
         self._globals: Mapping[str, Any] = frame.f_globals
         self._locals: dict[str, Any] = {}
-        self._borrowed: dict[str, Any] = {}
+        self._users_globals: dict[str, Any] = {}
+        self._users_locals: dict[str, Any] = {}
 
     def look_up(self, names: Set[str]) -> dict[str, Any]:
         """The present values of those names that have one. They are remembered for when their scope has ended."""
@@ -65,8 +66,11 @@ class Environment:
                 break
         # In a pool's worker, the nearest frame is the pool's own.
         if str(caller.f_globals.get("__name__")).partition(".")[0] not in sys.stdlib_module_names:
-            self._borrowed = self._borrowed | _among(ChainMap(caller.f_locals, caller.f_globals), names)
-        return _among(self._borrowed, names) | _among(self._globals, names) | _among(self._locals, names)
+            self._users_globals = self._users_globals | _among(caller.f_globals, names)
+            self._users_locals = {} if caller.f_locals is caller.f_globals else _among(caller.f_locals, names)
+        return _among(
+            ChainMap(self._locals, self._users_locals, _among(self._globals, names), self._users_globals), names
+        )
 
     def detached(self, names: Set[str]) -> "Environment":
         """One that holds the present values of these names and nothing else, and so can be pickled."""

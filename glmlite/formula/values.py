@@ -220,3 +220,12 @@ def blank_like(like: Value, count: int) -> Value:
         return replace(like, codes=np.full(count, -1))
     missing = np.full(count, np.nan)
     return replace(like, seconds=missing, wall_seconds=missing) if isinstance(like, Dates) else missing
+
+
+def taken(value: Value, rows: Ints) -> Value:
+    """Some rows of a column."""
+    if isinstance(value, Factor):
+        return replace(value, codes=value.codes[rows])
+    if isinstance(value, Dates):
+        return replace(value, seconds=value.seconds[rows], wall_seconds=value.wall_seconds[rows])
+    return replace(value, columns=value.columns[:, rows]) if isinstance(value, Matrix) else value[rows]

@@ -14,7 +14,7 @@ from glmlite.formula.levels import Levels
 from glmlite.formula.row_wise import require_row_wise
 from glmlite.formula.specification import Variable
 from glmlite.formula.table import Argument, Table
-from glmlite.formula.values import DAY, Dates, Factor, Matrix, Value, as_factor, numbers
+from glmlite.formula.values import DAY, Dates, Factor, Value, as_factor, numbers
 from glmlite.models.result import Result
 
 Change: TypeAlias = Callable[[Value, Bools], Value]
@@ -93,15 +93,6 @@ class Profile:
             return numbers(old, self.column.label) + amount * where
 
         return change
-
-
-def taken(value: Value, rows: Ints) -> Value:
-    """Some rows of a column."""
-    if isinstance(value, Factor):
-        return replace(value, codes=value.codes[rows])
-    if isinstance(value, Dates):
-        return replace(value, seconds=value.seconds[rows], wall_seconds=value.wall_seconds[rows])
-    return replace(value, columns=value.columns[:, rows]) if isinstance(value, Matrix) else value[rows]
 
 
 def input_columns(model: Result) -> dict[str, Column]:

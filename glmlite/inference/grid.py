@@ -19,9 +19,9 @@ from glmlite.errors import DataError, GlmliteError, LimitError, listing
 from glmlite.formula.columns import label_of
 from glmlite.formula.labels import number_label
 from glmlite.formula.table import Table
-from glmlite.formula.values import Value
+from glmlite.formula.values import Value, taken
 from glmlite.inference.cells import distinct_rows, positions_among, ranks_of
-from glmlite.inference.columns import Profile, input_columns, profile_of, require_formula, taken
+from glmlite.inference.columns import Profile, input_columns, profile_of, require_formula
 from glmlite.inference.estimate_tables import Key
 from glmlite.inference.nesting import Nest, nests_of
 from glmlite.models.arguments import as_list

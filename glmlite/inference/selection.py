@@ -42,7 +42,7 @@ def update(model: Model, formula: str = ". ~ .", **changes: Any) -> Model:
         new variable is missing are left out, with a warning.
     **changes
         Other settings to change, such as ``family``, ``link``, ``method``, ``cov_type``, ``cluster`` or ``control``.
-        The rest stay as they are. A family that is only named keeps a link that the model was given.
+        The rest stay as they are. A family that is only named keeps the ``link`` that the model was given.
 
     Returns
     -------

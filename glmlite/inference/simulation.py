@@ -12,7 +12,6 @@ from glmlite.families.counts import is_whole
 from glmlite.models.glm_predictions import linear_predictor
 from glmlite.models.glm_result import GLMResult, require_glm
 from glmlite.models.per_row import labelled
-from glmlite.report import NamedFrame
 
 
 def simulate(model: GLMResult, n: int = 1, *, rng: Any = None) -> pd.DataFrame:
@@ -58,5 +57,5 @@ def simulate(model: GLMResult, n: int = 1, *, rng: Any = None) -> pd.DataFrame:
         scale = max(model.dispersion, 1e-100)
         draws[:, drawn] = family.sample(np.tile(mu, n), np.tile(weights[drawn], n), scale, generator).reshape(n, -1)
     names = [f"sim_{number + 1}" for number in range(n)]
-    table = NamedFrame(labelled(draws, model.observations.in_memory("simulate").index, names))
+    table: pd.DataFrame = labelled(draws, model.observations.in_memory("simulate").index, names)
     return table.astype(np.int64) if (draws == np.rint(draws)).all() and np.abs(draws).max() < 2**53 else table

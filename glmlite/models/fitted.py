@@ -122,15 +122,11 @@ class Fitted(ABC):
         are wanted. `changes` are those of `update`.
         """
         clusters = cluster_roles(changes.pop("cluster")) if "cluster" in changes else None
-        fitter = self._candidate_fitter() if as_candidates else self._changed_fitter(**changes)
+        fitter = self._candidate_fitter() if as_candidates else self.training.fitter.changed(**changes)
         if clusters is not None:
             fitter = replace(fitter, is_clustered=bool(clusters))
         model: Self = self.training.refit(formula, fitter, requiring, clusters)
         return model
-
-    def _changed_fitter(self, **changes: Any) -> Fitter:
-        """The fitter with the settings that `update` was given."""
-        return self.training.fitter.changed(**changes)
 
     def _candidate_fitter(self) -> Fitter:
         """The fitter for a model that serves only to compare terms' deviances."""

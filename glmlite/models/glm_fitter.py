@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.errors import DataError, GlmliteError, listing, require_choice
-from glmlite.families import Binomial, Family, NegativeBinomial, Poisson, as_family
+from glmlite.families import Binomial, Family, Link, NegativeBinomial, Poisson, as_family
 from glmlite.formula.binding import Binding
 from glmlite.formula.building import Builder
 from glmlite.formula.learning import Options, learn
@@ -38,6 +38,8 @@ class GLMFitter(Fitter):
     family: Family
     method: str
     start: Any = None
+    is_link_given: bool = False
+    """Whether the link came in an argument of its own, and so stays when only the family's name changes."""
     matrix_names: tuple[str, ...] | None = None
     constants: frozenset[str] = frozenset()
     """A given matrix's columns of ones, any of which serves as an intercept."""
@@ -55,7 +57,7 @@ class GLMFitter(Fitter):
     ) -> Self:
         """From the user's arguments."""
         cov_type = require_cov_type(cov_type, cluster)
-        return cls(cov_type, checked_control(control), as_family(family, link), method, start)
+        return cls(cov_type, checked_control(control), as_family(family, link), method, start, link is not None)
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, ["ml", "firth"])
@@ -65,9 +67,12 @@ class GLMFitter(Fitter):
             )
 
     def changed(self, **changes: Any) -> Self:
-        family = as_family(changes.pop("family", self.family), changes.pop("link", None))
+        asked, link = changes.pop("family", self.family), changes.pop("link", None)
+        if link is None and self.is_link_given and (asked is self.family or _takes_link(asked, self.family.link)):
+            link = self.family.link
+        family = as_family(asked, link)
         method = changes.pop("method", self.method)
-        return replace(super().changed(**changes), family=family, method=method)
+        return replace(super().changed(**changes), family=family, method=method, is_link_given=link is not None)
 
     def fit(self, formula: str, binding: Binding, roles: Roles, options: Options) -> GLMResult:
         learned = learn(formula, binding, roles, options)
@@ -134,6 +139,12 @@ class GLMFitter(Fitter):
             return fitted.state.inverse.covariance().scaled(dispersion), None
         covariance, clusters = robust_covariance(fitted, self.cov_type, len(roles.groups), count)
         return covariance, describe_covariance(self.cov_type, roles.groups, clusters)
+
+
+def _takes_link(family: Any, link: Link) -> bool:
+    """Whether a family is only named, and so states no link of its own, and can have this one's means."""
+    is_only_named = isinstance(family, type) or (isinstance(family, str) and "(" not in family)
+    return is_only_named and (link.mean_range != (0, 1) or as_family(family).takes_trials)
 
 
 def _start(start: Any, names: tuple[str, ...]) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.design.rows import Block
 from glmlite.errors import GlmliteError, plural, require_choice, type_name, warn
-from glmlite.families import Family, Gaussian, Identity, NegativeBinomial, as_family, as_link
+from glmlite.families import Family, Gaussian, Identity, NegativeBinomial
 from glmlite.models.estimates import Estimates
 from glmlite.models.glm_predictions import glm_predictor, linear_predictor, on_response_scale
 from glmlite.models.glm_training import GLMTraining
@@ -62,15 +62,6 @@ class GLMResult(Result):
         require_choice("type", scale, SCALES)
         link = self.family.link if scale == "response" else Identity()
         return glm_predictor(self.description.specification, self.solution, link)
-
-    def _changed_fitter(self, **changes: Any) -> Fitter:
-        """A family that is only named keeps the model's link, unless that was a default or cannot suit it."""
-        family, link = changes.get("family"), self.family.link
-        is_only_named = isinstance(family, type) or (isinstance(family, str) and "(" not in family)
-        is_chosen = link != as_link(self.family.default_link)
-        if is_only_named and is_chosen and (link.mean_range != (0, 1) or as_family(changes["family"]).takes_trials):
-            changes.setdefault("link", link)
-        return super()._changed_fitter(**changes)
 
     def _candidate_fitter(self) -> Fitter:
         """θ stays as it is, so that deviances are on one scale."""

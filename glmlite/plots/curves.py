@@ -14,8 +14,8 @@ from glmlite.families import Binomial
 from glmlite.formula.expression import Expression, columns_of, computed
 from glmlite.formula.selection import Selection
 from glmlite.formula.table import Table
-from glmlite.formula.values import numbers
-from glmlite.inference.columns import columns_in_terms, taken
+from glmlite.formula.values import numbers, taken
+from glmlite.inference.columns import columns_in_terms
 from glmlite.inference.counterfactual import changed_table
 from glmlite.inference.grid import Grid
 from glmlite.inference.grid_means import LinearMeans, probabilities

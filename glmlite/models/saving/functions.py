@@ -16,7 +16,7 @@ from glmlite.errors import GlmliteError
 from glmlite.formula.expression import CallerFunction, Column, Constant
 from glmlite.formula.fingerprint import as_numbers
 from glmlite.formula.table import Table
-from glmlite.formula.values import Factor, Matrix, Value
+from glmlite.formula.values import Matrix, Value, taken
 
 # Other machines and libraries round otherwise, some in single precision.
 TOLERANCE = 1e-6
@@ -72,12 +72,7 @@ def checked(call: CallerFunction, trial: Trial | None) -> CallerFunction:
 
 
 def _in(arguments: Sequence[Value], rows: Ints) -> list[Value]:
-    def taken(value: Any) -> Any:
-        if isinstance(value, Factor):
-            return replace(value, codes=value.codes[rows])
-        return replace(value, columns=value.columns[:, rows]) if isinstance(value, Matrix) else value[rows]
-
-    return list(map(taken, arguments))
+    return [taken(value, rows) for value in arguments]
 
 
 def _values(call: CallerFunction, arguments: Sequence[Value]) -> Floats | None:
