@@ -4,6 +4,7 @@ import copy
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -16,8 +17,8 @@ from sklearn.utils.validation import assert_all_finite, check_array, check_is_fi
 from glmlite.arrays import Floats
 from glmlite.design.machine import require_memory
 from glmlite.design.pool import computing
-from glmlite.errors import DataError, DataWarning, FormulaError, listing, plural, warn
-from glmlite.families import Family, Link, Logit, as_link
+from glmlite.errors import DataError, DataWarning, FormulaError, GlmliteError, listing, plural, warn
+from glmlite.families import Family, Link, Logit, as_family, as_link
 from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.columns import label_of
 from glmlite.formula.environment import Environment, outside_names
@@ -245,6 +246,16 @@ class GLMClassifier(ClassifierMixin, _FormulaEstimator):  # type: ignore[misc]
         self.link = link
         self.method = method
 
+    @property
+    def _takes_many_classes(self) -> bool:
+        return isinstance(as_link(self.link), Logit) and self.method == "ml"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        with suppress(GlmliteError):  # A bad setting is for `fit` to refuse.
+            tags.classifier_tags.multi_class = self._takes_many_classes
+        return tags
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. With two classes, the second is the event."""
         y = column_or_1d(y, warn=True)
@@ -256,10 +267,13 @@ class GLMClassifier(ClassifierMixin, _FormulaEstimator):  # type: ignore[misc]
         fitter: Fitter
         if len(self.classes_) == 2:
             fitter = _glm_fitter("binomial", self.link, self.method)
-        elif isinstance(as_link(self.link), Logit) and self.method == "ml":
+        elif self._takes_many_classes:
             fitter = MultinomialFitter(None, DEFAULT_CONTROL, None)
         else:
-            raise DataError(f"y has {len(self.classes_)} classes. More than two need link='logit' and method='ml'.")
+            raise DataError(
+                f"Only binary classification is supported with this link or method, and y has {len(self.classes_)} "
+                "classes. More than two need link='logit' and method='ml'."
+            )
         labels = pd.Categorical.from_codes(codes, pd.Index(self.classes_))
         self.result_ = announced(self._fit(fitter, X, labels, sample_weight))
         return self
@@ -314,6 +328,12 @@ class GLMRegressor(RegressorMixin, _FormulaEstimator):  # type: ignore[misc]
         self.family = family
         self.link = link
         self.method = method
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        with suppress(GlmliteError):  # A bad setting is for `fit` to refuse.
+            tags.target_tags.positive_only = as_family(self.family).mean_range[0] >= 0
+        return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model."""

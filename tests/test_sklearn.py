@@ -135,7 +135,11 @@ def test_numbers_beside_text_in_a_list_stay_numbers():
     assert list(GLMRegressor().fit(rows, [1, 2, 4, 2, 3, 5]).result_.params.index) == ["(Intercept)", "x0", "x1b"]
 
 
-@pytest.mark.parametrize("estimator", [GLMClassifier(), GLMRegressor()], ids=repr)
+@pytest.mark.parametrize(
+    "estimator",
+    [GLMClassifier(), GLMRegressor(), GLMClassifier(link="probit"), GLMRegressor(family="poisson")],
+    ids=repr,
+)
 @pytest.mark.filterwarnings("ignore::glmlite.GlmliteWarning", "ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learns_own_checks(estimator):
     outcomes = check_estimator(estimator)
