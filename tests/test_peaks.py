@@ -9,7 +9,11 @@ from scipy import optimize, special, stats
 import glmlite as gl
 from glmlite.families.named_links import LINKS
 
-at_edges = pytest.mark.filterwarnings("ignore::glmlite.ConvergenceWarning", "ignore::glmlite.SeparationWarning")
+at_edges = pytest.mark.filterwarnings(
+    "ignore:The likelihood is highest:glmlite.DataWarning",
+    "ignore::glmlite.ConvergenceWarning",
+    "ignore::glmlite.SeparationWarning",
+)
 
 OUTLIER = pd.DataFrame(
     {
@@ -231,3 +235,25 @@ def test_a_group_that_runs_far_does_not_make_another_look_separated(family):
     data = skewed(51336).assign(g=np.random.default_rng(1336).choice(list("abc"), 20))
     model = gl.fit("hit ~ x * g", data, family, link="cauchit")
     assert set(data.g[model.separation.rows]) == {"a"}
+
+
+def test_a_refit_is_not_lost_where_the_whole_models_coefficients_are_extreme():
+    data = {
+        "x": [1.1, 0.6, 3.2, 0.3, 3.2, 0.9, 1.1, 0.4, 2.1, 0.8, 2.1, 0.1, 0.2, 0.4, 0.7],
+        "z": [0.8, 0.3, 0.8, -0.6, 0.1, -0.4, 0.8, 0.1, -1.8, -1.0, 1.5, 1.0, 0.1, -0.8, -1.8],
+        "g": list("aaacbabbcccaabc"),
+        "y": [14, 8, 83, 5, 17, 7, 71, 11, 6, 14, 6, 2466, 14, 21, 11],
+    }
+    model = gl.fit("y ~ x + z + g", data, link="log")
+    least = gl.fit("y ~ x + z", data, link="log").deviance
+    assert (gl.drop1(model)["Deviance"]["g"], gl.anova(model)["Resid. Dev"]["z"]) == pytest.approx((least, least))
+
+
+def test_the_dispersion_does_not_collapse_at_a_peak_that_gives_up_on_rows():
+    rng = np.random.default_rng(88)
+    data = pd.DataFrame(rng.normal(size=(30, 3)), columns=list("abc"))
+    with pytest.warns(gl.DataWarning, match="over 100 times the largest response"):
+        model = gl.fit("y ~ a + b + c", data.assign(y=rng.wald(np.exp(1 + 0.3 * data.a), 1.0)), "inverse.gaussian(log)")
+    assert model.dispersion == pytest.approx(model.deviance / model.df_resid)
+    lower, upper = model.conf_int("b").iloc[0]
+    assert lower < 0 < upper

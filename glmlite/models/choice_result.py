@@ -170,6 +170,17 @@ class ChoiceResult(CategoricalResult):
         first = groups.first()
         return first.loc[:, groups.nunique(dropna=False).max() <= 1]
 
+    @property
+    def _collapsed(self) -> list[str]:
+        """The nests' parameters that go to 0. The likelihood can be flat well before, which shows as a vast error."""
+        estimates = self.estimates
+        least = np.clip(0.01 * estimates.errors, COLLAPSED, 0.01)
+        return [estimates.names[at] for at in self.likelihood.shapes if abs(estimates.values[at]) < least[at]]
+
+    @property
+    def converged(self) -> bool:
+        return super().converged and not self._collapsed
+
     def warnings(self) -> list[tuple[str, type[GlmliteWarning]]]:
         shapes, estimates = self.likelihood.shapes, self.estimates
         found = super().warnings()
@@ -180,9 +191,7 @@ class ChoiceResult(CategoricalResult):
                 "greatest utility everywhere. Try other nests, or test whether it differs from 1."
             )
             found.append((message, GlmliteWarning))
-        # The likelihood can be flat well before zero, which shows as a vast standard error.
-        least = np.clip(0.01 * estimates.errors, COLLAPSED, 0.01)
-        if collapsed := [estimates.names[at] for at in shapes if abs(estimates.values[at]) < least[at]]:
+        if collapsed := self._collapsed:
             message = (
                 f"{listing(collapsed, quote=False)} goes to 0: the utilities explain every choice within the nest, so "
                 "the likelihood has no peak, and standard errors and intervals are unreliable. Try other nests."

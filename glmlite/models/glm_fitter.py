@@ -87,13 +87,20 @@ class GLMFitter(Fitter):
 
         fitted, figures = self._solve(problem, specification.names)
         family, solution = fitted.problem.family, fitted.solution
-        if self._estimates_theta and getattr(family, "theta", None) == np.inf:
+        if self._estimates_theta and solution.converged and getattr(family, "theta", None) == np.inf:
             notices.append(
                 "The counts vary no more than Poisson counts would, so theta is infinite. Use family='poisson'."
             )
+        if has_runaway_means := fitted.has_runaway_means:
+            notices.append(
+                "The likelihood is highest where some fitted means are over 100 times the largest response: it gives "
+                "up on those rows to fit the others. Do not predict from it; prefer family='Gamma' with link='log'."
+            )
         if not family.fixed_dispersion:
+            # Under a steep variance, Pearson's residuals of rows that are given up on vanish. Their deviances do not.
+            squares = max(fitted.pearson_statistic(), solution.deviance * has_runaway_means)
             residual_df = count - solution.rank
-            figures["dispersion"] = fitted.pearson_statistic() / residual_df if residual_df > 0 else np.nan
+            figures["dispersion"] = squares / residual_df if residual_df > 0 else np.nan
         covariance, robust = self._covariance(fitted, roles, count, figures.get("dispersion", 1.0))
 
         description = Description(

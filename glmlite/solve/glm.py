@@ -27,6 +27,7 @@ from glmlite.solve.valid_start import no_valid_coefficients
 _WORTH_AN_EARLY_LOOK = 10_000
 # Old weights ordinarily move the dispersion's fifth digit. Means near zero can move far in a step that gains nothing.
 _ONE_STEP_OLD = 0.005
+_FAR_PAST = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,15 @@ class Fit:
     def without_rows(self) -> "Fit":
         """The fit with no hold on the data."""
         return replace(self, problem=replace(self.problem, rows=MemoryRows([])))
+
+    @property
+    def has_runaway_means(self) -> bool:
+        """Whether this is a peak, other than R's, that gives up on rows by sending their means far past the data."""
+        family, point, y = self.problem.family, self.state.point, self.problem.totals.y
+        if family.is_concave or self.state.weighted_at is not point:
+            return False
+        means = family.link.inverse(np.array([point.eta.low, point.eta.high]))
+        return bool(means.max() > _FAR_PAST * max(y.high, -y.low) > 0) and not family.takes_trials
 
     def pearson_statistic(self) -> float:
         """As R forms it, with weights one step old, unless that step still changed it."""

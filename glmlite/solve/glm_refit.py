@@ -10,7 +10,6 @@ from glmlite.solve.control import Budget, Control
 from glmlite.solve.firth import PenalisedDeviance, higher_penalised_peak
 from glmlite.solve.glm import Fit, first_point, solve, without_separated
 from glmlite.solve.newton import Objective, descend
-from glmlite.solve.peaks import higher_peak
 from glmlite.solve.problem import Problem
 from glmlite.solve.refit import Refit, Refits
 from glmlite.solve.rescue import Deviance
@@ -32,10 +31,6 @@ class GLMRefits(Refits):
     @property
     def is_concave(self) -> bool:
         return self.problem.family.is_concave
-
-    def _highest(self, view: View, found: Refit) -> Refit:
-        peak = higher_peak(self.fit.problem, view, self.spread, found.coefficients, found.deviance, Budget(_CONTROL))
-        return replace(found, deviance=peak.point.deviance, coefficients=peak.coefficients) if peak else found
 
     def _from_scratch(self, view: View, origin: Floats) -> Refit:
         problem = self.problem.with_offset(origin) if origin.any() else self.problem
@@ -60,17 +55,20 @@ class FirthRefits(GLMRefits):
     def is_concave(self) -> bool:
         return False
 
-    def _highest(self, view: View, found: Refit) -> Refit:
+    def _highest(self, warm: Refit, view: View, origin: Floats) -> Refit:
+        """A whole fit would search around its first peak in the same way."""
         objective = PenalisedDeviance(self.problem, self.inverse.gram.view, view)
-        peak = higher_penalised_peak(objective, self.spread, found.coefficients, found.deviance, self._negligible)
-        return replace(found, deviance=peak.slope.deviance, coefficients=peak.coefficients) if peak else found
+        peak = higher_penalised_peak(objective, self.spread, warm.coefficients, warm.deviance, self._negligible)
+        return replace(warm, deviance=peak.slope.deviance, coefficients=peak.coefficients) if peak else warm
 
     def _from_scratch(self, view: View, origin: Floats) -> Refit:
         view = View.of(self.solution.layout, np.intersect1d(view.columns, self.inverse.gram.view.columns))
         found = descend(self._objective(view), origin, Budget(Control()), lambda drop, _: drop <= 1e-9, secant=True)
         if found is None:
             return Refit(np.inf, len(view), origin)
-        return self._highest(view, Refit(found.slope.deviance, len(view), found.coefficients, None, found.converged))
+        return self._highest(
+            Refit(found.slope.deviance, len(view), found.coefficients, None, found.converged), view, origin
+        )
 
     def score_statistic(self, smaller: Refit, dropped: Ints) -> float:
         view = View.of(self.solution.layout, np.setdiff1d(self.inverse.gram.view.columns, dropped))

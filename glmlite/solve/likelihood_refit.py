@@ -1,15 +1,13 @@
 """Refits of a model of several outcomes."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from glmlite.arrays import Floats, Ints
 from glmlite.design.view import View
-from glmlite.solve.control import Budget, Control
+from glmlite.solve.control import Control
 from glmlite.solve.likelihood_problem import LikelihoodProblem
-from glmlite.solve.maximum_likelihood import Maximum, maximise, other_peaks
-from glmlite.solve.newton import Objective, descend
+from glmlite.solve.maximum_likelihood import Maximum, maximise
+from glmlite.solve.newton import Objective
 from glmlite.solve.refit import Refit, Refits
 from glmlite.solve.symmetric import diagonal_norms, inverse_root
 
@@ -28,14 +26,7 @@ class LikelihoodRefits(Refits):
     def is_concave(self) -> bool:
         return self.problem.likelihood.is_concave
 
-    def _highest(self, view: View, found: Refit) -> Refit:
-        for start in other_peaks(self.problem.in_the_limit(found.limit), view, found.coefficients, found.deviance):
-            end = descend(self._objective(view), start, Budget(Control(), 100), self._negligible)
-            if end and end.slope.deviance < found.deviance:
-                found = replace(found, deviance=end.slope.deviance, coefficients=end.coefficients)
-        return found
-
-    def _warm(self, held: Ints, moved: Floats, near: Floats | None, *, search: bool) -> Refit | None:
+    def _warm(self, held: Ints, moved: Floats, near: Floats | None) -> Refit | None:
         """The covariance's root gives a first guess even where the information is too ill-conditioned to."""
         solution, layout = self.solution, self.solution.layout
         if near is None and len(held) and not solution.infinite[held].any():
@@ -45,7 +36,7 @@ class LikelihoodRefits(Refits):
             norms = diagonal_norms(effects @ effects.T)
             shares = np.linalg.lstsq(effects / norms[:, None], change / norms, rcond=None)[0]
             near = solution.coefficients + shares @ root
-        return super()._warm(held, moved, near, search=search)
+        return super()._warm(held, moved, near)
 
     def _from_scratch(self, view: View, origin: Floats) -> Refit:
         # A shape that is left out is at its neutral value, which is not zero.

@@ -168,7 +168,7 @@ class _Ascent:
     def _highest(self, view: View, found: Minimum) -> Minimum:
         """Only the climb that ends highest counts against the budget."""
         before = best = self.budget
-        for start in other_peaks(self.problem, view, found.coefficients, found.slope.deviance):
+        for start in _other_peaks(self.problem, view, found.coefficients, found.slope.deviance):
             self.budget = copy.copy(before)
             self.budget.cap += 0 if before.capped else before.used
             end = self._descend(view, start, final=True)
@@ -220,7 +220,7 @@ class _Ascent:
         return found
 
 
-def other_peaks(problem: LikelihoodProblem, view: View, origin: Floats, deviance: float) -> list[Floats]:
+def _other_peaks(problem: LikelihoodProblem, view: View, origin: Floats, deviance: float) -> list[Floats]:
     """Coefficients near peaks that may be higher than the one at `origin`, and that differ from it only in the view."""
     likelihood = problem.likelihood
     rows, starts = likelihood.other_starts(problem.rows)

@@ -31,7 +31,7 @@ from glmlite.solve.starts import (
 
 _MOST_AXES = 40
 # A round's starts × rows × (axes + 10) is kept near this, between the two counts of starts.
-_EFFORT, _FEWEST_STARTS, _MOST_STARTS = 1_500_000, 24, 300
+_EFFORT, _FEWEST_STARTS, _MOST_STARTS = 1_500_000, 24, 600
 _DRAWN_FOR_EACH = 4
 _MOST_ROUNDS = 8
 # The search ends once this share of a round's starts has reached the best peak.

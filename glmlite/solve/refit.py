@@ -59,9 +59,10 @@ class Refits(ABC):
     def is_concave(self) -> bool:
         """Whether the likelihood has one peak, so that any descent finds it."""
 
-    @abstractmethod
-    def _highest(self, view: View, found: Refit) -> Refit:
-        """The end of a warm descent, or a higher peak if the search that a whole fit makes finds one."""
+    def _highest(self, warm: Refit, view: View, origin: Floats) -> Refit:
+        """The end of a warm descent, or of a whole fit with its search for peaks if that is better."""
+        whole = self._from_scratch(view, origin)
+        return whole if whole.deviance < warm.deviance else warm
 
     @abstractmethod
     def score_statistic(self, smaller: Refit, dropped: Ints) -> float:
@@ -76,7 +77,7 @@ class Refits(ABC):
     @cached_property
     def minimum(self) -> float:
         """The model's deviance, less what its own tolerance left."""
-        polished = self._warm(np.empty(0, dtype=np.intp), self.solution.coefficients, None, search=False)
+        polished = self._warm(np.empty(0, dtype=np.intp), self.solution.coefficients, None)
         return min(polished.deviance, self.full.deviance) if polished else self.full.deviance
 
     def without(self, columns: Ints) -> Refit:
@@ -85,9 +86,9 @@ class Refits(ABC):
         if not len(columns):
             return self.full
         user = layout.uncentred(solution.coefficients)
-        warm = None if solution.null else self._warm(columns, self._moved(columns, -user[columns]), None, search=True)
+        warm = None if solution.null else self._warm(columns, self._moved(columns, -user[columns]), None)
         try:
-            return warm or self._from_scratch(self.view_without(columns), np.zeros(layout.width)).relied_on()
+            return self._finished(warm, columns, np.zeros(layout.width), search=True).relied_on()
         except DataError:
             # The other columns give no valid means, as when none is left under the inverse link.
             return Refit(np.inf, solution.rank - int(np.sum(~solution.aliased[columns])), np.zeros(layout.width))
@@ -103,8 +104,8 @@ class Refits(ABC):
         origin = layout.centred(np.where(np.arange(layout.width) == column, value, 0.0))
         aliased = np.flatnonzero(solution.aliased)
         try:
-            warm = self._warm(columns, self._moved(columns, change), near, search=search)
-            return warm or self._from_scratch(self.view_without(np.r_[columns, aliased]), origin)
+            warm = self._warm(columns, self._moved(columns, change), near)
+            return self._finished(warm, np.r_[columns, aliased], origin, search=search)
         except DataError:
             # No valid means have this coefficient.
             return Refit(np.inf, solution.rank - 1, origin)
@@ -112,6 +113,11 @@ class Refits(ABC):
     def view_without(self, columns: Ints) -> View:
         layout = self.solution.layout
         return View.of(layout, np.setdiff1d(np.arange(layout.width), columns))
+
+    def _finished(self, warm: Refit | None, left_out: Ints, origin: Floats, *, search: bool) -> Refit:
+        if warm is None:
+            return self._from_scratch(self.view_without(left_out), origin)
+        return self._highest(warm, self.view_without(left_out), origin) if search and not self.is_concave else warm
 
     def _negligible(self, drop: float, deviance: float) -> bool:
         return bool(drop <= _TOLERANCE * np.fmin(self.dispersion, abs(deviance)) + _ROUNDING * abs(deviance))
@@ -121,7 +127,7 @@ class Refits(ABC):
         shift[columns] = changes
         return self.solution.coefficients + self.solution.layout.centred(shift)
 
-    def _warm(self, held: Ints, moved: Floats, near: Floats | None, *, search: bool) -> Refit | None:
+    def _warm(self, held: Ints, moved: Floats, near: Floats | None) -> Refit | None:
         """Descend with the model's own information matrix; None where that does not apply, or fails."""
         solution, gram = self.solution, self.inverse.gram
         if solution.infinite[held].any() or solution.boundary:
@@ -138,5 +144,4 @@ class Refits(ABC):
         if not (found and self._negligible(abs(found.drop), found.slope.deviance)):
             return None
         rank = solution.rank - len(held)
-        refit = Refit(found.slope.deviance - found.drop, rank, found.coefficients + found.step, solution.limit)
-        return self._highest(view, refit) if search and not self.is_concave else refit
+        return Refit(found.slope.deviance - found.drop, rank, found.coefficients + found.step, solution.limit)
