@@ -58,8 +58,8 @@ def is_the_estimate(problem: Problem, state: Iterate, epsilon: float) -> bool:
     most = SHORT_STEP * math.sqrt(slack)
     if drop > _FEW_ERRORS**2 * slack * dispersion and point.deviance > _MANY_ROWS * dispersion:
         most /= 10
-    elif family.fixed_dispersion and family.is_concave and not problem.walls:
-        # There is no flat tail but separation's, and no group's standard errors are inflated by another's spread.
+    elif family.is_concave and (family.fixed_dispersion or not drop) and not problem.walls:
+        # There is no flat tail but separation's, and no group's step is hidden by another's spread.
         return True
     return _is_short(problem, state.coefficients, step, drop, point.eta, most)
 
