@@ -14,6 +14,7 @@ from glmlite.design.merge import Extent
 from glmlite.design.rows import Block, Rows
 from glmlite.design.view import View
 from glmlite.families import Family, Working
+from glmlite.families.links import WHOLE_LINE
 from glmlite.solve.inverse import Inverse, invert, invert_by_qr
 
 # Within this, y − μ keeps ten digits without the care that the tails need.
@@ -149,6 +150,8 @@ class Problem:
     @cached_property
     def walls(self) -> list[float]:
         """The finite ends of η's range at which the estimate may lie."""
+        if self.family.eta_range == WHOLE_LINE:
+            return []
         return sorted({*self.soft_walls, *(eta for _, eta in self.touched_bounds() if math.isfinite(eta))})
 
     @cached_property
