@@ -27,6 +27,7 @@ from glmlite.solve.valid_start import no_valid_coefficients
 _WORTH_AN_EARLY_LOOK = 10_000
 # Old weights ordinarily move the dispersion's fifth digit. Means near zero can move far in a step that gains nothing.
 _ONE_STEP_OLD = 0.005
+# No sensible fit has a mean this many times the largest response.
 _FAR_PAST = 100
 
 

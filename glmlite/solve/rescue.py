@@ -29,6 +29,7 @@ RELAXATIONS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
 """Each stage's pull, corner or barrier, as a share of the mean, the error's spread or an average row's deviance."""
 # A step that changes a mean by a few times at most cannot leap from its response onto a flat tail.
 _FIRST_RADIUS = 2.0
+# A step that predicts a drop of this many times the whole deviance comes from a useless quadratic.
 _MOST_PROMISED = 10.0
 # A row that only the relaxation holds off a wall comes 10 to 100 times as near in each stage. Others stay put.
 _CLOSING_IN = 3.0
@@ -67,7 +68,7 @@ class Deviance:
 
         def inverse() -> Inverse:
             newton = invert(gram.restrict(self.view)) or self._positive_inverse(coefficients, secant=False)
-            # On straight tails there is next to no curvature, and the step promises more than the whole deviance.
+            # On straight tails there is next to no curvature.
             is_sane = newton.solve(point.score) @ point.score <= _MOST_PROMISED * abs(point.deviance)
             return newton if is_sane else self._positive_inverse(coefficients, secant=True)
 
