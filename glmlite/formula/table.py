@@ -94,6 +94,10 @@ class Table:
         """For each name, the frame's labels that it stands for. More than one is a duplicate."""
         keys: dict[str, list[Any]] = {}
         columns = self.frame.columns
+        if isinstance(self.frame, pd.DataFrame) and len(columns) <= _FEW_COLUMNS and not self._converted:
+            pairs = list(self.frame.items())
+            self._converted.update((str(key), column) for key, column in pairs)
+            columns = [key for key, _ in pairs]
         for key in columns if isinstance(columns, list) else columns.tolist():
             keys.setdefault(str(key), []).append(key)
         return keys
@@ -119,8 +123,6 @@ class Table:
         if name not in self._converted:
             if not isinstance(self.frame, pd.DataFrame):
                 self._converted[name] = to_series(self.frame[name])
-            elif len(self.keys) <= _FEW_COLUMNS:
-                self._converted.update({str(key): column for key, column in self.frame.items()})
             else:
                 self._converted[name] = self.frame[self.keys[name][0]]
         return self._converted[name]

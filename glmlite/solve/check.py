@@ -69,10 +69,12 @@ def _is_short(problem: Problem, coefficients: Floats, step: Floats, drop: float,
     family = problem.family
     # The drop is the sum of W Δη² over the rows, and the weights are least at one end of η.
     ends = np.array([eta.low, eta.high])
-    least_weights = (
-        problem.totals.masses.low * family.working_in_tails(family.link.inverse(ends), np.ones(2), ends).weight
-    )
-    bounds = _sharpness(family, ends, problem.walls) * np.sqrt(drop / least_weights)
+    mu, slope = family.link.mean(ends)
+    variance = family.variance(mu)
+    sharpness = np.abs(family.link.bend(ends)) + np.abs(family.variance_slope(mu) * slope / variance)
+    for wall in problem.walls:
+        sharpness += 1 / np.abs(ends - wall)
+    bounds = sharpness / np.abs(slope) * np.sqrt(drop / problem.totals.masses.low * variance)
     return bool(bounds.max() < most) or reach(problem, coefficients, step) < most
 
 

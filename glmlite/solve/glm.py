@@ -204,7 +204,7 @@ def _first_peak(
         if direction := find_separation(problem, state, spread, thorough=True, final=accepted):
             return _Runaway(direction, state)
         if accepted or not budget.left:
-            return replace(state, converged=accepted)
+            return state if accepted else replace(state, converged=False)
     # On the way to a boundary, coefficients that also run off would swamp the small distances to it.
     if problem.reachable_bounds() and (direction := search_every_row(problem, basis.view, spread)):
         return _Runaway(direction, None)
