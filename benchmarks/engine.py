@@ -12,7 +12,7 @@ import pandas as pd
 import glmlite as gl
 from benchmarks.measure import in_fresh_process, median_seconds, peak_megabytes, print_table
 from benchmarks.workloads import WORKLOADS, Workload
-from glmlite.design.pool import computing
+from glmlite.engine.threads import computing
 
 
 def _fit_seconds(workload: Workload, frame: pd.DataFrame) -> tuple[float, gl.GLMResult]:

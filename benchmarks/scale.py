@@ -18,7 +18,7 @@ from scipy.special import expit
 
 import glmlite as gl
 from benchmarks.measure import in_fresh_process, print_table
-from glmlite.design.pool import thread_count
+from glmlite.engine.threads import thread_count
 
 NUMBERS = [f"x{j}" for j in range(16)]
 LEVELS = [f"L{i:02d}" for i in range(20)]

@@ -41,63 +41,54 @@ from glmlite.families import (
     Sqrt,
     Tweedie,
 )
-from glmlite.models.glm import fit, fit_matrix
-from glmlite.models.glm_result import GLMResult
-from glmlite.models.model_matrix import model_matrix
-from glmlite.models.separation import Separation
+from glmlite.fitting.result import Result, Separation
+from glmlite.models.glm.fit import fit, fit_matrix, model_matrix
+from glmlite.models.glm.result import GLMResult
 from glmlite.report import HypothesisTest
-from glmlite.solve.control import Control
+from glmlite.solve.newton import Control
 
 if TYPE_CHECKING:
+    from glmlite.effects.averages import avg_comparisons, avg_predictions, avg_slopes, elasticities
+    from glmlite.effects.emmeans import emmeans, pairwise
     from glmlite.inference.anova import anova
-    from glmlite.inference.classification import calibration, confusion, hosmer_lemeshow
-    from glmlite.inference.collinearity import vif
-    from glmlite.inference.diagnostics import dfbetas, influence
-    from glmlite.inference.elasticities import elasticities
-    from glmlite.inference.hypotheses import delta_method, wald_test
+    from glmlite.inference.classification import ROC, calibration, confusion, hosmer_lemeshow, roc
+    from glmlite.inference.diagnostics import dfbetas, influence, vif
     from glmlite.inference.latent import latent_utility
-    from glmlite.inference.marginal_means import emmeans, pairwise
-    from glmlite.inference.margins import avg_comparisons, avg_predictions, avg_slopes
     from glmlite.inference.proportional_odds import proportional_odds
-    from glmlite.inference.roc import ROC, roc
-    from glmlite.inference.selection import step, update
-    from glmlite.inference.side_by_side import compare
     from glmlite.inference.simulation import simulate
     from glmlite.inference.single_terms import add1, drop1
-    from glmlite.inference.tables import augment, glance, tidy
-    from glmlite.models.choice import fit_choice
-    from glmlite.models.choice_result import ChoiceResult
+    from glmlite.inference.stepwise import step, update
+    from glmlite.inference.tables import augment, compare, glance, tidy
+    from glmlite.inference.wald import delta_method, wald_test
+    from glmlite.loading import load
+    from glmlite.models.choice.fit import fit_choice
+    from glmlite.models.choice.result import ChoiceResult
     from glmlite.models.multinomial import MultinomialResult, fit_multinomial
-    from glmlite.models.ordinal import OrdinalResult, fit_ordinal
-    from glmlite.models.proportion import Proportion, proportion
-    from glmlite.models.saving import load
+    from glmlite.models.ordinal.fit import OrdinalResult, fit_ordinal
     from glmlite.plots import plot
+    from glmlite.proportions.proportion import Proportion, proportion
 
 # Imported on first use, so that a script or a worker that only fits does not wait for them.
 _ON_FIRST_USE = {
+    "effects.averages": ["avg_comparisons", "avg_predictions", "avg_slopes", "elasticities"],
+    "effects.emmeans": ["emmeans", "pairwise"],
     "inference.anova": ["anova"],
-    "inference.classification": ["calibration", "confusion", "hosmer_lemeshow"],
-    "inference.collinearity": ["vif"],
-    "inference.diagnostics": ["dfbetas", "influence"],
-    "inference.elasticities": ["elasticities"],
-    "inference.hypotheses": ["delta_method", "wald_test"],
+    "inference.classification": ["ROC", "calibration", "confusion", "hosmer_lemeshow", "roc"],
+    "inference.diagnostics": ["dfbetas", "influence", "vif"],
     "inference.latent": ["latent_utility"],
-    "inference.marginal_means": ["emmeans", "pairwise"],
-    "inference.margins": ["avg_comparisons", "avg_predictions", "avg_slopes"],
     "inference.proportional_odds": ["proportional_odds"],
-    "inference.roc": ["ROC", "roc"],
-    "inference.selection": ["step", "update"],
-    "inference.side_by_side": ["compare"],
     "inference.simulation": ["simulate"],
     "inference.single_terms": ["add1", "drop1"],
-    "inference.tables": ["augment", "glance", "tidy"],
-    "models.choice": ["fit_choice"],
-    "models.choice_result": ["ChoiceResult"],
+    "inference.stepwise": ["step", "update"],
+    "inference.tables": ["augment", "compare", "glance", "tidy"],
+    "inference.wald": ["delta_method", "wald_test"],
+    "loading": ["load"],
+    "models.choice.fit": ["fit_choice"],
+    "models.choice.result": ["ChoiceResult"],
     "models.multinomial": ["MultinomialResult", "fit_multinomial"],
-    "models.ordinal": ["OrdinalResult", "fit_ordinal"],
-    "models.proportion": ["Proportion", "proportion"],
-    "models.saving": ["load"],
+    "models.ordinal.fit": ["OrdinalResult", "fit_ordinal"],
     "plots": ["plot"],
+    "proportions.proportion": ["Proportion", "proportion"],
 }
 
 __version__ = "0.1.0"
@@ -141,6 +132,7 @@ __all__ = [
     "Quasi",
     "QuasiBinomial",
     "QuasiPoisson",
+    "Result",
     "Separation",
     "SeparationWarning",
     "Sqrt",

@@ -15,29 +15,27 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_array, check_is_fitted, column_or_1d
 
 from glmlite.arrays import Floats
-from glmlite.design.machine import require_memory
-from glmlite.design.pool import computing
+from glmlite.data.columns import label_of
+from glmlite.data.dask.partitions import source_of
+from glmlite.data.table import Table, unused_name
+from glmlite.data.text import name_label
+from glmlite.engine.machine import require_memory
+from glmlite.engine.threads import computing
 from glmlite.errors import DataError, DataWarning, FormulaError, GlmliteError, listing, plural, warn
 from glmlite.families import Family, Link, Logit, as_family, as_link
-from glmlite.formula.binding import Binding, caller_names
-from glmlite.formula.columns import label_of
+from glmlite.fitting.model import Fitter
+from glmlite.fitting.predict import inputs_of
+from glmlite.fitting.result import announced
+from glmlite.formula.binding import Binding, bind_roles, caller_names
 from glmlite.formula.environment import Environment, outside_names
 from glmlite.formula.expression import Column
-from glmlite.formula.labels import name_label
-from glmlite.formula.learning import Options
-from glmlite.formula.parser import parse_formula
-from glmlite.formula.partitions import source_of
-from glmlite.formula.roles import bind_roles
+from glmlite.formula.parser import Name, parse_formula
 from glmlite.formula.sample import Sample
-from glmlite.formula.syntax import Name
-from glmlite.formula.table import Table, unused_name
-from glmlite.models.glm_fitter import GLMFitter
-from glmlite.models.glm_result import GLMResult
+from glmlite.formula.schema import Options
+from glmlite.models.glm.fit import GLMFitter
+from glmlite.models.glm.result import GLMResult
 from glmlite.models.multinomial import MultinomialFitter
-from glmlite.models.new_data import inputs_of
-from glmlite.models.result import announced
-from glmlite.models.training import Fitter
-from glmlite.solve.control import DEFAULT_CONTROL
+from glmlite.solve.newton import DEFAULT_CONTROL
 
 __all__ = ["GLMClassifier", "GLMRegressor"]
 

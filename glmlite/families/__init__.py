@@ -12,10 +12,10 @@ from glmlite.families.distribution_links import (
     Logit,
     LogLog,
     Probit,
+    as_link,
 )
 from glmlite.families.links import Identity, Inverse, InverseSquared, Link, Log, Power, Sqrt
 from glmlite.families.lookup import as_family
-from glmlite.families.named_links import as_link
 from glmlite.families.quasi import Quasi, Tweedie
 
 __all__ = [

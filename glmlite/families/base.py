@@ -9,9 +9,8 @@ import numpy as np
 
 from glmlite.arrays import Bools, Floats, finite_or_zero, is_constant
 from glmlite.errors import GlmliteError
-from glmlite.families.distribution_links import DistributionLink
+from glmlite.families.distribution_links import DistributionLink, as_link
 from glmlite.families.links import DIFFERENCING, WHOLE_LINE, Identity, Link
-from glmlite.families.named_links import as_link
 from glmlite.families.subclassing import are_alike, refuse_new_formulas, refuse_values_for_each_row
 
 # Below this, a mean's square underflows.

@@ -8,8 +8,8 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import EPS, Floats, finite_or_zero
-from glmlite.errors import GlmliteError, type_name
-from glmlite.families.links import DIFFERENCING, WHOLE_LINE, Link
+from glmlite.errors import GlmliteError, suggestion, type_name
+from glmlite.families.links import DIFFERENCING, WHOLE_LINE, Identity, Inverse, InverseSquared, Link, Log, Sqrt
 
 _LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 # A density's tails are followed to this many times its spread, or until it is too small for any row to fall there.
@@ -262,3 +262,21 @@ class CDFLink(DistributionLink):
 
     def __repr__(self) -> str:
         return f"CDFLink({self.name})"
+
+
+_NAMED = (Logit, Probit, Cauchit, CLogLog, LogLog, Identity, Log, Inverse, InverseSquared, Sqrt)
+LINKS: dict[str, Link] = {link.name: link for link in (kind() for kind in _NAMED)}
+
+
+def as_link(link: str | Link | type[Link]) -> Link:
+    """The link that a name, a class or an instance stands for."""
+    if isinstance(link, type) and issubclass(link, Link):
+        return link()
+    if isinstance(link, Link):
+        return link
+    if (name := str(link).lower().replace(" ", "")) in LINKS:
+        return LINKS[name]
+    raise GlmliteError(
+        f"link={link!r} is not known.{suggestion(str(link), LINKS)} "
+        f"Use one of {', '.join(LINKS)}, or a Link such as gl.CDFLink(scipy.stats.t(4))."
+    )

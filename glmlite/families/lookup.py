@@ -9,8 +9,8 @@ from glmlite.families.base import Family
 from glmlite.families.binomial import Binomial, QuasiBinomial
 from glmlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from glmlite.families.counts import NegativeBinomial, Poisson, QuasiPoisson
+from glmlite.families.distribution_links import LINKS
 from glmlite.families.links import Link
-from glmlite.families.named_links import LINKS
 from glmlite.families.quasi import Quasi, Tweedie
 
 FAMILIES: dict[str, type[Family]] = {

@@ -1,1 +1,1 @@
-"""From R's syntax to terms, to a learned specification, to a design."""
+"""From R's syntax to terms, to a schema learned on the data, to a model matrix."""

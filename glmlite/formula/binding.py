@@ -3,27 +3,36 @@
 import datetime
 import math
 from collections import ChainMap
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmlite.data.columns import read_object
+from glmlite.data.table import Argument, Table
+from glmlite.data.values import DAY, Dates, Factor, Value, logical
 from glmlite.errors import DataError, suggestion, user_frame
-from glmlite.formula.columns import read_object
-from glmlite.formula.contrasted import Contrasted
-from glmlite.formula.expression import CallerFunction, Column, Constant, Expression
+from glmlite.formula.expression import CallerFunction, Column, Constant, Expression, require_row_wise, tried
 from glmlite.formula.functions import BINDERS
 from glmlite.formula.functions.arithmetic import OPERATORS, column_names, is_ufunc
+from glmlite.formula.functions.contrasts import Contrasted
 from glmlite.formula.functions.registry import Arguments, Site
-from glmlite.formula.parser import error_at, parse_expression
-from glmlite.formula.row_wise import require_row_wise, tried
+from glmlite.formula.parser import (
+    Call,
+    Chain,
+    Literal,
+    Name,
+    Node,
+    Unary,
+    error_at,
+    nesting,
+    parse_expression,
+    unwrapped,
+)
 from glmlite.formula.sample import Sample
-from glmlite.formula.syntax import Call, Chain, Literal, Name, Node, Unary, unwrapped
-from glmlite.formula.table import Argument, Table
-from glmlite.formula.values import DAY, Dates, Factor, Value, logical
 
 _DEFAULTS = {"pi": math.pi, "T": True, "F": False, "True": True, "False": False}
 _PREFIXES = ("splines::", "stats::", "base::")
@@ -216,3 +225,46 @@ def _literal(value: float | str | bool | None) -> Value:
 
 def _count_off_midnight(dates: Value) -> int:
     return int(np.count_nonzero(dates.wall_seconds % DAY > 0)) if isinstance(dates, Dates) else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Roles:
+    """The expressions that accompany a formula. `required` are others that a row must have to be used."""
+
+    weights: Expression | None = None
+    counts: Expression | None = None
+    offset: Expression | None = None
+    subset: Expression | None = None
+    groups: tuple[Expression, ...] = ()
+    required: tuple[Expression, ...] = ()
+    keys: tuple[Expression, ...] = ()
+    """A choice model's chooser and alternative."""
+
+    def for_scoring(self) -> "Roles":
+        """Those that say how much a row counts."""
+        return Roles(self.weights, self.counts)
+
+
+def bind_roles(
+    binding: Binding,
+    *,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    groups: Sequence[tuple[str, Any]] = (),
+) -> Roles:
+    """Bind the accompanying arguments. From here on, what the binding learns respects the frequency weights."""
+
+    def bound(given: Any, role: str) -> Expression | None:
+        return None if given is None else binding.argument(given, role)
+
+    with nesting():
+        counts = binding.sample.counts = bound(freq_weights, "freq_weights")
+        return Roles(
+            bound(weights, "weights"),
+            counts,
+            bound(offset, "offset"),
+            bound(subset, "subset"),
+            tuple(binding.argument(given, "cluster", label) for label, given in groups),
+        )

@@ -9,9 +9,9 @@ import pandas as pd
 import scipy
 
 from glmlite.arrays import Floats
-from glmlite.design.machine import require_memory
+from glmlite.data.text import numbered
+from glmlite.engine.machine import require_memory
 from glmlite.errors import FormulaError, listing
-from glmlite.formula.labels import numbered
 from glmlite.formula.polynomials import learn_recurrence, orthonormal
 
 _SCHEMES = {

@@ -11,8 +11,7 @@ import pandas as pd
 
 from glmlite.errors import GlmliteError, user_frame
 from glmlite.formula.functions import BINDERS
-from glmlite.formula.parser import parse_formula
-from glmlite.formula.syntax import Call, Chain, Name, Node, Parentheses, Unary, names_in, nodes_in
+from glmlite.formula.parser import Call, Chain, Name, Node, Parentheses, Unary, names_in, nodes_in, parse_formula
 
 
 def outside_names(formula: Any) -> set[str]:

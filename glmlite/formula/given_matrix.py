@@ -12,15 +12,15 @@ import pandas as pd
 import scipy
 
 from glmlite.arrays import Floats
-from glmlite.design.machine import require_memory
+from glmlite.data.columns import read_column
+from glmlite.data.table import Argument, Table
+from glmlite.data.text import name_label, numbered
+from glmlite.data.values import Matrix, Value, numbers
+from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, LimitError, listing
-from glmlite.formula.columns import read_column
 from glmlite.formula.expression import Apply, Column, Expression, Operand, kernel
-from glmlite.formula.labels import name_label, numbered
-from glmlite.formula.limits import MOST_COLUMNS, MOST_TERMS
 from glmlite.formula.specification import INTERCEPT
-from glmlite.formula.table import Argument, Table
-from glmlite.formula.values import Matrix, Value, numbers
+from glmlite.limits import MOST_COLUMNS, MOST_TERMS
 
 MATRIX = Argument("X")
 _COLUMNS = "given columns"

@@ -8,11 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from glmlite.arrays import Floats
-from glmlite.design.merge import Extent
-from glmlite.errors import DataError, FormulaError
-from glmlite.formula.expression import Column, Constant, Expression, columns_of, computed
-from glmlite.formula.levels import Levels
-from glmlite.formula.quantiles import (
+from glmlite.data.levels import Levels
+from glmlite.data.quantiles import (
     count_unit,
     in_units,
     interpolated,
@@ -20,8 +17,11 @@ from glmlite.formula.quantiles import (
     order_statistics,
     quantile_ranks,
 )
-from glmlite.formula.table import Source, Table
-from glmlite.formula.values import Value, as_factor, numbers, truth
+from glmlite.data.table import Source, Table
+from glmlite.data.values import Value, as_factor, numbers, truth
+from glmlite.engine.rows import Extent
+from glmlite.errors import DataError, FormulaError
+from glmlite.formula.expression import Column, Constant, Expression, columns_of, computed
 
 Result = TypeVar("Result")
 

@@ -2,21 +2,43 @@
 
 It is the mean of the slopes to the right and to the left, which differ only at a kink. A row that sits on a jump
 stays on its own side of it, and factors keep their levels.
+
+With Δ(h) the change over a step h, the slope on one side is (4 Δ(h/2) − Δ(h)) / h, to second order. Each row's step
+is shortened until two estimates agree, so the result depends on no other row.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from glmlite.arrays import Floats
-from glmlite.formula.differences import Line
-from glmlite.formula.expression import KERNELS, Apply, CallerFunction, Column, Expression, Operand, columns_of, computed
+from glmlite.arrays import EPS, Floats, Ints
+from glmlite.data.table import Table
+from glmlite.data.values import Factor, Matrix, Value, has_labels, is_missing, number_columns, numbers
+from glmlite.errors import FormulaError
+from glmlite.formula.expression import (
+    KERNELS,
+    Apply,
+    CallerFunction,
+    Column,
+    Constant,
+    Expression,
+    Operand,
+    columns_of,
+    computed,
+)
 from glmlite.formula.functions.derivatives import KERNEL_SLOPES, Moving
-from glmlite.formula.table import Table
-from glmlite.formula.values import Factor, Matrix, Value, has_labels, is_missing, number_columns, numbers
 
 # Two branches meet if they differ by less than this share of their sizes, which leaves room for rounded constants.
 _MEETING = 1e-9
+
+# Powers of two, so that adding a step is exact. Together they span some 25 orders of magnitude.
+_FIRST_STEP, _SHORTENING, _MOST_STEPS = 2.0**-12, 8, 28
+# Relative gaps between two estimates: one that ends the search, and the most that is still a slope.
+_AGREED, _ROUGH = 1e-7, 1e-3
+# A function that works in single precision shows no change below this share of its numbers.
+_UNSEEN = 1e-6
 
 
 def slopes_of(expression: Expression, table: Table, column: Column, span: float) -> Floats | None:
@@ -92,3 +114,77 @@ def _turned(node: Apply, value: Value, left: Moving, right: Moving) -> Value:
     ties, settled = compare(node.label, left, right, operator="=="), compare(node.label, *slopes, **node.options)
     assert isinstance(value, Factor) and isinstance(ties, Factor) and isinstance(settled, Factor)
     return replace(value, codes=np.where((ties.codes > 0) & (settled.codes >= 0), settled.codes, value.codes))
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A function along a line through its arguments. `slopes` are those of the arguments that move, by position."""
+
+    call: CallerFunction
+    arguments: Sequence[Any]
+    slopes: dict[int, Floats]
+    start: Floats
+    """Its value, as columns × rows."""
+
+    def slope(self, span: float) -> Floats:
+        """The slope ahead, or that behind where there is a jump or no value ahead. `span` is the column's range."""
+        moves = np.any([np.atleast_2d(slope != 0).any(axis=0) for slope in self.slopes.values()], axis=0)
+        rows = np.flatnonzero(moves & np.isfinite(self.start).all(axis=0))
+        slopes = np.zeros(self.start.shape)
+        try:
+            slopes[:, rows], jumps_ahead = self._ahead(rows, span)
+        except FormulaError:
+            # A step has left the function's domain, as it can that of math.log.
+            slopes[:, rows], jumps_ahead = np.nan, np.zeros((1, len(rows)), dtype=bool)
+        if (is_blocked := np.isnan(slopes[:, rows]).any(axis=0)).any():
+            rows, backwards = rows[is_blocked], replace(self, slopes={at: -own for at, own in self.slopes.items()})
+            behind, jumps_behind = backwards._ahead(rows, span)
+            behind = np.where(np.isnan(behind) & (jumps_behind | jumps_ahead[:, is_blocked]), 0.0, behind)
+            slopes[:, rows] = np.where(np.isnan(slopes[:, rows]), -behind, slopes[:, rows])
+        return slopes
+
+    def _changes(self, rows: Ints, steps: Floats) -> Floats:
+        arguments = [
+            argument if isinstance(operand, Constant) else argument[rows]
+            for argument, operand in zip(self.arguments, self.call.operands, strict=True)
+        ]
+        for at, slope in self.slopes.items():
+            arguments[at] = arguments[at] + (steps * slope[..., rows]).T
+        return number_columns(self.call.call(arguments, len(rows)), self.call.label) - self.start[:, rows]
+
+    def _ahead(self, rows: Ints, span: float) -> tuple[Floats, Any]:
+        """The slope in some rows, which is NaN at a jump or an edge of the domain; and where it jumps."""
+        # How far the line has come from where its arguments are zero, which limits how short a step can be.
+        lengths = [np.abs(self.arguments[at][rows].T / slope[..., rows]) for at, slope in self.slopes.items()]
+        length = np.nan_to_num(np.vstack(lengths), posinf=0.0).max(axis=0)
+        steps = 2.0 ** np.ceil(np.log2(np.maximum(span * _FIRST_STEP, _SHORTENING**5 * EPS * length)))
+        size = np.abs(self.start[:, rows])
+        best, steep = np.zeros((2, *size.shape))
+        last, secant, growth = np.full((3, *size.shape), np.nan)
+        least_gap, is_open = np.full(size.shape, _ROUGH), np.ones(size.shape, dtype=bool)
+        whole, half = np.zeros((2, *size.shape))
+        for _ in range(_MOST_STEPS):
+            if not len(at := np.flatnonzero(is_open.any(axis=0))):
+                break
+            whole[:, at], half[:, at] = (self._changes(rows[at], share * steps[at]) for share in (1, 0.5))
+            estimate = (4 * half - whole) / steps
+            gap = np.abs(estimate - last)
+            is_flat = is_open & (whole == 0) & (half == 0)
+            is_agreed = np.isfinite(gap) & (gap <= _AGREED * np.abs(estimate) + 16 * EPS * size / steps)
+            is_better = is_open & ~is_flat & (is_agreed | (gap < least_gap * np.abs(estimate)))
+            # Where only rounding parts two estimates, that from the longer step has less of it.
+            best = np.where(is_better, np.where(gap <= _AGREED * np.abs(estimate), estimate, last), best)
+            least_gap = np.where(is_better, np.where(is_agreed, 0.0, gap / np.abs(estimate)), least_gap)
+            best[is_flat & (np.abs(best) * steps > _UNSEEN * (size + np.abs(best) * length))] = 0.0
+            is_open &= ~is_flat
+            growth = np.where(is_open, whole / steps / secant, growth)
+            secant = np.where(is_open, whole / steps, secant)
+            steep = np.where(is_open, np.where(growth > 1 + _ROUGH, steep + 1, 0), steep)
+            last, steps = estimate, steps / _SHORTENING
+            is_open &= ~is_agreed & (steps > 4 * EPS * length)
+        # A secant that keeps growing is at a vertical tangent, or at a jump if the change itself does not shrink.
+        is_unsettled = least_gap >= _ROUGH
+        is_steep = is_unsettled & (steep >= 3)
+        jumps = is_steep & (growth > 0.95 * _SHORTENING)
+        is_blocked = jumps | (is_unsettled & ~np.isfinite(whole))
+        return np.select([is_blocked, is_steep], [np.nan, secant * np.inf], best), jumps

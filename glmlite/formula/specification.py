@@ -8,11 +8,11 @@ from math import prod
 import numpy as np
 
 from glmlite.arrays import Floats, Ints
+from glmlite.data.table import Table
+from glmlite.data.values import LOGICAL_LEVELS, as_factor, number_columns, truth
 from glmlite.errors import DataError
 from glmlite.formula.contrasts import Coding
 from glmlite.formula.expression import Expression, computed
-from glmlite.formula.table import Table
-from glmlite.formula.values import LOGICAL_LEVELS, as_factor, number_columns, truth
 
 INTERCEPT = "(Intercept)"
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlite.arrays import Floats, Ints
-from glmlite.design.merge import Extent, First
+from glmlite.data.table import Table
+from glmlite.data.values import Factor, Matrix, Value, has_labels, is_logical, is_missing, logical, number_columns
+from glmlite.engine.rows import Extent, First
 from glmlite.formula.expression import CallerFunction, Constant, computed
-from glmlite.formula.table import Table
-from glmlite.formula.values import Factor, Matrix, Value, has_labels, is_logical, is_missing, logical, number_columns
 
 SPECIMEN_ROWS = 128
 # A label of fewer rows than this, or one among more labels than this, may be someone's name, or a remark.

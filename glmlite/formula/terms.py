@@ -3,10 +3,20 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from glmlite.formula.labels import name_label
-from glmlite.formula.limits import MOST_TERMS
-from glmlite.formula.parser import error_at, too_many_terms
-from glmlite.formula.syntax import Call, Chain, Literal, Name, Node, Unary, names_in, unwrapped
+from glmlite.data.text import name_label
+from glmlite.formula.parser import (
+    Call,
+    Chain,
+    Literal,
+    Name,
+    Node,
+    Unary,
+    error_at,
+    names_in,
+    too_many_terms,
+    unwrapped,
+)
+from glmlite.limits import MOST_TERMS
 
 Term = frozenset[int]
 """The positions of a term's variables."""

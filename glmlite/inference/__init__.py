@@ -1,1 +1,1 @@
-"""Functions that take a fitted model."""
+"""Tests, diagnostics and tables: functions that take a fitted model."""

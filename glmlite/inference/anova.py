@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats, Ints
-from glmlite.design import progress
+from glmlite.engine import progress
 from glmlite.errors import GlmliteError, listing, require_choice, warn
-from glmlite.inference.headings import describe_deviances
+from glmlite.fitting.result import Result, describe_deviances, require_model
 from glmlite.inference.nested import compare_nested, deviance_tests
 from glmlite.inference.statistics import (
     chi_squared_tail,
@@ -16,8 +16,7 @@ from glmlite.inference.statistics import (
     wald_columns,
     wald_for_columns,
 )
-from glmlite.models.glm_result import GLMResult, require_glm
-from glmlite.models.result import Result, require_model
+from glmlite.models.glm.result import GLMResult, require_glm
 from glmlite.report import TitledFrame
 from glmlite.solve.refit import Refits
 

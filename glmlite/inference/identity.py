@@ -7,10 +7,10 @@ from itertools import product
 import numpy as np
 
 from glmlite.arrays import Floats, Ints
-from glmlite.design.pool import map_in_order
+from glmlite.engine.threads import map_in_order
+from glmlite.fitting.result import Result
 from glmlite.formula.specification import Term
-from glmlite.models.choice_result import ChoiceResult
-from glmlite.models.result import Result
+from glmlite.models.choice.result import ChoiceResult
 
 # Two columns are one if their projections differ by less than this share, which leaves room for rounding.
 _SAME_COLUMN = 1e-9

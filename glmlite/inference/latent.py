@@ -7,27 +7,17 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import Floats, finite_or_zero
-from glmlite.design.pool import computing
+from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError
-from glmlite.families import DistributionLink, Identity, Link, Log
-from glmlite.inference.outcomes import require_binary
-from glmlite.models.glm_predictions import linear_predictor
-from glmlite.models.glm_result import GLMResult
-from glmlite.models.per_row import labelled
+from glmlite.families import Link
+from glmlite.fitting.blocks import labelled
+from glmlite.fitting.mean import linear_predictor
+from glmlite.inference.binary import latent_error, require_binary
+from glmlite.models.glm.result import GLMResult
 
 # The grid follows both the rows and the error, whose quantiles it takes as far out as 1e-11.
 _GRID = 2001
 _TAIL_SHARES = 1 / (1 + np.exp(np.linspace(25, 0, 501)))
-
-
-def latent_error(model: GLMResult) -> Any:
-    """The distribution of e whose quantile function is the model's link; None if we know of none."""
-    link = model.family.link
-    if isinstance(link, DistributionLink):
-        return link.distribution
-    if isinstance(link, Identity):
-        return scipy.stats.uniform()
-    return scipy.stats.weibull_max(1) if isinstance(link, Log) else None
 
 
 def latent_utility(model: GLMResult) -> Any:

@@ -10,8 +10,8 @@ import pandas as pd
 
 from glmlite.arrays import Floats, Ints
 from glmlite.errors import GlmliteError, listing, warn
-from glmlite.formula.outline import Label
-from glmlite.inference.headings import covariance_lines
+from glmlite.fitting.result import Result, covariance_lines
+from glmlite.formula.update import Label
 from glmlite.inference.identity import nests, positions_in
 from glmlite.inference.same_rows import compare_rows
 from glmlite.inference.statistics import (
@@ -22,7 +22,6 @@ from glmlite.inference.statistics import (
     wald_columns,
     wald_statistic,
 )
-from glmlite.models.result import Result
 from glmlite.report import TitledFrame
 
 

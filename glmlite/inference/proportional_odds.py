@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from glmlite.design.machine import require_memory
+from glmlite.engine.machine import require_memory
 from glmlite.errors import GlmliteError, type_name
-from glmlite.inference.headings import describe
+from glmlite.fitting.result import describe
 from glmlite.inference.statistics import note_ignored_covariance, wald_columns
-from glmlite.models.ordinal import OrdinalResult
+from glmlite.models.ordinal.fit import OrdinalResult
+from glmlite.models.ordinal.likelihood import SeparateSlopes
 from glmlite.report import TitledFrame
-from glmlite.solve.parallel_lines import SeparateSlopes
 
 
 def proportional_odds(model: OrdinalResult) -> pd.DataFrame:

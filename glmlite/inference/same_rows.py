@@ -14,17 +14,16 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats, Ints
-from glmlite.design.merge import merge_all
-from glmlite.design.rows import Block
+from glmlite.data.table import Table
+from glmlite.data.values import Value, has_labels, is_number_label, number_columns
+from glmlite.engine.rows import Block, merge_all
 from glmlite.errors import GlmliteError, listing
-from glmlite.formula.building import Builder
+from glmlite.fitting.blocks import Preparation
+from glmlite.fitting.frame import Observations
+from glmlite.fitting.result import Result
 from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import MATRIX
-from glmlite.formula.table import Table
-from glmlite.formula.values import Value, has_labels, is_number_label, number_columns
-from glmlite.models.observations import Observations
-from glmlite.models.preparation import Preparation
-from glmlite.models.result import Result
+from glmlite.formula.model_matrix import Builder
 
 # Values that differ by a smaller share than this are the same, as after a trip through a text file.
 _SAME_VALUE = 1e-10

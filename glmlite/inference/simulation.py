@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmlite.design.machine import require_memory
-from glmlite.design.pool import computing
+from glmlite.engine.machine import require_memory
+from glmlite.engine.threads import computing
 from glmlite.errors import DataError, GlmliteError
 from glmlite.families.counts import is_whole
-from glmlite.models.glm_predictions import linear_predictor
-from glmlite.models.glm_result import GLMResult, require_glm
-from glmlite.models.per_row import labelled
+from glmlite.fitting.blocks import labelled
+from glmlite.fitting.mean import linear_predictor
+from glmlite.models.glm.result import GLMResult, require_glm
 
 
 def simulate(model: GLMResult, n: int = 1, *, rng: Any = None) -> pd.DataFrame:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Ints
-from glmlite.design import progress
+from glmlite.engine import progress
 from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, warn
-from glmlite.formula.outline import Label, Outline
-from glmlite.inference.headings import describe_deviances
+from glmlite.fitting.result import Model, Result, describe_deviances, require_model
+from glmlite.formula.update import Label, Outline
 from glmlite.inference.statistics import (
     NO_COLUMNS,
     chi_squared_tail,
@@ -20,7 +20,6 @@ from glmlite.inference.statistics import (
     wald_columns,
     wald_for_columns,
 )
-from glmlite.models.result import Model, Result, require_model
 from glmlite.report import TitledFrame
 from glmlite.solve.refit import Refit
 

@@ -8,10 +8,10 @@ import scipy
 
 from glmlite.arrays import Floats, Ints
 from glmlite.errors import GlmliteError, plural, warn
-from glmlite.formula.outline import Label
-from glmlite.models.estimates import Estimates
-from glmlite.models.result import Result
-from glmlite.models.robust import why_untestable
+from glmlite.fitting.estimates import Estimates
+from glmlite.fitting.result import Result
+from glmlite.fitting.robust import why_untestable
+from glmlite.formula.update import Label
 from glmlite.solve.covariance import Covariance
 
 _TESTS = {"chisq": "Chisq", "lrt": "Chisq", "lr": "Chisq", "f": "F", "rao": "Rao", "wald": "Wald", "none": "none"}

@@ -1,1 +1,1 @@
-"""The `fit` functions and their frozen results."""
+"""The kinds of model."""

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from glmlite.errors import GlmliteError
-from glmlite.models.proportion import Proportion
-from glmlite.models.result import Result
+from glmlite.fitting.result import Result
+from glmlite.proportions.proportion import Proportion
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

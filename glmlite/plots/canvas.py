@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from glmlite.errors import GlmliteError, visible
-from glmlite.plots.text import PLAIN, add_legend
+from glmlite.plots.style import PLAIN, add_legend
 
 _NOTE_POINTS = 8
 

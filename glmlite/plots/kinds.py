@@ -6,22 +6,19 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from glmlite.design.pool import computing
+from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, listing, require_level, suggestion, type_name
-from glmlite.inference.latent import latent_error
-from glmlite.inference.outcomes import is_binary
-from glmlite.models.glm_result import GLMResult
-from glmlite.models.proportion import Proportion
-from glmlite.models.result import Result
-from glmlite.plots.binned import binned
+from glmlite.fitting.result import Result
+from glmlite.inference.binary import is_binary, latent_error
+from glmlite.models.glm.result import GLMResult
+from glmlite.plots.binary import calibration, latent, roc
 from glmlite.plots.canvas import Canvas
-from glmlite.plots.classification import calibration, roc
 from glmlite.plots.coefficients import coefficients
-from glmlite.plots.curves import term_columns
-from glmlite.plots.diagnostics import diagnostics
+from glmlite.plots.effect_data import term_columns
 from glmlite.plots.effects import effects
-from glmlite.plots.latent import latent
 from glmlite.plots.proportions import MOST_DENSITIES, intervals, posterior, shrinkage
+from glmlite.plots.residuals import binned, diagnostics
+from glmlite.proportions.proportion import Proportion
 
 _OF_MODELS: tuple[Callable[..., None], ...] = (diagnostics, effects, coefficients, roc, calibration, binned, latent)
 _OF_PROPORTIONS: tuple[Callable[..., None], ...] = (posterior, shrinkage, intervals)

@@ -11,13 +11,23 @@ from matplotlib.lines import Line2D
 
 from glmlite.arrays import Bools, Ints
 from glmlite.errors import DataError, plural
-from glmlite.models.counts import Counts
-from glmlite.models.proportion import Proportion
 from glmlite.plots.bulk import scatter
 from glmlite.plots.canvas import Canvas
-from glmlite.plots.forest import MOST_LINES, forest
-from glmlite.plots.style import GREY, guide, ink, look
-from glmlite.plots.text import add_legend, index_names, label_axes, percent, plain_log_ticks, shortened
+from glmlite.plots.coefficients import MOST_LINES, forest
+from glmlite.plots.style import (
+    GREY,
+    add_legend,
+    guide,
+    index_names,
+    ink,
+    label_axes,
+    look,
+    percent,
+    plain_log_ticks,
+    shortened,
+)
+from glmlite.proportions.counts import Counts
+from glmlite.proportions.proportion import Proportion
 
 MOST_DENSITIES = 6
 _MOST_JOINED = 300

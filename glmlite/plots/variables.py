@@ -9,12 +9,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from glmlite.arrays import Floats
+from glmlite.data.text import number_label
+from glmlite.data.values import DAY, Dates, as_factor, numbers
+from glmlite.effects.columns import Profile
+from glmlite.fitting.result import Result
 from glmlite.formula.expression import computed
-from glmlite.formula.labels import number_label
-from glmlite.formula.values import DAY, Dates, as_factor, numbers
-from glmlite.inference.columns import Profile
-from glmlite.models.glm_result import GLMResult
-from glmlite.models.result import Result
+from glmlite.models.glm.result import GLMResult
 
 # This part of matplotlib has no types.
 dates: Any = matplotlib.dates

@@ -1,13 +1,9 @@
 """Reports as plain data, shown as R's text and as HTML."""
 
-from glmlite.report.coefficients import CoefficientTable
-from glmlite.report.facts import Displayed, Facts
-from glmlite.report.footers import deviance_footer, glm_footer, theta_footer
-from glmlite.report.hypothesis import HypothesisTest
-from glmlite.report.named_frame import NamedFrame
-from glmlite.report.number_format import format_numbers, format_p_value
-from glmlite.report.summary import Summary
-from glmlite.report.titled_frame import TitledFrame
+from glmlite.report.format import format_numbers, format_p_value
+from glmlite.report.frames import NamedFrame, TitledFrame
+from glmlite.report.printout import CoefficientTable, deviance_footer, glm_footer, theta_footer
+from glmlite.report.summary import Displayed, Facts, HypothesisTest, Summary
 
 __all__ = [
     "CoefficientTable",

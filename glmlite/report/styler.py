@@ -8,10 +8,8 @@ from typing import Any
 
 from pandas.io.formats.style import Styler
 
-from glmlite.report import markup
-from glmlite.report.excel import write_sheet
-from glmlite.report.latex import latex_text
-from glmlite.report.spelling import Spelling, spelled, spelled_frame
+from glmlite.report import html
+from glmlite.report.export import Spelling, latex_text, spelled, spelled_frame, write_sheet
 
 # Where a Styler keeps its formats: for the cells, for each axis, and from pandas 3 for each axis' names.
 _LABEL_FORMATS = ("_display_funcs", "_display_funcs_index", "_display_funcs_columns")
@@ -25,11 +23,11 @@ class NamedStyler(Styler):
 
     def to_html(self, *arguments: Any, **options: Any) -> Any:
         """As pandas'."""
-        return Styler.to_html(_escaping(self, markup.html_text), *arguments, **options)
+        return Styler.to_html(_escaping(self, html.html_text), *arguments, **options)
 
     def _repr_html_(self) -> str | None:
         table: str | None = super()._repr_html_()  # type: ignore[misc]
-        return table and markup.block(table)
+        return table and html.block(table)
 
     def to_latex(self, *arguments: Any, **options: Any) -> Any:
         """As pandas'."""

@@ -1,11 +1,88 @@
-"""The full report of a fit."""
+"""How a result shows: as a few facts, as the outcome of a test, or as the full report of a fit."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from glmlite.errors import visible
-from glmlite.report import markup
-from glmlite.report.coefficients import STAR_LEGEND, CoefficientTable
-from glmlite.report.facts import Facts
+from glmlite.report import html
+from glmlite.report.format import align_left, format_p_value
+from glmlite.report.printout import STAR_LEGEND, CoefficientTable
+
+_SHOWN = 7
+
+
+@dataclass(frozen=True, repr=False)
+class Facts:
+    """A titled list of labels and values, shown as text or as HTML.
+
+    Parameters
+    ----------
+    title : str
+        The first line.
+    facts : tuple of (str, str)
+        Each label, without a colon, and its value.
+    notices : tuple of str
+        Sentences shown after the facts.
+    """
+
+    title: str
+    facts: tuple[tuple[str, str], ...]
+    notices: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        labels = align_left([f"{visible(label)}:" for label, _ in self.facts])
+        facts = [f"{label} {visible(value)}" for label, (_, value) in zip(labels, self.facts, strict=True)]
+        return "\n".join(line for line in (visible(self.title), *facts, *map(visible, self.notices)) if line)
+
+    def _repr_html_(self) -> str:
+        return html.block(html.heading(self.title), html.labelled_values(self.facts), *map(html.notice, self.notices))
+
+
+class Displayed(ABC):
+    """Something that shows as its facts."""
+
+    @abstractmethod
+    def _facts(self) -> Facts: ...
+
+    def __repr__(self) -> str:
+        return repr(self._facts())
+
+    def _repr_html_(self) -> str:
+        return self._facts()._repr_html_()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HypothesisTest(Displayed):
+    """A test of one hypothesis.
+
+    Attributes
+    ----------
+    name, hypothesis : str
+    statistic, pvalue : float
+        Arrays or Series, where many proportions were tested.
+    df : float or None
+        The degrees of freedom of a χ² statistic.
+    """
+
+    name: str
+    hypothesis: str
+    statistic: Any
+    df: float | None
+    pvalue: Any
+
+    def _facts(self) -> Facts:
+        count = np.size(self.pvalue)
+        more = f", ... ({count:,} in all)" if count > _SHOWN else ""
+        statistics = ", ".join(f"{value:.5g}" for value in np.ravel(self.statistic)[:_SHOWN])
+        p_values = ", ".join(map(format_p_value, np.ravel(self.pvalue)[:_SHOWN]))
+        if self.df is None:
+            statistic = ("Successes", statistics + more)
+        else:
+            statistic = ("Chi-squared", f"{statistics} on {self.df:g} df")
+        return Facts(self.name, (("Hypothesis", self.hypothesis), statistic, ("p-value", p_values + more)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,11 +117,11 @@ class Summary:
         return "\n\n".join(part for part in (str(self._head()), tables, footer) if part)
 
     def _repr_html_(self) -> str:
-        return markup.block(
+        return html.block(
             self._head()._repr_html_(),
             *(table._repr_html_() for table in self.tables),
-            markup.preformatted([STAR_LEGEND] if self._has_stars() else []),
-            markup.preformatted(self.footer),
+            html.preformatted([STAR_LEGEND] if self._has_stars() else []),
+            html.preformatted(self.footer),
         )
 
     def _head(self) -> Facts:

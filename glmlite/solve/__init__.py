@@ -1,1 +1,1 @@
-"""IRLS, rank, rescue, separation, Firth, Newton, profiles and sandwiches on row blocks; and binomial proportions."""
+"""From blocks of rows to an `Optimum`, and from that to refits, profiles and sandwiches."""

@@ -14,12 +14,12 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import EPS, Floats
-from glmlite.design.gram import Gram, GramSums
-from glmlite.design.layout import Layout
-from glmlite.design.machine import require_memory
-from glmlite.design.matrix import Design
+from glmlite.engine.design import Design
+from glmlite.engine.gram import Gram, GramSums
+from glmlite.engine.layout import Layout
+from glmlite.engine.machine import require_memory
+from glmlite.solve.cholesky import Inverse
 from glmlite.solve.covariance import Covariance
-from glmlite.solve.inverse import Inverse
 
 # A sum of squares loses about as many digits as this has, which past it are too many.
 _MOST_INFLATION = 1e6

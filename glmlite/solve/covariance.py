@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import EPS, Floats, Ints
-from glmlite.design.machine import require_memory
-from glmlite.design.matrix import Design
+from glmlite.engine.design import Design
+from glmlite.engine.machine import require_memory
 from glmlite.errors import warn
 
 # An unknown part below this share of a variance is rounding.
@@ -158,3 +158,22 @@ def _signed_distance(half: Floats, signs: Floats, values: Floats) -> float:
     if np.linalg.eigvalsh(units.T * np.nan_to_num(signs, nan=-1.0) @ units)[0] <= 0:
         return np.nan
     return float(values @ np.linalg.solve(units.T * np.nan_to_num(signs) @ units, values))
+
+
+def diagonal_norms(matrix: Floats) -> Floats:
+    """The roots of the diagonal's sizes, with 1 for 0."""
+    norms = np.sqrt(np.abs(matrix.diagonal()))
+    return np.where(norms == 0, 1.0, norms)
+
+
+def scaled_spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """The `diagonal_norms`, and the eigenvalues and eigenvectors, in rows, of the matrix divided by these."""
+    norms = diagonal_norms(matrix)
+    values, vectors = np.linalg.eigh(matrix / np.outer(norms, norms))
+    return norms, values, vectors.T
+
+
+def inverse_root(matrix: Floats) -> Floats:
+    """R such that R'R inverts the matrix, once its eigenvalues are made positive."""
+    norms, values, vectors = scaled_spectrum(matrix)
+    return np.asarray(vectors / norms / np.sqrt(np.maximum(np.abs(values), 1e-15))[:, None])

@@ -8,13 +8,12 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import EPS, Floats, Ints
-from glmlite.design.gram import Gram
-from glmlite.design.layout import Layout
-from glmlite.design.machine import require_memory
-from glmlite.design.rows import Rows
-from glmlite.design.view import View
-from glmlite.solve.inverse import Inverse, Item, eliminate, invert, residual_vectors, schur_triangle, weighted_gram
-from glmlite.solve.probe import Probe
+from glmlite.engine.gram import Gram
+from glmlite.engine.layout import Layout, View
+from glmlite.engine.machine import require_memory
+from glmlite.engine.rows import Rows
+from glmlite.solve.cholesky import Inverse, Item, eliminate, invert, residual_vectors, schur_triangle, weighted_gram
+from glmlite.solve.solution import Probe
 
 # R's tolerance: a column is aliased if what the earlier ones leave of it is below this share of its norm.
 _TOLERANCE = 1e-11

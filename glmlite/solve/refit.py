@@ -7,13 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from glmlite.arrays import Floats, Ints
-from glmlite.design.view import View
+from glmlite.engine.layout import View
 from glmlite.errors import ConvergenceWarning, DataError, warn
-from glmlite.solve.control import Budget, Control
-from glmlite.solve.inverse import Inverse, invert
-from glmlite.solve.newton import Objective, descend
-from glmlite.solve.probe import Probe
-from glmlite.solve.solution import Solution
+from glmlite.solve.cholesky import Inverse, invert
+from glmlite.solve.newton import Budget, Control, Objective, descend
+from glmlite.solve.solution import Probe, Solution
 
 _WARM_ITERATIONS = 60
 # What a refit's deviance may be out by, as a share of the dispersion or of itself, and what rounding alone leaves.

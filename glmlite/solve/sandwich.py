@@ -10,12 +10,12 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import EPS, Floats, Ints
-from glmlite.design.gram import GramSums
-from glmlite.design.rows import Block, Rows
+from glmlite.engine.gram import GramSums
+from glmlite.engine.rows import Block, Rows
 from glmlite.errors import DataError
 from glmlite.solve.bread import Bread, Meat
 from glmlite.solve.covariance import Covariance
-from glmlite.solve.glm import Fit, LastSolve
+from glmlite.solve.glm.driver import Fit, LastSolve
 
 COVARIANCE_TYPES = ("HC0", "HC1", "HC2", "HC3")
 

@@ -10,15 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmlite.arrays import Floats
-from glmlite.design.layout import Layout
-from glmlite.design.matrix import Design
-from glmlite.design.merge import Extent
-from glmlite.design.rows import Rows
-from glmlite.design.view import View
-from glmlite.solve.inverse import weighted_gram
+from glmlite.engine.design import Design
+from glmlite.engine.layout import Layout, View
+from glmlite.engine.rows import Extent, Rows
+from glmlite.solve.cholesky import weighted_gram
 from glmlite.solve.linear_program import Cuts, LinearProgram, most_violated
-from glmlite.solve.probe import Probe
 from glmlite.solve.rank import Basis, find_basis
+from glmlite.solve.solution import Probe
 
 # A hint may move a row the wrong way by only this share of a probe's tolerance. Beside one group that has run very
 # far, another's finite coefficients would otherwise pass for rounding.

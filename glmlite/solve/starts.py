@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from glmlite.arrays import Floats
-from glmlite.design.rows import Block, Rows
+from glmlite.engine.rows import Block, Rows
 
 SAME_PEAK = 1e-7
 """Deviances that agree to this share are taken for one peak's."""

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from glmlite.data.columns import read_object
+from glmlite.data.text import numbered
+from glmlite.data.values import Dates, Matrix, Value, as_factor, has_labels, is_logical, logical
 from glmlite.errors import FormulaError
-from glmlite.formula.columns import read_object
 from glmlite.formula.expression import Constant, Expression, Operand, kernel
 from glmlite.formula.functions.registry import Site, binder
-from glmlite.formula.labels import numbered
-from glmlite.formula.limits import MOST_COLUMNS
-from glmlite.formula.syntax import Call
-from glmlite.formula.values import Dates, Matrix, Value, as_factor, has_labels, is_logical, logical
+from glmlite.formula.parser import Call
+from glmlite.limits import MOST_COLUMNS
 
 OPERATORS = {
     "+": np.add,

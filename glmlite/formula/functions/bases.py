@@ -8,13 +8,13 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import Floats
-from glmlite.design.machine import require_memory
+from glmlite.data.text import numbered
+from glmlite.data.values import Matrix, Value
+from glmlite.engine.machine import require_memory
 from glmlite.formula.expression import Constant, Expression, Operand, kernel
 from glmlite.formula.functions.registry import Site, binder
-from glmlite.formula.labels import numbered
-from glmlite.formula.limits import MOST_COLUMNS
 from glmlite.formula.polynomials import learn_recurrence, orthonormal
-from glmlite.formula.values import Matrix, Value
+from glmlite.limits import MOST_COLUMNS
 
 _MOST_DEGREE = 100
 _MOST_KNOTS = 1000

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmlite.design.merge import First
+from glmlite.data.misread_text import folded, refuse_misread
+from glmlite.data.table import Table
+from glmlite.data.values import Dates, Factor, Value, as_factor, has_labels, in_order, is_missing, logical, truth
+from glmlite.engine.rows import First
 from glmlite.errors import FormulaError, listing, suggestion
 from glmlite.formula.expression import Constant, Expression, Operand, kernel
 from glmlite.formula.functions.factors import level_numbers, with_learned_levels
 from glmlite.formula.functions.registry import Site, binder
-from glmlite.formula.messy_text import folded, refuse_misread
 from glmlite.formula.sample import Sample
-from glmlite.formula.table import Table
-from glmlite.formula.values import Dates, Factor, Value, as_factor, has_labels, in_order, is_missing, logical, truth
 
 _COMPARISONS = {
     "==": np.equal,

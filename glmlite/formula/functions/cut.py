@@ -5,12 +5,12 @@ from itertools import pairwise
 import numpy as np
 
 from glmlite.arrays import Floats
+from glmlite.data.text import numbered
+from glmlite.data.values import Value, from_labels, is_logical
 from glmlite.errors import listing
 from glmlite.formula.expression import Expression, Operand, kernel
 from glmlite.formula.functions.registry import Site, binder
-from glmlite.formula.labels import numbered
-from glmlite.formula.limits import MOST_COLUMNS
-from glmlite.formula.values import Value, from_labels, is_logical
+from glmlite.limits import MOST_COLUMNS
 
 
 @binder("cut")

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from glmlite.arrays import Floats
+from glmlite.data.values import DAY, Dates, truth
 from glmlite.formula.expression import KERNELS, Operand
 from glmlite.formula.functions.arithmetic import OPERATORS, entries_of, in_one_unit
 from glmlite.formula.functions.bases import exponents, spline_of
 from glmlite.formula.polynomials import orthonormal, orthonormal_slopes
-from glmlite.formula.values import DAY, Dates, truth
 
 _LOG_2, _LOG_10 = np.log(2), np.log(10)
 

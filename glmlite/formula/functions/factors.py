@@ -8,12 +8,9 @@ from math import prod
 import numpy as np
 import pandas as pd
 
-from glmlite.errors import listing
-from glmlite.formula.expression import Apply, Constant, Expression, Operand, kernel
-from glmlite.formula.functions.registry import Site, binder
-from glmlite.formula.levels import Levels
-from glmlite.formula.messy_text import refuse_misread
-from glmlite.formula.values import (
+from glmlite.data.levels import Levels
+from glmlite.data.misread_text import refuse_misread
+from glmlite.data.values import (
     Factor,
     Value,
     as_factor,
@@ -23,6 +20,9 @@ from glmlite.formula.values import (
     require_few_levels,
     unused_level,
 )
+from glmlite.errors import listing
+from glmlite.formula.expression import Apply, Constant, Expression, Operand, kernel
+from glmlite.formula.functions.registry import Site, binder
 
 _NA = Constant("NA", np.array([np.nan]))
 

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from glmlite.data.table import Table
 from glmlite.errors import FormulaError
 from glmlite.formula.expression import Apply, Constant, Expression
 from glmlite.formula.sample import Sample
-from glmlite.formula.table import Table
 
 Function = TypeVar("Function", bound=Callable[..., Expression])
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from glmlite.design.merge import Extent, merge_all
+from glmlite.data.quantiles import in_units
+from glmlite.data.values import Factor, Matrix
+from glmlite.engine.rows import Extent, merge_all
 from glmlite.formula.expression import Constant, Expression
 from glmlite.formula.functions.registry import Site, binder
-from glmlite.formula.quantiles import in_units
-from glmlite.formula.values import Factor, Matrix
 
 
 @binder("mean")

@@ -1,0 +1,1 @@
+"""The user's data, from any kind of frame, as columns of numbers, factors and dates."""

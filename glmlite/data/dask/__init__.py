@@ -1,0 +1,1 @@
+"""Data that stays in the partitions of a Dask frame."""

@@ -1,0 +1,195 @@
+"""The user's data, read one column at a time."""
+
+from collections.abc import Callable, Collection, Container, Mapping
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from glmlite.data.columns import read_column, read_object
+from glmlite.data.foreign import foreign_frame, frame_of_columns, to_series
+from glmlite.data.misread_text import folded
+from glmlite.data.pruning import pruned_frames, pruned_value
+from glmlite.data.values import Value
+from glmlite.errors import DataError, listing, suggestion
+
+Result = TypeVar("Result")
+
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+# Going through so few columns takes pandas less time than looking some up by name.
+_FEW_COLUMNS = 12
+
+
+class Argument(str):
+    """The key of an array that was given beside the data, such as weights. No column's name equals it."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Argument) and str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """The name, in as many angle brackets as it takes to be free."""
+    while name in taken:
+        name = f"<{name}>"
+    return name
+
+
+class Source(Protocol):
+    """Data that comes as one table or as many."""
+
+    @property
+    def head(self) -> "Table":
+        """A table with the columns' names and types."""
+
+    def reduce(self, statistic: Callable[["Table"], Result], columns: Collection[str]) -> Result:
+        """Merge a statistic of each table. It reads only `columns`."""
+
+    def extended(self) -> "Source":
+        """The same data, for another fit to add to."""
+
+
+class Table:
+    """A frame in memory, with the values computed from it so far.
+
+    `extras` are columns that the caller supplied beside the frame, such as an array of weights.
+    """
+
+    def __init__(self, frame: Any, extras: Mapping[str, Value] | None = None) -> None:
+        self.frame = frame
+        self.extras = dict(extras or {})
+        self.computed: dict[object, Value] = {}
+        self._converted: dict[str, pd.Series[Any]] = {}
+
+    @classmethod
+    def of(cls, data: Any, *, keep: bool = False) -> "Table":
+        """Wrap any supported frame. One to `keep` is shielded from later changes to the original."""
+        if isinstance(data, pd.DataFrame):
+            return cls(data.copy(deep=not _COPIES_ON_WRITE) if keep else data)
+        if isinstance(data, np.ndarray) and data.dtype.names:
+            data = {name: data[name] for name in data.dtype.names}
+        return cls(frame_of_columns(data) if isinstance(data, Mapping) else foreign_frame(data))
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def head(self) -> "Table":
+        return self
+
+    def reduce(self, statistic: Callable[["Table"], Result], columns: Collection[str]) -> Result:
+        return statistic(self)
+
+    @cached_property
+    def index(self) -> "pd.Index[Any]":
+        return self.frame.index if isinstance(self.frame, pd.DataFrame) else pd.RangeIndex(len(self))
+
+    @cached_property
+    def keys(self) -> dict[str, list[Any]]:
+        """For each name, the frame's labels that it stands for. More than one is a duplicate."""
+        keys: dict[str, list[Any]] = {}
+        columns = self.frame.columns
+        if isinstance(self.frame, pd.DataFrame) and len(columns) <= _FEW_COLUMNS and not self._converted:
+            pairs = list(self.frame.items())
+            self._converted.update((str(key), column) for key, column in pairs)
+            columns = [key for key, _ in pairs]
+        for key in columns if isinstance(columns, list) else columns.tolist():
+            keys.setdefault(str(key), []).append(key)
+        return keys
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.keys or name in self.extras
+
+    def column(self, name: str) -> Value:
+        if name in self.extras:
+            return self.extras[name]
+        if name not in self.computed:
+            self.computed[name] = read_column(self.series(name), name)
+        return self.computed[name]
+
+    def series(self, name: str) -> "pd.Series[Any]":
+        """A column of the frame, as pandas has it."""
+        if name not in self.keys:
+            raise self.no_such_column(name)
+        if len(self.keys[name]) > 1:
+            raise DataError(
+                f"The data has {len(self.keys[name])} columns named {name!r}. Rename or drop the extra ones."
+            )
+        if name not in self._converted:
+            if not isinstance(self.frame, pd.DataFrame):
+                self._converted[name] = to_series(self.frame[name])
+            else:
+                self._converted[name] = self.frame[self.keys[name][0]]
+        return self._converted[name]
+
+    def no_such_column(self, name: str) -> DataError:
+        names = list(self.keys)
+        if alike := [other for other in names if folded(other) == folded(name)]:
+            advice = (
+                f"It has {listing(alike)}, which differs in spaces or case: rename it, or write it so in backticks."
+            )
+        elif isinstance(self.frame.columns, pd.MultiIndex):
+            advice = f"Its columns have several rows of names, as in {listing(names, 2)}: give each a single name."
+        elif names and names[0].startswith("sep="):
+            advice = "The file's first line names its separator: read it with skiprows=1 and that sep=."
+        elif any(mark in other and name in other for other in names[:1] for mark in ";\t|,"):
+            advice = f"Its first column is {names[0]!r}, so the file was probably read with the wrong sep=."
+        elif name in self.index.names:
+            advice = "That is its index: call .reset_index() first."
+        else:
+            advice = f"{suggestion(name, names)} Its columns are {listing(names, 12) or 'none'}.".lstrip()
+            if len(names) == 1 or sum(other.startswith("Unnamed: ") for other in names) > 1:
+                advice += " If the file has lines above its header, read it with skiprows=."
+        return DataError(f"The data has no column {name!r}. {advice}")
+
+    def aligned(self, item: Any, name: str) -> Value:
+        """The caller's array as a column: a Series by its index, and anything else by position."""
+        if isinstance(item, pd.Series) and isinstance(self.frame, pd.DataFrame) and not item.index.equals(self.index):
+            if fault := self._misfit(item.index):
+                raise DataError(f"The index of {name} {fault}. To match rows by position, pass its .to_numpy().")
+            item = item.reindex(self.index)
+        value = read_object(item, name)
+        if len(value) != len(self):
+            raise DataError(
+                f"{name} has length {len(value)}, but the data has {len(self)} rows. Give one value for each row."
+            )
+        return value
+
+    def _misfit(self, other: "pd.Index[Any]") -> str | None:
+        """Why another index cannot be matched to the rows by its labels, if it cannot."""
+        if other.nlevels != self.index.nlevels:
+            return "has another number of levels than the data's"
+        if (absent := ~self.index.isin(other)).any():
+            return f"lacks the data's labels {listing(self.index[absent], 3)}"
+        if not other.is_unique:
+            return "has repeated labels"
+        if len(other) == len(self) and not self.index.is_unique:
+            return "could match by label or by position, as the data's labels repeat. For labels, pass .loc[data.index]"
+        return None
+
+    def only(self, names: Collection[str]) -> "Table":
+        """A table with just these columns, and nothing else that the frame carried."""
+        columns = {name: self.series(name).array for name in self.keys if name in names}
+        frame = pd.DataFrame(columns, index=self.index, copy=False)
+        return Table(frame, {name: value for name, value in self.extras.items() if name in names})
+
+    def extended(self) -> "Table":
+        """The same data, to which extras can be added without changing this table."""
+        table = Table(self.frame, self.extras)
+        table.computed = dict(self.computed)
+        table._converted = self._converted
+        return table
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        extras = {name: pruned_value(value) for name, value in self.extras.items()}
+        return Table, (*pruned_frames([self.to_pandas()]), extras)
+
+    def to_pandas(self) -> pd.DataFrame:
+        if isinstance(self.frame, pd.DataFrame):
+            return self.frame
+        return pd.DataFrame({name: self.series(name) for name in self.keys}, index=self.index)

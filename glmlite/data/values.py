@@ -1,0 +1,230 @@
+"""What an expression evaluates to: numbers, a factor, dates, or a matrix. Length 1 stands for every row."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias, TypeGuard
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from glmlite.arrays import Bools, Floats, Ints
+from glmlite.data.misread_text import why_not_numbers
+from glmlite.data.text import collation_key, number_label
+from glmlite.errors import DataError, LimitError, listing
+from glmlite.limits import MOST_COLUMNS
+
+Kind: TypeAlias = Literal["text", "number", "given", "logical"]
+LOGICAL_LEVELS = ("FALSE", "TRUE")
+DAY = 86_400.0
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Labels as codes into `levels`, with −1 for missing. Text and logicals are factors too.
+
+    Levels of the kinds "text" and "number" are in no order yet: they are sorted once all the data is seen.
+    """
+
+    codes: Ints
+    levels: tuple[str, ...]
+    kind: Kind
+    ordered: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def labels(self) -> NDArray[np.object_]:
+        return np.array([*self.levels, None], dtype=object)[self.codes]
+
+    def used(self, rows: Ints | None = None) -> Bools:
+        """Which levels occur."""
+        codes = self.codes if rows is None else self.codes[rows]
+        seen = np.zeros(len(self.levels) + 1, dtype=bool)
+        # The first rows nearly always settle it.
+        head = 1000 + 50 * len(seen)
+        seen[codes[:head]] = True
+        if len(codes) > head and not seen[:-1].all():
+            seen[codes[head:]] = True
+        return seen[:-1]
+
+    def positions_in(self, levels: Sequence[str]) -> Ints:
+        """For each own level, and then for missing, its position among other `levels`, or −1."""
+        positions = {level: position for position, level in enumerate(levels)}
+        own: Iterable[str] = self.levels
+        if self.kind == "number":
+            # The integer 100000 and the float 1e+05 are one level.
+            by_value = {number_label(float(level)): level for level in levels if is_number_label(level)}
+            own = [level if level in positions else by_value.get(number_label(float(level)), level) for level in own]
+        return np.array([*(positions.get(level, -1) for level in own), -1])
+
+    def recoded(self, levels: Sequence[str], name: str | None = None, rows: Ints | None = None) -> "Factor":
+        """The same labels with other levels. Any other label is refused if `name` is given, else missing."""
+        if tuple(levels) == self.levels:
+            return self if self.kind in ("given", "logical") else replace(self, kind="given")
+        positions = self.positions_in(levels)
+        is_other = positions[:-1] < 0
+        if name is not None and is_other.any() and (unseen := is_other & self.used(rows)).any():
+            raise DataError(
+                f"{name} has {listing(np.array(self.levels)[unseen])}, which the fit never saw. Its levels are "
+                f"{listing(levels)}. Correct these rows, or set them to missing."
+            )
+        codes = positions.astype(np.min_scalar_type(-len(levels) - 1))[self.codes]
+        return Factor(codes, tuple(levels), "given", self.ordered)
+
+
+@dataclass(frozen=True, eq=False)
+class Dates:
+    """Moments, as seconds since 1970 in UTC and on the wall clock; or durations, if not `since_1970`."""
+
+    seconds: Floats
+    wall_seconds: Floats
+    since_1970: bool = True
+    in_days: bool = False
+
+    def __len__(self) -> int:
+        return len(self.seconds)
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Several columns of numbers, stored columns × rows, with the suffix of each one's name."""
+
+    columns: Floats
+    suffixes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return int(self.columns.shape[1])
+
+
+Value: TypeAlias = NDArray[Any] | Factor | Dates | Matrix
+
+
+def is_logical(value: Value) -> TypeGuard[Factor]:
+    """Whether a value is true or false in each row."""
+    return isinstance(value, Factor) and value.kind == "logical"
+
+
+def has_labels(value: Value) -> TypeGuard[Factor]:
+    """Whether a value is any other factor."""
+    return isinstance(value, Factor) and value.kind != "logical"
+
+
+def is_number_label(label: str) -> bool:
+    """Whether a level is written as a number."""
+    return label.lstrip("-").replace(".", "", 1).replace("e+", "", 1).replace("e-", "", 1).isdecimal()
+
+
+def float_label(value: float) -> str:
+    """A number's label as a level. One that was stored in single precision is 0.1, not 0.100000001490116."""
+    label = number_label(value)
+    if len(label) > 15 and abs(value) < 2**24 and float(label) != value == float(np.float32(value)):
+        return number_label(float(str(np.float32(value))))
+    return label
+
+
+def unused_level(position: int) -> str:
+    """What stands for the label of a category that no row has."""
+    return f"(unused level {position + 1})"
+
+
+def in_order(levels: Iterable[str], kind: Kind) -> tuple[str, ...]:
+    """Levels as R orders them."""
+    if kind == "text":
+        return tuple(sorted(levels, key=collation_key))
+    return tuple(sorted(levels, key=float) if kind == "number" else levels)
+
+
+def logical(truth: Bools, missing: Bools | None = None) -> Factor:
+    """Truth values as a factor."""
+    codes = truth.astype(np.int8)
+    return Factor(codes if missing is None else np.where(missing, np.int8(-1), codes), LOGICAL_LEVELS, "logical")
+
+
+def from_labels(codes: Ints, labels: Sequence[str], kind: Kind, ordered: bool = False) -> Factor:
+    """A factor whose labels may repeat; equal ones are merged."""
+    distinct = tuple(dict.fromkeys(labels))
+    if len(distinct) == len(labels):
+        return Factor(codes, distinct, kind, ordered)
+    return replace(Factor(codes, tuple(labels), "given", ordered).recoded(distinct), kind=kind)
+
+
+def is_missing(value: Value) -> Bools:
+    """Which rows are NA."""
+    if isinstance(value, Factor):
+        return value.codes < 0
+    if isinstance(value, Matrix):
+        return np.asarray(np.isnan(value.columns).any(axis=0))
+    return np.isnan(value.seconds if isinstance(value, Dates) else value)
+
+
+def numbers(value: Value, name: str) -> Floats:
+    """One number for each row, as arithmetic sees it. `name` is for the error."""
+    if isinstance(value, np.ndarray):
+        return value.astype(float, copy=False)
+    if isinstance(value, Dates):
+        return value.wall_seconds / DAY if value.in_days else value.seconds
+    if isinstance(value, Matrix):
+        if len(value.suffixes) == 1:
+            return np.asarray(value.columns[0])
+        raise DataError(f"{name} has {len(value.suffixes)} columns where one is needed.")
+    if value.kind == "logical" or not value.levels:
+        return np.where(value.codes < 0, np.nan, value.codes)
+    if value.kind != "text" and all(map(is_number_label, value.levels)):
+        raise DataError(f"{name} is categorical, where numbers are needed. Convert it with .astype(float).")
+    raise DataError(why_not_numbers(name, value.levels))
+
+
+def number_columns(value: Value, name: str) -> Floats:
+    """As `numbers`, as columns × rows. Integers are not converted, which saves a copy."""
+    if isinstance(value, np.ndarray):
+        return value[None]
+    return value.columns if isinstance(value, Matrix) else numbers(value, name)[None]
+
+
+def truth(value: Value, name: str) -> Factor:
+    """A value as a logical. Numbers are true unless zero."""
+    if is_logical(value):
+        return value
+    values = numbers(value, name)
+    return logical(values != 0, np.isnan(values))
+
+
+def as_factor(value: Value, name: str) -> Factor:
+    """A value with a level for each of its distinct entries."""
+    if isinstance(value, Factor):
+        return value
+    if isinstance(value, Dates) and value.since_1970:
+        codes, distinct = pd.factorize(value.wall_seconds)
+        require_few_levels(name, len(distinct))
+        return from_labels(codes, list(pd.to_datetime(distinct, unit="s").astype(str)), "text")
+    codes, distinct = pd.factorize(value if isinstance(value, np.ndarray) else numbers(value, name))
+    require_few_levels(name, len(distinct))
+    label = float_label if distinct.dtype.kind == "f" else str
+    return from_labels(codes, list(map(label, distinct.tolist())), "number")
+
+
+def require_few_levels(name: str, count: int) -> None:
+    """Refuse a factor that alone would pass the limit on columns."""
+    if count > MOST_COLUMNS:
+        raise LimitError(
+            f"{name} has {count:,} levels, and a design may have {MOST_COLUMNS:,} columns. If it identifies "
+            "rows, leave it out; if it identifies groups, pass it as cluster= or merge its levels."
+        )
+
+
+def blank_like(like: Value, count: int) -> Value:
+    """A column of the same type, with every row missing."""
+    if isinstance(like, Factor):
+        return replace(like, codes=np.full(count, -1))
+    missing = np.full(count, np.nan)
+    return replace(like, seconds=missing, wall_seconds=missing) if isinstance(like, Dates) else missing
+
+
+def taken(value: Value, rows: Ints) -> Value:
+    """Some rows of a column."""
+    if isinstance(value, Factor):
+        return replace(value, codes=value.codes[rows])
+    if isinstance(value, Dates):
+        return replace(value, seconds=value.seconds[rows], wall_seconds=value.wall_seconds[rows])
+    return replace(value, columns=value.columns[:, rows]) if isinstance(value, Matrix) else value[rows]

@@ -1,1 +1,0 @@
-"""A design matrix as row blocks of dense columns and factor codes, and the map over those blocks."""

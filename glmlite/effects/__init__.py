@@ -1,0 +1,1 @@
+"""Average effects and marginal means: functions of a model's predictions."""

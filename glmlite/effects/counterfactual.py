@@ -1,0 +1,189 @@
+"""A model's average prediction over groups of its own rows: as they are, with a column changed, or its slope in one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from glmlite.arguments import listed_names
+from glmlite.arrays import Bools, Floats, Ints
+from glmlite.data.table import Table
+from glmlite.data.values import Value, is_missing, numbers
+from glmlite.effects.columns import Change, Profile, column_name, levels_of
+from glmlite.effects.delta import Key, Mean
+from glmlite.effects.nesting import occurring_cells, positions_among
+from glmlite.engine.rows import First
+from glmlite.errors import DataError, LimitError, listing, plural, warn
+from glmlite.fitting.predict import Predicted, Predictor
+from glmlite.fitting.result import Result
+from glmlite.formula.binding import Binding
+from glmlite.formula.complete_cases import Selection
+from glmlite.formula.expression import Expression, columns_of, computed
+from glmlite.formula.sample import Sample
+from glmlite.formula.slopes import slopes_of
+
+_MOST_GROUPS = 10_000
+
+Averages: TypeAlias = dict[str, dict[Key, list[Mean]]]
+"""For each set of rows that can be changed, each group, and each change: the mean prediction."""
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The combinations of some columns' levels that occur. Without columns, all the rows are one group."""
+
+    profiles: tuple[Profile, ...] = ()
+    cells: Ints = field(default_factory=lambda: np.empty((1, 0), dtype=np.intp))
+    """Each group's position among each column's levels."""
+
+    @classmethod
+    def of(cls, model: Result, by: str | Sequence[str] | None) -> "Groups":
+        head = model.observations.source.head
+        names = dict.fromkeys(name if name in head else column_name(model, name) for name in listed_names(by, "by"))
+        if not names:
+            return cls()
+        binding = Binding(Sample(model.observations.source), {})
+        columns = (binding.column(name, name) for name in names)
+        profiles = tuple(Profile(column, levels_of(model, column).occurring()) for column in columns)
+        if not len(cells := occurring_cells(model, profiles)):
+            raise DataError(f"by={listing(names)} is missing in every row of the fit. Group by another column.")
+        if len(cells) > _MOST_GROUPS:
+            raise LimitError(
+                f"by= makes {len(cells):,} groups, and the limit is {_MOST_GROUPS:,}. "
+                "Group by a factor, or bin the numbers first."
+            )
+        return cls(profiles, cells)
+
+    @property
+    def names(self) -> list[str]:
+        return [profile.column.name for profile in self.profiles]
+
+    @property
+    def keys(self) -> list[Key]:
+        levels = [profile.categories for profile in self.profiles]
+        return [tuple(own[code] for own, code in zip(levels, cell, strict=True)) for cell in self.cells]
+
+    def split(self, table: Table, rows: Ints) -> list[Ints]:
+        """The rows of each group, in the order of `keys`. A row with a missing value is in none."""
+        if not self.profiles:
+            return [rows]
+        codes = np.array([profile.codes(table)[rows] for profile in self.profiles])
+        groups = positions_among(self.cells, codes.T)
+        order = np.argsort(groups, kind="stable")
+        return np.split(rows[order], groups[order].searchsorted(np.arange(len(self.cells))))[1:]
+
+
+def changed_table(table: Table, name: str, value: Value) -> Table:
+    """A table with one column replaced. What was computed from it is forgotten."""
+    changed = table.extended()
+    changed.extras[name] = value
+    changed.computed = {
+        key: old
+        for key, old in changed.computed.items()
+        if not isinstance(key, Expression) or name not in columns_of(key)
+    }
+    return changed
+
+
+def predicted_means(model: Result, scale: str, groups: Groups) -> list[Mean]:
+    """Each group's average, with nothing changed."""
+    predictor, counts = model.predictor(scale), model.observations.learned.roles.counts
+    sums: Any = model.observations.over_tables(
+        lambda table, rows: _group_sums(predictor, table, groups.split(table, rows), counts), groups.names
+    )
+    return [Mean.of(model, each) for each in sums]
+
+
+def averages(model: Result, scale: str, name: str, changes: Sequence[Change], groups: Groups) -> Averages:
+    """The averages under each of some changes to a column."""
+    predictor, counts = model.predictor(scale), model.observations.learned.roles.counts
+
+    def sums(table: Table, rows: Ints) -> tuple[Any, ...]:
+        targets, members = targets_of(predictor, table, rows, name), groups.split(table, rows)
+
+        def under(change: Change, where: Bools) -> tuple[Predicted | None, ...]:
+            changed = changed_table(table, name, change(table.column(name), where))
+            _require_defined(predictor, changed, rows)
+            return _group_sums(predictor, changed, members, counts)
+
+        return First(tuple(targets)), tuple(tuple(under(each, where) for each in changes) for where in targets.values())
+
+    targets, predicted = model.observations.over_tables(sums, groups.names)
+    return as_averages(model, groups, targets.value, predicted)
+
+
+def targets_of(predictor: Predictor, table: Table, rows: Ints, name: str) -> dict[str, Bools]:
+    """The sets of rows in which a column is changed in turn. Unless it is an alternative's attribute, that is all."""
+    return predictor.targets(table, rows, name) or {"": np.ones(len(table), dtype=bool)}
+
+
+def as_averages(
+    model: Result, groups: Groups, targets: Sequence[str], sums: Sequence[Sequence[Sequence[Predicted]]]
+) -> Averages:
+    """From sums by target, change and group."""
+    return {
+        target: {key: [Mean.of(model, each) for each in own] for key, *own in zip(groups.keys, *by_change, strict=True)}
+        for target, by_change in zip(targets, sums, strict=True)
+    }
+
+
+def _group_sums(
+    predictor: Predictor, table: Table, members: Sequence[Ints], counts: Expression | None
+) -> tuple[Predicted | None, ...]:
+    """A predictor's sums over the rows of each group; None for a group without rows."""
+    return tuple(predictor.sums(table, rows, counts) if len(rows) else None for rows in members)
+
+
+def _require_defined(predictor: Predictor, table: Table, rows: Ints) -> None:
+    """Refuse rows that a change has made undefined."""
+    if Selection(predictor.inputs).rows(table) is not None:
+        for expression in predictor.inputs:
+            if lost := np.count_nonzero(is_missing(computed(expression, table))[rows]):
+                raise DataError(
+                    f"{expression.label} is undefined in {lost:,} rows once the variable is changed. Use "
+                    "gl.avg_predictions, or predict on rows of your own."
+                )
+
+
+def average_slopes(model: Result, scale: str, profile: Profile, groups: Groups, *, in_log: bool = False) -> Averages:
+    """The mean slope in a column, or in its logarithm. Steps are left out, with a warning."""
+    predictor, counts = model.predictor(scale), model.observations.learned.roles.counts
+    column = profile.column
+    inputs = list(dict.fromkeys(each for each in predictor.inputs if column.name in columns_of(each)))
+    span = profile.high - profile.low or abs(profile.high) or 1.0
+
+    def slopes_in(table: Table) -> dict[Expression, Floats]:
+        slopes = {each: own for each in inputs if (own := slopes_of(each, table, column, span)) is not None}
+        if not in_log:
+            return slopes
+        # One per cent of zero is no change, however steep the term is there.
+        x = numbers(computed(column, table), column.label)
+        return {each: np.where(np.abs(x) > 0, x * own, 0.0) for each, own in slopes.items()}
+
+    def sums(table: Table, rows: Ints) -> tuple[Any, ...]:
+        targets, members = targets_of(predictor, table, rows, column.name), groups.split(table, rows)
+        slopes, used = slopes_in(table), np.concatenate(members)
+        in_use = [slopes[each][:, used] if each in slopes else np.zeros((1, 0)) for each in inputs]
+        steep = np.array([np.count_nonzero(~np.isfinite(own).all(axis=0)) for own in in_use])
+        moving = np.array([each in slopes and slopes[each][:, rows].any() for each in inputs], dtype=int)
+
+        def of_groups(where: Bools) -> tuple[Predicted | None, ...]:
+            own = {each: np.where(where, slope, 0.0) for each, slope in slopes.items()}
+            return tuple(predictor.slope_sums(table, rows, counts, own) if len(rows) else None for rows in members)
+
+        return First(tuple(targets)), tuple((of_groups(where),) for where in targets.values()), steep, moving
+
+    targets, predicted, steep, moving = model.observations.over_tables(sums, groups.names)
+    if steep.any():
+        raise DataError(
+            f"{inputs[steep.argmax()].label} has no finite slope in {plural(int(steep.max()), 'row')}, so there is no "
+            "average. Use gl.avg_comparisons, or refit with the term as a column of the data."
+        )
+    if steps := list(compress(inputs, moving == 0)):
+        warn(
+            f"{steps[0].label} changes with {column.name} in steps, which have no slope. "
+            "Use gl.avg_comparisons to include them."
+        )
+    return as_averages(model, groups, targets.value, predicted)

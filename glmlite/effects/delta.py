@@ -1,0 +1,106 @@
+"""The delta method: mean predictions with their gradients, comparisons of these, and the table of their tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from glmlite.arrays import Floats
+from glmlite.errors import GlmliteError
+from glmlite.fitting.estimates import upper_share
+from glmlite.fitting.predict import Predicted
+from glmlite.fitting.result import Result
+
+Key = tuple[str, ...]
+"""A row's label, with a part for each level of the index."""
+
+_COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+
+
+@dataclass(frozen=True, eq=False)
+class Mean:
+    """A value for each outcome, and its gradient in the centred coefficients."""
+
+    values: Floats
+    gradients: Floats
+
+    @classmethod
+    def of(cls, model: Result, sums: Predicted) -> "Mean":
+        """A mean that separation has put wholly at its limit has no gradient, though it is far from certain."""
+        is_at_limit = ~sums.gradients.any(axis=1, keepdims=True) & (model.solution.limit is not None)
+        return cls(sums.values / sums.rows, np.where(is_at_limit, np.nan, sums.gradients / sums.rows))
+
+    @classmethod
+    def joined(cls, means: Sequence["Mean"]) -> "Mean":
+        """Several means, one after another."""
+        return cls(np.concatenate([mean.values for mean in means]), np.concatenate([mean.gradients for mean in means]))
+
+
+def difference(high: Mean, low: Mean) -> Mean:
+    """The first less the second."""
+    return Mean(high.values - low.values, high.gradients - low.gradients)
+
+
+def ratio(high: Mean, low: Mean) -> Mean:
+    """The first over the second."""
+    values = high.values / low.values
+    return Mean(values, (high.gradients - values[:, None] * low.gradients) / low.values[:, None])
+
+
+def log_ratio(high: Mean, low: Mean) -> Mean:
+    """The log of `ratio`."""
+    gradients = high.gradients / high.values[:, None] - low.gradients / low.values[:, None]
+    return Mean(np.log(high.values / low.values), gradients)
+
+
+def log_odds_ratio(high: Mean, low: Mean) -> Mean:
+    """The `difference` in log odds."""
+    if any(((mean.values < 0) | (mean.values > 1)).any() for mean in (high, low)):
+        raise GlmliteError("comparison='lnor' is for probabilities, and these predictions are not. Use 'lnratio'.")
+    return difference(*(log_ratio(mean, Mean(1 - mean.values, -mean.gradients)) for mean in (high, low)))
+
+
+def estimate_table(
+    values: Floats, variances: Floats, index: "pd.Index[Any]", level: float, *, df: float = np.inf, null: float = 0.0
+) -> pd.DataFrame:
+    """Estimates with Wald tests against `null`, and Wald intervals."""
+    with np.errstate(all="ignore"):
+        errors = np.where(np.isfinite(values), np.sqrt(variances), np.nan)
+        statistics = (values - null) / errors
+    reach = scipy.stats.t.ppf(upper_share(level), df) * errors
+    p_values = 2 * scipy.stats.t.sf(np.abs(statistics), df)
+    columns = (values, errors, statistics, p_values, values - reach, values + reach)
+    return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index)
+
+
+def level_names(model: Result, columns: Sequence[str], *others: str) -> list[str]:
+    """Index levels for some of the data's columns. One with a name that the table itself uses gains ".1"."""
+    own = {*_COLUMNS, *others, *(["outcome"] if model.outcomes else [])}
+
+    def free(name: str) -> str:
+        return next(other for number in count(1) if (other := f"{name}.{number}") not in columns)
+
+    return [free(name) if name in own else name for name in columns]
+
+
+def mean_table(
+    model: Result, found: Sequence[tuple[Key, Mean]], names: list[str], level: float, *, null: float = 0.0
+) -> pd.DataFrame:
+    """A table of estimates with a row for each key and outcome."""
+    keys = [key for key, _ in found]
+    if outcomes := model.outcomes:
+        keys = [(*key, outcome) for key in keys for outcome in outcomes]
+        names = [*names, "outcome"]
+    means = Mean.joined([mean for _, mean in found])
+    variances = model.covariance.of_each(means.gradients)
+    return estimate_table(means.values, variances, index_of(keys, names), level, null=null)
+
+
+def index_of(keys: list[Key], names: list[str]) -> "pd.Index[Any]":
+    """An index with a level for each name, which is a plain one for a single name."""
+    index = pd.MultiIndex.from_tuples(keys, names=names)
+    return index if len(names) > 1 else index.get_level_values(0)

@@ -1,0 +1,113 @@
+"""A model's means over a balanced grid: a GLM's on the link scale, and the probabilities of other models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmlite.arrays import Bools, Floats, Ints
+from glmlite.data.table import Table
+from glmlite.data.values import as_factor, is_missing
+from glmlite.effects.columns import columns_in_terms
+from glmlite.effects.delta import Mean
+from glmlite.effects.grid import FEWER_CELLS, Cells, Grid
+from glmlite.engine.machine import require_memory
+from glmlite.fitting.result import Result
+from glmlite.formula.expression import Constant, columns_of, computed
+from glmlite.formula.model_matrix import Builder
+from glmlite.formula.specification import Specification, Term, Variable
+from glmlite.models.glm.result import GLMResult
+
+# What an estimate takes in labels, Python's objects and the table's columns, counted in numbers.
+_ROW_OF_A_TABLE = 80
+
+
+@dataclass(frozen=True, eq=False)
+class LinearMeans:
+    """Means of a GLM's η: the mean of the centred design's rows, and that of the offset."""
+
+    model: GLMResult
+    rows: Floats
+    offsets: Floats
+
+    @classmethod
+    def over(cls, grid: Grid, model: GLMResult) -> "LinearMeans":
+        """One for each key. Each term is averaged over its own columns alone."""
+        specification, count = model.description.specification, len(grid.positions)
+        require_room(model, count, "means")
+        rows = np.ones((count, specification.width))
+        for term, start in zip(specification.terms, specification.starts, strict=False):
+            rows[:, start : start + term.width] = _term_means(grid, term)
+        rows -= model.solution.layout.centre
+        offsets = specification.offsets if sets_exposure(grid) else ()
+        return cls(model, rows, sum((_term_means(grid, Term((x,), (False,)))[:, 0] for x in offsets), np.zeros(count)))
+
+    def differences(self, first: Ints, second: Ints) -> "LinearMeans":
+        return LinearMeans(self.model, self.rows[first] - self.rows[second], self.offsets[first] - self.offsets[second])
+
+    @property
+    def values(self) -> Floats:
+        return self.model.solution.combinations(self.rows) + self.offsets
+
+    @property
+    def variances(self) -> Floats:
+        return self.model.covariance.of_each(self.rows)
+
+
+def require_room(model: Result, count: int, noun: str) -> None:
+    """Refuse more estimates than fit in memory with their gradients, each of which is copied a few times."""
+    each = 3 * model.solution.layout.width + 2 * len(model.covariance.root) + _ROW_OF_A_TABLE
+    require_memory(count * len(model.outcomes or [""]) * each, f"A table of {count:,} {noun}", FEWER_CELLS)
+
+
+def sets_exposure(grid: Grid) -> bool:
+    """Whether a column of an offset is chosen, or shown although no term has it. Otherwise a GLM's offsets are 0."""
+    exposures = columns_of(*(offset.expression for offset in grid.model.description.specification.offsets))
+    return bool(set(exposures) & {*grid.chosen, *(set(grid.shown) - set(columns_in_terms(grid.model)))})
+
+
+def _term_means(grid: Grid, term: Term) -> Floats:
+    """A term's mean entries for each key; NaN where it is undefined."""
+    cells = grid.cells(columns_of(*(variable.expression for variable in term.variables)))
+    table, groups = grid.table(cells.names, cells.positions), int(cells.groups.max()) + 1
+    builder = Builder.plan(Specification((term,), False, ()), len(table))
+    numbers = sum(len(variable.suffixes) for variable in term.variables) + 2 * len(builder.layout.dense)
+    require_memory(len(table) * numbers + 2 * groups * term.width, f"The grid of {term.label}", FEWER_CELLS)
+    is_unknown = np.isnan(cells.weights) | _is_undefined(term.variables, table)
+    known = np.flatnonzero(~is_unknown)
+    means = np.full((groups + 1, term.width), np.nan)
+    if len(known):
+        readings = {variable: variable.read(table, known) for variable in term.variables}
+        design = builder.build(readings, known, len(known))
+        means[:-1] = design.pull_by(cells.weights[known], cells.groups[known], groups)
+        means[cells.groups[is_unknown]] = np.nan
+    return means[cells.of_keys]
+
+
+def _is_undefined(variables: Sequence[Variable], table: Table) -> Bools:
+    """The cells in which a variable has no value, or a level that the fit never saw."""
+    undefined = np.zeros(len(table), dtype=bool)
+    for variable in variables:
+        value = computed(variable.expression, table)
+        undefined |= is_missing(as_factor(value, variable.label).recoded(variable.levels) if variable.levels else value)
+    return undefined
+
+
+def probabilities(grid: Grid) -> list[Mean]:
+    """Each key's mean prediction, for a model of several outcomes."""
+    model, predictor = grid.model, grid.model.predictor("response")
+    require_room(model, len(grid.positions), "means")
+    cells = grid.cells(columns_of(*predictor.inputs))
+    members = np.split(np.argsort(cells.groups, kind="stable"), np.bincount(cells.groups).cumsum())
+    return [_probabilities_of(grid, cells, members[group]) for group in cells.of_keys]
+
+
+def _probabilities_of(grid: Grid, cells: Cells, members: Ints) -> Mean:
+    model, table = grid.model, grid.table(cells.names, cells.positions[members])
+    specification, weights = model.description.specification, cells.weights[members]
+    is_unknown = np.isnan(weights) | _is_undefined((*specification.variables, *specification.offsets), table)
+    if not len(members) or is_unknown.any():
+        outcomes = len(model.outcomes or ())
+        return Mean(np.full(outcomes, np.nan), np.full((outcomes, model.solution.layout.width), np.nan))
+    sums = model.predictor("response").sums(table, np.arange(len(table)), Constant("weights", weights))
+    return Mean.of(model, sums)

@@ -1,0 +1,176 @@
+"""One block of a design's rows, and its products."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import Floats, Ints, is_constant
+from glmlite.engine.blas import has_small_kernels
+from glmlite.engine.gram import Gram, GramSums
+from glmlite.engine.layout import Layout
+
+# So few dense columns are worth keeping a second time, stored rows × columns.
+_THIN = 12
+
+# So many columns and rows stay within the million multiplications that OpenBLAS counts as a small product.
+_NARROW, _STRIP = 32, 512
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Rows of a design: the dense columns, stored columns × rows, and each group's codes and multiplier.
+
+    Products use `np.dot`, since `@` keeps the interpreter's lock when its result is small.
+    """
+
+    layout: Layout
+    dense: Floats
+    codes: tuple[Ints, ...] = ()
+    scales: tuple[Floats | None, ...] = ()
+
+    def __len__(self) -> int:
+        return int(self.dense.shape[1])
+
+    def times(self, coefficients: Floats) -> Floats:
+        """Xβ. Several vectors, one in each row, give a row of products for each."""
+        if not self.codes:
+            return np.asarray(np.dot(coefficients, self.dense))
+        product = np.dot(coefficients[..., self.layout.dense], self.dense)
+        for group, codes, scale in zip(self.layout.groups, self.codes, self.scales, strict=True):
+            effects = (group.coding @ coefficients[..., group.columns].T).T.take(codes, axis=-1, mode="wrap")
+            product += effects if scale is None else effects * scale
+        return np.asarray(product)
+
+    def pull(self, values: Floats) -> Floats:
+        """X'v."""
+        if not self.codes:
+            return np.asarray(np.dot(self.dense, values))
+        sums = np.empty(self.layout.width)
+        sums[self.layout.dense] = np.dot(self.dense, values)
+        for group, codes, scale in zip(self.layout.groups, self.codes, self.scales, strict=True):
+            by_cell = np.bincount(codes, values if scale is None else values * scale, group.cells)
+            sums[group.columns] = group.coding_transposed @ by_cell
+        return sums
+
+    def pull_by(self, values: Floats, groups: Ints, count: int) -> Floats:
+        """X'v within each of `count` groups of rows, groups × columns."""
+        sums = np.empty((count, self.layout.width))
+        for column, entries in zip(self.layout.dense, self.dense, strict=True):
+            sums[:, column] = np.bincount(groups, entries * values, count)
+        for group, codes, scale in zip(self.layout.groups, self.codes, self.scales, strict=True):
+            by_cell = scipy.sparse.csr_array((_scaled(values, scale), (groups, codes)), (count, group.cells))
+            sums[:, group.columns] = (by_cell @ group.coding).toarray()
+        return sums
+
+    def gram(self, weights: Floats, *, signed: bool = False, rough: bool = False) -> GramSums:
+        """The block's sums towards X'WX. `signed` and `rough` are as in `weighted_square`."""
+        square = weighted_square(self.dense, weights, signed=signed, rough=rough)
+        if not self.codes:
+            return GramSums(square, (), (), ())
+        parts = list(zip(self.layout.groups, self.codes, self.scales, strict=True))
+        by_row = self._by_row if len(self.dense) <= _THIN else np.ascontiguousarray(self.dense.T)
+        crosses: list[Any] = []
+        diagonals: list[Any] = []
+        pairs: list[Any] = []
+        rows = len(self)
+        for group, codes, scale in parts:
+            # One sparse product sums every dense column by cell, where bincount would need a pass for each.
+            members = scipy.sparse.csc_array((_scaled(weights, scale), codes, _steps(rows)), (group.cells, rows))
+            cross = (members @ by_row).T
+            crosses.append(cross)
+            if self.layout.intercept and scale is None:
+                diagonals.append(cross[0])
+            else:
+                diagonals.append(np.bincount(codes, _scaled(weights, scale, scale), group.cells))
+        for (first, codes, scale), (second, other_codes, other_scale) in combinations(parts, 2):
+            cells = codes * second.cells
+            cells += other_codes
+            pairs.append(np.bincount(cells, _scaled(weights, scale, other_scale), first.cells * second.cells))
+        return GramSums(square, tuple(crosses), tuple(diagonals), tuple(pairs))
+
+    def square(self, weights: Floats, *, signed: bool = False) -> Floats:
+        """The block's X'WX in full."""
+        return Gram.assemble(self.layout, self.gram(weights, signed=signed)).to_array()
+
+    @cached_property
+    def _by_row(self) -> Floats:
+        return np.ascontiguousarray(self.dense.T)
+
+    def take(self, rows: Ints | slice) -> "Design":
+        """Some of the rows."""
+        scales = tuple(None if scale is None else scale[rows] for scale in self.scales)
+        return Design(self.layout, self.dense[:, rows], tuple(codes[rows] for codes in self.codes), scales)
+
+    def to_array(self) -> Floats:
+        """The stored design in full, rows × columns."""
+        whole = np.empty((len(self), self.layout.width))
+        whole[:, self.layout.dense] = self.dense.T
+        for group, codes, scale in zip(self.layout.groups, self.codes, self.scales, strict=True):
+            entries = group.coding[codes].toarray()
+            whole[:, group.columns] = entries if scale is None else entries * scale[:, None]
+        return whole
+
+    def slices(self, vectors: int) -> list[slice]:
+        """Ranges of rows, short enough that products with so many `vectors` stay small."""
+        step = max(64, 2**21 // max(vectors, 1))
+        return [slice(start, start + step) for start in range(0, max(len(self), 1), step)]
+
+
+@lru_cache(maxsize=4)
+def _steps(rows: int) -> Ints:
+    """Where each row's entry starts, in a sparse matrix with one entry for each row."""
+    return np.arange(rows + 1)
+
+
+def _scaled(values: Floats, *scales: Floats | None) -> Floats:
+    for scale in scales:
+        if scale is not None:
+            values = values * scale
+    return values
+
+
+def weighted_square(columns: Floats, weights: Floats, *, signed: bool = False, rough: bool = False) -> Floats:
+    """X'WX, from X as columns × rows. Weights may be negative only if `signed`.
+
+    A `rough` matrix is formed in single precision, which takes about half the time.
+    """
+    width, rows = columns.shape
+    precision = np.float32 if rough else np.float64
+    if width <= _NARROW and rows >= 4 * _STRIP and has_small_kernels():
+        return _by_strips(columns.astype(precision, copy=False), weights.astype(precision, copy=False))
+    if signed and weights.min(initial=0.0) < 0:
+        return np.asarray(np.dot(columns * weights, columns.T))
+    if not rough and is_constant(weights, 1):
+        return np.asarray(np.dot(columns, columns.T))
+    return _by_roots(columns, weights, precision)
+
+
+def _by_strips(columns: Any, weights: Any) -> Floats:
+    """A sum of small products, which skip the repacking that takes most of the time of one long, narrow product."""
+    width, rows = columns.shape
+    weighted = columns * weights
+    count = rows // _STRIP
+    whole = count * _STRIP
+    left, right = (part[:, :whole].reshape(width, count, _STRIP) for part in (columns, weighted))
+    square = np.matmul(left.transpose(1, 0, 2), right.transpose(1, 2, 0)).sum(axis=0, dtype=float)
+    square += np.dot(columns[:, whole:], weighted[:, whole:].T)
+    return np.asarray((square + square.T) / 2)
+
+
+def _by_roots(columns: Floats, weights: Floats, precision: type[np.floating[Any]]) -> Floats:
+    """The product of one matrix with its own transpose, of which BLAS computes only half."""
+    width, rows = columns.shape
+    # BLAS works in tiles of four, and takes longer over a partial tile than over a whole one.
+    padded = width + 1 if width % 4 == 3 else width
+    rooted = np.empty((padded, rows), precision)
+    rooted[width:] = 0.0
+    if precision is np.float64:
+        np.multiply(columns, np.sqrt(weights), out=rooted[:width])
+    else:
+        rooted[:width] = columns
+        rooted *= np.sqrt(weights.astype(precision))
+    return np.asarray(np.dot(rooted, rooted.T)[:width, :width], dtype=float)

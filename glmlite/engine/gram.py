@@ -1,0 +1,118 @@
+"""X'WX, with the diagonal block of the largest factor kept apart."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from glmlite.arrays import Floats, Ints
+from glmlite.engine.layout import Layout, View
+
+_NO_COLUMNS = np.empty(0, dtype=np.intp)
+
+
+class GramSums(NamedTuple):
+    """Weighted sums over rows, by cell, before any contrasts. They add across blocks."""
+
+    dense: Floats
+    crosses: tuple[Floats, ...]
+    diagonals: tuple[Floats, ...]
+    pairs: tuple[Floats, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Gram:
+    """X'WX of a view. `rest` and `apart` are the positions, in the view, of its two sets of columns."""
+
+    view: View
+    rest: Ints
+    square: Floats
+    apart: Ints
+    diagonal: Floats
+    cross: Floats
+    """`rest` × `apart`."""
+
+    @classmethod
+    def whole(cls, square: Floats) -> "Gram":
+        """A matrix with no diagonal block."""
+        columns = np.arange(len(square))
+        return cls(View(len(square), columns), columns, square, _NO_COLUMNS, np.empty(0), square[:, :0])
+
+    @classmethod
+    def assemble(cls, layout: Layout, sums: GramSums) -> "Gram":
+        """Turn the sums by cell into the matrix of all the layout's columns."""
+        if not layout.groups:
+            return cls.whole(sums.dense)
+        groups = layout.groups
+        largest = layout.diagonal_group
+        apart = _NO_COLUMNS if largest is None else groups[largest].columns
+        rest = np.delete(np.arange(layout.width), apart)
+        square = np.empty((len(rest), len(rest)))
+        cross = np.empty((len(rest), len(apart)))
+        diagonal = np.empty(0)
+
+        def place(rows: Ints, columns: Ints, values: Floats) -> None:
+            if rows is apart:
+                rows, columns, values = columns, rows, values.T
+            rows = rest.searchsorted(rows)
+            if columns is apart:
+                cross[rows] = values
+            else:
+                columns = rest.searchsorted(columns)
+                square[rows[:, None], columns] = values
+                square[columns[:, None], rows] = values.T
+
+        place(layout.dense, layout.dense, sums.dense)
+        for group, by_dense, by_cell in zip(groups, sums.crosses, sums.diagonals, strict=True):
+            to_columns = group.coding_transposed
+            place(group.columns, layout.dense, to_columns @ by_dense.T)
+            if group.columns is apart:
+                diagonal = to_columns.power(2) @ by_cell
+            else:
+                place(group.columns, group.columns, (to_columns.multiply(by_cell) @ group.coding).toarray())
+        for (first, second), table in zip(combinations(groups, 2), sums.pairs, strict=True):
+            half = first.coding_transposed @ table.reshape(first.cells, second.cells)
+            place(second.columns, first.columns, second.coding_transposed @ half.T)
+        return cls(View.of(layout), rest, square, apart, diagonal, cross)
+
+    def restrict(self, view: View) -> "Gram":
+        """The matrix of a view within this one."""
+        if len(view) == len(self.view):
+            return self
+        wanted = np.zeros(view.width, dtype=bool)
+        wanted[view.columns] = True
+        own = self.view.columns
+        in_rest, in_apart = wanted[own[self.rest]], wanted[own[self.apart]]
+        rest = view.columns.searchsorted(own[self.rest[in_rest]])
+        apart = view.columns.searchsorted(own[self.apart[in_apart]])
+        square = self.square[in_rest][:, in_rest]
+        cross = self.cross[in_rest][:, in_apart]
+        if view.tie is not None and self.view.tie is None:
+            # Each column takes its share of the intercepts that are held.
+            anchors = own[self.rest].searchsorted(view.tie[0])
+            tie = view.tie[1][:, rest].T
+            by_anchors = self.square[anchors]
+            with_rest = by_anchors[:, in_rest]
+            square = square + tie @ (with_rest + by_anchors[:, anchors] @ tie.T) + with_rest.T @ tie.T
+            cross = cross + tie @ self.cross[anchors][:, in_apart]
+        return Gram(view, rest, square, apart, self.diagonal[in_apart], cross)
+
+    def norms(self) -> Floats:
+        """The weighted norm of each of the view's columns."""
+        squares = np.empty(len(self.view))
+        squares[self.rest] = self.square.diagonal()
+        squares[self.apart] = self.diagonal
+        return np.sqrt(np.abs(squares))
+
+    def to_array(self) -> Floats:
+        """The whole matrix."""
+        return self.times(np.eye(len(self.view))) if len(self.apart) else self.square
+
+    def times(self, vectors: Floats) -> Floats:
+        """The product with each row of `vectors`."""
+        rest, apart = vectors[:, self.rest], vectors[:, self.apart]
+        product = np.empty_like(vectors)
+        product[:, self.rest] = rest @ self.square + apart @ self.cross.T
+        product[:, self.apart] = rest @ self.cross + apart * self.diagonal
+        return product

@@ -1,0 +1,1 @@
+"""What every kind of model shares, from the user's call to the result."""

@@ -1,0 +1,209 @@
+"""From a table to blocks of observations, and from values for their rows to a labelled table."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Bools, Floats, Ints, constant
+from glmlite.data.table import Table
+from glmlite.data.values import Factor, Value, numbers
+from glmlite.engine.machine import require_memory
+from glmlite.engine.rows import Block, block_ranges
+from glmlite.engine.threads import map_in_order
+from glmlite.errors import DataError
+from glmlite.fitting.response import Refuse
+from glmlite.formula.binding import Roles
+from glmlite.formula.expression import Expression, computed
+from glmlite.formula.model_matrix import Builder
+from glmlite.formula.specification import Variable
+from glmlite.report import NamedFrame
+
+PerRow = Callable[[Block], Floats]
+"""A value for each of a block's rows, or several, as columns × rows."""
+Labels = str | Sequence[str]
+"""The name of a Series, or the columns of a DataFrame."""
+
+Statistic = TypeVar("Statistic")
+
+FEWEST_ROWS = 2000
+_GLANCE = 400
+
+
+def labelled(values: Floats, index: "pd.Index[Any]", labels: Labels) -> Any:
+    """Values for rows as a Series or a DataFrame."""
+    if isinstance(labels, str):
+        return pd.Series(values, index, name=labels, copy=False)
+    return NamedFrame(values.T, index, list(labels), copy=False)
+
+
+def no_rows(index: "pd.Index[Any]", labels: Labels) -> Any:
+    """What `labelled` gives for no rows."""
+    return labelled(np.empty(0 if isinstance(labels, str) else (len(labels), 0)), index[:0], labels)
+
+
+class Outcome(Protocol):
+    """A model's way of reading its response."""
+
+    @property
+    def variable(self) -> Variable: ...
+
+    def read(self, reading: Any, weights: Floats, refuse: Refuse) -> tuple[Floats, Floats, Floats]:
+        """y, the prior weights and the trials."""
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    """Makes blocks from any table with the model's columns. Without an `outcome`, they are for prediction."""
+
+    builder: Builder
+    outcome: Outcome | None = None
+    roles: Roles = field(default_factory=Roles)
+
+    def require_memory(self, rows_held: int) -> None:
+        """Refuse a design whose information matrix, or whose rows, would not fit."""
+        layout = self.builder.layout
+        apart = 0 if layout.diagonal_group is None else len(layout.groups[layout.diagonal_group].columns)
+        needed = 6 * (layout.width - apart) * layout.width + 4 * layout.gram_cells + rows_held * len(layout.dense)
+        if needed > 2**24:
+            terms = self.builder.specification.terms
+            two_widest = sorted(terms, key=lambda term: -term.width)[:2]
+            widest = [term for term in two_widest if 10 * term.width > layout.width]
+            culprits = " and ".join(f"{term.label} ({term.width:,})" for term in widest)
+            advice = f"Most come from {culprits}. Drop a term, or merge levels." if widest else "Use fewer terms."
+            require_memory(needed, f"A design of {layout.width:,} columns", advice)
+
+    def blocks(self, table: Table, rows: Ints | None) -> tuple[list[Block], bool]:
+        """The blocks of some rows, with identical rows merged if that pays, and whether they were."""
+        make, parts, merged = self.plan(table, rows, to_keep=True)
+        return list(map_in_order(make, parts)), merged
+
+    def visit(self, table: Table, rows: Ints | None, work: Callable[[Block], Statistic]) -> Iterator[Statistic]:
+        """Apply `work` to each block of some rows, keeping none of the blocks."""
+        make, parts, _ = self.plan(table, rows, to_keep=False)
+        return map_in_order(lambda part: work(make(part)), parts)
+
+    def values(self, table: Table, rows: Ints | None, work: PerRow) -> Floats:
+        """`work` for each of some rows."""
+        return np.concatenate(list(self.visit(table, rows, work)), axis=-1)
+
+    def plan(
+        self, table: Table, rows: Ints | None, *, to_keep: bool
+    ) -> tuple[Callable[[slice], Block], Sequence[slice], bool]:
+        """How to make the block of a range of the rows, the ranges, and whether identical rows are merged."""
+        specification, outcome, roles = self.builder.specification, self.outcome, self.roles
+        readings = {variable: variable.read(table, rows) for variable in specification.variables}
+        response = outcome.variable.read(table, rows) if outcome else None
+        weights = _read_weights(table, rows, roles.weights, "weights")
+        counts = _read_weights(table, rows, roles.counts, "freq_weights")
+        offsets = [numbers(computed(offset.expression, table), offset.label) for offset in specification.offsets]
+        clusters = [cluster_ids(computed(group, table), group.label) for group in roles.groups]
+        count = len(table) if rows is None else len(rows)
+        merged_counts = None
+        if to_keep and not clusters:
+            arrays = [array for array in (response, *readings.values(), weights, *offsets) if array is not None]
+            if kinds := collapse(arrays, rows, count, counts):
+                rows, merged_counts = kinds
+                count = len(rows)
+        width = len(self.builder.layout.dense)
+        # One array for all the blocks gets the system's large pages, which are much quicker to fault in.
+        room = np.empty(width * count) if to_keep else None
+
+        def make(part: slice) -> Block:
+            at = part if rows is None else rows[part]
+            size = part.stop - part.start
+            y = trials = ones = constant(1.0, size)
+            prior = ones if weights is None else weights[at]
+            if outcome and response is not None:
+                y, prior, trials = outcome.read(response[..., at], prior, partial(_refuse, table, at))
+            repeats = ones if counts is None else counts[at]
+            if merged_counts is not None:
+                repeats = merged_counts[part]
+            offset = sum((column[at] for column in offsets[1:]), offsets[0][at]) if offsets else constant(0.0, size)
+            own_room = None if room is None else room[width * part.start : width * part.stop]
+            design = self.builder.build(readings, at, size, own_room)
+            return Block(design, y, prior, repeats, trials, offset, tuple(ids[at] for ids in clusters))
+
+        return make, block_ranges(count, self.builder.layout), merged_counts is not None
+
+
+def _read_weights(table: Table, rows: Ints | None, expression: Expression | None, role: str) -> Floats | None:
+    if expression is None:
+        return None
+    weights = numbers(computed(expression, table), role)
+    at = slice(None) if rows is None else rows
+    _refuse(table, at, weights[at] < 0, weights[at], f"{role} cannot be negative")
+    return weights
+
+
+def _refuse(table: Table, at: slice | Ints, bad: Bools, values: Floats, rule: str) -> None:
+    if bad.any():
+        first = int(bad.argmax())
+        raise DataError(f"{rule}. Row {table.index[at][first : first + 1].tolist()[0]!r} has {values[first]:.10g}.")
+
+
+def cluster_ids(value: Value, label: str) -> Any:
+    """A 64-bit id for each row, which is the same for equal values in any table."""
+    if isinstance(value, Factor):
+        return pd.util.hash_array(np.array([*value.levels, ""], dtype=object), categorize=False)[value.codes]
+    if isinstance(value, np.ndarray) and value.dtype.kind != "f":
+        return pd.util.hash_array(value)
+    return pd.util.hash_array(numbers(value, label) + 0.0)  # Adding zero drops the sign of -0.0.
+
+
+def collapse(
+    arrays: Sequence[Any], rows: Ints | None, count: int, repeats: Floats | None
+) -> tuple[Ints, Floats] | None:
+    """One row of each kind and how many it stands for; None unless that at least halves the `count` rows."""
+    if count < FEWEST_ROWS:
+        return None
+    columns = [column for array in arrays for column in np.atleast_2d(array)]
+    if _looks_too_varied(columns, rows, count):
+        return None
+    keys: Any = np.zeros(count, dtype=np.int32 if count < 2**29 else np.int64)
+    cells = 1
+    for column in columns:
+        codes, size = _codes(column if rows is None else column[rows])
+        cells *= size
+        if cells > 2 * count:
+            return None
+        keys *= size
+        np.add(keys, codes, out=keys, casting="unsafe")
+    totals = np.bincount(keys, repeats if repeats is None or rows is None else repeats[rows], cells)
+    occupied = np.flatnonzero(totals)
+    if 2 * len(occupied) > count:
+        return None
+    examples = np.full(cells, -1)
+    # The first rows usually hold every kind.
+    for end in (min(100 * len(occupied), count), count):
+        examples[keys[:end]] = np.arange(end)
+        if examples[occupied].min() >= 0:
+            break
+    chosen = examples[occupied]
+    return (chosen if rows is None else rows[chosen]), totals[occupied].astype(float)
+
+
+def _looks_too_varied(columns: Sequence[Any], rows: Ints | None, count: int) -> bool:
+    """Whether a glance at a few rows already shows too many kinds."""
+    step = max(count // _GLANCE, 1)
+    glance = slice(None, None, step) if rows is None else rows[::step]
+    fewest_cells = 1
+    for column in columns:
+        distinct = len(np.unique(column[glance]))
+        fewest_cells *= distinct
+        if fewest_cells > 2 * count or (column.dtype.kind == "f" and distinct > _GLANCE // 2):
+            return True
+    return False
+
+
+def _codes(column: Any) -> tuple[Any, int]:
+    """Small whole numbers that are equal where the column is, and a bound on them."""
+    low, high = column.min().item(), column.max().item()
+    is_small = low >= 0 and high < 2**15 and high - low < 4096
+    if is_small and (column.dtype.kind != "f" or (column == np.rint(column)).all()):
+        return (column - low if low else column), int(high - low) + 1
+    codes, distinct = pd.factorize(column)
+    return codes, len(distinct)

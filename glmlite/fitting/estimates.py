@@ -1,0 +1,134 @@
+"""A model's estimates, in the one form that inference needs, and their confidence intervals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from glmlite.arrays import Floats, Ints
+from glmlite.engine import progress
+from glmlite.errors import GlmliteError, listing, require_level, suggestion
+from glmlite.report import NamedFrame
+from glmlite.solve.covariance import Covariance
+from glmlite.solve.profile import profile_interval
+from glmlite.solve.refit import Refits
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Coefficients with their covariance. Tests are t tests on `df`, or z tests if that is infinite."""
+
+    names: tuple[str, ...]
+    values: Floats
+    covariance: Covariance
+    df: float
+    terms: Mapping[str, Ints]
+    """The coefficients of each term, by its label."""
+
+    @cached_property
+    def _namesakes(self) -> dict[str, list[int]]:
+        """The coefficients of each name. Level 2 of q1 has the name of a column q12."""
+        found: dict[str, list[int]] = {}
+        for column, name in enumerate(self.names):
+            found.setdefault(name, []).append(column)
+        return found
+
+    def column_of(self, name: str) -> int:
+        """The one coefficient that has a name."""
+        columns = self._namesakes[name]
+        if len(columns) > 1:
+            raise GlmliteError(
+                f"{name!r} is ambiguous: it names {len(columns)} coefficients, of {self._owners(columns)}. "
+                "Rename a column or a level."
+            )
+        return columns[0]
+
+    def columns_named(self, name: str) -> Ints | None:
+        """The coefficient or the term that a user's name stands for; None if there is none."""
+        if name not in self._namesakes:
+            return self.terms.get(name)
+        columns = np.array([self.column_of(name)])
+        if not np.array_equal(self.terms.get(name, columns), columns):
+            raise GlmliteError(
+                f"{name!r} is ambiguous: it names a term, and a coefficient of {self._owners(columns.tolist())}. "
+                "Rename a column or a level."
+            )
+        return columns
+
+    def _owners(self, columns: list[int]) -> str:
+        owners = (next((label for label, own in self.terms.items() if at in own), "the constants") for at in columns)
+        return listing(dict.fromkeys(owners), quote=False)
+
+    @cached_property
+    def errors(self) -> Floats:
+        """Standard errors; NaN for aliased and infinite coefficients."""
+        with np.errstate(invalid="ignore"):
+            return np.where(np.isfinite(self.values), np.sqrt(self.covariance.variances()), np.nan)
+
+    @property
+    def statistics(self) -> Floats:
+        with np.errstate(all="ignore"):
+            return self.values / self.errors
+
+    def p_values(self, statistics: Floats) -> Floats:
+        """Two-sided."""
+        below = -np.abs(statistics)
+        tail = scipy.special.ndtr(below) if np.isinf(self.df) else scipy.special.stdtr(self.df, below)
+        return np.asarray(2 * tail)
+
+    def critical_value(self, level: float) -> float:
+        """How many standard errors a two-sided interval reaches on each side."""
+        if np.isinf(self.df):
+            return normal_quantile(level)
+        return float(scipy.special.stdtrit(self.df, upper_share(level)))
+
+
+def upper_share(level: float) -> float:
+    """The probability below the upper end of a two-sided interval."""
+    require_level(level)
+    return (1 + level) / 2
+
+
+def normal_quantile(level: float) -> float:
+    """The half-width of a two-sided standard normal interval."""
+    return float(scipy.special.ndtri(upper_share(level)))
+
+
+def confidence_intervals(estimates: Estimates, refits: Refits | None, columns: list[int], level: float) -> pd.DataFrame:
+    """Profile intervals, or without `refits` Wald's. Both use normal quantiles, as in R."""
+    quantile = normal_quantile(level)
+    if refits:
+        errors = np.sqrt(refits.solution.uncentred(refits.inverse.covariance()).variances() * refits.dispersion)
+        profiles = [
+            profile_interval(refits, column, errors[column], quantile)
+            for column in progress.counted(columns, "coefficient")
+        ]
+        bounds = np.reshape(profiles, (len(columns), 2))
+    else:
+        bounds = (estimates.values + np.array([[-quantile], [quantile]]) * estimates.errors).T[columns]
+    return NamedFrame(bounds, [estimates.names[column] for column in columns], _percentages(level))
+
+
+def _percentages(level: float) -> list[str]:
+    """The columns' labels, with as many decimals as show three digits of the lower."""
+    lower = 50 * (1 - level)
+    decimals = 2 - int(np.floor(np.log10(lower)))
+    return [f"{np.format_float_positional(share, decimals, trim='-')} %" for share in (lower, 100 - lower)]
+
+
+def wanted_columns(estimates: Estimates, wanted: str | Sequence[str] | None) -> list[int]:
+    """The coefficients that some names of coefficients and terms stand for; all for None."""
+    if wanted is None:
+        return list(range(len(estimates.names)))
+    columns: list[int] = []
+    for name in map(str, wanted if pd.api.types.is_list_like(wanted) else [wanted]):
+        if (own := estimates.columns_named(name)) is None:
+            known = dict.fromkeys([*estimates.terms, *estimates.names])
+            raise GlmliteError(
+                f"{name!r} is not a coefficient or a term.{suggestion(name, known)} They are {listing(known, 12)}."
+            )
+        columns += own.tolist()
+    return columns

@@ -1,0 +1,74 @@
+"""Predictions and residuals of a model whose mean follows one linear predictor."""
+
+from functools import partial
+
+import numpy as np
+
+from glmlite.arrays import Floats, finite_or_zero
+from glmlite.engine.rows import Block
+from glmlite.families import Family, Link, Power
+from glmlite.fitting.predict import Motion, Predicted, Predictor, RowPredictor
+from glmlite.formula.specification import Specification
+from glmlite.solve.solution import Solution
+
+# A separated row's working residual is a limit, which an η this large comes close to.
+_NEARLY_INFINITE = 30
+
+
+def linear_predictor(solution: Solution, block: Block) -> Floats:
+    """η in each row: ±∞ under separation, and NaN where it is not estimable."""
+    return solution.linear(block.design) + block.offset
+
+
+def glm_predictor(specification: Specification, solution: Solution, link: Link) -> Predictor:
+    """The predictor of the mean that a link gives."""
+    return RowPredictor(specification, partial(_predicted_sums, solution, link), partial(_slope_sums, solution, link))
+
+
+def _predicted_sums(solution: Solution, link: Link, block: Block) -> Predicted:
+    """The summed mean and its gradient."""
+    eta = linear_predictor(solution, block)
+    mu, slope = link.mean(eta)
+    gradient = block.design.pull(block.counts * np.where(np.isinf(eta), 0.0, slope))
+    return Predicted(block.counts.sum(), np.array([(block.counts * mu).sum()]), gradient[None])
+
+
+def _slope_sums(solution: Solution, link: Link, block: Block, motion: Motion) -> Predicted:
+    """With a dot for a slope in the column: the sum of μ′ η̇, and its gradient Ẋ'μ′ + X'(μ″ η̇)."""
+    eta = linear_predictor(solution, block)
+    mu, slope = link.mean(eta)
+    # A mean that separation has put at its limit stays there.
+    is_settled = np.isinf(eta) & np.isfinite(mu)
+    weights = block.counts * np.where(is_settled, 0.0, slope)
+    rises = np.where(is_settled, 0.0, weights * (motion.at_estimate(solution, motion.design.times) + motion.offset))
+    gradient = motion.design.pull(weights) + block.design.pull(rises * finite_or_zero(link.bend(eta)))
+    return Predicted(block.counts.sum(), np.array([rises.sum()]), gradient[None])
+
+
+def on_response_scale(family: Family, eta: Floats, errors: Floats, critical: float) -> list[Floats]:
+    """The mean, its standard error and its interval's ends, from η and its standard error."""
+    link = family.link
+    ends = np.array([eta - critical * errors, eta + critical * errors])
+    if isinstance(link, Power):
+        # Past zero a power turns back, so an interval that reaches zero ends there.
+        ends = np.where(ends * np.sign(eta) < 0, np.copysign(0.0, eta), ends)
+    mu, slope = link.mean(eta)
+    return [mu, errors * np.abs(slope), *np.sort([link.inverse(end) for end in ends], axis=0)]
+
+
+def residuals(kind: str, family: Family, solution: Solution, block: Block) -> Floats:
+    """One observation's residual in each row: "response", "deviance", "pearson" or "working"."""
+    eta = linear_predictor(solution, block)
+    mu = family.link.inverse(eta)
+    if kind == "response":
+        return block.y - mu
+    finite_eta = np.where(np.isinf(eta), np.sign(eta) * _NEARLY_INFINITE, eta)
+    deviance, score, weight = family.working_in_tails(block.y, np.ones(len(block)), finite_eta)
+    if kind == "working":
+        return np.divide(score, weight, out=np.zeros_like(score), where=weight != 0)
+    if kind == "deviance":
+        squares = np.maximum(deviance, 0)
+    else:
+        squares = np.where(weight > 0, score * score / weight, np.square(block.y - mu) / family.variance(mu))
+    is_zero = (block.weights == 0) | (block.y == mu)
+    return np.where(is_zero, 0.0, np.sign(block.y - mu) * np.sqrt(block.weights * squares))

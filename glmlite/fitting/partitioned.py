@@ -1,0 +1,169 @@
+"""The rows of a fit to a Dask frame, which stay in their partitions."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from glmlite.arrays import Ints
+from glmlite.data.dask.partitions import Partitions, from_frames
+from glmlite.data.pruning import pruned_frames
+from glmlite.data.table import Source, Table
+from glmlite.engine.rows import Block, Rows, merge_all
+from glmlite.engine.threads import computing
+from glmlite.errors import GlmliteError, PartitionError
+from glmlite.fitting.blocks import Labels, PerRow, Preparation, labelled, no_rows
+from glmlite.fitting.frame import (
+    MemoryObservations,
+    Observations,
+    gaps_column,
+    presence,
+    requiring,
+    weighted_rows,
+    without_idle,
+)
+from glmlite.fitting.predict import inputs_of
+from glmlite.formula.complete_cases import Selection
+from glmlite.formula.expression import Apply, Expression, columns_of, walk
+from glmlite.formula.model_matrix import Builder
+from glmlite.formula.schema import Learned
+
+Statistic = TypeVar("Statistic")
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionRows(Rows[Any]):
+    """Blocks that each pass makes anew, one at a time, where their partition is."""
+
+    source: Partitions
+    selection: Selection
+    preparation: Preparation
+    columns: Sequence[str]
+    changes: tuple[Callable[[Any], Any], ...] = ()
+
+    def reduce(self, statistic: Callable[[Any], Statistic]) -> Statistic:
+        selection, preparation = self.selection, self.preparation
+        steps = (*self.changes, statistic)
+
+        def of_block(block: Any) -> Any:
+            for step in steps:
+                block = step(block)
+            return block
+
+        def of_table(table: Table) -> Any:
+            rows = selection.rows(table)
+            return merge_all(preparation.visit(table, rows, of_block)) if rows is None or len(rows) else None
+
+        merged: Statistic = self.source.reduce(of_table, self.columns)
+        return merged
+
+    def map(self, change: Callable[[Any], Statistic]) -> Rows[Statistic]:
+        return replace(self, changes=(*self.changes, change))
+
+
+class PartitionedObservations(Observations):
+    """Rows in partitions. What has a value for each row is lazy."""
+
+    source: Partitions
+
+    @property
+    def rows(self) -> Rows[Block]:
+        self.preparation.require_memory(0)
+        return self._rows_of(self.learned.selection.required, self.preparation)
+
+    @property
+    def responses(self) -> Rows[Block]:
+        """The predictors are not read, unless their gaps decide which rows take part."""
+        learned, outcome = self.learned, self.preparation.outcome
+        assert outcome
+        specification = replace(learned.specification, terms=(), intercept=True)
+        roles = learned.roles.for_scoring()
+        needed = (outcome.variable.expression, *inputs_of(specification), *filter(None, [roles.weights]))
+        return self._rows_of(needed, Preparation(Builder.plan(specification, 0), outcome, roles))
+
+    def _rows_of(self, needed: Sequence[Expression], preparation: Preparation) -> Rows[Block]:
+        """Blocks made of the `needed` variables. Numbers in which the survey found no gap are not searched again."""
+        selection = self.learned.selection
+        if self.learned.dropped:
+            return PartitionRows(self.source, selection, preparation, self._columns)
+        numeric = {each.expression for each in preparation.builder.specification.variables if each.levels is None}
+        searched = replace(selection, required=tuple(each for each in needed if each not in numeric))
+        return PartitionRows(self.source, searched, preparation, columns_of(*needed, *searched.expressions))
+
+    @property
+    def rows_held(self) -> int:
+        return 0
+
+    @property
+    def _columns(self) -> list[str]:
+        return columns_of(*self.learned.selection.expressions)
+
+    def in_memory(self, function: str) -> MemoryObservations:
+        raise GlmliteError(
+            f"{function} needs all the rows in memory, so it is not supported for a fit to a Dask frame. Take a "
+            "sample, as with frame.sample(frac=0.01).compute(); pass it as data if that is an argument, or fit to it."
+        )
+
+    def per_row(self, work: PerRow, labels: Labels) -> Any:
+        selection, preparation = self.learned.selection, self.preparation
+
+        def of_table(table: Table) -> Any:
+            if (rows := selection.rows(table)) is not None and not len(rows):
+                return no_rows(table.index, labels)
+            values = preparation.values(table, rows, work)
+            return labelled(values, table.index if rows is None else table.index[rows], labels)
+
+        return self.source.lazily(of_table, self._columns, no_rows(self.source.head.index, labels))
+
+    def over_tables(self, statistic: Callable[[Table, Ints], Statistic], also: Sequence[str] = ()) -> Statistic:
+        selection, roles, response = self.learned.selection, self.learned.roles, self.learned.response
+
+        def of_table(table: Table) -> Any:
+            rows = weighted_rows(table, selection.rows(table), roles, response)
+            return statistic(table, rows) if len(rows) else None
+
+        merged: Statistic = self.source.reduce(of_table, [*self._columns, *also])
+        return merged
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The frame's recipe if it holds no data; the columns in use if it holds all the rows; else neither."""
+        learned, idle = without_idle(self.learned)
+        gappy = idle.required if learned.dropped else ()
+        on_files = requiring(learned, *gappy)
+        columns = columns_of(*on_files.selection.expressions)
+        variables = filter(None, (learned.response, *learned.specification.variables))
+        recipe = self.source.recipe(columns, [level for each in variables for level in each.levels or ()])
+        source = None
+        if recipe.has_all_rows:
+            # Some of its rows may come from files that are gone.
+            with suppress(PartitionError):
+                source = self._collected(learned, Selection(gappy))
+            learned = requiring(learned, *([gaps_column(learned)] if gappy else []))
+        elif recipe.pickled and not any(isinstance(node, Apply) and "levels" in node.options for node in walk(*gappy)):
+            source, learned = self.source.to_pickle(recipe.pickled, columns), on_files
+        preparation = replace(self.preparation, roles=learned.roles)
+        state = {"specimens": self.specimens}
+        return type(self), (source or Partitions(None), learned, preparation, self.threads), state
+
+    def _collected(self, learned: Learned, idle: Selection) -> Partitions:
+        """The columns in use, of a frame whose rows are in this process already."""
+        names, gaps = columns_of(*learned.selection.expressions), gaps_column(learned).name
+
+        def of_table(table: Table) -> list[pd.DataFrame]:
+            frame = table.only(names).to_pandas()
+            return [frame.assign(**{gaps: presence(idle, table)}) if idle.required else frame]
+
+        with computing("Computing", self.threads):
+            return from_frames(pruned_frames(self.source.reduce(of_table, self._columns)), self.source)
+
+
+def observe(source: Source, learned: Learned, preparation: Preparation, threads: int | None) -> Observations:
+    """The observations of a learned formula, wherever its data is."""
+    if isinstance(source, Table):
+        return MemoryObservations(source, learned, preparation, threads)
+    observations = PartitionedObservations(source, learned, preparation, threads)
+    # The files may be gone by the time that the model is saved.
+    _ = observations.specimens
+    return observations

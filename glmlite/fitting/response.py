@@ -1,0 +1,116 @@
+"""A GLM's response, as numbers that its family accepts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glmlite.arrays import Bools, Floats
+from glmlite.data.misread_text import why_not_numbers
+from glmlite.data.table import Table
+from glmlite.data.values import LOGICAL_LEVELS
+from glmlite.engine.rows import Block, Rows
+from glmlite.errors import DataError, FormulaError, listing
+from glmlite.families import Binomial, Family, Poisson
+from glmlite.families.counts import FittedNegativeBinomial, NegativeBinomial, is_whole
+from glmlite.formula.expression import Column
+from glmlite.formula.schema import Learned
+from glmlite.formula.specification import Variable
+
+Refuse = Callable[[Bools, Floats, str], None]
+"""Given which rows break a rule, their values, and the rule, raise an error that shows one of them."""
+
+
+def response_of(learned: Learned) -> Variable:
+    """The left side of a formula, which a model needs."""
+    if learned.response is None:
+        raise FormulaError("The formula has no response. Put one on the left of the ~, as in y ~ x.")
+    return learned.response
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """Numbers, two labels of which the second is the event, or successes and failures."""
+
+    variable: Variable
+    family: Family
+    is_integer: bool = False
+    """Whether it is a column of integers, which has no fractions to look for."""
+
+    @classmethod
+    def of(cls, learned: Learned, family: Family, head: Table) -> "Response":
+        variable = response_of(learned)
+        label, levels = variable.label, variable.levels
+        if levels is None:
+            if (width := len(variable.suffixes)) > 1 + family.takes_trials:
+                raise DataError(
+                    f"The response {label} has {width} columns. Only a binomial response has two, "
+                    "cbind(successes, failures)."
+                )
+            column = head.column(variable.expression.name) if isinstance(variable.expression, Column) else None
+            return cls(variable, family, isinstance(column, np.ndarray) and column.dtype.kind in "iu")
+        if levels != LOGICAL_LEVELS and not family.takes_trials:
+            raise DataError(f"The response {why_not_numbers(label, levels)} Two labels need family='binomial'.")
+        if len(levels) == 1 and (found := learned.response_levels) and len(found.declared) == 2:
+            return cls(Variable(label, variable.expression, found.all()), family)
+        if len(levels) != 2:
+            raise DataError(
+                f"A binomial response needs two labels, but {label} has {len(levels)}: {listing(levels)}. Clean them, "
+                f'name the event, as in I({label} == "{levels[-1]}"), or use gl.fit_multinomial or gl.fit_ordinal.'
+            )
+        return cls(variable, family)
+
+    @property
+    def event(self) -> str | None:
+        """What is being given a probability, in words."""
+        variable = self.variable
+        if variable.levels:
+            return f"{variable.label} is {variable.levels[1]} (against {variable.levels[0]})"
+        return f"the first column of {variable.label}" if len(variable.suffixes) == 2 else None
+
+    def read(self, reading: Any, weights: Floats, refuse: Refuse) -> tuple[Floats, Floats, Floats]:
+        """y, the prior weights and the trials, from the variable's values in some rows."""
+        label = f"The response {self.variable.label}"
+        if reading.ndim == 2 and len(reading) == 2:
+            successes, failures = reading.astype(float)
+            refuse(successes < 0, successes, f"{label} cannot have negative successes")
+            refuse(
+                failures < 0, failures, f"{label} cannot have negative failures, which mean more successes than trials"
+            )
+            trials = successes + failures
+            shares = np.divide(successes, trials, out=np.zeros_like(trials), where=trials > 0)
+            return shares, weights * trials, trials
+        y = reading.astype(float, copy=False).reshape(-1)
+        refused, rule = self.family.refused(y)
+        if refused.any():
+            refuse(refused & (weights > 0), y, f"{label} of the {self.family.name} family {rule}")
+            # What is left has no weight, so any valid value will do.
+            y = np.where(refused, min(max(0.5, self.family.means[0]), self.family.means[1]), y)
+        return y, weights, weights
+
+    def notices(self, rows: Rows[Block]) -> list[str]:
+        """A warning for fractions where the likelihood counts things."""
+        family, label = self.family, self.variable.label
+        is_binomial = isinstance(family, Binomial)
+        is_count = is_binomial or isinstance(family, Poisson | NegativeBinomial | FittedNegativeBinomial)
+        if not is_count or self.variable.levels or self.is_integer:
+            return []
+
+        def fractions(block: Block) -> int:
+            y = block.y
+            if (is_binomial and block.is_binary) or (y == np.rint(y)).all():
+                return 0
+            return int(np.count_nonzero(~is_whole(y * block.trials if is_binomial else y, 1e-6) & (block.mass > 0)))
+
+        if not rows.reduce(fractions):
+            return []
+        if is_binomial:
+            return [
+                f"{label} does not give whole numbers of successes. For proportions, pass the numbers of trials as "
+                "weights=; if there are none, use family='quasibinomial'."
+            ]
+        return [
+            f"{label} has fractions, which counts cannot, so AIC means nothing. "
+            "Use family='quasipoisson', or counts with an offset."
+        ]

@@ -1,0 +1,154 @@
+"""A formula as lists of labels, to which terms can be added and from which they can be dropped."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from glmlite.errors import FormulaError, listing
+from glmlite.formula.parser import Chain, Name, Node, Unary, nodes_in, parse_expression, parse_formula, too_deep
+from glmlite.formula.specification import Specification
+from glmlite.formula.terms import expand
+
+
+class Label(NamedTuple):
+    """A term, in one of the parts of a formula. Only a choice model's has several parts, between bars."""
+
+    part: int
+    variables: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return ":".join(self.variables)
+
+    def is_within(self, other: "Label") -> bool:
+        """Whether this term is `other`, or one of its margins."""
+        return self.part == other.part and set(self.variables) <= set(other.variables)
+
+    def matches(self, other: "Label") -> bool:
+        return self.is_within(other) and len(self.variables) == len(other.variables)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A formula's response, terms, and for each part its offsets and whether it has an intercept."""
+
+    response: str
+    terms: tuple[Label, ...]
+    offsets: tuple[tuple[str, ...], ...]
+    intercepts: tuple[bool, ...]
+    repeating: frozenset[int] = frozenset()
+    """The parts in which the response stands as a term. It has no column there, but decides how others are coded."""
+
+    @classmethod
+    def of(cls, response: str, parts: Sequence[Specification]) -> "Outline":
+        terms = (
+            Label(number, tuple(variable.label for variable in term.variables))
+            for number, part in enumerate(parts)
+            for term in part.terms
+        )
+        offsets = (tuple(offset.label for offset in part.offsets if offset.in_formula) for part in parts)
+        repeating = frozenset(number for number, part in enumerate(parts) if _has_as_margin(part, response))
+        return cls(response, tuple(terms), tuple(offsets), tuple(part.intercept for part in parts), repeating)
+
+    def _side(self, part: int) -> str:
+        labels = [_bracketed(self.response)] if part in self.repeating else []
+        labels += [":".join(map(_bracketed, term.variables)) for term in self.terms if term.part == part]
+        labels += self.offsets[part]
+        return " + ".join(labels or ["1"]) if self.intercepts[part] else " + ".join(["0", *labels])
+
+    def __str__(self) -> str:
+        sides = [self._side(part) for part in range(len(self.intercepts))]
+        while len(sides) > 1 and sides[-1] == "1":
+            sides.pop()
+        return f"{self.response} ~ {' | '.join(sides)}"
+
+    def has(self, term: Label) -> bool:
+        return any(map(term.matches, self.terms))
+
+    def with_terms(self, terms: Iterable[Label]) -> "Outline":
+        return replace(self, terms=tuple(terms))
+
+    def droppable(self) -> list[Label]:
+        """The terms that are no margin of another."""
+        return [term for term in self.terms if not any(self.containing(term))]
+
+    def containing(self, term: Label) -> Iterator[Label]:
+        """The other terms of which this one is a margin."""
+        return (other for other in self.terms if len(other.variables) > len(term.variables) and term.is_within(other))
+
+    def addable(self, upper: "Outline") -> list[Label]:
+        """The terms of `upper` that this lacks, and of which it lacks no margin that `upper` has."""
+        absent = [term for term in upper.terms if not self.has(term)]
+        return [term for term in absent if not any(other.is_within(term) and other is not term for other in absent)]
+
+    def updated(self, formula: str) -> tuple["Outline", list[str]]:
+        """Read a formula in which `.` stands for what is here on that side, and give any notices."""
+        try:
+            formula = self._with_dots_filled(formula)
+            left, right = parse_formula(formula)
+            sides = split_parts(right, len(self.intercepts))
+            parts = [expand(formula, None, side, [], own) for side, own in zip(sides, self.offsets, strict=False)]
+        except RecursionError:
+            raise too_deep() from None
+        terms = [
+            Label(number, tuple(part.variables[at].text for at in sorted(term)))
+            for number, part in enumerate(parts)
+            for term in part.terms
+        ]
+        terms += [term for term in self.terms if term.part >= len(parts)]
+        offsets = (*(tuple(offset.text for offset in part.offsets) for part in parts), *self.offsets[len(parts) :])
+        intercepts = (*(part.intercept for part in parts), *self.intercepts[len(parts) :])
+        response = left.text if left else self.response
+        repeating = {term.part for term in terms if term.variables == (response,)}
+        repeating |= {part for part in self.repeating if part >= len(parts)}
+        terms = [term for term in terms if term.variables != (response,)]
+        outline = Outline(response, tuple(terms), offsets, intercepts, frozenset(repeating))
+        notices = [notice for part in parts for notice in part.notices]
+        known = self._mentioned() | outline._mentioned()
+        if idle := [node.text for part in parts for node in part.variables if node.text not in known]:
+            notices.append(
+                f"The formula removes {listing(idle)}, which the model does not have. "
+                f"Its terms are {listing(self.terms, 12) or 'none'}."
+            )
+        return outline, notices
+
+    def _with_dots_filled(self, formula: str) -> str:
+        left, right = parse_formula(formula)
+        sides = split_parts(right, len(self.intercepts))
+        fillings = [(side, f"({self._side(part)})") for part, side in enumerate(sides)]
+        if left:
+            fillings.append((left, self.response))
+        dots = [
+            (node.position, filling)
+            for side, filling in fillings
+            for node in nodes_in(side)
+            if isinstance(node, Name) and node.text == "."
+        ]
+        for position, filling in sorted(dots, reverse=True):
+            formula = formula[:position] + filling + formula[position + 1 :]
+        return formula
+
+    def _mentioned(self) -> set[str]:
+        return {self.response}.union(*(term.variables for term in self.terms), *self.offsets)
+
+
+def _has_as_margin(part: Specification, response: str) -> bool:
+    """Whether the first interaction with the response gives a factor contrasts, as only a term for it would."""
+    for term in part.terms:
+        if response in (variable.label for variable in term.variables):
+            others = zip(term.variables, term.full, strict=True)
+            return any(variable.levels and not full and variable.label != response for variable, full in others)
+    return False
+
+
+def _bracketed(variable: str) -> str:
+    """A variable such as ``x > 3`` needs parentheses to stand among terms."""
+    return f"({variable})" if isinstance(parse_expression(variable), Chain | Unary) else variable
+
+
+def split_parts(right: Node, most: int) -> list[Node]:
+    """The parts of a right side, between its bars, for a model that has more than one."""
+    if most == 1 or not (isinstance(right, Chain) and right.rest[0][0] == "|"):
+        return [right]
+    if len(right.rest) >= most:
+        raise FormulaError(f"The formula has {len(right.rest) + 1} parts between bars, and this model takes {most}.")
+    return [right.first, *(part for _, part in right.rest)]

@@ -1,0 +1,214 @@
+"""Tests and intervals for expressions in the coefficients' names."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from glmlite.arguments import as_list
+from glmlite.arrays import Floats, Ints
+from glmlite.data.table import Table
+from glmlite.data.text import name_label
+from glmlite.data.values import numbers
+from glmlite.effects.delta import estimate_table
+from glmlite.engine.machine import require_memory
+from glmlite.errors import FormulaError, GlmliteError, listing, suggestion
+from glmlite.fitting.estimates import Estimates
+from glmlite.fitting.result import Result, require_model
+from glmlite.formula.binding import Binding, caller_names
+from glmlite.formula.parser import Node, names_in, parse_expression
+from glmlite.formula.sample import Sample
+from glmlite.inference.statistics import NO_COLUMNS, chi_squared_tail, wald_statistic
+from glmlite.report import HypothesisTest, TitledFrame
+from glmlite.solve.covariance import Covariance
+
+_EQUALS = re.compile(r"`(?:[^`\\]|\\.)*`|\([^()]*\)|(?<![<>!])(==?)")
+# A restriction is implied by others if they leave less than this share of its gradient, which is a difference quotient.
+_IMPLIED = 1e-6
+_MOST_NAMES_SHOWN = 12
+
+
+def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
+    """Test restrictions on the coefficients jointly, as ``car::linearHypothesis`` does.
+
+    Parameters
+    ----------
+    model : fitted model
+        Its covariance is used, robust or not.
+    hypotheses : str or list of str
+        Equations in the coefficients' names, such as ``"factor(race)2 = factor(race)3"``. One without ``=``
+        is equal to zero. They need not be linear. A term's label stands for all its coefficients.
+
+    Returns
+    -------
+    HypothesisTest
+        With a χ² ``statistic``, its ``df`` and the ``pvalue``. They are NaN, with a warning, for more
+        restrictions than a clustered covariance can test.
+    """
+    require_model(model, "wald_test")
+    estimates = model.estimates
+    texts = _texts(hypotheses)
+    named = [_estimated_columns(estimates, text) for text in texts]
+    columns = np.unique(np.concatenate(named))
+    equations = [text for text, own in zip(texts, named, strict=True) if not len(own)]
+    values, gradients = _linearise(
+        estimates, [_as_difference(_quote_names(text, estimates.names)) for text in equations]
+    )
+    undefined = [estimates.names[column] for column in columns if np.isinf(estimates.values[column])]
+    if undefined := undefined + list(compress(equations, ~np.isfinite(values) | ~np.isfinite(gradients).all(axis=1))):
+        raise GlmliteError(
+            f"{listing(undefined)} is undefined, or rests on an aliased or infinite "
+            "coefficient, so it has no Wald test. Compare models with gl.anova, or use method='firth'."
+        )
+    with model.computing("Testing"):
+        values, covariance = _restrictions(estimates, columns, values, gradients)
+        statistic = wald_statistic(model, values, covariance)
+    p_value = float(chi_squared_tail(np.array(statistic), np.array(len(values))))
+    stated = "; ".join(_spelt_out(estimates, text, own) for text, own in zip(texts, named, strict=True))
+    return HypothesisTest("Wald test", stated, statistic, len(values), p_value)
+
+
+def delta_method(model: Result, expressions: str | Sequence[str], *, level: float = 0.95) -> pd.DataFrame:
+    """Estimate functions of the coefficients, with standard errors, as ``car::deltaMethod`` does.
+
+    Parameters
+    ----------
+    model : fitted model
+    expressions : str or list of str
+        R expressions in the coefficients' names, such as ``"-(Intercept) / dose"``. Backticks are optional.
+    level : float, default 0.95
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row of estimates for each expression; NaN if it rests on an aliased or infinite coefficient.
+    """
+    require_model(model, "delta_method")
+    estimates = model.estimates
+    texts = _texts(expressions)
+    values, gradients = _linearise(estimates, [_quote_names(text, estimates.names) for text in texts])
+    table = estimate_table(values, estimates.covariance.of_each(gradients), pd.Index(texts), level)
+    return TitledFrame.of(table, ["Delta method"])
+
+
+def _texts(given: str | Sequence[str]) -> list[str]:
+    texts = as_list(given)
+    if not texts or not all(isinstance(text, str) for text in texts):
+        raise GlmliteError("Give an expression in the coefficients' names as a string, or a list of them.")
+    return texts
+
+
+def _estimated_columns(estimates: Estimates, text: str) -> Ints:
+    """Those of a term or a coefficient that are not aliased; none if `text` is an expression."""
+    columns = estimates.columns_named(text)
+    return NO_COLUMNS if columns is None else columns[~np.isnan(estimates.values[columns])]
+
+
+def _spelt_out(estimates: Estimates, text: str, columns: Ints) -> str:
+    if len(columns) > _MOST_NAMES_SHOWN:
+        return f"the {len(columns):,} coefficients of {text}"
+    return "; ".join(estimates.names[column] for column in columns) or text
+
+
+def _restrictions(estimates: Estimates, columns: Ints, values: Floats, gradients: Floats) -> tuple[Floats, Covariance]:
+    """Some coefficients and some linearised equations, less those that the others imply, with their covariance."""
+    if not len(values):
+        return estimates.values[columns], estimates.covariance.of_columns(columns)
+    count, width = len(columns) + len(values), len(estimates.names)
+    require_memory(8 * count * width, f"A joint test of {count:,} restrictions", "Test the terms apart from equations.")
+    values = np.r_[estimates.values[columns], values]
+    gradients = np.vstack([columns[:, None] == np.arange(width), gradients])
+    kept = _independent(values, gradients * _natural_units(estimates))
+    return values[kept], estimates.covariance.of_combinations(gradients[kept])
+
+
+def _independent(values: Floats, gradients: Floats) -> Ints:
+    """Restrictions that imply all the others. `gradients` are in units of about a standard error."""
+    norms = np.linalg.norm(gradients, axis=1)
+    if norms.all():
+        triangle, order = scipy.linalg.qr(gradients.T / norms, mode="r", pivoting=True)
+        rank = np.count_nonzero(np.abs(triangle.diagonal()) > _IMPLIED)
+        scaled = (values / norms)[order]
+        implied = scipy.linalg.solve_triangular(triangle[:rank, :rank], scaled[:rank], trans="T") @ triangle[:rank]
+        if np.abs(implied - scaled).max() <= 10 * _IMPLIED * (1 + np.abs(scaled).max()):
+            return np.sort(order[:rank])
+    raise GlmliteError("The hypotheses contradict each other, or say nothing about the coefficients. Restate them.")
+
+
+def _natural_units(estimates: Estimates) -> Floats:
+    """The standard errors, and something of the estimate's size where there is none."""
+    return np.where(
+        estimates.errors > 0, estimates.errors, 1 + np.abs(np.nan_to_num(estimates.values, posinf=0, neginf=0))
+    )
+
+
+def _quote_names(text: str, names: Sequence[str]) -> str:
+    """Put backticks round the coefficients' names, which are often not R syntax, longest first."""
+    present = sorted((name for name in names if name in text), key=len, reverse=True)
+    patterns = (rf"(?<![\w.]){re.escape(name)}" + r"(?![\w.(])" * name[-1].isalnum() for name in present)
+    # What is already in backticks stays as it is, unless the backticks are part of a name.
+    pattern = "|".join([*(f"(?:{pattern})" for pattern in patterns), r"`(?:[^`\\]|\\.)*`"])
+    return re.sub(pattern, lambda match: name_label(match[0]) if match[0] in present else match[0], text)
+
+
+def _as_difference(equation: str) -> str:
+    signs = [match for match in _EQUALS.finditer(equation) if match[1]]
+    if len(signs) > 1:
+        raise FormulaError(f"{equation!r} has more than one =. Give each equation as its own item of a list.")
+    return f"({equation[: signs[0].start()]}) - ({equation[signs[0].end() :]})" if signs else equation
+
+
+def _linearise(estimates: Estimates, texts: list[str]) -> tuple[Floats, Floats]:
+    """Values and gradients, from the estimate and small steps to each side of it."""
+    known, variables, units = dict.fromkeys(estimates.names), caller_names(), _natural_units(estimates)
+    require_memory(3 * len(texts) * len(units), f"Evaluating {len(texts):,} expressions", "Give fewer at once.")
+    values = np.full(len(texts), np.nan)
+    gradients = np.zeros((len(texts), len(units)))
+    for number, text in enumerate(texts):
+        node = parse_expression(text)
+        names = _coefficients_in(node, known, variables)
+        if not names:
+            raise FormulaError(f"{text!r} does not depend on a coefficient. They are {listing(known, 12)}.")
+        used = list(map(estimates.column_of, names))
+        at = estimates.values[used]
+        if not np.isfinite(at).all():
+            continue
+        steps = _steps(at, units[used])
+        points = at + np.vstack([np.zeros(len(used)), np.diag(steps), -np.diag(steps)])
+        with np.errstate(all="ignore"):
+            tables = (Table(pd.DataFrame([point], columns=names)) for point in points)
+            found = np.array([_value_at(node, text, table, variables) for table in tables])
+            above, below = found[1:].reshape(2, -1)
+            values[number] = found[0]
+            gradients[number, used] = (above - below) / (2 * steps)
+    return values, gradients
+
+
+def _coefficients_in(node: Node, known: Collection[str], variables: Mapping[str, Any]) -> list[str]:
+    """Those that an expression names. Any other name must be pi, or a number of the caller's."""
+    names = list(dict.fromkeys(names_in(node)))
+    for name in names:
+        if name not in known and name != "pi" and not isinstance(variables.get(name), int | float | np.number):
+            raise FormulaError(
+                f"{name!r} is not a coefficient.{suggestion(name, known)} They are {listing(known, 12)}."
+            )
+    return [name for name in names if name in known]
+
+
+def _steps(at: Floats, errors: Floats) -> Floats:
+    """Short beside the standard error, and beside an estimate near zero, where a ratio or a log bends sharply."""
+    is_near_zero = (at != 0) & (np.abs(at) < errors)
+    scales = np.where(is_near_zero, np.maximum(np.abs(at), 1e-3 * errors), np.maximum(errors, 1e-3 * np.abs(at)))
+    return 1e-5 * scales
+
+
+def _value_at(node: Node, source: str, table: Table, variables: Mapping[str, Any]) -> float:
+    """Each point is a table of its own, or a summary such as ``max(a, b)`` would run over all the points."""
+    found = np.ravel(numbers(Binding(Sample(table), variables).expression(node, source).evaluate(table), node.text))
+    if len(found) != 1:
+        raise FormulaError(f"{node.text} gives {len(found)} numbers. Give each expression as its own item of a list.")
+    return float(found[0])

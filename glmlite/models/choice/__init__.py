@@ -1,0 +1,1 @@
+"""Conditional and nested logit models of discrete choice."""

@@ -1,0 +1,217 @@
+"""A fitted discrete choice model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Bools, Floats, Ints
+from glmlite.data.table import Table
+from glmlite.engine.machine import require_memory
+from glmlite.engine.rows import Block, merge_all
+from glmlite.errors import ConvergenceWarning, DataError, GlmliteWarning, listing
+from glmlite.fitting.blocks import PerRow
+from glmlite.fitting.categorical import (
+    CategoricalResult,
+    predicted_gradients,
+    probabilities,
+    slope_sums,
+    where_estimable,
+)
+from glmlite.fitting.predict import Motion, Predicted, Predictor, Slopes, inputs_of, require_inputs, summed_slopes
+from glmlite.fitting.response import Response
+from glmlite.formula.binding import Roles
+from glmlite.formula.complete_cases import Selection
+from glmlite.formula.expression import Expression
+from glmlite.formula.model_matrix import Builder
+from glmlite.formula.specification import Specification
+from glmlite.models.choice.likelihood import ChoiceBlock, Conditional, Runs
+from glmlite.models.choice.sets import ChoicePreparation, Menu
+from glmlite.report import NamedFrame
+from glmlite.solve.likelihood.driver import COLLAPSED
+from glmlite.solve.solution import Solution
+
+
+def _whole_sets(block: Block) -> ChoiceBlock:
+    assert isinstance(block, ChoiceBlock)
+    if (block.sets.total(block.y) != 1).any():
+        raise DataError("by= splits a chooser's alternatives. Group by something that describes the chooser.")
+    return block
+
+
+@dataclass(frozen=True, eq=False)
+class ChoicePredictor:
+    """Predicts each alternative's share of the choosers."""
+
+    menu: Menu
+    parts: tuple[Specification, ...]
+    response: Response
+    solution: Solution
+
+    @property
+    def inputs(self) -> tuple[Expression, ...]:
+        return tuple(expression for part in self.parts for expression in inputs_of(part))
+
+    def sums(self, table: Table, rows: Ints, counts: Expression | None) -> Predicted:
+        preparation, likelihood = self._preparation(rows, counts)
+        outcomes = len(self.menu.alternatives)
+
+        def of_block(block: Block) -> Predicted:
+            found = probabilities(likelihood, self.solution, sets := _whole_sets(block))
+            return Predicted(
+                likelihood.observations(block).sum(),
+                np.bincount(sets.alternatives, block.counts * found[0], outcomes).astype(float),
+                predicted_gradients(likelihood, self.solution, outcomes, block, found),
+            )
+
+        return merge_all(preparation.visit(table, rows, of_block))
+
+    def slope_sums(self, table: Table, rows: Ints, counts: Expression | None, slopes: Slopes) -> Predicted:
+        preparation, likelihood = self._preparation(rows, counts)
+
+        def of_block(block: Block, motion: Motion) -> Predicted:
+            found = probabilities(likelihood, self.solution, _whole_sets(block))
+            return slope_sums(likelihood, self.solution, len(self.menu.alternatives), block, found, motion)
+
+        return summed_slopes(preparation, table, rows, slopes, of_block)
+
+    def _preparation(self, rows: Ints, counts: Expression | None) -> tuple[ChoicePreparation, Conditional]:
+        builder = Builder.plan(self.menu.specification(self.parts), len(rows))
+        preparation = ChoicePreparation(builder, self.response, Roles(counts=counts), menu=self.menu)
+        return preparation, self.menu.likelihood(builder.layout.width)
+
+    def targets(self, table: Table, rows: Ints, column: str) -> dict[str, Bools]:
+        """A column that differs between a chooser's alternatives is changed in one of them at a time."""
+        sets = Runs.of(self.menu.choosers(table)[0][rows])
+        values = pd.factorize(table.series(column))[0][rows]
+        if (values == values[sets.starts][sets.owners]).all():
+            return {}
+        codes = self.menu.alternative.read(table, rows)
+        return {label: codes == code for code, label in enumerate(self.menu.alternatives)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ChoiceResult(CategoricalResult):
+    """A fitted conditional or nested logit model, as `fit_choice` returns it. Its observations are the choosers."""
+
+    menu: Menu
+    event: str | None
+
+    title: ClassVar[str] = "Discrete choice model"
+
+    @cached_property
+    def _specification(self) -> Specification:
+        return self.menu.specification(self.description.parts)
+
+    @cached_property
+    def likelihood(self) -> Conditional:
+        return self.menu.likelihood(self._specification.width)
+
+    @property
+    def label(self) -> str:
+        nests = f", with the nests {listing(self.menu.nests, quote=False)}" if self.menu.scaled_nests else ""
+        return self.short_formula + nests
+
+    def _coefficients(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
+        return self.menu.coefficients(self.description.parts)
+
+    def _predictor(self) -> Predictor:
+        response = self.observations.preparation.outcome
+        assert isinstance(response, Response)
+        return ChoicePredictor(self.menu, self.description.parts, response, self.solution)
+
+    def _probabilities(self, data: Any) -> Any:
+        return self._by_chooser(lambda block: probabilities(self.likelihood, self.solution, block)[0], data, absent=0.0)
+
+    def _linear(self, data: Any) -> Any:
+        solution, likelihood = self.solution, self.likelihood
+
+        def work(block: Block) -> Floats:
+            def times(vectors: Floats) -> Floats:
+                return block.design.times(vectors[..., : likelihood.width])
+
+            # An aliased column may only shift all of a chooser's utilities, which leaves them comparable.
+            values = replace(solution, null=None).evaluate(times) + block.offset
+            return where_estimable(likelihood, solution, block, values)
+
+        return self._by_chooser(work, data, absent=np.nan)
+
+    def _rows(self, data: Any) -> tuple[Table, Ints, Ints]:
+        """A table, its rows that are to be shown, and those of them that can be predicted, in order."""
+        if data is None:
+            observations = self.observations.in_memory("predict")
+            return observations.source, observations.positions, observations.positions
+        table = Table.of(data)
+        inputs = (*inputs_of(self._specification), self.menu.alternative.expression)
+        require_inputs(table, *inputs)
+        choosers = self.menu.choosers(table)[0]
+        complete = Selection(inputs).rows(table)
+        shown = np.flatnonzero(choosers >= 0)
+        with_gaps = choosers[:0] if complete is None else np.delete(choosers, complete)
+        return table, shown, self.menu.in_order(table, shown[np.isin(choosers[shown], with_gaps, invert=True)])
+
+    def _by_chooser(self, work: PerRow, data: Any, absent: float) -> pd.DataFrame:
+        """A value of each row, as choosers × alternatives. `absent` is for an alternative that is not on offer."""
+        with self.computing("Computing"):
+            table, shown, rows = self._rows(data)
+            choosers, labels = self.menu.choosers(table)
+            require_memory(
+                2 * len(labels) * len(self.labels), "A column for each alternative", "Predict fewer choosers."
+            )
+            values = np.full((len(labels), len(self.labels)), np.nan)
+            values[choosers[rows]] = absent
+            if len(rows):
+                preparation = ChoicePreparation(Builder.plan(self._specification, len(rows)), menu=self.menu)
+                values[choosers[rows], self.menu.codes(table, rows)] = preparation.values(table, rows, work)
+        return NamedFrame(values, labels, list(self.labels)).iloc[np.unique(choosers[shown])]
+
+    def data_for_predictions(self, data: Any, function: str) -> pd.DataFrame:
+        """A row for each chooser, with the columns that describe choosers."""
+        groups = super().data_for_predictions(data, function).groupby(self.menu.chooser, observed=True)
+        first = groups.first()
+        return first.loc[:, groups.nunique(dropna=False).max() <= 1]
+
+    @property
+    def _collapsed(self) -> list[str]:
+        """The nests' parameters that go to 0. The likelihood can be flat well before, which shows as a vast error."""
+        estimates = self.estimates
+        least = np.clip(0.01 * estimates.errors, COLLAPSED, 0.01)
+        return [estimates.names[at] for at in self.likelihood.shapes if abs(estimates.values[at]) < least[at]]
+
+    @property
+    def converged(self) -> bool:
+        return super().converged and not self._collapsed
+
+    def warnings(self) -> list[tuple[str, type[GlmliteWarning]]]:
+        shapes, estimates = self.likelihood.shapes, self.estimates
+        found = super().warnings()
+        if outside := [at for at in shapes if estimates.values[at] <= 0 or estimates.values[at] > 1]:
+            pairs = (f"{estimates.names[at]} = {estimates.values[at]:.3g}" for at in outside)
+            message = (
+                f"{listing(pairs, quote=False)}: a nest's parameter outside (0, 1] does not agree with choosing the "
+                "greatest utility everywhere. Try other nests, or test whether it differs from 1."
+            )
+            found.append((message, GlmliteWarning))
+        if collapsed := self._collapsed:
+            message = (
+                f"{listing(collapsed, quote=False)} goes to 0: the utilities explain every choice within the nest, so "
+                "the likelihood has no peak, and standard errors and intervals are unreliable. Try other nests."
+            )
+            found = [(text, category) for text, category in found if category is not ConvergenceWarning]
+            found.append((message, ConvergenceWarning))
+        return found
+
+    def _header(self) -> list[tuple[str, str]]:
+        menu = self.menu
+        nests = "; ".join(f"{name}: {listing(members, 12, quote=False)}" for name, members in menu.nests.items())
+        reference = self.labels[menu.alternative.coding(False).reference or 0]
+        lines = {
+            "Model": "nested logit" if menu.scaled_nests else "conditional logit",
+            "Choosers": f"{self.nobs:,}, by {menu.chooser}",
+            "Alternatives": f"{listing(self.labels, 12, quote=False)}; reference {reference}",
+            "Nests": nests,
+            "Chosen": self.event,
+        }
+        return [(label, text) for label, text in lines.items() if text]

@@ -1,0 +1,1 @@
+"""Cumulative link models for ordered outcomes."""

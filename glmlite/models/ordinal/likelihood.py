@@ -1,0 +1,246 @@
+"""Cumulative link models: P(y ≤ k) = F(θₖ − xβ)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from glmlite.arrays import Bools, Floats, Ints, finite_or_zero
+from glmlite.engine.design import Design
+from glmlite.engine.gram import Gram
+from glmlite.engine.layout import Layout
+from glmlite.engine.rows import Block, MemoryRows, Rows, merge_all
+from glmlite.families.distribution_links import DistributionLink
+from glmlite.solve.cholesky import invert
+from glmlite.solve.covariance import inverse_root, scaled_spectrum
+from glmlite.solve.likelihood.base import Groups, Likelihood, Local, pulled, sums_by_code
+from glmlite.solve.solution import Probe
+from glmlite.solve.starts import SAMPLE_SIZES, fits_to_a_few, orthonormal, sample_of
+
+_OUTWARD = np.array([[1.0], [-1.0]])
+_STARTS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Ordinal(Likelihood):
+    """β and then the cut-points θ. The forms are θ − xβ at the upper and at the lower end of a row's outcome.
+
+    The design has an intercept, which has no coefficient: the cut-points take its place.
+    """
+
+    design: Layout
+    outcomes: int
+    link: DistributionLink
+
+    @property
+    def slopes(self) -> int:
+        return self.design.width - 1
+
+    @cached_property
+    def layout(self) -> Layout:
+        cuts = self.outcomes - 1
+        centre = np.r_[self.design.centre[1:], np.zeros(cuts)]
+        return Layout.of_coefficients(centre, self.slopes + np.arange(cuts), np.tile(-centre, (cuts, 1)))
+
+    @cached_property
+    def unit(self) -> float:
+        return float(np.diff(self.link.link(np.array([0.25, 0.75])))[0] / 2)
+
+    def start(self, rows: Rows[Block]) -> Floats:
+        def sums(block: Block) -> tuple[Any, float]:
+            return np.bincount(_codes(block), block.mass, self.outcomes), (block.mass * block.offset).sum()
+
+        totals, offset = rows.reduce(sums)
+        cuts = self.link.link(totals.cumsum()[:-1] / totals.sum()) + offset / totals.sum()
+        return np.concatenate([np.zeros(self.slopes), cuts])
+
+    @property
+    def is_concave(self) -> bool:
+        return self.link.is_log_concave
+
+    def other_starts(self, rows: Rows[Block]) -> tuple[Rows[Block], Floats]:
+        """Fits of the outcomes' typical errors to a few rows each, made more or less steep."""
+        blocks = sample_of(rows, rows.reduce(len), SAMPLE_SIZES[0])
+        y, mass = (np.concatenate(columns) for columns in zip(*((_codes(b), b.mass) for b in blocks), strict=True))
+        # A sample may lack an outcome, whose cut-points must still differ.
+        totals = np.bincount(y, mass, self.outcomes) + mass.min()
+        shares = totals.cumsum() / totals.sum()
+        cuts, typical = self.link.link(shares[:-1]), self.link.link(shares - totals / totals.sum() / 2)
+        rng = np.random.default_rng(0)
+        sizes = np.sqrt(sum(block.design.square(block.mass).diagonal() for block in blocks))
+        axes, moves = orthonormal(np.diag(1 / np.where(sizes > 0, sizes, 1.0)), blocks)
+        fits = fits_to_a_few(moves, y.astype(float), np.tile(typical[y], (_STARTS, 1)), rng) @ axes
+        steepness = 10 ** rng.random((_STARTS, 1))
+        return MemoryRows(blocks), steepness * np.hstack([fits[:, 1:], cuts - fits[:, :1]])
+
+    def start_holding(self, start: Floats, held: Ints, values: Floats) -> Floats:
+        """The cut-points move together, to stay in order."""
+        moved = start.copy()
+        moved[self.slopes :] += (values - start[held])[held >= self.slopes].sum()
+        return super().start_holding(moved, held, values)
+
+    def index(self, block: Block, vectors: Floats) -> Floats:
+        """The centred xβ."""
+        return block.design.times(np.insert(vectors[..., : self.slopes], 0, 0.0, axis=-1))
+
+    def _all_forms(self, block: Block, vectors: Floats) -> Floats:
+        """θ − xβ at every cut-point."""
+        return vectors[..., self.slopes :, None] - self.index(block, vectors)[..., None, :]
+
+    def _ends(self, block: Block) -> tuple[Ints, Bools]:
+        """The cut-points above and below each row's outcome, and whether they exist."""
+        ends = _codes(block) - np.array([[0], [1]])
+        return ends.clip(0, self.outcomes - 2), (ends >= 0) & (ends < self.outcomes - 1)
+
+    def forms(self, block: Block, vectors: Floats) -> Floats:
+        ends, exists = self._ends(block)
+        cuts = vectors.take(self.slopes + ends, axis=-1)
+        return np.asarray((cuts - self.index(block, vectors)[..., None, :]) * exists)
+
+    def margins(self, block: Block, vectors: Floats) -> Floats:
+        return np.asarray(self.forms(block, vectors) * _OUTWARD)
+
+    def pull(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
+        upper, lower = (sums_by_code(own, _codes(block), self.outcomes, groups) for own in gradient)
+        return np.hstack([-pulled(block.design, gradient.sum(axis=0), groups)[:, 1:], upper[:, :-1] + lower[:, 1:]])
+
+    def _tails(self, ends: Floats) -> tuple[Floats, Floats, Floats]:
+        """The logs of the distribution, survival and density functions, at ends that may be infinite."""
+        is_infinite = np.isinf(ends)
+        below, above, density = self.link.log_probability(np.where(is_infinite, 0.0, ends))
+        below = np.where(is_infinite, np.where(ends > 0, 0.0, -np.inf), below)
+        above = np.where(is_infinite, np.where(ends > 0, -np.inf, 0.0), above)
+        return below, above, np.where(is_infinite, -np.inf, density)
+
+    def _in_the_limit(self, block: Block, coefficients: Floats, *, every: bool) -> Floats:
+        forms = self._all_forms if every else self.forms
+        ends = forms(block, coefficients) - block.offset
+        if self.limit is None:
+            return ends
+        signs = self.limit.first_signs(forms(block, self.limit.directions))
+        return np.where(signs == 0, ends, signs * np.inf)
+
+    def local(self, block: Block, coefficients: Floats) -> Local:
+        _, exists = self._ends(block)
+        ends = np.where(exists, self._in_the_limit(block, coefficients, every=False), _OUTWARD * np.inf)
+        below, above, density = self._tails(ends)
+        logs = _log_between(below[0], above[0], below[1], above[1])
+        logs[block.absent] = 0.0
+        density[:, block.absent] = -np.inf
+        slopes = _OUTWARD * np.exp(density - logs)
+        own = block.mass * slopes * (slopes - finite_or_zero(self.link.bend(ends)))
+        shared = block.mass * slopes[0] * slopes[1]
+
+        def bend(moves: Floats) -> Floats:
+            return np.asarray(own * moves + shared * moves[..., ::-1, :])
+
+        def information() -> Floats:
+            return self._information(block, own, shared)
+
+        return Local(-2 * float((block.mass * logs).sum()), block.mass * slopes, bend, information)
+
+    def _information(self, block: Block, own: Floats, shared: Floats) -> Floats:
+        codes = _codes(block)
+        design = block.design
+        upper, lower = (design.pull_by(end + shared, codes, self.outcomes) for end in own)
+        crossed = upper[:-1] + lower[1:]
+        between = np.bincount(codes, shared, self.outcomes)
+        neighbours = np.diag(between[1:-1], 1)
+        cuts = np.diag(crossed[:, 0] - between[:-1] - between[1:]) + neighbours + neighbours.T
+        slopes = design.square(own.sum(axis=0) + 2 * shared, signed=True)[1:, 1:]
+        return np.block([[slopes, -crossed[:, 1:].T], [-crossed[:, 1:], cuts]])
+
+    def distribution(self, block: Block, coefficients: Floats) -> tuple[Floats, Floats]:
+        """Each outcome's probability, and the density at each cut-point."""
+        ends = self._in_the_limit(block, coefficients, every=True)
+        edge = np.full((1, len(block)), np.inf)
+        below, above, density = self._tails(np.vstack([-edge, np.maximum.accumulate(ends), edge]))
+        logs = _log_between(below[1:], above[1:], below[:-1], above[:-1])
+        return np.nan_to_num(np.exp(logs)), np.exp(density[1:-1])
+
+    def probabilities(self, block: Block, coefficients: Floats) -> Floats:
+        return self.distribution(block, coefficients)[0]
+
+    def expected(self, block: Block, coefficients: Floats) -> Iterator[Block]:
+        probabilities = self.probabilities(block, coefficients)
+        return (self.supposing(block, outcome, probabilities) for outcome in range(self.outcomes))
+
+    def is_moved(self, block: Block, probe: Probe) -> Bools:
+        return np.asarray(probe.first_signs(self._all_forms(block, probe.directions)).any(axis=0))
+
+
+def _codes(block: Block) -> Ints:
+    return block.y.astype(np.intp)
+
+
+def _log_between(below_upper: Floats, above_upper: Floats, below_lower: Floats, above_lower: Floats) -> Floats:
+    """The log of the probability between two ends, from the logs of whichever tails are the smaller."""
+    is_high = above_lower < below_upper
+    larger = np.where(is_high, above_lower, below_upper)
+    smaller = np.where(is_high, above_upper, below_lower)
+    return np.asarray(larger + np.log(-np.expm1(smaller - larger)))
+
+
+@dataclass(frozen=True, eq=False)
+class SeparateSlopes:
+    """The score, cut-points × axes, and the expected information, if each cut-point had its own slopes."""
+
+    score: Floats
+    information: Floats
+    columns: Floats
+    """Each of the design's columns in terms of the axes, which are those columns unless they are nearly dependent."""
+
+    @classmethod
+    def at(cls, rows: Rows[Block], likelihood: Ordinal, coefficients: Floats, estimated: Ints) -> "SeparateSlopes":
+        """`estimated` are the design's columns that are not aliased."""
+        square = rows.reduce(lambda block: block.design.square(block.mass))[np.ix_(estimated, estimated)]
+        columns = np.eye(likelihood.design.width)
+        if invert(Gram.whole(square)):
+            score, information = rows.reduce(lambda block: _sums(likelihood, coefficients, block, block.design))
+            return cls(score, information, columns)
+        root = inverse_root(square)
+        axes = root @ columns[estimated]
+        layout = Layout.all_dense(np.zeros(len(root)), intercept=False)
+
+        def along_axes(block: Block) -> tuple[Floats, Floats]:
+            parts = map(block.take, block.design.slices(len(axes)))
+            return merge_all(
+                _sums(likelihood, coefficients, part, Design(layout, part.design.times(axes))) for part in parts
+            )
+
+        score, information = rows.reduce(along_axes)
+        return cls(score, information, columns[:, estimated] @ np.linalg.inv(root))
+
+    def test(self, freed: Ints) -> tuple[float, int]:
+        """The statistic for freeing some of the design's columns, and its degrees of freedom."""
+        statistic, rank = self._quadratic(np.r_[0, freed])
+        df = rank - self._quadratic(np.array([0]))[1]
+        return statistic if df else 0.0, df
+
+    def _quadratic(self, freed: Ints) -> tuple[float, int]:
+        cuts = len(self.score)
+        own, common = np.split(np.linalg.qr(self.columns[freed].T, "complete")[0].T, [len(freed)])
+        axes = np.vstack([np.tile(common, cuts), np.kron(np.eye(cuts), own)])
+        norms, values, vectors = scaled_spectrum(axes @ self.information @ axes.T)
+        kept = values > 1e-12 * len(values)
+        parts = vectors[kept] @ (axes @ self.score.ravel() / norms)
+        return float(np.square(parts) @ (1 / values[kept])), int(kept.sum())
+
+
+def _sums(likelihood: Ordinal, coefficients: Floats, block: Block, design: Design) -> tuple[Floats, Floats]:
+    """A block's score and information, in the columns of `design`."""
+    cuts = likelihood.outcomes - 1
+    width = design.layout.width
+    probabilities, densities = likelihood.distribution(block, coefficients)
+    precisions = np.where(probabilities > 1e-300, block.mass / probabilities, 0.0)
+    seen = precisions * (np.arange(cuts + 1)[:, None] == block.y)
+    information = np.zeros((cuts, width, cuts, width))
+    for cut, density in enumerate(densities):
+        information[cut, :, cut] = design.square(density**2 * (precisions[cut] + precisions[cut + 1]))
+        if cut:
+            shared = -design.square(density * densities[cut - 1] * precisions[cut])
+            information[cut, :, cut - 1] = information[cut - 1, :, cut] = shared
+    score = np.array([design.pull(own) for own in densities * (seen[:-1] - seen[1:])])
+    return score, information.reshape(cuts * width, cuts * width)

@@ -1,0 +1,1 @@
+"""One proportion, or a million, without a formula."""

@@ -1,0 +1,150 @@
+"""Solving with X'WX: by Cholesky when that is accurate, otherwise by QR of the rows themselves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import EPS, Floats
+from glmlite.engine.design import Design
+from glmlite.engine.gram import Gram, GramSums
+from glmlite.engine.layout import Layout
+from glmlite.engine.rows import Rows, Triangle, merge_all
+from glmlite.solve.covariance import Covariance
+
+# Cholesky's relative error is about this times machine epsilon.
+_MOST_VARIANCE_INFLATION = 1e7
+
+
+class HasDesign(Protocol):
+    """A block with rows of a design."""
+
+    @property
+    def design(self) -> Design: ...
+
+
+Item = TypeVar("Item", bound=HasDesign)
+
+
+@dataclass(slots=True, eq=False)
+class Inverse:
+    """The inverse of a `Gram`, with its diagonal block eliminated.
+
+    `root` is the inverse of the lower Cholesky factor of what remains, the Schur complement.
+    """
+
+    gram: Gram
+    coupling: Floats
+    root: Floats
+
+    def solve(self, score: Floats) -> Floats:
+        """The step for a score. Both are vectors over the whole design."""
+        gram = self.gram
+        return gram.view.expand(self.solve_in_view(gram.view.restrict(score)))
+
+    def solve_in_view(self, scores: Floats) -> Floats:
+        """The solution for a vector over the view's columns, or for each row of a matrix."""
+        gram = self.gram
+        if not len(gram.apart):
+            return np.asarray(scores.dot(self.root.T).dot(self.root))
+        apart = scores[..., gram.apart]
+        rest = (scores[..., gram.rest] - apart @ self.coupling.T) @ self.root.T @ self.root
+        steps = np.empty_like(scores)
+        steps[..., gram.rest] = rest
+        steps[..., gram.apart] = apart / gram.diagonal - rest @ self.coupling
+        return steps
+
+    def log_determinant(self) -> float:
+        """Of the matrix that this inverts."""
+        return float(np.log(self.gram.diagonal).sum() - 2 * np.log(np.abs(self.root.diagonal())).sum())
+
+    def leverage_rounding(self) -> float:
+        """How far rounding may leave a leverage of 1 from 1."""
+        inflation = (np.square(self.root).sum(axis=0) * self.gram.square.diagonal()).max(initial=1.0)
+        # Past Cholesky's limit the inverse comes from QR, which loses half as many digits.
+        loss = max(min(inflation, _MOST_VARIANCE_INFLATION), np.sqrt(inflation))
+        return float(np.clip(200 * EPS * loss, 1e-10, 1e-4))
+
+    def covariance(self) -> Covariance:
+        """The inverse itself, over the whole design."""
+        gram = self.gram
+        diagonal = np.zeros(gram.view.width)
+        diagonal[gram.view.columns[gram.apart]] = 1 / gram.diagonal
+        root = gram.view.expand(residual_vectors(gram, self.coupling, self.root))
+        return Covariance(root, np.ones(len(root)), diagonal)
+
+
+def weighted_gram(layout: Layout, rows: Rows[Item], weigh: Callable[[Item], Floats]) -> tuple[Gram, float]:
+    """X'WX for the weights that `weigh` gives each block, and the sum of these."""
+
+    def sums_of(block: Item) -> tuple[GramSums, float]:
+        weights = weigh(block)
+        return block.design.gram(weights), weights.sum()
+
+    sums, total = rows.reduce(sums_of)
+    return Gram.assemble(layout, sums), total
+
+
+def eliminate(gram: Gram) -> tuple[Floats, Floats]:
+    """The other columns' regression on the diagonal block, and the Schur complement."""
+    if not len(gram.apart):
+        return gram.cross, gram.square
+    coupling = gram.cross / gram.diagonal
+    return coupling, gram.square - coupling @ gram.cross.T
+
+
+def residual_vectors(gram: Gram, coupling: Floats, combinations: Floats) -> Floats:
+    """Combinations of the other columns, less their regression on the diagonal block, over the view."""
+    if not len(gram.apart):
+        return combinations
+    vectors = np.empty((len(combinations), len(gram.view)))
+    vectors[:, gram.rest] = combinations
+    vectors[:, gram.apart] = -combinations @ coupling
+    return vectors
+
+
+def invert(gram: Gram, most_inflation: float = _MOST_VARIANCE_INFLATION) -> Inverse | None:
+    """Invert by Cholesky; None unless the matrix is positive definite and well conditioned."""
+    if len(gram.apart) and not gram.diagonal.min() > 0:
+        return None
+    coupling, schur = eliminate(gram)
+    if not len(schur):
+        return Inverse(gram, coupling, schur)
+    lapack = scipy.linalg.lapack
+    factor, failed = lapack.dpotrf(schur, lower=True)
+    if failed:
+        return None
+    root, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
+    inflation = np.add.reduce(root * root) * gram.square.diagonal()
+    return Inverse(gram, coupling, root) if np.maximum.reduce(inflation) < most_inflation else None
+
+
+def invert_by_qr(gram: Gram, rows: Rows[Item], weigh: Callable[[Item], Floats]) -> Inverse:
+    """Invert from the rows, which keeps twice the digits. `weigh` gives the weights that made `gram`."""
+    # A direction whose weights have all underflowed gets a long, finite step.
+    floor = 1e-300 + EPS**2 * gram.norms().max() ** 2 * (gram.diagonal <= 0)
+    gram = Gram(gram.view, gram.rest, gram.square, gram.apart, np.maximum(gram.diagonal, floor), gram.cross)
+    coupling = gram.cross / gram.diagonal
+    if not len(gram.rest):
+        return Inverse(gram, coupling, gram.square)
+    r = schur_triangle(gram, coupling, rows, weigh)
+    norms = np.sqrt(gram.square.diagonal())
+    least = EPS * np.where(norms > 0, norms, max(norms.max(), 1.0))
+    np.fill_diagonal(r, np.where(np.abs(r.diagonal()) > least, r.diagonal(), least))
+    return Inverse(gram, coupling, scipy.linalg.lapack.dtrtri(r.T, lower=True)[0])
+
+
+def schur_triangle(gram: Gram, coupling: Floats, rows: Rows[Item], weigh: Callable[[Item], Floats]) -> Floats:
+    """The upper Cholesky factor of the Schur complement, by QR of each block."""
+    vectors = gram.view.expand(residual_vectors(gram, coupling, np.eye(len(gram.rest))))
+
+    def triangle(block: Item) -> Triangle:
+        design = block.design
+        roots = np.sqrt(weigh(block))
+        return merge_all(
+            Triangle.of((design.take(part).times(vectors) * roots[part]).T) for part in design.slices(len(vectors))
+        )
+
+    return rows.reduce(triangle).r

@@ -1,0 +1,248 @@
+"""The whole fit of a GLM: rank, R's loop, the check, separation, the rescue and the search for higher peaks."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmlite.arrays import Floats
+from glmlite.engine.layout import View
+from glmlite.engine.rows import Block, MemoryRows, merge
+from glmlite.families import Family
+from glmlite.solve.cholesky import weighted_gram
+from glmlite.solve.glm.check import is_the_estimate, refined, unclamped
+from glmlite.solve.glm.irls import Iterate, iterate_as_r
+from glmlite.solve.glm.peaks import higher_peak
+from glmlite.solve.glm.problem import Lost, Point, Problem, present, working_at
+from glmlite.solve.glm.rescue import rescue
+from glmlite.solve.glm.suspects import find_separation, search_every_row, search_sunken_rows
+from glmlite.solve.glm.valid_start import no_valid_coefficients
+from glmlite.solve.newton import Budget
+from glmlite.solve.rank import Basis, find_basis
+from glmlite.solve.separation import whole_limit
+from glmlite.solve.solution import Probe, Solution
+
+# On this many rows, looking for separation early is cheaper than following it to the end of R's loop.
+_WORTH_AN_EARLY_LOOK = 10_000
+# Old weights ordinarily move the dispersion's fifth digit. Means near zero can move far in a step that gains nothing.
+_ONE_STEP_OLD = 0.005
+# No sensible fit has a mean this many times the largest response.
+_FAR_PAST = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A solution, with what is needed to go on working with it."""
+
+    solution: Solution
+    problem: Problem
+    """Without the separated rows."""
+    state: Iterate
+    spread: Floats
+    """The root mean square of each stored column."""
+
+    @property
+    def last_solve(self) -> "LastSolve":
+        old, new = self.state.weighted_at, self.state.point
+        return LastSolve(self.problem.family, old.coefficients, self.state.coefficients, new.clamp)
+
+    def without_rows(self) -> "Fit":
+        """The fit with no hold on the data."""
+        return replace(self, problem=replace(self.problem, rows=MemoryRows([])))
+
+    @property
+    def has_runaway_means(self) -> bool:
+        """Whether this is a peak, other than R's, that gives up on rows by sending their means far past the data."""
+        family, point, y = self.problem.family, self.state.point, self.problem.totals.y
+        if family.is_concave or self.state.weighted_at is not point:
+            return False
+        means = family.link.inverse(np.array([point.eta.low, point.eta.high]))
+        return bool(means.max() > _FAR_PAST * max(y.high, -y.low) > 0) and not family.takes_trials
+
+    def pearson_statistic(self) -> float:
+        """As R forms it, with weights one step old, unless that step still changed it."""
+        last_solve = self.last_solve
+
+        def squares(block: Block) -> tuple[float, float]:
+            old, final, residuals = last_solve.with_final_weights(block)
+            return float((old * residuals) @ residuals), float((final * residuals) @ residuals)
+
+        paired, exact = self.problem.rows.reduce(squares)
+        return (paired if abs(paired - exact) <= _ONE_STEP_OLD * exact else exact) + self.problem.lost.pearson
+
+
+@dataclass(frozen=True, eq=False)
+class LastSolve:
+    """Gives a block's weights in the last solve and its final working residuals, which R pairs."""
+
+    family: Family
+    weighted_at: Floats | None
+    coefficients: Floats
+    clamped: bool
+    """For both or for neither: a clamped weight beside a true residual can be out by any factor."""
+
+    def __call__(self, block: Block) -> tuple[Floats, Floats]:
+        weights, _, residuals = self.with_final_weights(block)
+        return weights, residuals
+
+    def with_final_weights(self, block: Block) -> tuple[Floats, Floats, Floats]:
+        """The weights of the last solve, those at the estimate, and the residuals."""
+        _, score, final = working_at(self.family, block, self.coefficients, self.clamped)
+        residuals = np.divide(score, final, out=np.zeros_like(score), where=final > 0)
+        if self.weighted_at is self.coefficients or self.family.constant_weights:
+            return final, final, residuals
+        return working_at(self.family, block, self.weighted_at, self.clamped).weight, final, residuals
+
+
+@dataclass(frozen=True, eq=False)
+class _Runaway:
+    """A separating direction, and the iterate at which it was found."""
+
+    direction: Probe
+    reached: Iterate | None
+
+    def warm_start(self, spread: Floats) -> Floats | None:
+        """Where the fit of the other rows may go on, unless the coefficients have run too far to keep their digits."""
+        if self.reached and np.abs(self.reached.coefficients) @ spread < 1e4:
+            return self.reached.coefficients
+        return None
+
+
+def first_point(problem: Problem, view: View, start: Floats | None) -> tuple[Point | None, Basis, Floats]:
+    """R's starting point if it is valid, the independent columns, and each column's root mean square."""
+    roughly = start is None and problem.is_worth_roughing(view)
+    point = problem.evaluate_roughly(None) if roughly else problem.evaluate(start, gram=True, clamp=True)
+    if point and point.rough:
+        # Only a well conditioned design has a rough inverse, so every column is independent.
+        return point, Basis.whole(view, point.rough), point.rough.gram.norms() / np.sqrt(point.weight)
+    is_clamped = point and start is not None and not point.eta.within(problem.family.link.plain_range)
+    if point and point.gram and point.weight > 0 and not is_clamped:
+        gram, total = point.gram, point.weight
+    else:
+        gram, total = weighted_gram(problem.layout, problem.rows, present)
+    basis = find_basis(gram.restrict(view), total, problem.layout, problem.rows, present)
+    if point is None or gram is not point.gram:
+        basis = replace(basis, inverse=None)
+    if point and start is not None:
+        point = replace(point, coefficients=start - basis.along_null(start))
+    spread = gram.norms() / np.sqrt(total or 1.0)
+    return point, basis, np.where(spread > 0, spread, 1.0)
+
+
+def solve(problem: Problem, budget: Budget, view: View | None = None, start: Floats | None = None) -> Fit:
+    """Find the maximum-likelihood estimate of the view's coefficients, finite or not."""
+    layout = problem.layout
+    view = View.of(layout) if view is None else view
+    point, independent, spread = first_point(problem, view, start)
+    basis = independent
+    limit = None
+    while isinstance(state := _estimate(problem, point, basis, spread, budget), _Runaway):
+        limit = limit.then(state.direction) if limit else state.direction
+        problem = without_separated(problem, state.direction)
+        point, basis, _ = first_point(problem, independent.view, state.warm_start(spread))
+    limit, infinite = whole_limit(limit, basis, spread, layout)
+    solution = Solution(
+        layout,
+        state.coefficients,
+        aliased=independent.view.left_out(),
+        infinite=infinite,
+        null=independent.probe(spread, layout),
+        limit=limit,
+        deviance=state.point.deviance,
+        iterations=budget.used,
+        converged=state.converged,
+        boundary=state.boundary,
+    )
+    return Fit(solution, problem, state, spread)
+
+
+def without_separated(problem: Problem, direction: Probe) -> Problem:
+    """The problem with the rows that a direction moves made absent."""
+    family, lost = problem.family, problem.lost
+
+    def at_the_limit(block: Block) -> Lost:
+        signs = direction.signs(block.design)
+        moved = (signs != 0) & (block.mass > 0)
+        y, mass, mu = block.y[moved], block.mass[moved], family.link.inverse(signs[moved] * np.inf)
+        return Lost(mass @ family.unit_deviance(y, mu), mass @ (np.square(y - mu) / family.variance(mu)))
+
+    if problem.has_responses_beyond:
+        lost = merge(lost, problem.rows.reduce(at_the_limit))
+    rows = problem.rows.map(lambda block: block.without(direction.signs(block.design) != 0))
+    return replace(problem, rows=rows, lost=lost)
+
+
+def _estimate(
+    problem: Problem, point: Point | None, basis: Basis, spread: Floats, budget: Budget
+) -> Iterate | _Runaway:
+    """The estimate, or a direction along which it runs off."""
+    if not len(basis.view):
+        return _nothing_to_fit(problem, basis.view)
+    state = _first_peak(problem, point, basis, spread, budget)
+    if isinstance(state, _Runaway) or problem.family.is_concave or not (state.converged or budget.left):
+        return state
+    state = higher_peak(problem, basis.view, spread, state.coefficients, state.point.deviance, budget) or state
+    direction = search_sunken_rows(problem, state, spread)
+    return _Runaway(direction, None) if direction else state
+
+
+def _first_peak(
+    problem: Problem, point: Point | None, basis: Basis, spread: Floats, budget: Budget
+) -> Iterate | _Runaway:
+    """R's answer if it passes the check, and otherwise the rescue's."""
+    state = _run_as_r(problem, point, basis, spread, budget) if point else None
+    if isinstance(state, _Runaway):
+        return state
+    if state and not budget.left and not state.converged:
+        return state
+    if state and problem.family.is_least_squares:
+        return refined(problem, state)
+    state = unclamped(problem, state) if state else None
+    if state:
+        accepted = is_the_estimate(problem, state, budget.epsilon)
+        if direction := find_separation(problem, state, spread, thorough=True, final=accepted):
+            return _Runaway(direction, state)
+        if accepted or not budget.left:
+            return state if accepted else replace(state, converged=False)
+    # On the way to a boundary, coefficients that also run off would swamp the small distances to it.
+    if problem.reachable_bounds() and (direction := search_every_row(problem, basis.view, spread)):
+        return _Runaway(direction, None)
+    state = rescue(problem, basis.view, spread, budget, state.point if state else point)
+    if budget.left and (direction := find_separation(problem, state, spread, thorough=True, final=True)):
+        return _Runaway(direction, state)
+    return state
+
+
+def _run_as_r(
+    problem: Problem, point: Point, basis: Basis, spread: Floats, budget: Budget
+) -> Iterate | _Runaway | None:
+    """Where R's loop ends, unless it is seen to run off first; None if it cannot take a step."""
+    inverse = basis.inverse or problem.inverse(point, basis.view)
+    gains: list[float] = []
+    state = None
+    for state in iterate_as_r(problem, point, inverse, budget):
+        gains.append(state.weighted_at.deviance - state.point.deviance)
+        if direction := _look_early(problem, state, spread, budget, gains):
+            return _Runaway(direction, state)
+    if state and state.inverse is state.weighted_at.rough:
+        return replace(state, inverse=problem.inverse(state.weighted_at, basis.view))
+    return state
+
+
+def _look_early(problem: Problem, state: Iterate, spread: Floats, budget: Budget, gains: list[float]) -> Probe | None:
+    """Look for separation while the deviance falls by a steady ratio, as it does on the way to infinity."""
+    if len(gains) not in (4, 5, 8, 16) or state.converged or not 0.1 * gains[-2] < gains[-1] < gains[-2]:
+        return None
+    # R's loop would spend all of a user's cap on the way there.
+    thorough = budget.capped and len(gains) >= 8
+    if thorough or problem.totals.stored >= _WORTH_AN_EARLY_LOOK:
+        return find_separation(problem, state, spread, thorough=thorough)
+    return None
+
+
+def _nothing_to_fit(problem: Problem, view: View) -> Iterate:
+    """The model in which η is the offset."""
+    zeros = np.zeros(problem.layout.width)
+    point = problem.evaluate(zeros, gram=True)
+    if point is None:
+        raise no_valid_coefficients(problem.family)
+    return Iterate(point, point, problem.inverse(point, view), converged=True)

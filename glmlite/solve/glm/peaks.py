@@ -1,0 +1,278 @@
+"""The search for a GLM's highest peak, where its likelihood need not be concave.
+
+Many starts descend at once, as stacked arrays, on a sample of the rows. The best places that they reach are then
+climbed on all the rows. Where the starts end at many different peaks, there are further rounds.
+"""
+
+import copy
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from glmlite.arrays import Floats, Ints
+from glmlite.engine.layout import View
+from glmlite.engine.rows import Extent
+from glmlite.solve.glm.irls import Iterate
+from glmlite.solve.glm.problem import Problem
+from glmlite.solve.glm.rescue import RELAXATIONS, barrier_terms, climb, relaxed
+from glmlite.solve.newton import Budget
+from glmlite.solve.starts import (
+    MOST_CLIMBS,
+    SAME_PEAK,
+    SAMPLE_SIZES,
+    SAMPLING_ERROR,
+    best_distinct,
+    fits_to_a_few,
+    orthonormal,
+    sample_of,
+    weighted_squares,
+)
+
+_MOST_AXES = 40
+# A round's starts × rows × (axes + 10) is kept near this, between the two counts of starts.
+_EFFORT, _FEWEST_STARTS, _MOST_STARTS = 1_500_000, 24, 600
+_DRAWN_FOR_EACH = 4
+_MOST_ROUNDS = 8
+# The search ends once this share of a round's starts has reached the best peak.
+_COMMON = 0.1
+# Where no row has `_MUCH` of the deviance or of leverage, the fewest starts will do if they `_MOSTLY` agree.
+_MUCH, _MOSTLY = 0.15, 0.6
+_ITERATIONS = 60
+# After each of these iterations the worse half of the starts is given up.
+_CULLS = (8, 14, 22)
+
+
+def higher_peak(
+    problem: Problem, view: View, spread: Floats, coefficients: Floats, deviance: float, budget: Budget
+) -> Iterate | None:
+    """The highest peak found, if it is above the given one. Only the climb to it counts against the budget."""
+    best, spent = None, budget.used
+    for size in SAMPLE_SIZES if len(view) else ():
+        starts = _Scouts.of(problem, view, spread, coefficients, deviance, size).promising()
+        for start in (start for start in starts if problem.evaluate(start, gram=False)):
+            own = copy.copy(budget)
+            found = climb(problem, view, start, own, first_stage=1)
+            if not problem.negligible(deviance - found.point.deviance, deviance, SAME_PEAK):
+                best, coefficients, deviance, spent = found, found.coefficients, found.point.deviance, own.used
+        if not starts or problem.totals.stored <= size:
+            break
+    budget.used = spent
+    return best
+
+
+def other_peaks(problem: Problem, view: View, spread: Floats, coefficients: Floats) -> list[Floats]:
+    """Coefficients near the best few peaks, however high: starts for an objective that is only like this deviance."""
+    if not (len(view) and (point := problem.evaluate(coefficients, gram=False))):
+        return []
+    scouts = _Scouts.of(problem, view, spread, coefficients, point.deviance, SAMPLE_SIZES[0])
+    places, deviances = scouts.explore()
+    return list(
+        coefficients + places[best_distinct(deviances, -np.inf, np.inf, SAME_PEAK * point.deviance)] @ scouts.axes
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Scouts:
+    """A sample's deviance around some coefficients. Places are starts × axes, and η is starts × rows."""
+
+    problem: Problem
+    origin: Floats
+    axes: Floats
+    """Axes × coefficients: the directions in which places lie from the origin."""
+    moves: Floats
+    """Axes × rows, orthonormal: what each axis does to η."""
+    eta: Floats
+    y: Floats
+    mass: Floats
+    trials: Floats
+    barrier: float
+    is_whole: bool
+    """Whether nothing was left out, so that the deviances are the problem's own."""
+
+    @classmethod
+    def of(cls, problem: Problem, view: View, spread: Floats, origin: Floats, deviance: float, size: int) -> "_Scouts":
+        smooth = relaxed(problem, view, RELAXATIONS[1], deviance)
+        blocks = sample_of(smooth.problem.rows, problem.totals.stored, size)
+        axes, moves = orthonormal(_directions(problem, view, spread, origin), blocks)
+        columns = zip(*((block.predictor(origin), block.y, block.mass, block.trials) for block in blocks), strict=True)
+        eta, y, mass, trials = map(np.concatenate, columns)
+        is_whole = len(y) == problem.totals.stored and len(view) <= _MOST_AXES and not problem.walls
+        return cls(smooth.problem, origin, axes, moves, eta, y, mass, trials, smooth.barrier, is_whole)
+
+    @cached_property
+    def at_origin(self) -> float:
+        """The sample's deviance; infinite if there is nowhere to go, or if rounding has put the origin past a wall."""
+        return float(self._evaluate(np.zeros((1, len(self.axes))))[0][0]) if len(self.axes) else np.inf
+
+    def promising(self) -> list[Floats]:
+        """Coefficients near the best peaks other than the origin's own."""
+        own = self.at_origin
+        places, deviances = self.explore()
+        doubt = 0.0 if self.is_whole else SAMPLING_ERROR * abs(own)
+        if deviances[0] > own - doubt:
+            # This is the origin's peak, as the sample sees it.
+            own = deviances[0]
+        chosen = best_distinct(deviances, own, own + doubt, SAME_PEAK * (abs(own) + self.problem.deviance_floor))
+        return list(self.origin + places[chosen] @ self.axes)
+
+    def explore(self) -> tuple[Floats, Floats]:
+        """Where the starts end, the origin's first, and the deviances there.
+
+        A peak that few starts reach suggests others that none has, so the rounds go on until the best is common,
+        and no neighbour of it is better.
+        """
+        width, rows = self.moves.shape
+        if np.isinf(self.at_origin):
+            return np.zeros((1, width)), np.array([np.inf])
+        rng = np.random.default_rng(0)
+        count = min(max(_EFFORT // (rows * (width + 10)), _FEWEST_STARTS), _MOST_STARTS)
+        is_tame = self._is_tame()
+        places, deviances = self._descend(self._starts(rng, _FEWEST_STARTS if is_tame else count))
+
+        def at_best() -> int:
+            return int(np.count_nonzero(np.isclose(deviances, deviances.min(), 100 * SAME_PEAK, 0)))
+
+        if is_tame and at_best() >= _MOSTLY * len(places):
+            return places, deviances
+        is_common = not is_tame and at_best() >= _COMMON * count
+        for _ in range(_MOST_ROUNDS):
+            best = deviances.argmin()
+            starts = self._neighbours(places[best], rng, min(count, 2 * rows))
+            ends, heights = self._descend(starts if is_common else np.vstack([starts, self._starts(rng, count)[2:]]))
+            places, deviances = np.vstack([places, ends]), np.r_[deviances, heights]
+            is_common = at_best() >= _COMMON * count + len(starts)
+            if is_common and np.isclose(deviances[best], deviances.min(), SAME_PEAK, 0):
+                break
+        return places, deviances
+
+    def _neighbours(self, place: Floats, rng: np.random.Generator, count: int) -> Floats:
+        """Starts that differ from a peak in one row: one that fits badly is fitted, or one with leverage let go."""
+        family, eta = self.problem.family, self.eta + place @ self.moves
+        deviances = family.working_in_tails(self.y, self.mass, eta).deviance
+        _, (scores,), (observed,) = self._evaluate(place[None])
+        information = np.abs(observed)
+        # Each row's own direction: the move that shifts its η by 1 and costs the other rows least.
+        shifts = np.linalg.pinv(weighted_squares(self.moves, information[None])[0], 1e-14, True) @ self.moves
+        variances = (shifts * self.moves).sum(axis=0)
+        lots = rng.exponential(size=(2, len(eta)))
+        ill_fitted = np.argsort(lots[0] / np.square(deviances))[: count // 2]
+        holding = np.argsort(lots[1] / np.square(variances * information))[: count // 2]
+        room = np.maximum(1 - (variances * information)[holding], 1e-3)
+        changes = np.r_[
+            (self._targets(rng, 1)[0] + self.eta - eta)[ill_fitted] / variances[ill_fitted],
+            -scores[holding] / room * 10 ** rng.random(len(holding)),
+        ]
+        starts = place + np.nan_to_num(changes[:, None] * shifts.T[np.r_[ill_fitted, holding]])
+        return self._made_valid(starts, place)
+
+    def _targets(self, rng: np.random.Generator, count: int) -> Floats:
+        """For each of some starts, the move in η that would fit each row."""
+        family = self.problem.family
+        # More trials bring a proportion's target nearer to 0 or 1, which makes the start steeper.
+        means = family.start(np.tile(self.y, (count, 1)), self.trials * 100 ** rng.random((count, 1)))
+        targets = family.link.link(means.ravel()).reshape(means.shape)
+        return np.where(np.isfinite(targets), targets, self._constant) - self.eta
+
+    @property
+    def _constant(self) -> Floats:
+        return self.problem.family.link.link(np.array([self.problem.ordinary_mean]))
+
+    def _is_tame(self) -> bool:
+        """Whether no row has much of the deviance at the origin, or much leverage."""
+        deviances = np.abs(self.problem.family.working_in_tails(self.y, self.mass, self.eta).deviance)
+        return bool(max(deviances.max() / deviances.sum(), np.square(self.moves).sum(axis=0).max()) < _MUCH)
+
+    def _starts(self, rng: np.random.Generator, count: int) -> Floats:
+        """The origin, a constant mean, and fits on the link's scale to a few rows each: the best of many, and others.
+
+        Some fits are also steepened and then shifted until all the rows lie on one side, as they do at a peak
+        that gives up on most of them.
+        """
+        drawn = _DRAWN_FOR_EACH * count
+        targets = self._targets(rng, drawn)
+        fits = fits_to_a_few(self.moves, self.y, targets, rng)
+        steep = fits[:count] * 100 ** rng.random((count, 1))
+        gaps = targets[:count] - steep @ self.moves
+        shifted = (steep + np.outer(end, self.moves.sum(axis=1)) for end in (gaps.min(axis=1), gaps.max(axis=1)))
+        origin, flat = np.zeros(len(self.moves)), self.moves @ (self._constant - self.eta)
+        home = flat if Extent.of(self.eta + flat @ self.moves).within(self.problem.family.eta_range) else origin
+        places = np.vstack([origin, home, self._made_valid(np.vstack([fits, *shifted]), home)])
+        deviances = self._evaluate(places)[0]
+        best_fits, best_shifted = (
+            first + deviances[first:last].argsort()[: count // 3] for first, last in ((2, 2 + drawn), (2 + drawn, None))
+        )
+        return places[np.union1d(np.arange(2 + count // 3), [best_fits, best_shifted])]
+
+    def _made_valid(self, places: Floats, home: Floats) -> Floats:
+        """Draw each place back towards a valid one, until its η is within range."""
+        low, high = self.problem.family.eta_range
+        eta, changes = self.eta + home @ self.moves, (places - home) @ self.moves
+        room = (np.where(changes < 0, eta - low, high - eta) / np.abs(changes)).min(axis=1, keepdims=True)
+        return np.asarray(home + np.where(room > 1, 1.0, 0.99 * room) * (places - home))
+
+    def _evaluate(self, places: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each place's deviance, infinite if it is invalid, and each row's score and observed information there."""
+        family, count = self.problem.family, len(places)
+        eta, mass = (self.eta + places @ self.moves).ravel(), np.tile(self.mass, count)
+        deviance, score, weight = family.working_in_tails(np.tile(self.y, count), mass, eta)
+        observed = family.observed_weight(eta, score, weight)
+        for wall in self.problem.soft_walls:
+            push = barrier_terms(self.barrier * mass, eta - wall)
+            deviance, score, observed = deviance + push.deviance, score + push.score, observed + push.weight
+        low, high = family.eta_range
+        is_valid = (low < eta) & (eta < high) & (np.abs(deviance + score + observed) < 1e250)
+        deviance, score, observed = (
+            np.where(is_valid, values, otherwise).reshape(count, -1)
+            for values, otherwise in ((deviance, np.inf), (score, 0.0), (observed, 1.0))
+        )
+        return deviance.sum(axis=1), score, observed
+
+    def _steps(self, scores: Floats, observed: Floats) -> Floats:
+        """Newton's steps, with the curvature counted as positive along each of its eigenvectors."""
+        values, vectors = np.linalg.eigh(weighted_squares(self.moves, observed))
+        values = np.maximum(np.abs(values), 1e-14 * np.abs(values).max(axis=1, keepdims=True) + 1e-300)
+        along = (scores[:, None, :] @ vectors)[:, 0] / values
+        return np.asarray((vectors @ along[..., None])[..., 0])
+
+    def _descend(self, places: Floats) -> tuple[Floats, Floats]:
+        """Where the starts end, and the deviances there; infinite for those that are given up.
+
+        Each has a step length of its own, in place of a line search.
+        """
+        deviances, row_scores, observed = self._evaluate(places)
+        scores = row_scores @ self.moves.T
+        steps, lengths = self._steps(scores, observed), np.ones(len(places))
+        active: Ints = np.flatnonzero(np.isfinite(deviances))
+        for iteration in range(_ITERATIONS):
+            gains = (steps * scores).sum(axis=1)
+            active = active[(gains * lengths)[active] > SAME_PEAK / 100 * np.abs(deviances[active])]
+            if iteration in _CULLS and len(active) > MOST_CLIMBS:
+                is_kept = (deviances[active] <= np.median(deviances[active])) | (active == 0)
+                deviances[active[~is_kept]], active = np.inf, active[is_kept]
+            if not len(active):
+                break
+            tried = places[active] + lengths[active, None] * steps[active]
+            there, row_scores, observed = self._evaluate(tried)
+            is_lower = there < deviances[active]
+            moved = active[is_lower]
+            lengths[active[~is_lower]] /= 4
+            places[moved], deviances[moved] = tried[is_lower], there[is_lower]
+            scores[moved] = row_scores[is_lower] @ self.moves.T
+            # A slope that is still steep after a step, as on the side of an exponential, calls for a longer one.
+            is_steep = (steps[moved] * scores[moved]).sum(axis=1) > 0.3 * gains[moved]
+            lengths[moved] = np.where(is_steep, 2 * lengths[moved], np.minimum(4 * lengths[moved], 1.0))
+            steps[moved] = self._steps(scores[moved], observed[is_lower])
+        return places, deviances
+
+
+def _directions(problem: Problem, view: View, spread: Floats, origin: Floats) -> Floats:
+    """The view's columns. Of a wide one, the first dense columns, and all of them together as the origin has them."""
+    is_dense = np.isin(view.columns, problem.layout.dense)
+    positions = np.argsort(~is_dense, kind="stable")[:_MOST_AXES]
+    directions = np.zeros((len(positions), len(view)))
+    directions[np.arange(len(positions)), positions] = 1 / spread[view.columns[positions]]
+    if len(positions) < len(view):
+        own = origin[view.columns]
+        directions[-1] = own / (np.abs(own) @ spread[view.columns] or 1.0)
+    return view.expand(directions)

@@ -1,0 +1,287 @@
+"""A GLM on row blocks, and one pass over them."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from glmlite.arrays import Floats, is_constant
+from glmlite.engine.gram import Gram, GramSums
+from glmlite.engine.layout import Layout, View
+from glmlite.engine.rows import Block, Extent, Rows
+from glmlite.families import Family, Working
+from glmlite.families.links import WHOLE_LINE
+from glmlite.solve.cholesky import Inverse, invert, invert_by_qr
+
+# Within this, y − μ keeps ten digits without the care that the tails need.
+_MODERATE = (-14.0, 14.0)
+# From this many products in X'WX, single precision saves time.
+_COSTLY_PRODUCTS = 5e7
+# The most variance inflation at which a single-precision inverse still gives good steps.
+_ROUGH_INFLATION = 300.0
+
+
+class Totals(NamedTuple):
+    """Sums over the rows that are present."""
+
+    stored: int
+    observations: float
+    mass: float
+    weighted_y: float
+    y: Extent
+    masses: Extent
+
+    @classmethod
+    def of(cls, block: Block) -> "Totals":
+        y, mass, counts = block.y, block.mass, block.counts
+        if is_constant(mass, 1):
+            return cls(len(y), len(y), len(y), y.sum(), Extent.of(y), Extent(1.0, 1.0))
+        if len(block.absent):
+            y, mass, counts = (np.delete(column, block.absent) for column in (y, mass, counts))
+        return cls(len(y), counts.sum(), mass.sum(), (mass * y).sum(), Extent.of(y), Extent.of(mass))
+
+
+class Sums(NamedTuple):
+    """What one pass returns. A block with an invalid η gives an infinite deviance and nothing else."""
+
+    deviance: float
+    eta: Extent
+    score: Floats | None = None
+    gram: GramSums | None = None
+    weight: float | None = None
+
+
+class Lost(NamedTuple):
+    """What separated rows still add to the sums, which is nothing unless their responses lie beyond the means."""
+
+    deviance: float
+    pearson: float
+
+
+_NOTHING_LOST = Lost(0.0, 0.0)
+
+
+@dataclass(slots=True, eq=False)
+class Point:
+    """The deviance and its derivatives at some centred coefficients, or at the starting means if None."""
+
+    coefficients: Floats | None
+    clamp: bool
+    deviance: float
+    eta: Extent
+    score: Floats
+    gram: Gram | None
+    weight: float
+    """The sum of the weights in `gram`."""
+    rough: Inverse | None = None
+    """In place of `gram`: an inverse that is good to about seven digits, enough for any step but the last."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Rows to be fitted, with their family."""
+
+    rows: Rows[Block]
+    layout: Layout
+    family: Family
+    lost: Lost = _NOTHING_LOST
+
+    @cached_property
+    def totals(self) -> Totals:
+        return self.rows.reduce(Totals.of)
+
+    def knowing(self, totals: Totals) -> "Problem":
+        """The same problem, spared the pass that would find its totals."""
+        vars(self)["totals"] = totals
+        return self
+
+    def with_family(self, family: Family) -> "Problem":
+        return replace(self, family=family).knowing(self.totals)
+
+    @cached_property
+    def ordinary_mean(self) -> float:
+        """The response's mean, moved inside the range of means if it is not."""
+        totals = self.totals
+        low, high = self.family.means
+        mean = totals.weighted_y / totals.mass if totals.mass else np.nan
+        if low < mean < high:
+            return float(mean)
+        if np.isfinite(low) and np.isfinite(high):
+            return (low + high) / 2
+        above = max(totals.y.high - low, 0) if totals.mass else 0
+        return float(np.nan_to_num(low, neginf=0.0) + above) or 0.5
+
+    def touched_bounds(self) -> list[tuple[float, float]]:
+        """Each bound of the mean at which some response lies, with the η that gives it."""
+        low, high = self.family.means
+        at_low, at_high = self.family.eta_at_bounds
+        touched = []
+        if self.totals.y.low <= low:
+            touched.append((low, at_low))
+        if self.totals.y.high >= high:
+            touched.append((high, at_high))
+        return touched
+
+    @property
+    def has_responses_beyond(self) -> bool:
+        """Whether some response lies where no mean can, as a negative one does under the log link."""
+        low, high = self.family.means
+        return self.totals.y.low < low or self.totals.y.high > high
+
+    def reachable_bounds(self) -> list[float]:
+        """The touched bounds that a finite η reaches."""
+        return [mean for mean, eta in self.touched_bounds() if math.isfinite(eta)]
+
+    @cached_property
+    def soft_walls(self) -> list[float]:
+        """The finite ends of η's range at which any response's deviance stays finite, as a Gaussian's does at 0."""
+        family, ordinary = self.family, np.array([self.ordinary_mean])
+        ends = zip(family.means, family.eta_at_bounds, strict=True)
+        return [
+            eta
+            for mean, eta in ends
+            if math.isfinite(eta) and np.isfinite(family.unit_deviance(ordinary, np.array([mean])))
+        ]
+
+    @cached_property
+    def walls(self) -> list[float]:
+        """The finite ends of η's range at which the estimate may lie."""
+        if self.family.eta_range == WHOLE_LINE:
+            return []
+        return sorted({*self.soft_walls, *(eta for _, eta in self.touched_bounds() if math.isfinite(eta))})
+
+    @cached_property
+    def deviance_floor(self) -> float:
+        """What tolerances add to the deviance: R's 0.1, but less where the response's own scale is tiny."""
+        family, mean = self.family, self.ordinary_mean
+        if family.fixed_dispersion and self.totals.mass >= 1:
+            return 0.1
+        null = self.rows.reduce(
+            lambda block: (block.mass * family.unit_deviance(block.y, np.full(len(block), mean))).sum()
+        )
+        rounding = 1e-12 * self.totals.mass * mean**2 / family.variance(np.array([mean]))[0]
+        return 0.1 * float(min(1.0, np.fmax(null, rounding) or 1.0))
+
+    def negligible(self, drop: float, deviance: float, epsilon: float) -> bool:
+        """Whether a drop in deviance is within `epsilon`. Most are so without the pass that finds the floor."""
+        return drop <= epsilon * deviance or drop <= epsilon * (deviance + self.deviance_floor)
+
+    def evaluate(
+        self, coefficients: Floats | None, *, gram: bool, clamp: bool = False, rough: bool = False
+    ) -> Point | None:
+        """One pass over the rows; None if the coefficients are invalid."""
+        family = self.family
+
+        def visit(block: Block) -> Sums:
+            eta = predictor(family, block, coefficients)
+            extent = Extent.of(eta)
+            if not extent.within(family.eta_range):
+                return Sums(np.inf, extent)
+            deviance, score, weight = summed_working(family, block, eta, extent, clamp)
+            if coefficients is None:
+                score = score + weight * (eta - block.offset)
+            if not gram:
+                return Sums(deviance, extent, block.design.pull(score))
+            if family.constant_weights and extent.within(family.link.plain_range):
+                weight = block.mass
+            design = block.design
+            return Sums(deviance, extent, design.pull(score), design.gram(weight, rough=rough), weight.sum())
+
+        return self.point(coefficients, clamp, self.rows.reduce(visit))
+
+    def is_worth_roughing(self, view: View) -> bool:
+        """Whether X'WX takes most of a pass, and is formed anew in each."""
+        width = len(self.layout.dense)
+        is_costly = width >= 16 and self.totals.stored * width**2 >= _COSTLY_PRODUCTS
+        return is_costly and len(view) == view.width and not self.family.constant_weights
+
+    def evaluate_roughly(self, coefficients: Floats | None) -> Point | None:
+        """As R's loop evaluates, but with a rough inverse if the design is conditioned well enough for one."""
+        point = self.evaluate(coefficients, gram=True, clamp=True, rough=True)
+        if point and point.gram:
+            norms = point.gram.norms()
+            # Squares outside this range lose digits in single precision.
+            in_range = norms.min() > 1e-10 and norms.max() < 1e15
+            varies = (norms > 1e-9 * np.sqrt(point.weight) * np.abs(self.layout.centre)).all()
+            if in_range and varies and (inverse := invert(point.gram, _ROUGH_INFLATION)):
+                return replace(point, gram=None, rough=inverse)
+        return self.evaluate(coefficients, gram=True, clamp=True) if point else None
+
+    def point(self, coefficients: Floats | None, clamp: bool, sums: Sums) -> Point | None:
+        """The merged sums of a pass as a point, if they are finite."""
+        if sums.score is None or not math.isfinite(sums.deviance + np.add.reduce(sums.score) + (sums.weight or 0)):
+            return None
+        gram = Gram.assemble(self.layout, sums.gram) if sums.gram else None
+        deviance = float(sums.deviance) + self.lost.deviance
+        return Point(coefficients, clamp, deviance, sums.eta, sums.score, gram, sums.weight or 0.0)
+
+    def inverse(self, point: Point, view: View) -> Inverse:
+        """The inverse of the expected information at a point."""
+        family = self.family
+        coefficients = point.coefficients
+        clamp = point.clamp
+        with_gram = point if point.gram else self.evaluate(coefficients, gram=True, clamp=clamp)
+        assert with_gram and with_gram.gram
+        gram = with_gram.gram.restrict(view)
+        return invert(gram) or invert_by_qr(
+            gram, self.rows, lambda block: working_at(family, block, coefficients, clamp).weight
+        )
+
+    def with_offset(self, coefficients: Floats) -> "Problem":
+        """The problem with these coefficients' part of η moved into the offset."""
+        return replace(self, rows=self.rows.map(lambda block: replace(block, offset=block.predictor(coefficients))))
+
+
+def predictor(family: Family, block: Block, coefficients: Floats | None) -> Floats:
+    """η, or that of the starting means. Absent rows get a harmless value, since theirs may be invalid."""
+    if coefficients is None:
+        eta = np.array(family.link.link(family.start(block.y, block.trials)))
+    else:
+        eta = block.predictor(coefficients)
+    if len(block.absent):
+        eta[block.absent] = family.link.link(np.array([family.middle_mean]))
+    return eta
+
+
+def working(family: Family, block: Block, eta: Floats, extent: Extent, clamp: bool) -> Working:
+    """Each row's part in an iteration. Where η is extreme, R clamps it, and we otherwise work in logs."""
+    if extent.within(family.link.plain_range):
+        return family.working(block.y, block.mass, eta)
+    if clamp:
+        return family.working_at(block.y, block.mass, *family.link.clamped(eta))
+    return family.working_in_tails(block.y, block.mass, eta)
+
+
+def summed_working(
+    family: Family, block: Block, eta: Floats, extent: Extent, clamp: bool
+) -> tuple[float, Floats, Floats]:
+    """As `working`, with the deviance summed."""
+    has_shortcut = family.takes_trials and extent.within(_MODERATE) and block.is_binary
+    if has_shortcut and (quick := family.working_on_trials(block.y, eta)):
+        return quick
+    deviance, score, weight = working(family, block, eta, extent, clamp)
+    return deviance.sum(), score, weight
+
+
+def working_at(family: Family, block: Block, coefficients: Floats | None, clamp: bool = False) -> Working:
+    """As `working`, from the coefficients."""
+    eta = predictor(family, block, coefficients)
+    return working(family, block, eta, Extent.of(eta), clamp)
+
+
+def sides(family: Family, block: Block) -> Floats:
+    """+1 or −1 for rows whose response is a mean that only η = ±∞ gives."""
+    signs = np.zeros(len(block))
+    at_bounds = (block.y <= family.means[0], block.y >= family.means[1])
+    for at_bound, eta in zip(at_bounds, family.eta_at_bounds, strict=True):
+        if np.isinf(eta):
+            signs += np.sign(eta) * at_bound
+    signs[block.absent] = 0.0
+    return signs
+
+
+def present(block: Block) -> Floats:
+    """1 for each row that takes part in the fit, else 0."""
+    return (block.mass > 0).astype(float)

@@ -1,0 +1,237 @@
+"""The maximum-likelihood estimate where R's iterations do not find it: Newton's method, unclamped.
+
+An estimate at an edge is reached through smooth problems whose minima lie inside and tend to it. Responses at a bound
+of the mean are pulled inward, a bounded distribution's corners are softened, and where the deviance is finite at the
+end of η's range whatever the response, it gains the barrier −2τ Σ mᵢ log |ηᵢ − end|, with mᵢ the row's weight.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import Floats, finite_or_zero
+from glmlite.engine.layout import View
+from glmlite.engine.rows import Block, Extent
+from glmlite.families import DistributionLink, Working
+from glmlite.families.links import WHOLE_LINE
+from glmlite.solve.cholesky import Inverse, invert, invert_by_qr, weighted_gram
+from glmlite.solve.glm.check import reach
+from glmlite.solve.glm.irls import Iterate
+from glmlite.solve.glm.problem import Point, Problem, Sums, predictor, summed_working, working
+from glmlite.solve.glm.valid_start import no_valid_coefficients, valid_start
+from glmlite.solve.newton import Budget, Minimum, Slope, descend
+
+RELAXATIONS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
+"""Each stage's pull, corner or barrier, as a share of the mean, the error's spread or an average row's deviance."""
+# A step that changes a mean by a few times at most cannot leap from its response onto a flat tail.
+_FIRST_RADIUS = 2.0
+# A step that predicts a drop of this many times the whole deviance comes from a useless quadratic.
+_MOST_PROMISED = 10.0
+# A row that only the relaxation holds off a wall comes 10 to 100 times as near in each stage. Others stay put.
+_CLOSING_IN = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Deviance:
+    """A GLM's deviance as an objective, with the observed information: scoring can crawl or circle."""
+
+    problem: Problem
+    view: View
+    barrier: float = 0.0
+
+    def __call__(self, coefficients: Floats, curvature: bool, /) -> Slope | None:
+        if not (curvature or self.barrier):
+            point = self.problem.evaluate(coefficients, gram=False)
+            return Slope(point.deviance, point.score, None) if point else None
+        family, walls, barrier = self.problem.family, self.walls, self.barrier
+
+        def visit(block: Block) -> Sums:
+            eta = predictor(family, block, coefficients)
+            extent = Extent.of(eta)
+            if not extent.within(family.eta_range):
+                return Sums(np.inf, extent)
+            deviance, score, weight = summed_working(family, block, eta, extent, False)
+            observed = family.observed_weight(eta, score, weight)
+            for wall in walls:
+                push = barrier_terms(barrier * block.mass, eta - wall)
+                deviance, score, observed = deviance + push.deviance.sum(), score + push.score, observed + push.weight
+            design = block.design
+            return Sums(deviance, extent, design.pull(score), design.gram(observed, signed=True), observed.sum())
+
+        point = self.problem.point(coefficients, False, self.problem.rows.reduce(visit))
+        if point is None or (gram := point.gram) is None:
+            return None
+
+        def inverse() -> Inverse:
+            newton = invert(gram.restrict(self.view)) or self._positive_inverse(coefficients, secant=False)
+            # On straight tails there is next to no curvature.
+            is_sane = newton.solve(point.score) @ point.score <= _MOST_PROMISED * abs(point.deviance)
+            return newton if is_sane else self._positive_inverse(coefficients, secant=True)
+
+        return Slope(point.deviance, point.score, inverse)
+
+    @property
+    def walls(self) -> list[float]:
+        return self.problem.soft_walls if self.barrier else []
+
+    def _positive_inverse(self, coefficients: Floats, *, secant: bool) -> Inverse:
+        """Where the deviance is not convex, or nearly flat, give every row a positive curvature.
+
+        With `secant`, that is at least the curvature of the parabola that has the row's slope and falls to zero.
+        """
+        family, rows, walls, barrier = self.problem.family, self.problem.rows, self.walls, self.barrier
+
+        def weigh(block: Block) -> Floats:
+            eta = predictor(family, block, coefficients)
+            deviance, score, weight = working(family, block, eta, Extent.of(eta), False)
+            least = np.maximum(1e-12 * weight, finite_or_zero(score / deviance * score) * (deviance > 0) * secant)
+            pushes = sum(barrier_terms(barrier * block.mass, eta - wall).weight for wall in walls)
+            return np.maximum(np.abs(family.observed_weight(eta, score, weight) + pushes), least)
+
+        gram = weighted_gram(self.problem.layout, rows, weigh)[0].restrict(self.view)
+        return invert(gram) or invert_by_qr(gram, rows, weigh)
+
+
+def barrier_terms(strengths: Floats, gaps: Floats) -> Working:
+    """What the barrier adds to each row, from its τm and its η less the wall's."""
+    return Working(-2 * strengths * np.log(np.abs(gaps)), strengths / gaps, strengths / np.square(gaps))
+
+
+def rescue(problem: Problem, view: View, spread: Floats, budget: Budget, reached: Point | None) -> Iterate:
+    """Descend from a constant mean, or from where R's loop got to if that is better and cannot be a flat tail."""
+    start = valid_start(problem, view, spread)
+    is_safe = not budget.left or (problem.family.is_concave and not _has_edges(problem))
+    if is_safe and reached and reached.coefficients is not None:
+        at_start, there = (problem.evaluate(each, gram=False) for each in (start, reached.coefficients))
+        if at_start and there and there.deviance < at_start.deviance:
+            start = reached.coefficients
+    return climb(problem, view, start, budget)
+
+
+def climb(problem: Problem, view: View, start: Floats, budget: Budget, first_stage: int = 0) -> Iterate:
+    """The peak above valid coefficients. From a later stage, the climb keeps nearer to them."""
+    epsilon = max(1e-7 * budget.epsilon, 1e-20)
+    radius = np.inf if problem.family.is_concave else _FIRST_RADIUS
+
+    def negligible(drop: float, deviance: float) -> bool:
+        return problem.negligible(drop, abs(deviance), epsilon)
+
+    found: Minimum | None = None
+    coefficients = before = start
+    for stage in _stages(problem, view, start, first_stage):
+        before = coefficients
+        length = partial(reach, problem.with_family(stage.problem.family))
+        if found := descend(stage, before, budget, negligible, reach=length, radius=radius):
+            coefficients = _made_valid(problem, found.coefficients, start)
+    point = problem.evaluate(coefficients, gram=True)
+    if point is None:
+        raise no_valid_coefficients(problem.family)
+    at_walls, left_over = _closing_in(problem, before, coefficients) if problem.walls else (0, 0.0)
+    point = replace(point, deviance=max(point.deviance - left_over, 0.0))
+    return Iterate(point, point, problem.inverse(point, view), bool(found and found.converged), boundary=at_walls > 0)
+
+
+def _made_valid(problem: Problem, coefficients: Floats, inside: Floats) -> Floats:
+    """Move towards valid coefficients no further than needed. A softened link allows what the true one rules out."""
+    if not _has_corners(problem):
+        return coefficients
+    for share in (0.0, 1e-8, 1e-6, 1e-4, 1e-2, 0.1, 0.5):
+        moved = coefficients + share * (inside - coefficients)
+        if problem.evaluate(moved, gram=False):
+            return moved
+    return inside
+
+
+def _has_corners(problem: Problem) -> bool:
+    link = problem.family.link
+    return isinstance(link, DistributionLink) and link.support != WHOLE_LINE
+
+
+def _has_edges(problem: Problem) -> bool:
+    return _has_corners(problem) or bool(problem.walls)
+
+
+def _stages(problem: Problem, view: View, start: Floats, first: int) -> list[Deviance]:
+    if isinstance(link := problem.family.link, DistributionLink) and _has_corners(problem):
+        softened = (problem.family.with_link(Softened(link, width)) for width in RELAXATIONS[first:-1])
+        return [Deviance(problem.with_family(family), view) for family in softened]
+    point = problem.evaluate(start, gram=False) if problem.soft_walls else None
+    shares = RELAXATIONS[first:] if problem.walls else (0.0,)
+    return [relaxed(problem, view, share, point.deviance if point else 0.0) for share in shares]
+
+
+def relaxed(problem: Problem, view: View, share: float, deviance: float) -> Deviance:
+    """The objective whose minima keep off the walls by a share. `deviance` gives the barrier its scale."""
+    bounds, mean = problem.reachable_bounds(), problem.ordinary_mean
+
+    def pull(block: Block) -> Block:
+        return replace(block, y=np.where(np.isin(block.y, bounds), block.y + share * (mean - block.y), block.y))
+
+    smooth = problem.with_family(problem.family.for_descent)
+    if bounds:
+        smooth = replace(smooth, rows=problem.rows.map(pull)).knowing(problem.totals)
+    barrier = share * (deviance + problem.deviance_floor) / problem.totals.mass if problem.soft_walls else 0.0
+    return Deviance(smooth, view, barrier)
+
+
+def _closing_in(problem: Problem, before: Floats, after: Floats) -> tuple[int, float]:
+    """How many rows came much nearer to a wall in the last stage, and the deviance of those whose response is there.
+
+    That deviance is zero in the limit, but as a Tweedie's μ^(2 − p) it is slow to fall.
+    """
+    family, walls, bounds = problem.family, problem.walls, problem.reachable_bounds()
+
+    def sums(block: Block) -> tuple[int, float]:
+        was, now = (predictor(family, block, coefficients) for coefficients in (before, after))
+        is_closing = np.any([np.abs(was - wall) > _CLOSING_IN * np.abs(now - wall) for wall in walls], axis=0)
+        deviances = family.working_in_tails(block.y, block.mass, now).deviance
+        return int(np.count_nonzero(is_closing)), float(deviances[is_closing & np.isin(block.y, bounds)].sum())
+
+    return problem.rows.reduce(sums)
+
+
+class Softened(DistributionLink):
+    """A bounded distribution's link with the corners at the ends of its support rounded off.
+
+    The likelihood has a kink wherever a row meets an end, and its maximum often sits on one. Newton's
+    method reaches it through a sequence of smaller `width`s.
+    """
+
+    plain_range = (0.0, 0.0)
+
+    def __init__(self, sharp: DistributionLink, width: float) -> None:
+        quartiles = sharp.link(np.array([0.25, 0.75]))
+        self._sharp = sharp
+        self._width = width * float(quartiles[1] - quartiles[0])
+
+    @property
+    def distribution(self) -> Any:
+        return self._sharp.distribution
+
+    def _squeeze(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """η moved inside the support, the log of that map's slope, and the derivative of that log."""
+        low, high = self._sharp.support
+        above, below = (eta - low) / self._width, (high - eta) / self._width
+        inside = np.clip(eta, low, high)
+        inside += self._width * (np.log1p(np.exp(-np.abs(above))) - np.log1p(np.exp(-np.abs(below))))
+        log_slope = -np.logaddexp(0, -above) - np.logaddexp(0, -below)
+        return inside, log_slope, (scipy.special.expit(-above) - scipy.special.expit(-below)) / self._width
+
+    def link(self, mu: Floats) -> Floats:
+        return self._sharp.link(mu)
+
+    def log_probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        inside, log_slope, _ = self._squeeze(eta)
+        log_mu, log_complement, log_density = self._sharp.log_probability(inside)
+        return log_mu, log_complement, log_density + log_slope
+
+    def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        log_mu, log_complement, log_density = self.log_probability(eta)
+        return np.exp(log_mu), np.exp(log_complement), np.exp(log_density)
+
+    def bend(self, eta: Floats) -> Floats:
+        inside, log_slope, own_bend = self._squeeze(eta)
+        return self._sharp.bend(inside) * np.exp(log_slope) + own_bend

@@ -1,0 +1,107 @@
+"""The rows of a GLM that may be separated, judged from the next scoring step.
+
+If that step leaves every working residual its sign, what remains of the residuals proves that no
+direction separates any row. So only rows that the step would move far are suspects.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from glmlite.arrays import Floats
+from glmlite.engine.layout import View
+from glmlite.engine.rows import Block
+from glmlite.solve.glm.irls import Iterate
+from glmlite.solve.glm.problem import Problem, predictor, present, sides, working_at
+from glmlite.solve.separation import Forms, Search
+from glmlite.solve.solution import Probe
+
+# The proof needs less than 1. The step comes from weights one iteration old, which are up to 8 times too large.
+_SHARE_OF_RESIDUAL = 0.05
+# A row fitted this closely, as a squared Pearson residual, is lost in the rounding of the step.
+_FITTED_EXACTLY = 1e-10
+# A mean within this share of its response's distance from a bound has the deviance of the bound itself.
+_SUNKEN = 1e-8
+
+
+def find_separation(
+    problem: Problem, state: Iterate, spread: Floats, *, thorough: bool, final: bool = False
+) -> Probe | None:
+    """A separating direction, if there is one among the suspects, or among all rows for a `final` verdict."""
+    family = problem.family
+    coefficients = state.coefficients
+    step = state.step
+    if not _may_have_suspects(problem, state, float(step @ state.point.score)):
+        return None
+
+    def classify(block: Block) -> tuple[Forms, int]:
+        signs = sides(family, block)
+        _, score, weight = working_at(family, block, coefficients)
+        drifting = signs * block.design.times(step) * weight > _SHARE_OF_RESIDUAL * np.abs(score)
+        exact = ~(score * score > _FITTED_EXACTLY * weight * block.mass)
+        return _forms(block, signs * (drifting | exact)), int(np.count_nonzero(drifting & ~exact))
+
+    classified = problem.rows.map(classify)
+    suspects, drifting = classified.reduce(lambda pair: (np.count_nonzero(pair[0].sides), pair[1]))
+    if not suspects:
+        return None
+    view = state.inverse.gram.view
+    hints = [step, coefficients]
+    found = Search(classified.map(lambda pair: pair[0]), problem.layout, view, spread).find(hints, thorough=thorough)
+    if found or not final or (state.converged and not drifting):
+        return found
+    return search_every_row(problem, view, spread, hints)
+
+
+def search_every_row(problem: Problem, view: View, spread: Floats, hints: Sequence[Floats] = ()) -> Probe | None:
+    """A separating direction, with every row suspect whose response only η = ±∞ fits."""
+    if not _infinite_bounds(problem):
+        return None
+    family = problem.family
+    every = problem.rows.map(lambda block: _forms(block, sides(family, block)))
+    return Search(every, problem.layout, view, spread).find(hints, thorough=True)
+
+
+def search_sunken_rows(problem: Problem, state: Iterate, spread: Floats) -> Probe | None:
+    """A direction that moves only rows whose means have all but reached a bound, at the highest peak.
+
+    Responses beyond the bound can pull others there with them, as in a Gaussian level whose average is negative
+    under the log link. The deviance stays finite, and the estimate is infinite all the same.
+    """
+    if not problem.has_responses_beyond:
+        return None
+    family, coefficients, bounds = problem.family, state.coefficients, _infinite_bounds(problem)
+    span = problem.totals.y.high - problem.totals.y.low or abs(problem.totals.y.low)
+
+    def sunken(block: Block) -> Forms:
+        mu = family.link.inverse(predictor(family, block, coefficients))
+        signs = np.zeros(len(block))
+        for mean, eta in bounds:
+            signs += np.sign(eta) * (np.abs(mu - mean) < _SUNKEN * np.where(block.y == mean, span, abs(block.y - mean)))
+        return _forms(block, signs * present(block))
+
+    search = Search(problem.rows.map(sunken), problem.layout, state.inverse.gram.view, spread)
+    return search.find([coefficients], thorough=True)
+
+
+def _forms(block: Block, signs: Floats) -> Forms:
+    return Forms(block.design, signs, present(block) * (signs == 0))
+
+
+def _infinite_bounds(problem: Problem) -> list[tuple[float, float]]:
+    """The touched bounds that need an infinite η, each with that η."""
+    return [(mean, eta) for mean, eta in problem.touched_bounds() if math.isinf(eta)]
+
+
+def _may_have_suspects(problem: Problem, state: Iterate, drop: float) -> bool:
+    """Rule suspects out without a pass: no row's W Δη² exceeds the step's whole predicted drop."""
+    bounds = _infinite_bounds(problem)
+    if not bounds:
+        return False
+    family, extent = problem.family, state.point.eta
+    y = np.array([mean for mean, _ in bounds])
+    nearest = np.array([extent.high if eta > 0 else extent.low for _, eta in bounds])
+    mu = family.link.inverse(nearest)
+    least_pearson = float((np.square(y - mu) / family.variance(mu)).min())
+    return not least_pearson > max(_FITTED_EXACTLY, 3 * drop / (_SHARE_OF_RESIDUAL**2 * problem.totals.masses.low))

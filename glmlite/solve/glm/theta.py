@@ -1,0 +1,182 @@
+"""The negative binomial's shape θ, from its profile likelihood.
+
+With the coefficients fitted at each θ, the profile is ℓ(θ) = S(θ) − D(θ) / 2: the saturated model's log-likelihood,
+less half the least deviance. Its slope is θ's score at those coefficients. It can have several peaks, one of them at
+the Poisson limit. S and D both rise with θ, so nothing below a θ can beat S(θ), and nothing above it S(∞) − D(θ) / 2.
+The fit climbs to one peak, and then steps away on both sides until these bounds rule out a higher one.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import Floats
+from glmlite.engine.rows import Block, Rows
+from glmlite.families import Poisson
+from glmlite.families.counts import FittedNegativeBinomial
+from glmlite.solve.glm.driver import Fit, solve
+from glmlite.solve.glm.problem import Problem, predictor
+from glmlite.solve.glm.rescue import Deviance
+from glmlite.solve.newton import Budget, Control, descend
+
+# Beyond this times the root of the mean, the score is lost in rounding, and the distribution is as good as Poisson.
+_LARGEST_THETA = 1e7
+_SMALLEST_THETA = 1e-10
+# In log θ. A peak and a trough this close together differ too little in height to matter.
+_STRIDE = 1.0
+# From this many times the largest count, the profile only creeps towards its limit.
+_NEARLY_POISSON = 100
+# The drop in deviance at which a last Newton step is within 1e-5 standard errors. Near the peak the drops are far less.
+_LAST_DROP = 1e-5
+_MOST_ITERATIONS = 100_000
+
+Counts = tuple[Floats, Floats, Floats]
+
+
+def solve_with_theta(problem: Problem, control: Control, start: Floats | None) -> tuple[Fit, float]:
+    """The fit at the maximum-likelihood θ, which its family holds, and θ's standard error."""
+    link, budget = problem.family.link, Budget(control, _MOST_ITERATIONS)
+    poisson = solve(problem.with_family(Poisson(link)), budget, start=start)
+    profile = _Profile(poisson, budget)
+    peak = profile.first_peak()
+    if profile.converged:
+        profile.budget = Budget(Control(), _MOST_ITERATIONS)
+        peak = profile.highest(peak)
+        # R counts the iterations of this last fit, which only confirms the coefficients.
+        budget = Budget(control)
+    warm = None if poisson.solution.limit and budget.left else peak.coefficients
+    fit = solve(problem.with_family(peak.problem.family), budget, start=warm)
+    solution = replace(fit.solution, converged=fit.solution.converged and profile.converged)
+    return replace(fit, solution=solution), peak.standard_error()
+
+
+@dataclass(frozen=True, eq=False)
+class _Place:
+    """A point of the profile."""
+
+    theta: float
+    problem: Problem
+    coefficients: Floats
+    deviance: float
+
+    @cached_property
+    def counts(self) -> Rows[Counts]:
+        family, coefficients = self.problem.family, self.coefficients
+
+        def counts(block: Block) -> Counts:
+            return block.y, family.link.inverse(predictor(family, block, coefficients)), block.mass
+
+        return self.problem.rows.map(counts)
+
+    @cached_property
+    def score(self) -> float:
+        theta = self.theta
+        return self.counts.reduce(lambda counts: _score(theta, *counts))
+
+    @cached_property
+    def saturated(self) -> float:
+        family = self.problem.family
+
+        def total(block: Block) -> float:
+            y, positions = np.unique(block.y, return_inverse=True)
+            mass = np.bincount(positions, block.mass).astype(float)
+            return float(family.log_density(y, y, mass, mass, 1.0).sum())
+
+        return self.problem.rows.reduce(total)
+
+    @property
+    def height(self) -> float:
+        return self.saturated - self.deviance / 2
+
+    def standard_error(self) -> float:
+        theta = self.theta
+        information = self.counts.reduce(lambda counts: _information(theta, *counts)) if theta < np.inf else np.nan
+        return float(information**-0.5) if information > 0 else np.nan
+
+
+class _Profile:
+    """The profile on the rows that are not separated, which are the same at every θ."""
+
+    def __init__(self, poisson: Fit, budget: Budget) -> None:
+        self.problem = poisson.problem
+        self.view = poisson.state.inverse.gram.view
+        self.budget = budget
+        self.converged = poisson.solution.converged
+        self.largest = _LARGEST_THETA * max(self.problem.ordinary_mean, 1.0) ** 0.5
+        self.limit = _Place(np.inf, self._with(np.inf), poisson.solution.coefficients, poisson.solution.deviance)
+        self._fitted: dict[float, tuple[Floats, float]] = {}
+
+    def _with(self, theta: float) -> Problem:
+        return self.problem.with_family(FittedNegativeBinomial(theta, self.problem.family.link))
+
+    def at(self, log_theta: float) -> _Place:
+        problem = self._with(theta := float(np.exp(log_theta)))
+        if log_theta not in self._fitted:
+            nearest = min(self._fitted, key=lambda other: abs(other - log_theta), default=None)
+            near = self.limit.coefficients if nearest is None else self._fitted[nearest][0]
+            self._fitted[log_theta] = self._fit(problem, near)
+        return _Place(theta, problem, *self._fitted[log_theta])
+
+    def _fit(self, problem: Problem, near: Floats) -> tuple[Floats, float]:
+        if problem.family.is_concave and not problem.walls:
+            found = descend(Deviance(problem, self.view), near, self.budget, lambda drop, _: drop <= _LAST_DROP)
+            if found and found.converged:
+                return found.coefficients + found.step, found.slope.deviance - found.drop
+        solution = solve(problem, self.budget, self.view, near).solution
+        self.converged &= solution.converged
+        return solution.coefficients, solution.deviance
+
+    def first_peak(self) -> _Place:
+        """Uphill from the moment estimate; the Poisson limit if the counts vary no more than that would have them."""
+        excess, squares = self.limit.counts.reduce(lambda counts: _moments(*counts))
+        if not excess > 0:
+            return self.limit
+        here = float(np.log(min(squares / excess, self.largest / _NEARLY_POISSON)))
+        uphill = float(np.sign(self.at(here).score))
+        stride = _STRIDE / 4
+        while np.sign(self.at(there := here + uphill * stride).score) == uphill != 0:
+            here, stride = there, min(4 * stride, 2 * _STRIDE)
+            if not _SMALLEST_THETA < np.exp(here) < self.largest:
+                return self.limit if uphill > 0 else self.at(here)
+        return self._peak_between(here, there) if uphill else self.at(here)
+
+    def _peak_between(self, one: float, other: float) -> _Place:
+        return self.at(scipy.optimize.brentq(lambda log_theta: self.at(log_theta).score, one, other, xtol=1e-9))
+
+    def highest(self, first: _Place) -> _Place:
+        """The highest of the Poisson limit, the first peak, and the peaks on either side of it."""
+        best = max(self.limit, first, key=lambda peak: peak.height)
+        top = min(_NEARLY_POISSON * max(self.problem.totals.y.high, 1.0), self.largest)
+
+        def may_beat(place: _Place, outward: int) -> bool:
+            if outward > 0:
+                return place.theta < top and self.limit.saturated - place.deviance / 2 > best.height
+            return place.theta > _SMALLEST_THETA and place.saturated > best.height
+
+        for outward in (-1, 1):
+            place = self.at(here := float(np.log(top if first is self.limit else first.theta)))
+            was_rising = first is self.limit and outward * place.score > 0
+            while may_beat(place, outward):
+                place = self.at(there := here + outward * _STRIDE)
+                is_rising = outward * place.score > 0
+                if was_rising and not is_rising:
+                    best = max(best, self._peak_between(here, there), key=lambda peak: peak.height)
+                here, was_rising = there, is_rising
+        return best
+
+
+def _moments(y: Floats, mu: Floats, mass: Floats) -> tuple[float, float]:
+    return float((mass * (np.square(y - mu) - y)).sum()), float((mass * mu * mu).sum())
+
+
+def _score(theta: float, y: Floats, mu: Floats, mass: Floats) -> float:
+    digamma = scipy.special.digamma
+    return float((mass * (digamma(y + theta) - digamma(theta) - np.log1p(mu / theta) + (mu - y) / (mu + theta))).sum())
+
+
+def _information(theta: float, y: Floats, mu: Floats, mass: Floats) -> float:
+    distinct, positions = np.unique(y, return_inverse=True)
+    trigammas = scipy.special.polygamma(1, theta) - scipy.special.polygamma(1, distinct + theta)[positions]
+    return float((mass * (trigammas - 1 / theta + 2 / (mu + theta) - (y + theta) / np.square(mu + theta))).sum())

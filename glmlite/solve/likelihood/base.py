@@ -1,0 +1,148 @@
+"""What a model of several outcomes tells the solver.
+
+Each has a few linear forms for every row, such as the outcomes' utilities. It gives the log-likelihood's derivatives
+with respect to these, and the chain rule does the rest. Arrays of forms are forms × rows.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from glmlite.arrays import Bools, Floats, Ints
+from glmlite.engine.design import Design
+from glmlite.engine.layout import Layout
+from glmlite.engine.rows import Block, Rows
+from glmlite.solve.solution import Probe
+
+Groups = tuple[Ints, int] | None
+"""A group for each row and their number, or None for one group of all."""
+
+
+class Local(NamedTuple):
+    """A block's deviance, and the log-likelihood's derivatives with respect to its forms."""
+
+    deviance: float
+    gradient: Floats
+    bend: Callable[[Floats], Floats]
+    """Minus the Hessian, times each of a stack of moves of the forms."""
+    information: Callable[[], Floats] | None = None
+    """A quick way to minus the Hessian in the coefficients, if there is one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(ABC):
+    """A likelihood in centred coefficients. Under separation, it is the limit along the directions of `limit`."""
+
+    limit: Probe | None = field(default=None, kw_only=True)
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout:
+        """That of the coefficients."""
+
+    @abstractmethod
+    def start(self, rows: Rows[Block]) -> Floats:
+        """Valid coefficients at which no term has an effect."""
+
+    @abstractmethod
+    def forms(self, block: Block, vectors: Floats) -> Floats:
+        """The forms, without offsets, for a vector of coefficients or for each of a stack."""
+
+    @abstractmethod
+    def pull(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
+        """A gradient in the forms as one in the coefficients, summed within each group."""
+
+    @abstractmethod
+    def local(self, block: Block, coefficients: Floats) -> Local:
+        """The deviance, which is not finite for invalid coefficients, and its derivatives."""
+
+    @abstractmethod
+    def margins(self, block: Block, vectors: Floats) -> Floats:
+        """As `forms`, for combinations of them whose rise makes what was observed likelier."""
+
+    @abstractmethod
+    def probabilities(self, block: Block, coefficients: Floats) -> Floats:
+        """Outcomes × rows, or 1 × rows where each row is one outcome."""
+
+    @abstractmethod
+    def is_moved(self, block: Block, probe: Probe) -> Bools:
+        """The rows whose probabilities depend on how far the coefficients go along a probe."""
+
+    @property
+    def unit(self) -> float:
+        """A large change in a form."""
+        return 1.0
+
+    @property
+    def shapes(self) -> Ints:
+        """The coefficients that are in no margin."""
+        return np.empty(0, dtype=np.intp)
+
+    @property
+    def is_concave(self) -> bool:
+        """Whether there is one peak, whatever the data."""
+        return True
+
+    def other_starts(self, rows: Rows[Block]) -> tuple[Rows[Block], Floats]:
+        """For a likelihood that is not concave: the rows on which to look for other peaks, and a stack of starts."""
+        return rows, np.empty((0, self.layout.width))
+
+    def start_holding(self, start: Floats, held: Ints, values: Floats) -> Floats:
+        """A start with some coefficients at other values."""
+        start = start.copy()
+        start[held] = values
+        return start
+
+    def supposing(self, block: Block, outcome: int, probabilities: Floats) -> Block:
+        """The block with one outcome in every row, counted by its probability. Its score is that sum's gradient."""
+        return replace(block, y=np.full(len(block), float(outcome)), weights=probabilities[outcome])
+
+    def expected(self, block: Block, coefficients: Floats) -> Iterator[Block]:
+        """Blocks whose information adds up to that expected of this one, whatever its outcomes."""
+        yield block
+
+    def pinned(self, block: Block) -> Bools:
+        """The margins between two outcomes that both occurred, which can never run off."""
+        return np.zeros(len(block), dtype=bool)
+
+    def run_off(self, block: Block) -> Bools:
+        """The margins that are infinite in the limit."""
+        if self.limit is None:
+            return np.zeros((1, len(block)), dtype=bool)
+        return np.asarray(self.limit.first_signs(self.margins(block, self.limit.directions)) != 0)
+
+    def separated(self, block: Block) -> Bools:
+        """The rows in which the limit rules out an outcome."""
+        return np.asarray(self.run_off(block).any(axis=0) & (block.mass > 0))
+
+    def observations(self, block: Block) -> Floats:
+        """How many observations each row adds."""
+        return block.mass
+
+    def units(self, block: Block) -> tuple[Ints, Floats]:
+        """The independent unit to which each row belongs, and how often each unit is repeated."""
+        return np.arange(len(block)), block.counts
+
+    def parts(self, block: Block) -> Iterator[Block]:
+        """Pieces of a block, short enough to hold their forms for every coefficient."""
+        empty = self.forms(block.take(slice(0)), np.zeros(self.layout.width))
+        return map(block.take, block.design.slices(self.layout.width * len(empty)))
+
+    def information_along(self, block: Block, local: Local, vectors: Floats) -> Floats:
+        """Minus the Hessian, with each of `vectors` as an axis."""
+        moves = self.forms(block, vectors)
+        return np.asarray(np.tensordot(moves, local.bend(moves), ([1, 2], [1, 2])))
+
+
+def pulled(design: Design, values: Floats, groups: Groups) -> Floats:
+    """X'v for each group."""
+    return design.pull(values)[None] if groups is None else design.pull_by(values, *groups)
+
+
+def sums_by_code(values: Floats, codes: Ints, count: int, groups: Groups) -> Floats:
+    """Groups × `count` codes."""
+    members, size = groups or (0, 1)
+    return np.bincount(members * count + codes, values, size * count).reshape(size, count).astype(float)

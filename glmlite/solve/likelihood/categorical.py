@@ -1,0 +1,71 @@
+"""What the multinomial and choice models share: a probability in proportion to the exponential of a utility."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from glmlite.arrays import Bools, Floats
+from glmlite.engine.rows import Block
+from glmlite.solve.likelihood.base import Likelihood, Local
+from glmlite.solve.solution import Probe
+
+
+class Softmax(Likelihood):
+    """A likelihood whose forms are the utilities of outcomes that compete within sets."""
+
+    @abstractmethod
+    def within_sets(self, operation: np.ufunc, block: Block, values: Floats) -> Floats:
+        """Reduce values within each set, in a shape that broadcasts against them."""
+
+    @abstractmethod
+    def observed(self, block: Block) -> Floats:
+        """How often each outcome occurred."""
+
+    def utilities(self, block: Block, vectors: Floats) -> Floats:
+        return self.forms(block, vectors)
+
+    def open_outcomes(self, block: Block) -> Bools | None:
+        """Those that keep a probability in the limit; None for all."""
+        if self.limit is None:
+            return None
+        effects = self.utilities(block, self.limit.directions)
+        is_open = np.ones(effects.shape[1:], dtype=bool)
+        for effect, tolerance in zip(effects, self.limit.tolerances, strict=True):
+            is_open &= effect >= self.within_sets(np.maximum, block, np.where(is_open, effect, -np.inf)) - tolerance
+        return is_open
+
+    def shares(self, block: Block, coefficients: Floats) -> tuple[Floats, Floats]:
+        """The probabilities, and their logarithms."""
+        logs = self.utilities(block, coefficients) + block.offset
+        if (is_open := self.open_outcomes(block)) is not None:
+            logs[~is_open] = -np.inf
+        logs -= self.within_sets(np.maximum, block, logs)
+        shares = np.exp(logs)
+        totals = self.within_sets(np.add, block, shares)
+        return shares / totals, logs - np.log(totals)
+
+    def probabilities(self, block: Block, coefficients: Floats) -> Floats:
+        return self.shares(block, coefficients)[0]
+
+    def local(self, block: Block, coefficients: Floats) -> Local:
+        return self._local(block, *self.shares(block, coefficients))
+
+    def _local(self, block: Block, shares: Floats, logs: Floats) -> Local:
+        observed, expected = self.observed(block), block.mass * shares
+
+        def bend(moves: Floats) -> Floats:
+            return expected * (moves - self.within_sets(np.add, block, shares * moves))
+
+        return Local(deviance_of(observed, logs), observed - expected, bend)
+
+    def pinned(self, block: Block) -> Bools:
+        return self.observed(block) > 0
+
+    def is_moved(self, block: Block, probe: Probe) -> Bools:
+        moved = np.abs(probe.first_signs(self.utilities(block, probe.directions)))
+        return np.asarray(self.within_sets(np.add, block, moved)[0] > 0)
+
+
+def deviance_of(observed: Floats, logs: Floats) -> float:
+    """−2 Σ count × log probability, to which outcomes that did not occur add nothing."""
+    return -2 * float(np.vdot(observed, np.maximum(logs, -1e300)))

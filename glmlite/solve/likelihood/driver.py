@@ -1,0 +1,271 @@
+"""The whole fit of a model of several outcomes."""
+
+import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmlite.arrays import Floats, Ints
+from glmlite.engine.layout import View
+from glmlite.errors import DataError
+from glmlite.solve.cholesky import Inverse
+from glmlite.solve.covariance import diagonal_norms
+from glmlite.solve.likelihood.problem import LikelihoodProblem
+from glmlite.solve.newton import Budget, Control, Minimum, descend
+from glmlite.solve.rank import Basis
+from glmlite.solve.separation import whole_limit
+from glmlite.solve.solution import Solution
+from glmlite.solve.starts import SAME_PEAK, SAMPLING_ERROR, best_distinct
+
+_MOST_ITERATIONS = 300
+# In the search for other peaks: how many starts descend, and for how long.
+_DESCENTS, _SCOUTING_ITERATIONS = 16, 40
+# In units of the forms. Further out the probabilities are flat, and Newton's steps lose their way.
+_SAFE_REACH = 4.0
+COLLAPSED = 1e-4
+"""A shape below this is on its way to zero."""
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum:
+    """A solution, with the inverse of the observed information there and the scale of each column."""
+
+    solution: Solution
+    inverse: Inverse
+    spread: Floats
+
+
+def maximise(
+    problem: LikelihoodProblem, control: Control, view: View | None = None, origin: Floats | None = None
+) -> Maximum:
+    """Find the estimate of the view's coefficients, finite or not, with the others at their values in `origin`."""
+    return _Ascent(problem, control, View.of(problem.likelihood.layout) if view is None else view, origin).run()
+
+
+class _Ascent:
+    """One fit. Rank and separation are settled with the shapes held, and these are freed last.
+
+    `problem` is the one in hand: it gains a limit as separation is found, and may have only a share of the offset.
+    """
+
+    def __init__(self, problem: LikelihoodProblem, control: Control, view: View, origin: Floats | None) -> None:
+        likelihood = problem.likelihood
+        self.problem = problem
+        self.view = view
+        self.origin = origin
+        self.budget = Budget(control, _MOST_ITERATIONS)
+        self.damping: Floats | float = 0.0
+        self.total = float(problem.rows.reduce(lambda block: likelihood.observations(block).sum()))
+
+    def run(self) -> Maximum:
+        whole = self.problem
+        shapes = whole.likelihood.shapes
+        neutral, start = self._starts()
+        reach = whole.reach(start - neutral) / _SAFE_REACH
+        if reach > 1:
+            # Neither rank nor separation depends on an offset or on held values, so they are settled without these.
+            self.problem = whole.with_offset_times(0.0)
+            neutral, start = self._starts()
+            move = start - neutral
+            move[shapes] = 0.0
+            start = start - move
+        information = self._information(neutral)
+        spread = diagonal_norms(information / self.total)
+        independent = self.problem.basis(_without(self.view, shapes), information, self.total)
+        basis, found = self._follow_separation(independent, neutral, start, spread)
+        if reach > 1:
+            # A refit needs no covariance, and rounding must not send it far along directions that are flat.
+            self.damping = 0.0 if self.origin is None else 1e-10 * information
+            found = self._phase_in(whole, basis.view, start, move, 1 / reach)
+        if found.converged:
+            found = self._descend(basis.view, _stepped(found), final=True)
+        identified = self._identified_shapes(basis.view, found.coefficients)
+        if len(identified):
+            found = self._free_shapes(basis.view, identified, found.coefficients)
+        free = _with(self.view, basis.view, identified)
+        if (found.converged or self.budget.left or not self.budget.capped) and not whole.likelihood.is_concave:
+            found = self._highest(free, found)
+        return self._maximum(found, independent, basis, identified, spread)
+
+    def _starts(self) -> tuple[Floats, Floats]:
+        """Coefficients at which no term has an effect, and the same with those outside the view at their values."""
+        likelihood = self.problem.likelihood
+        neutral = likelihood.start(self.problem.rows)
+        if self.origin is None:
+            return neutral, neutral
+        held = np.flatnonzero(self.view.left_out())
+        return neutral, likelihood.start_holding(neutral, held, self.origin[held])
+
+    def _follow_separation(
+        self, independent: Basis, neutral: Floats, start: Floats, spread: Floats
+    ) -> tuple[Basis, Minimum]:
+        """Descend, and go to the limit along each separating direction, until what remains has a finite estimate."""
+        basis = independent
+        while True:
+            found = self._descend(basis.view, start, final=False)
+            if not (self.budget.left and len(basis.view) and self.problem.drifts(found.step)):
+                return basis, found
+            direction = self.problem.find_separation(basis.view, spread, found.step, found.coefficients)
+            if direction is None:
+                return basis, found
+            limit = self.problem.likelihood.limit
+            self.problem = self.problem.in_the_limit(limit.then(direction) if limit else direction)
+            basis = self.problem.basis(independent.view, self._information(neutral), self.total)
+
+    def _phase_in(self, whole: LikelihoodProblem, view: View, base: Floats, move: Floats, share: float) -> Minimum:
+        """Follow the maximum from `base`, as the offset and the held coefficients' `move` grow to their full size."""
+        whole = whole.in_the_limit(self.problem.likelihood.limit)
+        last = self._descend(view, base, final=False).coefficients
+        reached = 0.0
+        while reached < 1:
+            self.problem = whole.with_offset_times(share)
+            # The last stage's trend is the closer guess, but it strays where the deviance is flat.
+            guesses = [last + (share - reached) * move]
+            if reached:
+                guesses.append(base + (last - base) * share / reached)
+            deviances = [self.problem.evaluate(guess, False).deviance for guess in guesses]
+            if np.isinf(min(deviances)) and share - reached > 1e-3 * share:
+                share = (reached + share) / 2
+                continue
+            found = self._descend(view, guesses[np.argmin(deviances)], final=False).coefficients
+            move = (found - last) / (share - reached)
+            last = found
+            reached = share
+            share = min(3 * share, 1.0)
+        self.problem = whole
+        return self._descend(view, last, final=False)
+
+    def _identified_shapes(self, linear: View, coefficients: Floats) -> Ints:
+        """The view's shapes that do something which the other coefficients cannot."""
+        shapes = self.view.columns[np.isin(self.view.columns, self.problem.likelihood.shapes)]
+        if not len(shapes):
+            return shapes
+        information = self._information(coefficients)
+        others = linear.columns
+        norms = diagonal_norms(information)[others, None]
+        square = information[np.ix_(others, others)] / norms / norms.T
+        cross = information[np.ix_(others, shapes)] / norms
+        own = information[shapes, shapes]
+        unexplained = own - (np.linalg.lstsq(square, cross, rcond=None)[0] * cross).sum(axis=0)
+        return np.asarray(shapes[np.abs(unexplained) > 1e-6 * np.abs(own) + 1e-12 * self.total])
+
+    def _free_shapes(self, linear: View, shapes: Ints, start: Floats) -> Minimum:
+        """Descend with the shapes free too."""
+        view = _with(self.view, linear, shapes)
+        found = self._descend(view, start, final=True)
+        collapsed = shapes[np.abs(found.coefficients[shapes]) < COLLAPSED]
+        if found.converged or not len(collapsed):
+            return found
+        # Steps jam against a shape of zero. The others then find their place while that one is lowered by stages.
+        others = _without(view, collapsed)
+        start = start.copy()
+        for value in (0.1, 0.01, 1e-3, COLLAPSED / 2):
+            start[collapsed] = value
+            start = self._descend(others, start, final=False).coefficients
+        return min(found, self._descend(view, start, final=True), key=lambda end: end.slope.deviance)
+
+    def _highest(self, view: View, found: Minimum) -> Minimum:
+        """Only the climb that ends highest counts against the budget."""
+        before = best = self.budget
+        for start in _other_peaks(self.problem, view, found.coefficients, found.slope.deviance):
+            self.budget = copy.copy(before)
+            self.budget.cap += 0 if before.capped else before.used
+            end = self._descend(view, start, final=True)
+            if end.slope.deviance < found.slope.deviance * (1 - SAME_PEAK):
+                found, best = end, self.budget
+        self.budget = best
+        return found
+
+    def _maximum(self, found: Minimum, independent: Basis, remaining: Basis, shapes: Ints, spread: Floats) -> Maximum:
+        likelihood = self.problem.likelihood
+        layout = likelihood.layout
+        limit, infinite = whole_limit(likelihood.limit, remaining, spread, layout)
+        aliased = independent.view.left_out()
+        aliased[shapes] = False
+        solution = Solution(
+            layout,
+            found.coefficients + found.step * found.converged,
+            aliased=aliased,
+            infinite=infinite,
+            null=independent.probe(spread, layout),
+            limit=limit,
+            deviance=found.slope.deviance + 0.0,  # A perfect fit's is −0.
+            iterations=self.budget.used,
+            converged=found.converged,
+        )
+        assert found.slope.inverse
+        return Maximum(solution, found.slope.inverse(), spread)
+
+    def _information(self, coefficients: Floats) -> Floats:
+        deviance, _, information = self.problem.evaluate(coefficients, True)
+        if information is None or not np.isfinite(deviance):
+            raise _no_valid_start()
+        return information
+
+    def _descend(self, view: View, start: Floats, *, final: bool) -> Minimum:
+        """A descent that is not `final` stops while a drift to infinity is still well above rounding."""
+        epsilon = self.budget.epsilon
+        floor = 1e-3 * self.total
+
+        def negligible(drop: float, deviance: float) -> bool:
+            tolerance = min(epsilon * (deviance + floor), 10 * epsilon + 1e-13 * deviance)
+            return drop <= tolerance * (1e-5 if final else 1)
+
+        gives_errors = final and not np.any(self.damping)
+        objective = self.problem.objective(view, 1e7 if gives_errors else 1e12, self.damping)
+        found = descend(objective, start, self.budget, negligible)
+        if found is None:
+            raise _no_valid_start()
+        return found
+
+
+def _other_peaks(problem: LikelihoodProblem, view: View, origin: Floats, deviance: float) -> list[Floats]:
+    """Coefficients near peaks that may be higher than the one at `origin`, and that differ from it only in the view."""
+    likelihood = problem.likelihood
+    rows, starts = likelihood.other_starts(problem.rows)
+    sample = replace(problem, rows=rows)
+    starts = np.unique(origin + view.expand((starts - origin)[:, view.columns]), axis=0)
+    heights = np.array([sample.evaluate(start, False).deviance for start in starts])
+    valid = np.argsort(heights)[: np.count_nonzero(np.isfinite(heights))]
+    # The best starts tend to share a peak, so some are taken from all along the ranking.
+    ranks = np.unique(np.geomspace(1, len(valid), _DESCENTS).astype(int) - 1) if len(valid) > _DESCENTS else slice(None)
+    stages = [_without(view, likelihood.shapes), view] if np.isin(likelihood.shapes, view.columns).any() else [view]
+
+    def end(start: Floats, stages: list[View]) -> tuple[Floats, float]:
+        """Where a descent ends, and the deviance there, which is infinite if it is neither a peak nor below ours."""
+        height = np.inf
+        for stage in stages:
+            budget = Budget(Control(), _SCOUTING_ITERATIONS)
+            if found := descend(
+                sample.objective(stage), start, budget, lambda drop, _: drop < SAME_PEAK * deviance / 100
+            ):
+                start = found.coefficients
+                height = found.slope.deviance if found.converged or found.slope.deviance < here else np.inf
+        return start, height
+
+    here = sample.evaluate(origin, False).deviance
+    ends = [end(start, stages) for start in starts[valid[ranks]]]
+    is_whole = np.isclose(here, deviance, SAME_PEAK, 0)
+    own, doubt = (deviance, 0.0) if is_whole else (end(origin, [view])[1], SAMPLING_ERROR * deviance)
+    chosen = best_distinct(np.array([height for _, height in ends]), own, own + doubt, SAME_PEAK * deviance)
+    return [ends[start][0] for start in chosen if np.isfinite(problem.evaluate(ends[start][0], False).deviance)]
+
+
+def _with(whole: View, view: View, columns: Ints) -> View:
+    return whole.only(np.flatnonzero(np.isin(whole.columns, np.r_[view.columns, columns])))
+
+
+def _without(view: View, columns: Ints) -> View:
+    return view.only(np.flatnonzero(np.isin(view.columns, columns, invert=True)))
+
+
+def _stepped(found: Minimum) -> Floats:
+    """A short last step needs no line search, and so no pass of its own."""
+    is_short = np.abs(found.step).max(initial=0.0) < 1e-3 * np.abs(found.coefficients).max(initial=0.0)
+    return np.asarray(found.coefficients + found.step * is_short)
+
+
+def _no_valid_start() -> DataError:
+    return DataError(
+        "Some outcome that occurred has no probability at the start. Check the offset, or use another link."
+    )

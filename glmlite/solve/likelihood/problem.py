@@ -1,0 +1,186 @@
+"""A `Likelihood` on row blocks: its passes, its rank, and the search for separation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import Floats
+from glmlite.engine.design import Design
+from glmlite.engine.gram import Gram
+from glmlite.engine.layout import Layout, View
+from glmlite.engine.rows import Block, Extent, Rows, merge_all
+from glmlite.solve.cholesky import Inverse, invert
+from glmlite.solve.covariance import inverse_root
+from glmlite.solve.likelihood.base import Likelihood
+from glmlite.solve.newton import Objective, Slope
+from glmlite.solve.rank import Basis, find_basis
+from glmlite.solve.separation import Forms, Search
+from glmlite.solve.solution import Probe
+
+Result = TypeVar("Result")
+
+# Near a finite estimate Newton's step is far shorter than this share of a unit; on the way to infinity, far longer.
+_DRIFT = 0.01
+
+
+class Derivatives(NamedTuple):
+    """What one pass returns. An invalid block gives an infinite deviance and nothing else."""
+
+    deviance: float
+    score: Floats | None = None
+    information: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Parts(Rows[Any]):
+    """Short pieces of blocks, changed as they are visited and never kept."""
+
+    rows: Rows[Block]
+    likelihood: Likelihood
+    change: Callable[[Block], Any]
+
+    def reduce(self, statistic: Callable[[Any], Result]) -> Result:
+        likelihood, change = self.likelihood, self.change
+        return self.rows.reduce(lambda block: merge_all(statistic(change(part)) for part in likelihood.parts(block)))
+
+    def map(self, change: Callable[[Any], Result]) -> Rows[Result]:
+        first = self.change
+        return replace(self, change=lambda part: change(first(part)))
+
+
+@dataclass(frozen=True, eq=False)
+class LikelihoodProblem:
+    """Rows to be fitted, with their likelihood."""
+
+    rows: Rows[Block]
+    likelihood: Likelihood
+
+    @property
+    def parts(self) -> Rows[Block]:
+        return Parts(self.rows, self.likelihood, lambda part: part)
+
+    def in_the_limit(self, limit: Probe | None) -> "LikelihoodProblem":
+        return replace(self, likelihood=replace(self.likelihood, limit=limit))
+
+    def with_offset_times(self, share: float) -> "LikelihoodProblem":
+        return replace(self, rows=self.rows.map(lambda block: replace(block, offset=share * block.offset)))
+
+    def reach(self, move: Floats) -> float:
+        """In units, the most that the offset or a move of the coefficients adds to a margin."""
+        likelihood = self.likelihood
+
+        def sizes(block: Block) -> Extent:
+            moves = np.abs(likelihood.margins(block, move)).max(axis=0) if move.any() else 0.0
+            return Extent.of(np.abs(block.offset) + moves)
+
+        return self.rows.reduce(sizes).high / likelihood.unit
+
+    def expected_information(self, coefficients: Floats, axes: Floats) -> Floats:
+        """Fisher's information, with each of `axes` as an axis."""
+        likelihood = self.likelihood
+
+        def information(block: Block) -> Floats:
+            return likelihood.information_along(block, likelihood.local(block, coefficients), axes)
+
+        return self.parts.reduce(lambda part: merge_all(map(information, likelihood.expected(part, coefficients))))
+
+    def evaluate(self, coefficients: Floats, curvature: bool) -> Derivatives:
+        likelihood = self.likelihood
+
+        def visit(block: Block) -> Derivatives:
+            local = likelihood.local(block, coefficients)
+            if not local.deviance < 1e290:
+                return Derivatives(np.inf)
+            score = likelihood.pull(block, local.gradient)[0]
+            if not curvature:
+                return Derivatives(local.deviance, score)
+            if local.information:
+                return Derivatives(local.deviance, score, local.information())
+            return Derivatives(local.deviance, score, likelihood.information_along(block, local, np.eye(len(score))))
+
+        return self.rows.reduce(visit)
+
+    def objective(self, view: View, most_inflation: float = 1e12, damping: Floats | float = 0.0) -> Objective:
+        """The deviance over a view. Steps need fewer digits of the inverse than standard errors do."""
+
+        def slope(coefficients: Floats, curvature: bool) -> Slope | None:
+            deviance, score, information = self.evaluate(coefficients, curvature)
+            if score is None or not np.isfinite(deviance + score.sum()):
+                return None
+            if information is None:
+                return Slope(deviance, score, None)
+            if not np.isfinite(information.sum()):
+                return None
+            gram = Gram.whole(information + damping).restrict(view)
+            found: Inverse | None = None
+
+            def inverse() -> Inverse:
+                nonlocal found
+                found = found or invert(gram, most_inflation) or self._invert_from_rows(gram, coefficients)
+                return found
+
+            return Slope(deviance, score, inverse)
+
+        return slope
+
+    def _invert_from_rows(self, gram: Gram, coefficients: Floats) -> Inverse:
+        """Measure the curvature again along axes in which it is nearly round, and count all of it as positive."""
+        likelihood = self.likelihood
+        root = inverse_root(gram.square)
+        axes = gram.view.expand(root)
+        again = self.parts.reduce(
+            lambda part: likelihood.information_along(part, likelihood.local(part, coefficients), axes)
+        )
+        return Inverse(gram, gram.cross, inverse_root(again) @ root)
+
+    def _margins(self, vectors: Floats, layout: Layout, is_suspect: Callable[[Block], Any]) -> Rows[Forms]:
+        """The finite margins as forms in `vectors`. Those that are not suspects are held."""
+        likelihood = self.likelihood
+
+        def forms(part: Block) -> Forms:
+            margins = likelihood.margins(part, vectors)
+            finite = np.broadcast_to((part.mass > 0) & ~likelihood.run_off(part), margins.shape[1:])
+            sides = finite & ~likelihood.pinned(part) & is_suspect(part)
+            design = Design(layout, margins.reshape(len(vectors), finite.size))
+            return Forms(design, sides.ravel().astype(float), (finite & ~sides).ravel().astype(float))
+
+        return self.parts.map(forms)
+
+    def basis(self, view: View, information: Floats, total: float) -> Basis:
+        """The independent columns. Intercepts and cut-points go first, so that it is terms that are aliased."""
+        layout = self.likelihood.layout
+        order = np.argsort(np.isin(view.columns, layout.anchors, invert=True), kind="stable")
+        axes = view.expand(np.eye(len(view)))[order]
+        own = Layout.all_dense(layout.centre[view.columns[order]], intercept=False)
+        margins = self._margins(axes, own, lambda _: False)
+        square = axes @ information @ axes.T
+        if view.tie is not None and len(view):
+            # A column can cancel against its tie, which leaves too much rounding in the information.
+            square, total = margins.reduce(lambda forms: (forms.design.square(forms.held), forms.held.sum()))
+        found = find_basis(Gram.whole(square), total, own, margins, lambda forms: forms.held)
+        if found.null is None:
+            return Basis.whole(view)
+        kept = view.only(np.sort(order[found.view.columns]))
+        return Basis(kept, view.columns[order[found.dependent]], scipy.sparse.csr_array(found.null @ axes))
+
+    def drifts(self, step: Floats) -> bool:
+        """Whether a step is as long as those on the way to infinity are."""
+        likelihood = self.likelihood
+
+        def moves(block: Block) -> Extent:
+            is_finite = (block.mass > 0) & ~likelihood.run_off(block)
+            return Extent.of((likelihood.margins(block, step) * is_finite).ravel())
+
+        return self.rows.reduce(moves).high > _DRIFT * likelihood.unit
+
+    def find_separation(self, view: View, spread: Floats, step: Floats, coefficients: Floats) -> Probe | None:
+        """A separating direction: among the margins that a step moves, or failing that among all."""
+        likelihood, layout = self.likelihood, self.likelihood.layout
+        for is_suspect in (lambda part: likelihood.margins(part, step) > _DRIFT * likelihood.unit, lambda _: True):
+            margins = self._margins(np.eye(layout.width), layout, is_suspect)
+            if found := Search(margins, layout, view, spread).find([step, coefficients], thorough=True):
+                return found
+        return None
