@@ -172,8 +172,10 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
         if infinite := [name for name in features if name in frame and frame[name].isin([-np.inf, np.inf]).any()]:
             raise DataError(f"X has infinite values in {listing(infinite)}. Correct or clip them in the pipeline.")
         doubtful = _rows_with_nan(predicted)
-        if doubtful and model.solution.null:
-            predicted = replace(model, solution=replace(model.solution, null=None)).predict(frame).to_numpy(copy=True)
+        if doubtful and model.solution.null_space:
+            predicted = (
+                replace(model, solution=replace(model.solution, null_space=None)).predict(frame).to_numpy(copy=True)
+            )
         if unknown := _rows_with_nan(predicted):
             raise DataError(
                 f"X has {plural(unknown, 'row')} with a missing value (NaN). Impute values in the pipeline, or use "

@@ -14,7 +14,7 @@ from glmlite.data.pruning import pruned_frames, pruned_value
 from glmlite.data.values import Value
 from glmlite.errors import DataError, listing, suggestion
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 # Going through so few columns takes pandas less time than looking some up by name.
@@ -47,7 +47,7 @@ class Source(Protocol):
     def head(self) -> "Table":
         """A table with the columns' names and types."""
 
-    def reduce(self, statistic: Callable[["Table"], Result], columns: Collection[str]) -> Result:
+    def reduce(self, statistic: Callable[["Table"], T], columns: Collection[str]) -> T:
         """Merge a statistic of each table. It reads only `columns`."""
 
     def extended(self) -> "Source":
@@ -82,7 +82,7 @@ class Table:
     def head(self) -> "Table":
         return self
 
-    def reduce(self, statistic: Callable[["Table"], Result], columns: Collection[str]) -> Result:
+    def reduce(self, statistic: Callable[["Table"], T], columns: Collection[str]) -> T:
         return statistic(self)
 
     @cached_property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from glmlite.arguments import listed_names
-from glmlite.effects.columns import Profile, columns_in_terms, profile_of, require_formula
+from glmlite.effects.columns import ColumnSummary, columns_in_terms, require_formula, summary_of
 from glmlite.effects.counterfactual import Averages, Groups, average_slopes, averages, predicted_means
 from glmlite.effects.delta import Key, Mean, difference, level_names, log_odds_ratio, log_ratio, mean_table, ratio
 from glmlite.engine import progress
@@ -99,9 +99,9 @@ def _effects(
     with model.computing("Averaging"):
         groups = Groups.of(model, by)
         for name in progress.counted(names, "variable"):
-            profile = profile_of(model, name)
-            column = profile.column.name
-            labels, by_target = _contrasts(model, profile, scale, groups, comparison, slopes)
+            summary = summary_of(model, name)
+            column = summary.column.name
+            labels, by_target = _contrasts(model, summary, scale, groups, comparison, slopes)
             for target, by_group in by_target.items():
                 term = f"{column} of {target}" if target else column
                 found += [
@@ -115,20 +115,20 @@ def _effects(
 
 
 def _contrasts(
-    model: Result, profile: Profile, scale: str, groups: Groups, comparison: str, slopes: bool
+    model: Result, summary: ColumnSummary, scale: str, groups: Groups, comparison: str, slopes: bool
 ) -> tuple[list[str], Averages]:
     """The effects of one column, and their labels."""
     compare, pattern = _COMPARISONS[comparison]
-    is_indicator = profile.has_two_values and (profile.low, profile.high) == (0, 1)
-    if levels := ("0", "1") if is_indicator else profile.levels:
-        labels, changes = [pattern.format(level, levels[0]) for level in levels[1:]], list(map(profile.set_to, levels))
+    is_indicator = summary.has_two_values and (summary.low, summary.high) == (0, 1)
+    if levels := ("0", "1") if is_indicator else summary.levels:
+        labels, changes = [pattern.format(level, levels[0]) for level in levels[1:]], list(map(summary.set_to, levels))
     elif slopes:
-        return ["dY/dX"], average_slopes(model, scale, profile, groups)
+        return ["dY/dX"], average_slopes(model, scale, summary, groups)
     else:
-        labels, changes = ["+1"], [profile.shift_by(0), profile.shift_by(1)]
+        labels, changes = ["+1"], [summary.shift_by(0), summary.shift_by(1)]
     return labels, {
         target: {key: [compare(mean, baseline) for mean in others] for key, (baseline, *others) in by_group.items()}
-        for target, by_group in averages(model, scale, profile.column.name, changes, groups).items()
+        for target, by_group in averages(model, scale, summary.column.name, changes, groups).items()
     }
 
 
@@ -176,12 +176,12 @@ def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.Dat
     """
     require_model(model, "elasticities")
     with model.computing("Averaging"):
-        profile = profile_of(model, variable)
-        name = profile.column.name
-        if profile.levels or profile.column.in_days is not None:
+        summary = summary_of(model, variable)
+        name = summary.column.name
+        if summary.levels or summary.column.in_days is not None:
             raise GlmliteError(f"{name} is a factor or a date, which has no per cent. Use gl.avg_comparisons.")
         overall = Groups()
         (mean,) = predicted_means(model, "response", overall)
-        slopes = average_slopes(model, "response", profile, overall, in_log=True)
+        slopes = average_slopes(model, "response", summary, overall, in_log=True)
         found = [((f"{name} of {each}" if each else name,), ratio(own[()][0], mean)) for each, own in slopes.items()]
         return TitledFrame.of(mean_table(model, found, ["term"], level), ["Elasticities", *describe(model)])

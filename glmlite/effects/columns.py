@@ -23,7 +23,7 @@ _MAKE_FACTORS = ("factor", "relabel", "learned levels", "as text")
 
 
 @dataclass(frozen=True, eq=False)
-class Profile:
+class ColumnSummary:
     """What a column holds in the rows of a fit: `levels` if the model treats it as a factor, else numbers."""
 
     column: Column
@@ -119,7 +119,7 @@ def column_name(model: Result, name: str) -> str:
             continue
         if not isinstance(variable.expression, Column):
             # cut(age, 3) has levels of its own, and log(dose) units of its own.
-            levels = profile_of(model, used[0]).levels
+            levels = summary_of(model, used[0]).levels
             if not levels or len(levels) != len(variable.levels or ()):
                 raise FormulaError(
                     f"{name} is computed from {used[0]!r}. Name that column, or add {name} to the data as a column "
@@ -135,7 +135,7 @@ def require_formula(model: Result) -> None:
         raise GlmliteError("This needs a model fitted with a formula, not with a matrix. Use gl.fit.")
 
 
-def profile_of(model: Result, name: str) -> Profile:
+def summary_of(model: Result, name: str) -> ColumnSummary:
     """Look at one of the model's columns, named as in the data or as the formula writes it."""
     columns = input_columns(model)
     if name not in columns:
@@ -151,8 +151,8 @@ def profile_of(model: Result, name: str) -> Profile:
     inputs = model.predictor("response").inputs
     require_row_wise(*(each for each in inputs if name in columns_of(each)), use="recomputed for other values")
     if _is_factor(model, name, inputs):
-        return Profile(column, _levels_in_models_order(model, column))
-    return _profile_of_numbers(model, column)
+        return ColumnSummary(column, _levels_in_models_order(model, column))
+    return _summary_of_numbers(model, column)
 
 
 def _is_factor(model: Result, name: str, inputs: Sequence[Expression]) -> bool:
@@ -173,18 +173,18 @@ def _levels_in_models_order(model: Result, column: Column) -> tuple[str, ...]:
     return levels
 
 
-def _profile_of_numbers(model: Result, column: Column) -> Profile:
-    counts = model.observations.learned.roles.counts
+def _summary_of_numbers(model: Result, column: Column) -> ColumnSummary:
+    freq_weights = model.observations.schema.roles.freq_weights
 
     def moments(table: Table, rows: Ints) -> tuple[Any, ...]:
         values = numbers(computed(column, table), column.name)[rows]
-        repeats = numbers(computed(counts, table), "")[rows] if counts else np.ones(len(rows))
+        repeats = numbers(computed(freq_weights, table), "")[rows] if freq_weights else np.ones(len(rows))
         known = ~np.isnan(values)
         values, repeats = values[known], repeats[known]
         return repeats.sum(), repeats @ values, Extent.of(values), np.unique(values)[:3].tolist()
 
     count, total, extent, distinct = model.observations.over_tables(moments)
-    return Profile(column, None, float(total / count), extent.low, extent.high, len(set(distinct)) == 2)
+    return ColumnSummary(column, None, float(total / count), extent.low, extent.high, len(set(distinct)) == 2)
 
 
 def levels_of(model: Result, column: Expression) -> Levels:

@@ -11,7 +11,7 @@ from glmlite.arguments import listed_names
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.data.table import Table
 from glmlite.data.values import Value, is_missing, numbers
-from glmlite.effects.columns import Change, Profile, column_name, levels_of
+from glmlite.effects.columns import Change, ColumnSummary, column_name, levels_of
 from glmlite.effects.delta import Key, Mean
 from glmlite.effects.nesting import occurring_cells, positions_among
 from glmlite.engine.rows import First
@@ -34,7 +34,7 @@ Averages: TypeAlias = dict[str, dict[Key, list[Mean]]]
 class Groups:
     """The combinations of some columns' levels that occur. Without columns, all the rows are one group."""
 
-    profiles: tuple[Profile, ...] = ()
+    summaries: tuple[ColumnSummary, ...] = ()
     cells: Ints = field(default_factory=lambda: np.empty((1, 0), dtype=np.intp))
     """Each group's position among each column's levels."""
 
@@ -46,30 +46,30 @@ class Groups:
             return cls()
         binding = Binding(Sample(model.observations.source), {})
         columns = (binding.column(name, name) for name in names)
-        profiles = tuple(Profile(column, levels_of(model, column).occurring()) for column in columns)
-        if not len(cells := occurring_cells(model, profiles)):
+        summaries = tuple(ColumnSummary(column, levels_of(model, column).occurring()) for column in columns)
+        if not len(cells := occurring_cells(model, summaries)):
             raise DataError(f"by={listing(names)} is missing in every row of the fit. Group by another column.")
         if len(cells) > _MOST_GROUPS:
             raise LimitError(
                 f"by= makes {len(cells):,} groups, and the limit is {_MOST_GROUPS:,}. "
                 "Group by a factor, or bin the numbers first."
             )
-        return cls(profiles, cells)
+        return cls(summaries, cells)
 
     @property
     def names(self) -> list[str]:
-        return [profile.column.name for profile in self.profiles]
+        return [summary.column.name for summary in self.summaries]
 
     @property
     def keys(self) -> list[Key]:
-        levels = [profile.categories for profile in self.profiles]
+        levels = [summary.categories for summary in self.summaries]
         return [tuple(own[code] for own, code in zip(levels, cell, strict=True)) for cell in self.cells]
 
     def split(self, table: Table, rows: Ints) -> list[Ints]:
         """The rows of each group, in the order of `keys`. A row with a missing value is in none."""
-        if not self.profiles:
+        if not self.summaries:
             return [rows]
-        codes = np.array([profile.codes(table)[rows] for profile in self.profiles])
+        codes = np.array([summary.codes(table)[rows] for summary in self.summaries])
         groups = positions_among(self.cells, codes.T)
         order = np.argsort(groups, kind="stable")
         return np.split(rows[order], groups[order].searchsorted(np.arange(len(self.cells))))[1:]
@@ -89,16 +89,16 @@ def changed_table(table: Table, name: str, value: Value) -> Table:
 
 def predicted_means(model: Result, scale: str, groups: Groups) -> list[Mean]:
     """Each group's average, with nothing changed."""
-    predictor, counts = model.predictor(scale), model.observations.learned.roles.counts
+    predictor, freq_weights = model.predictor(scale), model.observations.schema.roles.freq_weights
     sums: Any = model.observations.over_tables(
-        lambda table, rows: _group_sums(predictor, table, groups.split(table, rows), counts), groups.names
+        lambda table, rows: _group_sums(predictor, table, groups.split(table, rows), freq_weights), groups.names
     )
     return [Mean.of(model, each) for each in sums]
 
 
 def averages(model: Result, scale: str, name: str, changes: Sequence[Change], groups: Groups) -> Averages:
     """The averages under each of some changes to a column."""
-    predictor, counts = model.predictor(scale), model.observations.learned.roles.counts
+    predictor, freq_weights = model.predictor(scale), model.observations.schema.roles.freq_weights
 
     def sums(table: Table, rows: Ints) -> tuple[Any, ...]:
         targets, members = targets_of(predictor, table, rows, name), groups.split(table, rows)
@@ -106,7 +106,7 @@ def averages(model: Result, scale: str, name: str, changes: Sequence[Change], gr
         def under(change: Change, where: Bools) -> tuple[Predicted | None, ...]:
             changed = changed_table(table, name, change(table.column(name), where))
             _require_defined(predictor, changed, rows)
-            return _group_sums(predictor, changed, members, counts)
+            return _group_sums(predictor, changed, members, freq_weights)
 
         return First(tuple(targets)), tuple(tuple(under(each, where) for each in changes) for where in targets.values())
 
@@ -130,10 +130,10 @@ def as_averages(
 
 
 def _group_sums(
-    predictor: Predictor, table: Table, members: Sequence[Ints], counts: Expression | None
+    predictor: Predictor, table: Table, members: Sequence[Ints], freq_weights: Expression | None
 ) -> tuple[Predicted | None, ...]:
     """A predictor's sums over the rows of each group; None for a group without rows."""
-    return tuple(predictor.sums(table, rows, counts) if len(rows) else None for rows in members)
+    return tuple(predictor.sums(table, rows, freq_weights) if len(rows) else None for rows in members)
 
 
 def _require_defined(predictor: Predictor, table: Table, rows: Ints) -> None:
@@ -147,12 +147,14 @@ def _require_defined(predictor: Predictor, table: Table, rows: Ints) -> None:
                 )
 
 
-def average_slopes(model: Result, scale: str, profile: Profile, groups: Groups, *, in_log: bool = False) -> Averages:
+def average_slopes(
+    model: Result, scale: str, summary: ColumnSummary, groups: Groups, *, in_log: bool = False
+) -> Averages:
     """The mean slope in a column, or in its logarithm. Steps are left out, with a warning."""
-    predictor, counts = model.predictor(scale), model.observations.learned.roles.counts
-    column = profile.column
+    predictor, freq_weights = model.predictor(scale), model.observations.schema.roles.freq_weights
+    column = summary.column
     inputs = list(dict.fromkeys(each for each in predictor.inputs if column.name in columns_of(each)))
-    span = profile.high - profile.low or abs(profile.high) or 1.0
+    span = summary.high - summary.low or abs(summary.high) or 1.0
 
     def slopes_in(table: Table) -> dict[Expression, Floats]:
         slopes = {each: own for each in inputs if (own := slopes_of(each, table, column, span)) is not None}
@@ -171,7 +173,9 @@ def average_slopes(model: Result, scale: str, profile: Profile, groups: Groups, 
 
         def of_groups(where: Bools) -> tuple[Predicted | None, ...]:
             own = {each: np.where(where, slope, 0.0) for each, slope in slopes.items()}
-            return tuple(predictor.slope_sums(table, rows, counts, own) if len(rows) else None for rows in members)
+            return tuple(
+                predictor.slope_sums(table, rows, freq_weights, own) if len(rows) else None for rows in members
+            )
 
         return First(tuple(targets)), tuple((of_groups(where),) for where in targets.values()), steep, moving
 

@@ -31,7 +31,7 @@ class Mean:
     @classmethod
     def of(cls, model: Result, sums: Predicted) -> "Mean":
         """A mean that separation has put wholly at its limit has no gradient, though it is far from certain."""
-        is_at_limit = ~sums.gradients.any(axis=1, keepdims=True) & (model.solution.limit is not None)
+        is_at_limit = ~sums.gradients.any(axis=1, keepdims=True) & (model.solution.recession is not None)
         return cls(sums.values / sums.rows, np.where(is_at_limit, np.nan, sums.gradients / sums.rows))
 
     @classmethod

@@ -19,7 +19,7 @@ from glmlite.data.columns import label_of
 from glmlite.data.table import Table
 from glmlite.data.text import number_label
 from glmlite.data.values import Value, taken
-from glmlite.effects.columns import Profile, input_columns, profile_of, require_formula
+from glmlite.effects.columns import ColumnSummary, input_columns, require_formula, summary_of
 from glmlite.effects.delta import Key
 from glmlite.effects.nesting import Nest, distinct_rows, nests_of, positions_among, ranks_of
 from glmlite.engine.machine import require_memory
@@ -48,7 +48,7 @@ class Grid:
     """The values that each column takes, of which some were `chosen`. Means are wanted for those of the `shown`."""
 
     model: Result
-    profiles: dict[str, Profile]
+    summaries: dict[str, ColumnSummary]
     values: dict[str, Sequence[Any]]
     chosen: list[str]
     found_nests: dict[str, Nest]
@@ -60,26 +60,26 @@ class Grid:
         require_formula(model)
         if not isinstance(at, Mapping | None):
             raise GlmliteError("at must be a dict of columns and their values, such as {'age': [20, 30]}.")
-        profiles = {name: profile_of(model, name) for name in input_columns(model)}
+        summaries = {name: summary_of(model, name) for name in input_columns(model)}
         chosen: dict[str, Sequence[Any]] = {}
         for name, given in (at or {}).items():
-            own = profiles.get(name) or profile_of(model, name)
+            own = summaries.get(name) or summary_of(model, name)
             if own.column.name in chosen:
                 raise GlmliteError(f"at= names {own.column.name!r} twice. Give all its values in one list.")
             chosen[own.column.name] = _chosen_values(own, given)
-        values = {name: _default_values(profile) for name, profile in profiles.items()} | chosen
-        grid = cls(model, profiles, values, list(chosen), nests_of(model, profiles))
+        values = {name: _default_values(summary) for name, summary in summaries.items()} | chosen
+        grid = cls(model, summaries, values, list(chosen), nests_of(model, summaries))
         for name in chosen:
-            if profiles[name].levels and (unknown := grid._codes(name) < 0).any():
+            if summaries[name].levels and (unknown := grid._codes(name) < 0).any():
                 raise DataError(
                     f"at= gives {name} {listing(np.array(values[name])[unknown])}, which the fit never saw. "
-                    f"Its levels are {listing(profiles[name].categories)}."
+                    f"Its levels are {listing(summaries[name].categories)}."
                 )
         return grid
 
     def name_of(self, name: str) -> str:
         """The column behind a name as the data or the formula writes it."""
-        return name if name in self.profiles else profile_of(self.model, name).column.name
+        return name if name in self.summaries else summary_of(self.model, name).column.name
 
     def showing(self, names: Sequence[str], values: Mapping[str, Sequence[Any]] | None = None) -> "Grid":
         """The grid with these columns shown, and perhaps other values for some."""
@@ -91,7 +91,7 @@ class Grid:
         positions = {}
         for name in {name for inner, nest in self.found_nests.items() for name in (inner, *nest.outer)}:
             if ((codes := self._codes(name)) >= 0).all():
-                positions[name] = np.full(len(self.profiles[name].categories), -1)
+                positions[name] = np.full(len(self.summaries[name].categories), -1)
                 positions[name][codes] = np.arange(len(codes))
         nests = {}
         for inner, nest in self.found_nests.items():
@@ -149,14 +149,14 @@ class Grid:
     @cached_property
     def _columns(self) -> dict[str, Value]:
         head = self.model.observations.source.head
-        return {name: self.profiles[name].holding(values, head.column(name)) for name, values in self.values.items()}
+        return {name: self.summaries[name].holding(values, head.column(name)) for name, values in self.values.items()}
 
     def _codes(self, name: str) -> Ints:
-        return self.profiles[name].codes(self.table([name], np.arange(len(self.values[name]))[:, None]))
+        return self.summaries[name].codes(self.table([name], np.arange(len(self.values[name]))[:, None]))
 
     def _is_narrowed(self, name: str) -> bool:
         """Whether a mean is over fewer than all of a factor's levels."""
-        return name in self.shown or len(self.values[name]) < len(self.profiles[name].categories)
+        return name in self.shown or len(self.values[name]) < len(self.summaries[name].categories)
 
     def _combinations(self, wanted: Collection[str]) -> tuple[list[str], Ints, Bools]:
         """Some columns after those that they are nested in, their cells, and which of these stand for an empty nest."""
@@ -188,31 +188,31 @@ def _require_room(names: list[str], count: int) -> None:
     require_memory(count * (3 * len(names) + 8), f"The grid of {columns}", FEWER_CELLS)
 
 
-def _default_values(profile: Profile) -> Sequence[Any]:
+def _default_values(summary: ColumnSummary) -> Sequence[Any]:
     """Each value of a factor or of a two-valued number, and the mean of another number."""
-    return profile.categories or [profile.mean]
+    return summary.categories or [summary.mean]
 
 
-def _chosen_values(profile: Profile, given: Any) -> list[Any]:
+def _chosen_values(summary: ColumnSummary, given: Any) -> list[Any]:
     """What `at` asks for in one column."""
     listed = as_list(given)
-    column = profile.column
+    column = summary.column
     try:
         if not listed or pd.isna(listed).any():
             raise ValueError
-        if profile.levels:
+        if summary.levels:
             return list(dict.fromkeys(map(label_of, listed)))
         if column.in_days is None:
             return list(map(float, listed))
         if not column.since_1970:
-            unit = pd.Timedelta(seconds=profile.seconds_per_unit)
+            unit = pd.Timedelta(seconds=summary.seconds_per_unit)
             return [each if _is_number(each) else pd.Timedelta(each) / unit for each in listed]
         return [
             each if _is_number(each) else pd.Timestamp(each).isoformat().removesuffix("T00:00:00") for each in listed
         ]
     except (TypeError, ValueError):
         quantities = "numbers" if column.in_days is None else "dates" if column.since_1970 else "durations"
-        kind = "levels" if profile.levels else quantities
+        kind = "levels" if summary.levels else quantities
         raise GlmliteError(f"at= needs one or more {kind} for {column.name!r}, not {given!r}.") from None
 
 

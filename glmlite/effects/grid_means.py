@@ -14,7 +14,7 @@ from glmlite.effects.grid import FEWER_CELLS, Cells, Grid
 from glmlite.engine.machine import require_memory
 from glmlite.fitting.result import Result
 from glmlite.formula.expression import Constant, columns_of, computed
-from glmlite.formula.model_matrix import Builder
+from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.specification import Specification, Term, Variable
 from glmlite.models.glm.result import GLMResult
 
@@ -70,7 +70,7 @@ def _term_means(grid: Grid, term: Term) -> Floats:
     """A term's mean entries for each key; NaN where it is undefined."""
     cells = grid.cells(columns_of(*(variable.expression for variable in term.variables)))
     table, groups = grid.table(cells.names, cells.positions), int(cells.groups.max()) + 1
-    builder = Builder.plan(Specification((term,), False, ()), len(table))
+    builder = DesignBuilder.plan(Specification((term,), False, ()), len(table))
     numbers = sum(len(variable.suffixes) for variable in term.variables) + 2 * len(builder.layout.dense)
     require_memory(len(table) * numbers + 2 * groups * term.width, f"The grid of {term.label}", FEWER_CELLS)
     is_unknown = np.isnan(cells.weights) | _is_undefined(term.variables, table)
@@ -79,7 +79,7 @@ def _term_means(grid: Grid, term: Term) -> Floats:
     if len(known):
         readings = {variable: variable.read(table, known) for variable in term.variables}
         design = builder.build(readings, known, len(known))
-        means[:-1] = design.pull_by(cells.weights[known], cells.groups[known], groups)
+        means[:-1] = design.crossprod_by(cells.weights[known], cells.groups[known], groups)
         means[cells.groups[is_unknown]] = np.nan
     return means[cells.of_keys]
 

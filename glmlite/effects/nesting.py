@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmlite.arrays import Ints
 from glmlite.data.table import Table
-from glmlite.effects.columns import Profile, columns_in_terms
+from glmlite.effects.columns import ColumnSummary, columns_in_terms
 from glmlite.fitting.result import Result
 from glmlite.formula.expression import columns_of
 
@@ -17,14 +17,14 @@ from glmlite.formula.expression import columns_of
 _FIRST_ROWS = 2000
 
 
-def occurring_cells(model: Result, profiles: Sequence[Profile]) -> Ints:
+def occurring_cells(model: Result, summaries: Sequence[ColumnSummary]) -> Ints:
     """The combinations of some columns' codes in the rows of a fit, in order, as cells × columns."""
 
     def cells(table: Table, rows: Ints) -> list[Ints]:
-        codes = np.array([profile.codes(table)[rows] for profile in profiles]).T
+        codes = np.array([summary.codes(table)[rows] for summary in summaries]).T
         return [distinct_rows(codes[(codes >= 0).all(axis=1)])]
 
-    return distinct_rows(np.vstack(model.observations.over_tables(cells, [each.column.name for each in profiles])))
+    return distinct_rows(np.vstack(model.observations.over_tables(cells, [each.column.name for each in summaries])))
 
 
 def distinct_rows(codes: Ints) -> Ints:
@@ -58,9 +58,9 @@ class Nest:
     """The combinations in the data of these factors' codes and, last, its own."""
 
 
-def nests_of(model: Result, profiles: Mapping[str, Profile]) -> dict[str, Nest]:
+def nests_of(model: Result, summaries: Mapping[str, ColumnSummary]) -> dict[str, Nest]:
     """The nested factors. Of two that merely rename each other, the formula's first is nested in the second."""
-    factors = {name: profiles[name] for name in columns_in_terms(model) if len(profiles[name].categories) > 1}
+    factors = {name: summaries[name] for name in columns_in_terms(model) if len(summaries[name].categories) > 1}
     outer: dict[str, set[str]] = {name: set() for name in factors}
     for inner, other in [*_in_formula(model, list(factors)), *_in_data(model, factors)]:
         if inner not in outer[other]:
@@ -86,14 +86,14 @@ def _in_formula(model: Result, factors: list[str]) -> Iterator[tuple[str, str]]:
             yield inner, other
 
 
-def _in_data(model: Result, factors: Mapping[str, Profile]) -> list[tuple[str, str]]:
+def _in_data(model: Result, factors: Mapping[str, ColumnSummary]) -> list[tuple[str, str]]:
     """Pairs in which each level of the first occurs with only one level of the second."""
-    sizes = {name: len(profile.categories) for name, profile in factors.items()}
+    sizes = {name: len(summary.categories) for name, summary in factors.items()}
     if not (pairs := [(inner, other) for inner, other in permutations(factors, 2) if sizes[inner] >= sizes[other]]):
         return []
 
     def witnesses(table: Table, rows: Ints) -> tuple[list[Ints], ...]:
-        codes = {name: profile.codes(table)[rows] for name, profile in factors.items()}
+        codes = {name: summary.codes(table)[rows] for name, summary in factors.items()}
         return tuple([_witnesses(codes[inner], codes[other], sizes[inner])] for inner, other in pairs)
 
     found = (distinct_rows(np.vstack(each)) for each in model.observations.over_tables(witnesses))

@@ -45,7 +45,7 @@ class Design:
             product += effects if scale is None else effects * scale
         return np.asarray(product)
 
-    def pull(self, values: Floats) -> Floats:
+    def crossprod(self, values: Floats) -> Floats:
         """X'v."""
         if not self.codes:
             return np.asarray(np.dot(self.dense, values))
@@ -56,7 +56,7 @@ class Design:
             sums[group.columns] = group.coding_transposed @ by_cell
         return sums
 
-    def pull_by(self, values: Floats, groups: Ints, count: int) -> Floats:
+    def crossprod_by(self, values: Floats, groups: Ints, count: int) -> Floats:
         """X'v within each of `count` groups of rows, groups × columns."""
         sums = np.empty((count, self.layout.width))
         for column, entries in zip(self.layout.dense, self.dense, strict=True):

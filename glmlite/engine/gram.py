@@ -88,14 +88,18 @@ class Gram:
         apart = view.columns.searchsorted(own[self.apart[in_apart]])
         square = self.square[in_rest][:, in_rest]
         cross = self.cross[in_rest][:, in_apart]
-        if view.tie is not None and self.view.tie is None:
+        if view.held_intercepts is not None and self.view.held_intercepts is None:
             # Each column takes its share of the intercepts that are held.
-            anchors = own[self.rest].searchsorted(view.tie[0])
-            tie = view.tie[1][:, rest].T
-            by_anchors = self.square[anchors]
-            with_rest = by_anchors[:, in_rest]
-            square = square + tie @ (with_rest + by_anchors[:, anchors] @ tie.T) + with_rest.T @ tie.T
-            cross = cross + tie @ self.cross[anchors][:, in_apart]
+            intercepts = own[self.rest].searchsorted(view.held_intercepts[0])
+            held_intercepts = view.held_intercepts[1][:, rest].T
+            by_intercepts = self.square[intercepts]
+            with_rest = by_intercepts[:, in_rest]
+            square = (
+                square
+                + held_intercepts @ (with_rest + by_intercepts[:, intercepts] @ held_intercepts.T)
+                + with_rest.T @ held_intercepts.T
+            )
+            cross = cross + held_intercepts @ self.cross[intercepts][:, in_apart]
         return Gram(view, rest, square, apart, self.diagonal[in_apart], cross)
 
     def norms(self) -> Floats:

@@ -54,17 +54,17 @@ class Layout:
         return cls(np.arange(len(centre)), (), centre, intercept)
 
     @classmethod
-    def of_coefficients(cls, centre: Floats, anchors: Ints, shifts: Floats) -> "Layout":
-        """The layout of a model whose intercepts are the `anchors`."""
-        return cls(np.arange(len(centre)), (), centre, False, (anchors, shifts))
+    def of_coefficients(cls, centre: Floats, intercepts: Ints, shifts: Floats) -> "Layout":
+        """The layout of a model whose intercepts are the `intercepts`."""
+        return cls(np.arange(len(centre)), (), centre, False, (intercepts, shifts))
 
     @property
-    def anchors(self) -> Ints:
+    def intercepts(self) -> Ints:
         """The coefficients that absorb the centring."""
         return self.shifts[0] if self.shifts else np.arange(int(self.intercept))
 
     @property
-    def anchor_shifts(self) -> Floats:
+    def intercept_shifts(self) -> Floats:
         """Anchors × coefficients."""
         return self.shifts[1] if self.shifts else self.centre[None][: int(self.intercept)]
 
@@ -94,7 +94,7 @@ class Layout:
 
     def _shift(self, coefficients: Floats, sign: float) -> Floats:
         shifted = np.array(coefficients, dtype=float)
-        shifted[..., self.anchors] += sign * (coefficients @ self.anchor_shifts.T)
+        shifted[..., self.intercepts] += sign * (coefficients @ self.intercept_shifts.T)
         return shifted
 
 
@@ -102,13 +102,13 @@ class Layout:
 class View:
     """Some of a design's columns, in order. Sub-models and refits are views: no data is copied.
 
-    Centring borrows from the intercept. A view without the intercept gives that back through `tie`, so
+    Centring borrows from the intercept. A view without the intercept gives that back through `held_intercepts`, so
     that the user's intercept stays where it is while the view's coefficients move.
     """
 
     width: int
     columns: Ints
-    tie: tuple[Ints, Floats] | None = None
+    held_intercepts: tuple[Ints, Floats] | None = None
     """The intercepts that are held, and how far each moves with each of the view's coefficients."""
 
     @classmethod
@@ -116,16 +116,20 @@ class View:
         """`held` are the columns whose values matter; the default is all that are left out."""
         if columns is None:
             return cls(layout.width, np.arange(layout.width))
-        tied = np.isin(layout.anchors, columns, invert=True) if held is None else np.isin(layout.anchors, held)
-        tie = (layout.anchors[tied], layout.anchor_shifts[tied][:, columns]) if tied.any() else None
-        return cls(layout.width, columns, tie)
+        tied = np.isin(layout.intercepts, columns, invert=True) if held is None else np.isin(layout.intercepts, held)
+        held_intercepts = (layout.intercepts[tied], layout.intercept_shifts[tied][:, columns]) if tied.any() else None
+        return cls(layout.width, columns, held_intercepts)
 
     def __len__(self) -> int:
         return len(self.columns)
 
     def only(self, positions: Ints) -> "View":
         """The view of some of these columns, by their positions here."""
-        return View(self.width, self.columns[positions], self.tie and (self.tie[0], self.tie[1][:, positions]))
+        return View(
+            self.width,
+            self.columns[positions],
+            self.held_intercepts and (self.held_intercepts[0], self.held_intercepts[1][:, positions]),
+        )
 
     def left_out(self) -> Bools:
         """Which of the design's columns are not in the view."""
@@ -139,11 +143,11 @@ class View:
             return values
         whole = np.zeros((*values.shape[:-1], self.width))
         whole[..., self.columns] = values
-        if self.tie is not None:
-            whole[..., self.tie[0]] = values @ self.tie[1].T
+        if self.held_intercepts is not None:
+            whole[..., self.held_intercepts[0]] = values @ self.held_intercepts[1].T
         return whole
 
     def restrict(self, score: Floats) -> Floats:
         """X'v of the whole design as that of the view."""
         own = score if len(self.columns) == self.width else score[self.columns]
-        return own if self.tie is None else own + score[self.tie[0]] @ self.tie[1]
+        return own if self.held_intercepts is None else own + score[self.held_intercepts[0]] @ self.held_intercepts[1]

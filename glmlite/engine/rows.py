@@ -81,7 +81,7 @@ class Triangle:
 
 
 Item_co = TypeVar("Item_co", covariant=True)
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 # A block should stay in the cache, yet be long enough that threads seldom wait for the interpreter's lock.
 _BLOCK_ENTRIES = 2**19
@@ -94,24 +94,26 @@ _NO_ROWS = np.empty(0, dtype=np.intp)
 class Block:
     """Some observations with their rows of the design.
 
-    A row stands for `counts` identical observations, each with its prior weight in `weights`. Rows whose
-    `mass`, the product of the two, is zero are `absent` from the fit.
+    A row stands for `freq_weights` identical observations, each with its prior weight in `weights`. Rows whose
+    `total_weights`, the product of the two, is zero are `absent` from the fit.
     """
 
     design: Design
     y: Floats
     weights: Floats
-    counts: Floats
+    freq_weights: Floats
     trials: Floats
     offset: Floats
     clusters: tuple[Any, ...] = ()
-    mass: Floats = field(init=False)
+    total_weights: Floats = field(init=False)
     absent: Ints = field(init=False)
 
     def __post_init__(self) -> None:
-        mass = self.weights if is_constant(self.counts, 1) else self.weights * self.counts
-        object.__setattr__(self, "mass", mass)
-        object.__setattr__(self, "absent", _NO_ROWS if is_constant(mass, 1) else np.flatnonzero(mass == 0))
+        total_weights = self.weights if is_constant(self.freq_weights, 1) else self.weights * self.freq_weights
+        object.__setattr__(self, "total_weights", total_weights)
+        object.__setattr__(
+            self, "absent", _NO_ROWS if is_constant(total_weights, 1) else np.flatnonzero(total_weights == 0)
+        )
 
     def __len__(self) -> int:
         return len(self.design)
@@ -119,7 +121,7 @@ class Block:
     @cached_property
     def is_binary(self) -> bool:
         """Whether every row is one trial, with the outcome 0 or 1."""
-        return is_constant(self.mass, 1) and np.count_nonzero(self.y == 1) == np.count_nonzero(self.y)
+        return is_constant(self.total_weights, 1) and np.count_nonzero(self.y == 1) == np.count_nonzero(self.y)
 
     def predictor(self, coefficients: Floats) -> Floats:
         """η = Xβ + offset."""
@@ -130,23 +132,23 @@ class Block:
 
     def take(self, rows: Ints | slice) -> "Block":
         """Some of the rows."""
-        columns = (self.y, self.weights, self.counts, self.trials, self.offset)
-        y, weights, counts, trials, offset = (column[..., rows] for column in columns)
+        columns = (self.y, self.weights, self.freq_weights, self.trials, self.offset)
+        y, weights, freq_weights, trials, offset = (column[..., rows] for column in columns)
         clusters = tuple(ids[rows] for ids in self.clusters)
-        return Block(self.design.take(rows), y, weights, counts, trials, offset, clusters)
+        return Block(self.design.take(rows), y, weights, freq_weights, trials, offset, clusters)
 
     def without(self, rows: Bools) -> "Block":
         """The block with these rows absent."""
-        return replace(self, counts=np.where(rows, 0.0, self.counts)) if rows.any() else self
+        return replace(self, freq_weights=np.where(rows, 0.0, self.freq_weights)) if rows.any() else self
 
 
 class Rows(Protocol[Item_co]):
     """Data in blocks, wherever these are kept."""
 
-    def reduce(self, statistic: Callable[[Item_co], Result]) -> Result:
+    def reduce(self, statistic: Callable[[Item_co], T]) -> T:
         """Compute small statistics of each block and merge them, in a fixed order."""
 
-    def map(self, change: Callable[[Item_co], Result]) -> "Rows[Result]":
+    def map(self, change: Callable[[Item_co], T]) -> "Rows[T]":
         """Derive other blocks from these."""
 
 
@@ -156,12 +158,12 @@ class MemoryRows(Rows[Item]):
 
     blocks: Sequence[Item]
 
-    def reduce(self, statistic: Callable[[Item], Result]) -> Result:
+    def reduce(self, statistic: Callable[[Item], T]) -> T:
         if len(self.blocks) == 1:
             return statistic(self.blocks[0])
         return merge_all(map_in_order(statistic, self.blocks))
 
-    def map(self, change: Callable[[Item], Result]) -> Rows[Result]:
+    def map(self, change: Callable[[Item], T]) -> Rows[T]:
         return MemoryRows(list(map_in_order(change, self.blocks)))
 
 

@@ -16,7 +16,7 @@ from glmlite.engine.blas import single_threaded_blas
 from glmlite.engine.machine import cpu_allowance
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 
 class _Crew:
@@ -77,10 +77,10 @@ def thread_count() -> int:
     return (_crew.get() or _Crew(None)).size
 
 
-def as_worker(work: Callable[[Item], Result], item: Item) -> Result:
+def as_worker(work: Callable[[Item], T], item: Item) -> T:
     """Do one piece of a computation whose threads and progress are another scheduler's business."""
 
-    def alone() -> Result:
+    def alone() -> T:
         with single_threaded_blas(), np.errstate(all="ignore"):
             return work(item)
 
@@ -94,7 +94,7 @@ def _keep_scratch_memory() -> None:
     np.empty(4_000_000)
 
 
-def map_in_order(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def map_in_order(work: Callable[[Item], T], items: Sequence[Item]) -> Iterator[T]:
     """Apply `work` to each item, on the computation's threads, and yield the results in the items' order."""
     crew = _crew.get()
     if crew and len(items) > 1 and crew.size > 1:
@@ -105,9 +105,9 @@ def map_in_order(work: Callable[[Item], Result], items: Sequence[Item]) -> Itera
         progress.pulse()
 
 
-def _share(work: Callable[[Item], Result], items: Sequence[Item], crew: _Crew) -> Iterator[Result]:
+def _share(work: Callable[[Item], T], items: Sequence[Item], crew: _Crew) -> Iterator[T]:
     """The caller works too, and merges between its own items, so few results wait in memory."""
-    results = {position: Future[Result]() for position in range(len(items))}
+    results = {position: Future[T]() for position in range(len(items))}
     tickets = iter(range(len(items)))
 
     def take_one() -> bool:

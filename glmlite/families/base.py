@@ -190,14 +190,16 @@ class Family(ABC):
         gain = weighted(slope / self.variance(mu), weights)
         return Working(weighted(self.unit_deviance(y, mu), weights), gain * (y - mu), gain * slope)
 
-    def variance_bend(self, eta: Floats) -> Floats:
+    def log_variance_derivative(self, eta: Floats) -> Floats:
         """The derivative of log V with respect to η."""
         mu, slope = self._mean_in_tails(eta.clip(*self.link.finite_range))
         return self.variance_slope(mu) * slope / self.variance(mu)
 
     def observed_weight(self, eta: Floats, score: Floats, weight: Floats) -> Floats:
         """Each row's observed information about η, from its score and its expected information."""
-        return weight - finite_or_zero(score * (self.link.bend(eta) - self.variance_bend(eta)))
+        return weight - finite_or_zero(
+            score * (self.link.log_slope_derivative(eta) - self.log_variance_derivative(eta))
+        )
 
     @cached_property
     def is_concave(self) -> bool:
@@ -214,9 +216,16 @@ class Family(ABC):
         with np.errstate(all="ignore"):
             mu = low + (high - low) / (1 + 1 / _SPAN) if np.isfinite(high - low) else max(low, 0.0) + _SPAN
             eta = self.link.link(mu)
-            bend, slope = self.link.bend(eta), self.link.slope(eta)
-            variance_bend = self.variance_bend(eta)
-            excess = np.where(np.isclose(bend, variance_bend, DIFFERENCING, 0), 0.0, bend - variance_bend) / slope
+            log_slope_derivative, slope = self.link.log_slope_derivative(eta), self.link.slope(eta)
+            log_variance_derivative = self.log_variance_derivative(eta)
+            excess = (
+                np.where(
+                    np.isclose(log_slope_derivative, log_variance_derivative, DIFFERENCING, 0),
+                    0.0,
+                    log_slope_derivative - log_variance_derivative,
+                )
+                / slope
+            )
             lost = [np.where(excess == 0, 0.0, (y - mu) * excess) for y in self.mean_range]
         return bool(np.max(lost) <= 1 + DIFFERENCING)
 

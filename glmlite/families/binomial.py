@@ -59,7 +59,7 @@ class ProportionFamily(Family):
         deviance += np.where(failures > 0, failures * (np.log(failures) - log_complement), 0.0)
         return Working(2 * weights * deviance, weights * (y * up - failures * down), weights * up * down)
 
-    def variance_bend(self, eta: Floats) -> Floats:
+    def log_variance_derivative(self, eta: Floats) -> Floats:
         _, _, up, down = self._hazards(eta)
         return up - down
 

@@ -44,7 +44,7 @@ class DistributionLink(Link):
             inner = self.link(np.array([0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99]))
             spread = inner[-1] - inner[0]
             eta = np.r_[inner[0] - spread * _FAR_OUT[::-1], inner, inner[-1] + spread * _FAR_OUT]
-            bends = self.bend(eta[self.log_probability(eta)[2] > _LEAST_LOG_DENSITY])
+            bends = self.log_slope_derivative(eta[self.log_probability(eta)[2] > _LEAST_LOG_DENSITY])
         return bool((np.diff(bends) <= DIFFERENCING * (np.abs(bends[1:]) + 1 / spread)).all())
 
     def inverse(self, eta: Floats) -> Floats:
@@ -91,7 +91,7 @@ class Logit(DistributionLink):
         log_mu, log_complement = np.minimum(eta, 0) - shared, np.minimum(-eta, 0) - shared
         return log_mu, log_complement, log_mu + log_complement
 
-    def bend(self, eta: Floats) -> Floats:
+    def log_slope_derivative(self, eta: Floats) -> Floats:
         return -np.tanh(eta / 2)
 
     def clamped(self, eta: Floats) -> tuple[Floats, Floats]:
@@ -120,7 +120,7 @@ class Probit(DistributionLink):
         log_ndtr = scipy.special.log_ndtr
         return log_ndtr(eta), log_ndtr(-eta), -0.5 * eta * eta - _LOG_ROOT_TWO_PI
 
-    def bend(self, eta: Floats) -> Floats:
+    def log_slope_derivative(self, eta: Floats) -> Floats:
         return -eta
 
 
@@ -140,7 +140,7 @@ class Cauchit(DistributionLink):
         tail = np.arctan2(1.0, np.abs(eta)) / np.pi
         return *_from_tail(eta, tail), 1 / (np.pi * (1 + eta * eta))
 
-    def bend(self, eta: Floats) -> Floats:
+    def log_slope_derivative(self, eta: Floats) -> Floats:
         return -2 * eta / (1 + eta * eta)
 
 
@@ -172,7 +172,7 @@ class CLogLog(DistributionLink):
         hazard = np.exp(eta)
         return np.where(eta < -40, eta, np.log(-np.expm1(-hazard))), -hazard, eta - hazard
 
-    def bend(self, eta: Floats) -> Floats:
+    def log_slope_derivative(self, eta: Floats) -> Floats:
         return -np.expm1(eta)
 
 
@@ -197,7 +197,7 @@ class LogLog(DistributionLink):
         log_complement, log_mu, log_slope = self._mirror.log_probability(-eta)
         return log_mu, log_complement, log_slope
 
-    def bend(self, eta: Floats) -> Floats:
+    def log_slope_derivative(self, eta: Floats) -> Floats:
         return np.expm1(-eta)
 
 
@@ -249,7 +249,7 @@ class CDFLink(DistributionLink):
     def log_probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         return self._distribution.logcdf(eta), self._distribution.logsf(eta), self._distribution.logpdf(eta)
 
-    def bend(self, eta: Floats) -> Floats:
+    def log_slope_derivative(self, eta: Floats) -> Floats:
         low, high = self.support
         spread = self._distribution.ppf(0.75) - self._distribution.ppf(0.25)
         step = np.minimum(1e-5 * (spread + np.abs(eta)), 1e-3 * np.minimum(eta - low, high - eta))

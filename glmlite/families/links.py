@@ -57,7 +57,7 @@ class Link(ABC):
     def slope(self, eta: Floats) -> Floats:
         """dμ/dη."""
 
-    def bend(self, eta: Floats) -> Floats:
+    def log_slope_derivative(self, eta: Floats) -> Floats:
         """The derivative of log |dμ/dη| with respect to η."""
         step = 1e-5 * np.maximum(np.abs(eta), 1e-2)
         return np.log(self.slope(eta + step) / self.slope(eta - step)) / (2 * step)
@@ -119,7 +119,7 @@ class Identity(Link):
     def slope(self, eta: Floats) -> Floats:
         return np.ones_like(eta)
 
-    def bend(self, eta: Floats) -> Floats:
+    def log_slope_derivative(self, eta: Floats) -> Floats:
         return np.zeros_like(eta)
 
 
@@ -139,7 +139,7 @@ class Log(Link):
     def slope(self, eta: Floats) -> Floats:
         return np.exp(eta)
 
-    def bend(self, eta: Floats) -> Floats:
+    def log_slope_derivative(self, eta: Floats) -> Floats:
         return np.ones_like(eta)
 
     def mean(self, eta: Floats) -> tuple[Floats, Floats]:
@@ -187,7 +187,7 @@ class Power(Link):
     def slope(self, eta: Floats) -> Floats:
         return eta ** (1 / self._p - 1) / self._p
 
-    def bend(self, eta: Floats) -> Floats:
+    def log_slope_derivative(self, eta: Floats) -> Floats:
         return (1 / self._p - 1) / eta
 
     def options(self) -> dict[str, Any]:

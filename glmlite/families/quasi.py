@@ -61,8 +61,8 @@ class Quasi(Family):
             return super().working_in_tails(y, weights, eta)
         return self._same.working_in_tails(y, weights, eta)
 
-    def variance_bend(self, eta: Floats) -> Floats:
-        return self._same.variance_bend(eta)
+    def log_variance_derivative(self, eta: Floats) -> Floats:
+        return self._same.log_variance_derivative(eta)
 
     @property
     def constant_weights(self) -> bool:

@@ -18,7 +18,7 @@ from glmlite.errors import DataError
 from glmlite.fitting.response import Refuse
 from glmlite.formula.binding import Roles
 from glmlite.formula.expression import Expression, computed
-from glmlite.formula.model_matrix import Builder
+from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.specification import Variable
 from glmlite.report import NamedFrame
 
@@ -59,7 +59,7 @@ class Outcome(Protocol):
 class Preparation:
     """Makes blocks from any table with the model's columns. Without an `outcome`, they are for prediction."""
 
-    builder: Builder
+    builder: DesignBuilder
     outcome: Outcome | None = None
     roles: Roles = field(default_factory=Roles)
 
@@ -98,15 +98,15 @@ class Preparation:
         readings = {variable: variable.read(table, rows) for variable in specification.variables}
         response = outcome.variable.read(table, rows) if outcome else None
         weights = _read_weights(table, rows, roles.weights, "weights")
-        counts = _read_weights(table, rows, roles.counts, "freq_weights")
+        freq_weights = _read_weights(table, rows, roles.freq_weights, "freq_weights")
         offsets = [numbers(computed(offset.expression, table), offset.label) for offset in specification.offsets]
-        clusters = [cluster_ids(computed(group, table), group.label) for group in roles.groups]
+        clusters = [cluster_ids(computed(group, table), group.label) for group in roles.clusters]
         count = len(table) if rows is None else len(rows)
-        merged_counts = None
+        merged_weights = None
         if to_keep and not clusters:
             arrays = [array for array in (response, *readings.values(), weights, *offsets) if array is not None]
-            if kinds := collapse(arrays, rows, count, counts):
-                rows, merged_counts = kinds
+            if kinds := collapse(arrays, rows, count, freq_weights):
+                rows, merged_weights = kinds
                 count = len(rows)
         width = len(self.builder.layout.dense)
         # One array for all the blocks gets the system's large pages, which are much quicker to fault in.
@@ -119,15 +119,15 @@ class Preparation:
             prior = ones if weights is None else weights[at]
             if outcome and response is not None:
                 y, prior, trials = outcome.read(response[..., at], prior, partial(_refuse, table, at))
-            repeats = ones if counts is None else counts[at]
-            if merged_counts is not None:
-                repeats = merged_counts[part]
+            repeats = ones if freq_weights is None else freq_weights[at]
+            if merged_weights is not None:
+                repeats = merged_weights[part]
             offset = sum((column[at] for column in offsets[1:]), offsets[0][at]) if offsets else constant(0.0, size)
             own_room = None if room is None else room[width * part.start : width * part.stop]
             design = self.builder.build(readings, at, size, own_room)
             return Block(design, y, prior, repeats, trials, offset, tuple(ids[at] for ids in clusters))
 
-        return make, block_ranges(count, self.builder.layout), merged_counts is not None
+        return make, block_ranges(count, self.builder.layout), merged_weights is not None
 
 
 def _read_weights(table: Table, rows: Ints | None, expression: Expression | None, role: str) -> Floats | None:

@@ -30,7 +30,7 @@ from glmlite.fitting.response import Refuse, response_of
 from glmlite.fitting.result import SCALES, Result
 from glmlite.fitting.robust import describe_covariance
 from glmlite.formula.expression import columns_of, computed
-from glmlite.formula.schema import Learned
+from glmlite.formula.schema import Schema
 from glmlite.formula.specification import Specification, Variable
 from glmlite.report import deviance_footer
 from glmlite.solve.likelihood.base import Likelihood
@@ -55,29 +55,31 @@ def slope_sums(
     likelihood: Likelihood, solution: Solution, outcomes: int, block: Block, found: Floats, motion: Motion
 ) -> Predicted:
     """The summed slope of each outcome's probability, and its gradient. `found` are the probabilities."""
-    fitted = replace(likelihood, limit=solution.limit)
+    fitted = replace(likelihood, recession=solution.recession)
     units = likelihood.units(block)[0]
     starts = np.flatnonzero(np.diff(units, prepend=-1))
     # Intercepts, cut-points and nests' parameters multiply no column of the data.
     moves = np.ones(likelihood.layout.width)
-    moves[likelihood.layout.anchors] = moves[likelihood.shapes] = 0.0
+    moves[likelihood.layout.intercepts] = moves[likelihood.auxiliary] = 0.0
 
     def of_outcome(supposed: Block) -> tuple[float, Floats]:
-        local = fitted.local(supposed, solution.coefficients)
+        derivatives = fitted.derivatives(supposed, solution.coefficients)
         moving = replace(supposed, design=motion.design)
-        shift = fitted.forms(replace(supposed, design=_Offset(block.design.layout, motion.offset[None])), 0 * moves)
-        scores = local.gradient / np.where(supposed.mass == 0, 1.0, supposed.mass)
+        shift = fitted.predictors(
+            replace(supposed, design=_Offset(block.design.layout, motion.offset[None])), 0 * moves
+        )
+        scores = derivatives.gradient / np.where(supposed.total_weights == 0, 1.0, supposed.total_weights)
 
-        def of_log(forms: Floats) -> Floats:
+        def of_log(predictors: Floats) -> Floats:
             """The slope of log p in each unit, from those of the forms."""
-            return np.add.reduceat((scores * forms).sum(axis=-2), starts, axis=-1)
+            return np.add.reduceat((scores * predictors).sum(axis=-2), starts, axis=-1)
 
         def slopes(vectors: Floats) -> Floats:
-            return fitted.forms(moving, vectors * moves)
+            return fitted.predictors(moving, vectors * moves)
 
         relative = (motion.at_estimate(solution, lambda vectors: of_log(slopes(vectors))) + of_log(shift))[units]
-        curvature = local.gradient * relative - local.bend(slopes(solution.coefficients) + shift)
-        gradient = fitted.pull(supposed, curvature) + fitted.pull(moving, local.gradient) * moves
+        curvature = derivatives.gradient * relative - derivatives.hessian_times(slopes(solution.coefficients) + shift)
+        gradient = fitted.crossprod(supposed, curvature) + fitted.crossprod(moving, derivatives.gradient) * moves
         return (likelihood.observations(supposed) * relative).sum(), gradient[0]
 
     supposed = (fitted.supposing(block, outcome, found) for outcome in range(outcomes))
@@ -94,12 +96,12 @@ class CategoricalTraining(Training):
 
 def where_estimable(likelihood: Likelihood, solution: Solution, block: Block, values: Floats) -> Floats:
     """Values for a block's rows, with NaN for those whose probabilities the data cannot tell."""
-    return np.where(likelihood.is_moved(block, solution.null), np.nan, values) if solution.null else values
+    return np.where(likelihood.is_moved(block, solution.null_space), np.nan, values) if solution.null_space else values
 
 
 def probabilities(likelihood: Likelihood, solution: Solution, block: Block) -> Floats:
     """The probabilities at the estimate; NaN where they are not estimable."""
-    found = replace(likelihood, limit=solution.limit).probabilities(block, solution.coefficients)
+    found = replace(likelihood, recession=solution.recession).probabilities(block, solution.coefficients)
     return where_estimable(likelihood, solution, block, found)
 
 
@@ -107,15 +109,17 @@ def predicted_gradients(
     likelihood: Likelihood, solution: Solution, outcomes: int, block: Block, found: Floats
 ) -> Floats:
     """The gradient of each outcome's summed probability."""
-    fitted = replace(likelihood, limit=solution.limit)
+    fitted = replace(likelihood, recession=solution.recession)
     supposed = (fitted.supposing(block, outcome, found) for outcome in range(outcomes))
-    return np.vstack([fitted.pull(each, fitted.local(each, solution.coefficients).gradient) for each in supposed])
+    return np.vstack(
+        [fitted.crossprod(each, fitted.derivatives(each, solution.coefficients).gradient) for each in supposed]
+    )
 
 
 def _predicted_sums(likelihood: Likelihood, solution: Solution, block: Block) -> Predicted:
     found = probabilities(likelihood, solution, block)
     gradients = predicted_gradients(likelihood, solution, len(found), block, found)
-    return Predicted(block.counts.sum(), (found * block.counts).sum(axis=1), gradients)
+    return Predicted(block.freq_weights.sum(), (found * block.freq_weights).sum(axis=1), gradients)
 
 
 def _slope_sums(likelihood: Likelihood, solution: Solution, block: Block, motion: Motion) -> Predicted:
@@ -211,7 +215,7 @@ class CategoricalResult(Result):
     @cached_property
     def _constants(self) -> Ints:
         """The intercepts or cut-points."""
-        others = np.concatenate([self.likelihood.shapes, *self.estimates.terms.values()])
+        others = np.concatenate([self.likelihood.auxiliary, *self.estimates.terms.values()])
         return np.setdiff1d(np.flatnonzero(~self.solution.aliased), others)
 
     @property
@@ -226,7 +230,7 @@ class CategoricalResult(Result):
         return self.nobs - len(self._constants)
 
     def _separated_rows(self) -> Any:
-        fitted = replace(self.likelihood, limit=self.solution.limit)
+        fitted = replace(self.likelihood, recession=self.solution.recession)
         flags = self.per_row(lambda block: fitted.separated(block).astype(float), "separated")
         return flags[flags > 0].index
 
@@ -256,15 +260,15 @@ class Categories:
         return np.divide(values, totals, out=np.zeros_like(values), where=totals > 0), totals, totals
 
 
-def outcome_levels(learned: Learned, source: Source) -> Levels:
+def outcome_levels(schema: Schema, source: Source) -> Levels:
     """The values of a response of one column, in the rows that are used. Numbers are labels too."""
-    variable, selection = response_of(learned), learned.selection
+    variable, selection = response_of(schema), schema.selection
 
     def of_table(table: Table) -> Levels:
         values = as_factor(computed(variable.expression, table), variable.label)
         return Levels.of(variable.label, values, selection.rows(table))
 
-    levels = learned.response_levels or source.reduce(of_table, columns_of(*selection.expressions))
+    levels = schema.response_levels or source.reduce(of_table, columns_of(*selection.expressions))
     if len(levels.used) < 2:
         raise DataError(
             f"The response {variable.label} is {listing(levels.used)} in every row, so there is nothing to model."
@@ -294,7 +298,7 @@ class CategoricalFitter(Fitter):
         self, observations: Observations, likelihood: Likelihood, parts: tuple[Specification, ...]
     ) -> dict[str, Any]:
         """Fit, and give the fields that every such result has."""
-        learned = observations.learned
+        schema = observations.schema
         problem = LikelihoodProblem(observations.rows, likelihood)
         if not (count := float(problem.rows.reduce(lambda block: likelihood.observations(block).sum()))):
             raise DataError("No rows are left: every row's counts are zero.")
@@ -302,24 +306,24 @@ class CategoricalFitter(Fitter):
         covariance = maximum.inverse.covariance()
         robust = None
         if self.cov_type:
-            groups = learned.roles.groups
+            groups = schema.roles.clusters
             covariance, clusters = likelihood_covariance(problem, maximum, self.cov_type, len(groups), count)
             robust = describe_covariance(self.cov_type, groups, clusters)
-        fitted = problem.in_the_limit(maximum.solution.limit).likelihood
+        fitted = problem.in_the_limit(maximum.solution.recession).likelihood
 
         def separated(block: Block) -> float:
             return float(fitted.observations(block)[fitted.separated(block)].sum())
 
         description = Description(
-            formula=learned.formula,
-            response=response_of(learned).label,
+            formula=schema.formula,
+            response=response_of(schema).label,
             parts=parts,
-            roles=learned.roles.for_scoring(),
+            roles=schema.roles.for_scoring(),
             observations=count,
-            rows_missing=learned.dropped,
-            rows_separated=problem.rows.reduce(separated) if fitted.limit else 0,
+            rows_missing=schema.dropped,
+            rows_separated=problem.rows.reduce(separated) if fitted.recession else 0,
             robust=robust,
-            notices=tuple(dict.fromkeys(learned.notices)),
+            notices=tuple(dict.fromkeys(schema.notices)),
         )
         return {
             "description": description,

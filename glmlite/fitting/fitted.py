@@ -19,7 +19,7 @@ from glmlite.fitting.robust import cluster_roles
 from glmlite.formula.binding import Roles
 from glmlite.formula.expression import columns_of
 from glmlite.formula.specification import Specification
-from glmlite.formula.update import Outline
+from glmlite.formula.update import ExpandedFormula
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.refit import Refits
 from glmlite.solve.solution import Solution
@@ -108,9 +108,9 @@ class Fitted(ABC):
         return self.kept is not None and self.observations.rows_held > 0
 
     @property
-    def outline(self) -> Outline:
+    def expanded(self) -> ExpandedFormula:
         """The formula with its terms expanded."""
-        return Outline.of(self.description.response, self.description.parts)
+        return ExpandedFormula.of(self.description.response, self.description.parts)
 
     def refit(
         self, formula: str, *, requiring: Sequence[str] = (), as_candidates: bool = False, **changes: Any
@@ -144,7 +144,7 @@ class Fitted(ABC):
         if data is not None:
             return new_table(data, self.description.matrix_names).to_pandas()
         observations = self.observations.in_memory(function)
-        used = observations.source.only(columns_of(*observations.learned.selection.expressions))
+        used = observations.source.only(columns_of(*observations.schema.selection.expressions))
         return used.to_pandas().iloc[observations.positions]
 
     def computing(self, label: str) -> AbstractContextManager[None]:

@@ -22,7 +22,7 @@ from glmlite.formula.binding import Roles
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import CallerFunction, Column, Expression, columns_of, computed, walk
 from glmlite.formula.given_matrix import MATRIX, given_names
-from glmlite.formula.schema import Learned
+from glmlite.formula.schema import Schema
 from glmlite.formula.specification import Variable
 from glmlite.formula.specimens import ranges_of
 
@@ -32,9 +32,9 @@ Statistic = TypeVar("Statistic")
 class Observations(ABC):
     """A learned formula's rows in its data."""
 
-    def __init__(self, source: Source, learned: Learned, preparation: Preparation, threads: int | None) -> None:
+    def __init__(self, source: Source, schema: Schema, preparation: Preparation, threads: int | None) -> None:
         self.source = source
-        self.learned = learned
+        self.schema = schema
         self.preparation = preparation
         self.threads = threads
 
@@ -68,7 +68,7 @@ class Observations(ABC):
     @cached_property
     def specimens(self) -> dict[CallerFunction, list[Value]]:
         """Made-up arguments for each call of a function of the caller's, with which a saved model can check it."""
-        calls = list(dict.fromkeys(node for node in walk(*used_by(self.learned)) if isinstance(node, CallerFunction)))
+        calls = list(dict.fromkeys(node for node in walk(*used_by(self.schema)) if isinstance(node, CallerFunction)))
         if not calls:
             return {}
         with computing("Computing", self.threads):
@@ -99,17 +99,17 @@ class MemoryObservations(Observations):
 
     @property
     def rows_held(self) -> int:
-        return self.learned.count
+        return self.schema.count
 
     def over_tables(self, statistic: Callable[[Table, Ints], Statistic], also: Sequence[str] = ()) -> Statistic:
-        learned = self.learned
-        return statistic(self.source, weighted_rows(self.source, learned.rows, learned.roles, learned.response))
+        schema = self.schema
+        return statistic(self.source, weighted_rows(self.source, schema.rows, schema.roles, schema.response))
 
     @cached_property
     def _blocks(self) -> tuple[list[Block], bool]:
         """The blocks, and whether identical rows are merged in them."""
-        self.preparation.require_memory(self.learned.count)
-        return self.preparation.blocks(self.source, self.learned.rows)
+        self.preparation.require_memory(self.schema.count)
+        return self.preparation.blocks(self.source, self.schema.rows)
 
     @property
     def rows(self) -> Rows[Block]:
@@ -117,66 +117,72 @@ class MemoryObservations(Observations):
 
     @property
     def positions(self) -> Ints:
-        return np.arange(len(self.source)) if self.learned.rows is None else self.learned.rows
+        return np.arange(len(self.source)) if self.schema.rows is None else self.schema.rows
 
     @cached_property
     def index(self) -> "pd.Index[Any]":
-        return self.source.index if self.learned.rows is None else self.source.index[self.learned.rows]
+        return self.source.index if self.schema.rows is None else self.source.index[self.schema.rows]
 
     def values(self, work: PerRow) -> Floats:
         """`work` for every row, in the data's order."""
         blocks, merged = self._blocks
         if merged:
-            return self.preparation.values(self.source, self.learned.rows, work)
+            return self.preparation.values(self.source, self.schema.rows, work)
         return np.concatenate(list(map_in_order(work, blocks)), axis=-1)
 
     def per_row(self, work: PerRow, labels: Labels) -> Any:
         return labelled(self.values(work), self.index, labels)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        learned, idle = without_idle(self.learned)
+        schema, idle = without_idle(self.schema)
         table = self.source.extended()
         if idle.rows(table) is not None:
-            gaps = gaps_column(learned)
+            gaps = gaps_column(schema)
             table.extras[gaps.name] = presence(idle, table)
-            learned = requiring(learned, gaps)
-        table = table.only(set(columns_of(*learned.selection.expressions)))
+            schema = requiring(schema, gaps)
+        table = table.only(set(columns_of(*schema.selection.expressions)))
         if isinstance(matrix := table.extras.get(MATRIX), Matrix):
-            table.extras[MATRIX] = without_idle_columns(matrix, learned)
-        return type(self), (table, learned, replace(self.preparation, roles=learned.roles), self.threads)
+            table.extras[MATRIX] = without_idle_columns(matrix, schema)
+        return type(self), (table, schema, replace(self.preparation, roles=schema.roles), self.threads)
 
 
-def gaps_column(learned: Learned) -> Column:
+def gaps_column(schema: Schema) -> Column:
     """The column that stands in for the idle variables, under a name that none in use has."""
-    return Column("a variable that was left out", unused_name("<present>", columns_of(*learned.selection.expressions)))
+    return Column("a variable that was left out", unused_name("<present>", columns_of(*schema.selection.expressions)))
 
 
-def used_by(learned: Learned) -> list[Expression]:
+def used_by(schema: Schema) -> list[Expression]:
     """The expressions whose values enter the model."""
-    roles = learned.roles
-    variables = (learned.response, *learned.specification.variables, *learned.specification.offsets)
-    used = (roles.weights, roles.counts, *roles.groups, *roles.keys, *(each.expression for each in variables if each))
+    roles = schema.roles
+    variables = (schema.response, *schema.specification.variables, *schema.specification.offsets)
+    used = (
+        roles.weights,
+        roles.freq_weights,
+        *roles.clusters,
+        *roles.keys,
+        *(each.expression for each in variables if each),
+    )
     return [expression for expression in used if expression]
 
 
-def without_idle(learned: Learned) -> tuple[Learned, Selection]:
+def without_idle(schema: Schema) -> tuple[Schema, Selection]:
     """Only what the model uses, and the selection that the idle variables make."""
-    used, required = set(used_by(learned)), learned.selection.required
-    known = {label: expression for label, expression in learned.options.known.items() if expression in used}
+    used, required = set(used_by(schema)), schema.selection.required
+    known = {label: expression for label, expression in schema.options.known.items() if expression in used}
     slimmed = replace(
-        learned,
+        schema,
         response_levels=None,
-        roles=replace(learned.roles, required=()),
-        options=replace(learned.options, known=known),
-        selection=replace(learned.selection, required=tuple(each for each in required if each in used)),
+        roles=replace(schema.roles, required=()),
+        options=replace(schema.options, known=known),
+        selection=replace(schema.selection, required=tuple(each for each in required if each in used)),
     )
     return slimmed, Selection(tuple(each for each in required if each not in used))
 
 
-def requiring(learned: Learned, *expressions: Expression) -> Learned:
+def requiring(schema: Schema, *expressions: Expression) -> Schema:
     """The formula, for only those rows in which some more expressions are not missing."""
-    selection = replace(learned.selection, required=(*learned.selection.required, *expressions))
-    return replace(learned, selection=selection, roles=replace(learned.roles, required=expressions))
+    selection = replace(schema.selection, required=(*schema.selection.required, *expressions))
+    return replace(schema, selection=selection, roles=replace(schema.roles, required=expressions))
 
 
 def presence(idle: Selection, table: Table) -> Floats:
@@ -186,8 +192,8 @@ def presence(idle: Selection, table: Table) -> Floats:
     return present
 
 
-def without_idle_columns(matrix: Matrix, learned: Learned) -> Matrix:
+def without_idle_columns(matrix: Matrix, schema: Schema) -> Matrix:
     """A given matrix with zeros in the columns of no term. Terms find theirs by position."""
-    used = {name for expression in used_by(learned) for name in given_names(expression) or ()}
+    used = {name for expression in used_by(schema) for name in given_names(expression) or ()}
     is_used = np.array([name in used for name in matrix.suffixes])
     return replace(matrix, columns=np.where(is_used[:, None], matrix.columns, 0.0))

@@ -29,8 +29,8 @@ def _predicted_sums(solution: Solution, link: Link, block: Block) -> Predicted:
     """The summed mean and its gradient."""
     eta = linear_predictor(solution, block)
     mu, slope = link.mean(eta)
-    gradient = block.design.pull(block.counts * np.where(np.isinf(eta), 0.0, slope))
-    return Predicted(block.counts.sum(), np.array([(block.counts * mu).sum()]), gradient[None])
+    gradient = block.design.crossprod(block.freq_weights * np.where(np.isinf(eta), 0.0, slope))
+    return Predicted(block.freq_weights.sum(), np.array([(block.freq_weights * mu).sum()]), gradient[None])
 
 
 def _slope_sums(solution: Solution, link: Link, block: Block, motion: Motion) -> Predicted:
@@ -39,10 +39,12 @@ def _slope_sums(solution: Solution, link: Link, block: Block, motion: Motion) ->
     mu, slope = link.mean(eta)
     # A mean that separation has put at its limit stays there.
     is_settled = np.isinf(eta) & np.isfinite(mu)
-    weights = block.counts * np.where(is_settled, 0.0, slope)
+    weights = block.freq_weights * np.where(is_settled, 0.0, slope)
     rises = np.where(is_settled, 0.0, weights * (motion.at_estimate(solution, motion.design.times) + motion.offset))
-    gradient = motion.design.pull(weights) + block.design.pull(rises * finite_or_zero(link.bend(eta)))
-    return Predicted(block.counts.sum(), np.array([rises.sum()]), gradient[None])
+    gradient = motion.design.crossprod(weights) + block.design.crossprod(
+        rises * finite_or_zero(link.log_slope_derivative(eta))
+    )
+    return Predicted(block.freq_weights.sum(), np.array([rises.sum()]), gradient[None])
 
 
 def on_response_scale(family: Family, eta: Floats, errors: Floats, critical: float) -> list[Floats]:

@@ -47,8 +47,8 @@ class Fitter(ABC):
         """As `fit`, from the user's arguments. `given` are the weights and the like."""
         with computing("Fitting", self.control.threads):
             binding = Binding(Sample(source_of(data)), caller_names())
-            roles = bind_roles(binding, **given, groups=cluster_roles(cluster))
-            fitter = replace(self, is_clustered=bool(roles.groups))
+            roles = bind_roles(binding, **given, clusters=cluster_roles(cluster))
+            fitter = replace(self, is_clustered=bool(roles.clusters))
             return fitter.fit(formula, binding, roles, Options({} if contrasts is None else contrasts, missing))
 
     def changed(self, **changes: Any) -> Self:
@@ -75,9 +75,9 @@ class Training:
 
         `clusters`, if given, replace the model's own.
         """
-        learned = self.observations.learned
-        roles, options = learned.roles, learned.options
-        binding = Binding(Sample(self.observations.source.extended(), roles.counts), caller_names())
+        schema = self.observations.schema
+        roles, options = schema.roles, schema.options
+        binding = Binding(Sample(self.observations.source.extended(), roles.freq_weights), caller_names())
         with nesting():
             also = {
                 label: options.known.get(label) or binding.variable(parse_expression(label), label)
@@ -85,9 +85,9 @@ class Training:
             }
             if clusters is not None:
                 groups = tuple(binding.argument(given, "cluster", label) for label, given in clusters)
-                roles = replace(roles, groups=groups)
+                roles = replace(roles, clusters=groups)
         if fitter.cov_type:
-            fitter = replace(fitter, is_clustered=bool(roles.groups))
-            require_cov_type(fitter.cov_type, roles.groups or None)
-        roles = replace(roles, required=(*learned.selection.required, *also.values()))
+            fitter = replace(fitter, is_clustered=bool(roles.clusters))
+            require_cov_type(fitter.cov_type, roles.clusters or None)
+        roles = replace(roles, required=(*schema.selection.required, *also.values()))
         return fitter.fit(formula, binding, roles, replace(options, known={**options.known, **also}))

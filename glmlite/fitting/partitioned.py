@@ -27,8 +27,8 @@ from glmlite.fitting.frame import (
 from glmlite.fitting.predict import inputs_of
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Apply, Expression, columns_of, walk
-from glmlite.formula.model_matrix import Builder
-from glmlite.formula.schema import Learned
+from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.schema import Schema
 
 Statistic = TypeVar("Statistic")
 
@@ -71,22 +71,22 @@ class PartitionedObservations(Observations):
     @property
     def rows(self) -> Rows[Block]:
         self.preparation.require_memory(0)
-        return self._rows_of(self.learned.selection.required, self.preparation)
+        return self._rows_of(self.schema.selection.required, self.preparation)
 
     @property
     def responses(self) -> Rows[Block]:
         """The predictors are not read, unless their gaps decide which rows take part."""
-        learned, outcome = self.learned, self.preparation.outcome
+        schema, outcome = self.schema, self.preparation.outcome
         assert outcome
-        specification = replace(learned.specification, terms=(), intercept=True)
-        roles = learned.roles.for_scoring()
+        specification = replace(schema.specification, terms=(), intercept=True)
+        roles = schema.roles.for_scoring()
         needed = (outcome.variable.expression, *inputs_of(specification), *filter(None, [roles.weights]))
-        return self._rows_of(needed, Preparation(Builder.plan(specification, 0), outcome, roles))
+        return self._rows_of(needed, Preparation(DesignBuilder.plan(specification, 0), outcome, roles))
 
     def _rows_of(self, needed: Sequence[Expression], preparation: Preparation) -> Rows[Block]:
         """Blocks made of the `needed` variables. Numbers in which the survey found no gap are not searched again."""
-        selection = self.learned.selection
-        if self.learned.dropped:
+        selection = self.schema.selection
+        if self.schema.dropped:
             return PartitionRows(self.source, selection, preparation, self._columns)
         numeric = {each.expression for each in preparation.builder.specification.variables if each.levels is None}
         searched = replace(selection, required=tuple(each for each in needed if each not in numeric))
@@ -98,7 +98,7 @@ class PartitionedObservations(Observations):
 
     @property
     def _columns(self) -> list[str]:
-        return columns_of(*self.learned.selection.expressions)
+        return columns_of(*self.schema.selection.expressions)
 
     def in_memory(self, function: str) -> MemoryObservations:
         raise GlmliteError(
@@ -107,7 +107,7 @@ class PartitionedObservations(Observations):
         )
 
     def per_row(self, work: PerRow, labels: Labels) -> Any:
-        selection, preparation = self.learned.selection, self.preparation
+        selection, preparation = self.schema.selection, self.preparation
 
         def of_table(table: Table) -> Any:
             if (rows := selection.rows(table)) is not None and not len(rows):
@@ -118,7 +118,7 @@ class PartitionedObservations(Observations):
         return self.source.lazily(of_table, self._columns, no_rows(self.source.head.index, labels))
 
     def over_tables(self, statistic: Callable[[Table, Ints], Statistic], also: Sequence[str] = ()) -> Statistic:
-        selection, roles, response = self.learned.selection, self.learned.roles, self.learned.response
+        selection, roles, response = self.schema.selection, self.schema.roles, self.schema.response
 
         def of_table(table: Table) -> Any:
             rows = weighted_rows(table, selection.rows(table), roles, response)
@@ -129,27 +129,27 @@ class PartitionedObservations(Observations):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The frame's recipe if it holds no data; the columns in use if it holds all the rows; else neither."""
-        learned, idle = without_idle(self.learned)
-        gappy = idle.required if learned.dropped else ()
-        on_files = requiring(learned, *gappy)
+        schema, idle = without_idle(self.schema)
+        gappy = idle.required if schema.dropped else ()
+        on_files = requiring(schema, *gappy)
         columns = columns_of(*on_files.selection.expressions)
-        variables = filter(None, (learned.response, *learned.specification.variables))
+        variables = filter(None, (schema.response, *schema.specification.variables))
         recipe = self.source.recipe(columns, [level for each in variables for level in each.levels or ()])
         source = None
         if recipe.has_all_rows:
             # Some of its rows may come from files that are gone.
             with suppress(PartitionError):
-                source = self._collected(learned, Selection(gappy))
-            learned = requiring(learned, *([gaps_column(learned)] if gappy else []))
+                source = self._collected(schema, Selection(gappy))
+            schema = requiring(schema, *([gaps_column(schema)] if gappy else []))
         elif recipe.pickled and not any(isinstance(node, Apply) and "levels" in node.options for node in walk(*gappy)):
-            source, learned = self.source.to_pickle(recipe.pickled, columns), on_files
-        preparation = replace(self.preparation, roles=learned.roles)
+            source, schema = self.source.to_pickle(recipe.pickled, columns), on_files
+        preparation = replace(self.preparation, roles=schema.roles)
         state = {"specimens": self.specimens}
-        return type(self), (source or Partitions(None), learned, preparation, self.threads), state
+        return type(self), (source or Partitions(None), schema, preparation, self.threads), state
 
-    def _collected(self, learned: Learned, idle: Selection) -> Partitions:
+    def _collected(self, schema: Schema, idle: Selection) -> Partitions:
         """The columns in use, of a frame whose rows are in this process already."""
-        names, gaps = columns_of(*learned.selection.expressions), gaps_column(learned).name
+        names, gaps = columns_of(*schema.selection.expressions), gaps_column(schema).name
 
         def of_table(table: Table) -> list[pd.DataFrame]:
             frame = table.only(names).to_pandas()
@@ -159,11 +159,11 @@ class PartitionedObservations(Observations):
             return from_frames(pruned_frames(self.source.reduce(of_table, self._columns)), self.source)
 
 
-def observe(source: Source, learned: Learned, preparation: Preparation, threads: int | None) -> Observations:
+def observe(source: Source, schema: Schema, preparation: Preparation, threads: int | None) -> Observations:
     """The observations of a learned formula, wherever its data is."""
     if isinstance(source, Table):
-        return MemoryObservations(source, learned, preparation, threads)
-    observations = PartitionedObservations(source, learned, preparation, threads)
+        return MemoryObservations(source, schema, preparation, threads)
+    observations = PartitionedObservations(source, schema, preparation, threads)
     # The files may be gone by the time that the model is saved.
     _ = observations.specimens
     return observations

@@ -18,7 +18,7 @@ from glmlite.formula.binding import Roles
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of, require_row_wise
 from glmlite.formula.given_matrix import MATRIX, given_response, matrix_table
-from glmlite.formula.model_matrix import Builder
+from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.specification import Specification
 from glmlite.solve.solution import Solution
 
@@ -60,10 +60,10 @@ def scored_values(
         table.extras[Argument("y")] = table.aligned(given_response(data[1]), "y")
     else:
         raise DataError("For a model from fit_matrix, give new data as a pair (X, y).")
-    weightings = filter(None, (roles.weights, roles.counts))
+    weightings = filter(None, (roles.weights, roles.freq_weights))
     needed = (*inputs_of(specification), outcome.variable.expression, *weightings)
     require_inputs(table, *needed)
-    preparation = Preparation(Builder.plan(specification, len(table)), outcome, roles)
+    preparation = Preparation(DesignBuilder.plan(specification, len(table)), outcome, roles)
     return preparation.values(table, Selection(needed).rows(table), work)
 
 
@@ -72,7 +72,7 @@ def _values_on(table: Table, specification: Specification, work: PerRow) -> Floa
     inputs = inputs_of(specification)
     require_inputs(table, *inputs)
     rows = Selection(inputs).rows(table)
-    preparation = Preparation(Builder.plan(specification, len(table)))
+    preparation = Preparation(DesignBuilder.plan(specification, len(table)))
     values = preparation.values(table, rows, work)
     if rows is None:
         return values
@@ -158,10 +158,10 @@ class Predictor(Protocol):
     def inputs(self) -> tuple[Expression, ...]:
         """What it evaluates."""
 
-    def sums(self, table: Table, rows: Ints, counts: Expression | None) -> Predicted:
+    def sums(self, table: Table, rows: Ints, freq_weights: Expression | None) -> Predicted:
         """Sum over some rows of a table, each repeated by its count."""
 
-    def slope_sums(self, table: Table, rows: Ints, counts: Expression | None, slopes: Slopes) -> Predicted:
+    def slope_sums(self, table: Table, rows: Ints, freq_weights: Expression | None, slopes: Slopes) -> Predicted:
         """As `sums`, for the prediction's slope."""
 
     def targets(self, table: Table, rows: Ints, column: str) -> dict[str, Bools]:
@@ -180,15 +180,15 @@ class RowPredictor:
     def inputs(self) -> tuple[Expression, ...]:
         return inputs_of(self.specification)
 
-    def sums(self, table: Table, rows: Ints, counts: Expression | None) -> Predicted:
-        preparation = self._preparation(rows, counts)
+    def sums(self, table: Table, rows: Ints, freq_weights: Expression | None) -> Predicted:
+        preparation = self._preparation(rows, freq_weights)
         return merge_all(preparation.visit(table, None if len(rows) == len(table) else rows, self.of_block))
 
-    def slope_sums(self, table: Table, rows: Ints, counts: Expression | None, slopes: Slopes) -> Predicted:
-        return summed_slopes(self._preparation(rows, counts), table, rows, slopes, self.slopes_of_block)
+    def slope_sums(self, table: Table, rows: Ints, freq_weights: Expression | None, slopes: Slopes) -> Predicted:
+        return summed_slopes(self._preparation(rows, freq_weights), table, rows, slopes, self.slopes_of_block)
 
-    def _preparation(self, rows: Ints, counts: Expression | None) -> Preparation:
-        return Preparation(Builder.plan(self.specification, len(rows)), None, Roles(counts=counts))
+    def _preparation(self, rows: Ints, freq_weights: Expression | None) -> Preparation:
+        return Preparation(DesignBuilder.plan(self.specification, len(rows)), None, Roles(freq_weights=freq_weights))
 
     def targets(self, table: Table, rows: Ints, column: str) -> dict[str, Bools]:
         return {}

@@ -15,18 +15,18 @@ from glmlite.errors import DataError, FormulaError, listing
 from glmlite.families import Binomial, Family, Poisson
 from glmlite.families.counts import FittedNegativeBinomial, NegativeBinomial, is_whole
 from glmlite.formula.expression import Column
-from glmlite.formula.schema import Learned
+from glmlite.formula.schema import Schema
 from glmlite.formula.specification import Variable
 
 Refuse = Callable[[Bools, Floats, str], None]
 """Given which rows break a rule, their values, and the rule, raise an error that shows one of them."""
 
 
-def response_of(learned: Learned) -> Variable:
+def response_of(schema: Schema) -> Variable:
     """The left side of a formula, which a model needs."""
-    if learned.response is None:
+    if schema.response is None:
         raise FormulaError("The formula has no response. Put one on the left of the ~, as in y ~ x.")
-    return learned.response
+    return schema.response
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +39,8 @@ class Response:
     """Whether it is a column of integers, which has no fractions to look for."""
 
     @classmethod
-    def of(cls, learned: Learned, family: Family, head: Table) -> "Response":
-        variable = response_of(learned)
+    def of(cls, schema: Schema, family: Family, head: Table) -> "Response":
+        variable = response_of(schema)
         label, levels = variable.label, variable.levels
         if levels is None:
             if (width := len(variable.suffixes)) > 1 + family.takes_trials:
@@ -52,7 +52,7 @@ class Response:
             return cls(variable, family, isinstance(column, np.ndarray) and column.dtype.kind in "iu")
         if levels != LOGICAL_LEVELS and not family.takes_trials:
             raise DataError(f"The response {why_not_numbers(label, levels)} Two labels need family='binomial'.")
-        if len(levels) == 1 and (found := learned.response_levels) and len(found.declared) == 2:
+        if len(levels) == 1 and (found := schema.response_levels) and len(found.declared) == 2:
             return cls(Variable(label, variable.expression, found.all()), family)
         if len(levels) != 2:
             raise DataError(
@@ -101,7 +101,9 @@ class Response:
             y = block.y
             if (is_binomial and block.is_binary) or (y == np.rint(y)).all():
                 return 0
-            return int(np.count_nonzero(~is_whole(y * block.trials if is_binomial else y, 1e-6) & (block.mass > 0)))
+            return int(
+                np.count_nonzero(~is_whole(y * block.trials if is_binomial else y, 1e-6) & (block.total_weights > 0))
+            )
 
         if not rows.reduce(fractions):
             return []

@@ -176,7 +176,7 @@ class Result(Fitted, Displayed):
         """The formula as it was given or, as in R, with the terms written out if it has a ``.`` for them."""
         given = self.description.formula
         has_dot = "." in given and "." in names_in(parse_formula(given)[1])
-        return str(self.outline) if has_dot else given
+        return str(self.expanded) if has_dot else given
 
     @property
     def short_formula(self) -> str:
@@ -296,7 +296,7 @@ class Result(Fitted, Displayed):
     @property
     def separation(self) -> Separation | None:
         """None, or the coefficients that are infinite and the rows that make them so."""
-        if self.solution.limit is None:
+        if self.solution.recession is None:
             return None
         infinite = np.isinf(self.estimates.values)
         terms = tuple(label for label, columns in self.estimates.terms.items() if infinite[columns].any())

@@ -20,7 +20,7 @@ from glmlite.report import TitledFrame
 from glmlite.saving.families import family_from, family_to, link_from, link_to
 from glmlite.saving.formulas import FormulaReader, FormulaWriter, Plain
 from glmlite.solve.covariance import Covariance
-from glmlite.solve.solution import Probe, Solution
+from glmlite.solve.solution import Directions, Solution
 
 
 def result_to(model: Result) -> Plain:
@@ -104,7 +104,7 @@ def _description_to(description: Description, formulas: FormulaWriter) -> Plain:
         "response": description.response,
         "parts": list(map(formulas.specification, description.parts)),
         "weights": formulas.expression(description.roles.weights),
-        "freq_weights": formulas.expression(description.roles.counts),
+        "freq_weights": formulas.expression(description.roles.freq_weights),
         "observations": description.observations,
         "rows_missing": description.rows_missing,
         "rows_separated": description.rows_separated,
@@ -132,19 +132,19 @@ def _description_from(saved: Plain, formulas: FormulaReader) -> Description:
 
 
 def _solution_to(solution: Solution) -> Plain:
-    def probe(own: Probe | None) -> Plain | None:
-        return None if own is None else {"directions": own.directions, "tolerances": own.tolerances}
+    def probe(own: Directions | None) -> Plain | None:
+        return None if own is None else {"directions": own.vectors, "tolerances": own.tolerances}
 
     layout = solution.layout
     return {
         "centre": layout.centre,
-        "anchors": layout.anchors,
-        "anchor_shifts": layout.anchor_shifts,
+        "anchors": layout.intercepts,
+        "anchor_shifts": layout.intercept_shifts,
         "coefficients": solution.coefficients,
         "aliased": solution.aliased,
         "infinite": solution.infinite,
-        "null": probe(solution.null),
-        "limit": probe(solution.limit),
+        "null": probe(solution.null_space),
+        "limit": probe(solution.recession),
         "deviance": solution.deviance,
         "iterations": solution.iterations,
         "converged": solution.converged,
@@ -154,8 +154,8 @@ def _solution_to(solution: Solution) -> Plain:
 
 
 def _solution_from(saved: Plain) -> Solution:
-    def probe(own: Plain | None) -> Probe | None:
-        return None if own is None else Probe(own["directions"], own["tolerances"])
+    def probe(own: Plain | None) -> Directions | None:
+        return None if own is None else Directions(own["directions"], own["tolerances"])
 
     return Solution(
         Layout.of_coefficients(saved["centre"], saved["anchors"], saved["anchor_shifts"]),

@@ -232,17 +232,17 @@ class Roles:
     """The expressions that accompany a formula. `required` are others that a row must have to be used."""
 
     weights: Expression | None = None
-    counts: Expression | None = None
+    freq_weights: Expression | None = None
     offset: Expression | None = None
     subset: Expression | None = None
-    groups: tuple[Expression, ...] = ()
+    clusters: tuple[Expression, ...] = ()
     required: tuple[Expression, ...] = ()
     keys: tuple[Expression, ...] = ()
     """A choice model's chooser and alternative."""
 
     def for_scoring(self) -> "Roles":
         """Those that say how much a row counts."""
-        return Roles(self.weights, self.counts)
+        return Roles(self.weights, self.freq_weights)
 
 
 def bind_roles(
@@ -252,7 +252,7 @@ def bind_roles(
     freq_weights: Any = None,
     offset: Any = None,
     subset: Any = None,
-    groups: Sequence[tuple[str, Any]] = (),
+    clusters: Sequence[tuple[str, Any]] = (),
 ) -> Roles:
     """Bind the accompanying arguments. From here on, what the binding learns respects the frequency weights."""
 
@@ -260,11 +260,11 @@ def bind_roles(
         return None if given is None else binding.argument(given, role)
 
     with nesting():
-        counts = binding.sample.counts = bound(freq_weights, "freq_weights")
+        counts = binding.sample.freq_weights = bound(freq_weights, "freq_weights")
         return Roles(
             bound(weights, "weights"),
             counts,
             bound(offset, "offset"),
             bound(subset, "subset"),
-            tuple(binding.argument(given, "cluster", label) for label, given in groups),
+            tuple(binding.argument(given, "cluster", label) for label, given in clusters),
         )

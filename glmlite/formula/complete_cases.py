@@ -18,7 +18,7 @@ from glmlite.formula.expression import Column, Expression, columns_of, computed
 _WORTH_THREADS = 200_000
 
 
-class Look(NamedTuple):
+class ColumnScan(NamedTuple):
     """What a survey found in one variable."""
 
     missing: int
@@ -29,27 +29,27 @@ class Look(NamedTuple):
     suffixes: First[tuple[str, ...]] | None = None
 
 
-class Survey(NamedTuple):
+class Scan(NamedTuple):
     """What a survey found in all the variables."""
 
     in_subset: int
     complete: int
     dropped: int
     """The observations that the incomplete rows stand for; at least 1 if there is such a row."""
-    looks: tuple[Look, ...]
+    scans: tuple[ColumnScan, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """The rows in the `subset` for which none of `required` is missing, and which `counts` repeats at all."""
+    """The rows in the `subset` for which none of `required` is missing, and which `freq_weights` repeats at all."""
 
     required: tuple[Expression, ...]
     subset: Expression | None = None
-    counts: Expression | None = None
+    freq_weights: Expression | None = None
 
     @property
     def expressions(self) -> tuple[Expression, ...]:
-        return (*self.required, *(part for part in (self.subset, self.counts) if part))
+        return (*self.required, *(part for part in (self.subset, self.freq_weights) if part))
 
     def rows(self, table: Table) -> Ints | None:
         """The positions of the rows; None for all."""
@@ -63,31 +63,31 @@ class Selection:
             if not is_logical(value) and not np.isin(numbers(value, "subset")[~is_missing(value)], (0, 1)).all():
                 raise DataError("subset must be true or false in each row, as in subset='age > 30'.")
             wanted = truth(value, "subset").codes > 0
-        if self.counts:
-            repeated = numbers(computed(self.counts, table), "freq_weights") != 0
+        if self.freq_weights:
+            repeated = numbers(computed(self.freq_weights, table), "freq_weights") != 0
             wanted = repeated if wanted is None else wanted & repeated
         return wanted
 
-    def survey(self, table: Table, labels: dict[Expression, str]) -> tuple[Survey, Ints | None]:
+    def scan(self, table: Table, labels: dict[Expression, str]) -> tuple[Scan, Ints | None]:
         """Survey the required expressions, and give the rows. Only those with `labels` enter the model."""
         wanted = self._wanted(table)
         values = [computed(expression, table) for expression in self.required]
         gaps = list(map_in_order(_gaps_of, values) if len(table) > _WORTH_THREADS else map(_gaps_of, values))
         rows = _positions(wanted, [missing for missing, _ in gaps])
-        looks = []
+        scans = []
         for expression, value, (missing, sums) in zip(self.required, values, gaps, strict=True):
             if missing is not None and wanted is not None:
                 missing = missing & wanted
             lost = (0, 0) if missing is None else (int(missing.sum()), _made_missing(expression, table, missing))
             label = labels.get(expression)
-            looks.append(Look(*lost) if label is None else _describe(lost, label, value, sums, table, rows))
+            scans.append(ColumnScan(*lost) if label is None else _describe(lost, label, value, sums, table, rows))
         in_subset = len(table) if wanted is None else int(wanted.sum())
         complete = len(table) if rows is None else len(rows)
         dropped = in_subset - complete
-        if dropped and self.counts and wanted is not None and rows is not None:
-            repeats = np.nan_to_num(numbers(computed(self.counts, table), "freq_weights"), nan=1.0, posinf=1.0)
+        if dropped and self.freq_weights and wanted is not None and rows is not None:
+            repeats = np.nan_to_num(numbers(computed(self.freq_weights, table), "freq_weights"), nan=1.0, posinf=1.0)
             dropped = max(int(np.ceil(np.delete(repeats * wanted, rows).clip(0).sum())), 1)
-        return Survey(in_subset, complete, dropped, tuple(looks)), rows
+        return Scan(in_subset, complete, dropped, tuple(scans)), rows
 
 
 def _gaps_of(value: Value) -> tuple[Bools | None, Floats | None]:
@@ -119,9 +119,9 @@ def _made_missing(expression: Expression, table: Table, missing: Bools) -> int:
 
 def _describe(
     lost: tuple[int, int], label: str, value: Value, sums: Floats | None, table: Table, rows: Ints | None
-) -> Look:
+) -> ColumnScan:
     if isinstance(value, Factor):
-        return Look(*lost, levels=Levels.of(label, value, rows))
+        return ColumnScan(*lost, levels=Levels.of(label, value, rows))
     columns = number_columns(value, label)
     if rows is not None or sums is None:
         sums = (columns if rows is None else columns.take(rows, axis=1)).sum(axis=1, dtype=float)
@@ -134,4 +134,4 @@ def _describe(
             "to missing, or leave the rows out with subset=. The log of zero is a common cause."
         )
     suffixes = value.suffixes if isinstance(value, Matrix) and len(columns) > 1 else ("",)
-    return Look(*lost, sums=sums, suffixes=First(suffixes))
+    return ColumnScan(*lost, sums=sums, suffixes=First(suffixes))

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glmlite.data.columns import read_object
-from glmlite.data.dask.column_types import Form
+from glmlite.data.dask.column_types import ColumnType
 from glmlite.data.table import Source, Table
 from glmlite.data.values import Dates, Factor, Matrix, Value, has_labels, is_logical, is_missing, numbers
 from glmlite.errors import DataError, FormulaError, GlmliteError
@@ -180,7 +180,7 @@ def tried(call: CallerFunction, source: Source) -> CallerFunction:
     def of_rows(arguments: list[Any], rows: Any) -> list[Any]:
         return [argument[rows] if varies else argument for argument, varies in zip(arguments, by_row, strict=True)]
 
-    def trial(table: Table) -> tuple[int, list[tuple[list[Any], Any]], Form | None]:
+    def trial(table: Table) -> tuple[int, list[tuple[list[Any], Any]], ColumnType | None]:
         if not (count := len(table)):
             return 0, [], None
         arguments = call.arguments(table)
@@ -189,7 +189,7 @@ def tried(call: CallerFunction, source: Source) -> CallerFunction:
         ends = np.array([0, count - 1])
         parts = [np.arange(count // 2, count)[:5000], np.arange(count)[::-3][:5000], ends[:1], ends[1:]]
         failures = sum(not _agrees(call, of_rows(arguments, rows), whole[rows]) for rows in parts)
-        return failures, [(of_rows(arguments, ends), whole[ends])], Form.found_in(call.label, value)
+        return failures, [(of_rows(arguments, ends), whole[ends])], ColumnType.found_in(call.label, value)
 
     failures, samples, form = source.reduce(trial, columns_of(call))
     if not failures and len(samples) > 1:

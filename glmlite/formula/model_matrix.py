@@ -64,7 +64,7 @@ class _Bundle:
 
 
 @dataclass(frozen=True, eq=False)
-class Builder:
+class DesignBuilder:
     """Builds blocks of a specification's design in one layout."""
 
     specification: Specification
@@ -73,7 +73,7 @@ class Builder:
     bundles: tuple[_Bundle, ...]
 
     @classmethod
-    def plan(cls, specification: Specification, rows: int, *, centred: bool = True) -> "Builder":
+    def plan(cls, specification: Specification, rows: int, *, centred: bool = True) -> "DesignBuilder":
         """Choose a layout for about this many rows. The centres, and so the coefficients, do not depend on it."""
         placed = list(zip(specification.terms, specification.starts, strict=False))
         is_small = rows * specification.width <= SMALL_DESIGN and specification.width <= 200

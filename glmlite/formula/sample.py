@@ -23,17 +23,17 @@ from glmlite.engine.rows import Extent
 from glmlite.errors import DataError, FormulaError
 from glmlite.formula.expression import Column, Constant, Expression, columns_of, computed
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 _ANYWHERE = (-np.inf, np.inf)
 
 
 @dataclass(eq=False)
 class Sample:
-    """All the rows, before any subset, each repeated by its frequency weight in `counts`."""
+    """All the rows, before any subset, each repeated by its frequency weight in `freq_weights`."""
 
     source: Source
-    counts: Expression | None = None
+    freq_weights: Expression | None = None
     notices: list[str] = field(default_factory=list)
 
     def typed(self, expression: Expression) -> Value:
@@ -71,11 +71,11 @@ class Sample:
         labels = as_factor(self.constant(expression), expression.label).labels()
         return [label for label in labels if label is not None]
 
-    def reduce(self, expression: Expression, statistic: Callable[[Floats, Floats], Result]) -> Result:
+    def reduce(self, expression: Expression, statistic: Callable[[Floats, Floats], T]) -> T:
         """Merge `statistic(values, counts)` over the rows in which the expression is not missing."""
-        counts = self.counts
+        counts = self.freq_weights
 
-        def of_table(table: Table) -> Result:
+        def of_table(table: Table) -> T:
             values = numbers(computed(expression, table), expression.label)
             repeats = numbers(computed(counts, table), counts.label) if counts else np.ones(len(values))
             kept = ~np.isnan(values) & (repeats > 0)
@@ -88,13 +88,13 @@ class Sample:
 
     def unit(self, expression: Expression) -> float:
         """The count that stands for one observation: 1, unless some counts are smaller."""
-        if not self.counts:
+        if not self.freq_weights:
             return 1.0
         extent, total = self.reduce(expression, lambda _, counts: (Extent.of(counts), counts.sum()))
         return count_unit(extent.low, total)
 
     def columns(self, expression: Expression) -> list[str]:
-        return columns_of(expression, *([self.counts] if self.counts else []))
+        return columns_of(expression, *([self.freq_weights] if self.freq_weights else []))
 
     def extent(self, expression: Expression) -> Extent:
         """The least and greatest value, which must be finite."""
@@ -147,7 +147,7 @@ class Sample:
         return self.at_ranks(expression, lambda count: quantile_ranks(count, shares, definition), within)
 
     def levels(self, expression: Expression) -> Levels:
-        counts = self.counts
+        counts = self.freq_weights
 
         def of_table(table: Table) -> Levels:
             rows = np.flatnonzero(truth(computed(counts, table), counts.label).codes > 0) if counts else None

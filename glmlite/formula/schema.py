@@ -13,7 +13,7 @@ from glmlite.data.values import LOGICAL_LEVELS, numbers
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, FormulaError, LimitError, listing, plural, require_choice, suggestion
 from glmlite.formula.binding import Binding, Roles
-from glmlite.formula.complete_cases import Look, Selection, Survey
+from glmlite.formula.complete_cases import ColumnScan, Scan, Selection
 from glmlite.formula.contrasts import Coding, coding_for, default_contrast
 from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import given_names
@@ -35,7 +35,7 @@ class Options:
 
 
 @dataclass(frozen=True, eq=False)
-class Learned:
+class Schema:
     """A formula, learned on its data. `rows` are the positions of those used, for data in memory; None for all."""
 
     formula: str
@@ -51,18 +51,18 @@ class Learned:
     notices: tuple[str, ...]
 
 
-def learn(formula: str, binding: Binding, roles: Roles, options: Options, *, with_intercept: bool = False) -> Learned:
+def learn(formula: str, binding: Binding, roles: Roles, options: Options, *, with_intercept: bool = False) -> Schema:
     """Learn a formula: evaluate on all rows, take the subset, drop incomplete rows, then unused levels."""
     with nesting():
         terms = expand(formula, *parse_formula(formula), list(binding.sample.source.head.keys))
         if with_intercept:
             terms = replace(terms, intercept=True)
-        learned = learn_terms(formula, terms, binding, roles, options)
-    refuse_stray_contrasts(options, learned.specification.variables)
-    return learned
+        schema = learn_terms(formula, terms, binding, roles, options)
+    refuse_stray_contrasts(options, schema.specification.variables)
+    return schema
 
 
-def learn_terms(formula: str, terms: Terms, binding: Binding, roles: Roles, options: Options) -> Learned:
+def learn_terms(formula: str, terms: Terms, binding: Binding, roles: Roles, options: Options) -> Schema:
     """As `learn`, for terms that are already expanded."""
     require_choice("missing", options.missing, ["drop", "raise"])
     source = binding.sample.source
@@ -71,26 +71,28 @@ def learn_terms(formula: str, terms: Terms, binding: Binding, roles: Roles, opti
     predictors = {position for term in terms.terms for position in term}
     modelled = _modelled(terms, predictors)
     labels = {expressions[position]: label for position, label in modelled.items()}
-    labels |= {role: role.label for role in (roles.weights, roles.counts, roles.offset) if role and role not in labels}
+    labels |= {
+        role: role.label for role in (roles.weights, roles.freq_weights, roles.offset) if role and role not in labels
+    }
 
-    required = tuple(dict.fromkeys([*expressions, *labels, *roles.groups, *roles.keys, *roles.required]))
-    selection = Selection(required, roles.subset, roles.counts)
-    survey, rows = _survey(source, selection, labels)
-    looks = dict(zip(required, survey.looks, strict=True))
-    notices = [*terms.notices, *binding.sample.notices, *_check_rows(survey, looks, labels, options.missing)]
+    required = tuple(dict.fromkeys([*expressions, *labels, *roles.clusters, *roles.keys, *roles.required]))
+    selection = Selection(required, roles.subset, roles.freq_weights)
+    scan, rows = _scan(source, selection, labels)
+    scans = dict(zip(required, scan.scans, strict=True))
+    notices = [*terms.notices, *binding.sample.notices, *_check_rows(scan, scans, labels, options.missing)]
 
     contrasts = binding.contrasts | _by_label(options.contrasts)
     variables = {}
     for position, label in modelled.items():
         expression = expressions[position]
-        look = looks[expression]
-        if look.levels is None:
-            variables[position] = _numeric_variable(label, expression, look, survey.complete)
+        own = scans[expression]
+        if own.levels is None:
+            variables[position] = _numeric_variable(label, expression, own, scan.complete)
         else:
-            levels = _checked_levels(label, expression, look.levels, notices)
+            levels = _checked_levels(label, expression, own.levels, notices)
             coding = None
             if position in predictors:
-                coding = _coding(label, levels, look.levels.ordered, contrasts.get(label))
+                coding = _coding(label, levels, own.levels.ordered, contrasts.get(label))
             variables[position] = Variable(label, expression, levels, coding)
     offsets = _offsets(terms, variables, roles, binding.sample)
     specification = Specification(_coded_terms(terms, variables), terms.intercept, offsets, options.intercept_name)
@@ -101,17 +103,17 @@ def learn_terms(formula: str, terms: Terms, binding: Binding, roles: Roles, opti
         notices += total_row(source, columns_of(*labels), rows) + shifted_columns(source)
     known = {node.text: expression for node, expression in zip(terms.variables, expressions, strict=True)}
     response = variables[0] if terms.response else None
-    return Learned(
+    return Schema(
         formula,
         specification,
         response,
-        response_levels=looks[response.expression].levels if response else None,
+        response_levels=scans[response.expression].levels if response else None,
         roles=roles,
         options=replace(options, contrasts=contrasts, known={**options.known, **known}),
         selection=selection,
         rows=rows,
-        count=survey.complete,
-        dropped=survey.dropped,
+        count=scan.complete,
+        dropped=scan.dropped,
         notices=tuple(notices),
     )
 
@@ -137,45 +139,44 @@ def _modelled(terms: Terms, predictors: set[int]) -> dict[int, str]:
     }
 
 
-def _survey(source: Source, selection: Selection, labels: dict[Expression, str]) -> tuple[Survey, Ints | None]:
+def _scan(source: Source, selection: Selection, labels: dict[Expression, str]) -> tuple[Scan, Ints | None]:
     if isinstance(source, Table):
-        return selection.survey(source, labels)
-    return source.reduce(lambda table: selection.survey(table, labels)[0], columns_of(*selection.expressions)), None
+        return selection.scan(source, labels)
+    return source.reduce(lambda table: selection.scan(table, labels)[0], columns_of(*selection.expressions)), None
 
 
 def _check_rows(
-    survey: Survey, looks: dict[Expression, Look], labels: dict[Expression, str], missing: str
+    scan: Scan, scans: dict[Expression, ColumnScan], labels: dict[Expression, str], missing: str
 ) -> list[str]:
     """Refuse data with no rows left, and note rows that the formula itself made missing."""
-    if not survey.in_subset:
+    if not scan.in_subset:
         raise DataError("No rows are left: the data is empty, or subset or freq_weights leaves every row out.")
-    if survey.complete == survey.in_subset:
+    if scan.complete == scan.in_subset:
         return []
     gaps = sorted(
-        ((labels.get(expression, expression.label), look) for expression, look in looks.items() if look.missing),
+        ((labels.get(expression, expression.label), own) for expression, own in scans.items() if own.missing),
         key=lambda gap: -gap[1].missing,
     )
-    counts = listing((f"{label} in {plural(look.missing, 'row')}" for label, look in gaps), quote=False)
-    if not survey.complete:
+    counts = listing((f"{label} in {plural(own.missing, 'row')}" for label, own in gaps), quote=False)
+    if not scan.complete:
         raise DataError(
-            f"All {survey.in_subset:,} rows have a missing value: {counts}. "
-            "Leave out or fill in the emptiest variables."
+            f"All {scan.in_subset:,} rows have a missing value: {counts}. Leave out or fill in the emptiest variables."
         )
     if missing == "raise":
         raise DataError(f"Values are missing: {counts}. Fill them in, or pass missing='drop' to leave those rows out.")
     return [
-        f"{label} is undefined in {plural(look.made_missing, 'row')} where the data is not missing. "
+        f"{label} is undefined in {plural(own.made_missing, 'row')} where the data is not missing. "
         "Those rows are left out."
-        for label, look in gaps
-        if look.made_missing
+        for label, own in gaps
+        if own.made_missing
     ]
 
 
-def _numeric_variable(label: str, expression: Expression, look: Look, rows: int) -> Variable:
-    assert look.sums is not None and look.suffixes
+def _numeric_variable(label: str, expression: Expression, own: ColumnScan, rows: int) -> Variable:
+    assert own.sums is not None and own.suffixes
     names = given_names(expression)
-    centre = tuple([total / rows for total in look.sums.tolist()])
-    return Variable(label, expression, suffixes=names or look.suffixes.value, centre=centre, prefixed=not names)
+    centre = tuple([total / rows for total in own.sums.tolist()])
+    return Variable(label, expression, suffixes=names or own.suffixes.value, centre=centre, prefixed=not names)
 
 
 def _checked_levels(label: str, expression: Expression, found: Levels, notices: list[str]) -> tuple[str, ...]:

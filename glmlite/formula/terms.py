@@ -18,10 +18,10 @@ from glmlite.formula.parser import (
 )
 from glmlite.limits import MOST_TERMS
 
-Term = frozenset[int]
+TermPositions = frozenset[int]
 """The positions of a term's variables."""
 
-_Terms = dict[Term, None]
+_Terms = dict[TermPositions, None]
 _MOST_PRODUCTS = 100 * MOST_TERMS
 
 
@@ -31,14 +31,14 @@ class Terms:
 
     response: Node | None
     variables: list[Node]
-    terms: list[Term]
+    terms: list[TermPositions]
     offsets: list[Node]
     intercept: bool
     notices: list[str]
-    left_out: list[Term]
+    left_out: list[TermPositions]
     """The response, if it is a term too. It gets no column, but is still a margin of its interactions."""
 
-    def label(self, term: Term) -> str:
+    def label(self, term: TermPositions) -> str:
         return ":".join(self.variables[position].text for position in sorted(term))
 
 
@@ -140,7 +140,7 @@ class _Expansion:
             return left | self.cross([frozenset().union(*left)], right)
         return self.cross(left, right) if sign == ":" else left | right | self.cross(left, right)
 
-    def cross(self, left: Iterable[Term], right: Iterable[Term]) -> _Terms:
+    def cross(self, left: Iterable[TermPositions], right: Iterable[TermPositions]) -> _Terms:
         crossed: _Terms = {}
         others = list(right)
         for term in left:
@@ -171,7 +171,7 @@ def _limited(terms: _Terms, products: int = 0) -> _Terms:
 
 
 def full_codings(
-    terms: Sequence[Term], factors: set[int], intercept: bool, left_out: Sequence[Term] = ()
+    terms: Sequence[TermPositions], factors: set[int], intercept: bool, left_out: Sequence[TermPositions] = ()
 ) -> list[set[int]]:
     """For each term, the factors that get a column for each level rather than contrasts.
 

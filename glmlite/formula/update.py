@@ -10,7 +10,7 @@ from glmlite.formula.specification import Specification
 from glmlite.formula.terms import expand
 
 
-class Label(NamedTuple):
+class TermKey(NamedTuple):
     """A term, in one of the parts of a formula. Only a choice model's has several parts, between bars."""
 
     part: int
@@ -19,29 +19,29 @@ class Label(NamedTuple):
     def __str__(self) -> str:
         return ":".join(self.variables)
 
-    def is_within(self, other: "Label") -> bool:
+    def is_within(self, other: "TermKey") -> bool:
         """Whether this term is `other`, or one of its margins."""
         return self.part == other.part and set(self.variables) <= set(other.variables)
 
-    def matches(self, other: "Label") -> bool:
+    def matches(self, other: "TermKey") -> bool:
         return self.is_within(other) and len(self.variables) == len(other.variables)
 
 
 @dataclass(frozen=True)
-class Outline:
+class ExpandedFormula:
     """A formula's response, terms, and for each part its offsets and whether it has an intercept."""
 
     response: str
-    terms: tuple[Label, ...]
+    terms: tuple[TermKey, ...]
     offsets: tuple[tuple[str, ...], ...]
     intercepts: tuple[bool, ...]
     repeating: frozenset[int] = frozenset()
     """The parts in which the response stands as a term. It has no column there, but decides how others are coded."""
 
     @classmethod
-    def of(cls, response: str, parts: Sequence[Specification]) -> "Outline":
+    def of(cls, response: str, parts: Sequence[Specification]) -> "ExpandedFormula":
         terms = (
-            Label(number, tuple(variable.label for variable in term.variables))
+            TermKey(number, tuple(variable.label for variable in term.variables))
             for number, part in enumerate(parts)
             for term in part.terms
         )
@@ -61,26 +61,26 @@ class Outline:
             sides.pop()
         return f"{self.response} ~ {' | '.join(sides)}"
 
-    def has(self, term: Label) -> bool:
+    def has(self, term: TermKey) -> bool:
         return any(map(term.matches, self.terms))
 
-    def with_terms(self, terms: Iterable[Label]) -> "Outline":
+    def with_terms(self, terms: Iterable[TermKey]) -> "ExpandedFormula":
         return replace(self, terms=tuple(terms))
 
-    def droppable(self) -> list[Label]:
+    def droppable(self) -> list[TermKey]:
         """The terms that are no margin of another."""
         return [term for term in self.terms if not any(self.containing(term))]
 
-    def containing(self, term: Label) -> Iterator[Label]:
+    def containing(self, term: TermKey) -> Iterator[TermKey]:
         """The other terms of which this one is a margin."""
         return (other for other in self.terms if len(other.variables) > len(term.variables) and term.is_within(other))
 
-    def addable(self, upper: "Outline") -> list[Label]:
+    def addable(self, upper: "ExpandedFormula") -> list[TermKey]:
         """The terms of `upper` that this lacks, and of which it lacks no margin that `upper` has."""
         absent = [term for term in upper.terms if not self.has(term)]
         return [term for term in absent if not any(other.is_within(term) and other is not term for other in absent)]
 
-    def updated(self, formula: str) -> tuple["Outline", list[str]]:
+    def updated(self, formula: str) -> tuple["ExpandedFormula", list[str]]:
         """Read a formula in which `.` stands for what is here on that side, and give any notices."""
         try:
             formula = self._with_dots_filled(formula)
@@ -90,7 +90,7 @@ class Outline:
         except RecursionError:
             raise too_deep() from None
         terms = [
-            Label(number, tuple(part.variables[at].text for at in sorted(term)))
+            TermKey(number, tuple(part.variables[at].text for at in sorted(term)))
             for number, part in enumerate(parts)
             for term in part.terms
         ]
@@ -101,15 +101,15 @@ class Outline:
         repeating = {term.part for term in terms if term.variables == (response,)}
         repeating |= {part for part in self.repeating if part >= len(parts)}
         terms = [term for term in terms if term.variables != (response,)]
-        outline = Outline(response, tuple(terms), offsets, intercepts, frozenset(repeating))
+        expanded = ExpandedFormula(response, tuple(terms), offsets, intercepts, frozenset(repeating))
         notices = [notice for part in parts for notice in part.notices]
-        known = self._mentioned() | outline._mentioned()
+        known = self._mentioned() | expanded._mentioned()
         if idle := [node.text for part in parts for node in part.variables if node.text not in known]:
             notices.append(
                 f"The formula removes {listing(idle)}, which the model does not have. "
                 f"Its terms are {listing(self.terms, 12) or 'none'}."
             )
-        return outline, notices
+        return expanded, notices
 
     def _with_dots_filled(self, formula: str) -> str:
         left, right = parse_formula(formula)

@@ -72,7 +72,7 @@ def _sequential(model: Result, test: str) -> pd.DataFrame:
     """Each term after those before it."""
     if test == "Wald":
         return _sequential_wald(model)
-    terms, refits = model.outline.terms, model.refits
+    terms, refits = model.expanded.terms, model.refits
     dropped = [columns_of_terms(model.estimates, terms[count:]) for count in range(len(terms) + 1)]
     fits = [refits.without(columns) for columns in progress.counted(dropped, "model")]
     deviance, residual_df = np.array([[fit.deviance, model.nobs - fit.rank] for fit in fits]).T
@@ -85,24 +85,24 @@ def _sequential(model: Result, test: str) -> pd.DataFrame:
 
 def _sequential_wald(model: Result) -> pd.DataFrame:
     """Each term in the model that ends with it, which needs a covariance of its own."""
-    outline = model.outline
-    terms = outline.terms
+    expanded = model.expanded
+    terms = expanded.terms
     tests = []
     for count in progress.counted(range(1, len(terms) + 1), "term"):
-        so_far = model if count == len(terms) else model.refit(str(outline.with_terms(terms[:count])))
-        last = next(term for term in so_far.outline.terms if term.matches(terms[count - 1]))
+        so_far = model if count == len(terms) else model.refit(str(expanded.with_terms(terms[:count])))
+        last = next(term for term in so_far.expanded.terms if term.matches(terms[count - 1]))
         tests.append(wald_for_columns(so_far, columns_of_terms(so_far.estimates, [last])))
     return pd.DataFrame(wald_columns(tests), list(map(str, terms)))
 
 
 def _partial(model: Result, test: str, *, respect_margins: bool) -> pd.DataFrame:
     """Each term after all the others or, with `respect_margins`, after those that do not contain it."""
-    estimates, outline = model.estimates, model.outline
-    labels = list(map(str, outline.terms))
+    estimates, expanded = model.estimates, model.expanded
+    labels = list(map(str, expanded.terms))
     # The columns that the smaller and the larger model of each test lack.
     lacking = []
-    for term in outline.terms:
-        relatives = columns_of_terms(estimates, outline.containing(term) if respect_margins else [])
+    for term in expanded.terms:
+        relatives = columns_of_terms(estimates, expanded.containing(term) if respect_margins else [])
         lacking.append((np.r_[estimates.terms[str(term)], relatives], relatives))
     if test == "Wald":
         tests = [_wald_beyond(model, both, relatives) for both, relatives in lacking]

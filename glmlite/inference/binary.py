@@ -55,7 +55,9 @@ def outcomes(model: GLMResult, data: Any, function: str) -> Outcomes:
     solution = model.solution
 
     def columns(block: Block) -> Floats:
-        return np.array([linear_predictor(solution, block), block.mass * block.y, block.mass * (1 - block.y)])
+        return np.array(
+            [linear_predictor(solution, block), block.total_weights * block.y, block.total_weights * (1 - block.y)]
+        )
 
     eta, events, others = model.observed(columns, data, function)
     kept = np.flatnonzero(~np.isnan(eta) & (events + others > 0))

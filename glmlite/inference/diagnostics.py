@@ -41,8 +41,8 @@ class _Deletion:
     def _parts(self, block: Block) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """Working weights, leverages, 1 less these, deviance residuals, and the residual spread without the row."""
         solution = self.solution
-        present = block.without(solution.limit.signs(block.design) != 0) if solution.limit else block
-        weights = self.last_solve(present)[0] / block.counts
+        present = block.without(solution.recession.signs(block.design) != 0) if solution.recession else block
+        weights = self.last_solve(present)[0] / block.freq_weights
         hat = weights * self.unscaled.of_rows(block.design)
         hat[hat > 1 - self.rounding] = 1.0
         room = np.where(hat < 1, 1 - hat, np.nan)

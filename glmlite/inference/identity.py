@@ -37,7 +37,7 @@ def nests(model: Result) -> dict[frozenset[str], int]:
     if not isinstance(model, ChoiceResult):
         return {}
     members = (frozenset(model.menu.nests[name]) for name in model.menu.scaled_nests)
-    return dict(zip(members, model.likelihood.shapes.tolist(), strict=True))
+    return dict(zip(members, model.likelihood.auxiliary.tolist(), strict=True))
 
 
 def _keys(model: Result) -> list[Hashable]:
@@ -92,6 +92,6 @@ def _projections(model: Result) -> Floats:
 
     def of_part(part: slice) -> Floats:
         design = make(part).design
-        return np.array([design.pull(vector) + vector.sum() * design.layout.centre for vector in vectors[:, part]])
+        return np.array([design.crossprod(vector) + vector.sum() * design.layout.centre for vector in vectors[:, part]])
 
     return np.asarray(np.sum(list(map_in_order(of_part, parts)), axis=0).T)

@@ -11,7 +11,7 @@ import pandas as pd
 from glmlite.arrays import Floats, Ints
 from glmlite.errors import GlmliteError, listing, warn
 from glmlite.fitting.result import Result, covariance_lines
-from glmlite.formula.update import Label
+from glmlite.formula.update import TermKey
 from glmlite.inference.identity import nests, positions_in
 from glmlite.inference.same_rows import compare_rows
 from glmlite.inference.statistics import (
@@ -100,13 +100,13 @@ def _reaches_outside(pair: _Pair) -> bool:
     smaller, larger, same_offset = pair
     if not nests(smaller).keys() <= nests(larger).keys():
         return True
-    outline = larger.outline
-    strays = [term for term in smaller.outline.terms if not outline.has(term)]
+    expanded = larger.expanded
+    strays = [term for term in smaller.expanded.terms if not expanded.has(term)]
     if not same_offset:
-        strays.append(Label(0, (f"I({_offset_of(smaller)} - {_offset_of(larger)})",)))
-    intercepts = tuple(map(max, outline.intercepts, smaller.outline.intercepts))
-    union = replace(outline, terms=(*outline.terms, *strays), intercepts=intercepts)
-    if union == outline:
+        strays.append(TermKey(0, (f"I({_offset_of(smaller)} - {_offset_of(larger)})",)))
+    intercepts = tuple(map(max, expanded.intercepts, smaller.expanded.intercepts))
+    union = replace(expanded, terms=(*expanded.terms, *strays), intercepts=intercepts)
+    if union == expanded:
         return False
     try:
         joint = larger.refit(str(union), as_candidates=True)

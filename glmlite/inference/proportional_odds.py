@@ -39,7 +39,7 @@ def proportional_odds(model: OrdinalResult) -> pd.DataFrame:
     estimated = {label: own[~solution.aliased[own]] + 1 for label, own in model.estimates.terms.items()}
     freed = {"<all>": np.concatenate(list(estimated.values())), **estimated}
     with model.computing("Testing"):
-        fitted = replace(likelihood, limit=solution.limit)
+        fitted = replace(likelihood, recession=solution.recession)
         slopes = SeparateSlopes.at(model.observations.rows, fitted, solution.coefficients, np.r_[0, freed["<all>"]])
         table = pd.DataFrame(wald_columns([slopes.test(columns) for columns in freed.values()]), list(freed))
     return TitledFrame.of(table, ["Score tests of proportional odds", *describe(model)], gap="")

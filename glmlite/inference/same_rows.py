@@ -23,7 +23,7 @@ from glmlite.fitting.frame import Observations
 from glmlite.fitting.result import Result
 from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import MATRIX
-from glmlite.formula.model_matrix import Builder
+from glmlite.formula.model_matrix import DesignBuilder
 
 # Values that differ by a smaller share than this are the same, as after a trip through a text file.
 _SAME_VALUE = 1e-10
@@ -82,8 +82,8 @@ def compare_rows(one: Result, other: Result) -> bool:
 
 def _refuse_namesakes(one: Observations, other: Observations) -> None:
     """Refuse variables that have one label and other values, as I(x > k) has once k has changed."""
-    own = {variable.label: variable.expression for variable in one.learned.specification.variables}
-    for variable in other.learned.specification.variables:
+    own = {variable.label: variable.expression for variable in one.schema.specification.variables}
+    for variable in other.schema.specification.variables:
         first, second = own.get(variable.label, variable.expression), variable.expression
         names = set(columns_of(first))
         if first is second or MATRIX in names or (isinstance(first, Column) and isinstance(second, Column)):
@@ -102,7 +102,7 @@ def _differ(first: Expression, second: Expression, table: Table, rows: Ints) -> 
 
 
 def _predictor_columns(observations: Observations) -> set[str]:
-    return set(columns_of(*(variable.expression for variable in observations.learned.specification.variables)))
+    return set(columns_of(*(variable.expression for variable in observations.schema.specification.variables)))
 
 
 def _are_other_rows(one: Observations, other: Observations) -> bool:
@@ -114,9 +114,9 @@ def _are_other_rows(one: Observations, other: Observations) -> bool:
 
 
 def _fingerprint(observations: Observations, columns: Sequence[str]) -> _Fingerprint:
-    learned = observations.learned
-    no_terms = Builder.plan(replace(learned.specification, terms=(), intercept=True), 0)
-    preparation = Preparation(no_terms, observations.preparation.outcome, learned.roles.for_scoring())
+    schema = observations.schema
+    no_terms = DesignBuilder.plan(replace(schema.specification, terms=(), intercept=True), 0)
+    preparation = Preparation(no_terms, observations.preparation.outcome, schema.roles.for_scoring())
     return observations.over_tables(partial(_of_table, preparation, columns))
 
 
@@ -129,11 +129,11 @@ def _of_table(preparation: Preparation, names: Sequence[str], table: Table, rows
 
 def _of_block(block: Block, columns: list[Floats], labels: Any) -> _Fingerprint:
     random = np.random.default_rng(0)
-    groups = ([block.weights, block.counts, *np.atleast_2d(block.y)], columns, [block.offset])
+    groups = ([block.weights, block.freq_weights, *np.atleast_2d(block.y)], columns, [block.offset])
     angles = [sum((random.uniform(1, 2) * _logarithm(each) for each in own), np.zeros(len(block))) for own in groups]
     positions = np.arange(len(block), dtype=np.uint64) * np.uint64(_TURN)
-    anchors = _angles(np.array([positions, labels, np.zeros_like(labels)]))
-    return _Fingerprint(len(block), np.exp(1j * np.cumsum(angles, axis=0)) @ np.exp(1j * anchors).T)
+    intercepts = _angles(np.array([positions, labels, np.zeros_like(labels)]))
+    return _Fingerprint(len(block), np.exp(1j * np.cumsum(angles, axis=0)) @ np.exp(1j * intercepts).T)
 
 
 def _angles(hashes: Any) -> Any:

@@ -10,7 +10,7 @@ from glmlite.arrays import Ints
 from glmlite.engine import progress
 from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, warn
 from glmlite.fitting.result import Model, Result, describe_deviances, require_model
-from glmlite.formula.update import Label, Outline
+from glmlite.formula.update import ExpandedFormula, TermKey
 from glmlite.inference.statistics import (
     NO_COLUMNS,
     chi_squared_tail,
@@ -45,15 +45,16 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
     require_model(model, "drop1")
     require_penalty(k)
     chosen = chosen_test(test, "none", model)
-    outline = model.outline
-    terms = outline.droppable()
+    expanded = model.expanded
+    terms = expanded.droppable()
     if scope is not None:
-        wanted = scope_outline(model, scope)
-        if strays := [term for term in wanted.terms if not outline.has(term)]:
+        wanted = expanded_scope(model, scope)
+        if strays := [term for term in wanted.terms if not expanded.has(term)]:
             raise FormulaError(
-                f"scope names {listing(strays)}, which the model does not have. Its terms are {listing(outline.terms)}."
+                f"scope names {listing(strays)}, which the model does not have. "
+                f"Its terms are {listing(expanded.terms)}."
             )
-        terms = [term for term in outline.terms if wanted.has(term)]
+        terms = [term for term in expanded.terms if wanted.has(term)]
     with model.computing("Dropping terms"):
         table = deletions(model, terms, chosen, k)
     return TitledFrame.of(table, ["Single term deletions", *describe_deviances(model)], gap="")
@@ -78,7 +79,7 @@ def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) ->
     require_model(model, "add1")
     require_penalty(k)
     chosen = chosen_test(test, "none", model)
-    terms = model.outline.addable(scope_outline(model, scope))
+    terms = model.expanded.addable(expanded_scope(model, scope))
     if not terms:
         raise GlmliteError("scope has no term that the model lacks. Name some, as in '~ . + age'.")
     with model.computing("Adding terms"):
@@ -93,34 +94,34 @@ def require_penalty(k: object) -> None:
         raise GlmliteError(f"k={k!r} must be a number from 0 up: 2 for AIC, or log(n) for BIC.")
 
 
-def scope_outline(model: Result, scope: Any) -> Outline:
+def expanded_scope(model: Result, scope: Any) -> ExpandedFormula:
     """A scope, given as a formula, a right side, a list of labels or another model."""
     if isinstance(scope, Result):
-        scope = str(scope.outline)
+        scope = str(scope.expanded)
     text = " + ".join(map(str, scope)) if pd.api.types.is_list_like(scope) else scope
     if not (isinstance(text, str) and text):
         raise FormulaError("scope must be a formula such as '~ . + age', a list of terms, or a fitted model.")
-    outline, notices = model.outline.updated(text if "~" in text else f"~ {text}")
-    own = model.outline
+    expanded, notices = model.expanded.updated(text if "~" in text else f"~ {text}")
+    own = model.expanded
     unused = [
         offset
-        for part, known in zip(outline.offsets, own.offsets, strict=True)
+        for part, known in zip(expanded.offsets, own.offsets, strict=True)
         for offset in part
         if offset not in known
     ]
-    if unused := unused + [outline.response] * (outline.response != own.response):
+    if unused := unused + [expanded.response] * (expanded.response != own.response):
         notices.append(
             f"scope gives only terms, so {listing(unused, quote=False)} is not used. Change the model with gl.update."
         )
     for notice in notices:
         warn(notice, DataWarning)
-    return outline
+    return expanded
 
 
-def on_complete_rows(model: Model, terms: Sequence[Label], function: str) -> Model:
+def on_complete_rows(model: Model, terms: Sequence[TermKey], function: str) -> Model:
     """The model on those of its rows in which no variable of the terms is missing."""
     variables = list(dict.fromkeys(variable for term in terms for variable in term.variables))
-    restricted = model.refit(str(model.outline), requiring=variables)
+    restricted = model.refit(str(model.expanded), requiring=variables)
     if restricted.nobs != model.nobs:
         warn(
             f"{function} uses the {restricted.nobs:,} of the model's {model.nobs:,} observations in which none of "
@@ -130,7 +131,7 @@ def on_complete_rows(model: Model, terms: Sequence[Label], function: str) -> Mod
     return restricted
 
 
-def deletions(model: Result, terms: Sequence[Label], test: str, k: float) -> pd.DataFrame:
+def deletions(model: Result, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
     """The table of `drop1`."""
     estimates, refits = model.estimates, model.refits
     dropped = [columns_of_terms(estimates, [term]) for term in terms]
@@ -143,10 +144,10 @@ def deletions(model: Result, terms: Sequence[Label], test: str, k: float) -> pd.
     return _table(model, terms, refits.full, fits, test, statistics, k)
 
 
-def additions(model: Result, terms: Sequence[Label], test: str, k: float) -> pd.DataFrame:
+def additions(model: Result, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
     """The table of `add1`. One design holds every candidate, and each refit leaves the others out."""
-    outline = model.outline
-    union = model.refit(str(outline.with_terms([*outline.terms, *terms])), as_candidates=True)
+    expanded = model.expanded
+    union = model.refit(str(expanded.with_terms([*expanded.terms, *terms])), as_candidates=True)
     refits = union.refits
     candidates = _matching_columns(union, terms)
     base = refits.without(candidates)
@@ -157,18 +158,18 @@ def additions(model: Result, terms: Sequence[Label], test: str, k: float) -> pd.
         statistics = [refits.score_statistic(base, columns) for columns in dropped]
     elif test == "Wald":
         for term in terms:
-            larger = model.refit(str(outline.with_terms([*outline.terms, term])))
+            larger = model.refit(str(expanded.with_terms([*expanded.terms, term])))
             statistics.append(wald_for_columns(larger, _matching_columns(larger, [term])))
     return _table(model, terms, base, fits, test, statistics, k)
 
 
-def _matching_columns(model: Result, wanted: Sequence[Label]) -> Ints:
+def _matching_columns(model: Result, wanted: Sequence[TermKey]) -> Ints:
     """The coefficients of some terms, in whichever order the model writes their variables."""
-    return columns_of_terms(model.estimates, [term for term in model.outline.terms if any(map(term.matches, wanted))])
+    return columns_of_terms(model.estimates, [term for term in model.expanded.terms if any(map(term.matches, wanted))])
 
 
 def _table(
-    model: Result, terms: Sequence[Label], base: Refit, fits: list[Refit], test: str, statistics: list[Any], k: float
+    model: Result, terms: Sequence[TermKey], base: Refit, fits: list[Refit], test: str, statistics: list[Any], k: float
 ) -> pd.DataFrame:
     """Each of `fits` against `base`. `statistics` are Rao's or Wald's, which the deviances do not give."""
     deviance, rank = np.array([[fit.deviance, fit.rank] for fit in (base, *fits)]).T

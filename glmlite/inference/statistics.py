@@ -11,7 +11,7 @@ from glmlite.errors import GlmliteError, plural, warn
 from glmlite.fitting.estimates import Estimates
 from glmlite.fitting.result import Result
 from glmlite.fitting.robust import why_untestable
-from glmlite.formula.update import Label
+from glmlite.formula.update import TermKey
 from glmlite.solve.covariance import Covariance
 
 _TESTS = {"chisq": "Chisq", "lrt": "Chisq", "lr": "Chisq", "f": "F", "rao": "Rao", "wald": "Wald", "none": "none"}
@@ -79,6 +79,6 @@ def wald_columns(tests: list[tuple[float, int]]) -> dict[str, Floats]:
     return {"Df": df, "Chisq": statistics, "Pr(>Chisq)": chi_squared_tail(statistics, df)}
 
 
-def columns_of_terms(estimates: Estimates, terms: Iterable[Label]) -> Ints:
+def columns_of_terms(estimates: Estimates, terms: Iterable[TermKey]) -> Ints:
     """The coefficients of some terms."""
     return np.concatenate([NO_COLUMNS, *(estimates.terms[str(term)] for term in terms)])

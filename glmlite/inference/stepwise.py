@@ -10,16 +10,16 @@ import pandas as pd
 from glmlite.arrays import Floats
 from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, require_choice, warn
 from glmlite.fitting.result import Model, Result, announced, require_model
-from glmlite.formula.update import Label, Outline
+from glmlite.formula.update import ExpandedFormula, TermKey
 from glmlite.inference.identity import identities
-from glmlite.inference.single_terms import additions, deletions, on_complete_rows, require_penalty, scope_outline
+from glmlite.inference.single_terms import additions, deletions, expanded_scope, on_complete_rows, require_penalty
 from glmlite.inference.statistics import note_ignored_covariance
 from glmlite.report import TitledFrame
 
 # A move must lower AIC by more than rounding could.
 _TIE = 1e-7
 
-_Floors = dict[Label, float]
+_Floors = dict[TermKey, float]
 """The deviance without each term, which dropping other terms as well cannot lower."""
 
 
@@ -28,7 +28,7 @@ class _Move(NamedTuple):
 
     change: float
     name: str
-    terms: list[Label]
+    terms: list[TermKey]
 
 
 def update(model: Model, formula: str = ". ~ .", **changes: Any) -> Model:
@@ -49,9 +49,9 @@ def update(model: Model, formula: str = ". ~ .", **changes: Any) -> Model:
     fitted model
     """
     require_model(model, "update")
-    outline, notices = model.outline.updated(formula)
+    expanded, notices = model.expanded.updated(formula)
     with model.computing("Fitting"):
-        updated = model.refit(str(outline), **changes)
+        updated = model.refit(str(expanded), **changes)
     if (lost := updated.description.rows_missing - model.description.rows_missing) > 0:
         notices.append(f"The new variables are missing in {lost:,} of the model's rows, which are left out.")
     for notice in notices:
@@ -93,10 +93,10 @@ def step(model: Model, scope: Any = None, *, direction: str | None = None, k: fl
         raise GlmliteError("A forward search needs terms to add. Name them in scope, as in '~ . + age + race'.")
     note_ignored_covariance(model, "AIC comes", "Use gl.drop1(model, test='Wald')")
     lower, upper = _bounds(model, scope)
-    new = [term for term in upper.terms if not model.outline.has(term)]
-    if not new and (direction == "forward" or (scope is not None and not model.outline.terms)):
+    new = [term for term in upper.terms if not model.expanded.has(term)]
+    if not new and (direction == "forward" or (scope is not None and not model.expanded.terms)):
         warn("scope has no term that the model lacks. Its dot stands for the model's terms, not all the columns.")
-    if direction == "backward" and not isinstance(scope, Mapping) and _identity(upper) != _identity(model.outline):
+    if direction == "backward" and not isinstance(scope, Mapping) and _identity(upper) != _identity(model.expanded):
         warn("A backward search has no use for the largest model. For terms to keep, pass scope={'lower': ...}.")
     with model.computing("Stepwise selection"):
         if direction != "backward" and new:
@@ -107,34 +107,36 @@ def step(model: Model, scope: Any = None, *, direction: str | None = None, k: fl
     return announced(replace(_with_rows_noted(chosen), path=path))
 
 
-def _bounds(model: Result, scope: Any) -> tuple[Outline, Outline]:
+def _bounds(model: Result, scope: Any) -> tuple[ExpandedFormula, ExpandedFormula]:
     """The smallest and the largest model."""
-    own = model.outline
+    own = model.expanded
     if not isinstance(scope, Mapping):
-        return own.with_terms([]), own if scope is None else scope_outline(model, scope)
+        return own.with_terms([]), own if scope is None else expanded_scope(model, scope)
     if set(scope) - {"lower", "upper"}:
         raise GlmliteError(f"scope may have the keys 'lower' and 'upper', not {listing(scope)}.")
-    lower = scope_outline(model, scope["lower"]) if "lower" in scope else own.with_terms([])
+    lower = expanded_scope(model, scope["lower"]) if "lower" in scope else own.with_terms([])
     if absent := [term for term in lower.terms if not own.has(term)]:
         raise FormulaError(
             f"The lower scope has {listing(absent)}, which the model lacks. Add it with gl.update first."
         )
-    return lower, scope_outline(model, scope["upper"]) if "upper" in scope else own
+    return lower, expanded_scope(model, scope["upper"]) if "upper" in scope else own
 
 
-def _search(model: Model, lower: Outline | None, upper: Outline | None, k: float) -> tuple[Model, pd.DataFrame]:
+def _search(
+    model: Model, lower: ExpandedFormula | None, upper: ExpandedFormula | None, k: float
+) -> tuple[Model, pd.DataFrame]:
     """The model at which no move helps, and the path to it. A bound of None forbids moves towards it."""
     path = [_path_row("", model, k)]
-    visited = {_identity(model.outline)}
+    visited = {_identity(model.expanded)}
     floors: _Floors = {}
     while move := _best_move(model, lower, upper, k, floors):
-        outline = model.outline.with_terms(move.terms)
-        moved = model.refit(str(outline))
+        expanded = model.expanded.with_terms(move.terms)
+        moved = model.refit(str(expanded))
         # Dropping a term's columns is not always the smaller formula, so the table's promise is checked.
         is_worse = _criterion(moved, k) >= _criterion(model, k) + _TIE and not model.solution.penalty
-        if is_worse or _identity(outline) in visited:
+        if is_worse or _identity(expanded) in visited:
             break
-        visited.add(_identity(outline))
+        visited.add(_identity(expanded))
         path.append(_path_row(move.name, moved, k))
         if not _is_as_promised(model, moved, floors):
             floors.clear()
@@ -142,7 +144,9 @@ def _search(model: Model, lower: Outline | None, upper: Outline | None, k: float
     return model, _path_table(path)
 
 
-def _best_move(model: Result, lower: Outline | None, upper: Outline | None, k: float, floors: _Floors) -> _Move | None:
+def _best_move(
+    model: Result, lower: ExpandedFormula | None, upper: ExpandedFormula | None, k: float, floors: _Floors
+) -> _Move | None:
     moves = _drops(model, lower, k, floors) if lower else []
     # A term that is wholly aliased goes first, and of several the last.
     if aliased := [move for move in moves if move.change == -np.inf]:
@@ -153,26 +157,26 @@ def _best_move(model: Result, lower: Outline | None, upper: Outline | None, k: f
     return best if best and best.change < -_TIE else None
 
 
-def _drops(model: Result, lower: Outline, k: float, floors: _Floors) -> list[_Move]:
+def _drops(model: Result, lower: ExpandedFormula, k: float, floors: _Floors) -> list[_Move]:
     """The deletions that may help. Their deviances are added to `floors`."""
-    outline = model.outline
-    terms = [term for term in outline.droppable() if not lower.has(term) and not _must_stay(model, term, floors, k)]
+    expanded = model.expanded
+    terms = [term for term in expanded.droppable() if not lower.has(term) and not _must_stay(model, term, floors, k)]
     if not terms:
         return []
     table = deletions(model, terms, "none", k)
     floors.update(zip(terms, table["Deviance"].iloc[1:], strict=True))
     return [
-        _Move(change, f"- {term}", [other for other in outline.terms if other is not term])
+        _Move(change, f"- {term}", [other for other in expanded.terms if other is not term])
         for change, term in zip(_changes(table, if_aliased=-np.inf), terms, strict=True)
     ]
 
 
-def _adds(model: Result, upper: Outline, k: float) -> list[_Move]:
-    outline = model.outline
-    if not (terms := outline.addable(upper)):
+def _adds(model: Result, upper: ExpandedFormula, k: float) -> list[_Move]:
+    expanded = model.expanded
+    if not (terms := expanded.addable(upper)):
         return []
     changes = _changes(additions(model, terms, "none", k), if_aliased=np.inf)
-    return [_Move(change, f"+ {term}", [*outline.terms, term]) for change, term in zip(changes, terms, strict=True)]
+    return [_Move(change, f"+ {term}", [*expanded.terms, term]) for change, term in zip(changes, terms, strict=True)]
 
 
 def _changes(table: pd.DataFrame, *, if_aliased: float) -> Floats:
@@ -180,7 +184,7 @@ def _changes(table: pd.DataFrame, *, if_aliased: float) -> Floats:
     return np.where(table["Df"] == 0, if_aliased, table["AIC"] - table["AIC"].iloc[0])[1:]
 
 
-def _must_stay(model: Result, term: Label, floors: _Floors, k: float) -> bool:
+def _must_stay(model: Result, term: TermKey, floors: _Floors, k: float) -> bool:
     """Whether an earlier refit already shows that dropping a term would raise the criterion."""
     if term not in floors:
         return False
@@ -190,14 +194,14 @@ def _must_stay(model: Result, term: Label, floors: _Floors, k: float) -> bool:
 
 def _is_as_promised(before: Result, after: Result, floors: _Floors) -> bool:
     """Whether a move only took columns away, with no change of coding, θ or penalty, so that `floors` still hold."""
-    gone = [floors.get(term, np.nan) for term in before.outline.terms if not after.outline.has(term)]
+    gone = [floors.get(term, np.nan) for term in before.expanded.terms if not after.expanded.has(term)]
     kept, earlier = map(set, identities([after, before]))
     is_fixed = not after.theta_is_estimated and not after.solution.penalty
     return kept < earlier and is_fixed and bool(np.allclose(gone, after.deviance, rtol=1e-7, atol=0))
 
 
-def _identity(outline: Outline) -> frozenset[tuple[int, frozenset[str]]]:
-    return frozenset((term.part, frozenset(term.variables)) for term in outline.terms)
+def _identity(expanded: ExpandedFormula) -> frozenset[tuple[int, frozenset[str]]]:
+    return frozenset((term.part, frozenset(term.variables)) for term in expanded.terms)
 
 
 def _criterion(model: Result, k: float) -> float:

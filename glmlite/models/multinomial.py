@@ -23,10 +23,10 @@ from glmlite.fitting.response import response_of
 from glmlite.fitting.result import announced
 from glmlite.fitting.robust import require_cov_type
 from glmlite.formula.binding import Binding, Roles
-from glmlite.formula.model_matrix import Builder
-from glmlite.formula.schema import Learned, Options, learn
+from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.schema import Options, Schema, learn
 from glmlite.formula.specification import Variable
-from glmlite.solve.likelihood.base import Groups, Local, pulled
+from glmlite.solve.likelihood.base import Groups, RowDerivatives, grouped_crossprod
 from glmlite.solve.likelihood.categorical import Softmax
 from glmlite.solve.newton import Control
 
@@ -45,35 +45,37 @@ class Multinomial(Softmax):
     def layout(self) -> Layout:
         design = self.design
         others = self.outcomes - 1
-        anchors = np.arange(others * design.intercept) * design.width
-        shifts = scipy.linalg.block_diag(*[design.centre[None]] * others)[: len(anchors)]
-        return Layout.of_coefficients(np.tile(design.centre, others), anchors, shifts)
+        intercepts = np.arange(others * design.intercept) * design.width
+        shifts = scipy.linalg.block_diag(*[design.centre[None]] * others)[: len(intercepts)]
+        return Layout.of_coefficients(np.tile(design.centre, others), intercepts, shifts)
 
     def start(self, rows: Rows[Block]) -> Floats:
         start = np.zeros(self.layout.width)
         if self.design.intercept:
             totals = rows.reduce(lambda block: self.observed(block).sum(axis=1))
             logs = np.log(np.where(totals > 0, totals, totals.mean()))
-            start[self.layout.anchors] = np.delete(logs - logs[self.reference], self.reference)
+            start[self.layout.intercepts] = np.delete(logs - logs[self.reference], self.reference)
         return start
 
     def within_sets(self, operation: np.ufunc, block: Block, values: Floats) -> Floats:
         return np.asarray(operation.reduce(values, axis=-2, keepdims=True))
 
     def observed(self, block: Block) -> Floats:
-        return block.mass * (block.y if block.y.ndim == 2 else np.arange(self.outcomes)[:, None] == block.y)
+        return block.total_weights * (block.y if block.y.ndim == 2 else np.arange(self.outcomes)[:, None] == block.y)
 
-    def forms(self, block: Block, vectors: Floats) -> Floats:
+    def predictors(self, block: Block, vectors: Floats) -> Floats:
         stack = vectors.shape[:-1]
         every = np.insert(vectors.reshape(*stack, self.outcomes - 1, self.design.width), self.reference, 0.0, axis=-2)
         flat = every.reshape(int(np.prod(every.shape[:-1])), self.design.width)
         return block.design.times(flat).reshape(*stack, self.outcomes, len(block))
 
-    def pull(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
-        return np.hstack([pulled(block.design, own, groups) for own in np.delete(gradient, self.reference, axis=0)])
+    def crossprod(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
+        return np.hstack(
+            [grouped_crossprod(block.design, own, groups) for own in np.delete(gradient, self.reference, axis=0)]
+        )
 
-    def _local(self, block: Block, shares: Floats, logs: Floats) -> Local:
-        return super()._local(block, shares, logs)._replace(information=partial(self._information, block, shares))
+    def _derivatives(self, block: Block, shares: Floats, logs: Floats) -> RowDerivatives:
+        return super()._derivatives(block, shares, logs)._replace(information=partial(self._information, block, shares))
 
     def _information(self, block: Block, shares: Floats) -> Floats:
         shares = np.delete(shares, self.reference, axis=0)
@@ -81,18 +83,18 @@ class Multinomial(Softmax):
             # At the start every row has the same shares, so one product serves all the pairs.
             alike = shares[:, 0]
             between = np.where(np.eye(len(alike)), alike * (1 - alike), -np.outer(alike, alike))
-            return np.asarray(np.kron(between, block.design.square(block.mass)), dtype=float)
+            return np.asarray(np.kron(between, block.design.square(block.total_weights)), dtype=float)
         width = self.design.width
         blocks = np.empty((len(shares), width, len(shares), width))
         for one, other in combinations_with_replacement(range(len(shares)), 2):
-            weights = block.mass * shares[one] * (1 - shares[one] if one == other else shares[other])
+            weights = block.total_weights * shares[one] * (1 - shares[one] if one == other else shares[other])
             blocks[one, :, other] = blocks[other, :, one] = block.design.square(weights) * (1 if one == other else -1)
         return blocks.reshape(self.layout.width, self.layout.width)
 
     def margins(self, block: Block, vectors: Floats) -> Floats:
-        forms = self.forms(block, vectors)
-        chosen = forms[..., self.observed(block).argmax(axis=0), np.arange(len(block))]
-        return np.asarray(chosen[..., None, :] - forms)
+        predictors = self.predictors(block, vectors)
+        chosen = predictors[..., self.observed(block).argmax(axis=0), np.arange(len(block))]
+        return np.asarray(chosen[..., None, :] - predictors)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,7 +113,7 @@ class MultinomialResult(CategoricalResult):
 
     @cached_property
     def likelihood(self) -> Multinomial:
-        design = Builder.plan(self.description.specification, 0).layout
+        design = DesignBuilder.plan(self.description.specification, 0).layout
         return Multinomial(design, len(self.labels), self.labels.index(self.reference))
 
     def _coefficients(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
@@ -125,23 +127,23 @@ class MultinomialResult(CategoricalResult):
 
     def _linear(self, data: Any) -> Any:
         solution, likelihood = self.solution, self.likelihood
-        return self.per_row(lambda block: solution.evaluate(partial(likelihood.forms, block)), self.labels, data)
+        return self.per_row(lambda block: solution.evaluate(partial(likelihood.predictors, block)), self.labels, data)
 
     def _header(self) -> list[tuple[str, str]]:
         return [("Outcomes", f"{listing(self.labels, 12, quote=False)}; log odds against {self.reference}")]
 
 
-def _with_outcomes(response: Variable, learned: Learned, source: Source) -> Variable:
+def _with_outcomes(response: Variable, schema: Schema, source: Source) -> Variable:
     """The response with a label for each outcome. A column of counts that has no name takes its number."""
     if len(response.suffixes) == 1:
-        return replace(response, levels=_labels(learned, source))
+        return replace(response, levels=_labels(schema, source))
     return replace(response, suffixes=tuple(name or str(number + 1) for number, name in enumerate(response.suffixes)))
 
 
-def _labels(learned: Learned, source: Source) -> tuple[str, ...]:
-    levels = outcome_levels(learned, source)
+def _labels(schema: Schema, source: Source) -> tuple[str, ...]:
+    levels = outcome_levels(schema, source)
     labels = levels.occurring()
-    if learned.response_levels is None and len(labels) > _MOST_FRACTIONS and any(float(label) % 1 for label in labels):
+    if schema.response_levels is None and len(labels) > _MOST_FRACTIONS and any(float(label) % 1 for label in labels):
         raise DataError(
             f"The response {levels.name} has {len(labels):,} different numbers, with fractions, so it looks like a "
             f"measurement. Use gl.fit or gl.fit_ordinal, or write factor({levels.name}) if they are labels."
@@ -160,21 +162,21 @@ class MultinomialFitter(CategoricalFitter):
         return replace(super().changed(**changes), reference=reference)
 
     def fit(self, formula: str, binding: Binding, roles: Roles, options: Options) -> MultinomialResult:
-        learned = learn(formula, binding, roles, options)
-        specification, source = learned.specification, binding.sample.source
-        variable = response_of(learned)
+        schema = learn(formula, binding, roles, options)
+        specification, source = schema.specification, binding.sample.source
+        variable = response_of(schema)
         if specification.offsets:
             raise FormulaError(
                 "An offset would move every outcome alike, so a multinomial model has none. Use gl.fit_choice."
             )
-        response = Categories(_with_outcomes(variable, learned, source))
+        response = Categories(_with_outcomes(variable, schema, source))
         labels = response.labels
         if len(set(labels)) < len(labels):
             raise FormulaError(f"The columns of counts need different names, not {listing(labels)}.")
         reference = chosen_reference(self.reference, labels, "outcome")
         require_room(specification.width * (len(labels) - 1))
-        builder = Builder.plan(specification, learned.count)
-        observations = observe(source, learned, Preparation(builder, response, roles), self.control.threads)
+        builder = DesignBuilder.plan(specification, schema.count)
+        observations = observe(source, schema, Preparation(builder, response, roles), self.control.threads)
         likelihood = Multinomial(builder.layout, len(labels), labels.index(reference))
         fields = self.estimate(observations, likelihood, (specification,))
         return MultinomialResult(**fields, labels=labels, reference=reference)

@@ -104,11 +104,13 @@ def _utility_range(etas: Floats, least: float, most: float) -> Floats:
 
 
 def _typical_rows(model: GLMResult) -> tuple[list[str], Floats]:
-    eta, mass = model.observed(
-        lambda block: np.array([linear_predictor(model.solution, block), block.mass]), None, "plot"
+    eta, total_weights = model.observed(
+        lambda block: np.array([linear_predictor(model.solution, block), block.total_weights]), None, "plot"
     )
-    kept = (mass > 0) & ~np.isnan(eta)
-    etas = order_statistics(eta[kept], mass[kept], np.array(list(_TYPICAL.values())) * mass[kept].sum())
+    kept = (total_weights > 0) & ~np.isnan(eta)
+    etas = order_statistics(
+        eta[kept], total_weights[kept], np.array(list(_TYPICAL.values())) * total_weights[kept].sum()
+    )
     return (["median"], etas[:1]) if etas[0] == etas[-1] else (list(_TYPICAL), etas)
 
 

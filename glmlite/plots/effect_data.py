@@ -76,19 +76,19 @@ class Population:
             units = pd.factorize(model.menu.choosers(source)[0][rows] if isinstance(model, ChoiceResult) else rows)[0]
             ranks = np.random.default_rng(0).permutation(units.max() + 1)
             rows = rows[ranks[units] < len(ranks) * _MOST_AVERAGED / len(rows)]
-        used = source.only(columns_of(*observations.learned.selection.expressions))
+        used = source.only(columns_of(*observations.schema.selection.expressions))
         extras = {name: taken(value, rows) for name, value in used.extras.items()}
         return cls(model, Table(used.frame.iloc[rows], extras), is_sample)
 
     @property
-    def _counts(self) -> Expression | None:
-        return self.model.observations.learned.roles.counts
+    def _freq_weights(self) -> Expression | None:
+        return self.model.observations.schema.roles.freq_weights
 
     def mean_exposure(self) -> float:
         """The mean of exp(offset)."""
         offsets = self.model.description.specification.offsets
         offset = sum((each.read(self.table)[0] for each in offsets), np.zeros(len(self.table)))
-        repeats = numbers(computed(self._counts, self.table), "") if self._counts else None
+        repeats = numbers(computed(self._freq_weights, self.table), "") if self._freq_weights else None
         return float(np.average(np.exp(offset), weights=repeats))
 
     def targets(self, name: str) -> dict[str, Any]:
@@ -106,10 +106,10 @@ class Population:
         for values in product(*(grid.values[name] for name in names)):
             table = self.table
             for name, value, where in zip(names, values, places, strict=True):
-                table = changed_table(table, name, grid.profiles[name].set_to(value)(self.table.column(name), where))
+                table = changed_table(table, name, grid.summaries[name].set_to(value)(self.table.column(name), where))
             if Selection(predictor.inputs).rows(table) is not None:
                 raise DataError(f"The formula is undefined in some rows once {names[-1]} changes. Use others='held'.")
-            means.append(Mean.of(self.model, predictor.sums(table, np.arange(len(table)), self._counts)))
+            means.append(Mean.of(self.model, predictor.sums(table, np.arange(len(table)), self._freq_weights)))
         return _with_bounds(self.model, means, level)
 
 
@@ -175,9 +175,9 @@ class Effects:
 
     def _parts_nest(self) -> bool:
         """Whether changing the columns in each row would, for instance, move a site to an area that lacks it."""
-        changed = {*(self.asked or self.grid.profiles), *self.chosen, *([self.by.name] if self.by else [])}
+        changed = {*(self.asked or self.grid.summaries), *self.chosen, *([self.by.name] if self.by else [])}
         for inner, nest in self.grid.found_nests.items():
-            sizes = {name: len(self.grid.profiles[name].categories) for name in (*nest.outer, inner)}
+            sizes = {name: len(self.grid.summaries[name].categories) for name in (*nest.outer, inner)}
             if changed & set(sizes) and len(nest.cells) < prod(sizes.values()):
                 return True
         return False
@@ -185,10 +185,10 @@ class Effects:
     def variable(self, name: str) -> Variable:
         if (column := self.grid.name_of(name)) not in (known := term_columns(self.model)):
             raise GlmliteError(f"{name!r} is in no term, so it has no effect to plot. Use one of {listing(known, 12)}.")
-        return Variable.read(self.model, self.grid.profiles[column])
+        return Variable.read(self.model, self.grid.summaries[column])
 
     def _is_discrete(self, variable: Variable) -> bool:
-        return bool(variable.profile.levels) or (variable.profile.has_two_values and variable.name not in self.chosen)
+        return bool(variable.summary.levels) or (variable.summary.has_two_values and variable.name not in self.chosen)
 
     def _groups(self, by: Variable) -> Sequence[Any]:
         if not (self._is_discrete(by) or by.name in self.chosen):
@@ -213,11 +213,11 @@ class Effects:
         return [(label, rows) for label, rows in every if np.ptp(variable.values[rows]) > 0] or every
 
     def _values(self, variable: Variable, rows: Bools) -> Sequence[Any]:
-        values, profile = self.grid.values[variable.name], variable.profile
+        values, summary = self.grid.values[variable.name], variable.summary
         if not self._is_discrete(variable):
             own = list(map(variable.number, values)) if variable.name in self.chosen else variable.values[rows]
             is_spread = np.nanmin(own) < np.nanmax(own)
-            low, high = (np.nanmin(own), np.nanmax(own)) if is_spread else (profile.low, profile.high)
+            low, high = (np.nanmin(own), np.nanmax(own)) if is_spread else (summary.low, summary.high)
             return list(np.linspace(low, high, 51 if self.population else 101))
         if len(values) <= _MOST_LEVELS or variable.name in self.chosen:
             return values
@@ -244,13 +244,13 @@ class Effects:
     def note_others(self, varied: Sequence[str]) -> None:
         """Say what was done with the columns that a panel does not show."""
         shown = {*(varied if len(varied) == 1 else ()), *([self.by.name] if self.by else [])}
-        columns = term_columns(self.model) if self.is_without_offset else list(self.grid.profiles)
+        columns = term_columns(self.model) if self.is_without_offset else list(self.grid.summaries)
         others = [name for name in columns if name not in shown]
         values = self.grid.values
         set_ones = [name for name in others if name in self.chosen or not self.population]
         fixed = [name for name in set_ones if len(values[name]) == 1]
         settings = [
-            f"{shortened(name)} = {Variable.read(self.model, self.grid.profiles[name]).text(values[name][0])}"
+            f"{shortened(name)} = {Variable.read(self.model, self.grid.summaries[name]).text(values[name][0])}"
             for name in fixed[:6]
         ]
         balanced = [shortened(name) for name in set_ones if name not in fixed]

@@ -50,7 +50,7 @@ class Observed:
             return None
 
         def columns(block: Block) -> Floats:
-            return np.vstack([block.mass, block.offset, block.y])
+            return np.vstack([block.total_weights, block.offset, block.y])
 
         values = observations.values(columns)
         weights, offset, y = values[0], values[1], values[2:]
@@ -155,7 +155,7 @@ def _draw(plan: Effects, panels: list[Panel], observed: Observed | None, *, with
 def _panels(plan: Effects, alternative: str | None, level: float) -> list[Panel]:
     by = plan.by.name if plan.by else None
     every = [name for name in term_columns(plan.model) if name != by]
-    varying = [name for name in every if plan.grid.profiles[name].low != plan.grid.profiles[name].high]
+    varying = [name for name in every if plan.grid.summaries[name].low != plan.grid.summaries[name].high]
     names = plan.asked or varying or every
     if by in names or not names:
         raise GlmliteError(f"{by!r} cannot be both the variable and by=. Leave out by=, or name another column.")
@@ -166,7 +166,7 @@ def _panels(plan: Effects, alternative: str | None, level: float) -> list[Panel]
         plan.canvas.note("There is no room for the other variables' panels.")
     if any(np.isnan(panel.curves[0]).any() for panel in panels):
         plan.canvas.note("Predictions that the data cannot tell are left out.")
-    if plan.model.solution.limit:
+    if plan.model.solution.recession:
         plan.canvas.note("Separation: predictions at their limit have no interval.")
     return panels
 
@@ -196,7 +196,7 @@ def _members(plan: Effects) -> list[Bools]:
     if plan.by is None:
         return [np.ones(plan.model.observations.rows_held, dtype=bool)]
     gaps = np.abs(plan.by.values - np.array([plan.by.number(value) for value in plan.groups])[:, None])
-    return list(gaps == (0 if plan.by.profile.levels else gaps.min(axis=0)))
+    return list(gaps == (0 if plan.by.summary.levels else gaps.min(axis=0)))
 
 
 def _draw_panel(

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from glmlite.arguments import require_count
 from glmlite.arrays import Bools, Floats, Ints
-from glmlite.effects.columns import profile_of, require_formula
+from glmlite.effects.columns import require_formula, summary_of
 from glmlite.engine.rows import Block
 from glmlite.errors import listing, plural
 from glmlite.fitting.estimates import normal_quantile
@@ -66,7 +66,7 @@ def _rows(model: GLMResult, canvas: Canvas) -> tuple["pd.Index[Any]", Floats]:
 
     def columns(block: Block) -> Floats:
         pearson = residuals("pearson", model.family, model.solution, block)
-        return np.array([block.mass, linear_predictor(model.solution, block), pearson, block.counts])
+        return np.array([block.total_weights, linear_predictor(model.solution, block), pearson, block.freq_weights])
 
     values = model.observed(columns, None, "plot")
     measures = influence(model)
@@ -147,23 +147,23 @@ def binned(
 
     def columns(block: Block) -> Floats:
         mu = model.family.link.inverse(linear_predictor(model.solution, block))
-        return np.array([block.mass, block.counts, mu, block.y - mu, model.family.variance(mu)])
+        return np.array([block.total_weights, block.freq_weights, mu, block.y - mu, model.family.variance(mu)])
 
     column = None
     if variable is not None:
         require_formula(model)
-        column = Variable.read(model, profile_of(model, str(variable)))
-    levels = column.profile.levels if column else None
+        column = Variable.read(model, summary_of(model, str(variable)))
+    levels = column.summary.levels if column else None
     values = model.observed(columns, None, "plot")
     values = np.vstack([values, column.placed(column.values) if column else values[2]])
     is_shown = (values[0] > 0) & np.isfinite(values).all(axis=0)
-    mass, counts, _, errors, variances, x = values[:, is_shown]
+    total_weights, counts, _, errors, variances, x = values[:, is_shown]
     if bins is None:
-        bins = int(np.clip(np.sqrt((mass if model.family.takes_trials else counts).sum()), 5, 100))
+        bins = int(np.clip(np.sqrt((total_weights if model.family.takes_trials else counts).sum()), 5, 100))
     require_count("bins", bins, 1, 10_000)
     # Equal predictions can differ in their last bits, and must still share a bin.
     x = x if column else x.astype(np.float32).astype(float)
-    weight, x, means, variances = bin_means(x, mass, len(levels) if levels else bins, errors, variances)
+    weight, x, means, variances = bin_means(x, total_weights, len(levels) if levels else bins, errors, variances)
     reach = normal_quantile(level) * np.sqrt(model.dispersion * variances / weight)
     is_outside = np.abs(means) > reach + 1e-12 * np.abs(errors).max()
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from glmlite.arrays import Floats
 from glmlite.data.text import number_label
 from glmlite.data.values import DAY, Dates, as_factor, numbers
-from glmlite.effects.columns import Profile
+from glmlite.effects.columns import ColumnSummary
 from glmlite.fitting.result import Result
 from glmlite.formula.expression import computed
 from glmlite.models.glm.result import GLMResult
@@ -24,51 +24,51 @@ dates: Any = matplotlib.dates
 class Variable:
     """A column in the rows of a fit: numbers in the model's units, or positions among the profile's levels."""
 
-    profile: Profile
+    summary: ColumnSummary
     values: Floats
     is_date: bool
 
     @classmethod
-    def read(cls, model: Result, profile: Profile) -> "Variable":
+    def read(cls, model: Result, summary: ColumnSummary) -> "Variable":
         observations = model.observations.in_memory("plot")
-        name = profile.column.name
-        value = computed(profile.column, observations.source)
-        if profile.levels:
-            codes = as_factor(value, name).recoded(profile.levels).codes[observations.positions]
-            return cls(profile, np.where(codes < 0, np.nan, codes), False)
-        return cls(profile, numbers(value, name)[observations.positions], isinstance(value, Dates) and value.since_1970)
+        name = summary.column.name
+        value = computed(summary.column, observations.source)
+        if summary.levels:
+            codes = as_factor(value, name).recoded(summary.levels).codes[observations.positions]
+            return cls(summary, np.where(codes < 0, np.nan, codes), False)
+        return cls(summary, numbers(value, name)[observations.positions], isinstance(value, Dates) and value.since_1970)
 
     @property
     def name(self) -> str:
-        return self.profile.column.name
+        return self.summary.column.name
 
     @property
     def label(self) -> str:
         """The name, with the unit of a duration."""
-        in_days = self.profile.column.in_days
-        is_duration = in_days is not None and not (self.is_date or self.profile.levels)
+        in_days = self.summary.column.in_days
+        is_duration = in_days is not None and not (self.is_date or self.summary.levels)
         return f"{self.name} ({'days' if in_days else 'seconds'})" if is_duration else self.name
 
     def number(self, value: str | float) -> float:
         """A value as it would stand in `values`."""
-        if levels := self.profile.levels:
+        if levels := self.summary.levels:
             return levels.index(value) if value in levels else np.nan
-        return pd.Timestamp(value).timestamp() / self.profile.seconds_per_unit if isinstance(value, str) else value
+        return pd.Timestamp(value).timestamp() / self.summary.seconds_per_unit if isinstance(value, str) else value
 
     def text(self, value: str | float) -> str:
         """A value in a few characters."""
         if isinstance(value, str):
             return value
         if self.is_date:
-            moment = pd.Timestamp(round(value * self.profile.seconds_per_unit), unit="s")
-            return moment.strftime("%Y-%m-%d" if self.profile.column.in_days else "%Y-%m-%d %H:%M")
+            moment = pd.Timestamp(round(value * self.summary.seconds_per_unit), unit="s")
+            return moment.strftime("%Y-%m-%d" if self.summary.column.in_days else "%Y-%m-%d %H:%M")
         return number_label(float(f"{value:.4g}")) if abs(value) < 1e4 else f"{value:,.0f}"
 
     def placed(self, values: Floats) -> Floats:
         """Numbers as coordinates, which for dates are matplotlib's."""
         if not self.is_date:
             return values
-        days: Floats = values * (self.profile.seconds_per_unit / DAY) + dates.date2num(np.datetime64(0, "s"))
+        days: Floats = values * (self.summary.seconds_per_unit / DAY) + dates.date2num(np.datetime64(0, "s"))
         return days
 
     def format_axis(self, ax: Axes) -> None:

@@ -18,7 +18,7 @@ from glmlite.engine.design import Design
 from glmlite.engine.gram import Gram, GramSums
 from glmlite.engine.layout import Layout
 from glmlite.engine.machine import require_memory
-from glmlite.solve.cholesky import Inverse
+from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.covariance import Covariance
 
 # A sum of squares loses about as many digits as this has, which past it are too many.
@@ -55,7 +55,7 @@ class Bread:
     These are the estimated columns or, if those are nearly collinear, axes in which the information is the identity.
     """
 
-    def __init__(self, inverse: Inverse) -> None:
+    def __init__(self, inverse: InverseGram) -> None:
         gram, view = inverse.gram, inverse.gram.view
         require_memory(10 * view.width**2, f"A robust covariance of {view.width:,} coefficients", "Fit fewer levels.")
         self.inverse = inverse

@@ -29,7 +29,7 @@ Item = TypeVar("Item", bound=HasDesign)
 
 
 @dataclass(slots=True, eq=False)
-class Inverse:
+class InverseGram:
     """The inverse of a `Gram`, with its diagonal block eliminated.
 
     `root` is the inverse of the lower Cholesky factor of what remains, the Schur complement.
@@ -105,35 +105,35 @@ def residual_vectors(gram: Gram, coupling: Floats, combinations: Floats) -> Floa
     return vectors
 
 
-def invert(gram: Gram, most_inflation: float = _MOST_VARIANCE_INFLATION) -> Inverse | None:
+def invert(gram: Gram, most_inflation: float = _MOST_VARIANCE_INFLATION) -> InverseGram | None:
     """Invert by Cholesky; None unless the matrix is positive definite and well conditioned."""
     if len(gram.apart) and not gram.diagonal.min() > 0:
         return None
     coupling, schur = eliminate(gram)
     if not len(schur):
-        return Inverse(gram, coupling, schur)
+        return InverseGram(gram, coupling, schur)
     lapack = scipy.linalg.lapack
     factor, failed = lapack.dpotrf(schur, lower=True)
     if failed:
         return None
     root, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
     inflation = np.add.reduce(root * root) * gram.square.diagonal()
-    return Inverse(gram, coupling, root) if np.maximum.reduce(inflation) < most_inflation else None
+    return InverseGram(gram, coupling, root) if np.maximum.reduce(inflation) < most_inflation else None
 
 
-def invert_by_qr(gram: Gram, rows: Rows[Item], weigh: Callable[[Item], Floats]) -> Inverse:
+def invert_by_qr(gram: Gram, rows: Rows[Item], weigh: Callable[[Item], Floats]) -> InverseGram:
     """Invert from the rows, which keeps twice the digits. `weigh` gives the weights that made `gram`."""
     # A direction whose weights have all underflowed gets a long, finite step.
     floor = 1e-300 + EPS**2 * gram.norms().max() ** 2 * (gram.diagonal <= 0)
     gram = Gram(gram.view, gram.rest, gram.square, gram.apart, np.maximum(gram.diagonal, floor), gram.cross)
     coupling = gram.cross / gram.diagonal
     if not len(gram.rest):
-        return Inverse(gram, coupling, gram.square)
+        return InverseGram(gram, coupling, gram.square)
     r = schur_triangle(gram, coupling, rows, weigh)
     norms = np.sqrt(gram.square.diagonal())
     least = EPS * np.where(norms > 0, norms, max(norms.max(), 1.0))
     np.fill_diagonal(r, np.where(np.abs(r.diagonal()) > least, r.diagonal(), least))
-    return Inverse(gram, coupling, scipy.linalg.lapack.dtrtri(r.T, lower=True)[0])
+    return InverseGram(gram, coupling, scipy.linalg.lapack.dtrtri(r.T, lower=True)[0])
 
 
 def schur_triangle(gram: Gram, coupling: Floats, rows: Rows[Item], weigh: Callable[[Item], Floats]) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.engine import progress
 from glmlite.errors import GlmliteError
-from glmlite.solve.cholesky import Inverse
+from glmlite.solve.cholesky import InverseGram
 
 # Sums of rounded terms cannot show a smaller relative change.
 _DEVIANCE_NOISE = 1e-13
@@ -66,18 +66,18 @@ class Budget:
         return self.cap - self.used
 
 
-class Slope(NamedTuple):
+class Evaluation(NamedTuple):
     """A deviance, the score (minus half its gradient), and a way to get the inverse of half its Hessian."""
 
     deviance: float
     score: Floats
-    inverse: Callable[[], Inverse] | None
+    inverse: Callable[[], InverseGram] | None
 
 
 class Objective(Protocol):
     """A deviance to be minimised over some of its coefficients."""
 
-    def __call__(self, coefficients: Floats, curvature: bool, /) -> Slope | None:
+    def __call__(self, coefficients: Floats, curvature: bool, /) -> Evaluation | None:
         """Evaluate, with `inverse` if `curvature` is asked for; None where the coefficients are invalid."""
 
 
@@ -86,7 +86,7 @@ class Minimum:
     """Where a descent ended. The `step` not taken would lower the deviance by about `drop`."""
 
     coefficients: Floats
-    slope: Slope
+    evaluation: Evaluation
     step: Floats
     drop: float
     converged: bool
@@ -99,7 +99,7 @@ def descend(
     negligible: Callable[[float, float], bool],
     *,
     secant: bool = False,
-    inverse: Inverse | None = None,
+    inverse: InverseGram | None = None,
     reach: Callable[[Floats, Floats], float] = lambda coefficients, step: 0.0,
     radius: float = np.inf,
 ) -> Minimum | None:
@@ -152,8 +152,8 @@ def descend(
 
 
 def _line_search(
-    objective: Objective, origin: Floats, here: Slope, step: Floats, renew: bool
-) -> tuple[Floats, Slope] | None:
+    objective: Objective, origin: Floats, here: Evaluation, step: Floats, renew: bool
+) -> tuple[Floats, Evaluation] | None:
     """Shorten a step until it is valid and lowers the deviance."""
     noise = _DEVIANCE_NOISE * abs(here.deviance)
     for attempt in range(40):
@@ -170,7 +170,7 @@ def _line_search(
     return None
 
 
-def _secant_step(inverse: Inverse, history: deque[tuple[Floats, Floats]], score: Floats) -> Floats:
+def _secant_step(inverse: InverseGram, history: deque[tuple[Floats, Floats]], score: Floats) -> Floats:
     """The limited-memory BFGS step, with `inverse` as its first guess."""
     shares = []
     for taken, change in reversed(history):

@@ -50,7 +50,7 @@ class _Height:
         refits = self.refits
         refit = self._last = refits.holding(self._column, value, self._guess(value), search=search)
         level = float(np.sqrt(max(refit.deviance - refits.minimum, 0.0) / refits.dispersion))
-        if level < self._highest_guide and refit.limit is refits.solution.limit:
+        if level < self._highest_guide and refit.recession is refits.solution.recession:
             self._path[value] = refit.coefficients
         return level
 
@@ -86,7 +86,7 @@ def _bound(height: _Height, estimate: float, stride: float, target: float, reach
 def _unit(refits: Refits, column: int) -> float:
     """The scale of a coefficient, as the columns' spreads give it."""
     layout = refits.solution.layout
-    if column in layout.anchors:
+    if column in layout.intercepts:
         return float(np.abs(layout.uncentred(np.diag(1 / refits.spread))[:, column]).sum())
     return float(1 / refits.spread[column])
 

@@ -12,8 +12,8 @@ from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout, View
 from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Rows
-from glmlite.solve.cholesky import Inverse, Item, eliminate, invert, residual_vectors, schur_triangle, weighted_gram
-from glmlite.solve.solution import Probe
+from glmlite.solve.cholesky import InverseGram, Item, eliminate, invert, residual_vectors, schur_triangle, weighted_gram
+from glmlite.solve.solution import Directions
 
 # R's tolerance: a column is aliased if what the earlier ones leave of it is below this share of its norm.
 _TOLERANCE = 1e-11
@@ -29,11 +29,11 @@ class Basis:
     dependent: Ints
     null: Any = None
     """Sparse, with a row for each dependent column: a direction that moves no row, and is 1 at that column."""
-    inverse: Inverse | None = None
+    inverse: InverseGram | None = None
     """That of the Gram matrix from which the basis was found, if Cholesky could give it."""
 
     @classmethod
-    def whole(cls, view: View, inverse: Inverse | None = None) -> "Basis":
+    def whole(cls, view: View, inverse: InverseGram | None = None) -> "Basis":
         """That of a view whose columns are all independent."""
         return cls(view, view.columns[:0], None, inverse)
 
@@ -43,13 +43,13 @@ class Basis:
             return np.zeros_like(coefficients)
         return np.asarray(self.null.T @ coefficients[self.dependent])
 
-    def probe(self, spread: Floats, layout: Layout) -> Probe | None:
+    def null_space(self, spread: Floats, layout: Layout) -> Directions | None:
         """Two mixtures of the null directions: a row that neither moves is, almost surely, moved by none."""
         if self.null is None:
             return None
         sizes = abs(self.null) @ (spread + 1e-4 * np.abs(layout.centre))
         mixtures = np.random.default_rng(0).uniform(0.5, 1.5, (2, len(sizes))) / sizes
-        return Probe.of((self.null.T @ mixtures.T).T, spread, layout)
+        return Directions.of((self.null.T @ mixtures.T).T, spread, layout)
 
 
 def find_basis(gram: Gram, total: float, layout: Layout, rows: Rows[Item], present: Callable[[Item], Floats]) -> Basis:
@@ -81,12 +81,12 @@ def find_basis(gram: Gram, total: float, layout: Layout, rows: Rows[Item], prese
 
 def _uncentred_sizes(norms: Floats, total: float, layout: Layout, view: View) -> Floats:
     """About the norms of the user's own columns, to which R's tolerance applies. A tie has given the centres back."""
-    return np.asarray(norms + np.sqrt(total) * np.abs(layout.centre[view.columns]) * (view.tie is None))
+    return np.asarray(norms + np.sqrt(total) * np.abs(layout.centre[view.columns]) * (view.held_intercepts is None))
 
 
 def _dependent_among(
     gram: Gram, sizes: Floats, layout: Layout, rows: Rows[Item], present: Callable[[Item], Floats]
-) -> tuple[Ints, Floats, Inverse | None]:
+) -> tuple[Ints, Floats, InverseGram | None]:
     """As `_suggest`, by the cheapest way that is sure. No column is empty, and `sizes` are root mean squares."""
     view = gram.view
     if inverse := invert(gram):
@@ -98,7 +98,7 @@ def _dependent_among(
     return *_decide_by_qr(view, layout, rows, present), None
 
 
-def _suggest(gram: Gram) -> tuple[Ints, Floats, Inverse] | None:
+def _suggest(gram: Gram) -> tuple[Ints, Floats, InverseGram] | None:
     """Dependent columns, their null directions, and the inverse for the others, if that is well conditioned."""
     norms = gram.norms()
     coupling, schur = eliminate(gram)

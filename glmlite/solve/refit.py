@@ -9,9 +9,9 @@ import numpy as np
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.layout import View
 from glmlite.errors import ConvergenceWarning, DataError, warn
-from glmlite.solve.cholesky import Inverse, invert
+from glmlite.solve.cholesky import InverseGram, invert
 from glmlite.solve.newton import Budget, Control, Objective, descend
-from glmlite.solve.solution import Probe, Solution
+from glmlite.solve.solution import Directions, Solution
 
 _WARM_ITERATIONS = 60
 # What a refit's deviance may be out by, as a share of the dispersion or of itself, and what rounding alone leaves.
@@ -25,7 +25,7 @@ class Refit:
     deviance: float
     rank: int
     coefficients: Floats
-    limit: Probe | None = None
+    recession: Directions | None = None
     converged: bool = True
 
     def relied_on(self) -> "Refit":
@@ -38,7 +38,7 @@ class Refit:
 class Refits(ABC):
     """Refits of one model. Each starts where the quadratic around the estimate says that it will end."""
 
-    def __init__(self, solution: Solution, inverse: Inverse, spread: Floats, dispersion: float) -> None:
+    def __init__(self, solution: Solution, inverse: InverseGram, spread: Floats, dispersion: float) -> None:
         self.solution = solution
         self.inverse = inverse
         self.spread = spread
@@ -70,7 +70,7 @@ class Refits(ABC):
     def full(self) -> Refit:
         """The model itself."""
         solution = self.solution
-        return Refit(solution.deviance + solution.penalty, solution.rank, solution.coefficients, solution.limit)
+        return Refit(solution.deviance + solution.penalty, solution.rank, solution.coefficients, solution.recession)
 
     @cached_property
     def minimum(self) -> float:
@@ -84,7 +84,7 @@ class Refits(ABC):
         if not len(columns):
             return self.full
         user = layout.uncentred(solution.coefficients)
-        warm = None if solution.null else self._warm(columns, self._moved(columns, -user[columns]), None)
+        warm = None if solution.null_space else self._warm(columns, self._moved(columns, -user[columns]), None)
         try:
             return self._finished(warm, columns, np.zeros(layout.width), search=True).relied_on()
         except DataError:
@@ -139,7 +139,7 @@ class Refits(ABC):
         start, budget = moved if near is None else near, Budget(Control(maxit=_WARM_ITERATIONS))
         found = descend(self._objective(view), start, budget, self._negligible, secant=True, inverse=inverse)
         # A descent that stalls, as against a wall, is left to a whole fit.
-        if not (found and self._negligible(abs(found.drop), found.slope.deviance)):
+        if not (found and self._negligible(abs(found.drop), found.evaluation.deviance)):
             return None
         rank = solution.rank - len(held)
-        return Refit(found.slope.deviance - found.drop, rank, found.coefficients + found.step, solution.limit)
+        return Refit(found.evaluation.deviance - found.drop, rank, found.coefficients + found.step, solution.recession)

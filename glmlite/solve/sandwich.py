@@ -50,11 +50,11 @@ def _clustered(fit: Fit, bread: Bread, ways: int) -> tuple[Covariance, list[int]
 
     def scores(block: Block, groups: Ints, count: int) -> Floats:
         weights, residuals = last_solve(block)
-        return block.design.pull_by(weights * residuals, groups, count)
+        return block.design.crossprod_by(weights * residuals, groups, count)
 
     def noise_of(step: Floats) -> Floats:
         def removed(block: Block, groups: Ints, count: int) -> Floats:
-            return block.design.pull_by(last_solve(block)[0] * block.design.times(step), groups, count)
+            return block.design.crossprod_by(last_solve(block)[0] * block.design.times(step), groups, count)
 
         def rounding(block: Block) -> GramSums:
             weights, residuals = last_solve(block)
@@ -74,7 +74,7 @@ def _by_row(fit: Fit, bread: Bread, cov_type: str) -> Covariance:
 
     def multipliers(block: Block, weights: Floats) -> Floats:
         """What each row's squared score counts for; zero for a row of leverage 1."""
-        repeats = np.where(block.counts > 0, block.counts, 1.0)
+        repeats = np.where(block.freq_weights > 0, block.freq_weights, 1.0)
         if cov_type in ("HC0", "HC1"):
             return 1 / repeats
         room = 1 - weights / repeats * unscaled.of_rows(block.design)
@@ -88,7 +88,7 @@ def _by_row(fit: Fit, bread: Bread, cov_type: str) -> Covariance:
         if not each.all():
             lone, weights = bread.row_sums(block.design, weights * (each == 0)), weights * (each > 0)
         meat = bread.row_sums(block.design, squares)
-        return _RowSums(meat, block.design.pull(scores), lone, squares.sum(), weights.sum())
+        return _RowSums(meat, block.design.crossprod(scores), lone, squares.sum(), weights.sum())
 
     def noise_of(step: Floats) -> Floats:
         def squares(block: Block) -> GramSums:

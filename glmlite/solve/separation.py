@@ -16,7 +16,7 @@ from glmlite.engine.rows import Extent, Rows
 from glmlite.solve.cholesky import weighted_gram
 from glmlite.solve.linear_program import Cuts, LinearProgram, most_violated
 from glmlite.solve.rank import Basis, find_basis
-from glmlite.solve.solution import Probe
+from glmlite.solve.solution import Directions
 
 # A hint may move a row the wrong way by only this share of a probe's tolerance. Beside one group that has run very
 # far, another's finite coefficients would otherwise pass for rounding.
@@ -24,7 +24,7 @@ _HINT_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class Forms:
+class LinearForms:
     """A block of linear forms, one in each row of `design`."""
 
     design: Design
@@ -38,12 +38,12 @@ class Forms:
 class Search:
     """The search for a separating direction among suspect forms."""
 
-    forms: Rows[Forms]
+    forms: Rows[LinearForms]
     layout: Layout
     view: View
     spread: Floats
 
-    def find(self, hints: Sequence[Floats], *, thorough: bool) -> Probe | None:
+    def find(self, hints: Sequence[Floats], *, thorough: bool) -> Directions | None:
         """A separating direction. Diverging iterations point along one, so `hints` are tried first.
 
         A hint that works proves separation. Only the linear program, run if `thorough`, can rule it out.
@@ -53,14 +53,18 @@ class Search:
         if basis.null is None:
             return None
         for hint in hints:
-            if probe := self._separating(basis.along_null(hint), _HINT_TOLERANCE):
-                return probe
+            if directions := self._separating(basis.along_null(hint), _HINT_TOLERANCE):
+                return directions
         return self._separating(self._widest_direction(basis), 1.0) if thorough else None
 
-    def _separating(self, direction: Floats, slack: float) -> Probe | None:
-        probe = Probe.of(direction, self.spread, self.layout)
+    def _separating(self, direction: Floats, slack: float) -> Directions | None:
+        directions = Directions.of(direction, self.spread, self.layout)
         moves = self.forms.reduce(lambda forms: Extent.of(forms.sides * forms.design.times(direction)))
-        return probe if moves.low >= -slack * probe.tolerances[0] and moves.high > 100 * probe.tolerances[0] else None
+        return (
+            directions
+            if moves.low >= -slack * directions.tolerances[0] and moves.high > 100 * directions.tolerances[0]
+            else None
+        )
 
     def _widest_direction(self, basis: Basis) -> Floats:
         """A direction that moves every suspect that can be moved, as a sum of the program's solutions."""
@@ -69,7 +73,7 @@ class Search:
         def violated(shares: Floats) -> Cuts:
             direction = null.T @ shares
 
-            def worst(forms: Forms) -> Cuts:
+            def worst(forms: LinearForms) -> Cuts:
                 moves = forms.sides * forms.design.times(direction)
                 rows = most_violated(moves)
                 normals = (null @ forms.design.take(rows).to_array().T * forms.sides[rows]).T
@@ -88,21 +92,25 @@ class Search:
         return total
 
     def _sum_of_unmoved(self, direction: Floats) -> Floats:
-        probe = Probe.of(direction, self.spread, self.layout)
-        return self.forms.reduce(lambda forms: forms.design.pull(forms.sides * (probe.signs(forms.design) == 0)))
+        directions = Directions.of(direction, self.spread, self.layout)
+        return self.forms.reduce(
+            lambda forms: forms.design.crossprod(forms.sides * (directions.signs(forms.design) == 0))
+        )
 
 
-def whole_limit(limit: Probe | None, remaining: Basis, spread: Floats, layout: Layout) -> tuple[Probe | None, Floats]:
+def whole_recession(
+    recession: Directions | None, remaining: Basis, spread: Floats, layout: Layout
+) -> tuple[Directions | None, Floats]:
     """All the directions in which an estimate runs off, and +1, −1 or 0 for what they do to the user's coefficients.
 
-    `limit` has the separating directions, and `remaining` is the basis of the forms that these do not move.
+    `recession` has the separating directions, and `remaining` is the basis of the forms that these do not move.
     """
-    if limit is None:
+    if recession is None:
         return None, np.zeros(layout.width)
     # What the remaining forms cannot tell is free to run off too, in either direction.
-    if undetermined := remaining.probe(spread, layout):
-        limit = limit.then(undetermined)
-    effects = layout.uncentred(limit.directions) * spread
+    if undetermined := remaining.null_space(spread, layout):
+        recession = recession.then(undetermined)
+    effects = layout.uncentred(recession.vectors) * spread
     # An intercept is an extrapolation to zero, which magnifies rounding.
-    effects[:, layout.anchors] /= 1 + np.abs(layout.anchor_shifts / spread) @ limit.directions.any(axis=0)
-    return limit, limit.first_signs(effects)
+    effects[:, layout.intercepts] /= 1 + np.abs(layout.intercept_shifts / spread) @ recession.vectors.any(axis=0)
+    return recession, recession.first_signs(effects)

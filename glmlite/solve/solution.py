@@ -13,24 +13,24 @@ from glmlite.solve.covariance import Covariance
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class Directions:
     """Directions, in order of precedence, each with the size below which its effect on a row is rounding."""
 
-    directions: Floats
+    vectors: Floats
     tolerances: Floats
 
     @classmethod
-    def of(cls, directions: Floats, spread: Floats, layout: Layout) -> "Probe":
+    def of(cls, directions: Floats, spread: Floats, layout: Layout) -> "Directions":
         """`spread` is the root mean square of each stored column."""
         directions = np.atleast_2d(directions)
         return cls(directions, np.abs(directions) @ (1e-9 * spread + 1e-13 * np.abs(layout.centre)))
 
-    def then(self, later: "Probe") -> "Probe":
-        return Probe(np.vstack([self.directions, later.directions]), np.r_[self.tolerances, later.tolerances])
+    def then(self, later: "Directions") -> "Directions":
+        return Directions(np.vstack([self.vectors, later.vectors]), np.r_[self.tolerances, later.tolerances])
 
     def signs(self, design: Design) -> Floats:
         """For each row, the sign of the first direction that moves it, or 0."""
-        return self.first_signs(design.times(self.directions))
+        return self.first_signs(design.times(self.vectors))
 
     def first_signs(self, effects: Floats) -> Floats:
         """As `signs`, from each direction's effects."""
@@ -45,7 +45,7 @@ class Solution:
     """Estimates, in centred coefficients.
 
     Under separation the estimate is a limit: `coefficients` fit the rows that are not separated, and the
-    estimate runs off from there along the directions of `limit`.
+    estimate runs off from there along the directions of `recession`.
     """
 
     layout: Layout
@@ -54,9 +54,9 @@ class Solution:
     aliased: Bools
     infinite: Floats
     """+1 or −1 for each of the user's coefficients whose estimate is infinite, else 0."""
-    null: Probe | None
+    null_space: Directions | None
     """Moves the rows whose η the data cannot tell."""
-    limit: Probe | None
+    recession: Directions | None
     """Moves the rows whose η is infinite."""
     deviance: float
     iterations: int
@@ -74,7 +74,7 @@ class Solution:
         """The user's coefficients: NaN where aliased and ±∞ under separation."""
         values = self.layout.uncentred(self.coefficients)
         values[self.aliased] = np.nan
-        if self.limit:
+        if self.recession:
             values[self.infinite > 0], values[self.infinite < 0] = np.inf, -np.inf
         return values
 
@@ -93,9 +93,9 @@ class Solution:
     def evaluate(self, times: Callable[[Floats], Floats]) -> Floats:
         """As `linear`, for any linear function of a vector of coefficients that also takes a stack of them."""
         values = times(self.coefficients)
-        if self.limit:
-            signs = self.limit.first_signs(times(self.limit.directions))
+        if self.recession:
+            signs = self.recession.first_signs(times(self.recession.vectors))
             values[signs > 0], values[signs < 0] = np.inf, -np.inf
-        if self.null:
-            values[self.null.first_signs(times(self.null.directions)) != 0] = np.nan
+        if self.null_space:
+            values[self.null_space.first_signs(times(self.null_space.vectors)) != 0] = np.nan
         return values

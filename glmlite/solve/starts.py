@@ -30,17 +30,17 @@ def sample_of(rows: Rows[Block], count: int, size: int) -> list[Block]:
     share = size / max(count, 1)
 
     def of_block(block: Block) -> list[Block]:
-        present = np.flatnonzero(block.mass > 0)
+        present = np.flatnonzero(block.total_weights > 0)
         if share >= 1 or len(present) < 8:
             return [block.take(present)]
         few = math.ceil(share * len(present) / 8)
         squares = np.square(block.design.dense)
         distances = 1 / (squares.sum(axis=1) + 1e-300) @ squares
-        measures = (distances, block.y, -block.y, block.mass)
+        measures = (distances, block.y, -block.y, block.total_weights)
         extreme = np.unique([present[np.argpartition(-each[present], few)[:few]] for each in measures])
         others = np.delete(present, present.searchsorted(extreme))
         drawn = block.take(np.random.default_rng(0).choice(others, min(4 * few, len(others)), replace=False))
-        return [block.take(extreme), replace(drawn, counts=drawn.counts * len(others) / max(len(drawn), 1))]
+        return [block.take(extreme), replace(drawn, freq_weights=drawn.freq_weights * len(others) / max(len(drawn), 1))]
 
     return rows.reduce(of_block)
 

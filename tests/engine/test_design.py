@@ -47,8 +47,8 @@ def test_products(both):
     assert_allclose(design.to_array(), matrix)
     assert_allclose(design.times(vectors), vectors @ matrix.T)
     assert_allclose(design.times(vectors[0]), matrix @ vectors[0])
-    assert_allclose(design.pull(WEIGHTS), WEIGHTS @ matrix)
-    assert_allclose(design.pull_by(WEIGHTS, groups, 7), np.eye(7)[groups].T * WEIGHTS @ matrix, atol=1e-12)
+    assert_allclose(design.crossprod(WEIGHTS), WEIGHTS @ matrix)
+    assert_allclose(design.crossprod_by(WEIGHTS, groups, 7), np.eye(7)[groups].T * WEIGHTS @ matrix, atol=1e-12)
 
 
 def test_the_information_adds_over_blocks(both):
@@ -64,7 +64,7 @@ def test_a_view_without_the_intercept_sees_uncentred_columns(both):
     columns = (matrix + design.layout.centre)[:, 2:]
     gram = Gram.assemble(design.layout, design.gram(WEIGHTS)).restrict(view)
     assert_allclose(gram.times(np.eye(len(view))), columns.T * WEIGHTS @ columns, atol=1e-10)
-    assert_allclose(view.restrict(design.pull(WEIGHTS)), WEIGHTS @ columns)
+    assert_allclose(view.restrict(design.crossprod(WEIGHTS)), WEIGHTS @ columns)
 
 
 @pytest.mark.parametrize("by_qr", [False, True])

@@ -35,13 +35,13 @@ def test_a_link_agrees_with_itself(link):
     np.testing.assert_allclose(link.probability(eta), [MEANS, 1 - MEANS, link.slope(eta)])
     np.testing.assert_allclose(np.exp(link.log_probability(eta)), np.abs(link.probability(eta)))
     assert_derivative(link.inverse, link.slope(eta), eta)
-    assert_derivative(lambda eta: np.log(np.abs(link.slope(eta))), link.bend(eta), eta)
+    assert_derivative(lambda eta: np.log(np.abs(link.slope(eta))), link.log_slope_derivative(eta), eta)
 
 
 def test_a_softened_link_is_smooth_across_the_ends_of_the_support():
     link, eta = Softened(gl.CDFLink(stats.uniform()), 0.1), np.array([-0.1, 0.0, 0.05, 0.5, 1.0, 1.1])
     assert_derivative(link.inverse, link.slope(eta), eta)
-    assert_derivative(lambda eta: np.log(link.slope(eta)), link.bend(eta), eta)
+    assert_derivative(lambda eta: np.log(link.slope(eta)), link.log_slope_derivative(eta), eta)
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=repr)
@@ -55,7 +55,7 @@ def test_a_family_agrees_with_itself(family):
     # Where y is the mean, the observed information is the expected.
     assert_derivative(lambda eta: family.working(MEANS, WEIGHTS, eta).score, -working.weight, eta)
     assert_derivative(family.variance, family.variance_slope(MEANS), MEANS)
-    assert_derivative(lambda eta: np.log(family.variance(link.inverse(eta))), family.variance_bend(eta), eta)
+    assert_derivative(lambda eta: np.log(family.variance(link.inverse(eta))), family.log_variance_derivative(eta), eta)
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "loglog"])

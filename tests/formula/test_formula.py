@@ -44,7 +44,7 @@ def test_new_rows_get_rs_design(case):
     rows = Selection(inputs_of(specification)).rows(table)
     count = len(NEW) if rows is None else len(rows)
     readings = {variable: variable.read(table, rows) for variable in specification.variables}
-    builder = model_matrix.Builder.plan(specification, count, centred=False)
+    builder = model_matrix.DesignBuilder.plan(specification, count, centred=False)
     design = builder.build(readings, slice(None) if rows is None else rows, count)
     assert_allclose(sums(design.to_array()), case["new_sums"], rtol=1e-8, atol=1e-9)
 

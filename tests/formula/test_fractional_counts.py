@@ -13,7 +13,7 @@ DATA = pd.DataFrame({"x": rng.lognormal(size=60), "y": rng.normal(size=60), "n":
 REPEATED = DATA.loc[DATA.index.repeat(DATA["n"])]
 
 
-def learned(summary, data, weights=None):
+def schema(summary, data, weights=None):
     """The value of a summary, read from a prediction that is all offset."""
     model = gl.fit(f"y ~ 1 + offset(x * {summary})", data, freq_weights=weights)
     return np.diff(model.predict({"x": [0.0, 1.0]})).item()
@@ -31,14 +31,14 @@ def learned(summary, data, weights=None):
 )
 @pytest.mark.parametrize("weights", ["n", "n / 90", "n / 7", "n * 1e-9"])
 def test_shares_in_whole_ratios_learn_as_repeated_rows(summary, expected, weights):
-    assert learned(summary, DATA, weights) == pytest.approx(expected)
+    assert schema(summary, DATA, weights) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("spread", [0.1, 3, 30])
 def test_the_extreme_quantiles_are_the_extremes(spread):
     weights = np.exp(spread * np.random.default_rng(1).normal(size=60))
     weights[[DATA["x"].argmin(), DATA["x"].argmax()]] = weights.min()
-    found = [learned(f"quantile(x, {share})", DATA, weights / weights.sum()) for share in (0, 1)]
+    found = [schema(f"quantile(x, {share})", DATA, weights / weights.sum()) for share in (0, 1)]
     assert_allclose(found, [DATA["x"].min(), DATA["x"].max()])
 
 

@@ -44,7 +44,7 @@ def test_derivatives(name):
     assert_close(found.score, [(down.deviance - up.deviance) / 4e-5 for up, down in pairs], 1e-5)
     assert_close(found.information, -hessian, 1e-5)
     by_chain_rule = problem.parts.reduce(
-        lambda part: likelihood.information_along(part, likelihood.local(part, at), axes)
+        lambda part: likelihood.information_along(part, likelihood.derivatives(part, at), axes)
     )
     assert_close(by_chain_rule, -hessian, 1e-5)
     assert_close(problem.evaluate(estimate, False).score, 0 * estimate, 1e-5)

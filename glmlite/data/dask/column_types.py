@@ -10,14 +10,14 @@ from glmlite.errors import DataError, listing
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class ColumnType:
     """The type of a column, as a value without rows."""
 
     name: str
     blank: Value
 
     @classmethod
-    def of(cls, name: str, value: Value) -> "Form":
+    def of(cls, name: str, value: Value) -> "ColumnType":
         if isinstance(value, Matrix):
             return cls(name, replace(value, columns=value.columns[:, :0].copy()))
         if isinstance(value, Factor) and value.kind == "text":
@@ -26,25 +26,25 @@ class Form:
         return cls(name, np.empty(0, value.dtype) if isinstance(value, np.ndarray) else blank_like(value, 0))
 
     @classmethod
-    def found_in(cls, name: str, value: Value) -> "Form | None":
+    def found_in(cls, name: str, value: Value) -> "ColumnType | None":
         """None if every row is missing, which says nothing of the type."""
         return None if is_missing(value).all() else cls.of(name, value)
 
-    def without_labels(self) -> "Form":
+    def without_labels(self) -> "ColumnType":
         blank = self.blank
-        return Form(self.name, replace(blank, levels=())) if has_labels(blank) else self
+        return ColumnType(self.name, replace(blank, levels=())) if has_labels(blank) else self
 
-    def holds(self, other: "Form") -> bool:
+    def holds(self, other: "ColumnType") -> bool:
         """Whether this type is also that of both together."""
         own, others = self.blank, other.blank
         if isinstance(own, np.ndarray) and isinstance(others, np.ndarray):
             return bool(np.can_cast(others.dtype, own.dtype))
         return _content(own) == _content(others)
 
-    def __add__(self, other: "Form") -> "Form":
+    def __add__(self, other: "ColumnType") -> "ColumnType":
         own, others = self.blank, other.blank
         if isinstance(own, np.ndarray) and isinstance(others, np.ndarray):
-            return Form(self.name, np.r_[own, others])
+            return ColumnType(self.name, np.r_[own, others])
         if not self.holds(other):
             raise DataError(
                 f"{self.name} holds {_shown(own)} in some partitions and {_shown(others)} in others. "

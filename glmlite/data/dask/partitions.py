@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats
-from glmlite.data.dask.column_types import Form
+from glmlite.data.dask.column_types import ColumnType
 from glmlite.data.dask.fingerprint import Fingerprint, Marks
 from glmlite.data.table import Table
 from glmlite.data.values import Value
@@ -24,7 +24,7 @@ from glmlite.errors import DataError, GlmliteError, PartitionError
 if TYPE_CHECKING:
     from glmlite.data.dask.recipe import Recipe
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 _MERGED_AT_ONCE = 8
 
@@ -41,10 +41,10 @@ def source_of(data: Any) -> "Table | Partitions":
 
 @dataclass(frozen=True, eq=False)
 class _Task:
-    """Work on one partition, with its columns in their `forms`. Its own name saves Dask from hashing the work."""
+    """Work on one partition, with its columns in their `types`. Its own name saves Dask from hashing the work."""
 
     work: Callable[[Table], Any]
-    forms: tuple[Form, ...]
+    types: tuple[ColumnType, ...]
     name: str = field(default_factory=lambda: f"glmlite-{uuid.uuid4().hex}")
 
     def __dask_tokenize__(self) -> str:
@@ -54,8 +54,8 @@ class _Task:
         return as_worker(self._on_table, Table(partition))
 
     def _on_table(self, table: Table) -> Any:
-        for form in self.forms:
-            table.computed[form.name] = form.given_to(table.column(form.name))
+        for each in self.types:
+            table.computed[each.name] = each.given_to(table.column(each.name))
         return self.work(table)
 
 
@@ -73,11 +73,11 @@ class _Head(Table):
     def column(self, name: str) -> Value:
         if name not in self._partitions.seen and self.series(name).dtype == object:
             self._partitions.reduce(len, [name])
-        return self.form(name).blank
+        return self.type_of(name).blank
 
-    def form(self, name: str) -> Form:
+    def type_of(self, name: str) -> ColumnType:
         """As far as it is known without a pass."""
-        return self._partitions.seen.get(name) or Form.of(name, super().column(name))
+        return self._partitions.seen.get(name) or ColumnType.of(name, super().column(name))
 
 
 class Partitions:
@@ -88,7 +88,7 @@ class Partitions:
     """
 
     def __init__(
-        self, frame: Any, seen: Mapping[str, Form | None] | None = None, fingerprints: Sequence[Fingerprint] = ()
+        self, frame: Any, seen: Mapping[str, ColumnType | None] | None = None, fingerprints: Sequence[Fingerprint] = ()
     ) -> None:
         self._given = frame
         self.seen = dict(seen or {})
@@ -127,22 +127,25 @@ class Partitions:
             # Tuning joins partitions by how few columns are read, so sample() would draw other rows in each pass.
             with _reading(), config.set({"optimization.tune.active": False}):
                 self._pieces[key] = self._frame_of(columns).to_delayed()
-        task = _Task(lambda table: visit(table) if len(table) else None, tuple(map(self.head.form, columns)))
+        task = _Task(lambda table: visit(table) if len(table) else None, tuple(map(self.head.type_of, columns)))
         return _computed(_tree(task, self._pieces[key]))
 
-    def reduce(self, statistic: Callable[[Table], Result], columns: Collection[str]) -> Result:
+    def reduce(self, statistic: Callable[[Table], T], columns: Collection[str]) -> T:
         """Merge a statistic of each partition that has rows."""
-        assumed = {name: self.head.form(name) for name in columns}
+        assumed = {name: self.head.type_of(name) for name in columns}
         names, unseen = tuple(assumed), [name for name in assumed if name not in self.seen]
         known = next((each for each in self.fingerprints if assumed.keys() <= set(each.names)), None)
         scales = None if known is None else known.only(names).scales()
 
-        def visit(table: Table) -> tuple[Fingerprint, list[Floats], tuple[Form | None, ...], Result]:
-            own, forms = Fingerprint.of(table, names), tuple(Form.found_in(name, table.column(name)) for name in unseen)
-            return own, [] if scales is None else [own.mark(scales)], forms, statistic(table)
+        def visit(table: Table) -> tuple[Fingerprint, list[Floats], tuple[ColumnType | None, ...], T]:
+            own, types = (
+                Fingerprint.of(table, names),
+                tuple(ColumnType.found_in(name, table.column(name)) for name in unseen),
+            )
+            return own, [] if scales is None else [own.mark(scales)], types, statistic(table)
 
         try:
-            fingerprint, marks, forms, merged = self._pass(visit, names) or (None, [], (), None)
+            fingerprint, marks, types, merged = self._pass(visit, names) or (None, [], (), None)
         except DataError:
             # A value that is refused now, such as a new level, may have come with other files.
             if known:
@@ -157,9 +160,9 @@ class Partitions:
         elif (count := len(self._pieces[frozenset(names)])) == self.frame.npartitions:
             empty = [np.zeros(3)] * (count - len(marks))
             self._marks[frozenset(names)] = Marks(names, scales, np.array(marks + empty))
-        self.seen.update(zip(unseen, forms, strict=True))
+        self.seen.update(zip(unseen, types, strict=True))
         # Dask's own idea of the types comes from the first file, and may have been wrong.
-        if statistic is not len and not all(assumed[form.name].holds(form) for form in forms if form):
+        if statistic is not len and not all(assumed[each.name].holds(each) for each in types if each):
             return self.reduce(statistic, columns)
         return merged  # type: ignore[return-value]
 
@@ -179,7 +182,7 @@ class Partitions:
                 marks.require_known(table)
             return work(table) if len(table) else like
 
-        return self._frame_of(columns).map_partitions(_Task(guarded, tuple(map(self.head.form, columns))), meta=like)
+        return self._frame_of(columns).map_partitions(_Task(guarded, tuple(map(self.head.type_of, columns))), meta=like)
 
     def recipe(self, columns: Collection[str], levels: Collection[str]) -> "Recipe":
         """That of some columns. `levels` are the labels that it may hold."""
@@ -191,7 +194,7 @@ class Partitions:
 
     def to_pickle(self, recipe: bytes | None, columns: Sequence[str]) -> "Partitions":
         """The partitions behind a recipe, with what is known of some columns."""
-        seen = {name: form and form.without_labels() for name, form in self.seen.items() if name in columns}
+        seen = {name: each and each.without_labels() for name, each in self.seen.items() if name in columns}
         return Partitions(recipe, seen, [each.only(columns) for each in self.fingerprints])
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -51,7 +51,7 @@ def _without_unused_labels(
     if isinstance(x, Apply | Constant) or found.kind != "given":
         return levels
     # A row of frequency zero is evaluated too.
-    used = replace(site.sample, counts=None).levels(x).used if site.sample.counts else found.used
+    used = replace(site.sample, freq_weights=None).levels(x).used if site.sample.freq_weights else found.used
     return [level if level in used or level in named else None for level in levels]
 
 

@@ -24,9 +24,9 @@ from glmlite.fitting.robust import require_cov_type
 from glmlite.formula.binding import Binding, Roles
 from glmlite.formula.contrasts import Contrast
 from glmlite.formula.expression import Column, Expression, computed
-from glmlite.formula.model_matrix import Builder
+from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.parser import Literal, nesting, parse_formula
-from glmlite.formula.schema import Learned, Options, learn_terms, refuse_stray_contrasts
+from glmlite.formula.schema import Options, Schema, learn_terms, refuse_stray_contrasts
 from glmlite.formula.specification import Variable
 from glmlite.formula.terms import Terms, expand
 from glmlite.formula.update import split_parts
@@ -56,7 +56,7 @@ def three_parts(formula: str, columns: list[str]) -> list[Terms]:
     return [replace(part, intercept=number != 1 or has_constants) for number, part in enumerate(parts)]
 
 
-def learn_parts(formula: str, terms: list[Terms], binding: Binding, roles: Roles, options: Options) -> list[Learned]:
+def learn_parts(formula: str, terms: list[Terms], binding: Binding, roles: Roles, options: Options) -> list[Schema]:
     """Learn each part on the rows that are complete in all."""
     with nesting():
         nodes = {node.text: node for part in terms for node in part.variables}
@@ -66,12 +66,12 @@ def learn_parts(formula: str, terms: list[Terms], binding: Binding, roles: Roles
         return [learn_terms(formula, part, binding, roles, options) for part in terms]
 
 
-def choice_response(learned: Learned, table: Table) -> Response:
+def choice_response(schema: Schema, table: Table) -> Response:
     """A response that marks the chosen rows."""
-    variable = response_of(learned)
+    variable = response_of(schema)
     if len(variable.suffixes) > 1 or len(variable.levels or ()) > 2:
         raise _not_a_mark(variable.label)
-    return Response.of(learned, Binomial(), table)
+    return Response.of(schema, Binomial(), table)
 
 
 def _not_a_mark(label: str) -> DataError:
@@ -81,11 +81,11 @@ def _not_a_mark(label: str) -> DataError:
     )
 
 
-def choosers_who_lost_their_choice(table: Table, chooser: str, learned: Learned, response: Response) -> Ints:
+def choosers_who_lost_their_choice(table: Table, chooser: str, schema: Schema, response: Response) -> Ints:
     """Those whose chosen row is left out or unknown. Any other without exactly one choice is refused."""
     choosers, labels = choosers_of(table, chooser)
     variable = response.variable
-    rows = np.arange(len(table)) if learned.rows is None else learned.rows
+    rows = np.arange(len(table)) if schema.rows is None else schema.rows
     y = variable.read(table, rows).astype(float).reshape(-1)
     if not np.isin(y[rows], (0, 1)).all():
         raise _not_a_mark(variable.label)
@@ -107,12 +107,12 @@ def choosers_who_lost_their_choice(table: Table, chooser: str, learned: Learned,
     return np.flatnonzero(has_none)
 
 
-def require_one_for_each_chooser(table: Table, chooser: str, learned: Learned) -> None:
+def require_one_for_each_chooser(table: Table, chooser: str, schema: Schema) -> None:
     """Refuse frequency weights and clusters that differ between a chooser's rows."""
-    for expression in filter(None, (*learned.roles.groups, learned.roles.counts)):
+    for expression in filter(None, (*schema.roles.clusters, schema.roles.freq_weights)):
         choosers, labels = choosers_of(table, chooser)
         # Rows of weight zero count here, or they would leave their sets in silence.
-        wanted = replace(learned.selection, counts=None).rows(table)
+        wanted = replace(schema.selection, freq_weights=None).rows(table)
         rows = np.arange(len(table)) if wanted is None else wanted
         rows = rows[np.argsort(choosers[rows], kind="stable")]
         values = cluster_ids(computed(expression, table), expression.label)[rows]
@@ -175,15 +175,15 @@ class ChoiceFitter(CategoricalFitter):
         rows = menu.in_order(table, rows)
         long = menu.specification(specifications)
         require_room(long.width)
-        learned = replace(parts[0], specification=long, rows=rows, options=parts[-1].options, notices=_notices(parts))
-        preparation = ChoicePreparation(Builder.plan(long, len(rows)), response, roles, menu=menu)
-        observations = MemoryObservations(table, learned, preparation, self.control.threads)
+        schema = replace(parts[0], specification=long, rows=rows, options=parts[-1].options, notices=_notices(parts))
+        preparation = ChoicePreparation(DesignBuilder.plan(long, len(rows)), response, roles, menu=menu)
+        observations = MemoryObservations(table, schema, preparation, self.control.threads)
         fields = self.estimate(observations, menu.likelihood(long.width), specifications)
         return ChoiceResult(**fields, labels=menu.alternatives, menu=menu, event=response.event)
 
     def _learn(
         self, formula: str, table: Table, binding: Binding, roles: Roles, options: Options
-    ) -> tuple[list[Learned], Response]:
+    ) -> tuple[list[Schema], Response]:
         """The formula's parts and its response, on the rows of the choosers whose choice is known."""
         terms = three_parts(formula, [name for name in table.keys if name not in (self.chooser, self.alternative)])
         parts = learn_parts(formula, terms, binding, roles, options)
@@ -212,7 +212,7 @@ class ChoiceFitter(CategoricalFitter):
         return Menu(self.chooser, Variable(column.label, column, labels, coding), checked_nests(self.nests, labels))
 
 
-def _notices(parts: list[Learned]) -> tuple[str, ...]:
+def _notices(parts: list[Schema]) -> tuple[str, ...]:
     notices = [notice for part in parts for notice in part.notices]
     if parts[0].dropped:
         notices.append(

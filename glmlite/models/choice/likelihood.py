@@ -10,7 +10,7 @@ import numpy as np
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows
-from glmlite.solve.likelihood.base import Groups, Local, pulled, sums_by_code
+from glmlite.solve.likelihood.base import Groups, RowDerivatives, grouped_crossprod, sums_by_code
 from glmlite.solve.likelihood.categorical import Softmax, deviance_of
 
 # The likelihood cannot be climbed through λ = 0, so there are starts on both sides of it.
@@ -63,27 +63,27 @@ class Conditional(Softmax):
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.all_dense(np.zeros(self.width + len(self.shapes)), intercept=False)
+        return Layout.all_dense(np.zeros(self.width + len(self.auxiliary)), intercept=False)
 
     def start(self, rows: Rows[Block]) -> Floats:
-        return np.asarray(np.r_[np.zeros(self.width), np.ones(len(self.shapes))])
+        return np.asarray(np.r_[np.zeros(self.width), np.ones(len(self.auxiliary))])
 
     def within_sets(self, operation: np.ufunc, block: Block, values: Floats) -> Floats:
         return _choices(block).sets.each(operation, values)
 
     def observed(self, block: Block) -> Floats:
-        return (block.mass * block.y)[None]
+        return (block.total_weights * block.y)[None]
 
     def utilities(self, block: Block, vectors: Floats) -> Floats:
         utilities = block.design.times(vectors[..., : self.width])
         return (utilities - _choices(block).sets.first(utilities))[..., None, :]
 
-    def forms(self, block: Block, vectors: Floats) -> Floats:
+    def predictors(self, block: Block, vectors: Floats) -> Floats:
         return self.utilities(block, vectors)
 
-    def pull(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
+    def crossprod(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
         # A set's gradients sum to zero, so its first row's share drops out.
-        return pulled(block.design, gradient[0], groups)
+        return grouped_crossprod(block.design, gradient[0], groups)
 
     def margins(self, block: Block, vectors: Floats) -> Floats:
         utilities = self.utilities(block, vectors)
@@ -97,11 +97,11 @@ class Conditional(Softmax):
         return _choices(block).sets.total(super().separated(block).astype(float)) > 0
 
     def observations(self, block: Block) -> Floats:
-        return block.mass * block.y
+        return block.total_weights * block.y
 
     def units(self, block: Block) -> tuple[Ints, Floats]:
         sets = _choices(block).sets
-        return sets.owners, block.counts[sets.starts]
+        return sets.owners, block.freq_weights[sets.starts]
 
     def parts(self, block: Block) -> Iterator[Block]:
         """These blocks are cut short enough when they are made."""
@@ -117,7 +117,7 @@ class Nested(Conditional):
     scales: int
 
     @property
-    def shapes(self) -> Ints:
+    def auxiliary(self) -> Ints:
         return self.width + np.arange(self.scales)
 
     @property
@@ -134,12 +134,12 @@ class Nested(Conditional):
         scales = np.insert(vectors[..., self.width :], self.scales, alone, axis=-1)
         return scales.take(self.scale_of[_choices(block).alternatives], axis=-1)[..., None, :]
 
-    def forms(self, block: Block, vectors: Floats) -> Floats:
+    def predictors(self, block: Block, vectors: Floats) -> Floats:
         return np.concatenate([self.utilities(block, vectors), self._scales(block, vectors, 0.0)], axis=-2)
 
-    def pull(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
+    def crossprod(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
         scales = sums_by_code(gradient[1], self.scale_of[_choices(block).alternatives], self.scales + 1, groups)
-        return np.hstack([super().pull(block, gradient, groups), scales[:, :-1]])
+        return np.hstack([super().crossprod(block, gradient, groups), scales[:, :-1]])
 
     def _levels(self, block: Block, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
         """λ, the log of each row's probability within its nest, and that of its nest's."""
@@ -162,7 +162,7 @@ class Nested(Conditional):
         probabilities = self.probabilities(block, coefficients)
         return (self.supposing(block, outcome, probabilities) for outcome in range(len(self.scale_of)))
 
-    def local(self, block: Block, coefficients: Floats) -> Local:
+    def derivatives(self, block: Block, coefficients: Floats) -> RowDerivatives:
         sets, nests = _choices(block).sets, _choices(block).nests
         observed = self.observed(block)
         scale, log_within, log_of_nest = self._levels(block, coefficients)
@@ -172,10 +172,10 @@ class Nested(Conditional):
         in_nest = nests.total(observed)
         advantage = logs + entropy
         inner_gap = observed - in_nest * within
-        outer_gap = in_nest - block.mass * of_nest
+        outer_gap = in_nest - block.total_weights * of_nest
         gradient = [inner_gap / scale + within * outer_gap, within * entropy * outer_gap - observed * advantage / scale]
 
-        def bend(moves: Floats) -> Floats:
+        def hessian_times(moves: Floats) -> Floats:
             """Each d_ is the derivative of one of the quantities above, along the moves."""
             d_utility, d_scale = moves[..., :1, :], moves[..., 1:, :]
             mean = nests.total(within * d_utility)
@@ -183,14 +183,14 @@ class Nested(Conditional):
             d_within = within * d_logs
             d_worth = mean + entropy * d_scale
             d_entropy = -nests.total(d_within * advantage)
-            d_outer_gap = -block.mass * of_nest * (d_worth - sets.total(within * of_nest * d_worth))
+            d_outer_gap = -block.total_weights * of_nest * (d_worth - sets.total(within * of_nest * d_worth))
             d_outer = d_within * outer_gap + within * d_outer_gap
             by_utility = (in_nest * d_within + inner_gap * d_scale / scale) / scale - d_outer
             by_scale = observed * (d_logs + d_entropy - advantage * d_scale / scale) / scale
             by_scale -= entropy * d_outer + within * d_entropy * outer_gap
             return np.concatenate([by_utility, by_scale], axis=-2)
 
-        return Local(deviance_of(observed, log_within + log_of_nest), np.vstack(gradient), bend)
+        return RowDerivatives(deviance_of(observed, log_within + log_of_nest), np.vstack(gradient), hessian_times)
 
 
 def _log_sum_exp(runs: Runs, logs: Floats) -> Floats:

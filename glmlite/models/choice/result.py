@@ -25,7 +25,7 @@ from glmlite.fitting.response import Response
 from glmlite.formula.binding import Roles
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression
-from glmlite.formula.model_matrix import Builder
+from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.specification import Specification
 from glmlite.models.choice.likelihood import ChoiceBlock, Conditional, Runs
 from glmlite.models.choice.sets import ChoicePreparation, Menu
@@ -54,22 +54,22 @@ class ChoicePredictor:
     def inputs(self) -> tuple[Expression, ...]:
         return tuple(expression for part in self.parts for expression in inputs_of(part))
 
-    def sums(self, table: Table, rows: Ints, counts: Expression | None) -> Predicted:
-        preparation, likelihood = self._preparation(rows, counts)
+    def sums(self, table: Table, rows: Ints, freq_weights: Expression | None) -> Predicted:
+        preparation, likelihood = self._preparation(rows, freq_weights)
         outcomes = len(self.menu.alternatives)
 
         def of_block(block: Block) -> Predicted:
             found = probabilities(likelihood, self.solution, sets := _whole_sets(block))
             return Predicted(
                 likelihood.observations(block).sum(),
-                np.bincount(sets.alternatives, block.counts * found[0], outcomes).astype(float),
+                np.bincount(sets.alternatives, block.freq_weights * found[0], outcomes).astype(float),
                 predicted_gradients(likelihood, self.solution, outcomes, block, found),
             )
 
         return merge_all(preparation.visit(table, rows, of_block))
 
-    def slope_sums(self, table: Table, rows: Ints, counts: Expression | None, slopes: Slopes) -> Predicted:
-        preparation, likelihood = self._preparation(rows, counts)
+    def slope_sums(self, table: Table, rows: Ints, freq_weights: Expression | None, slopes: Slopes) -> Predicted:
+        preparation, likelihood = self._preparation(rows, freq_weights)
 
         def of_block(block: Block, motion: Motion) -> Predicted:
             found = probabilities(likelihood, self.solution, _whole_sets(block))
@@ -77,9 +77,9 @@ class ChoicePredictor:
 
         return summed_slopes(preparation, table, rows, slopes, of_block)
 
-    def _preparation(self, rows: Ints, counts: Expression | None) -> tuple[ChoicePreparation, Conditional]:
-        builder = Builder.plan(self.menu.specification(self.parts), len(rows))
-        preparation = ChoicePreparation(builder, self.response, Roles(counts=counts), menu=self.menu)
+    def _preparation(self, rows: Ints, freq_weights: Expression | None) -> tuple[ChoicePreparation, Conditional]:
+        builder = DesignBuilder.plan(self.menu.specification(self.parts), len(rows))
+        preparation = ChoicePreparation(builder, self.response, Roles(freq_weights=freq_weights), menu=self.menu)
         return preparation, self.menu.likelihood(builder.layout.width)
 
     def targets(self, table: Table, rows: Ints, column: str) -> dict[str, Bools]:
@@ -133,7 +133,7 @@ class ChoiceResult(CategoricalResult):
                 return block.design.times(vectors[..., : likelihood.width])
 
             # An aliased column may only shift all of a chooser's utilities, which leaves them comparable.
-            values = replace(solution, null=None).evaluate(times) + block.offset
+            values = replace(solution, null_space=None).evaluate(times) + block.offset
             return where_estimable(likelihood, solution, block, values)
 
         return self._by_chooser(work, data, absent=np.nan)
@@ -163,7 +163,7 @@ class ChoiceResult(CategoricalResult):
             values = np.full((len(labels), len(self.labels)), np.nan)
             values[choosers[rows]] = absent
             if len(rows):
-                preparation = ChoicePreparation(Builder.plan(self._specification, len(rows)), menu=self.menu)
+                preparation = ChoicePreparation(DesignBuilder.plan(self._specification, len(rows)), menu=self.menu)
                 values[choosers[rows], self.menu.codes(table, rows)] = preparation.values(table, rows, work)
         return NamedFrame(values, labels, list(self.labels)).iloc[np.unique(choosers[shown])]
 
@@ -178,16 +178,16 @@ class ChoiceResult(CategoricalResult):
         """The nests' parameters that go to 0. The likelihood can be flat well before, which shows as a vast error."""
         estimates = self.estimates
         least = np.clip(0.01 * estimates.errors, COLLAPSED, 0.01)
-        return [estimates.names[at] for at in self.likelihood.shapes if abs(estimates.values[at]) < least[at]]
+        return [estimates.names[at] for at in self.likelihood.auxiliary if abs(estimates.values[at]) < least[at]]
 
     @property
     def converged(self) -> bool:
         return super().converged and not self._collapsed
 
     def warnings(self) -> list[tuple[str, type[GlmliteWarning]]]:
-        shapes, estimates = self.likelihood.shapes, self.estimates
+        auxiliary, estimates = self.likelihood.auxiliary, self.estimates
         found = super().warnings()
-        if outside := [at for at in shapes if estimates.values[at] <= 0 or estimates.values[at] > 1]:
+        if outside := [at for at in auxiliary if estimates.values[at] <= 0 or estimates.values[at] > 1]:
             pairs = (f"{estimates.names[at]} = {estimates.values[at]:.3g}" for at in outside)
             message = (
                 f"{listing(pairs, quote=False)}: a nest's parameter outside (0, 1] does not agree with choosing the "

@@ -123,7 +123,7 @@ class ChoicePreparation(Preparation):
             block = make_plain(part)
             own = alternatives[part]
             return ChoiceBlock(
-                *(block.design, block.y, block.weights, block.counts, block.trials, block.offset, block.clusters),
+                *(block.design, block.y, block.weights, block.freq_weights, block.trials, block.offset, block.clusters),
                 alternatives=own,
                 sets=Runs.of(choosers[part]),
                 nests=Runs.of(choosers[part], self.menu.nest_of[own]),

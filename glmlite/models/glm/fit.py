@@ -25,7 +25,7 @@ from glmlite.fitting.result import announced
 from glmlite.fitting.robust import cluster_roles, describe_covariance, require_cov_type
 from glmlite.formula.binding import Binding, Roles, bind_roles, caller_names
 from glmlite.formula.given_matrix import MATRIX, given_response, matrix_table, matrix_terms
-from glmlite.formula.model_matrix import Builder
+from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.sample import Sample
 from glmlite.formula.schema import Options, learn
 from glmlite.models.glm.result import GLMResult, GLMTraining, problem_of
@@ -83,15 +83,15 @@ class GLMFitter(Fitter):
         return replace(super().changed(**changes), family=family, method=method, is_link_given=link is not None)
 
     def fit(self, formula: str, binding: Binding, roles: Roles, options: Options) -> GLMResult:
-        learned = learn(formula, binding, roles, options)
-        specification, source = learned.specification, binding.sample.source
-        response = Response.of(learned, self.family, source.head)
-        builder = Builder.plan(specification, learned.count)
-        observations = observe(source, learned, Preparation(builder, response, roles), self.control.threads)
+        schema = learn(formula, binding, roles, options)
+        specification, source = schema.specification, binding.sample.source
+        response = Response.of(schema, self.family, source.head)
+        builder = DesignBuilder.plan(specification, schema.count)
+        observations = observe(source, schema, Preparation(builder, response, roles), self.control.threads)
         problem = problem_of(observations, builder.layout, self.family)
         if not (count := float(problem.totals.observations)):
             raise DataError("No rows are left: every row has a weight of zero, or no trials.")
-        notices = [*learned.notices, *response.notices(observations.responses)]
+        notices = [*schema.notices, *response.notices(observations.responses)]
 
         fitted, figures = self._solve(problem, specification.names)
         family, solution = fitted.problem.family, fitted.solution
@@ -117,8 +117,8 @@ class GLMFitter(Fitter):
             parts=(specification,),
             roles=roles.for_scoring(),
             observations=count,
-            rows_missing=learned.dropped,
-            rows_separated=count - fitted.problem.totals.observations if solution.limit else 0,
+            rows_missing=schema.dropped,
+            rows_separated=count - fitted.problem.totals.observations if solution.recession else 0,
             robust=robust,
             notices=tuple(dict.fromkeys(notices)),
             matrix_names=self.matrix_names,
@@ -152,8 +152,8 @@ class GLMFitter(Fitter):
         """The covariance and, if it is a robust one, its description."""
         if not self.cov_type:
             return fitted.state.inverse.covariance().scaled(dispersion), None
-        covariance, clusters = robust_covariance(fitted, self.cov_type, len(roles.groups), count)
-        return covariance, describe_covariance(self.cov_type, roles.groups, clusters)
+        covariance, clusters = robust_covariance(fitted, self.cov_type, len(roles.clusters), count)
+        return covariance, describe_covariance(self.cov_type, roles.clusters, clusters)
 
 
 def _takes_link(family: Any, link: Link) -> bool:
@@ -303,12 +303,12 @@ def fit_matrix(
             freq_weights=freq_weights,
             offset=offset,
             subset=subset,
-            groups=cluster_roles(cluster),
+            clusters=cluster_roles(cluster),
         )
         options = Options({}, missing, {response: binding.array(y, "y"), **terms}, intercept or "")
         formula = f"{response} ~ {' + '.join(['1' if intercept else '0', *terms])}"
         constants = frozenset(() if intercept else compress(matrix.suffixes, (matrix.columns == 1).all(axis=1)))
-        fitter = replace(fitter, matrix_names=matrix.suffixes, constants=constants, is_clustered=bool(roles.groups))
+        fitter = replace(fitter, matrix_names=matrix.suffixes, constants=constants, is_clustered=bool(roles.clusters))
         model = fitter.fit(formula, binding, roles, options)
     return announced(model)
 
@@ -332,16 +332,16 @@ def model_matrix(formula: str, data: Any, contrasts: Mapping[str, Any] | None = 
     table = Table.of(data)
     with np.errstate(all="ignore"):
         options = Options({} if contrasts is None else contrasts)
-        learned = learn(formula, Binding(Sample(table), caller_names()), Roles(), options)
-        specification = learned.specification
-        rows = slice(None) if learned.rows is None else learned.rows
+        schema = learn(formula, Binding(Sample(table), caller_names()), Roles(), options)
+        specification = schema.specification
+        rows = slice(None) if schema.rows is None else schema.rows
         require_memory(
-            2 * learned.count * specification.width,
+            2 * schema.count * specification.width,
             f"A matrix of {specification.width:,} columns",
             "gl.fit does not need to build it.",
         )
-        readings = {variable: variable.read(table, learned.rows) for variable in specification.variables}
-        design = Builder.plan(specification, learned.count, centred=False).build(readings, rows, learned.count)
-    for notice in dict.fromkeys(learned.notices):
+        readings = {variable: variable.read(table, schema.rows) for variable in specification.variables}
+        design = DesignBuilder.plan(specification, schema.count, centred=False).build(readings, rows, schema.count)
+    for notice in dict.fromkeys(schema.notices):
         warn(notice, DataWarning)
     return NamedFrame(design.to_array(), table.index[rows], list(specification.names), copy=False)

@@ -56,7 +56,7 @@ class GLMTraining(Training):
 
     @cached_property
     def fit(self) -> Fit:
-        limit = self.ended.solution.limit
+        limit = self.ended.solution.recession
         return replace(self.ended, problem=without_separated(self.problem, limit) if limit else self.problem)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -68,7 +68,7 @@ class GLMTraining(Training):
         if not self.has_intercept:
             return self._deviance_at(None)
         layout = Layout.all_dense(np.zeros(1), intercept=True)
-        if self.observations.learned.specification.offsets or self.is_firth:
+        if self.observations.schema.specification.offsets or self.is_firth:
             rows = self.observations.responses.map(
                 lambda block: replace(block, design=Design(layout, np.ones((1, len(block)))))
             )
@@ -76,7 +76,7 @@ class GLMTraining(Training):
             solver = solve_penalised if self.is_firth else solve
             return solver(null_problem, Budget(Control(epsilon=1e-10))).solution.deviance
         totals = problem.totals
-        return 0.0 if totals.y.low == totals.y.high else self._deviance_at(totals.weighted_y / totals.mass)
+        return 0.0 if totals.y.low == totals.y.high else self._deviance_at(totals.weighted_y / totals.weight)
 
     def _deviance_at(self, mean: float | None) -> float:
         """With one mean for every row or, for None, with the offset as η."""
@@ -85,18 +85,18 @@ class GLMTraining(Training):
         def deviance(block: Block) -> float:
             mu = family.link.inverse(np.array(block.offset)) if mean is None else np.full(len(block), mean)
             unit_deviances = np.where(block.y == mu, 0.0, family.unit_deviance(block.y, mu))
-            return float((block.mass * unit_deviances)[block.mass > 0].sum())
+            return float((block.total_weights * unit_deviances)[block.total_weights > 0].sum())
 
         return self.observations.responses.reduce(deviance)
 
     def log_likelihood(self) -> float:
         family, totals, solution = self.family, self.problem.totals, self.ended.solution
-        scale = np.float64(family.likelihood_scale(solution.deviance, totals.observations, totals.mass))
+        scale = np.float64(family.likelihood_scale(solution.deviance, totals.observations, totals.weight))
         if scale == 0:
             return np.inf
 
         def total(block: Block) -> float:
-            kept = block.mass > 0
+            kept = block.total_weights > 0
             eta = linear_predictor(solution, block)
             mu = family.link.inverse(eta)
             shortfall = 0.0
@@ -107,7 +107,7 @@ class GLMTraining(Training):
             densities = family.log_density(
                 block.y[kept], mu[kept], block.weights[kept], block.trials[kept], float(scale)
             )
-            return float((block.counts[kept] * densities).sum() - shortfall)
+            return float((block.freq_weights[kept] * densities).sum() - shortfall)
 
         return self.problem.rows.reduce(total)
 
@@ -116,7 +116,9 @@ class GLMTraining(Training):
         family, solution = self.family, self.ended.solution
 
         def squares(block: Block) -> float:
-            return float((block.counts * residuals("pearson", family, solution, block) ** 2)[block.mass > 0].sum())
+            return float(
+                (block.freq_weights * residuals("pearson", family, solution, block) ** 2)[block.total_weights > 0].sum()
+            )
 
         return self.problem.rows.reduce(squares)
 
@@ -126,7 +128,7 @@ class GLMTraining(Training):
         if not {extent.low, extent.high} <= {0, 1}:
             return False
         return not self.observations.responses.reduce(
-            lambda block: int(np.count_nonzero(block.y * (1 - block.y) * block.mass))
+            lambda block: int(np.count_nonzero(block.y * (1 - block.y) * block.total_weights))
         )
 
 
@@ -352,9 +354,9 @@ class GLMResult(Result):
             )
 
     def _separated_rows(self) -> Any:
-        limit = self.solution.limit
+        limit = self.solution.recession
         assert limit
-        flags = self.per_row(lambda block: np.abs(limit.signs(block.design)) * (block.mass > 0), "separated")
+        flags = self.per_row(lambda block: np.abs(limit.signs(block.design)) * (block.total_weights > 0), "separated")
         return flags[flags > 0].index
 
     def _header(self) -> list[tuple[str, str]]:

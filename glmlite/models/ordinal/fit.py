@@ -28,7 +28,7 @@ from glmlite.fitting.response import response_of
 from glmlite.fitting.result import announced
 from glmlite.fitting.robust import require_cov_type
 from glmlite.formula.binding import Binding, Roles
-from glmlite.formula.model_matrix import Builder
+from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.parser import Call, parse_expression
 from glmlite.formula.schema import Options, learn
 from glmlite.models.ordinal.likelihood import Ordinal
@@ -51,7 +51,7 @@ class OrdinalResult(CategoricalResult):
 
     @cached_property
     def likelihood(self) -> Ordinal:
-        return Ordinal(Builder.plan(self.description.specification, 0).layout, len(self.labels), self.link)
+        return Ordinal(DesignBuilder.plan(self.description.specification, 0).layout, len(self.labels), self.link)
 
     @property
     def kind(self) -> str:
@@ -74,7 +74,7 @@ class OrdinalResult(CategoricalResult):
                 return likelihood.index(block, vectors) + (vectors @ solution.layout.centre)[..., None]
 
             # An aliased column may only shift the cut-points, which leaves the probabilities estimable.
-            values = replace(solution, null=None).evaluate(times) + block.offset
+            values = replace(solution, null_space=None).evaluate(times) + block.offset
             return where_estimable(likelihood, solution, block, values)
 
         return self.per_row(work, "fit", data)
@@ -139,19 +139,19 @@ class OrdinalFitter(CategoricalFitter):
         return replace(super().changed(**changes), link=link)
 
     def fit(self, formula: str, binding: Binding, roles: Roles, options: Options) -> OrdinalResult:
-        learned = learn(formula, binding, roles, options, with_intercept=True)
-        specification, source = learned.specification, binding.sample.source
-        variable = response_of(learned)
+        schema = learn(formula, binding, roles, options, with_intercept=True)
+        specification, source = schema.specification, binding.sample.source
+        variable = response_of(schema)
         if len(variable.suffixes) > 1:
             raise DataError(
                 f"The response {variable.label} has several columns. "
                 "Give a row for each outcome, with its count as freq_weights."
             )
-        labels = _in_stated_order(outcome_levels(learned, source))
+        labels = _in_stated_order(outcome_levels(schema, source))
         require_room(specification.width + len(labels))
         response = Categories(replace(variable, levels=labels))
-        builder = Builder.plan(specification, learned.count)
-        observations = observe(source, learned, Preparation(builder, response, roles), self.control.threads)
+        builder = DesignBuilder.plan(specification, schema.count)
+        observations = observe(source, schema, Preparation(builder, response, roles), self.control.threads)
         fields = self.estimate(observations, Ordinal(builder.layout, len(labels), self.link), (specification,))
         return OrdinalResult(**fields, labels=labels, link=self.link)
 

@@ -15,8 +15,8 @@ from glmlite.engine.rows import Block, MemoryRows, Rows, merge_all
 from glmlite.families.distribution_links import DistributionLink
 from glmlite.solve.cholesky import invert
 from glmlite.solve.covariance import inverse_root, scaled_spectrum
-from glmlite.solve.likelihood.base import Groups, Likelihood, Local, pulled, sums_by_code
-from glmlite.solve.solution import Probe
+from glmlite.solve.likelihood.base import Groups, Likelihood, RowDerivatives, grouped_crossprod, sums_by_code
+from glmlite.solve.solution import Directions
 from glmlite.solve.starts import SAMPLE_SIZES, fits_to_a_few, orthonormal, sample_of
 
 _OUTWARD = np.array([[1.0], [-1.0]])
@@ -50,7 +50,9 @@ class Ordinal(Likelihood):
 
     def start(self, rows: Rows[Block]) -> Floats:
         def sums(block: Block) -> tuple[Any, float]:
-            return np.bincount(_codes(block), block.mass, self.outcomes), (block.mass * block.offset).sum()
+            return np.bincount(_codes(block), block.total_weights, self.outcomes), (
+                block.total_weights * block.offset
+            ).sum()
 
         totals, offset = rows.reduce(sums)
         cuts = self.link.link(totals.cumsum()[:-1] / totals.sum()) + offset / totals.sum()
@@ -63,13 +65,15 @@ class Ordinal(Likelihood):
     def other_starts(self, rows: Rows[Block]) -> tuple[Rows[Block], Floats]:
         """Fits of the outcomes' typical errors to a few rows each, made more or less steep."""
         blocks = sample_of(rows, rows.reduce(len), SAMPLE_SIZES[0])
-        y, mass = (np.concatenate(columns) for columns in zip(*((_codes(b), b.mass) for b in blocks), strict=True))
+        y, total_weights = (
+            np.concatenate(columns) for columns in zip(*((_codes(b), b.total_weights) for b in blocks), strict=True)
+        )
         # A sample may lack an outcome, whose cut-points must still differ.
-        totals = np.bincount(y, mass, self.outcomes) + mass.min()
+        totals = np.bincount(y, total_weights, self.outcomes) + total_weights.min()
         shares = totals.cumsum() / totals.sum()
         cuts, typical = self.link.link(shares[:-1]), self.link.link(shares - totals / totals.sum() / 2)
         rng = np.random.default_rng(0)
-        sizes = np.sqrt(sum(block.design.square(block.mass).diagonal() for block in blocks))
+        sizes = np.sqrt(sum(block.design.square(block.total_weights).diagonal() for block in blocks))
         axes, moves = orthonormal(np.diag(1 / np.where(sizes > 0, sizes, 1.0)), blocks)
         fits = fits_to_a_few(moves, y.astype(float), np.tile(typical[y], (_STARTS, 1)), rng) @ axes
         steepness = 10 ** rng.random((_STARTS, 1))
@@ -85,7 +89,7 @@ class Ordinal(Likelihood):
         """The centred xβ."""
         return block.design.times(np.insert(vectors[..., : self.slopes], 0, 0.0, axis=-1))
 
-    def _all_forms(self, block: Block, vectors: Floats) -> Floats:
+    def _all_predictors(self, block: Block, vectors: Floats) -> Floats:
         """θ − xβ at every cut-point."""
         return vectors[..., self.slopes :, None] - self.index(block, vectors)[..., None, :]
 
@@ -94,17 +98,19 @@ class Ordinal(Likelihood):
         ends = _codes(block) - np.array([[0], [1]])
         return ends.clip(0, self.outcomes - 2), (ends >= 0) & (ends < self.outcomes - 1)
 
-    def forms(self, block: Block, vectors: Floats) -> Floats:
+    def predictors(self, block: Block, vectors: Floats) -> Floats:
         ends, exists = self._ends(block)
         cuts = vectors.take(self.slopes + ends, axis=-1)
         return np.asarray((cuts - self.index(block, vectors)[..., None, :]) * exists)
 
     def margins(self, block: Block, vectors: Floats) -> Floats:
-        return np.asarray(self.forms(block, vectors) * _OUTWARD)
+        return np.asarray(self.predictors(block, vectors) * _OUTWARD)
 
-    def pull(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
+    def crossprod(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
         upper, lower = (sums_by_code(own, _codes(block), self.outcomes, groups) for own in gradient)
-        return np.hstack([-pulled(block.design, gradient.sum(axis=0), groups)[:, 1:], upper[:, :-1] + lower[:, 1:]])
+        return np.hstack(
+            [-grouped_crossprod(block.design, gradient.sum(axis=0), groups)[:, 1:], upper[:, :-1] + lower[:, 1:]]
+        )
 
     def _tails(self, ends: Floats) -> tuple[Floats, Floats, Floats]:
         """The logs of the distribution, survival and density functions, at ends that may be infinite."""
@@ -115,14 +121,14 @@ class Ordinal(Likelihood):
         return below, above, np.where(is_infinite, -np.inf, density)
 
     def _in_the_limit(self, block: Block, coefficients: Floats, *, every: bool) -> Floats:
-        forms = self._all_forms if every else self.forms
-        ends = forms(block, coefficients) - block.offset
-        if self.limit is None:
+        predictors = self._all_predictors if every else self.predictors
+        ends = predictors(block, coefficients) - block.offset
+        if self.recession is None:
             return ends
-        signs = self.limit.first_signs(forms(block, self.limit.directions))
+        signs = self.recession.first_signs(predictors(block, self.recession.vectors))
         return np.where(signs == 0, ends, signs * np.inf)
 
-    def local(self, block: Block, coefficients: Floats) -> Local:
+    def derivatives(self, block: Block, coefficients: Floats) -> RowDerivatives:
         _, exists = self._ends(block)
         ends = np.where(exists, self._in_the_limit(block, coefficients, every=False), _OUTWARD * np.inf)
         below, above, density = self._tails(ends)
@@ -130,21 +136,23 @@ class Ordinal(Likelihood):
         logs[block.absent] = 0.0
         density[:, block.absent] = -np.inf
         slopes = _OUTWARD * np.exp(density - logs)
-        own = block.mass * slopes * (slopes - finite_or_zero(self.link.bend(ends)))
-        shared = block.mass * slopes[0] * slopes[1]
+        own = block.total_weights * slopes * (slopes - finite_or_zero(self.link.log_slope_derivative(ends)))
+        shared = block.total_weights * slopes[0] * slopes[1]
 
-        def bend(moves: Floats) -> Floats:
+        def hessian_times(moves: Floats) -> Floats:
             return np.asarray(own * moves + shared * moves[..., ::-1, :])
 
         def information() -> Floats:
             return self._information(block, own, shared)
 
-        return Local(-2 * float((block.mass * logs).sum()), block.mass * slopes, bend, information)
+        return RowDerivatives(
+            -2 * float((block.total_weights * logs).sum()), block.total_weights * slopes, hessian_times, information
+        )
 
     def _information(self, block: Block, own: Floats, shared: Floats) -> Floats:
         codes = _codes(block)
         design = block.design
-        upper, lower = (design.pull_by(end + shared, codes, self.outcomes) for end in own)
+        upper, lower = (design.crossprod_by(end + shared, codes, self.outcomes) for end in own)
         crossed = upper[:-1] + lower[1:]
         between = np.bincount(codes, shared, self.outcomes)
         neighbours = np.diag(between[1:-1], 1)
@@ -167,8 +175,8 @@ class Ordinal(Likelihood):
         probabilities = self.probabilities(block, coefficients)
         return (self.supposing(block, outcome, probabilities) for outcome in range(self.outcomes))
 
-    def is_moved(self, block: Block, probe: Probe) -> Bools:
-        return np.asarray(probe.first_signs(self._all_forms(block, probe.directions)).any(axis=0))
+    def is_moved(self, block: Block, directions: Directions) -> Bools:
+        return np.asarray(directions.first_signs(self._all_predictors(block, directions.vectors)).any(axis=0))
 
 
 def _codes(block: Block) -> Ints:
@@ -195,7 +203,7 @@ class SeparateSlopes:
     @classmethod
     def at(cls, rows: Rows[Block], likelihood: Ordinal, coefficients: Floats, estimated: Ints) -> "SeparateSlopes":
         """`estimated` are the design's columns that are not aliased."""
-        square = rows.reduce(lambda block: block.design.square(block.mass))[np.ix_(estimated, estimated)]
+        square = rows.reduce(lambda block: block.design.square(block.total_weights))[np.ix_(estimated, estimated)]
         columns = np.eye(likelihood.design.width)
         if invert(Gram.whole(square)):
             score, information = rows.reduce(lambda block: _sums(likelihood, coefficients, block, block.design))
@@ -234,7 +242,7 @@ def _sums(likelihood: Ordinal, coefficients: Floats, block: Block, design: Desig
     cuts = likelihood.outcomes - 1
     width = design.layout.width
     probabilities, densities = likelihood.distribution(block, coefficients)
-    precisions = np.where(probabilities > 1e-300, block.mass / probabilities, 0.0)
+    precisions = np.where(probabilities > 1e-300, block.total_weights / probabilities, 0.0)
     seen = precisions * (np.arange(cuts + 1)[:, None] == block.y)
     information = np.zeros((cuts, width, cuts, width))
     for cut, density in enumerate(densities):
@@ -242,5 +250,5 @@ def _sums(likelihood: Ordinal, coefficients: Floats, block: Block, design: Desig
         if cut:
             shared = -design.square(density * densities[cut - 1] * precisions[cut])
             information[cut, :, cut - 1] = information[cut - 1, :, cut] = shared
-    score = np.array([design.pull(own) for own in densities * (seen[:-1] - seen[1:])])
+    score = np.array([design.crossprod(own) for own in densities * (seen[:-1] - seen[1:])])
     return score, information.reshape(cuts * width, cuts * width)

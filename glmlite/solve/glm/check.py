@@ -70,10 +70,10 @@ def _is_short(problem: Problem, coefficients: Floats, step: Floats, drop: float,
     ends = np.array([eta.low, eta.high])
     mu, slope = family.link.mean(ends)
     variance = family.variance(mu)
-    sharpness = np.abs(family.link.bend(ends)) + np.abs(family.variance_slope(mu) * slope / variance)
+    sharpness = np.abs(family.link.log_slope_derivative(ends)) + np.abs(family.variance_slope(mu) * slope / variance)
     for wall in problem.walls:
         sharpness += 1 / np.abs(ends - wall)
-    bounds = sharpness / np.abs(slope) * np.sqrt(drop / problem.totals.masses.low * variance)
+    bounds = sharpness / np.abs(slope) * np.sqrt(drop / problem.totals.weights.low * variance)
     return bool(bounds.max() < most) or reach(problem, coefficients, step) < most
 
 
@@ -86,7 +86,7 @@ def reach(problem: Problem, coefficients: Floats, step: Floats) -> float:
 
     def shares(block: Block) -> Extent:
         eta = predictor(family, block, coefficients)
-        counted = block.mass > 0
+        counted = block.total_weights > 0
         if (signs := sides(family, block)).any():
             counted &= (signs == 0) | (np.abs(family.link.inverse(eta) - block.y.clip(*family.means)) > 0.5)
         return Extent.of((np.abs(block.design.times(step)) * _sharpness(family, eta, walls))[counted])
@@ -96,7 +96,7 @@ def reach(problem: Problem, coefficients: Floats, step: Floats) -> float:
 
 def _sharpness(family: Family, eta: Floats, walls: list[float]) -> Floats:
     """The reach of a unit move in each η."""
-    sharpness = np.fmax(np.abs(family.link.bend(eta)), np.abs(family.variance_bend(eta)))
+    sharpness = np.fmax(np.abs(family.link.log_slope_derivative(eta)), np.abs(family.log_variance_derivative(eta)))
     for wall in walls:
         sharpness = np.fmax(sharpness, 1 / np.abs(eta - wall))
     return np.asarray(sharpness)
@@ -121,7 +121,7 @@ def _refined(problem: Problem, state: Iterate) -> Iterate:
     for _ in range(_MOST_REFINEMENTS):
         step, point = state.step, state.point
         drop = float(step @ point.score)
-        rounding = EPS**2 * (problem.totals.mass * max(-point.eta.low, point.eta.high) ** 2 + point.deviance)
+        rounding = EPS**2 * (problem.totals.weight * max(-point.eta.low, point.eta.high) ** 2 + point.deviance)
         if not rounding < drop < last_drop / 2 or not (new := problem.evaluate(state.coefficients + step, gram=False)):
             break
         state, last_drop = replace(state, point=new), drop

@@ -18,8 +18,8 @@ from glmlite.solve.glm.suspects import find_separation, search_every_row, search
 from glmlite.solve.glm.valid_start import no_valid_coefficients
 from glmlite.solve.newton import Budget
 from glmlite.solve.rank import Basis, find_basis
-from glmlite.solve.separation import whole_limit
-from glmlite.solve.solution import Probe, Solution
+from glmlite.solve.separation import whole_recession
+from glmlite.solve.solution import Directions, Solution
 
 # On this many rows, looking for separation early is cheaper than following it to the end of R's loop.
 _WORTH_AN_EARLY_LOOK = 10_000
@@ -97,7 +97,7 @@ class LastSolve:
 class _Runaway:
     """A separating direction, and the iterate at which it was found."""
 
-    direction: Probe
+    direction: Directions
     reached: Iterate | None
 
     def warm_start(self, spread: Floats) -> Floats | None:
@@ -134,19 +134,19 @@ def solve(problem: Problem, budget: Budget, view: View | None = None, start: Flo
     view = View.of(layout) if view is None else view
     point, independent, spread = first_point(problem, view, start)
     basis = independent
-    limit = None
+    recession = None
     while isinstance(state := _estimate(problem, point, basis, spread, budget), _Runaway):
-        limit = limit.then(state.direction) if limit else state.direction
+        recession = recession.then(state.direction) if recession else state.direction
         problem = without_separated(problem, state.direction)
         point, basis, _ = first_point(problem, independent.view, state.warm_start(spread))
-    limit, infinite = whole_limit(limit, basis, spread, layout)
+    recession, infinite = whole_recession(recession, basis, spread, layout)
     solution = Solution(
         layout,
         state.coefficients,
         aliased=independent.view.left_out(),
         infinite=infinite,
-        null=independent.probe(spread, layout),
-        limit=limit,
+        null_space=independent.null_space(spread, layout),
+        recession=recession,
         deviance=state.point.deviance,
         iterations=budget.used,
         converged=state.converged,
@@ -155,15 +155,17 @@ def solve(problem: Problem, budget: Budget, view: View | None = None, start: Flo
     return Fit(solution, problem, state, spread)
 
 
-def without_separated(problem: Problem, direction: Probe) -> Problem:
+def without_separated(problem: Problem, direction: Directions) -> Problem:
     """The problem with the rows that a direction moves made absent."""
     family, lost = problem.family, problem.lost
 
     def at_the_limit(block: Block) -> Lost:
         signs = direction.signs(block.design)
-        moved = (signs != 0) & (block.mass > 0)
-        y, mass, mu = block.y[moved], block.mass[moved], family.link.inverse(signs[moved] * np.inf)
-        return Lost(mass @ family.unit_deviance(y, mu), mass @ (np.square(y - mu) / family.variance(mu)))
+        moved = (signs != 0) & (block.total_weights > 0)
+        y, total_weights, mu = block.y[moved], block.total_weights[moved], family.link.inverse(signs[moved] * np.inf)
+        return Lost(
+            total_weights @ family.unit_deviance(y, mu), total_weights @ (np.square(y - mu) / family.variance(mu))
+        )
 
     if problem.has_responses_beyond:
         lost = merge(lost, problem.rows.reduce(at_the_limit))
@@ -228,7 +230,9 @@ def _run_as_r(
     return state
 
 
-def _look_early(problem: Problem, state: Iterate, spread: Floats, budget: Budget, gains: list[float]) -> Probe | None:
+def _look_early(
+    problem: Problem, state: Iterate, spread: Floats, budget: Budget, gains: list[float]
+) -> Directions | None:
     """Look for separation while the deviance falls by a steady ratio, as it does on the way to infinity."""
     if len(gains) not in (4, 5, 8, 16) or state.converged or not 0.1 * gains[-2] < gains[-1] < gains[-2]:
         return None

@@ -10,13 +10,13 @@ from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Extent
 from glmlite.errors import DataError
 from glmlite.families import Family, Poisson, Sqrt
-from glmlite.solve.cholesky import Inverse
+from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.glm.driver import Fit, first_point, solve
 from glmlite.solve.glm.irls import Iterate
 from glmlite.solve.glm.peaks import other_peaks
 from glmlite.solve.glm.problem import Problem, predictor, working
 from glmlite.solve.glm.rescue import Deviance
-from glmlite.solve.newton import Budget, Control, Minimum, Slope, descend
+from glmlite.solve.newton import Budget, Control, Evaluation, Minimum, descend
 from glmlite.solve.solution import Solution
 from glmlite.solve.starts import MOST_CLIMBS, SAME_PEAK, SAMPLE_SIZES, sample_of
 
@@ -34,7 +34,7 @@ class PenalisedDeviance:
     full: View
     free: View
 
-    def __call__(self, coefficients: Floats, curvature: bool, /) -> Slope | None:
+    def __call__(self, coefficients: Floats, curvature: bool, /) -> Evaluation | None:
         problem, family = self.problem, self.problem.family
         point = problem.evaluate(coefficients, gram=True)
         if point is None:
@@ -47,16 +47,20 @@ class PenalisedDeviance:
         def penalty_score(block: Block) -> tuple[Floats, int]:
             eta = predictor(family, block, coefficients)
             leverage = working(family, block, eta, Extent.of(eta), False).weight * covariance.of_rows(block.design)
-            slopes = finite_or_zero(leverage * (family.link.bend(eta) - family.variance_bend(eta) / 2))
-            return block.design.pull(slopes), sum(int(np.count_nonzero(np.abs(eta - edge) < reach)) for edge in edges)
+            slopes = finite_or_zero(
+                leverage * (family.link.log_slope_derivative(eta) - family.log_variance_derivative(eta) / 2)
+            )
+            return block.design.crossprod(slopes), sum(
+                int(np.count_nonzero(np.abs(eta - edge) < reach)) for edge in edges
+            )
 
-        def free_inverse() -> Inverse:
+        def free_inverse() -> InverseGram:
             return inverse if self.free is self.full else problem.inverse(point, self.free)
 
         score, rows_at_edge = problem.rows.reduce(penalty_score)
         if rows_at_edge:
             raise _no_maximum(family)
-        return Slope(point.deviance - inverse.log_determinant(), point.score + score, free_inverse)
+        return Evaluation(point.deviance - inverse.log_determinant(), point.score + score, free_inverse)
 
 
 def solve_penalised(problem: Problem, budget: Budget, view: View | None = None, start: Floats | None = None) -> Fit:
@@ -76,7 +80,9 @@ def solve_penalised(problem: Problem, budget: Budget, view: View | None = None, 
     objective = PenalisedDeviance(problem, view, view)
     found = descend(objective, start - basis.along_null(start), budget, negligible, secant=True)
     if found and found.converged:
-        found = higher_penalised_peak(objective, spread, found.coefficients, found.slope.deviance, negligible) or found
+        found = (
+            higher_penalised_peak(objective, spread, found.coefficients, found.evaluation.deviance, negligible) or found
+        )
     point = problem.evaluate(found.coefficients, gram=True) if found else None
     if found is None or point is None:
         raise _no_maximum(family)
@@ -85,12 +91,12 @@ def solve_penalised(problem: Problem, budget: Budget, view: View | None = None, 
         found.coefficients,
         aliased=view.left_out(),
         infinite=np.zeros(layout.width),
-        null=basis.probe(spread, layout),
-        limit=None,
+        null_space=basis.null_space(spread, layout),
+        recession=None,
         deviance=point.deviance,
         iterations=budget.used,
         converged=found.converged,
-        penalty=found.slope.deviance - point.deviance,
+        penalty=found.evaluation.deviance - point.deviance,
     )
     return Fit(solution, problem, Iterate(point, point, problem.inverse(point, view), found.converged), spread)
 
@@ -113,8 +119,8 @@ def higher_penalised_peak(
         except DataError:
             # The prior's pole at an edge is no peak.
             continue
-        if found and found.converged and found.slope.deviance < deviance - SAME_PEAK * abs(deviance):
-            best, deviance = found, found.slope.deviance
+        if found and found.converged and found.evaluation.deviance < deviance - SAME_PEAK * abs(deviance):
+            best, deviance = found, found.evaluation.deviance
     return best
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.engine import progress
 from glmlite.engine.rows import Extent
-from glmlite.solve.cholesky import Inverse
+from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.glm.problem import Point, Problem
 from glmlite.solve.newton import Budget
 
@@ -29,7 +29,7 @@ class Iterate:
 
     point: Point
     weighted_at: Point
-    inverse: Inverse
+    inverse: InverseGram
     converged: bool
     halved: bool = False
     boundary: bool = False
@@ -45,7 +45,7 @@ class Iterate:
         return self.inverse.solve(self.point.score)
 
 
-def iterate_as_r(problem: Problem, point: Point, inverse: Inverse, budget: Budget) -> Iterator[Iterate]:
+def iterate_as_r(problem: Problem, point: Point, inverse: InverseGram, budget: Budget) -> Iterator[Iterate]:
     """Yield each of R's iterates. The stream ends where R would stop, with or without an answer."""
     view = inverse.gram.view
     epsilon = budget.epsilon
@@ -98,7 +98,9 @@ def _foreseen(problem: Problem, point: Point, step: Floats, drop: float) -> Poin
     family, eta = problem.family, point.eta
     if not family.gentle_weights or point.coefficients is None:
         return None
-    least_weight = problem.totals.masses.low * family.variance(family.link.inverse(np.array([eta.low, eta.high]))).min()
+    least_weight = (
+        problem.totals.weights.low * family.variance(family.link.inverse(np.array([eta.low, eta.high]))).min()
+    )
     reach = float(np.sqrt(np.divide(drop, least_weight)))
     reached = Extent(eta.low - reach, eta.high + reach)
     if reach < _SHORT_REACH and drop * reach < _ROUNDING * point.deviance and reached.within(family.link.plain_range):

@@ -34,10 +34,10 @@ class GLMRefits(Refits):
     def _from_scratch(self, view: View, origin: Floats) -> Refit:
         problem = self.problem.with_offset(origin) if origin.any() else self.problem
         found = solve(problem, Budget(_CONTROL), view).solution
-        return Refit(found.deviance, found.rank, origin + found.coefficients, found.limit, found.converged)
+        return Refit(found.deviance, found.rank, origin + found.coefficients, found.recession, found.converged)
 
     def score_statistic(self, smaller: Refit, dropped: Ints) -> float:
-        problem = without_separated(self.problem, smaller.limit) if smaller.limit else self.problem
+        problem = without_separated(self.problem, smaller.recession) if smaller.recession else self.problem
         point, basis, _ = first_point(problem, self.view_without(dropped), smaller.coefficients)
         if point is None:
             return np.nan
@@ -58,7 +58,7 @@ class FirthRefits(GLMRefits):
         """A whole fit would search around its first peak in the same way."""
         objective = PenalisedDeviance(self.problem, self.inverse.gram.view, view)
         peak = higher_penalised_peak(objective, self.spread, warm.coefficients, warm.deviance, self._negligible)
-        return replace(warm, deviance=peak.slope.deviance, coefficients=peak.coefficients) if peak else warm
+        return replace(warm, deviance=peak.evaluation.deviance, coefficients=peak.coefficients) if peak else warm
 
     def _from_scratch(self, view: View, origin: Floats) -> Refit:
         view = View.of(self.solution.layout, np.intersect1d(view.columns, self.inverse.gram.view.columns))
@@ -66,7 +66,7 @@ class FirthRefits(GLMRefits):
         if found is None:
             return Refit(np.inf, len(view), origin)
         return self._highest(
-            Refit(found.slope.deviance, len(view), found.coefficients, None, found.converged), view, origin
+            Refit(found.evaluation.deviance, len(view), found.coefficients, None, found.converged), view, origin
         )
 
     def score_statistic(self, smaller: Refit, dropped: Ints) -> float:

@@ -84,7 +84,7 @@ class _Scouts:
     """Axes × rows, orthonormal: what each axis does to η."""
     eta: Floats
     y: Floats
-    mass: Floats
+    total_weights: Floats
     trials: Floats
     barrier: float
     is_whole: bool
@@ -95,10 +95,12 @@ class _Scouts:
         smooth = relaxed(problem, view, RELAXATIONS[1], deviance)
         blocks = sample_of(smooth.problem.rows, problem.totals.stored, size)
         axes, moves = orthonormal(_directions(problem, view, spread, origin), blocks)
-        columns = zip(*((block.predictor(origin), block.y, block.mass, block.trials) for block in blocks), strict=True)
-        eta, y, mass, trials = map(np.concatenate, columns)
+        columns = zip(
+            *((block.predictor(origin), block.y, block.total_weights, block.trials) for block in blocks), strict=True
+        )
+        eta, y, total_weights, trials = map(np.concatenate, columns)
         is_whole = len(y) == problem.totals.stored and len(view) <= _MOST_AXES and not problem.walls
-        return cls(smooth.problem, origin, axes, moves, eta, y, mass, trials, smooth.barrier, is_whole)
+        return cls(smooth.problem, origin, axes, moves, eta, y, total_weights, trials, smooth.barrier, is_whole)
 
     @cached_property
     def at_origin(self) -> float:
@@ -149,7 +151,7 @@ class _Scouts:
     def _neighbours(self, place: Floats, rng: np.random.Generator, count: int) -> Floats:
         """Starts that differ from a peak in one row: one that fits badly is fitted, or one with leverage let go."""
         family, eta = self.problem.family, self.eta + place @ self.moves
-        deviances = family.working_in_tails(self.y, self.mass, eta).deviance
+        deviances = family.working_in_tails(self.y, self.total_weights, eta).deviance
         _, (scores,), (observed,) = self._evaluate(place[None])
         information = np.abs(observed)
         # Each row's own direction: the move that shifts its η by 1 and costs the other rows least.
@@ -180,7 +182,7 @@ class _Scouts:
 
     def _is_tame(self) -> bool:
         """Whether no row has much of the deviance at the origin, or much leverage."""
-        deviances = np.abs(self.problem.family.working_in_tails(self.y, self.mass, self.eta).deviance)
+        deviances = np.abs(self.problem.family.working_in_tails(self.y, self.total_weights, self.eta).deviance)
         return bool(max(deviances.max() / deviances.sum(), np.square(self.moves).sum(axis=0).max()) < _MUCH)
 
     def _starts(self, rng: np.random.Generator, count: int) -> Floats:
@@ -214,11 +216,11 @@ class _Scouts:
     def _evaluate(self, places: Floats) -> tuple[Floats, Floats, Floats]:
         """Each place's deviance, infinite if it is invalid, and each row's score and observed information there."""
         family, count = self.problem.family, len(places)
-        eta, mass = (self.eta + places @ self.moves).ravel(), np.tile(self.mass, count)
-        deviance, score, weight = family.working_in_tails(np.tile(self.y, count), mass, eta)
+        eta, total_weights = (self.eta + places @ self.moves).ravel(), np.tile(self.total_weights, count)
+        deviance, score, weight = family.working_in_tails(np.tile(self.y, count), total_weights, eta)
         observed = family.observed_weight(eta, score, weight)
         for wall in self.problem.soft_walls:
-            push = barrier_terms(self.barrier * mass, eta - wall)
+            push = barrier_terms(self.barrier * total_weights, eta - wall)
             deviance, score, observed = deviance + push.deviance, score + push.score, observed + push.weight
         low, high = family.eta_range
         is_valid = (low < eta) & (eta < high) & (np.abs(deviance + score + observed) < 1e250)

@@ -13,7 +13,7 @@ from glmlite.engine.layout import Layout, View
 from glmlite.engine.rows import Block, Extent, Rows
 from glmlite.families import Family, Working
 from glmlite.families.links import WHOLE_LINE
-from glmlite.solve.cholesky import Inverse, invert, invert_by_qr
+from glmlite.solve.cholesky import InverseGram, invert, invert_by_qr
 
 # Within this, y − μ keeps ten digits without the care that the tails need.
 _MODERATE = (-14.0, 14.0)
@@ -28,19 +28,28 @@ class Totals(NamedTuple):
 
     stored: int
     observations: float
-    mass: float
+    weight: float
     weighted_y: float
     y: Extent
-    masses: Extent
+    weights: Extent
 
     @classmethod
     def of(cls, block: Block) -> "Totals":
-        y, mass, counts = block.y, block.mass, block.counts
-        if is_constant(mass, 1):
+        y, total_weights, freq_weights = block.y, block.total_weights, block.freq_weights
+        if is_constant(total_weights, 1):
             return cls(len(y), len(y), len(y), y.sum(), Extent.of(y), Extent(1.0, 1.0))
         if len(block.absent):
-            y, mass, counts = (np.delete(column, block.absent) for column in (y, mass, counts))
-        return cls(len(y), counts.sum(), mass.sum(), (mass * y).sum(), Extent.of(y), Extent.of(mass))
+            y, total_weights, freq_weights = (
+                np.delete(column, block.absent) for column in (y, total_weights, freq_weights)
+            )
+        return cls(
+            len(y),
+            freq_weights.sum(),
+            total_weights.sum(),
+            (total_weights * y).sum(),
+            Extent.of(y),
+            Extent.of(total_weights),
+        )
 
 
 class Sums(NamedTuple):
@@ -75,7 +84,7 @@ class Point:
     gram: Gram | None
     weight: float
     """The sum of the weights in `gram`."""
-    rough: Inverse | None = None
+    rough: InverseGram | None = None
     """In place of `gram`: an inverse that is good to about seven digits, enough for any step but the last."""
 
 
@@ -105,12 +114,12 @@ class Problem:
         """The response's mean, moved inside the range of means if it is not."""
         totals = self.totals
         low, high = self.family.means
-        mean = totals.weighted_y / totals.mass if totals.mass else np.nan
+        mean = totals.weighted_y / totals.weight if totals.weight else np.nan
         if low < mean < high:
             return float(mean)
         if np.isfinite(low) and np.isfinite(high):
             return (low + high) / 2
-        above = max(totals.y.high - low, 0) if totals.mass else 0
+        above = max(totals.y.high - low, 0) if totals.weight else 0
         return float(np.nan_to_num(low, neginf=0.0) + above) or 0.5
 
     def touched_bounds(self) -> list[tuple[float, float]]:
@@ -156,12 +165,12 @@ class Problem:
     def deviance_floor(self) -> float:
         """What tolerances add to the deviance: R's 0.1, but less where the response's own scale is tiny."""
         family, mean = self.family, self.ordinary_mean
-        if family.fixed_dispersion and self.totals.mass >= 1:
+        if family.fixed_dispersion and self.totals.weight >= 1:
             return 0.1
         null = self.rows.reduce(
-            lambda block: (block.mass * family.unit_deviance(block.y, np.full(len(block), mean))).sum()
+            lambda block: (block.total_weights * family.unit_deviance(block.y, np.full(len(block), mean))).sum()
         )
-        rounding = 1e-12 * self.totals.mass * mean**2 / family.variance(np.array([mean]))[0]
+        rounding = 1e-12 * self.totals.weight * mean**2 / family.variance(np.array([mean]))[0]
         return 0.1 * float(min(1.0, np.fmax(null, rounding) or 1.0))
 
     def negligible(self, drop: float, deviance: float, epsilon: float) -> bool:
@@ -183,11 +192,11 @@ class Problem:
             if coefficients is None:
                 score = score + weight * (eta - block.offset)
             if not gram:
-                return Sums(deviance, extent, block.design.pull(score))
+                return Sums(deviance, extent, block.design.crossprod(score))
             if family.constant_weights and extent.within(family.link.plain_range):
-                weight = block.mass
+                weight = block.total_weights
             design = block.design
-            return Sums(deviance, extent, design.pull(score), design.gram(weight, rough=rough), weight.sum())
+            return Sums(deviance, extent, design.crossprod(score), design.gram(weight, rough=rough), weight.sum())
 
         return self.point(coefficients, clamp, self.rows.reduce(visit))
 
@@ -217,7 +226,7 @@ class Problem:
         deviance = float(sums.deviance) + self.lost.deviance
         return Point(coefficients, clamp, deviance, sums.eta, sums.score, gram, sums.weight or 0.0)
 
-    def inverse(self, point: Point, view: View) -> Inverse:
+    def inverse(self, point: Point, view: View) -> InverseGram:
         """The inverse of the expected information at a point."""
         family = self.family
         coefficients = point.coefficients
@@ -248,10 +257,10 @@ def predictor(family: Family, block: Block, coefficients: Floats | None) -> Floa
 def working(family: Family, block: Block, eta: Floats, extent: Extent, clamp: bool) -> Working:
     """Each row's part in an iteration. Where η is extreme, R clamps it, and we otherwise work in logs."""
     if extent.within(family.link.plain_range):
-        return family.working(block.y, block.mass, eta)
+        return family.working(block.y, block.total_weights, eta)
     if clamp:
-        return family.working_at(block.y, block.mass, *family.link.clamped(eta))
-    return family.working_in_tails(block.y, block.mass, eta)
+        return family.working_at(block.y, block.total_weights, *family.link.clamped(eta))
+    return family.working_in_tails(block.y, block.total_weights, eta)
 
 
 def summed_working(
@@ -284,4 +293,4 @@ def sides(family: Family, block: Block) -> Floats:
 
 def present(block: Block) -> Floats:
     """1 for each row that takes part in the fit, else 0."""
-    return (block.mass > 0).astype(float)
+    return (block.total_weights > 0).astype(float)

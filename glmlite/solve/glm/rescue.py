@@ -17,12 +17,12 @@ from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Extent
 from glmlite.families import DistributionLink, Working
 from glmlite.families.links import WHOLE_LINE
-from glmlite.solve.cholesky import Inverse, invert, invert_by_qr, weighted_gram
+from glmlite.solve.cholesky import InverseGram, invert, invert_by_qr, weighted_gram
 from glmlite.solve.glm.check import reach
 from glmlite.solve.glm.irls import Iterate
 from glmlite.solve.glm.problem import Point, Problem, Sums, predictor, summed_working, working
 from glmlite.solve.glm.valid_start import no_valid_coefficients, valid_start
-from glmlite.solve.newton import Budget, Minimum, Slope, descend
+from glmlite.solve.newton import Budget, Evaluation, Minimum, descend
 
 RELAXATIONS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
 """Each stage's pull, corner or barrier, as a share of the mean, the error's spread or an average row's deviance."""
@@ -42,10 +42,10 @@ class Deviance:
     view: View
     barrier: float = 0.0
 
-    def __call__(self, coefficients: Floats, curvature: bool, /) -> Slope | None:
+    def __call__(self, coefficients: Floats, curvature: bool, /) -> Evaluation | None:
         if not (curvature or self.barrier):
             point = self.problem.evaluate(coefficients, gram=False)
-            return Slope(point.deviance, point.score, None) if point else None
+            return Evaluation(point.deviance, point.score, None) if point else None
         family, walls, barrier = self.problem.family, self.walls, self.barrier
 
         def visit(block: Block) -> Sums:
@@ -56,28 +56,28 @@ class Deviance:
             deviance, score, weight = summed_working(family, block, eta, extent, False)
             observed = family.observed_weight(eta, score, weight)
             for wall in walls:
-                push = barrier_terms(barrier * block.mass, eta - wall)
+                push = barrier_terms(barrier * block.total_weights, eta - wall)
                 deviance, score, observed = deviance + push.deviance.sum(), score + push.score, observed + push.weight
             design = block.design
-            return Sums(deviance, extent, design.pull(score), design.gram(observed, signed=True), observed.sum())
+            return Sums(deviance, extent, design.crossprod(score), design.gram(observed, signed=True), observed.sum())
 
         point = self.problem.point(coefficients, False, self.problem.rows.reduce(visit))
         if point is None or (gram := point.gram) is None:
             return None
 
-        def inverse() -> Inverse:
+        def inverse() -> InverseGram:
             newton = invert(gram.restrict(self.view)) or self._positive_inverse(coefficients, secant=False)
             # On straight tails there is next to no curvature.
             is_sane = newton.solve(point.score) @ point.score <= _MOST_PROMISED * abs(point.deviance)
             return newton if is_sane else self._positive_inverse(coefficients, secant=True)
 
-        return Slope(point.deviance, point.score, inverse)
+        return Evaluation(point.deviance, point.score, inverse)
 
     @property
     def walls(self) -> list[float]:
         return self.problem.soft_walls if self.barrier else []
 
-    def _positive_inverse(self, coefficients: Floats, *, secant: bool) -> Inverse:
+    def _positive_inverse(self, coefficients: Floats, *, secant: bool) -> InverseGram:
         """Where the deviance is not convex, or nearly flat, give every row a positive curvature.
 
         With `secant`, that is at least the curvature of the parabola that has the row's slope and falls to zero.
@@ -88,7 +88,7 @@ class Deviance:
             eta = predictor(family, block, coefficients)
             deviance, score, weight = working(family, block, eta, Extent.of(eta), False)
             least = np.maximum(1e-12 * weight, finite_or_zero(score / deviance * score) * (deviance > 0) * secant)
-            pushes = sum(barrier_terms(barrier * block.mass, eta - wall).weight for wall in walls)
+            pushes = sum(barrier_terms(barrier * block.total_weights, eta - wall).weight for wall in walls)
             return np.maximum(np.abs(family.observed_weight(eta, score, weight) + pushes), least)
 
         gram = weighted_gram(self.problem.layout, rows, weigh)[0].restrict(self.view)
@@ -173,7 +173,7 @@ def relaxed(problem: Problem, view: View, share: float, deviance: float) -> Devi
     smooth = problem.with_family(problem.family.for_descent)
     if bounds:
         smooth = replace(smooth, rows=problem.rows.map(pull)).knowing(problem.totals)
-    barrier = share * (deviance + problem.deviance_floor) / problem.totals.mass if problem.soft_walls else 0.0
+    barrier = share * (deviance + problem.deviance_floor) / problem.totals.weight if problem.soft_walls else 0.0
     return Deviance(smooth, view, barrier)
 
 
@@ -187,7 +187,7 @@ def _closing_in(problem: Problem, before: Floats, after: Floats) -> tuple[int, f
     def sums(block: Block) -> tuple[int, float]:
         was, now = (predictor(family, block, coefficients) for coefficients in (before, after))
         is_closing = np.any([np.abs(was - wall) > _CLOSING_IN * np.abs(now - wall) for wall in walls], axis=0)
-        deviances = family.working_in_tails(block.y, block.mass, now).deviance
+        deviances = family.working_in_tails(block.y, block.total_weights, now).deviance
         return int(np.count_nonzero(is_closing)), float(deviances[is_closing & np.isin(block.y, bounds)].sum())
 
     return problem.rows.reduce(sums)
@@ -232,6 +232,6 @@ class Softened(DistributionLink):
         log_mu, log_complement, log_density = self.log_probability(eta)
         return np.exp(log_mu), np.exp(log_complement), np.exp(log_density)
 
-    def bend(self, eta: Floats) -> Floats:
+    def log_slope_derivative(self, eta: Floats) -> Floats:
         inside, log_slope, own_bend = self._squeeze(eta)
-        return self._sharp.bend(inside) * np.exp(log_slope) + own_bend
+        return self._sharp.log_slope_derivative(inside) * np.exp(log_slope) + own_bend

@@ -14,8 +14,8 @@ from glmlite.engine.layout import View
 from glmlite.engine.rows import Block
 from glmlite.solve.glm.irls import Iterate
 from glmlite.solve.glm.problem import Problem, predictor, present, sides, working_at
-from glmlite.solve.separation import Forms, Search
-from glmlite.solve.solution import Probe
+from glmlite.solve.separation import LinearForms, Search
+from glmlite.solve.solution import Directions
 
 # The proof needs less than 1. The step comes from weights one iteration old, which are up to 8 times too large.
 _SHARE_OF_RESIDUAL = 0.05
@@ -27,7 +27,7 @@ _SUNKEN = 1e-8
 
 def find_separation(
     problem: Problem, state: Iterate, spread: Floats, *, thorough: bool, final: bool = False
-) -> Probe | None:
+) -> Directions | None:
     """A separating direction, if there is one among the suspects, or among all rows for a `final` verdict."""
     family = problem.family
     coefficients = state.coefficients
@@ -35,11 +35,11 @@ def find_separation(
     if not _may_have_suspects(problem, state, float(step @ state.point.score)):
         return None
 
-    def classify(block: Block) -> tuple[Forms, int]:
+    def classify(block: Block) -> tuple[LinearForms, int]:
         signs = sides(family, block)
         _, score, weight = working_at(family, block, coefficients)
         drifting = signs * block.design.times(step) * weight > _SHARE_OF_RESIDUAL * np.abs(score)
-        exact = ~(score * score > _FITTED_EXACTLY * weight * block.mass)
+        exact = ~(score * score > _FITTED_EXACTLY * weight * block.total_weights)
         return _forms(block, signs * (drifting | exact)), int(np.count_nonzero(drifting & ~exact))
 
     classified = problem.rows.map(classify)
@@ -54,7 +54,7 @@ def find_separation(
     return search_every_row(problem, view, spread, hints)
 
 
-def search_every_row(problem: Problem, view: View, spread: Floats, hints: Sequence[Floats] = ()) -> Probe | None:
+def search_every_row(problem: Problem, view: View, spread: Floats, hints: Sequence[Floats] = ()) -> Directions | None:
     """A separating direction, with every row suspect whose response only η = ±∞ fits."""
     if not _infinite_bounds(problem):
         return None
@@ -63,7 +63,7 @@ def search_every_row(problem: Problem, view: View, spread: Floats, hints: Sequen
     return Search(every, problem.layout, view, spread).find(hints, thorough=True)
 
 
-def search_sunken_rows(problem: Problem, state: Iterate, spread: Floats) -> Probe | None:
+def search_sunken_rows(problem: Problem, state: Iterate, spread: Floats) -> Directions | None:
     """A direction that moves only rows whose means have all but reached a bound, at the highest peak.
 
     Responses beyond the bound can pull others there with them, as in a Gaussian level whose average is negative
@@ -74,7 +74,7 @@ def search_sunken_rows(problem: Problem, state: Iterate, spread: Floats) -> Prob
     family, coefficients, bounds = problem.family, state.coefficients, _infinite_bounds(problem)
     span = problem.totals.y.high - problem.totals.y.low or abs(problem.totals.y.low)
 
-    def sunken(block: Block) -> Forms:
+    def sunken(block: Block) -> LinearForms:
         mu = family.link.inverse(predictor(family, block, coefficients))
         signs = np.zeros(len(block))
         for mean, eta in bounds:
@@ -85,8 +85,8 @@ def search_sunken_rows(problem: Problem, state: Iterate, spread: Floats) -> Prob
     return search.find([coefficients], thorough=True)
 
 
-def _forms(block: Block, signs: Floats) -> Forms:
-    return Forms(block.design, signs, present(block) * (signs == 0))
+def _forms(block: Block, signs: Floats) -> LinearForms:
+    return LinearForms(block.design, signs, present(block) * (signs == 0))
 
 
 def _infinite_bounds(problem: Problem) -> list[tuple[float, float]]:
@@ -104,4 +104,4 @@ def _may_have_suspects(problem: Problem, state: Iterate, drop: float) -> bool:
     nearest = np.array([extent.high if eta > 0 else extent.low for _, eta in bounds])
     mu = family.link.inverse(nearest)
     least_pearson = float((np.square(y - mu) / family.variance(mu)).min())
-    return not least_pearson > max(_FITTED_EXACTLY, 3 * drop / (_SHARE_OF_RESIDUAL**2 * problem.totals.masses.low))
+    return not least_pearson > max(_FITTED_EXACTLY, 3 * drop / (_SHARE_OF_RESIDUAL**2 * problem.totals.weights.low))

@@ -46,7 +46,7 @@ def solve_with_theta(problem: Problem, control: Control, start: Floats | None) -
         peak = profile.highest(peak)
         # R counts the iterations of this last fit, which only confirms the coefficients.
         budget = Budget(control)
-    warm = None if poisson.solution.limit and budget.left else peak.coefficients
+    warm = None if poisson.solution.recession and budget.left else peak.coefficients
     fit = solve(problem.with_family(peak.problem.family), budget, start=warm)
     solution = replace(fit.solution, converged=fit.solution.converged and profile.converged)
     return replace(fit, solution=solution), peak.standard_error()
@@ -66,7 +66,7 @@ class _Place:
         family, coefficients = self.problem.family, self.coefficients
 
         def counts(block: Block) -> Counts:
-            return block.y, family.link.inverse(predictor(family, block, coefficients)), block.mass
+            return block.y, family.link.inverse(predictor(family, block, coefficients)), block.total_weights
 
         return self.problem.rows.map(counts)
 
@@ -81,8 +81,8 @@ class _Place:
 
         def total(block: Block) -> float:
             y, positions = np.unique(block.y, return_inverse=True)
-            mass = np.bincount(positions, block.mass).astype(float)
-            return float(family.log_density(y, y, mass, mass, 1.0).sum())
+            total_weights = np.bincount(positions, block.total_weights).astype(float)
+            return float(family.log_density(y, y, total_weights, total_weights, 1.0).sum())
 
         return self.problem.rows.reduce(total)
 
@@ -123,7 +123,7 @@ class _Profile:
         if problem.family.is_concave and not problem.walls:
             found = descend(Deviance(problem, self.view), near, self.budget, lambda drop, _: drop <= _LAST_DROP)
             if found and found.converged:
-                return found.coefficients + found.step, found.slope.deviance - found.drop
+                return found.coefficients + found.step, found.evaluation.deviance - found.drop
         solution = solve(problem, self.budget, self.view, near).solution
         self.converged &= solution.converged
         return solution.coefficients, solution.deviance
@@ -167,16 +167,20 @@ class _Profile:
         return best
 
 
-def _moments(y: Floats, mu: Floats, mass: Floats) -> tuple[float, float]:
-    return float((mass * (np.square(y - mu) - y)).sum()), float((mass * mu * mu).sum())
+def _moments(y: Floats, mu: Floats, total_weights: Floats) -> tuple[float, float]:
+    return float((total_weights * (np.square(y - mu) - y)).sum()), float((total_weights * mu * mu).sum())
 
 
-def _score(theta: float, y: Floats, mu: Floats, mass: Floats) -> float:
+def _score(theta: float, y: Floats, mu: Floats, total_weights: Floats) -> float:
     digamma = scipy.special.digamma
-    return float((mass * (digamma(y + theta) - digamma(theta) - np.log1p(mu / theta) + (mu - y) / (mu + theta))).sum())
+    return float(
+        (total_weights * (digamma(y + theta) - digamma(theta) - np.log1p(mu / theta) + (mu - y) / (mu + theta))).sum()
+    )
 
 
-def _information(theta: float, y: Floats, mu: Floats, mass: Floats) -> float:
+def _information(theta: float, y: Floats, mu: Floats, total_weights: Floats) -> float:
     distinct, positions = np.unique(y, return_inverse=True)
     trigammas = scipy.special.polygamma(1, theta) - scipy.special.polygamma(1, distinct + theta)[positions]
-    return float((mass * (trigammas - 1 / theta + 2 / (mu + theta) - (y + theta) / np.square(mu + theta))).sum())
+    return float(
+        (total_weights * (trigammas - 1 / theta + 2 / (mu + theta) - (y + theta) / np.square(mu + theta))).sum()
+    )

@@ -18,13 +18,17 @@ def valid_start(problem: Problem, view: View, spread: Floats) -> Floats:
     rows, layout = problem.rows, problem.layout
     target = float(problem.family.link.link(np.array([problem.ordinary_mean]))[0])
     coefficients = np.zeros(layout.width)
-    if layout.intercept and view.tie is None and rows.reduce(lambda block: int(not is_constant(block.offset, 0))) == 0:
+    if (
+        layout.intercept
+        and view.held_intercepts is None
+        and rows.reduce(lambda block: int(not is_constant(block.offset, 0))) == 0
+    ):
         coefficients[0] = target
         return coefficients
 
     def normal_equations(block: Block) -> tuple[GramSums, Floats]:
         kept = present(block)
-        return block.design.gram(kept), block.design.pull(kept * (target - block.offset))
+        return block.design.gram(kept), block.design.crossprod(kept * (target - block.offset))
 
     sums, score = rows.reduce(normal_equations)
     gram = Gram.assemble(layout, sums).restrict(view)

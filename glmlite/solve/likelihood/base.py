@@ -15,18 +15,18 @@ from glmlite.arrays import Bools, Floats, Ints
 from glmlite.engine.design import Design
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows
-from glmlite.solve.solution import Probe
+from glmlite.solve.solution import Directions
 
 Groups = tuple[Ints, int] | None
 """A group for each row and their number, or None for one group of all."""
 
 
-class Local(NamedTuple):
+class RowDerivatives(NamedTuple):
     """A block's deviance, and the log-likelihood's derivatives with respect to its forms."""
 
     deviance: float
     gradient: Floats
-    bend: Callable[[Floats], Floats]
+    hessian_times: Callable[[Floats], Floats]
     """Minus the Hessian, times each of a stack of moves of the forms."""
     information: Callable[[], Floats] | None = None
     """A quick way to minus the Hessian in the coefficients, if there is one."""
@@ -34,9 +34,9 @@ class Local(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Likelihood(ABC):
-    """A likelihood in centred coefficients. Under separation, it is the limit along the directions of `limit`."""
+    """A likelihood in centred coefficients. Under separation, it is the limit along the directions of `recession`."""
 
-    limit: Probe | None = field(default=None, kw_only=True)
+    recession: Directions | None = field(default=None, kw_only=True)
 
     @property
     @abstractmethod
@@ -48,27 +48,27 @@ class Likelihood(ABC):
         """Valid coefficients at which no term has an effect."""
 
     @abstractmethod
-    def forms(self, block: Block, vectors: Floats) -> Floats:
+    def predictors(self, block: Block, vectors: Floats) -> Floats:
         """The forms, without offsets, for a vector of coefficients or for each of a stack."""
 
     @abstractmethod
-    def pull(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
+    def crossprod(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
         """A gradient in the forms as one in the coefficients, summed within each group."""
 
     @abstractmethod
-    def local(self, block: Block, coefficients: Floats) -> Local:
+    def derivatives(self, block: Block, coefficients: Floats) -> RowDerivatives:
         """The deviance, which is not finite for invalid coefficients, and its derivatives."""
 
     @abstractmethod
     def margins(self, block: Block, vectors: Floats) -> Floats:
-        """As `forms`, for combinations of them whose rise makes what was observed likelier."""
+        """As `predictors`, for combinations of them whose rise makes what was observed likelier."""
 
     @abstractmethod
     def probabilities(self, block: Block, coefficients: Floats) -> Floats:
         """Outcomes × rows, or 1 × rows where each row is one outcome."""
 
     @abstractmethod
-    def is_moved(self, block: Block, probe: Probe) -> Bools:
+    def is_moved(self, block: Block, directions: Directions) -> Bools:
         """The rows whose probabilities depend on how far the coefficients go along a probe."""
 
     @property
@@ -77,7 +77,7 @@ class Likelihood(ABC):
         return 1.0
 
     @property
-    def shapes(self) -> Ints:
+    def auxiliary(self) -> Ints:
         """The coefficients that are in no margin."""
         return np.empty(0, dtype=np.intp)
 
@@ -110,36 +110,36 @@ class Likelihood(ABC):
 
     def run_off(self, block: Block) -> Bools:
         """The margins that are infinite in the limit."""
-        if self.limit is None:
+        if self.recession is None:
             return np.zeros((1, len(block)), dtype=bool)
-        return np.asarray(self.limit.first_signs(self.margins(block, self.limit.directions)) != 0)
+        return np.asarray(self.recession.first_signs(self.margins(block, self.recession.vectors)) != 0)
 
     def separated(self, block: Block) -> Bools:
         """The rows in which the limit rules out an outcome."""
-        return np.asarray(self.run_off(block).any(axis=0) & (block.mass > 0))
+        return np.asarray(self.run_off(block).any(axis=0) & (block.total_weights > 0))
 
     def observations(self, block: Block) -> Floats:
         """How many observations each row adds."""
-        return block.mass
+        return block.total_weights
 
     def units(self, block: Block) -> tuple[Ints, Floats]:
         """The independent unit to which each row belongs, and how often each unit is repeated."""
-        return np.arange(len(block)), block.counts
+        return np.arange(len(block)), block.freq_weights
 
     def parts(self, block: Block) -> Iterator[Block]:
         """Pieces of a block, short enough to hold their forms for every coefficient."""
-        empty = self.forms(block.take(slice(0)), np.zeros(self.layout.width))
+        empty = self.predictors(block.take(slice(0)), np.zeros(self.layout.width))
         return map(block.take, block.design.slices(self.layout.width * len(empty)))
 
-    def information_along(self, block: Block, local: Local, vectors: Floats) -> Floats:
+    def information_along(self, block: Block, derivatives: RowDerivatives, vectors: Floats) -> Floats:
         """Minus the Hessian, with each of `vectors` as an axis."""
-        moves = self.forms(block, vectors)
-        return np.asarray(np.tensordot(moves, local.bend(moves), ([1, 2], [1, 2])))
+        moves = self.predictors(block, vectors)
+        return np.asarray(np.tensordot(moves, derivatives.hessian_times(moves), ([1, 2], [1, 2])))
 
 
-def pulled(design: Design, values: Floats, groups: Groups) -> Floats:
+def grouped_crossprod(design: Design, values: Floats, groups: Groups) -> Floats:
     """X'v for each group."""
-    return design.pull(values)[None] if groups is None else design.pull_by(values, *groups)
+    return design.crossprod(values)[None] if groups is None else design.crossprod_by(values, *groups)
 
 
 def sums_by_code(values: Floats, codes: Ints, count: int, groups: Groups) -> Floats:

@@ -6,8 +6,8 @@ import numpy as np
 
 from glmlite.arrays import Bools, Floats
 from glmlite.engine.rows import Block
-from glmlite.solve.likelihood.base import Likelihood, Local
-from glmlite.solve.solution import Probe
+from glmlite.solve.likelihood.base import Likelihood, RowDerivatives
+from glmlite.solve.solution import Directions
 
 
 class Softmax(Likelihood):
@@ -22,15 +22,15 @@ class Softmax(Likelihood):
         """How often each outcome occurred."""
 
     def utilities(self, block: Block, vectors: Floats) -> Floats:
-        return self.forms(block, vectors)
+        return self.predictors(block, vectors)
 
     def open_outcomes(self, block: Block) -> Bools | None:
         """Those that keep a probability in the limit; None for all."""
-        if self.limit is None:
+        if self.recession is None:
             return None
-        effects = self.utilities(block, self.limit.directions)
+        effects = self.utilities(block, self.recession.vectors)
         is_open = np.ones(effects.shape[1:], dtype=bool)
-        for effect, tolerance in zip(effects, self.limit.tolerances, strict=True):
+        for effect, tolerance in zip(effects, self.recession.tolerances, strict=True):
             is_open &= effect >= self.within_sets(np.maximum, block, np.where(is_open, effect, -np.inf)) - tolerance
         return is_open
 
@@ -47,22 +47,22 @@ class Softmax(Likelihood):
     def probabilities(self, block: Block, coefficients: Floats) -> Floats:
         return self.shares(block, coefficients)[0]
 
-    def local(self, block: Block, coefficients: Floats) -> Local:
-        return self._local(block, *self.shares(block, coefficients))
+    def derivatives(self, block: Block, coefficients: Floats) -> RowDerivatives:
+        return self._derivatives(block, *self.shares(block, coefficients))
 
-    def _local(self, block: Block, shares: Floats, logs: Floats) -> Local:
-        observed, expected = self.observed(block), block.mass * shares
+    def _derivatives(self, block: Block, shares: Floats, logs: Floats) -> RowDerivatives:
+        observed, expected = self.observed(block), block.total_weights * shares
 
-        def bend(moves: Floats) -> Floats:
+        def hessian_times(moves: Floats) -> Floats:
             return expected * (moves - self.within_sets(np.add, block, shares * moves))
 
-        return Local(deviance_of(observed, logs), observed - expected, bend)
+        return RowDerivatives(deviance_of(observed, logs), observed - expected, hessian_times)
 
     def pinned(self, block: Block) -> Bools:
         return self.observed(block) > 0
 
-    def is_moved(self, block: Block, probe: Probe) -> Bools:
-        moved = np.abs(probe.first_signs(self.utilities(block, probe.directions)))
+    def is_moved(self, block: Block, directions: Directions) -> Bools:
+        moved = np.abs(directions.first_signs(self.utilities(block, directions.vectors)))
         return np.asarray(self.within_sets(np.add, block, moved)[0] > 0)
 
 

@@ -8,12 +8,12 @@ import numpy as np
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.layout import View
 from glmlite.errors import DataError
-from glmlite.solve.cholesky import Inverse
+from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.covariance import diagonal_norms
 from glmlite.solve.likelihood.problem import LikelihoodProblem
 from glmlite.solve.newton import Budget, Control, Minimum, descend
 from glmlite.solve.rank import Basis
-from glmlite.solve.separation import whole_limit
+from glmlite.solve.separation import whole_recession
 from glmlite.solve.solution import Solution
 from glmlite.solve.starts import SAME_PEAK, SAMPLING_ERROR, best_distinct
 
@@ -31,7 +31,7 @@ class Maximum:
     """A solution, with the inverse of the observed information there and the scale of each column."""
 
     solution: Solution
-    inverse: Inverse
+    inverse: InverseGram
     spread: Floats
 
 
@@ -59,7 +59,7 @@ class _Ascent:
 
     def run(self) -> Maximum:
         whole = self.problem
-        shapes = whole.likelihood.shapes
+        auxiliary = whole.likelihood.auxiliary
         neutral, start = self._starts()
         reach = whole.reach(start - neutral) / _SAFE_REACH
         if reach > 1:
@@ -67,11 +67,11 @@ class _Ascent:
             self.problem = whole.with_offset_times(0.0)
             neutral, start = self._starts()
             move = start - neutral
-            move[shapes] = 0.0
+            move[auxiliary] = 0.0
             start = start - move
         information = self._information(neutral)
         spread = diagonal_norms(information / self.total)
-        independent = self.problem.basis(_without(self.view, shapes), information, self.total)
+        independent = self.problem.basis(_without(self.view, auxiliary), information, self.total)
         basis, found = self._follow_separation(independent, neutral, start, spread)
         if reach > 1:
             # A refit needs no covariance, and rounding must not send it far along directions that are flat.
@@ -79,9 +79,9 @@ class _Ascent:
             found = self._phase_in(whole, basis.view, start, move, 1 / reach)
         if found.converged:
             found = self._descend(basis.view, _stepped(found), final=True)
-        identified = self._identified_shapes(basis.view, found.coefficients)
+        identified = self._identified_auxiliary(basis.view, found.coefficients)
         if len(identified):
-            found = self._free_shapes(basis.view, identified, found.coefficients)
+            found = self._free_auxiliary(basis.view, identified, found.coefficients)
         free = _with(self.view, basis.view, identified)
         if (found.converged or self.budget.left or not self.budget.capped) and not whole.likelihood.is_concave:
             found = self._highest(free, found)
@@ -108,13 +108,13 @@ class _Ascent:
             direction = self.problem.find_separation(basis.view, spread, found.step, found.coefficients)
             if direction is None:
                 return basis, found
-            limit = self.problem.likelihood.limit
-            self.problem = self.problem.in_the_limit(limit.then(direction) if limit else direction)
+            recession = self.problem.likelihood.recession
+            self.problem = self.problem.in_the_limit(recession.then(direction) if recession else direction)
             basis = self.problem.basis(independent.view, self._information(neutral), self.total)
 
     def _phase_in(self, whole: LikelihoodProblem, view: View, base: Floats, move: Floats, share: float) -> Minimum:
         """Follow the maximum from `base`, as the offset and the held coefficients' `move` grow to their full size."""
-        whole = whole.in_the_limit(self.problem.likelihood.limit)
+        whole = whole.in_the_limit(self.problem.likelihood.recession)
         last = self._descend(view, base, final=False).coefficients
         reached = 0.0
         while reached < 1:
@@ -135,25 +135,25 @@ class _Ascent:
         self.problem = whole
         return self._descend(view, last, final=False)
 
-    def _identified_shapes(self, linear: View, coefficients: Floats) -> Ints:
+    def _identified_auxiliary(self, linear: View, coefficients: Floats) -> Ints:
         """The view's shapes that do something which the other coefficients cannot."""
-        shapes = self.view.columns[np.isin(self.view.columns, self.problem.likelihood.shapes)]
-        if not len(shapes):
-            return shapes
+        auxiliary = self.view.columns[np.isin(self.view.columns, self.problem.likelihood.auxiliary)]
+        if not len(auxiliary):
+            return auxiliary
         information = self._information(coefficients)
         others = linear.columns
         norms = diagonal_norms(information)[others, None]
         square = information[np.ix_(others, others)] / norms / norms.T
-        cross = information[np.ix_(others, shapes)] / norms
-        own = information[shapes, shapes]
+        cross = information[np.ix_(others, auxiliary)] / norms
+        own = information[auxiliary, auxiliary]
         unexplained = own - (np.linalg.lstsq(square, cross, rcond=None)[0] * cross).sum(axis=0)
-        return np.asarray(shapes[np.abs(unexplained) > 1e-6 * np.abs(own) + 1e-12 * self.total])
+        return np.asarray(auxiliary[np.abs(unexplained) > 1e-6 * np.abs(own) + 1e-12 * self.total])
 
-    def _free_shapes(self, linear: View, shapes: Ints, start: Floats) -> Minimum:
+    def _free_auxiliary(self, linear: View, auxiliary: Ints, start: Floats) -> Minimum:
         """Descend with the shapes free too."""
-        view = _with(self.view, linear, shapes)
+        view = _with(self.view, linear, auxiliary)
         found = self._descend(view, start, final=True)
-        collapsed = shapes[np.abs(found.coefficients[shapes]) < COLLAPSED]
+        collapsed = auxiliary[np.abs(found.coefficients[auxiliary]) < COLLAPSED]
         if found.converged or not len(collapsed):
             return found
         # Steps jam against a shape of zero. The others then find their place while that one is lowered by stages.
@@ -162,39 +162,41 @@ class _Ascent:
         for value in (0.1, 0.01, 1e-3, COLLAPSED / 2):
             start[collapsed] = value
             start = self._descend(others, start, final=False).coefficients
-        return min(found, self._descend(view, start, final=True), key=lambda end: end.slope.deviance)
+        return min(found, self._descend(view, start, final=True), key=lambda end: end.evaluation.deviance)
 
     def _highest(self, view: View, found: Minimum) -> Minimum:
         """Only the climb that ends highest counts against the budget."""
         before = best = self.budget
-        for start in _other_peaks(self.problem, view, found.coefficients, found.slope.deviance):
+        for start in _other_peaks(self.problem, view, found.coefficients, found.evaluation.deviance):
             self.budget = copy.copy(before)
             self.budget.cap += 0 if before.capped else before.used
             end = self._descend(view, start, final=True)
-            if end.slope.deviance < found.slope.deviance * (1 - SAME_PEAK):
+            if end.evaluation.deviance < found.evaluation.deviance * (1 - SAME_PEAK):
                 found, best = end, self.budget
         self.budget = best
         return found
 
-    def _maximum(self, found: Minimum, independent: Basis, remaining: Basis, shapes: Ints, spread: Floats) -> Maximum:
+    def _maximum(
+        self, found: Minimum, independent: Basis, remaining: Basis, auxiliary: Ints, spread: Floats
+    ) -> Maximum:
         likelihood = self.problem.likelihood
         layout = likelihood.layout
-        limit, infinite = whole_limit(likelihood.limit, remaining, spread, layout)
+        recession, infinite = whole_recession(likelihood.recession, remaining, spread, layout)
         aliased = independent.view.left_out()
-        aliased[shapes] = False
+        aliased[auxiliary] = False
         solution = Solution(
             layout,
             found.coefficients + found.step * found.converged,
             aliased=aliased,
             infinite=infinite,
-            null=independent.probe(spread, layout),
-            limit=limit,
-            deviance=found.slope.deviance + 0.0,  # A perfect fit's is −0.
+            null_space=independent.null_space(spread, layout),
+            recession=recession,
+            deviance=found.evaluation.deviance + 0.0,  # A perfect fit's is −0.
             iterations=self.budget.used,
             converged=found.converged,
         )
-        assert found.slope.inverse
-        return Maximum(solution, found.slope.inverse(), spread)
+        assert found.evaluation.inverse
+        return Maximum(solution, found.evaluation.inverse(), spread)
 
     def _information(self, coefficients: Floats) -> Floats:
         deviance, _, information = self.problem.evaluate(coefficients, True)
@@ -229,7 +231,9 @@ def _other_peaks(problem: LikelihoodProblem, view: View, origin: Floats, devianc
     valid = np.argsort(heights)[: np.count_nonzero(np.isfinite(heights))]
     # The best starts tend to share a peak, so some are taken from all along the ranking.
     ranks = np.unique(np.geomspace(1, len(valid), _DESCENTS).astype(int) - 1) if len(valid) > _DESCENTS else slice(None)
-    stages = [_without(view, likelihood.shapes), view] if np.isin(likelihood.shapes, view.columns).any() else [view]
+    stages = (
+        [_without(view, likelihood.auxiliary), view] if np.isin(likelihood.auxiliary, view.columns).any() else [view]
+    )
 
     def end(start: Floats, stages: list[View]) -> tuple[Floats, float]:
         """Where a descent ends, and the deviance there, which is infinite if it is neither a peak nor below ours."""
@@ -240,7 +244,7 @@ def _other_peaks(problem: LikelihoodProblem, view: View, origin: Floats, devianc
                 sample.objective(stage), start, budget, lambda drop, _: drop < SAME_PEAK * deviance / 100
             ):
                 start = found.coefficients
-                height = found.slope.deviance if found.converged or found.slope.deviance < here else np.inf
+                height = found.evaluation.deviance if found.converged or found.evaluation.deviance < here else np.inf
         return start, height
 
     here = sample.evaluate(origin, False).deviance

@@ -24,7 +24,7 @@ class LikelihoodRefits(Refits):
         self.problem = problem
 
     def _objective(self, view: View) -> Objective:
-        return self.problem.in_the_limit(self.solution.limit).objective(view)
+        return self.problem.in_the_limit(self.solution.recession).objective(view)
 
     @property
     def is_concave(self) -> bool:
@@ -44,20 +44,20 @@ class LikelihoodRefits(Refits):
 
     def _from_scratch(self, view: View, origin: Floats) -> Refit:
         # A shape that is left out is at its neutral value, which is not zero.
-        shapes = self.problem.likelihood.shapes
+        auxiliary = self.problem.likelihood.auxiliary
         origin = origin.copy()
-        origin[shapes] = np.where(origin[shapes] == 0, 1.0, origin[shapes])
+        origin[auxiliary] = np.where(origin[auxiliary] == 0, 1.0, origin[auxiliary])
         found = maximise(self.problem, Control(), view, origin).solution
-        return Refit(found.deviance, found.rank, found.coefficients, found.limit, found.converged)
+        return Refit(found.deviance, found.rank, found.coefficients, found.recession, found.converged)
 
     def without(self, columns: Ints) -> Refit:
         """With fewer terms a shape may no longer be identified, which only a whole fit notices."""
-        if len(columns) and len(self.problem.likelihood.shapes):
+        if len(columns) and len(self.problem.likelihood.auxiliary):
             return self._from_scratch(self.view_without(columns), np.zeros(self.solution.layout.width))
         return super().without(columns)
 
     def score_statistic(self, smaller: Refit, dropped: Ints) -> float:
-        problem = self.problem.in_the_limit(smaller.limit)
+        problem = self.problem.in_the_limit(smaller.recession)
         view = self.view_without(dropped)
         score = problem.evaluate(smaller.coefficients, False).score
         if score is None:
@@ -75,15 +75,19 @@ def likelihood_covariance(
 ) -> tuple[Covariance, list[int]]:
     """As `robust_covariance`, for HC0 and HC1 only."""
     solution, bread = maximum.solution, Bread(maximum.inverse)
-    likelihood = problem.in_the_limit(solution.limit).likelihood
+    likelihood = problem.in_the_limit(solution.recession).likelihood
 
     def scores(block: Block, groups: Ints, count: int) -> Floats:
-        return likelihood.pull(block, likelihood.local(block, solution.coefficients).gradient, (groups, count))
+        return likelihood.crossprod(
+            block, likelihood.derivatives(block, solution.coefficients).gradient, (groups, count)
+        )
 
     def removed(step: Floats, block: Block, groups: Ints, count: int) -> Floats:
         """What a Newton step takes from the scores."""
-        bent = likelihood.local(block, solution.coefficients).bend(likelihood.forms(block, step[None]))
-        return likelihood.pull(block, bent[0], (groups, count))
+        bent = likelihood.derivatives(block, solution.coefficients).hessian_times(
+            likelihood.predictors(block, step[None])
+        )
+        return likelihood.crossprod(block, bent[0], (groups, count))
 
     def unit_meat(of_groups: GroupScores) -> Meat:
         def squares(block: Block) -> Meat:

@@ -12,15 +12,15 @@ from glmlite.engine.design import Design
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout, View
 from glmlite.engine.rows import Block, Extent, Rows, merge_all
-from glmlite.solve.cholesky import Inverse, invert
+from glmlite.solve.cholesky import InverseGram, invert
 from glmlite.solve.covariance import inverse_root
 from glmlite.solve.likelihood.base import Likelihood
-from glmlite.solve.newton import Objective, Slope
+from glmlite.solve.newton import Evaluation, Objective
 from glmlite.solve.rank import Basis, find_basis
-from glmlite.solve.separation import Forms, Search
-from glmlite.solve.solution import Probe
+from glmlite.solve.separation import LinearForms, Search
+from glmlite.solve.solution import Directions
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 # Near a finite estimate Newton's step is far shorter than this share of a unit; on the way to infinity, far longer.
 _DRIFT = 0.01
@@ -42,11 +42,11 @@ class Parts(Rows[Any]):
     likelihood: Likelihood
     change: Callable[[Block], Any]
 
-    def reduce(self, statistic: Callable[[Any], Result]) -> Result:
+    def reduce(self, statistic: Callable[[Any], T]) -> T:
         likelihood, change = self.likelihood, self.change
         return self.rows.reduce(lambda block: merge_all(statistic(change(part)) for part in likelihood.parts(block)))
 
-    def map(self, change: Callable[[Any], Result]) -> Rows[Result]:
+    def map(self, change: Callable[[Any], T]) -> Rows[T]:
         first = self.change
         return replace(self, change=lambda part: change(first(part)))
 
@@ -62,8 +62,8 @@ class LikelihoodProblem:
     def parts(self) -> Rows[Block]:
         return Parts(self.rows, self.likelihood, lambda part: part)
 
-    def in_the_limit(self, limit: Probe | None) -> "LikelihoodProblem":
-        return replace(self, likelihood=replace(self.likelihood, limit=limit))
+    def in_the_limit(self, recession: Directions | None) -> "LikelihoodProblem":
+        return replace(self, likelihood=replace(self.likelihood, recession=recession))
 
     def with_offset_times(self, share: float) -> "LikelihoodProblem":
         return replace(self, rows=self.rows.map(lambda block: replace(block, offset=share * block.offset)))
@@ -83,7 +83,7 @@ class LikelihoodProblem:
         likelihood = self.likelihood
 
         def information(block: Block) -> Floats:
-            return likelihood.information_along(block, likelihood.local(block, coefficients), axes)
+            return likelihood.information_along(block, likelihood.derivatives(block, coefficients), axes)
 
         return self.parts.reduce(lambda part: merge_all(map(information, likelihood.expected(part, coefficients))))
 
@@ -91,73 +91,75 @@ class LikelihoodProblem:
         likelihood = self.likelihood
 
         def visit(block: Block) -> Derivatives:
-            local = likelihood.local(block, coefficients)
-            if not local.deviance < 1e290:
+            derivatives = likelihood.derivatives(block, coefficients)
+            if not derivatives.deviance < 1e290:
                 return Derivatives(np.inf)
-            score = likelihood.pull(block, local.gradient)[0]
+            score = likelihood.crossprod(block, derivatives.gradient)[0]
             if not curvature:
-                return Derivatives(local.deviance, score)
-            if local.information:
-                return Derivatives(local.deviance, score, local.information())
-            return Derivatives(local.deviance, score, likelihood.information_along(block, local, np.eye(len(score))))
+                return Derivatives(derivatives.deviance, score)
+            if derivatives.information:
+                return Derivatives(derivatives.deviance, score, derivatives.information())
+            return Derivatives(
+                derivatives.deviance, score, likelihood.information_along(block, derivatives, np.eye(len(score)))
+            )
 
         return self.rows.reduce(visit)
 
     def objective(self, view: View, most_inflation: float = 1e12, damping: Floats | float = 0.0) -> Objective:
         """The deviance over a view. Steps need fewer digits of the inverse than standard errors do."""
 
-        def slope(coefficients: Floats, curvature: bool) -> Slope | None:
+        def slope(coefficients: Floats, curvature: bool) -> Evaluation | None:
             deviance, score, information = self.evaluate(coefficients, curvature)
             if score is None or not np.isfinite(deviance + score.sum()):
                 return None
             if information is None:
-                return Slope(deviance, score, None)
+                return Evaluation(deviance, score, None)
             if not np.isfinite(information.sum()):
                 return None
             gram = Gram.whole(information + damping).restrict(view)
-            found: Inverse | None = None
+            found: InverseGram | None = None
 
-            def inverse() -> Inverse:
+            def inverse() -> InverseGram:
                 nonlocal found
                 found = found or invert(gram, most_inflation) or self._invert_from_rows(gram, coefficients)
                 return found
 
-            return Slope(deviance, score, inverse)
+            return Evaluation(deviance, score, inverse)
 
         return slope
 
-    def _invert_from_rows(self, gram: Gram, coefficients: Floats) -> Inverse:
+    def _invert_from_rows(self, gram: Gram, coefficients: Floats) -> InverseGram:
         """Measure the curvature again along axes in which it is nearly round, and count all of it as positive."""
         likelihood = self.likelihood
         root = inverse_root(gram.square)
         axes = gram.view.expand(root)
         again = self.parts.reduce(
-            lambda part: likelihood.information_along(part, likelihood.local(part, coefficients), axes)
+            lambda part: likelihood.information_along(part, likelihood.derivatives(part, coefficients), axes)
         )
-        return Inverse(gram, gram.cross, inverse_root(again) @ root)
+        return InverseGram(gram, gram.cross, inverse_root(again) @ root)
 
-    def _margins(self, vectors: Floats, layout: Layout, is_suspect: Callable[[Block], Any]) -> Rows[Forms]:
+    def _margins(self, vectors: Floats, layout: Layout, is_suspect: Callable[[Block], Any]) -> Rows[LinearForms]:
         """The finite margins as forms in `vectors`. Those that are not suspects are held."""
         likelihood = self.likelihood
 
-        def forms(part: Block) -> Forms:
+        def forms(part: Block) -> LinearForms:
             margins = likelihood.margins(part, vectors)
-            finite = np.broadcast_to((part.mass > 0) & ~likelihood.run_off(part), margins.shape[1:])
+            finite = np.broadcast_to((part.total_weights > 0) & ~likelihood.run_off(part), margins.shape[1:])
             sides = finite & ~likelihood.pinned(part) & is_suspect(part)
             design = Design(layout, margins.reshape(len(vectors), finite.size))
-            return Forms(design, sides.ravel().astype(float), (finite & ~sides).ravel().astype(float))
+            return LinearForms(design, sides.ravel().astype(float), (finite & ~sides).ravel().astype(float))
 
         return self.parts.map(forms)
 
     def basis(self, view: View, information: Floats, total: float) -> Basis:
         """The independent columns. Intercepts and cut-points go first, so that it is terms that are aliased."""
         layout = self.likelihood.layout
-        order = np.argsort(np.isin(view.columns, layout.anchors, invert=True), kind="stable")
+        order = np.argsort(np.isin(view.columns, layout.intercepts, invert=True), kind="stable")
         axes = view.expand(np.eye(len(view)))[order]
         own = Layout.all_dense(layout.centre[view.columns[order]], intercept=False)
         margins = self._margins(axes, own, lambda _: False)
         square = axes @ information @ axes.T
-        if view.tie is not None and len(view):
+        if view.held_intercepts is not None and len(view):
             # A column can cancel against its tie, which leaves too much rounding in the information.
             square, total = margins.reduce(lambda forms: (forms.design.square(forms.held), forms.held.sum()))
         found = find_basis(Gram.whole(square), total, own, margins, lambda forms: forms.held)
@@ -171,12 +173,12 @@ class LikelihoodProblem:
         likelihood = self.likelihood
 
         def moves(block: Block) -> Extent:
-            is_finite = (block.mass > 0) & ~likelihood.run_off(block)
+            is_finite = (block.total_weights > 0) & ~likelihood.run_off(block)
             return Extent.of((likelihood.margins(block, step) * is_finite).ravel())
 
         return self.rows.reduce(moves).high > _DRIFT * likelihood.unit
 
-    def find_separation(self, view: View, spread: Floats, step: Floats, coefficients: Floats) -> Probe | None:
+    def find_separation(self, view: View, spread: Floats, step: Floats, coefficients: Floats) -> Directions | None:
         """A separating direction: among the margins that a step moves, or failing that among all."""
         likelihood, layout = self.likelihood, self.likelihood.layout
         for is_suspect in (lambda part: likelihood.margins(part, step) > _DRIFT * likelihood.unit, lambda _: True):
