@@ -10,6 +10,8 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
 EPS = float(np.finfo(float).eps)
+TINY = 1e-300
+"""Stands in for zero in a divisor or a logarithm. It and its reciprocal are just inside the range of floats."""
 
 
 def constant(value: float, length: int) -> Floats:
