@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -15,7 +15,6 @@ from glmlite.data.misread_text import folded
 from glmlite.data.table import Table
 from glmlite.data.values import Factor, Value
 from glmlite.errors import listing
-from glmlite.formula.parser import names_in, parse_formula
 
 _TOTALS = frozenset(["total", "totals", "total:", "grand total", "sum"])
 # Fewer numbers than this could add up to the last one by chance.
@@ -90,14 +89,11 @@ def shifted_columns(table: Table) -> list[str]:
     ]
 
 
-def saved_index(table: Table, columns: Iterable[str], formula: str) -> list[str]:
-    """A warning if `.` took in the column in which a frame's index was saved."""
-    if "." not in formula:
-        return []
-    recorded = index_columns(table.frame)
-    saved = [name for name in columns if _UNNAMED.fullmatch(name) or name in recorded]
-    written = set(names_in(parse_formula(formula)[1])) if saved else set()
-    if "." not in written or not (saved := [name for name in saved if name not in written]):
+def saved_index(table: Table, from_dot: Sequence[str]) -> list[str]:
+    """A warning if one of the columns that `.` took in is a frame's saved index."""
+    recorded = index_columns(table.frame) if from_dot else ()
+    saved = [name for name in from_dot if _UNNAMED.fullmatch(name) or name in recorded]
+    if not saved:
         return []
     return [
         f"The . in the formula includes {listing(saved)}, which had no header or was an index. If it is a row number, "

@@ -1,6 +1,6 @@
 """From a formula and its data to a specification."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -98,7 +98,7 @@ def learn_terms(formula: str, terms: Terms, binding: Binding, roles: Roles, opti
     specification = Specification(_coded_terms(terms, variables), terms.intercept, offsets, options.intercept_name)
     _require_few_columns(specification)
 
-    notices += saved_index(source.head, _plain_columns(specification), formula)
+    notices += saved_index(source.head, terms.from_dot)
     if isinstance(source, Table):
         notices += total_row(source, columns_of(*labels), rows) + shifted_columns(source)
     known = {node.text: expression for node, expression in zip(terms.variables, expressions, strict=True)}
@@ -116,10 +116,6 @@ def learn_terms(formula: str, terms: Terms, binding: Binding, roles: Roles, opti
         dropped=scan.dropped,
         notices=tuple(notices),
     )
-
-
-def _plain_columns(specification: Specification) -> Iterator[str]:
-    return (each.expression.name for each in specification.variables if isinstance(each.expression, Column))
 
 
 def _require_size(source: Source, terms: Terms) -> None:

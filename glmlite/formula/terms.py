@@ -37,6 +37,8 @@ class Terms:
     notices: list[str]
     left_out: list[TermPositions]
     """The response, if it is a term too. It gets no column, but is still a margin of its interactions."""
+    from_dot: list[str]
+    """The columns that are in a term only because `.` stands for them."""
 
     def label(self, term: TermPositions) -> str:
         return ":".join(self.variables[position].text for position in sorted(term))
@@ -68,7 +70,14 @@ def expand(
             raise error_at(source, variables[min(inside)].position, message)
     kept = sorted((term for term in terms if term not in own and not term & offsets), key=len)
     added = [variables[position] for position in sorted(offsets) if frozenset([position]) in terms]
-    return Terms(response, variables, kept, added, expansion.intercept, expansion.notices, left_out)
+    from_dot = _unwritten_columns(right, variables, kept) if expansion.has_dot else []
+    return Terms(response, variables, kept, added, expansion.intercept, expansion.notices, left_out, from_dot)
+
+
+def _unwritten_columns(right: Node, variables: list[Node], terms: list[TermPositions]) -> list[str]:
+    written = set(names_in(right))
+    in_terms = (variables[position] for position in sorted(frozenset().union(*terms)))
+    return [node.name for node in in_terms if isinstance(node, Name) and node.name not in written]
 
 
 def _is_offset(node: Node) -> bool:
@@ -79,6 +88,7 @@ class _Expansion:
     def __init__(self, source: str, dot: list[str]) -> None:
         self.source = source
         self.dot = dot
+        self.has_dot = False
         self.variables: list[Node] = []
         self.positions: dict[str, int] = {}
         self.notices: list[str] = []
@@ -103,6 +113,7 @@ class _Expansion:
                 advice = "Put a column's name in backticks, and arithmetic inside I()."
                 raise error_at(self.source, node.position, f"{node.text} is not a model term. {advice}")
             case Name(text="."):
+                self.has_dot = True
                 names = (Name(name_label(name), node.position, name) for name in self.dot)
                 return _limited({term: None for name in names for term in self.variable(name)})
             case Unary(operator="+" | "-"):
