@@ -10,6 +10,7 @@ import griffe
 _HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 _ITEM = re.compile(r"^(\S.*?)(?: : (.*))?$(\n {4}[^-\s])?", re.MULTILINE)
 _LISTS = ("Parameters", "Attributes", "Returns", "Raises", "Warns")
+_EXAMPLES = "\nExamples\n--------\n"
 
 
 def _bullet(item: re.Match[str]) -> str:
@@ -22,7 +23,11 @@ class AsWritten(griffe.Extension):
 
     def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
         if obj.docstring:
-            text, *sections = _HEADING.split(obj.docstring.value)
+            # The examples come last, and are set apart first because their output can look like a heading.
+            prose, _, examples = obj.docstring.value.partition(_EXAMPLES)
+            text, *sections = _HEADING.split(prose)
             for heading, body in zip(sections[::2], sections[1::2], strict=True):
                 text += f"**{heading}**\n\n{_ITEM.sub(_bullet, body) if heading in _LISTS else body}"
             obj.docstring.value = text.replace(" ::\n", ":\n")
+            if examples:
+                obj.docstring.value += f"\n**Examples**\n\n```pycon\n{examples}\n```"
