@@ -18,7 +18,7 @@ from glmlite.plots.effect_data import term_columns
 from glmlite.plots.effects import effects
 from glmlite.plots.proportions import MOST_DENSITIES, intervals, posterior, shrinkage
 from glmlite.plots.residuals import binned, diagnostics
-from glmlite.proportions.proportion import Proportion
+from glmlite.proportions.proportion import Proportion, counts_of
 
 _OF_MODELS: tuple[Callable[..., None], ...] = (diagnostics, effects, coefficients, roc, calibration, binned, latent)
 _OF_PROPORTIONS: tuple[Callable[..., None], ...] = (posterior, shrinkage, intervals)
@@ -80,6 +80,6 @@ def _model_fault(model: Result, drawer: Callable[..., None], has_data: bool) -> 
 def _proportion_fault(rates: Proportion, drawer: Callable[..., None]) -> str | None:
     if drawer is not intervals and rates.prior is None:
         return "needs a prior, such as prior='jeffreys'"
-    if drawer is posterior and len(rates.counts.trials) > MOST_DENSITIES:
+    if drawer is posterior and len(counts_of(rates).trials) > MOST_DENSITIES:
         return f"shows at most {MOST_DENSITIES} items; for some of many, use gl.proportion(k, n, prior=result.prior)"
     return None

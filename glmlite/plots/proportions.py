@@ -1,6 +1,5 @@
 """Proportions: their posteriors, their shrinkage towards a prior, and their intervals."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ from glmlite.plots.style import (
     shortened,
 )
 from glmlite.proportions.counts import Counts
-from glmlite.proportions.proportion import Proportion
+from glmlite.proportions.proportion import Proportion, counts_of, select_items
 
 MOST_DENSITIES = 6
 _MOST_JOINED = 300
@@ -37,7 +36,7 @@ def posterior(rates: Proportion, canvas: Canvas) -> None:
     """The prior's density and each item's posterior, with its credible interval shaded."""
     assert rates.prior
     a, b = rates.prior
-    counts = rates.counts
+    counts = counts_of(rates)
     items = _known(canvas, ~np.isnan(counts.trials), "missing counts")
     tallies = zip(counts.successes[items], counts.trials[items], strict=True)
     densities = [scipy.stats.beta(a + k, b + n - k) for k, n in tallies]
@@ -74,7 +73,7 @@ def shrinkage(rates: Proportion, canvas: Canvas) -> None:
     """Raw rates and posterior means against the number of trials."""
     assert rates.prior
     a, b = rates.prior
-    counts = rates.counts
+    counts = counts_of(rates)
     items = _known(canvas, counts.trials > 0, "no trials")
     trials = counts.trials[items]
     raw = counts.successes[items] / trials
@@ -102,13 +101,13 @@ def shrinkage(rates: Proportion, canvas: Canvas) -> None:
 
 def intervals(rates: Proportion, canvas: Canvas) -> None:
     """Each item's estimate and interval. Of many, an even spread from the highest to the lowest."""
-    counts = rates.counts
+    counts = counts_of(rates)
     estimates = np.ravel(rates.estimate)
     items = _known(canvas, ~np.isnan(estimates), "no trials")
     if len(items) > MOST_LINES:
         canvas.note(f"These are {MOST_LINES} of {len(items):,} items, evenly spaced in rank from highest to lowest.")
         items = items[np.argsort(-estimates[items])[np.linspace(0, len(items) - 1, MOST_LINES).round().astype(int)]]
-    shown = replace(rates, counts=Counts(counts.successes[items], counts.trials[items], (len(items),), None))
+    shown = select_items(rates, items)
     table = np.array([shown.estimate, shown.lower, shown.upper])
     ax = forest(canvas, _item_names(counts, items), table, null=None, absent="")
     kind = rates.interval or "credible"

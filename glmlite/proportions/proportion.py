@@ -1,6 +1,6 @@
 """One proportion, or a million: by maximum likelihood, or under a beta prior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from glmlite.arrays import Floats
+from glmlite.arrays import Floats, Ints
 from glmlite.engine.threads import computing
 from glmlite.errors import DataWarning, GlmliteError, plural, require_choice, require_level, warn
 from glmlite.proportions.counts import Counts
@@ -89,7 +89,7 @@ class Proportion(Displayed):
     level : float
     """
 
-    counts: Counts
+    _counts: Counts
     prior: tuple[float, float] | None
     interval: str | None
     level: float
@@ -98,7 +98,7 @@ class Proportion(Displayed):
     def _shapes(self) -> tuple[Floats, Floats]:
         """Successes and failures, with the prior's added."""
         a, b = self.prior or (0, 0)
-        counts = self.counts
+        counts = self._counts
         return counts.successes + a, counts.trials - counts.successes + b
 
     @cached_property
@@ -122,22 +122,22 @@ class Proportion(Displayed):
     @property
     def estimate(self) -> Any:
         """The share k / n, or the posterior mean (k + a) / (n + a + b)."""
-        return self.counts.like_input(self._estimate, "estimate")
+        return self._counts.like_input(self._estimate, "estimate")
 
     @property
     def lower(self) -> Any:
         """The interval's lower end."""
-        return self.counts.like_input(self._lower, "lower")
+        return self._counts.like_input(self._lower, "lower")
 
     @property
     def upper(self) -> Any:
         """The interval's upper end."""
-        return self.counts.like_input(self._upper, "upper")
+        return self._counts.like_input(self._upper, "upper")
 
     @property
     def posterior(self) -> Any:
         """Beta(k + a, n − k + b) as a frozen scipy distribution; None without a prior."""
-        return scipy.stats.beta(*map(self.counts.plain, self._shapes)) if self.prior else None
+        return scipy.stats.beta(*map(self._counts.plain, self._shapes)) if self.prior else None
 
     def predictive(self, trials: Any) -> Any:
         """The distribution of the successes in further trials.
@@ -151,7 +151,7 @@ class Proportion(Displayed):
         frozen scipy distribution
             Binomial at the estimate or, with a prior, beta-binomial, which allows for the rate's uncertainty.
         """
-        counts = self.counts
+        counts = self._counts
         further = counts.matched(trials, "trials")
         counts.refuse(np.isnan(further), further, "trials cannot be missing")
         counts.require_whole("trials", further)
@@ -173,7 +173,7 @@ class Proportion(Displayed):
         -------
         HypothesisTest
         """
-        counts = self.counts
+        counts = self._counts
         alternative = str(alternative).replace(".", "-")
         require_choice("alternative", alternative, list(_RELATIONS))
         null = counts.matched(p, "p")
@@ -195,7 +195,7 @@ class Proportion(Displayed):
 
         With a prior there is also ``weight``, the share n / (n + a + b) that the data gets against its mean.
         """
-        counts = self.counts
+        counts = self._counts
         whole: Any = float if np.isnan(counts.trials).any() else np.int64
         columns = {
             "k": counts.successes.astype(whole),
@@ -208,9 +208,7 @@ class Proportion(Displayed):
             columns["weight"] = counts.trials / (counts.trials + sum(self.prior))
         return NamedFrame(columns, counts.index, copy=True)
 
-    @property
-    def interval_name(self) -> str:
-        """The interval in words."""
+    def _interval_name(self) -> str:
         kind = f"{INTERVALS[self.interval]} confidence" if self.interval else "credible"
         return f"{100 * self.level:g}% {kind} interval"
 
@@ -219,15 +217,15 @@ class Proportion(Displayed):
             prior = f"Beta({self.prior[0]:.4g}, {self.prior[1]:.4g}), so the estimate is the posterior mean"
         else:
             prior = "none, so the estimate is k / n"
-        facts = [("Prior", prior), ("In brackets", self.interval_name), *self._first_items()]
-        count = len(self.counts.trials)
+        facts = [("Prior", prior), ("In brackets", self._interval_name()), *self._first_items()]
+        count = len(self._counts.trials)
         if count > _SHOWN:
             facts.append(("...", f"{count - _SHOWN:,} more in .to_frame()"))
-        return Facts(plural(count, "proportion") if self.counts.shape else "Proportion", tuple(facts))
+        return Facts(plural(count, "proportion") if self._counts.shape else "Proportion", tuple(facts))
 
     def _first_items(self) -> list[tuple[str, str]]:
         """Their labels and values. The intervals of the others are not computed."""
-        counts = self.counts
+        counts = self._counts
         positions = range(_SHOWN) if counts.shape else ["Estimate"]
         labels = positions if counts.index is None else counts.index[:_SHOWN]
         ends = (self._bound((1 + side * self.level) / 2, slice(_SHOWN)) for side in (-1, 1))
@@ -236,3 +234,14 @@ class Proportion(Displayed):
             (str(label), f"{estimate:.4g} [{lower:.4g}, {upper:.4g}] from {k:,.0f} of {n:,.0f}")
             for label, k, n, estimate, lower, upper in items
         ]
+
+
+def counts_of(rates: Proportion) -> Counts:
+    """The successes and trials that the estimates came from."""
+    return rates._counts
+
+
+def select_items(rates: Proportion, items: Ints) -> Proportion:
+    """The items at these positions, without their labels, under the same prior or kind of interval."""
+    counts = rates._counts
+    return replace(rates, _counts=Counts(counts.successes[items], counts.trials[items], (len(items),), None))

@@ -85,7 +85,6 @@ class HypothesisTest(Displayed):
         return Facts(self.name, (("Hypothesis", self.hypothesis), statistic, ("p-value", p_values + more)))
 
 
-@dataclass(frozen=True, repr=False)
 class Summary:
     """A header, then R's ``summary`` text from ``Coefficients:`` on. A notebook shows it as HTML.
 
@@ -103,29 +102,32 @@ class Summary:
         The lines after the tables.
     """
 
-    title: str
-    header: tuple[tuple[str, str], ...]
-    notices: tuple[str, ...]
-    tables: tuple[CoefficientTable, ...]
-    footer: tuple[str, ...]
+    def __init__(
+        self,
+        title: str,
+        header: tuple[tuple[str, str], ...],
+        notices: tuple[str, ...],
+        tables: tuple[CoefficientTable, ...],
+        footer: tuple[str, ...],
+    ) -> None:
+        self._head = Facts(title, header, notices)
+        self._tables = tables
+        self._footer = footer
 
     def __repr__(self) -> str:
-        tables = "\n\n".join(map(str, self.tables))
+        tables = "\n\n".join(map(str, self._tables))
         if self._has_stars():
             tables += f"\n---\n{STAR_LEGEND}"
-        footer = "\n".join(map(visible, self.footer))
-        return "\n\n".join(part for part in (str(self._head()), tables, footer) if part)
+        footer = "\n".join(map(visible, self._footer))
+        return "\n\n".join(part for part in (str(self._head), tables, footer) if part)
 
     def _repr_html_(self) -> str:
         return html.block(
-            self._head()._repr_html_(),
-            *(table._repr_html_() for table in self.tables),
+            self._head._repr_html_(),
+            *(table._repr_html_() for table in self._tables),
             html.preformatted([STAR_LEGEND] if self._has_stars() else []),
-            html.preformatted(self.footer),
+            html.preformatted(self._footer),
         )
 
-    def _head(self) -> Facts:
-        return Facts(self.title, self.header, self.notices)
-
     def _has_stars(self) -> bool:
-        return any(table.has_stars for table in self.tables)
+        return any(table.has_stars for table in self._tables)
