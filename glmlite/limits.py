@@ -1,26 +1,8 @@
 """How large a formula and its design may be."""
 
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-
+# The parser takes three frames for each level, which leaves the caller 400 of Python's default 1,000.
 MOST_NESTING = 200
+# A product of k variables has 2^k − 1 terms, so an expansion must be stopped long before its design is sized.
 MOST_TERMS = 20_000
+# A dense cross-product of so many columns would take 80 GB.
 MOST_COLUMNS = 100_000
-
-# A level of nesting takes a call for each precedence of operator in it, and a few more.
-_CALLS = 20 * MOST_NESTING
-_LOCK = threading.Lock()
-
-
-@contextmanager
-def room_to_nest() -> Iterator[None]:
-    """Lend Python's recursion limit what the deepest formula needs, however deep the caller already is."""
-    with _LOCK:
-        sys.setrecursionlimit(sys.getrecursionlimit() + _CALLS)
-    try:
-        yield
-    finally:
-        with _LOCK:
-            sys.setrecursionlimit(sys.getrecursionlimit() - _CALLS)

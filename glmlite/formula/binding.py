@@ -57,7 +57,8 @@ class Binding:
     def expression(self, node: Node, source: str) -> Expression:
         """Bind a part of `source`, in which an error shows its place."""
         self._source = source
-        return self._bind(node)
+        with nesting():
+            return self._bind(node)
 
     def variable(self, node: Node, source: str) -> Expression:
         """Bind an expression that must give a value for each row."""
@@ -105,7 +106,7 @@ class Binding:
         return self._columns[name]
 
     def _bind(self, node: Node) -> Expression:
-        """Bind any expression. Plain loops keep the stack short for one that nests deeply."""
+        """Bind any expression. Plain loops, unlike comprehensions, keep it to one frame for each node."""
         match node := unwrapped(node):
             case Name():
                 return self._name(node.name, node.text)
@@ -259,12 +260,11 @@ def bind_roles(
     def bound(given: Any, role: str) -> Expression | None:
         return None if given is None else binding.argument(given, role)
 
-    with nesting():
-        counts = binding.sample.freq_weights = bound(freq_weights, "freq_weights")
-        return Roles(
-            bound(weights, "weights"),
-            counts,
-            bound(offset, "offset"),
-            bound(subset, "subset"),
-            tuple(binding.argument(given, "cluster", label) for label, given in clusters),
-        )
+    counts = binding.sample.freq_weights = bound(freq_weights, "freq_weights")
+    return Roles(
+        bound(weights, "weights"),
+        counts,
+        bound(offset, "offset"),
+        bound(subset, "subset"),
+        tuple(binding.argument(given, "cluster", label) for label, given in clusters),
+    )

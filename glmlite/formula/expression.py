@@ -6,7 +6,7 @@ in the tree, so it gives the same answer on new data, on a partition, or after b
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from glmlite.data.dask.column_types import ColumnType
 from glmlite.data.table import Source, Table
 from glmlite.data.values import Dates, Factor, Matrix, Value, has_labels, is_logical, is_missing, numbers
 from glmlite.errors import DataError, FormulaError, GlmliteError
+
+T = TypeVar("T")
 
 Kernel: TypeAlias = Callable[..., Value]
 KERNELS: dict[str, Kernel] = {}
@@ -86,12 +88,10 @@ class Apply:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def evaluate(self, table: Table) -> Value:
-        if self in table.computed:
-            return table.computed[self]
-        # A plain loop keeps the stack short for an expression that nests deeply.
-        operands = []
-        for operand in self.operands:
-            operands.append(Operand(operand.evaluate(table), operand.label))
+        return _evaluate(self, table)
+
+    def value_from(self, values: list[Value], table: Table) -> Value:
+        operands = [Operand(value, operand.label) for operand, value in zip(self.operands, values, strict=True)]
         return KERNELS[self.function](self.label, *operands, **self.options)
 
 
@@ -107,7 +107,10 @@ class CallerFunction:
     row_wise: bool = True
 
     def evaluate(self, table: Table) -> Value:
-        return table.computed[self] if self in table.computed else self.call(self.arguments(table), len(table))
+        return _evaluate(self, table)
+
+    def value_from(self, values: list[Value], table: Table) -> Value:
+        return self.call(self.arguments_from(values), len(table))
 
     def arguments(self, table: Table) -> list[Any]:
         return self.arguments_from([operand.evaluate(table) for operand in self.operands])
@@ -150,6 +153,35 @@ def _to_python(operand: Expression, value: Value) -> Any:
         return array
     scalar = array.tolist()[0]
     return int(scalar) if isinstance(scalar, float) and scalar.is_integer() else scalar
+
+
+def fold(
+    root: Expression, leaf: Callable[[Expression], T | None], branch: Callable[[Apply | CallerFunction, list[T]], T]
+) -> T:
+    """Reduce a tree of any depth from its leaves up, without recursion.
+
+    A node's result is that of `leaf`, or where that is None, `branch` of the node and its operands' results.
+    """
+    results: list[T] = []
+    pending: list[tuple[Any, bool]] = [(root, False)]
+    while pending:
+        node, has_operands = pending.pop()
+        if has_operands:
+            first = len(results) - len(node.operands)
+            results[first:] = [branch(node, results[first:])]
+        elif (result := leaf(node)) is not None:
+            results.append(result)
+        else:
+            pending.append((node, True))
+            pending += [(operand, False) for operand in reversed(node.operands)]
+    return results[0]
+
+
+def _evaluate(root: Expression, table: Table) -> Value:
+    def known(node: Expression) -> Value | None:
+        return node.evaluate(table) if isinstance(node, (Column, Constant)) else table.computed.get(node)
+
+    return fold(root, known, lambda node, values: node.value_from(values, table))
 
 
 def computed(expression: Expression, table: Table) -> Value:

@@ -1,4 +1,7 @@
-"""R's expression syntax, by precedence climbing. Each node of the tree carries its text, as R would deparse it."""
+"""R's expression syntax, by operator precedence. Each node of the tree carries its text, as R would deparse it.
+
+Binary operators wait on an explicit stack, so only brackets, calls, signs and powers make the parser recurse.
+"""
 
 import math
 import re
@@ -10,7 +13,7 @@ from typing import NamedTuple
 
 from glmlite.data.text import name_label, number_label, string_label
 from glmlite.errors import FormulaError, LimitError, type_name
-from glmlite.limits import MOST_NESTING, MOST_TERMS, room_to_nest
+from glmlite.limits import MOST_NESTING, MOST_TERMS
 
 _TOKEN = re.compile(
     r"""(?:\s+|\#[^\n]*)*+(?:
@@ -146,25 +149,25 @@ def error_at(source: str, position: int, message: str) -> FormulaError:
 
 def parse_expression(source: str) -> Node:
     """Parse an expression, such as a subset."""
-    parser = _Parser(source)
-    with room_to_nest():
+    parser = _Parser(source, MOST_NESTING)
+    with nesting():
         node = parser.expression(_ALL_BUT_TILDE)
     parser.expect("")
     return node
 
 
-def parse_formula(source: str) -> tuple[Node | None, Node]:
+def parse_formula(source: str, most_nesting: int = MOST_NESTING) -> tuple[Node | None, Node]:
     """Parse a formula into its two sides. The left one may be absent."""
     if not isinstance(source, str):
         raise FormulaError(f"The formula must be a string such as 'y ~ x', not {type_name(source)}.")
-    return _parse_sides(source)
+    return _parse_sides(source, most_nesting)
 
 
 @lru_cache(maxsize=32)
-def _parse_sides(source: str) -> tuple[Node | None, Node]:
+def _parse_sides(source: str, most_nesting: int) -> tuple[Node | None, Node]:
     """Cached, since a bootstrap loop gives the same text many times."""
-    parser = _Parser(source)
-    with room_to_nest():
+    parser = _Parser(source, most_nesting)
+    with nesting():
         left = None if parser.next.text == "~" else parser.expression(_ALL_BUT_TILDE)
         if parser.next.kind == "end":
             raise error_at(source, 0, "A formula needs a ~ between the response and the terms, as in y ~ x.")
@@ -174,13 +177,21 @@ def _parse_sides(source: str) -> tuple[Node | None, Node]:
     return left, right
 
 
+class _OpenChain(NamedTuple):
+    """A chain that waits for the operand after its last operator."""
+
+    precedence: int
+    operands: list[Node]
+    operators: list[str]
+
+
 class _Parser:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, most_nesting: int) -> None:
         self.source = source
         self.matches = _TOKEN.finditer(source)
         self.next = _Token("end", "", 0)
         self.advance()
-        self.depth = 0
+        self.levels_left = most_nesting
 
     def advance(self) -> _Token:
         taken = self.next
@@ -203,30 +214,36 @@ class _Parser:
         return error_at(self.source, token.position, f"Expected {wanted} but found {found}. {advice}".rstrip())
 
     def expression(self, least: int) -> Node:
-        """Parse as far as operators bind at least this tightly."""
-        left = self.operand()
-        while (level := _PRECEDENCE.get(self.next.text, 0)) >= least:
-            rest = []
-            while _PRECEDENCE.get(self.next.text) == level:
-                operator = self.advance().text
-                # A power groups from the right, and its exponent may have a sign.
-                right = self.nested(_PREFIX_PRECEDENCE["-"]) if operator == "^" else self.expression(level + 1)
-                rest.append((operator, right))
-                if len(rest) > MOST_TERMS:
-                    raise too_many_terms()
-            if level == _PRECEDENCE["=="] and len(rest) > 1:
-                raise error_at(self.source, left.position, "Comparisons do not chain. Write a < x & x < b.")
-            texts = (sign + node.text if sign in _UNSPACED else f" {sign} {node.text}" for sign, node in rest)
-            left = Chain(left.text + "".join(texts), left.position, left, rest)
-        return left
-
-    def nested(self, least: int) -> Node:
-        self.depth += 1
-        if self.depth > MOST_NESTING:
-            raise too_deep()
-        node = self.expression(least)
-        self.depth -= 1
+        """Parse as far as operators bind at least this tightly. Each call within another is a level of nesting."""
+        if self.levels_left < 0:
+            raise _too_deep()
+        self.levels_left -= 1
+        chains: list[_OpenChain] = []
+        node = self.operand()
+        while True:
+            precedence = _PRECEDENCE.get(self.next.text, 0)
+            while chains and chains[-1].precedence > precedence:
+                node = self.closed(chains.pop(), node)
+            if precedence < least:
+                break
+            if not chains or chains[-1].precedence < precedence:
+                chains.append(_OpenChain(precedence, [], []))
+            chains[-1].operands.append(node)
+            chains[-1].operators.append(operator := self.advance().text)
+            if len(chains[-1].operators) > MOST_TERMS:
+                raise too_many_terms()
+            # A power groups from the right, and its exponent may have a sign.
+            node = self.expression(_PREFIX_PRECEDENCE["-"]) if operator == "^" else self.operand()
+        self.levels_left += 1
         return node
+
+    def closed(self, chain: _OpenChain, last: Node) -> Chain:
+        first, *others = *chain.operands, last
+        if chain.precedence == _PRECEDENCE["=="] and len(others) > 1:
+            raise error_at(self.source, first.position, "Comparisons do not chain. Write a < x & x < b.")
+        rest = list(zip(chain.operators, others, strict=True))
+        texts = (sign + node.text if sign in _UNSPACED else f" {sign} {node.text}" for sign, node in rest)
+        return Chain(first.text + "".join(texts), first.position, first, rest)
 
     def operand(self) -> Node:
         kind, text, position = self.next
@@ -241,11 +258,11 @@ class _Parser:
         if kind == "name" and text in _CONSTANTS:
             return Literal(text, position, _CONSTANTS[text])
         if text == "(":
-            inner = self.nested(_ALL_BUT_TILDE)
+            inner = self.expression(_ALL_BUT_TILDE)
             self.expect(")")
             return Parentheses(f"({inner.text})", position, inner)
         if kind == "operator" and text != "[":
-            operand = self.nested(_PREFIX_PRECEDENCE[text])
+            operand = self.expression(_PREFIX_PRECEDENCE[text])
             return Unary(text + operand.text, position, text, operand)
         if text == "[":
             # A Python list, as in patsy's levels=[...], is R's c(...).
@@ -262,10 +279,10 @@ class _Parser:
         while self.next.text != closer:
             if arguments:
                 self.expect("," if self.next.kind != "end" else closer)
-            first = self.nested(_ALL_BUT_TILDE)
+            first = self.expression(_ALL_BUT_TILDE)
             if self.next.text == "=" and isinstance(first, Name):
                 self.advance()
-                arguments.append((first.name, self.nested(_ALL_BUT_TILDE)))
+                arguments.append((first.name, self.expression(_ALL_BUT_TILDE)))
             else:
                 arguments.append((None, first))
         self.advance()
@@ -284,10 +301,9 @@ def _call(function: Name, arguments: list[tuple[str | None, Node]]) -> Call:
     return Call(f"{function.text}({', '.join(texts)})", function.position, function.name, arguments)
 
 
-def too_deep() -> LimitError:
-    """The error for a formula that nests beyond the limit."""
+def _too_deep() -> LimitError:
     return LimitError(
-        f"The formula nests too deeply: the limit is {MOST_NESTING} levels. "
+        f"The formula nests too deeply: the limit is {MOST_NESTING} levels, or fewer if each mixes many operators. "
         "Remove parentheses, or compute part of it as a column beforehand."
     )
 
@@ -310,12 +326,11 @@ def _unquoted(text: str) -> str:
 
 @contextmanager
 def nesting() -> Iterator[None]:
-    """Make room for a deep formula, and refuse one that is deeper still.
+    """Refuse a formula that exhausts Python's stack.
 
-    The parser counts brackets, but a chain such as ``a %in% b %in% ...`` nests without them.
+    The parser counts brackets, calls and signs, but operators of several precedences deepen the tree without them.
     """
     try:
-        with room_to_nest():
-            yield
+        yield
     except RecursionError:
-        raise too_deep() from None
+        raise _too_deep() from None

@@ -27,6 +27,7 @@ from glmlite.formula.expression import (
     Operand,
     columns_of,
     computed,
+    fold,
 )
 from glmlite.formula.functions.derivatives import KERNEL_SLOPES, Moving
 
@@ -72,17 +73,19 @@ class _Approach:
     span: float
     turns: bool
 
-    def of(self, node: Expression) -> Moving:
+    def of(self, expression: Expression) -> Moving:
+        return fold(expression, self._without_chain_rule, self._by_chain_rule)
+
+    def _without_chain_rule(self, node: Expression) -> Moving | None:
         if self.name not in columns_of(node):
             return Moving(node.evaluate(self.table), node.label)
         if has_labels(value := node.evaluate(self.table)):
             return Moving(value, node.label)
         if not isinstance(node, Apply | CallerFunction):
             return Moving(value, node.label, np.where(is_missing(value), 0.0, self.direction))
-        # A plain loop keeps the stack short for an expression that nests deeply.
-        operands = []
-        for operand in node.operands:
-            operands.append(self.of(operand))
+        return None
+
+    def _by_chain_rule(self, node: Apply | CallerFunction, operands: list[Moving]) -> Moving:
         moving = self._applied(node, operands) if isinstance(node, Apply) else self._called(node, operands)
         if moving.slope is None or isinstance(moving.value, Matrix):
             return moving

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from glmlite.errors import FormulaError, listing
-from glmlite.formula.parser import Chain, Name, Node, Unary, nodes_in, parse_expression, parse_formula, too_deep
+from glmlite.formula.parser import Chain, Name, Node, Unary, nesting, nodes_in, parse_expression, parse_formula
 from glmlite.formula.specification import Specification
 from glmlite.formula.terms import expand
+from glmlite.limits import MOST_NESTING
 
 
 class TermKey(NamedTuple):
@@ -82,13 +83,12 @@ class ExpandedFormula:
 
     def updated(self, formula: str) -> tuple["ExpandedFormula", list[str]]:
         """Read a formula in which `.` stands for what is here on that side, and give any notices."""
-        try:
-            formula = self._with_dots_filled(formula)
-            left, right = parse_formula(formula)
-            sides = split_parts(right, len(self.intercepts))
+        formula = self._with_dots_filled(formula)
+        # The parentheses around what fills a dot are not the user's.
+        left, right = parse_formula(formula, MOST_NESTING + 1)
+        sides = split_parts(right, len(self.intercepts))
+        with nesting():
             parts = [expand(formula, None, side, [], own) for side, own in zip(sides, self.offsets, strict=False)]
-        except RecursionError:
-            raise too_deep() from None
         terms = [
             TermKey(number, tuple(part.variables[at].text for at in sorted(term)))
             for number, part in enumerate(parts)

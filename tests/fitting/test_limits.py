@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import traceback
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,21 +15,83 @@ from glmlite.errors import LimitError
 
 rng = np.random.default_rng(2)
 DATA = pd.DataFrame({"y": rng.normal(size=30), "x": rng.uniform(1, 2, 30)})
-SHAPES = [("(", ")"), ("abs(", ")"), ("(0 + ", ")"), ("I(0 + 1 * ", ")"), ("ifelse(x < 0, 1, ", ")"), ("+", "")]
+# Each leaves x as it is. The last but one nests to the left.
+SHAPES = [
+    *[("(", ")"), ("abs(", ")"), ("I(", ")"), ("+", ""), ("(0 + ", ")"), ("I(0 + 1 * ", ")")],
+    *[("ifelse(x < 0, 1, ", ")"), ("abs(", " * 1 + 0)"), ("same(", ")")],
+]
+EVERY_PRECEDENCE = ("(x > 0 | x > 0 & x < 1 + 1 * 1 %% ", ")")
+
+
+def same(x):
+    return x
 
 
 def nested(shape, levels):
     return f"y ~ I({shape[0] * (levels - 1)}x{shape[1] * (levels - 1)})"
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape[0])
-def test_nesting_works_up_to_its_limit(shape):
-    before = sys.getrecursionlimit()
-    assert_allclose(gl.fit(nested(shape, 200), DATA).predict(DATA), gl.fit("y ~ x", DATA).fittedvalues)
+def from_depth(depth, work):
+    """Do the work with so many frames above it."""
+    return work() if len(list(traceback.walk_stack(sys._getframe()))) >= depth else from_depth(depth, work)
+
+
+@pytest.fixture
+def default_recursion_limit(monkeypatch):
+    """Python's default, which some packages raise on import. Setting it again fails the test."""
+    set_limit, before = sys.setrecursionlimit, sys.getrecursionlimit()
+    set_limit(1000)
+    monkeypatch.setattr(sys, "setrecursionlimit", lambda _: pytest.fail("The recursion limit was set."))
+    yield
+    set_limit(before)
+
+
+def require_same_as_plain(formula, path):
+    model, plain = gl.fit(formula, DATA), gl.fit("y ~ x", DATA)
+    assert_allclose(model.predict(DATA), plain.fittedvalues)
+    assert_allclose(gl.update(model, ". ~ . + I(x^2)").params, gl.update(plain, ". ~ . + I(x^2)").params)
+    assert_allclose(gl.avg_slopes(model).estimate, plain.params["x"])
+    model.save(path)
+    assert_allclose(gl.load(path, functions={"same": same}).predict(DATA), plain.fittedvalues)
+
+
+@pytest.mark.usefixtures("default_recursion_limit")
+@pytest.mark.parametrize("shape", SHAPES, ids="x".join)
+def test_nesting_works_up_to_its_limit(shape, tmp_path):
+    from_depth(150, lambda: require_same_as_plain(nested(shape, 200), tmp_path / "model.json"))
     for levels in (201, 50_000):
         with pytest.raises(LimitError, match="200 levels"):
             gl.fit(nested(shape, levels), DATA)
-    assert sys.getrecursionlimit() == before
+
+
+@pytest.mark.usefixtures("default_recursion_limit")
+@pytest.mark.parametrize("term", ["I(x" + " + 0 * x" * 3000 + ")", "pmax(x" + ", 0" * 1200 + ")"], ids=["sum", "pmax"])
+def test_a_long_chain_is_not_deep(term):
+    assert_allclose(gl.fit(f"y ~ {term}", DATA).predict(DATA), gl.fit("y ~ x", DATA).fittedvalues)
+
+
+@pytest.mark.usefixtures("default_recursion_limit")
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda model, deep: gl.fit(f"y ~ I({deep})", DATA),
+        lambda model, deep: gl.fit("y ~ x", DATA, subset=deep),
+        lambda model, deep: gl.update(model, f". ~ I({deep})"),
+        lambda model, deep: gl.update(model, ". ~ " + "(x + x * x %in% x:" * 200 + "x" + ")^2" * 200),
+        lambda model, deep: gl.delta_method(model, deep),
+        lambda model, deep: from_depth(800, lambda: gl.fit(nested(("exp(", ")"), 200), DATA)),
+    ],
+    ids=["term", "subset", "update", "terms", "delta method", "deep caller"],
+)
+def test_what_exhausts_the_stack_is_refused(use):
+    opening, closing = EVERY_PRECEDENCE
+    with pytest.raises(LimitError, match="nests too deeply"):
+        use(gl.fit("y ~ x", DATA), f"{opening * 199}x{closing * 199}")
+
+
+def test_no_source_file_sets_the_recursion_limit():
+    sources = list(Path(gl.__file__).parent.rglob("*.py"))
+    assert sources and not [path for path in sources if "setrecursionlimit" in path.read_text("utf-8")]
 
 
 @pytest.mark.parametrize(
