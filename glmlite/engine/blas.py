@@ -23,13 +23,17 @@ def has_small_kernels() -> bool:
     return bool(kernels) and kernels <= {"SkylakeX", "Cooperlake", "SapphireRapids"}
 
 
+def _disown(library: Any) -> None:
+    """From threadpoolctl 3.8, the thread that sets OpenBLAS's limit owns it, and others are ignored until this."""
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread(force=True)
+
+
 def _set_limits(limits: dict[Any, int]) -> None:
     for library, threads in limits.items():
-        # From threadpoolctl 3.8, the thread that sets OpenBLAS's limit owns it, and others are ignored.
-        disown = getattr(library, "clear_controlling_thread", lambda force: None)
-        disown(force=True)
+        _disown(library)
         library.set_num_threads(threads)
-        disown(force=True)
+        _disown(library)
 
 
 class BlasHold:
@@ -64,16 +68,13 @@ class BlasHold:
                     self._restore_process()
 
     def _shares_limit(self, library: Any) -> bool:
-        """Whether another thread can lower this one's limit. That varies with the build and the platform, so try it."""
+        """Whether the limit is the process's. To restore it as a thread's own leaves either kind as it was found."""
         if library not in self._is_shared:
-            other = threading.Thread(target=_set_limits, args=[{library: 1}])
+            _disown(library)
             try:
-                other.start()
-            except RuntimeError:
-                # To restore a limit as one's own leaves either kind as it was found.
+                self._is_shared[library] = library.info(debugging_info=True)["thread_limit_scope"] == "process"
+            except RuntimeError:  # threadpoolctl needs another thread to find out, and Python may give none.
                 return False
-            other.join()
-            self._is_shared[library] = library.num_threads == 1
         return self._is_shared[library]
 
     def _restore_process(self) -> None:

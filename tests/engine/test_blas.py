@@ -5,20 +5,24 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import LibController, threadpool_info, threadpool_limits
 
 from glmlite.engine import blas
 from glmlite.engine.threads import as_worker, computing, map_in_order
 
 
-class Library:
+class Library(LibController):
     """A BLAS of eight threads, which keeps its limit in `store`."""
+
+    user_api = internal_api = "blas"
 
     def __init__(self, store):
         self.store = store
 
-    @property
-    def num_threads(self):
+    def get_version(self):
+        return None
+
+    def get_num_threads(self):
         return getattr(self.store, "limit", 8)
 
     def set_num_threads(self, limit):
@@ -62,7 +66,10 @@ def test_overlapping_computations_hold_and_restore_both_kinds(libraries, own):
     assert neither == ([8, 8], [own, 8])
 
 
-def test_overlapping_computations_hold_and_restore_the_real_blas():
+def test_overlapping_computations_hold_and_restore_the_real_blas(monkeypatch):
+    # So that the scope of each limit is asked for here, while this thread owns the limit.
+    monkeypatch.setattr(blas.single_threaded_blas, "_is_shared", {})
+
     def read():
         return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 
