@@ -1,4 +1,4 @@
-"""The errors and warnings that users see."""
+"""The errors and warnings that users see, and the pieces from which their messages are made."""
 
 import difflib
 import re
@@ -9,15 +9,16 @@ from numbers import Real
 from types import FrameType
 
 # The packages through which a user's call can reach glmlite.
-_GO_BETWEENS = ("glmlite", "sklearn", "joblib", "pandas")
+_INTERMEDIATE_PACKAGES = ("glmlite", "sklearn", "joblib", "pandas")
 # Controls, line separators, the marks that reorder bidirectional text, and halves of surrogate pairs.
-_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# A message, an indented excerpt of the formula, and a caret.
 _EXCERPT = re.compile(r"(.*)\n(  .*)\n( +)\^", re.DOTALL)
 
 
 def visible(text: str) -> str:
-    """Spell out the characters that would break a line, reorder it or steer a terminal."""
-    return text if text.isprintable() else _STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Spell out the characters that would break a line, reorder it or control a terminal."""
+    return text if text.isprintable() else _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class GlmliteError(ValueError):
@@ -69,7 +70,7 @@ class SeparationWarning(GlmliteWarning):
 def user_frame() -> tuple[FrameType, int]:
     """The user's nearest stack frame, and how many calls above the caller it is."""
     frame, depth = sys._getframe(1), 0
-    while frame.f_back and str(frame.f_globals.get("__package__")).partition(".")[0] in _GO_BETWEENS:
+    while frame.f_back and str(frame.f_globals.get("__package__")).partition(".")[0] in _INTERMEDIATE_PACKAGES:
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 

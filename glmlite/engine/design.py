@@ -1,4 +1,10 @@
-"""One block of a design's rows, and its products."""
+"""One block of a design's rows, and its products Xβ, X'v and X'WX.
+
+X has n rows and p columns, of which the d dense ones are stored as a (d, n) array. A group's columns are S Z C,
+which is never formed: Z is the (n, cells) indicator matrix of its codes, C its (cells, columns) coding, and S an
+optional diagonal of multipliers. So its part of Xβ is a look-up in Cβ, and its part of X'v is C' times sums by cell.
+Both take O(n) work, however many levels there are.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -13,11 +19,16 @@ from glmlite.engine.blas import has_small_kernels
 from glmlite.engine.gram import Gram, GramSums
 from glmlite.engine.layout import Layout
 
-# So few dense columns are worth keeping a second time, stored rows × columns.
+# Up to this many dense columns, a cached copy stored rows × columns takes little memory.
 _THIN = 12
 
-# So many columns and rows stay within the million multiplications that OpenBLAS counts as a small product.
+# A strip of so many columns and rows stays within the million multiplications of what OpenBLAS calls a small product.
 _NARROW, _STRIP = 32, 512
+# With fewer rows, one product is already short.
+_FEWEST_FOR_STRIPS = 4 * _STRIP
+
+# A slice's products take 16 MB, unless that would leave it so few rows that the loop over slices dominates.
+_SLICE_ENTRIES, _FEWEST_SLICE_ROWS = 2**21, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +90,8 @@ class Design:
         rows = len(self)
         for group, codes, scale in parts:
             # One sparse product sums every dense column by cell, where bincount would need a pass for each.
-            members = scipy.sparse.csc_array((_scaled(weights, scale), codes, _steps(rows)), (group.cells, rows))
-            cross = (members @ by_row).T
+            entries = (_scaled(weights, scale), codes, _column_pointers(rows))
+            cross = (scipy.sparse.csc_array(entries, (group.cells, rows)) @ by_row).T
             crosses.append(cross)
             if self.layout.intercept and scale is None:
                 diagonals.append(cross[0])
@@ -116,13 +127,13 @@ class Design:
 
     def slices(self, vectors: int) -> list[slice]:
         """Ranges of rows, short enough that products with so many `vectors` stay small."""
-        step = max(64, 2**21 // max(vectors, 1))
+        step = max(_FEWEST_SLICE_ROWS, _SLICE_ENTRIES // max(vectors, 1))
         return [slice(start, start + step) for start in range(0, max(len(self), 1), step)]
 
 
 @lru_cache(maxsize=4)
-def _steps(rows: int) -> Ints:
-    """Where each row's entry starts, in a sparse matrix with one entry for each row."""
+def _column_pointers(rows: int) -> Ints:
+    """The `indptr` of a sparse cells × rows matrix with one entry in each column."""
     return np.arange(rows + 1)
 
 
@@ -140,7 +151,7 @@ def weighted_square(columns: Floats, weights: Floats, *, signed: bool = False, r
     """
     width, rows = columns.shape
     precision = np.float32 if rough else np.float64
-    if width <= _NARROW and rows >= 4 * _STRIP and has_small_kernels():
+    if width <= _NARROW and rows >= _FEWEST_FOR_STRIPS and has_small_kernels():
         return _by_strips(columns.astype(precision, copy=False), weights.astype(precision, copy=False))
     if signed and weights.min(initial=0.0) < 0:
         return np.asarray(np.dot(columns * weights, columns.T))
@@ -162,7 +173,7 @@ def _by_strips(columns: Any, weights: Any) -> Floats:
 
 
 def _by_roots(columns: Floats, weights: Floats, precision: type[np.floating[Any]]) -> Floats:
-    """The product of one matrix with its own transpose, of which BLAS computes only half."""
+    """(W^½ X)'(W^½ X), a symmetric product of which BLAS computes only half."""
     width, rows = columns.shape
     # BLAS works in tiles of four, and takes longer over a partial tile than over a whole one.
     padded = width + 1 if width % 4 == 3 else width

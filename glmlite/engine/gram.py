@@ -1,4 +1,12 @@
-"""X'WX, with the diagonal block of the largest factor kept apart."""
+"""The Gram matrix X'WX, with the diagonal block of the largest factor kept apart.
+
+No row is in two levels of a factor, so the block of its m indicator columns is diagonal. With the r others first,
+
+    X'WX = | A   B |    A is `square`, (r, r); B is `cross`, (r, m); D is `diagonal`, (m,).
+           | B'  D |
+
+A solver then factorises only the Schur complement A − B D⁻¹ B', and no (m, m) array is formed.
+"""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -16,14 +24,18 @@ class GramSums(NamedTuple):
     """Weighted sums over rows, by cell, before any contrasts. They add across blocks."""
 
     dense: Floats
+    """Dense columns × dense columns."""
     crosses: tuple[Floats, ...]
+    """For each group, dense columns × cells."""
     diagonals: tuple[Floats, ...]
+    """For each group, one sum for each cell."""
     pairs: tuple[Floats, ...]
+    """For each pair of groups, cells × cells, flattened."""
 
 
 @dataclass(slots=True, eq=False)
 class Gram:
-    """X'WX of a view. `rest` and `apart` are the positions, in the view, of its two sets of columns."""
+    """X'WX of a view. `rest` and `apart` are the positions, in the view, of the columns of A and of D."""
 
     view: View
     rest: Ints
@@ -31,7 +43,6 @@ class Gram:
     apart: Ints
     diagonal: Floats
     cross: Floats
-    """`rest` × `apart`."""
 
     @classmethod
     def whole(cls, square: Floats) -> "Gram":
@@ -89,17 +100,13 @@ class Gram:
         square = self.square[in_rest][:, in_rest]
         cross = self.cross[in_rest][:, in_apart]
         if view.held_intercepts is not None and self.view.held_intercepts is None:
-            # Each column takes its share of the intercepts that are held.
+            # Centred column j becomes xⱼ + Σₖ shifts[j, k] × the column of held intercept k.
             intercepts = own[self.rest].searchsorted(view.held_intercepts[0])
-            held_intercepts = view.held_intercepts[1][:, rest].T
+            shifts = view.held_intercepts[1][:, rest].T
             by_intercepts = self.square[intercepts]
             with_rest = by_intercepts[:, in_rest]
-            square = (
-                square
-                + held_intercepts @ (with_rest + by_intercepts[:, intercepts] @ held_intercepts.T)
-                + with_rest.T @ held_intercepts.T
-            )
-            cross = cross + held_intercepts @ self.cross[intercepts][:, in_apart]
+            square = square + shifts @ (with_rest + by_intercepts[:, intercepts] @ shifts.T) + with_rest.T @ shifts.T
+            cross = cross + shifts @ self.cross[intercepts][:, in_apart]
         return Gram(view, rest, square, apart, self.diagonal[in_apart], cross)
 
     def norms(self) -> Floats:

@@ -1,4 +1,12 @@
-"""Which columns of a design are stored as numbers and which as factor codes, and views of some of them."""
+"""Which columns of a design are stored as numbers and which as factor codes, and views of some of them.
+
+A model with an intercept stores each dense column less its centre c, which keeps X'WX well conditioned. Since
+
+    β₀ + x'β = (β₀ + c'β) + (x − c)'β,
+
+the centred coefficients differ from the user's only in the intercept. With k intercepts and p coefficients in all,
+the centred intercepts are β₀ + Sβ, where S is the (k, p) array `intercept_shifts`.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,18 +44,14 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The storage of a design, shared by all its blocks.
-
-    With an intercept, which is column 0, dense columns are stored less their `centre`. Coefficients of
-    the stored columns are called centred; they differ from the user's only in the intercept.
-    """
+    """The storage of a design, shared by all its blocks. An intercept is column 0."""
 
     dense: Ints
     groups: tuple[Group, ...]
     centre: Floats
     intercept: bool
     shifts: tuple[Ints, Floats] | None = None
-    """For a model with several intercepts: these, and for each what centring adds to it for each coefficient."""
+    """For a model with several intercepts: their positions, and `intercept_shifts`."""
 
     @classmethod
     def all_dense(cls, centre: Floats, intercept: bool) -> "Layout":
@@ -55,7 +59,7 @@ class Layout:
 
     @classmethod
     def of_coefficients(cls, centre: Floats, intercepts: Ints, shifts: Floats) -> "Layout":
-        """The layout of a model whose intercepts are the `intercepts`."""
+        """A layout of coefficients alone, for a model with intercepts at these positions."""
         return cls(np.arange(len(centre)), (), centre, False, (intercepts, shifts))
 
     @property
@@ -65,7 +69,7 @@ class Layout:
 
     @property
     def intercept_shifts(self) -> Floats:
-        """Anchors × coefficients."""
+        """What centring adds to each intercept for a unit of each coefficient, intercepts × coefficients."""
         return self.shifts[1] if self.shifts else self.centre[None][: int(self.intercept)]
 
     @property
@@ -102,34 +106,33 @@ class Layout:
 class View:
     """Some of a design's columns, in order. Sub-models and refits are views: no data is copied.
 
-    Centring borrows from the intercept. A view without the intercept gives that back through `held_intercepts`, so
-    that the user's intercept stays where it is while the view's coefficients move.
+    To hold the user's intercept β₀ fixed, the centred one β₀ + c'β must move with the other coefficients. A view that
+    leaves the intercept out does this through `held_intercepts`.
     """
 
     width: int
     columns: Ints
     held_intercepts: tuple[Ints, Floats] | None = None
-    """The intercepts that are held, and how far each moves with each of the view's coefficients."""
+    """The positions of the intercepts that are held, and their shifts, held intercepts × the view's columns."""
 
     @classmethod
     def of(cls, layout: Layout, columns: Ints | None = None, held: Ints | None = None) -> "View":
-        """`held` are the columns whose values matter; the default is all that are left out."""
+        """`held` are the columns whose uncentred coefficients must stay fixed; by default, all that are left out."""
         if columns is None:
             return cls(layout.width, np.arange(layout.width))
-        tied = np.isin(layout.intercepts, columns, invert=True) if held is None else np.isin(layout.intercepts, held)
-        held_intercepts = (layout.intercepts[tied], layout.intercept_shifts[tied][:, columns]) if tied.any() else None
-        return cls(layout.width, columns, held_intercepts)
+        intercepts = layout.intercepts
+        is_held = np.isin(intercepts, columns, invert=True) if held is None else np.isin(intercepts, held)
+        if not is_held.any():
+            return cls(layout.width, columns)
+        return cls(layout.width, columns, (intercepts[is_held], layout.intercept_shifts[is_held][:, columns]))
 
     def __len__(self) -> int:
         return len(self.columns)
 
     def only(self, positions: Ints) -> "View":
         """The view of some of these columns, by their positions here."""
-        return View(
-            self.width,
-            self.columns[positions],
-            self.held_intercepts and (self.held_intercepts[0], self.held_intercepts[1][:, positions]),
-        )
+        held = self.held_intercepts
+        return View(self.width, self.columns[positions], held and (held[0], held[1][:, positions]))
 
     def left_out(self) -> Bools:
         """Which of the design's columns are not in the view."""

@@ -10,6 +10,8 @@ from glmlite.errors import LimitError
 _CGROUP = Path("/sys/fs/cgroup")
 # All that a browser's Python can address. It has no psutil.
 _WEBASSEMBLY_BYTES = 2**32
+# Any process can hold 128 MB, so smaller work is spared the import of psutil and the reading of limits.
+_ALWAYS_AVAILABLE_BYTES = 2**27
 
 
 def _cgroup_numbers(*files: str) -> list[int]:
@@ -49,7 +51,7 @@ def memory_allowance() -> float:
 def require_memory(numbers: float, what: str, way_out: str) -> None:
     """Refuse work that needs more `numbers` at once than the process can hold."""
     needed = 8 * numbers
-    if needed > 2**27 and needed > (allowed := memory_allowance()):
+    if needed > _ALWAYS_AVAILABLE_BYTES and needed > (allowed := memory_allowance()):
         raise LimitError(
             f"{what} needs about {needed / 2**30:,.1f} GB of memory, "
             f"and this process may use {allowed / 2**30:,.1f} GB. {way_out}"

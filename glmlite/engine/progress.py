@@ -10,7 +10,9 @@ from typing import TextIO, TypeVar
 
 Item = TypeVar("Item")
 
+# Work that ends sooner shows nothing, since nobody has yet wondered whether it goes on.
 DELAY_SECONDS = 2.0
+# Often enough to look continuous, and seldom enough not to flood a notebook.
 _REDRAW_SECONDS = 0.1
 
 

@@ -15,6 +15,18 @@ from glmlite.engine.layout import Layout
 from glmlite.engine.threads import map_in_order
 
 Item = TypeVar("Item")
+Item_co = TypeVar("Item_co", covariant=True)
+T = TypeVar("T")
+
+# A block should stay in the cache, yet be long enough that threads seldom wait for the interpreter's lock.
+_BLOCK_ENTRIES = 2**19
+_FEWEST_ROWS, _MOST_ROWS = 2**12, 2**16
+# A row's work apart from the design, on its response, weights and mean, counts as this many more columns.
+_ROW_OVERHEAD = 8
+# A block must do more work than it takes to merge its sums, so these hold at most so many numbers to a dense entry.
+_SUMS_PER_ENTRY = 4
+
+_NO_ROWS = np.empty(0, dtype=np.intp)
 
 
 def merge(left: Any, right: Any) -> Any:
@@ -80,16 +92,6 @@ class Triangle:
         return Triangle.of(np.vstack([self.r, other.r]))
 
 
-Item_co = TypeVar("Item_co", covariant=True)
-T = TypeVar("T")
-
-# A block should stay in the cache, yet be long enough that threads seldom wait for the interpreter's lock.
-_BLOCK_ENTRIES = 2**19
-_FEWEST_ROWS, _MOST_ROWS = 2**12, 2**16
-
-_NO_ROWS = np.empty(0, dtype=np.intp)
-
-
 @dataclass(frozen=True, eq=False)
 class Block:
     """Some observations with their rows of the design.
@@ -110,10 +112,9 @@ class Block:
 
     def __post_init__(self) -> None:
         total_weights = self.weights if is_constant(self.freq_weights, 1) else self.weights * self.freq_weights
+        absent = _NO_ROWS if is_constant(total_weights, 1) else np.flatnonzero(total_weights == 0)
         object.__setattr__(self, "total_weights", total_weights)
-        object.__setattr__(
-            self, "absent", _NO_ROWS if is_constant(total_weights, 1) else np.flatnonzero(total_weights == 0)
-        )
+        object.__setattr__(self, "absent", absent)
 
     def __len__(self) -> int:
         return len(self.design)
@@ -171,9 +172,8 @@ def block_ranges(rows: int, layout: Layout) -> list[slice]:
     """Cut rows into blocks. The cuts depend on the design alone, so that results repeat on any machine."""
     dense = len(layout.dense)
     fits_cache = min(max(_BLOCK_ENTRIES // max(dense, 1), _FEWEST_ROWS), _MOST_ROWS)
-    # A block must do more work than it takes to merge its sums.
-    size = max(fits_cache, layout.gram_cells // (4 * dense + 4))
-    is_worth_sharing = rows * (dense + 8) > _BLOCK_ENTRIES
+    size = max(fits_cache, layout.gram_cells // (_SUMS_PER_ENTRY * (dense + 1)))
+    is_worth_sharing = rows * (dense + _ROW_OVERHEAD) > _BLOCK_ENTRIES
     count = max(math.ceil(rows / size), 2 if is_worth_sharing else 1)
     if count > 1:
         # Two threads then finish together.

@@ -18,8 +18,11 @@ from glmlite.engine.machine import cpu_allowance
 Item = TypeVar("Item")
 T = TypeVar("T")
 
+# Just under 32 MiB, the largest allocation whose release raises glibc's threshold for mapping memory afresh.
+_SCRATCH_ENTRIES = 4_000_000
 
-class _Crew:
+
+class _Pool:
     """The helper threads of one computation. They start when first needed and end with it, so no fork inherits them."""
 
     def __init__(self, threads: int | None) -> None:
@@ -34,22 +37,22 @@ class _Crew:
         # This is imported only now, because Python refuses to once the main thread has ended.
         return concurrent.futures.ThreadPoolExecutor(self.size - 1, "glmlite")
 
-    def enlist(self, job: Callable[[], None], most: int) -> list[Future[None]]:
-        """Give a job to at most so many helpers. Where Python gives no more threads, the crew is those it has."""
-        helping: list[Future[None]] = []
+    def submit(self, job: Callable[[], None], most: int) -> list[Future[None]]:
+        """Give a job to at most so many helpers. Where Python gives no more threads, the pool keeps those it has."""
+        futures: list[Future[None]] = []
         try:
             for _ in range(min(self.size - 1, most)):
-                helping.append(self.helpers.submit(job))
+                futures.append(self.helpers.submit(job))
         except RuntimeError:
-            self.size = len(helping) + 1
-        return helping
+            self.size = len(futures) + 1
+        return futures
 
-    def dismiss(self) -> None:
+    def shutdown(self) -> None:
         if "helpers" in vars(self):
             self.helpers.shutdown()
 
 
-_crew: ContextVar[_Crew | None] = ContextVar("glmlite_crew", default=None)
+_pool: ContextVar[_Pool | None] = ContextVar("glmlite_pool", default=None)
 
 
 @contextmanager
@@ -58,23 +61,23 @@ def computing(label: str, threads: int | None = None) -> Iterator[None]:
 
     Inside another computation it changes nothing. Outside any, blocks are visited by the calling thread alone.
     """
-    if _crew.get():
+    if _pool.get():
         yield
         return
     _keep_scratch_memory()
-    crew = _Crew(threads)
-    token = _crew.set(crew)
+    pool = _Pool(threads)
+    token = _pool.set(pool)
     try:
         with single_threaded_blas(), np.errstate(all="ignore"), progress.task(label):
             yield
     finally:
-        _crew.reset(token)
-        crew.dismiss()
+        _pool.reset(token)
+        pool.shutdown()
 
 
 def thread_count() -> int:
     """How many threads the current computation may use."""
-    return (_crew.get() or _Crew(None)).size
+    return (_pool.get() or _Pool(None)).size
 
 
 def as_worker(work: Callable[[Item], T], item: Item) -> T:
@@ -91,27 +94,27 @@ def as_worker(work: Callable[[Item], T], item: Item) -> T:
 @cache
 def _keep_scratch_memory() -> None:
     """Free one large, untouched array. glibc then keeps smaller ones for reuse, instead of faulting each in anew."""
-    np.empty(4_000_000)
+    np.empty(_SCRATCH_ENTRIES)
 
 
 def map_in_order(work: Callable[[Item], T], items: Sequence[Item]) -> Iterator[T]:
     """Apply `work` to each item, on the computation's threads, and yield the results in the items' order."""
-    crew = _crew.get()
-    if crew and len(items) > 1 and crew.size > 1:
-        yield from _share(work, items, crew)
+    pool = _pool.get()
+    if pool and len(items) > 1 and pool.size > 1:
+        yield from _share(work, items, pool)
         return
     for item in items:
         yield work(item)
         progress.pulse()
 
 
-def _share(work: Callable[[Item], T], items: Sequence[Item], crew: _Crew) -> Iterator[T]:
+def _share(work: Callable[[Item], T], items: Sequence[Item], pool: _Pool) -> Iterator[T]:
     """The caller works too, and merges between its own items, so few results wait in memory."""
     results = {position: Future[T]() for position in range(len(items))}
-    tickets = iter(range(len(items)))
+    pending = iter(range(len(items)))
 
     def take_one() -> bool:
-        if (position := next(tickets, None)) is None:
+        if (position := next(pending, None)) is None:
             return False
         try:
             results[position].set_result(work(items[position]))
@@ -124,7 +127,7 @@ def _share(work: Callable[[Item], T], items: Sequence[Item], crew: _Crew) -> Ite
             while take_one():
                 pass
 
-    helping = crew.enlist(take_all, len(items) - 1)
+    futures = pool.submit(take_all, len(items) - 1)
     try:
         for position in range(len(items)):
             while not results[position].done() and take_one():
@@ -133,5 +136,5 @@ def _share(work: Callable[[Item], T], items: Sequence[Item], crew: _Crew) -> Ite
             del results[position]
     finally:
         # After an error or Ctrl-C, each helper finishes only the item that it has.
-        deque(tickets, maxlen=0)
-        wait([helper for helper in helping if not helper.cancel()])
+        deque(pending, maxlen=0)
+        wait([future for future in futures if not future.cancel()])

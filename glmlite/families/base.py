@@ -1,4 +1,14 @@
-"""The `Family` base class: a variance function, a deviance and a link."""
+"""The `Family` base class: a variance function, a deviance and a link.
+
+A fit minimises the deviance Σ w d(y, μ), where w is a prior weight. With the variance function V, and μ' = dμ/dη,
+
+    unit deviance           d = 2 ∫ (y − t) / V(t) dt, from μ to y
+    score                   u = w (y − μ) μ' / V(μ)
+    working weight          W = w μ'² / V(μ), the expected information about η
+    observed information    W − u (d log |μ'| / dη − d log V / dη)
+
+These are at dispersion 1. Every array has one entry for each row.
+"""
 
 import copy
 from abc import ABC, abstractmethod
@@ -10,23 +20,23 @@ import numpy as np
 from glmlite.arrays import Bools, Floats, finite_or_zero, is_constant
 from glmlite.errors import GlmliteError
 from glmlite.families.distribution_links import DistributionLink, as_link
-from glmlite.families.links import DIFFERENCING, WHOLE_LINE, Identity, Link
+from glmlite.families.links import DERIVATIVE_TOLERANCE, DIFFERENCE_STEP, WHOLE_LINE, Identity, Link
 from glmlite.families.subclassing import are_alike, refuse_new_formulas, refuse_values_for_each_row
 
 # Below this, a mean's square underflows.
 _SMALLEST_MEAN = 1e-150
-# The means, or odds, at which concavity is tried.
-_SPAN = np.logspace(-6, 6, 25)
+# The means, or odds, at which concavity is checked: two to each power of ten, from rare events to large amounts.
+_CONCAVITY_GRID = np.logspace(-6, 6, 25)
 
 
 class Working(NamedTuple):
-    """What each row adds to an iteration, at dispersion 1 and with its prior weight."""
+    """Each row's deviance, score and working weight, at dispersion 1 and with its prior weight."""
 
     deviance: Floats
     score: Floats
     """The derivative of the log-likelihood with respect to η."""
     weight: Floats
-    """The expected information about η."""
+    """The working weight: the expected information about η."""
 
 
 class Family(ABC):
@@ -94,7 +104,7 @@ class Family(ABC):
 
     def variance_slope(self, mu: Floats) -> Floats:
         """dV/dμ."""
-        step = 1e-5 * np.maximum(np.abs(mu), _SMALLEST_MEAN)
+        step = DIFFERENCE_STEP * np.maximum(np.abs(mu), _SMALLEST_MEAN)
         return (self.variance(mu + step) - self.variance(mu - step)) / (2 * step)
 
     def start(self, y: Floats, trials: Floats) -> Floats:
@@ -168,7 +178,7 @@ class Family(ABC):
         return self.link.support if isinstance(self.link, DistributionLink) else self.eta_range
 
     def working(self, y: Floats, weights: Floats, eta: Floats) -> Working:
-        """Each row's part in an iteration, for η within the link's `plain_range`."""
+        """Each row's deviance, score and working weight, for η within the link's `plain_range`."""
         return self.working_at(y, weights, *self.link.mean(eta))
 
     def working_on_trials(self, y: Floats, eta: Floats) -> tuple[float, Floats, Floats] | None:
@@ -177,9 +187,9 @@ class Family(ABC):
 
     def working_in_tails(self, y: Floats, weights: Floats, eta: Floats) -> Working:
         """As `working`, for any valid η."""
-        held = eta.clip(*self.link.finite_range)
-        deviance, score, weight = self.working_at(y, weights, *self._mean_in_tails(held))
-        return Working(deviance - 2 * score * (eta - held), score, weight)
+        clipped = eta.clip(*self.link.finite_range)
+        deviance, score, weight = self.working_at(y, weights, *self._mean_in_tails(clipped))
+        return Working(deviance - 2 * score * (eta - clipped), score, weight)
 
     def _mean_in_tails(self, eta: Floats) -> tuple[Floats, Floats]:
         mu, slope = self.link.mean(eta)
@@ -187,8 +197,8 @@ class Family(ABC):
 
     def working_at(self, y: Floats, weights: Floats, mu: Floats, slope: Floats) -> Working:
         """As `working`, from μ and dμ/dη."""
-        gain = weighted(slope / self.variance(mu), weights)
-        return Working(weighted(self.unit_deviance(y, mu), weights), gain * (y - mu), gain * slope)
+        score_factor = weighted(slope / self.variance(mu), weights)
+        return Working(weighted(self.unit_deviance(y, mu), weights), score_factor * (y - mu), score_factor * slope)
 
     def log_variance_derivative(self, eta: Floats) -> Floats:
         """The derivative of log V with respect to η."""
@@ -197,13 +207,12 @@ class Family(ABC):
 
     def observed_weight(self, eta: Floats, score: Floats, weight: Floats) -> Floats:
         """Each row's observed information about η, from its score and its expected information."""
-        return weight - finite_or_zero(
-            score * (self.link.log_slope_derivative(eta) - self.log_variance_derivative(eta))
-        )
+        departure = self.link.log_slope_derivative(eta) - self.log_variance_derivative(eta)
+        return weight - finite_or_zero(score * departure)
 
     @cached_property
     def is_concave(self) -> bool:
-        """Whether the log-likelihood is concave in η whatever the response, so that it has one peak.
+        """Whether the log-likelihood is concave in η for every response, so that a local maximum is global.
 
         The observed information is linear in y, so it is enough to try the least and the greatest response, at
         means that span their range. For the variance μᵖ and the link μ^q, with 0 for the log, 1 ≤ p + q ≤ 2 passes.
@@ -214,24 +223,19 @@ class Family(ABC):
             return False
         low, high = self.means
         with np.errstate(all="ignore"):
-            mu = low + (high - low) / (1 + 1 / _SPAN) if np.isfinite(high - low) else max(low, 0.0) + _SPAN
+            is_bounded = np.isfinite(high - low)
+            mu = low + (high - low) / (1 + 1 / _CONCAVITY_GRID) if is_bounded else max(low, 0.0) + _CONCAVITY_GRID
             eta = self.link.link(mu)
-            log_slope_derivative, slope = self.link.log_slope_derivative(eta), self.link.slope(eta)
-            log_variance_derivative = self.log_variance_derivative(eta)
-            excess = (
-                np.where(
-                    np.isclose(log_slope_derivative, log_variance_derivative, DIFFERENCING, 0),
-                    0.0,
-                    log_slope_derivative - log_variance_derivative,
-                )
-                / slope
-            )
-            lost = [np.where(excess == 0, 0.0, (y - mu) * excess) for y in self.mean_range]
-        return bool(np.max(lost) <= 1 + DIFFERENCING)
+            of_link, of_variance = self.link.log_slope_derivative(eta), self.log_variance_derivative(eta)
+            is_canonical = np.isclose(of_link, of_variance, DERIVATIVE_TOLERANCE, 0)
+            departure = np.where(is_canonical, 0.0, of_link - of_variance) / self.link.slope(eta)
+            # 1 − observed information / expected information.
+            shortfall = [np.where(departure == 0, 0.0, (y - mu) * departure) for y in self.mean_range]
+        return bool(np.max(shortfall) <= 1 + DERIVATIVE_TOLERANCE)
 
     @property
     def for_descent(self) -> "Family":
-        """The family whose deviance has this one's score as its slope, even if R reports another."""
+        """The family to minimise: its deviance's derivative is −2 × this one's score, even where R's is not."""
         return self
 
     def with_link(self, link: str | Link) -> Self:

@@ -1,4 +1,8 @@
-"""Families for proportions."""
+"""Families for proportions, with V = μ (1 − μ) and d = 2 [y log(y / μ) + (1 − y) log((1 − y) / (1 − μ))].
+
+In the tails everything comes from logarithms. With the hazard h = μ' / (1 − μ) and the reversed hazard r = μ' / μ,
+the score is w [y r − (1 − y) h] and the working weight is w r h.
+"""
 
 import numpy as np
 import scipy
@@ -39,8 +43,8 @@ class ProportionFamily(Family):
         mu, complement, slope = self.link.probability(eta)
         failures = 1 - y
         deviance = 2 * weights * (relative_entropy(y, mu) + relative_entropy(failures, complement))
-        gain = weights if isinstance(self.link, Logit) else weights * slope / (mu * complement)
-        return Working(deviance, gain * (y * complement - failures * mu), gain * slope)
+        score_factor = weights if isinstance(self.link, Logit) else weights * slope / (mu * complement)
+        return Working(deviance, score_factor * (y * complement - failures * mu), score_factor * slope)
 
     def working_on_trials(self, y: Floats, eta: Floats) -> tuple[float, Floats, Floats] | None:
         if type(self.link) is not Logit:
@@ -53,22 +57,23 @@ class ProportionFamily(Family):
         return deviance, np.subtract(y, mu, out=mu), weight
 
     def working_in_tails(self, y: Floats, weights: Floats, eta: Floats) -> Working:
-        log_mu, log_complement, up, down = self._hazards(eta)
+        log_mu, log_complement, reversed_hazard, hazard = self._hazards(eta)
         failures = 1 - y
         deviance = np.where(y > 0, y * (np.log(y) - log_mu), 0.0)
         deviance += np.where(failures > 0, failures * (np.log(failures) - log_complement), 0.0)
-        return Working(2 * weights * deviance, weights * (y * up - failures * down), weights * up * down)
+        score = weights * (y * reversed_hazard - failures * hazard)
+        return Working(2 * weights * deviance, score, weights * reversed_hazard * hazard)
 
     def log_variance_derivative(self, eta: Floats) -> Floats:
-        _, _, up, down = self._hazards(eta)
-        return up - down
+        _, _, reversed_hazard, hazard = self._hazards(eta)
+        return reversed_hazard - hazard
 
     def _hazards(self, eta: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """Return log μ, log(1 − μ), and dμ/dη over each of μ and 1 − μ."""
+        """Return log μ, log(1 − μ), the reversed hazard and the hazard."""
         log_mu, log_complement, log_slope = self.link.log_probability(eta)
         sign = 1.0 if self.eta_at_bounds[0] < self.eta_at_bounds[1] else -1.0
-        up, down = np.exp(log_slope - log_mu), np.exp(log_slope - log_complement)
-        return log_mu, log_complement, sign * finite_or_zero(up), sign * finite_or_zero(down)
+        reversed_hazard, hazard = np.exp(log_slope - log_mu), np.exp(log_slope - log_complement)
+        return log_mu, log_complement, sign * finite_or_zero(reversed_hazard), sign * finite_or_zero(hazard)
 
 
 class Binomial(ProportionFamily):
@@ -86,8 +91,9 @@ class Binomial(ProportionFamily):
         whole = np.round(trials)
         successes = np.round(trials * y)
         failures = whole - successes
-        ways = special.gammaln(whole + 1) - special.gammaln(successes + 1) - special.gammaln(failures + 1)
-        return np.asarray(weights / trials * (ways + special.xlogy(successes, mu) + special.xlog1py(failures, -mu)))
+        log_choose = special.gammaln(whole + 1) - special.gammaln(successes + 1) - special.gammaln(failures + 1)
+        log_density = log_choose + special.xlogy(successes, mu) + special.xlog1py(failures, -mu)
+        return np.asarray(weights / trials * log_density)
 
     def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
         return np.asarray(rng.binomial(np.round(weights).astype(np.int64), mu), dtype=float)

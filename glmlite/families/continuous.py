@@ -1,4 +1,11 @@
-"""Families for measurements."""
+"""Families for measurements.
+
+Their variance functions and unit deviances are
+
+    Gaussian            V = 1     d = (y − μ)²
+    Gamma               V = μ²    d = 2 [y / μ − 1 − log(y / μ)]
+    inverse Gaussian    V = μ³    d = (y / μ − 1)² / y
+"""
 
 import numpy as np
 import scipy

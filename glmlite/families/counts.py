@@ -1,4 +1,10 @@
-"""Families for counts."""
+"""Families for counts.
+
+Their variance functions and unit deviances are
+
+    Poisson              V = μ             d = 2 [y log(y / μ) − (y − μ)]
+    negative binomial    V = μ + μ² / θ    d = 2 [y log(y / μ) − (y + θ) log((y + θ) / (μ + θ))]
+"""
 
 from typing import Any
 
@@ -9,6 +15,13 @@ from glmlite.arrays import Bools, Floats
 from glmlite.errors import GlmliteError
 from glmlite.families.base import Family, Working, relative_entropy, weighted
 from glmlite.families.links import POSITIVE, Link, Log
+
+START_ABOVE_ZERO = 0.1
+"""What R adds to a count of zero for its starting mean, whose logarithm must be finite."""
+WHOLE_TOLERANCE = 1e-7
+"""How far a count may be from an integer: room for the rounding in one that was computed, as from a rate."""
+# Below this, R's four decimals show fewer than three digits of θ.
+_SMALL_THETA = 0.01
 
 
 class CountFamily(Family):
@@ -31,19 +44,10 @@ class CountFamily(Family):
         return 2 * (relative_entropy(y, mu) - (y - mu))
 
     def start(self, y: Floats, trials: Floats) -> Floats:
-        return y + 0.1
+        return y + START_ABOVE_ZERO
 
     def refused(self, y: Floats) -> tuple[Bools, str]:
         return y < 0, "cannot be negative. Correct these values, or set them to missing"
-
-
-class QuasiPoisson(CountFamily):
-    """Counts or amounts whose variance is a multiple of their mean.
-
-    Parameters
-    ----------
-    link : str or Link, default "log"
-    """
 
 
 class Poisson(CountFamily):
@@ -60,11 +64,11 @@ class Poisson(CountFamily):
         if not isinstance(self.link, Log):
             return super().working(y, weights, eta)
         mu = np.exp(eta)
-        error = y - mu
+        residual = y - mu
         deviance = relative_entropy(y, mu)
-        deviance -= error
+        deviance -= residual
         deviance *= 2
-        return Working(weighted(deviance, weights), weighted(error, weights), weighted(mu, weights))
+        return Working(weighted(deviance, weights), weighted(residual, weights), weighted(mu, weights))
 
     def log_density(self, y: Floats, mu: Floats, weights: Floats, trials: Floats, scale: float) -> Floats:
         return np.where(is_whole(y), weights * _poisson_log_density(y, mu), -np.inf)
@@ -72,6 +76,15 @@ class Poisson(CountFamily):
     def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
         # A weighted row is the average of that many counts.
         return np.asarray(rng.poisson(mu * weights) / weights)
+
+
+class QuasiPoisson(CountFamily):
+    """Counts or amounts whose variance is a multiple of their mean.
+
+    Parameters
+    ----------
+    link : str or Link, default "log"
+    """
 
 
 class NegativeBinomial(CountFamily):
@@ -103,46 +116,47 @@ class NegativeBinomial(CountFamily):
     @property
     def description(self) -> str:
         """The name has θ to R's four decimals, which is not enough for a small one."""
-        return self.name if self._theta is None or self._theta >= 0.01 else f"Negative Binomial({self._theta:.4g})"
+        is_small = self._theta is not None and self._theta < _SMALL_THETA
+        return f"Negative Binomial({self._theta:.4g})" if is_small else self.name
 
     @property
     def gentle_weights(self) -> bool:
         return False
 
     @property
-    def _excess(self) -> float:
-        """1 / θ."""
+    def _overdispersion(self) -> float:
+        """1 / θ, which is 0 for the Poisson limit."""
         return 0.0 if self._theta is None else 1 / self._theta
 
     def variance(self, mu: Floats) -> Floats:
-        return mu * (1 + self._excess * mu)
+        return mu * (1 + self._overdispersion * mu)
 
     def variance_slope(self, mu: Floats) -> Floats:
-        return 1 + 2 * self._excess * mu
+        return 1 + 2 * self._overdispersion * mu
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
-        if not self._excess:
+        if not self._overdispersion:
             return super().unit_deviance(y, mu)
-        theta = 1 / self._excess
-        # log((y + θ) / (μ + θ)), with its digits whichever of the two is far larger.
+        theta = 1 / self._overdispersion
+        # log((y + θ) / (μ + θ)), without cancellation, whichever of y and μ is larger.
         log_ratio = np.copysign(np.log1p(np.abs(y - mu) / (np.minimum(y, mu) + theta)), y - mu)
         return 2 * (relative_entropy(y, mu) - (y + theta) * log_ratio)
 
     def start(self, y: Floats, trials: Floats) -> Floats:
-        return np.asarray(y + (y == 0) / 6)
+        return np.asarray(y + (y == 0) / 6)  # As in MASS.
 
     def log_density(self, y: Floats, mu: Floats, weights: Floats, trials: Floats, scale: float) -> Floats:
-        if not self._excess:
+        if not self._overdispersion:
             return weights * _poisson_log_density(y, mu)
         special = scipy.special
-        theta = 1 / self._excess
-        ways = -special.betaln(theta, y + 1) - np.log(y + theta)
-        return np.asarray(weights * (ways + special.xlogy(y, mu / (mu + theta)) - theta * np.log1p(mu / theta)))
+        theta = 1 / self._overdispersion
+        log_choose = -special.betaln(theta, y + 1) - np.log(y + theta)
+        return np.asarray(weights * (log_choose + special.xlogy(y, mu / (mu + theta)) - theta * np.log1p(mu / theta)))
 
     def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
         rate = mu * weights
-        if self._excess:
-            shape = weights / self._excess
+        if self._overdispersion:
+            shape = weights / self._overdispersion
             rate = rng.gamma(shape, rate / shape)
         return np.asarray(rng.poisson(rate) / weights)
 
@@ -157,10 +171,10 @@ class FittedNegativeBinomial(NegativeBinomial):
     likelihood_parameters = 1
 
 
-def _poisson_log_density(y: Floats, mu: Floats) -> Floats:
-    return np.asarray(scipy.special.xlogy(y, mu) - mu - scipy.special.gammaln(y + 1))
-
-
-def is_whole(values: Floats, tolerance: float = 1e-7) -> Bools:
+def is_whole(values: Floats, tolerance: float = WHOLE_TOLERANCE) -> Bools:
     """Which values are integers, up to rounding."""
     return np.abs(values - np.round(values)) <= tolerance * np.maximum(1, np.abs(values))
+
+
+def _poisson_log_density(y: Floats, mu: Floats) -> Floats:
+    return np.asarray(scipy.special.xlogy(y, mu) - mu - scipy.special.gammaln(y + 1))

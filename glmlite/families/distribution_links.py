@@ -1,4 +1,12 @@
-"""Links that are quantile functions: μ = P(e < η) for a latent error e."""
+"""Links that are quantile functions, and the look-up of any link by name.
+
+For a latent error e with distribution function F and density f,
+
+    μ = P(e < η) = F(η),    dμ/dη = f(η).
+
+Each link computes 1 − F(η) directly, so that both tails keep their digits. A built-in link's `plain_range` ends about
+where R starts to clamp: at ±30 for the logit, and for the others where μ, 1 − μ or f falls to machine epsilon.
+"""
 
 from abc import abstractmethod
 from functools import cached_property
@@ -9,11 +17,37 @@ import scipy
 
 from glmlite.arrays import EPS, Floats, finite_or_zero
 from glmlite.errors import GlmliteError, suggestion, type_name
-from glmlite.families.links import DIFFERENCING, WHOLE_LINE, Identity, Inverse, InverseSquared, Link, Log, Sqrt
+from glmlite.families.links import (
+    DERIVATIVE_TOLERANCE,
+    DIFFERENCE_STEP,
+    WHOLE_LINE,
+    Identity,
+    Inverse,
+    InverseSquared,
+    Link,
+    Log,
+    Sqrt,
+)
 
+# The normal density's constant.
 _LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
-# A density's tails are followed to this many times its spread, or until it is too small for any row to fall there.
-_FAR_OUT, _LEAST_LOG_DENSITY = 2.0 ** np.arange(-3, 14), -1e6
+# exp overflows just above 709.
+_LARGEST_EXPONENT = 700.0
+# Below this, log(1 − exp(−exp η)) equals η to within rounding, and further down exp η underflows.
+_CLOGLOG_LINEAR_BELOW = -40
+
+# Log-concavity is checked at these quantiles, which span the bulk of a distribution.
+_BULK = (0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
+# It is also checked these multiples of the bulk's width into each tail, since a t with many df fails only far out.
+_TAIL_DISTANCES = 2.0 ** np.arange(-3, 14)
+# Points with a lower log density are left out, since no row can fall there.
+_LEAST_LOG_DENSITY = -1e6
+
+# The probability in each tail beyond a `CDFLink`'s plain range. That leaves out the ends of a bounded support, where
+# the density may already be zero.
+_PLAIN_TAIL = 1e-12
+# A difference goes at most this share of the way to an end of the support, where the log density may be singular.
+_STEP_TOWARDS_END = 1e-3
 
 
 class DistributionLink(Link):
@@ -39,13 +73,13 @@ class DistributionLink(Link):
 
     @cached_property
     def is_log_concave(self) -> bool:
-        """Whether the slope of the log density falls all the way. A t's turns only at the root of its df."""
+        """Whether the log density's derivative never rises. A t's starts to rise only at the root of its df."""
         with np.errstate(all="ignore"):
-            inner = self.link(np.array([0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99]))
-            spread = inner[-1] - inner[0]
-            eta = np.r_[inner[0] - spread * _FAR_OUT[::-1], inner, inner[-1] + spread * _FAR_OUT]
-            bends = self.log_slope_derivative(eta[self.log_probability(eta)[2] > _LEAST_LOG_DENSITY])
-        return bool((np.diff(bends) <= DIFFERENCING * (np.abs(bends[1:]) + 1 / spread)).all())
+            bulk = self.link(np.array(_BULK))
+            spread = bulk[-1] - bulk[0]
+            eta = np.r_[bulk[0] - spread * _TAIL_DISTANCES[::-1], bulk, bulk[-1] + spread * _TAIL_DISTANCES]
+            derivatives = self.log_slope_derivative(eta[self.log_probability(eta)[2] > _LEAST_LOG_DENSITY])
+        return bool((np.diff(derivatives) <= DERIVATIVE_TOLERANCE * (np.abs(derivatives[1:]) + 1 / spread)).all())
 
     def inverse(self, eta: Floats) -> Floats:
         return self.probability(eta)[0]
@@ -78,7 +112,7 @@ class Logit(DistributionLink):
         return np.log(mu / (1 - mu))
 
     def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
-        odds = np.exp(np.minimum(eta, 700.0))
+        odds = np.exp(np.minimum(eta, _LARGEST_EXPONENT))
         complement = 1 / (1 + odds)
         mu = odds * complement
         return mu, complement, mu * complement
@@ -144,13 +178,6 @@ class Cauchit(DistributionLink):
         return -2 * eta / (1 + eta * eta)
 
 
-def _from_tail(eta: Floats, tail: Floats) -> tuple[Floats, Floats]:
-    """μ and 1 − μ of a symmetric distribution, from the smaller of the two."""
-    middle = 1 - 2 * tail
-    above = middle * (eta > 0)
-    return tail + above, tail + (middle - above)
-
-
 class CLogLog(DistributionLink):
     """η = log(−log(1 − μ)): a Gumbel error with a long left tail."""
 
@@ -164,13 +191,13 @@ class CLogLog(DistributionLink):
         return np.log(-np.log1p(-mu))
 
     def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
-        hazard = np.exp(np.minimum(eta, 700.0))
+        hazard = np.exp(np.minimum(eta, _LARGEST_EXPONENT))
         survival = np.exp(-hazard)
         return -np.expm1(-hazard), survival, hazard * survival
 
     def log_probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         hazard = np.exp(eta)
-        return np.where(eta < -40, eta, np.log(-np.expm1(-hazard))), -hazard, eta - hazard
+        return np.where(eta < _CLOGLOG_LINEAR_BELOW, eta, np.log(-np.expm1(-hazard))), -hazard, eta - hazard
 
     def log_slope_derivative(self, eta: Floats) -> Floats:
         return -np.expm1(eta)
@@ -224,8 +251,7 @@ class CDFLink(DistributionLink):
         if np.ndim(low) or not low < high:
             raise GlmliteError(f"The parameters of {self.name} are not valid. Give one valid number for each.")
         self.support = (float(low), float(high))
-        # A bounded support's end must fall outside, where the density may already be zero.
-        self.plain_range = (float(distribution.ppf(1e-12)), float(distribution.isf(1e-12)))
+        self.plain_range = (float(distribution.ppf(_PLAIN_TAIL)), float(distribution.isf(_PLAIN_TAIL)))
 
     @property
     def distribution(self) -> Any:
@@ -252,7 +278,8 @@ class CDFLink(DistributionLink):
     def log_slope_derivative(self, eta: Floats) -> Floats:
         low, high = self.support
         spread = self._distribution.ppf(0.75) - self._distribution.ppf(0.25)
-        step = np.minimum(1e-5 * (spread + np.abs(eta)), 1e-3 * np.minimum(eta - low, high - eta))
+        to_end = np.minimum(eta - low, high - eta)
+        step = np.minimum(DIFFERENCE_STEP * (spread + np.abs(eta)), _STEP_TOWARDS_END * to_end)
         change = self._distribution.logpdf(eta + step) - self._distribution.logpdf(eta - step)
         return finite_or_zero(change / (2 * step))
 
@@ -262,6 +289,13 @@ class CDFLink(DistributionLink):
 
     def __repr__(self) -> str:
         return f"CDFLink({self.name})"
+
+
+def _from_tail(eta: Floats, tail: Floats) -> tuple[Floats, Floats]:
+    """μ and 1 − μ of a symmetric distribution, from the smaller of the two."""
+    middle = 1 - 2 * tail
+    above = middle * (eta > 0)
+    return tail + above, tail + (middle - above)
 
 
 _NAMED = (Logit, Probit, Cauchit, CLogLog, LogLog, Identity, Log, Inverse, InverseSquared, Sqrt)

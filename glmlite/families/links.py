@@ -1,4 +1,8 @@
-"""The `Link` base class, and the links that are powers or the logarithm of the mean."""
+"""The `Link` base class, and the links that are powers or the logarithm of the mean.
+
+A link g gives η = g(μ). Its `slope` is μ' = dμ/dη, and its `log_slope_derivative` is μ'' / μ', which the observed
+information needs. Every method works elementwise, on arrays of any shape.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -9,10 +13,23 @@ from glmlite.arrays import EPS, Floats
 from glmlite.errors import GlmliteError
 from glmlite.families.subclassing import are_alike, refuse_new_formulas
 
-WHOLE_LINE = (-np.inf, np.inf)
-POSITIVE = (0.0, np.inf)
-DIFFERENCING = 1e-4
-"""The relative error allowed to a derivative that comes from differences."""
+# Open intervals, of means or of linear predictors.
+WHOLE_LINE, POSITIVE = (-np.inf, np.inf), (0.0, np.inf)
+
+DIFFERENCE_STEP = 1e-5
+"""The relative step of a central difference: near the cube root of EPS, where truncation and rounding balance."""
+DERIVATIVE_TOLERANCE = 1e-4
+"""The relative error allowed to a derivative from such differences, well above that of a smooth function's."""
+# The step is relative to |η| or to this, whichever is larger, so that it does not vanish at η = 0.
+_SMALLEST_ETA_SCALE = 1e-2
+
+# A limit at a bound is taken from these two distances. The second is still some tens of rounding errors of 1.
+_LIMIT_GAPS = (1e-7, 1e-14)
+# Between them, a link that converges even as slowly as a square root changes by less than this. A logarithm doubles.
+_LIMIT_TOLERANCE = 1e-3
+
+# Up to this |log μ|, the variance μ² neither overflows nor underflows.
+_LARGEST_LOG_MEAN = 340.0
 
 
 class Link(ABC):
@@ -30,7 +47,7 @@ class Link(ABC):
     plain_range : tuple of float
         The linear predictors for which `mean` is accurate and R applies no clamp.
     finite_range : tuple of float
-        Those for which the mean's square neither overflows nor vanishes. Beyond them the deviance goes on straight.
+        Those for which μ² neither overflows nor underflows. Beyond them the deviance is extended linearly.
     """
 
     mean_range: tuple[float, float] = WHOLE_LINE
@@ -55,11 +72,11 @@ class Link(ABC):
 
     @abstractmethod
     def slope(self, eta: Floats) -> Floats:
-        """dμ/dη."""
+        """dμ/dη at each η."""
 
     def log_slope_derivative(self, eta: Floats) -> Floats:
         """The derivative of log |dμ/dη| with respect to η."""
-        step = 1e-5 * np.maximum(np.abs(eta), 1e-2)
+        step = DIFFERENCE_STEP * np.maximum(np.abs(eta), _SMALLEST_ETA_SCALE)
         return np.log(self.slope(eta + step) / self.slope(eta - step)) / (2 * step)
 
     def mean(self, eta: Floats) -> tuple[Floats, Floats]:
@@ -83,15 +100,17 @@ class Link(ABC):
     def image(self, low: float, high: float) -> tuple[float, float]:
         """η at the two ends of an interval of means."""
         at_low, at_high = self.link(np.array([low, high]))
-        return self._limit(low, 1) if np.isnan(at_low) else at_low, self._limit(high, -1) if np.isnan(
-            at_high
-        ) else at_high
+        return (
+            self._limit(low, 1) if np.isnan(at_low) else at_low,
+            self._limit(high, -1) if np.isnan(at_high) else at_high,
+        )
 
     def _limit(self, end: float, inward: int) -> float:
-        """η at an end where the formula is 0/0 or ∞/∞: the value at which it settles, or else infinite."""
-        gaps = np.array([1e-7, 1e-14])
+        """The limit of η at an end where the formula is 0/0 or ∞/∞. It is infinite if η does not converge."""
+        gaps = np.array(_LIMIT_GAPS)
         near, nearer = self.link(end + inward * gaps if np.isfinite(end) else -inward / gaps**2)
-        return float(nearer if abs(nearer - near) < 1e-3 * (1 + abs(near)) else np.copysign(np.inf, nearer - near))
+        converges = abs(nearer - near) < _LIMIT_TOLERANCE * (1 + abs(near))
+        return float(nearer if converges else np.copysign(np.inf, nearer - near))
 
     def options(self) -> dict[str, Any]:
         """The arguments that rebuild this link."""
@@ -127,8 +146,8 @@ class Log(Link):
     """η = log μ."""
 
     mean_range = POSITIVE
-    plain_range = (float(np.log(EPS)), 340.0)
-    finite_range = (-340.0, 340.0)
+    plain_range = (float(np.log(EPS)), _LARGEST_LOG_MEAN)
+    finite_range = (-_LARGEST_LOG_MEAN, _LARGEST_LOG_MEAN)
 
     def link(self, mu: Floats) -> Floats:
         return np.log(mu)

@@ -41,7 +41,7 @@ def as_family(family: str | Family | type[Family], link: str | Link | None = Non
             raise GlmliteError(f"{family.__name__} must define variance and unit_deviance to be used as a family.")
         family = family()
     if isinstance(family, str):
-        # A family remembers what it has worked out about itself, which a small fit should not pay for each time.
+        # Families by name are shared, so that a small fit does not pay again for their cached properties.
         family, link = (_by_name(family, link), None) if isinstance(link, str) else (_by_name(family), link)
     if not isinstance(family, Family):
         raise GlmliteError(

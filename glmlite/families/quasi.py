@@ -1,4 +1,10 @@
-"""Families that are named by their variance function."""
+"""Families that are named by their variance function.
+
+A quasi family has the deviance of the full family with the same variance. A Tweedie family has V = μᵖ and, for a
+power other than 0, 1, 2 or 3, which are full families too,
+
+    d = 2 [y²⁻ᵖ / ((1 − p) (2 − p)) − y μ¹⁻ᵖ / (1 − p) + μ²⁻ᵖ / (2 − p)].
+"""
 
 import copy
 from functools import cached_property
@@ -11,8 +17,11 @@ from glmlite.errors import GlmliteError, require_choice
 from glmlite.families.base import Family, Working
 from glmlite.families.binomial import Binomial
 from glmlite.families.continuous import Gamma, Gaussian, InverseGaussian
-from glmlite.families.counts import Poisson
+from glmlite.families.counts import START_ABOVE_ZERO, Poisson
 from glmlite.families.links import POSITIVE, WHOLE_LINE, Identity, Link
+
+# R starts a quasi model of proportions this far inside 0 and 1, where the link is finite.
+_START_MARGIN = 0.001
 
 _BY_POWER: dict[float, Family] = {0: Gaussian(), 1: Poisson(), 2: Gamma(), 3: InverseGaussian()}
 _BY_VARIANCE: dict[str, Family] = {
@@ -33,61 +42,63 @@ class Quasi(Family):
     variance : {"constant", "mu(1-mu)", "mu", "mu^2", "mu^3"}, default "constant"
     """
 
-    _least_at_zero = 0.0
+    _least_deviance_at_zero = 0.0
 
     def __init__(self, link: str | Link | None = None, variance: str = "constant") -> None:
         super().__init__(link)
         self._variance = str(variance).replace(" ", "")
         require_choice("variance", self._variance, list(_BY_VARIANCE))
-        self._like = _BY_VARIANCE[self._variance]
-        self.mean_range = self._like.mean_range
+        self._full = _BY_VARIANCE[self._variance]
+        self.mean_range = self._full.mean_range
 
     def variance(self, mu: Floats) -> Floats:
-        return self._like.variance(mu)
+        return self._full.variance(mu)
 
     def variance_slope(self, mu: Floats) -> Floats:
-        return self._like.variance_slope(mu)
+        return self._full.variance_slope(mu)
 
     @cached_property
-    def _same(self) -> Family:
-        """The full family with this variance and link, which knows how to keep its digits."""
-        return self._like.with_link(self.link)
+    def _full_with_link(self) -> Family:
+        """The full family with this variance and link, whose formulas avoid cancellation."""
+        return self._full.with_link(self.link)
 
     def working(self, y: Floats, weights: Floats, eta: Floats) -> Working:
-        return super().working(y, weights, eta) if self._variance == "mu^2" else self._same.working(y, weights, eta)
+        if self._variance == "mu^2":
+            return super().working(y, weights, eta)
+        return self._full_with_link.working(y, weights, eta)
 
     def working_in_tails(self, y: Floats, weights: Floats, eta: Floats) -> Working:
         if self._variance == "mu^2":
             return super().working_in_tails(y, weights, eta)
-        return self._same.working_in_tails(y, weights, eta)
+        return self._full_with_link.working_in_tails(y, weights, eta)
 
     def log_variance_derivative(self, eta: Floats) -> Floats:
-        return self._same.log_variance_derivative(eta)
+        return self._full_with_link.log_variance_derivative(eta)
 
     @property
     def constant_weights(self) -> bool:
-        return self._same.is_least_squares
+        return self._full_with_link.is_least_squares
 
     @cached_property
     def for_descent(self) -> Family:
         unfloored = copy.copy(self)
-        unfloored._least_at_zero = -np.inf
+        unfloored._least_deviance_at_zero = -np.inf
         return unfloored
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
-        deviance = self._like.unit_deviance(y, mu)
+        deviance = self._full.unit_deviance(y, mu)
         if self._variance == "mu^2":
             # A zero's deviance is infinite here. R counts this in its place; the estimates do not depend on it.
-            return np.where(y == 0, np.maximum(2 * (np.log(mu) - 1), self._least_at_zero), deviance)
+            return np.where(y == 0, np.maximum(2 * (np.log(mu) - 1), self._least_deviance_at_zero), deviance)
         return deviance
 
     def start(self, y: Floats, trials: Floats) -> Floats:
         if self._variance == "mu(1-mu)":
-            return np.clip(y, 0.001, 0.999)
-        return y if self._variance == "constant" else y + 0.1 * (y == 0)
+            return np.clip(y, _START_MARGIN, 1 - _START_MARGIN)
+        return y if self._variance == "constant" else y + START_ABOVE_ZERO * (y == 0)
 
     def refused(self, y: Floats) -> tuple[Bools, str]:
-        return self._like.refused(y) if self._variance == "mu^3" else super().refused(y)
+        return self._full.refused(y) if self._variance == "mu^3" else super().refused(y)
 
     def options(self) -> dict[str, Any]:
         return {"variance": self._variance}
@@ -111,7 +122,7 @@ class Tweedie(Family):
         if not (isinstance(power, int | float | np.number) and (power == 0 or 1 <= power < np.inf)):
             raise GlmliteError(f"No Tweedie distribution has power={power!r}. Use 0, or a number from 1 up.")
         self._power = float(power)
-        self._like = _BY_POWER.get(self._power)
+        self._full = _BY_POWER.get(self._power)
         self.mean_range = POSITIVE if power else WHOLE_LINE
 
     def variance(self, mu: Floats) -> Floats:
@@ -125,26 +136,26 @@ class Tweedie(Family):
         return not self._power and isinstance(self.link, Identity)
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
-        if self._like:
-            return self._like.unit_deviance(y, mu)
-        one, two = 1 - self._power, 2 - self._power
-        return 2 * (y**two / (one * two) + mu**one * (mu / two - y / one))
+        if self._full:
+            return self._full.unit_deviance(y, mu)
+        p = self._power
+        return 2 * (y ** (2 - p) / ((1 - p) * (2 - p)) + mu ** (1 - p) * (mu / (2 - p) - y / (1 - p)))
 
     def start(self, y: Floats, trials: Floats) -> Floats:
-        return np.asarray(y + 0.1 * (y == 0))
+        return np.asarray(y + START_ABOVE_ZERO * (y == 0))
 
     def refused(self, y: Floats) -> tuple[Bools, str]:
         return _BY_POWER[min(int(self._power), 2)].refused(y)
 
     def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
-        if self._like:
-            return self._like.sample(mu, weights / scale, 1.0, rng)
+        if self._full:
+            return self._full.sample(mu, weights / scale, 1.0, rng)
         if self._power > 2:
             raise GlmliteError("Tweedie responses can be simulated for a power of 0, 1 to 2, or 3.")
         # A Poisson number of gamma amounts.
-        one, two = self._power - 1, 2 - self._power
-        events = rng.poisson(weights * mu**two / (scale * two))
-        return rng.gamma(events * two / one, scale * one * mu**one / weights)
+        p = self._power
+        events = rng.poisson(weights * mu ** (2 - p) / (scale * (2 - p)))
+        return rng.gamma(events * (2 - p) / (p - 1), scale * (p - 1) * mu ** (p - 1) / weights)
 
     def options(self) -> dict[str, Any]:
         return {"power": self._power}

@@ -8,6 +8,12 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.errors import GlmliteError, listing
 
+# Where two formulas are compared, as shares of a bounded range or as distances into an unbounded one. Saved files
+# hold a formula's values at these means, so they cannot change.
+_SHARES = np.r_[0.001, 0.01, np.linspace(0.05, 0.95, 13), 0.99, 0.999]
+# From small rates to large amounts.
+_DISTANCES = np.geomspace(1e-3, 1e5, 17)
+
 
 def refuse_new_formulas(subclass: type, root: type, *formulas: str) -> None:
     """Refuse new `formulas` in a subclass of a built-in class, whose shortcuts would go on using the old ones."""
@@ -34,14 +40,13 @@ def refuse_values_for_each_row(owner: object, formula: Callable[[Floats], Floats
 
 def means_within(low: float, high: float) -> Floats:
     """Means at which to try a formula: from near one bound to near the other, or over many powers of ten."""
-    distances = np.geomspace(1e-3, 1e5, 17)
     if np.isfinite(high - low):
-        return np.asarray(low + (high - low) * np.r_[0.001, 0.01, np.linspace(0.05, 0.95, 13), 0.99, 0.999])
-    return high - distances if np.isfinite(high) else (low if np.isfinite(low) else 0.0) + distances
+        return np.asarray(low + (high - low) * _SHARES)
+    return high - _DISTANCES if np.isfinite(high) else (low if np.isfinite(low) else 0.0) + _DISTANCES
 
 
 def are_alike(one: Any, other: Any, formula: Callable[[Floats], Floats], others: Callable[[Floats], Floats]) -> bool:
-    """Whether two families or links have one class, and equal options and values. A user's need state no options."""
+    """Whether two families or links have one class, equal options and, as a user's may omit those, equal values."""
     if type(one) is not type(other) or repr(one.options()) != repr(other.options()):
         return False
     means = means_within(*one.mean_range)

@@ -11,6 +11,7 @@ from glmlite.arrays import Bools, Floats
 from glmlite.data.columns import read_object
 from glmlite.data.values import numbers
 from glmlite.errors import DataError, listing, type_name
+from glmlite.families.counts import WHOLE_TOLERANCE
 
 # Not far above this, floats cannot tell neighbouring counts apart.
 _MOST_TRIALS = 1e15
@@ -46,7 +47,8 @@ class Counts:
     def require_whole(self, name: str, values: Floats) -> None:
         self.refuse(values < 0, values, f"{name} cannot be negative")
         self.refuse(values > _MOST_TRIALS, values, f"{name} cannot be above {_MOST_TRIALS:g}")
-        self.refuse(np.abs(values - np.rint(values)) > 1e-7, values, f"{name} must be a whole count, not a rate")
+        is_fraction = np.abs(values - np.rint(values)) > WHOLE_TOLERANCE
+        self.refuse(is_fraction, values, f"{name} must be a whole count, not a rate")
 
     def refuse(self, bad: Bools, values: Floats, rule: str) -> None:
         if bad.any():

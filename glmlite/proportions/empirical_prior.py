@@ -1,4 +1,12 @@
-"""The beta distribution that best explains many binomial counts."""
+"""Empirical Bayes: the beta prior that maximises the marginal likelihood of many binomial counts.
+
+For items with k successes in n trials, as flat arrays, the beta-binomial log-likelihood is, up to a constant,
+
+    Σ [log B(a + k, b + n − k) − log B(a, b)] = −Σ [log B(a, k) + log B(b, n − k) − log B(a + b, n)],
+
+where a count of zero has no term. L-BFGS-B maximises it over the logit of the mean a / (a + b) and the logarithm of
+the concentration a + b, starting from the method of moments.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,8 +16,23 @@ import scipy
 
 from glmlite.arrays import Floats
 
+# A concentration this close to its bound, relatively, is on it but for the rounding of its logarithm and the search.
+_AT_BOUND = 1e-6
+# A gain in log-likelihood below this is rounding, and no evidence against complete pooling.
+_NEGLIGIBLE_GAIN = 1e-9
+# The moments' intraclass correlation can exceed 1. Held to this, it gives a starting concentration of at least 2.
+_LARGEST_START_CORRELATION = 0.5
+# A second start is worth its search only if it is this far from the first in log concentration, a factor of 20.
+_DISTINCT_STARTS = 3
+# Bounds that keep a and b from underflowing. They are wider than counts of up to 1e15 trials call for.
+_LARGEST_LOGIT, _LEAST_LOG_CONCENTRATION = 50, -20
+# The search stops within a millionth of a standard error, or when the objective changes only by rounding.
+_GRADIENT_TOLERANCE, _OBJECTIVE_TOLERANCE = 1e-6, 1e-14
+# From here, the first term of Stirling's series is within 3e-12, about what the direct difference loses to rounding.
+_STIRLING_FROM = 1e3
+
 _Objective = Callable[[Floats], tuple[float, Floats]]
-"""Minus the log-likelihood, and its gradient, at the logit of the prior's mean and the log of its strength."""
+"""Minus the log-likelihood, and its gradient, at the logit of the prior's mean and the log of its concentration."""
 
 
 class FittedPrior(NamedTuple):
@@ -27,40 +50,40 @@ def fit_beta_prior(successes: Floats, trials: Floats) -> FittedPrior:
     """
     informative = trials > 0
     k, n = successes[informative], trials[informative]
-    hits, total = float(k.sum()), float(n.sum())
-    if hits in (0, total):
-        what = "Every trial succeeded" if hits else "Every trial failed" if total else "There are no trials"
+    succeeded, total = float(k.sum()), float(n.sum())
+    if succeeded in (0, total):
+        what = "Every trial succeeded" if succeeded else "Every trial failed" if total else "There are no trials"
         notice = f"{what}, so the prior is Jeffreys' updated by all the items together."
-        return FittedPrior(hits + 0.5, total - hits + 0.5, notice)
+        return FittedPrior(succeeded + 0.5, total - succeeded + 0.5, notice)
     # Items of one trial each say nothing of how their rates differ.
     if n.max() > 1:
         if ((k == 0) | (k == n)).all():
             share = float((k > 0).mean())
             notice = "Each item has only successes or only failures, so the prior is given the weight of one trial."
             return FittedPrior(share, 1 - share, notice)
-        mean, strength = _maximise(k, n, total)
-        if strength < total * (1 - 1e-6):
-            return FittedPrior(mean * strength, (1 - mean) * strength)
+        mean, concentration = _maximise(k, n, total)
+        if concentration < total * (1 - _AT_BOUND):
+            return FittedPrior(mean * concentration, (1 - mean) * concentration)
     notice = "The items differ no more than chance would make them, so all get nearly the pooled rate."
-    return FittedPrior(hits, total - hits, notice)
+    return FittedPrior(succeeded, total - succeeded, notice)
 
 
 def _maximise(k: Floats, n: Floats, total: float) -> tuple[float, float]:
-    """The prior's mean a / (a + b) and strength a + b."""
+    """The prior's mean a / (a + b) and concentration a + b."""
     objective = _objective(k, n)
     pooled = k.sum() / total
 
-    def point(strength: float) -> Floats:
-        return np.array([scipy.special.logit(pooled), np.log(min(strength, total))])
+    def point(concentration: float) -> Floats:
+        return np.array([scipy.special.logit(pooled), np.log(min(concentration, total))])
 
-    excess = (np.square(k - n * pooled).sum() / (pooled * (1 - pooled)) - total) / (n * (n - 1)).sum()
-    by_moments = point(1 / np.clip(excess, 1 / total, 0.5))
-    # A few very large items can hide the spread of the others from the moments, so a wide prior is tried too.
-    wide = point(2 / min(pooled, 1 - pooled))
-    starts = [by_moments, wide] if by_moments[1] > wide[1] + 3 else [by_moments]
+    correlation = (np.square(k - n * pooled).sum() / (pooled * (1 - pooled)) - total) / (n * (n - 1)).sum()
+    by_moments = point(1 / np.clip(correlation, 1 / total, _LARGEST_START_CORRELATION))
+    # A few very large items can hide the spread of the others from the moments, so a diffuse prior is tried too.
+    diffuse = point(2 / min(pooled, 1 - pooled))
+    starts = [by_moments, diffuse] if by_moments[1] > diffuse[1] + _DISTINCT_STARTS else [by_moments]
     lowest, best = min((_search(objective, start, n, pooled) for start in starts), key=lambda found: found[0])
     # The likelihood flattens towards complete pooling, where the search stops short.
-    if objective(point(total))[0] <= lowest + 1e-9:
+    if objective(point(total))[0] <= lowest + _NEGLIGIBLE_GAIN:
         return float(pooled), total
     return float(scipy.special.expit(best[0])), float(np.exp(best[1]))
 
@@ -84,24 +107,25 @@ def _objective(k: Floats, n: Floats) -> _Objective:
 
 def _search(objective: _Objective, start: Floats, n: Floats, pooled: float) -> tuple[float, Floats]:
     """The least value that is found from `start`, and where."""
-    # In units of rough standard errors. Otherwise the mean's can be a millionth of the strength's.
-    strength = np.exp(start[1])
-    weights = n / (n + strength)
-    information = [(1 + strength) * weights.sum() * pooled * (1 - pooled), weights @ weights / 2]
+    # In units of rough standard errors. Otherwise the mean's can be a millionth of the concentration's.
+    concentration = np.exp(start[1])
+    weights = n / (n + concentration)
+    information = [(1 + concentration) * weights.sum() * pooled * (1 - pooled), weights @ weights / 2]
     units = 1 / np.sqrt(np.maximum(information, 1))
 
     def scaled(steps: Floats) -> tuple[float, Floats]:
         value, gradient = objective(start + units * steps)
         return value, units * gradient
 
-    low, high = np.array([-50, -20]), np.array([50, np.log(n.sum())])
+    low = np.array([-_LARGEST_LOGIT, _LEAST_LOG_CONCENTRATION])
+    high = np.array([_LARGEST_LOGIT, np.log(n.sum())])
     answer = scipy.optimize.minimize(
         scaled,
         np.zeros(2),
         jac=True,
         method="L-BFGS-B",
         bounds=np.c_[(low - start) / units, (high - start) / units],
-        options={"ftol": 1e-14, "gtol": 1e-6},
+        options={"ftol": _OBJECTIVE_TOLERANCE, "gtol": _GRADIENT_TOLERANCE},
     )
     return answer.fun, start + units * answer.x
 
@@ -121,7 +145,7 @@ def _log_inverse_beta(shape: float, counts: Floats) -> tuple[Floats, Floats]:
 def _stirling_remainder(points: Floats) -> Floats:
     """What log Γ(x) has beyond (x − ½) log x − x + ½ log 2π, and the derivative of that."""
     remainder = np.array([1 / (12 * points), -1 / (12 * points * points)])
-    small = points < 1e3
+    small = points < _STIRLING_FROM
     x = points[small]
     remainder[0, small] = scipy.special.gammaln(x) - (x - 0.5) * np.log(x) + x - np.log(2 * np.pi) / 2
     remainder[1, small] = scipy.special.digamma(x) - np.log(x) + 0.5 / x

@@ -19,6 +19,7 @@ from glmlite.report import Displayed, Facts, HypothesisTest, NamedFrame
 
 _PRIORS = {"laplace": (1.0, 1.0), "jeffreys": (0.5, 0.5)}
 _RELATIONS = {"two-sided": "is", "less": "is at least", "greater": "is at most"}
+# A display lists this many items, since there may be millions.
 _SHOWN = 5
 
 
@@ -96,7 +97,7 @@ class Proportion(Displayed):
 
     @cached_property
     def _shapes(self) -> tuple[Floats, Floats]:
-        """Successes and failures, with the prior's added."""
+        """The posterior's shape parameters: successes and failures, with the prior's added."""
         a, b = self.prior or (0, 0)
         counts = self._counts
         return counts.successes + a, counts.trials - counts.successes + b
@@ -106,10 +107,10 @@ class Proportion(Displayed):
         a, b = self._shapes
         return np.divide(a, a + b, out=np.full_like(a, np.nan), where=a + b > 0)
 
-    def _bound(self, share: float, items: slice = slice(None)) -> Floats:
+    def _bound(self, q: float, items: slice = slice(None)) -> Floats:
         a, b = (shape[items] for shape in self._shapes)
         with computing("Computing intervals"):
-            return confidence_bound(a, a + b, self.interval, share) if self.interval else beta_quantile(a, b, share)
+            return confidence_bound(a, a + b, self.interval, q) if self.interval else beta_quantile(a, b, q)
 
     @cached_property
     def _lower(self) -> Floats:

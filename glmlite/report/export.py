@@ -1,4 +1,4 @@
-"""A table with its labels spelled for another medium, such as LaTeX or a spreadsheet."""
+"""A table with its labels escaped for another medium, such as LaTeX or a spreadsheet."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -11,10 +11,17 @@ import pandas as pd
 from glmlite.errors import visible
 
 Spelling = Callable[[str], str]
+"""Escapes a label for one medium."""
+Write = Callable[["pd.ExcelWriter[Any]", Spelling], None]
+"""Writes a table, with its labels in the given spelling."""
 
+# numpy's kinds of booleans, numbers and times.
 _NOT_TEXT = "biufcmM"
 
-_ESCAPES = str.maketrans(
+_WRITER_OPTIONS = ("engine", "storage_options", "engine_kwargs")
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]")
+
+_LATEX_ESCAPES = str.maketrans(
     {
         **{special: f"\\{special}" for special in "&%$#_{}"},
         "\\": r"\textbackslash{}",
@@ -79,16 +86,9 @@ def _spelled_index(index: "pd.Index[Any]", spelling: Spelling, shown: int | None
 
 def latex_text(text: str) -> str:
     """What LaTeX typesets as `text` in a table's cell."""
-    escaped = visible(text).translate(_ESCAPES)
+    escaped = visible(text).translate(_LATEX_ESCAPES)
     # The command that ends the row before would take a level such as [0,5) for its option.
     return f"{{}}{escaped}" if escaped.lstrip().startswith(("[", "*")) else escaped
-
-
-_WRITER_OPTIONS = ("engine", "storage_options", "engine_kwargs")
-_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]")
-
-Write = Callable[["pd.ExcelWriter[Any]", Spelling], None]
-"""Writes a table, with its labels in the given spelling."""
 
 
 def write_sheet(target: Any, sheet_name: str, options: dict[str, Any], write: Write) -> None:

@@ -6,8 +6,16 @@ from collections.abc import Iterable, Sequence
 
 from glmlite.arrays import EPS
 
+# The decimal digits that a float always holds. Rounding beyond them changes nothing.
 _DOUBLE_DIGITS = 15
+# Not far above this, 10 ** decimals overflows.
+_MOST_DECIMALS = 300
+
+DEFAULT_DIGITS = 7
+"""R's ``digits`` option."""
+# As in R's coefficient tables.
 _P_VALUE_DIGITS = 3
+# R formats the p-values below this apart from the others, so that they alone turn scientific.
 _SMALLEST_FIXED_P_VALUE = 1e-4
 
 _ZERO_WIDTH_CATEGORIES = ("Mn", "Me", "Cf")
@@ -27,11 +35,6 @@ def format_numbers(values: Iterable[float], digits: int) -> list[str]:
     -------
     list of str
         Right-aligned strings of equal width, in scientific notation only if that is narrower.
-
-    Examples
-    --------
-    >>> format_numbers([1.23456, -20], 3)
-    ['  1.23', '-20.00']
     """
     numbers = [float(value) + 0.0 for value in values]  # Adding zero drops the sign of -0.0.
     spec, width = _common_format([number for number in numbers if math.isfinite(number)], digits)
@@ -40,8 +43,8 @@ def format_numbers(values: Iterable[float], digits: int) -> list[str]:
     return [text.rjust(width) for text in texts]
 
 
-def format_number(value: float, digits: int = 7) -> str:
-    """Write one number, by default to R's usual seven digits."""
+def format_number(value: float, digits: int = DEFAULT_DIGITS) -> str:
+    """Write one number, as `format_numbers` does."""
     return format_numbers([value], digits)[0]
 
 
@@ -86,7 +89,7 @@ def round_decimals(value: float, decimals: int) -> float:
     """
     if not math.isfinite(value) or value == 0 or decimals + decimal_exponent(value) >= _DOUBLE_DIGITS:
         return value
-    if decimals > 300:  # The scale below would overflow.
+    if decimals > _MOST_DECIMALS:
         return round(value, decimals)
     size = abs(value)
     scale = 10.0**decimals
@@ -94,6 +97,19 @@ def round_decimals(value: float, decimals: int) -> float:
     below, above = units / scale, (units + 1) / scale
     go_down = size - below < above - size or (size - below == above - size and units % 2 == 0)
     return math.copysign(below if go_down else above, value)
+
+
+def align_left(cells: Sequence[str]) -> list[str]:
+    """Pad cells on the right to one display width."""
+    widths = [_display_width(cell) for cell in cells]
+    widest = max(widths, default=0)
+    return [cell + " " * (widest - width) for cell, width in zip(cells, widths, strict=True)]
+
+
+def align_right(cells: Sequence[str]) -> list[str]:
+    """Pad ASCII cells on the left to one width."""
+    widest = max(map(len, cells), default=0)
+    return [cell.rjust(widest) for cell in cells]
 
 
 def _non_finite(number: float) -> str:
@@ -106,14 +122,14 @@ def _common_format(numbers: Sequence[float], digits: int) -> tuple[str, int]:
     """Fixed or scientific, whichever shows `digits` of each number in less room, and its width."""
     if not numbers:
         return "", 0
-    shapes = [_significant_digits_and_exponent(number, digits) for number in numbers]
-    decimals = max(0, *(significant - exponent - 1 for significant, exponent in shapes))
+    decomposed = [_significant_digits_and_exponent(number, digits) for number in numbers]
+    decimals = max(0, *(significant - exponent - 1 for significant, exponent in decomposed))
     whole_width = max(_whole_part_width(number, digits) for number in (min(numbers), max(numbers)))
     fixed_width = whole_width + (decimals + 1 if decimals else 0)
 
-    scientific = f".{max(significant for significant, _ in shapes) - 1}e"
+    scientific = f".{max(significant for significant, _ in decomposed) - 1}e"
     has_sign = min(numbers) < 0
-    has_long_exponent = any(abs(exponent) >= 100 for _, exponent in shapes)
+    has_long_exponent = any(abs(exponent) >= 100 for _, exponent in decomposed)
     scientific_width = has_sign + len(format(1.0, scientific)) + has_long_exponent
     return (f".{decimals}f", fixed_width) if fixed_width <= scientific_width else (scientific, scientific_width)
 
@@ -138,16 +154,3 @@ def _display_width(text: str) -> int:
         for character in text
         if unicodedata.category(character) not in _ZERO_WIDTH_CATEGORIES
     )
-
-
-def align_left(cells: Sequence[str]) -> list[str]:
-    """Pad cells on the right to one display width."""
-    widths = [_display_width(cell) for cell in cells]
-    widest = max(widths, default=0)
-    return [cell + " " * (widest - width) for cell, width in zip(cells, widths, strict=True)]
-
-
-def align_right(cells: Sequence[str]) -> list[str]:
-    """Pad ASCII cells on the left to one width."""
-    widest = max(map(len, cells), default=0)
-    return [cell.rjust(widest) for cell in cells]

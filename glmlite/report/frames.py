@@ -15,7 +15,9 @@ from glmlite.report.format import format_number, format_numbers, format_p_value
 if TYPE_CHECKING:
     from glmlite.report.styler import NamedStyler
 
+# As in R's analysis of deviance.
 _DIGITS = 5
+# A notebook's table scrolls, so it can show far more rows than a terminal, but a longer one slows the page.
 _HTML_ROWS = 5000
 
 

@@ -8,6 +8,7 @@ from html import escape
 
 from glmlite.errors import visible
 
+# Text of more characters would take over half a dozen lines.
 _LONG_TEXT = 600
 _RULE = "1px solid rgba(128,128,128,.5)"
 _TABLE = "border-collapse:collapse;table-layout:auto;width:auto;margin:0;color:inherit;font-size:inherit"

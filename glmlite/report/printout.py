@@ -9,6 +9,7 @@ from glmlite.arrays import Floats
 from glmlite.errors import GlmliteError, visible
 from glmlite.report import html
 from glmlite.report.format import (
+    DEFAULT_DIGITS,
     align_left,
     align_right,
     decimal_exponent,
@@ -20,10 +21,12 @@ from glmlite.report.format import (
 
 STAR_LEGEND = "Signif. codes:  0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0.1 ‘ ’ 1"
 
+# R's cut-offs, as in the legend.
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+
+# What R's summaries show at its default of seven digits.
 _DIGITS = 4
 _STATISTIC_DECIMALS = 3
-
 _DEVIANCE_DIGITS = 5
 _LIKELIHOOD_DECIMALS = 3
 
@@ -62,7 +65,7 @@ class CoefficientTable:
     @property
     def has_stars(self) -> bool:
         """Whether any p-value is small enough for R to add its column of stars."""
-        return bool(np.any(self.p_value < 0.1))
+        return bool(np.any(self.p_value < _STARS[-1][0]))
 
     def __repr__(self) -> str:
         if not self.names:
@@ -209,11 +212,11 @@ def theta_footer(theta: float, std_error: float, llf: float) -> tuple[str, ...]:
     )
 
 
-def _degrees_of_freedom(*counts: float) -> list[str]:
+def _degrees_of_freedom(*dfs: float) -> list[str]:
     """R holds these as integers, so 100000 is never ``1e+05``."""
-    if all(float(count).is_integer() for count in counts):
-        return align_right([str(int(count)) for count in counts])
-    return format_numbers(counts, 7)
+    if all(float(df).is_integer() for df in dfs):
+        return align_right([str(int(df)) for df in dfs])
+    return format_numbers(dfs, DEFAULT_DIGITS)
 
 
 def _with_decimals(value: float, decimals: int) -> str:

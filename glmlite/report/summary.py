@@ -11,6 +11,7 @@ from glmlite.report import html
 from glmlite.report.format import align_left, format_p_value
 from glmlite.report.printout import STAR_LEGEND, CoefficientTable
 
+# A test of many proportions shows this many, which fit on one line.
 _SHOWN = 7
 
 
