@@ -27,6 +27,12 @@ def birthwt() -> pd.DataFrame:
     References
     ----------
     Hosmer and Lemeshow (1989), *Applied Logistic Regression*, Wiley. In R: ``MASS::birthwt``.
+
+    Examples
+    --------
+    >>> births = gl.datasets.birthwt()
+    >>> births.groupby("smoke")["low"].mean().round(2).to_dict()
+    {0: 0.25, 1: 0.41}
     """
     return _read("birthwt")
 
@@ -46,6 +52,12 @@ def budworm() -> pd.DataFrame:
     References
     ----------
     Collett (1991), *Modelling Binary Data*, Chapman & Hall. In R: the example of ``MASS::dose.p``.
+
+    Examples
+    --------
+    >>> moths = gl.datasets.budworm()
+    >>> moths.groupby("sex", observed=True)["dead"].sum().to_dict()
+    {'F': 46, 'M': 65}
     """
     return _read("budworm", sex=_factor("F", "M"))
 
@@ -65,6 +77,12 @@ def esoph() -> pd.DataFrame:
     ----------
     Breslow and Day (1980), *Statistical Methods in Cancer Research, Volume 1*, IARC.
     In R: ``datasets::esoph``.
+
+    Examples
+    --------
+    >>> groups = gl.datasets.esoph()
+    >>> groups[["ncases", "ncontrols"]].sum().to_dict()
+    {'ncases': 200, 'ncontrols': 775}
     """
     return _read(
         "esoph",
@@ -89,6 +107,12 @@ def housing() -> pd.DataFrame:
     References
     ----------
     Madsen (1976), *Scandinavian Journal of Statistics* 3, 97-106. In R: ``MASS::housing``.
+
+    Examples
+    --------
+    >>> residents = gl.datasets.housing()
+    >>> residents.groupby("Sat", observed=True)["Freq"].sum().to_dict()
+    {'Low': 567, 'Medium': 446, 'High': 668}
     """
     return _read(
         "housing",
@@ -115,6 +139,12 @@ def insurance() -> pd.DataFrame:
     ----------
     Baxter, Coutts and Ross (1980), *Proceedings of the 21st International Congress of Actuaries*, 11-29.
     In R: ``MASS::Insurance``.
+
+    Examples
+    --------
+    >>> policies = gl.datasets.insurance()
+    >>> policies[["Holders", "Claims"]].sum().to_dict()
+    {'Holders': 23359, 'Claims': 3151}
     """
     return _read(
         "insurance",
@@ -140,6 +170,12 @@ def quine() -> pd.DataFrame:
     ----------
     S. Quine, quoted in Aitkin (1978), *Journal of the Royal Statistical Society A* 141, 195-223.
     In R: ``MASS::quine``.
+
+    Examples
+    --------
+    >>> children = gl.datasets.quine()
+    >>> children["Days"].agg(["mean", "var"]).round(1).to_dict()
+    {'mean': 16.5, 'var': 264.2}
     """
     return _read(
         "quine",
@@ -171,6 +207,12 @@ def travel_mode() -> pd.DataFrame:
     References
     ----------
     Greene (2003), *Econometric Analysis*, 5th edition, Prentice Hall. In R: ``AER::TravelMode``.
+
+    Examples
+    --------
+    >>> trips = gl.datasets.travel_mode()
+    >>> trips.loc[trips["choice"] == "yes", "mode"].value_counts().to_dict()
+    {'train': 63, 'car': 59, 'air': 58, 'bus': 30}
     """
     return _read(
         "travel_mode",
@@ -194,6 +236,12 @@ def warpbreaks() -> pd.DataFrame:
     ----------
     Tippett (1950), *Technological Applications of Statistics*, Wiley, page 106.
     In R: ``datasets::warpbreaks``.
+
+    Examples
+    --------
+    >>> looms = gl.datasets.warpbreaks()
+    >>> looms.groupby("tension", observed=True)["breaks"].mean().round(1).to_dict()
+    {'L': 36.4, 'M': 26.4, 'H': 21.7}
     """
     return _read("warpbreaks", wool=_factor("A", "B"), tension=_factor("L", "M", "H"))
 

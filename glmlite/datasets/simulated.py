@@ -17,6 +17,12 @@ def batches() -> pd.DataFrame:
         - ``purity``: an index of the raw material's purity, uniform from 5 to 9, to one decimal.
         - ``process``: ``standard`` (the reference level) or ``modified``, in turn.
         - ``fault``: 1 if the batch was faulty, else 0.
+
+    Examples
+    --------
+    >>> model = gl.fit("fault ~ process + purity", gl.datasets.batches(), "binomial")
+    >>> model.params.round(1).to_dict()
+    {'(Intercept)': 4.4, 'processmodified': -1.2, 'purity': -0.6}
     """
     rows = 200
     random = np.random.RandomState(2)  # Unlike Generator's, its stream never changes with numpy.

@@ -62,6 +62,15 @@ class Family(ABC):
         How many parameters besides the coefficients AIC and BIC count.
     takes_trials : bool
         Whether the response is a proportion, which may be given as labels or by ``cbind``.
+
+    Examples
+    --------
+    >>> class Exponential(gl.Family):
+    ...     default_link, mean_range, fixed_dispersion = "log", (0, np.inf), True
+    ...     def variance(self, mu): return mu**2
+    ...     def unit_deviance(self, y, mu): return 2 * (y / mu - 1 - np.log(y / mu))
+    >>> gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), Exponential()).params.round(2).to_dict()
+    {'(Intercept)': 3.44, 'woolB': -0.21}
     """
 
     default_link = "identity"
@@ -96,11 +105,23 @@ class Family(ABC):
 
     @abstractmethod
     def variance(self, mu: Floats) -> Floats:
-        """The variance of a response with mean μ, at dispersion 1."""
+        """The variance of a response with mean μ, at dispersion 1.
+
+        Examples
+        --------
+        >>> gl.Binomial().variance(np.array([0.1, 0.5])).round(2).tolist()
+        [0.09, 0.25]
+        """
 
     @abstractmethod
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
-        """Twice the log-likelihood that a row loses by having mean μ in place of y."""
+        """Twice the log-likelihood that a row loses by having mean μ in place of y.
+
+        Examples
+        --------
+        >>> gl.Poisson().unit_deviance(np.array([0.0, 4.0]), np.array([2.0, 2.0])).round(3).tolist()
+        [4.0, 1.545]
+        """
 
     def variance_slope(self, mu: Floats) -> Floats:
         """dV/dμ."""
@@ -108,16 +129,36 @@ class Family(ABC):
         return (self.variance(mu + step) - self.variance(mu - step)) / (2 * step)
 
     def start(self, y: Floats, trials: Floats) -> Floats:
-        """The means from which the iterations start."""
+        """The means from which the iterations start.
+
+        Examples
+        --------
+        >>> gl.Binomial().start(np.array([0.0, 1.0]), trials=np.ones(2)).tolist()
+        [0.25, 0.75]
+        """
         return y
 
     def refused(self, y: Floats) -> tuple[Bools, str]:
-        """Which responses the family cannot have, and the rule that they break."""
+        """Which responses the family cannot have, and the rule that they break.
+
+        Examples
+        --------
+        >>> is_refused, rule = gl.Poisson().refused(np.array([-1.0, 3.0]))
+        >>> is_refused.tolist(), rule
+        ([True, False], 'cannot be negative. Correct these values, or set them to missing')
+        """
         low, high = self.mean_range
         return (y < low) | (y > high), f"must lie between {low:g} and {high:g}"
 
     def log_density(self, y: Floats, mu: Floats, weights: Floats, trials: Floats, scale: float) -> Floats:
-        """Each row's log-likelihood at dispersion `scale`; NaN for a family that has none."""
+        """Each row's log-likelihood at dispersion `scale`; NaN for a family that has none.
+
+        Examples
+        --------
+        >>> y, mu, ones = np.array([0.0, 4.0]), np.array([2.0, 2.0]), np.ones(2)
+        >>> gl.Poisson().log_density(y, mu, weights=ones, trials=ones, scale=1.0).round(3).tolist()
+        [-2.0, -2.405]
+        """
         return np.full(len(y), np.nan)
 
     def likelihood_scale(self, deviance: float, rows: float, total_weight: float) -> float:
@@ -125,7 +166,15 @@ class Family(ABC):
         return 1.0 if self.fixed_dispersion else deviance / total_weight
 
     def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
-        """One random response for each mean, at dispersion `scale`."""
+        """One random response for each mean, at dispersion `scale`.
+
+        Examples
+        --------
+        >>> mu, rng = np.full(100_000, 3.0), np.random.default_rng(0)
+        >>> draws = gl.Poisson().sample(mu, weights=np.ones_like(mu), scale=1.0, rng=rng)
+        >>> round(float(draws.mean()), 1)
+        3.0
+        """
         raise GlmliteError(
             f"The {self.name} family states a variance but no distribution, so it cannot be simulated. "
             "Fit a full family, such as 'negative.binomial' for overdispersed counts."
@@ -248,7 +297,13 @@ class Family(ABC):
         return changed
 
     def options(self) -> dict[str, Any]:
-        """The arguments, other than the link, that rebuild this family."""
+        """The arguments, other than the link, that rebuild this family.
+
+        Examples
+        --------
+        >>> gl.Tweedie(power=1.2).options()
+        {'power': 1.2}
+        """
         return {}
 
     def __repr__(self) -> str:

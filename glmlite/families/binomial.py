@@ -82,6 +82,12 @@ class Binomial(ProportionFamily):
     Parameters
     ----------
     link : str or Link, default "logit"
+
+    Examples
+    --------
+    >>> model = gl.fit("cbind(dead, 20 - dead) ~ ldose", gl.datasets.budworm(), gl.Binomial(link="probit"))
+    >>> model.params.round(2).to_dict()
+    {'(Intercept)': -1.64, 'ldose': 0.6}
     """
 
     fixed_dispersion = True
@@ -105,4 +111,10 @@ class QuasiBinomial(ProportionFamily):
     Parameters
     ----------
     link : str or Link, default "logit"
+
+    Examples
+    --------
+    >>> model = gl.fit("cbind(dead, 20 - dead) ~ ldose", gl.datasets.budworm(), gl.QuasiBinomial())
+    >>> round(float(model.dispersion), 2)
+    1.48
     """

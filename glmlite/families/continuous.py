@@ -21,6 +21,12 @@ class Gaussian(Family):
     Parameters
     ----------
     link : str or Link, default "identity"
+
+    Examples
+    --------
+    >>> model = gl.fit("bwt ~ smoke", gl.datasets.birthwt(), gl.Gaussian())
+    >>> model.params.round(1).to_dict()
+    {'(Intercept)': 3055.7, 'smoke': -283.8}
     """
 
     likelihood_parameters = 1
@@ -61,6 +67,12 @@ class Gamma(PositiveFamily):
     Parameters
     ----------
     link : str or Link, default "inverse"
+
+    Examples
+    --------
+    >>> model = gl.fit("bwt ~ smoke", gl.datasets.birthwt(), gl.Gamma(link="log"))
+    >>> model.params.round(2).to_dict()
+    {'(Intercept)': 8.02, 'smoke': -0.1}
     """
 
     name = "Gamma"
@@ -94,6 +106,12 @@ class InverseGaussian(PositiveFamily):
     Parameters
     ----------
     link : str or Link, default "1/mu^2"
+
+    Examples
+    --------
+    >>> model = gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), gl.InverseGaussian(link="log"))
+    >>> model.params.round(2).to_dict()
+    {'(Intercept)': 3.44, 'woolB': -0.21}
     """
 
     name = "inverse.gaussian"

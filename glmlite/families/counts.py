@@ -56,6 +56,12 @@ class Poisson(CountFamily):
     Parameters
     ----------
     link : str or Link, default "log"
+
+    Examples
+    --------
+    >>> model = gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), gl.Poisson())
+    >>> model.params.round(2).to_dict()
+    {'(Intercept)': 3.44, 'woolB': -0.21}
     """
 
     fixed_dispersion = True
@@ -84,6 +90,12 @@ class QuasiPoisson(CountFamily):
     Parameters
     ----------
     link : str or Link, default "log"
+
+    Examples
+    --------
+    >>> model = gl.fit("breaks ~ wool + tension", gl.datasets.warpbreaks(), gl.QuasiPoisson())
+    >>> round(float(model.dispersion), 2)
+    4.26
     """
 
 
@@ -96,6 +108,12 @@ class NegativeBinomial(CountFamily):
         The shape θ. Left out, it is estimated by maximum likelihood with the dispersion fixed at 1, as by
         ``MASS::glm.nb``. Given, the dispersion is estimated, as by R's ``glm``.
     link : str or Link, default "log"
+
+    Examples
+    --------
+    >>> model = gl.fit("Days ~ Eth + Age", gl.datasets.quine(), gl.NegativeBinomial())
+    >>> round(float(model.theta), 2)
+    1.25
     """
 
     def __init__(self, theta: float | None = None, link: str | Link | None = None) -> None:

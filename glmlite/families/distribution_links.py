@@ -100,7 +100,14 @@ class DistributionLink(Link):
 
 
 class Logit(DistributionLink):
-    """η = log(μ / (1 − μ)): a logistic error."""
+    """η = log(μ / (1 − μ)): a logistic error.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ smoke", gl.datasets.birthwt(), gl.Binomial(gl.Logit()))
+    >>> round(float(np.exp(model.params["smoke"])), 2)  # The odds ratio.
+    2.02
+    """
 
     plain_range = (-30.0, 30.0)
 
@@ -135,7 +142,13 @@ class Logit(DistributionLink):
 
 
 class Probit(DistributionLink):
-    """η = Φ⁻¹(μ): a standard normal error."""
+    """η = Φ⁻¹(μ): a standard normal error.
+
+    Examples
+    --------
+    >>> gl.Probit().inverse(np.array([-2.0, 0.0, 2.0])).round(3).tolist()
+    [0.023, 0.5, 0.977]
+    """
 
     plain_range = (-8.1, 8.1)
 
@@ -159,7 +172,13 @@ class Probit(DistributionLink):
 
 
 class Cauchit(DistributionLink):
-    """η = tan(π (μ − ½)): a Cauchy error."""
+    """η = tan(π (μ − ½)): a Cauchy error.
+
+    Examples
+    --------
+    >>> gl.Cauchit().inverse(np.array([-2.0, 0.0, 2.0])).round(3).tolist()
+    [0.148, 0.5, 0.852]
+    """
 
     plain_range = (-3e7, 3e7)
 
@@ -179,7 +198,13 @@ class Cauchit(DistributionLink):
 
 
 class CLogLog(DistributionLink):
-    """η = log(−log(1 − μ)): a Gumbel error with a long left tail."""
+    """η = log(−log(1 − μ)): a Gumbel error with a long left tail.
+
+    Examples
+    --------
+    >>> gl.CLogLog().inverse(np.array([-2.0, 0.0, 2.0])).round(3).tolist()
+    [0.127, 0.632, 0.999]
+    """
 
     plain_range = (-36.0, 3.58)
 
@@ -204,7 +229,13 @@ class CLogLog(DistributionLink):
 
 
 class LogLog(DistributionLink):
-    """η = −log(−log μ): a Gumbel error with a long right tail, the mirror image of `CLogLog`."""
+    """η = −log(−log μ): a Gumbel error with a long right tail, the mirror image of `CLogLog`.
+
+    Examples
+    --------
+    >>> gl.LogLog().inverse(np.array([-2.0, 0.0, 2.0])).round(3).tolist()
+    [0.001, 0.368, 0.873]
+    """
 
     plain_range = (-3.58, 36.0)
     _mirror = CLogLog()
@@ -236,6 +267,13 @@ class CDFLink(DistributionLink):
     distribution : scipy.stats distribution
         The latent error's distribution, with its parameters filled in, such as ``scipy.stats.t(4)``.
         It may be asymmetric or bounded.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> model = gl.fit("low ~ smoke", gl.datasets.birthwt(), gl.Binomial(gl.CDFLink(stats.t(4))))
+    >>> model.params.round(2).to_dict()
+    {'(Intercept)': -0.73, 'smoke': 0.48}
     """
 
     def __init__(self, distribution: Any) -> None:

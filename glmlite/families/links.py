@@ -48,6 +48,15 @@ class Link(ABC):
         The linear predictors for which `mean` is accurate and R applies no clamp.
     finite_range : tuple of float
         Those for which μ² neither overflows nor underflows. Beyond them the deviance is extended linearly.
+
+    Examples
+    --------
+    >>> class Asinh(gl.Link):
+    ...     def link(self, mu): return np.arcsinh(mu)
+    ...     def inverse(self, eta): return np.sinh(eta)
+    ...     def slope(self, eta): return np.cosh(eta)
+    >>> gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), gl.Poisson(Asinh())).params.round(2).to_dict()
+    {'(Intercept)': 4.13, 'woolB': -0.21}
     """
 
     mean_range: tuple[float, float] = WHOLE_LINE
@@ -64,15 +73,33 @@ class Link(ABC):
 
     @abstractmethod
     def link(self, mu: Floats) -> Floats:
-        """η for each μ."""
+        """η for each μ.
+
+        Examples
+        --------
+        >>> gl.Logit().link(np.array([0.5, 0.9])).round(3).tolist()
+        [0.0, 2.197]
+        """
 
     @abstractmethod
     def inverse(self, eta: Floats) -> Floats:
-        """μ for each η."""
+        """μ for each η.
+
+        Examples
+        --------
+        >>> gl.Logit().inverse(np.array([0.0, 2.0])).round(3).tolist()
+        [0.5, 0.881]
+        """
 
     @abstractmethod
     def slope(self, eta: Floats) -> Floats:
-        """dμ/dη at each η."""
+        """dμ/dη at each η.
+
+        Examples
+        --------
+        >>> gl.Logit().slope(np.array([0.0, 2.0])).round(3).tolist()
+        [0.25, 0.105]
+        """
 
     def log_slope_derivative(self, eta: Floats) -> Floats:
         """The derivative of log |dμ/dη| with respect to η."""
@@ -113,7 +140,13 @@ class Link(ABC):
         return float(nearer if converges else np.copysign(np.inf, nearer - near))
 
     def options(self) -> dict[str, Any]:
-        """The arguments that rebuild this link."""
+        """The arguments that rebuild this link.
+
+        Examples
+        --------
+        >>> gl.Power(0.25).options()
+        {'p': 0.25}
+        """
         return {}
 
     def __repr__(self) -> str:
@@ -127,7 +160,14 @@ class Link(ABC):
 
 
 class Identity(Link):
-    """η = μ."""
+    """η = μ.
+
+    Examples
+    --------
+    >>> model = gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), gl.Poisson(gl.Identity()))
+    >>> model.params.round(2).to_dict()  # A difference in means.
+    {'(Intercept)': 31.04, 'woolB': -5.78}
+    """
 
     def link(self, mu: Floats) -> Floats:
         return mu
@@ -143,7 +183,14 @@ class Identity(Link):
 
 
 class Log(Link):
-    """η = log μ."""
+    """η = log μ.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ smoke", gl.datasets.birthwt(), gl.Binomial(gl.Log()))
+    >>> round(float(np.exp(model.params["smoke"])), 2)  # The relative risk.
+    1.61
+    """
 
     mean_range = POSITIVE
     plain_range = (float(np.log(EPS)), _LARGEST_LOG_MEAN)
@@ -184,6 +231,11 @@ class Power(Link):
     ----------
     p : float
         The exponent. Its limit at zero is `Log`.
+
+    Examples
+    --------
+    >>> gl.Power(1 / 3).link(np.array([8.0, 27.0])).round(3).tolist()
+    [2.0, 3.0]
     """
 
     mean_range = POSITIVE
@@ -214,7 +266,14 @@ class Power(Link):
 
 
 class Sqrt(Power):
-    """η = √μ."""
+    """η = √μ.
+
+    Examples
+    --------
+    >>> model = gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), gl.Poisson(gl.Sqrt()))
+    >>> model.params.round(2).to_dict()
+    {'(Intercept)': 5.57, 'woolB': -0.55}
+    """
 
     name = "sqrt"
 
@@ -223,7 +282,13 @@ class Sqrt(Power):
 
 
 class InverseSquared(Power):
-    """η = 1 / μ²."""
+    """η = 1 / μ².
+
+    Examples
+    --------
+    >>> gl.InverseSquared().link(np.array([0.5, 2.0])).round(3).tolist()
+    [4.0, 0.25]
+    """
 
     name = "1/mu^2"
 
@@ -232,7 +297,13 @@ class InverseSquared(Power):
 
 
 class Inverse(Power):
-    """η = 1 / μ, for means of either sign."""
+    """η = 1 / μ, for means of either sign.
+
+    Examples
+    --------
+    >>> gl.Inverse().link(np.array([-2.0, 4.0])).round(3).tolist()
+    [-0.5, 0.25]
+    """
 
     name = "inverse"
     mean_range = WHOLE_LINE

@@ -40,6 +40,12 @@ class Quasi(Family):
     ----------
     link : str or Link, default "identity"
     variance : {"constant", "mu(1-mu)", "mu", "mu^2", "mu^3"}, default "constant"
+
+    Examples
+    --------
+    >>> model = gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), gl.Quasi(link="log", variance="mu^2"))
+    >>> round(float(model.dispersion), 2)
+    0.2
     """
 
     _least_deviance_at_zero = 0.0
@@ -112,6 +118,12 @@ class Tweedie(Family):
     power : float, default 1.5
         0, or at least 1.
     link : str or Link, default "log"
+
+    Examples
+    --------
+    >>> model = gl.fit("Days ~ Eth", gl.datasets.quine(), gl.Tweedie(power=1.5))
+    >>> model.params.round(2).to_dict()
+    {'(Intercept)': 3.06, 'EthN': -0.56}
     """
 
     name = "Tweedie"

@@ -8,8 +8,8 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.errors import GlmliteError, listing
 
-# Where two formulas are compared, as shares of a bounded range or as distances into an unbounded one. Saved files
-# hold a formula's values at these means, so they cannot change.
+# Where two formulas are compared, as shares of a bounded range or as distances into an unbounded one. A saved file
+# holds the values of a user's formulas at these means.
 _SHARES = np.r_[0.001, 0.01, np.linspace(0.05, 0.95, 13), 0.99, 0.999]
 # From small rates to large amounts.
 _DISTANCES = np.geomspace(1e-3, 1e5, 17)

@@ -24,7 +24,7 @@ _NEGLIGIBLE_GAIN = 1e-9
 _LARGEST_START_CORRELATION = 0.5
 # A second start is worth its search only if it is this far from the first in log concentration, a factor of 20.
 _DISTINCT_STARTS = 3
-# Bounds that keep a and b from underflowing. They are wider than counts of up to 1e15 trials call for.
+# Bounds that keep a and b from underflowing to zero during the search.
 _LARGEST_LOGIT, _LEAST_LOG_CONCENTRATION = 50, -20
 # The search stops within a millionth of a standard error, or when the objective changes only by rounding.
 _GRADIENT_TOLERANCE, _OBJECTIVE_TOLERANCE = 1e-6, 1e-14

@@ -44,6 +44,14 @@ def proportion(
     Returns
     -------
     Proportion
+
+    Examples
+    --------
+    >>> rate = gl.proportion(7, 20)
+    >>> np.round([rate.estimate, rate.lower, rate.upper], 3).tolist()
+    [0.35, 0.154, 0.592]
+    >>> gl.proportion([0, 1], [100, 3], prior="laplace").estimate.round(3).tolist()
+    [0.01, 0.4]
     """
     require_level(level)
     if prior is None:
@@ -151,6 +159,12 @@ class Proportion(Displayed):
         -------
         frozen scipy distribution
             Binomial at the estimate or, with a prior, beta-binomial, which allows for the rate's uncertainty.
+
+        Examples
+        --------
+        >>> clicks = gl.proportion(0, 100, prior="laplace").predictive(50)
+        >>> round(float(clicks.sf(0)), 3)  # The chance of at least one in 50 more views.
+        0.331
         """
         counts = self._counts
         further = counts.matched(trials, "trials")
@@ -173,6 +187,11 @@ class Proportion(Displayed):
         Returns
         -------
         HypothesisTest
+
+        Examples
+        --------
+        >>> round(gl.proportion(7, 20).test(0.6).pvalue, 3)
+        0.037
         """
         counts = self._counts
         alternative = str(alternative).replace(".", "-")
@@ -195,6 +214,13 @@ class Proportion(Displayed):
         """A row for each item, with the columns ``k``, ``n``, ``estimate``, ``lower`` and ``upper``.
 
         With a prior there is also ``weight``, the share n / (n + a + b) that the data gets against its mean.
+
+        Examples
+        --------
+        >>> gl.proportion([1, 7], 20).to_frame().round(3)
+           k   n  estimate  lower  upper
+        0  1  20      0.05  0.001  0.249
+        1  7  20      0.35  0.154  0.592
         """
         counts = self._counts
         whole: Any = float if np.isnan(counts.trials).any() else np.int64
