@@ -101,13 +101,53 @@ def test_a_stray_cell_among_numbers_is_shown(cell):
         (["$5.00", "$7.50"], "plain numbers"),
         (["0", "1", "2", "1O"], "'1O'"),
         (["0", "1", "2", "about 3"], "'about 3'"),
-        ([f"{weight}.5 kg" for weight in range(30)], "unit 'kg'"),
+        (["0", "1", "2", "3 EUR"], "'3 EUR'"),
+        (["5%", "10%"], "plain numbers"),
+        (["1 500", "12 250"], "plain numbers"),
+        (["₹50", "₹75"], "plain numbers"),
     ],
 )
 def test_numbers_as_text_are_refused_unless_meant(labels, cause):
     with pytest.raises(gl.GlmliteError, match=cause):
         gl.fit("y ~ v", with_labels(labels))
     assert len(gl.fit("y ~ factor(v)", with_labels(labels)).params) == len(labels)
+
+
+def test_padded_numbers_are_refused():
+    with pytest.raises(gl.DataError, match="to_numeric"):
+        gl.fit("y ~ v", with_labels(["1", "2", " 3"]))
+
+
+CHROMOSOMES = [*map(str, range(1, 23)), "X", "Y"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [CHROMOSOMES, ["0", "5", "10", "placebo"], ["0.5", "1", "none"], [*map(str, range(20)), "20+"]],
+    ids=lambda labels: labels[-1],
+)
+def test_the_advice_keeps_real_labels(labels):
+    with pytest.raises(gl.DataError, match=r"write factor\(v\)") as caught:
+        gl.fit("y ~ v", with_labels(labels))
+    assert repr(labels[-1]) in str(caught.value) and "na_values" not in str(caught.value)
+    model = gl.fit("y ~ factor(v)", with_labels(labels))
+    assert (model.nobs, len(model.params)) == (ROWS, len(labels))
+
+
+@pytest.mark.parametrize("test", ["{} == 1", "{} %in% c(1)"])
+def test_the_advice_works_in_a_comparison(test):
+    data = with_labels(CHROMOSOMES)
+    with pytest.raises(gl.DataError, match=r"write factor\(v\)"):
+        gl.fit(f"y ~ I({test.format('v')})", data)
+    assert_allclose(gl.fit(f"y ~ I({test.format('factor(v)')})", data).params, gl.fit("y ~ I(v == '1')", data).params)
+
+
+@pytest.mark.parametrize("mark", ["n.a.", "?", "missing", "NA", "#DIV/0!"])
+@pytest.mark.parametrize("labels", [CHROMOSOMES, ["0", "1", "2", "3+"], ["1.5", "2.5"]], ids=lambda labels: labels[-1])
+def test_only_marks_for_a_missing_value_are_advised_for_na_values(labels, mark):
+    with pytest.raises(gl.DataError) as caught:
+        gl.fit("y ~ v", with_labels([*labels, mark]))
+    assert f"If {mark!r} means missing, name it in na_values=" in str(caught.value)
 
 
 @pytest.mark.parametrize(
@@ -123,6 +163,11 @@ def test_a_stray_label_is_shown(label):
     with pytest.warns(gl.GlmliteWarning) as caught:
         gl.fit("dose ~ group", with_cell("group", label))
     assert repr(label) in str(caught[0].message)
+
+
+def test_padding_is_shown_though_it_alone_tells_the_labels_apart():
+    with pytest.warns(gl.GlmliteWarning, match="padded with spaces: 'a '"):
+        gl.fit("y ~ v", with_labels(["a", "a "]))
 
 
 def test_a_third_spelling_in_the_response_is_refused():
@@ -165,7 +210,11 @@ def test_a_saved_index_is_noticed_in_a_dot():
         ["2024-01", "2024-02"],
         ["5 mg", "10 mg"],
         ["+", "-"],
+        ["--", "-", "+", "++"],
         ["AA", "Aa", "aa"],
+        ["1", "2", "3", "4", "5+"],
+        ["less than 1", "1", "2", "3 oder mehr"],
+        ["EU", "NA", "missing"],
         ["partial", "total"],
         ["none", "some"],
         [f"{age}-{age + 4}" for age in range(0, 90, 5)],

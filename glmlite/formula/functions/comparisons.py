@@ -12,7 +12,7 @@ from glmlite.data.values import Dates, Factor, Value, as_factor, has_labels, in_
 from glmlite.engine.rows import First
 from glmlite.errors import FormulaError, listing, suggestion
 from glmlite.formula.expression import Constant, Expression, Operand, kernel
-from glmlite.formula.functions.factors import level_numbers, with_learned_levels
+from glmlite.formula.functions.factors import is_factor_call, level_numbers, with_learned_levels
 from glmlite.formula.functions.registry import Site, binder
 from glmlite.formula.sample import Sample
 
@@ -24,6 +24,8 @@ _COMPARISONS = {
     "<=": np.less_equal,
     ">=": np.greater_equal,
 }
+# The search for a similar spelling is slow, so it looks among no more labels than this.
+_MOST_SUGGESTIBLE = 1000
 
 
 @binder(*_COMPARISONS)
@@ -41,7 +43,7 @@ def _comparable(site: Site, own: Expression, other: Expression) -> Expression:
         return own
     is_text = value.kind == "text"
     if is_text and not has_labels(sample.typed(other)):
-        refuse_misread(own.label, sample.levels(own).declared)
+        _refuse_misread_text(sample, own)
     if site.function in ("==", "!="):
         _note_absent_labels(site, own, other)
     elif value.ordered:
@@ -49,6 +51,12 @@ def _comparable(site: Site, own: Expression, other: Expression) -> Expression:
     elif not (is_text and has_labels(sample.typed(other))):
         raise site.error(f"{own.label} holds labels with no order. Make it numeric, or an ordered factor.")
     return own
+
+
+def _refuse_misread_text(sample: Sample, text: Expression) -> None:
+    """Check text that is compared with a number, unless `factor` says that it is meant as labels."""
+    if not is_factor_call(text):
+        refuse_misread(text.label, sample.levels(text).declared)
 
 
 def _note_absent_labels(site: Site, column: Expression, wanted: Expression) -> None:
@@ -61,7 +69,7 @@ def _note_absent_labels(site: Site, column: Expression, wanted: Expression) -> N
     def spellings(table: Table) -> tuple[list[str], First[tuple[str, ...]]]:
         factor = as_factor(column.evaluate(table), column.label)
         levels = tuple(compress(factor.levels, factor.used()))
-        return [level for level in levels if folded(level) in keys], First(levels[:1000])
+        return [level for level in levels if folded(level) in keys], First(levels[:_MOST_SUGGESTIBLE])
 
     found, known = site.sample.source.reduce(spellings, site.sample.columns(column))
     if others := sorted(set(found) - labels):
@@ -123,7 +131,7 @@ def _bind_membership(site: Site, x: Expression, table: Expression) -> Expression
     if isinstance(value, Factor) and not isinstance(x, Constant):
         _note_absent_labels(site, x, table)
         if value.kind == "text" and not has_labels(members):
-            refuse_misread(x.label, site.sample.levels(x).declared)
+            _refuse_misread_text(site.sample, x)
     return site.apply("among labels", x, members=site.sample.labels(table), with_missing=with_missing)
 
 

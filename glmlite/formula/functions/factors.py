@@ -183,11 +183,15 @@ def _interaction(label: str, *operands: Operand, separator: str, first_fastest: 
     return from_labels(codes, labels, "given")
 
 
+def is_factor_call(x: Expression) -> bool:
+    """Whether an expression is a plain ``factor(x)``, whose value keeps the kind of x."""
+    return isinstance(x, Apply) and x.function == "factor"
+
+
 def level_numbers(site: Site, x: Expression) -> Expression | None:
     """The number of each row's level, if R would hold the expression as a factor and not as text."""
     value = site.sample.typed(x)
-    made_a_factor = isinstance(x, Apply) and x.function == "factor"
-    if isinstance(value, Factor) and (value.kind in ("given", "number") or made_a_factor):
+    if isinstance(value, Factor) and (value.kind in ("given", "number") or is_factor_call(x)):
         return site.apply("level number", with_learned_levels(site, x))
     return None
 
