@@ -1,4 +1,4 @@
-"""A column of any dtype as a value."""
+"""A column of any dtype as numbers, a factor or dates."""
 
 from decimal import Decimal
 from numbers import Real
@@ -16,6 +16,7 @@ from glmlite.errors import DataError, GlmliteError, type_name
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "integer-na", "empty")
 _CONTENT_OF_KIND = {"M": "datetime", "m": "timedelta", "b": "boolean", "f": "floating"}
+# Up to here a double holds every integer.
 _EXACT_IN_FLOATS = 2.0**53
 
 
@@ -28,7 +29,7 @@ def read_column(column: "pd.Series[Any]", name: str) -> Value:
             return logical(values)
         return values.astype(float if dtype.kind == "f" else dtype.newbyteorder("="), copy=False)
     if isinstance(dtype, pd.PeriodDtype) and isinstance(dtype.freq, pd.offsets.Day | pd.offsets.Tick):
-        return _moments(column.dt.to_timestamp(), name)
+        return _dates(column.dt.to_timestamp(), name)
     if isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype):
         column = column.astype("category")
     if isinstance(dtype, pd.ArrowDtype) and str(dtype.pyarrow_dtype) == "string_view":
@@ -50,7 +51,7 @@ def _by_content(column: "pd.Series[Any]", content: str, name: str) -> Value:
     if content in _NUMERIC:
         return _floats(column, content, name)
     if content in ("date", "datetime", "datetime64"):
-        return _moments(column, name)
+        return _dates(column, name)
     if content in ("timedelta", "timedelta64"):
         seconds: Any = (pd.to_timedelta(column) / pd.Timedelta(seconds=1)).to_numpy(float, na_value=np.nan)
         return Dates(seconds, seconds, since_1970=False)
@@ -102,7 +103,7 @@ def label_of(item: object) -> str:
     return float_label(float(item)) if isinstance(item, float | np.floating) else str(item)
 
 
-def _moments(column: "pd.Series[Any]", name: str) -> Dates:
+def _dates(column: "pd.Series[Any]", name: str) -> Dates:
     try:
         moments = pd.DatetimeIndex(column)
     except ValueError as error:

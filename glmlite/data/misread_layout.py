@@ -19,6 +19,12 @@ from glmlite.errors import listing
 _TOTALS = frozenset(["total", "totals", "total:", "grand total", "sum"])
 # Fewer numbers than this could add up to the last one by chance.
 _FEWEST_ADDENDS = 8
+# Room for the rounding of a total that was written with eight digits.
+_TOTAL_TOLERANCE = 1e-7
+# In a series that doubles, every value is about the sum of those before it, of which the largest is half.
+_LARGEST_ADDEND_SHARE = 0.499
+# So many first rows nearly always add up to more than an ordinary last row, by a margin that is no rounding.
+_FIRST_ROWS, _CLEARLY_MORE = 24, 1.001
 # What pandas, Polars, Arrow and Dask call a column that had no header, or an index that had no name.
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|__null_dask_index__")
 
@@ -61,14 +67,13 @@ def _sign_of_total(value: Value, row: int) -> str | None:
     if not isinstance(value, np.ndarray) or row < _FEWEST_ADDENDS:
         return None
     total = value.item(row)
-    # The first rows nearly always settle it.
-    if total <= 0 or sum(abs(x) for x in value[: min(row, 24)].tolist() if not math.isnan(x)) > 1.001 * total:
+    first = value[: min(row, _FIRST_ROWS)].tolist()
+    if total <= 0 or sum(abs(x) for x in first if not math.isnan(x)) > _CLEARLY_MORE * total:
         return None
     above = value[:row]
     addends = above[above > 0]
-    is_sum = len(addends) >= _FEWEST_ADDENDS and abs(addends.sum(dtype=float) - total) <= 1e-7 * total
-    # In a series that doubles, every value is about the sum of those before it.
-    return "is the sum of the rows above" if is_sum and addends.max() < 0.499 * total else None
+    is_sum = len(addends) >= _FEWEST_ADDENDS and abs(addends.sum(dtype=float) - total) <= _TOTAL_TOLERANCE * total
+    return "is the sum of the rows above" if is_sum and addends.max() < _LARGEST_ADDEND_SHARE * total else None
 
 
 def shifted_columns(table: Table) -> list[str]:

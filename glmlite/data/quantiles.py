@@ -1,6 +1,9 @@
-"""Quantiles of values that are each repeated by a count.
+"""Sample quantiles with frequency weights, by Hyndman and Fan's nine definitions.
 
-Counts below 1 are shares. They are measured in units of the least, so that their scale does not matter and every
+Each value is repeated by its weight. Among the n sorted values, definitions 4 to 9 put the quantile p at the rank
+(n + 1 − α − β) p + α − 1, from 0, and interpolate. `values` and `weights` have one entry for each row.
+
+Weights below 1 are shares. They are measured in units of the least, so that their scale does not matter and every
 value occurs at least once.
 """
 
@@ -19,18 +22,20 @@ _BITS = 13
 _SIGN = np.uint64(2**63)
 # A finer unit than this share of the total would be lost in the rounding of a sum.
 _FINEST_SHARE = 1e-12
-# Rescaling leaves a whole count within this share of itself.
+# Rescaling leaves a whole weight within this share of itself.
 _ROUNDING = 1e-12
+# To so many decimals a rank such as 100 × 0.07 is whole, which decides the definitions that do not interpolate.
+_RANK_DECIMALS = 9
 
 
 def count_unit(least: float, total: float) -> float:
-    """The count that stands for one observation, from the least positive count and the sum."""
+    """The weight that stands for one observation, from the least positive weight and the sum."""
     return min(1.0, max(least, _FINEST_SHARE * total))
 
 
-def in_units(counts: Floats, unit: float) -> Floats:
-    """Positive counts as repeats. Those in whole ratios come out whole."""
-    repeats = np.maximum(counts / unit, 1)
+def in_units(weights: Floats, unit: float) -> Floats:
+    """Positive weights as repeats. Those in whole ratios come out whole."""
+    repeats = np.maximum(weights / unit, 1)
     whole = np.rint(repeats)
     return np.where(np.abs(repeats - whole) < _ROUNDING * whole, whole, repeats)
 
@@ -38,7 +43,7 @@ def in_units(counts: Floats, unit: float) -> Floats:
 def quantile_ranks(count: float, shares: Floats, definition: int = 7) -> Floats:
     """Where quantiles fall among sorted values, from 0, by Hyndman and Fan's nine definitions."""
     if definition <= 3:
-        at = np.round(count * shares, 9)
+        at = np.round(count * shares, _RANK_DECIMALS)
         ranks = (np.ceil(at), (np.ceil(at) + np.floor(at) + 1) / 2, np.rint(at))[definition - 1] - 1
     else:
         low, high = _PLOTTING_POSITIONS[definition]
@@ -52,16 +57,16 @@ def interpolated(at_ranks: Callable[[Floats], Floats], ranks: Floats) -> Floats:
     return np.where(below == above, below, (1 - ranks % 1) * below + ranks % 1 * above)
 
 
-def order_statistics(values: Floats, counts: Floats, ranks: Floats) -> Floats:
+def order_statistics(values: Floats, weights: Floats, ranks: Floats) -> Floats:
     """The values at whole ranks."""
     order = np.argsort(values)
-    return values[order[np.minimum(np.cumsum(counts[order]).searchsorted(ranks, "right"), len(order) - 1)]]
+    return values[order[np.minimum(np.cumsum(weights[order]).searchsorted(ranks, "right"), len(order) - 1)]]
 
 
 def narrowed_to_ranks(reduce: Callable[[Callable[[Floats, Floats], Any]], Any], ranks: Floats) -> Floats:
-    """As `order_statistics`, exactly, for values that are never in one place.
+    """As `order_statistics`, exactly, by radix selection over partitions.
 
-    `reduce` merges a function of values and their counts. Each pass settles some more bits of each answer.
+    `reduce` merges a function of values and their weights. Each pass settles some more bits of each answer.
     """
     found = np.zeros(len(ranks), dtype=np.uint64)
     left = ranks.copy()
@@ -76,18 +81,18 @@ def narrowed_to_ranks(reduce: Callable[[Callable[[Floats, Floats], Any]], Any], 
     return np.where(found & _SIGN, found ^ _SIGN, ~found).view(float)
 
 
-def _histograms(prefixes: Any, shift: int, values: Floats, counts: Floats) -> Floats:
-    """For each prefix, the counts of the digit that follows it, in keys that sort as the values do."""
+def _histograms(prefixes: Any, shift: int, values: Floats, weights: Floats) -> Floats:
+    """For each prefix, the total weight of each digit that follows it, in keys that sort as the values do."""
     bits = (values + 0.0).view(np.uint64)
     keys = np.where(bits & _SIGN, ~bits, bits | _SIGN) >> np.uint64(shift)
     heads = keys >> np.uint64(_BITS)
     digits = (keys & np.uint64(2**_BITS - 1)).astype(np.intp)
     which = prefixes.searchsorted(heads).clip(max=len(prefixes) - 1)
-    histograms = np.bincount(which << _BITS | digits, counts * (prefixes[which] == heads), len(prefixes) << _BITS)
+    histograms = np.bincount(which << _BITS | digits, weights * (prefixes[which] == heads), len(prefixes) << _BITS)
     return histograms.reshape(len(prefixes), -1).astype(float)
 
 
-def weighted_quantiles(values: Floats, counts: Floats, shares: Floats) -> Floats:
-    """R's default quantiles, for positive counts."""
-    repeats = in_units(counts, count_unit(counts.min(), counts.sum()))
+def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
+    """R's default quantiles, for positive weights."""
+    repeats = in_units(weights, count_unit(weights.min(), weights.sum()))
     return interpolated(partial(order_statistics, values, repeats), quantile_ranks(np.ceil(repeats.sum()), shares))

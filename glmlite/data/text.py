@@ -7,6 +7,8 @@ import unicodedata
 _RESERVED = re.compile(r"\.|if|else|repeat|while|function|for|in|next|break|TRUE|FALSE|NULL|Inf|NaN|NA|NA_[a-z]+_")
 _PLAIN_NAME = re.compile(r"(?:[^\W\d_]|\.(?!\d))[\w.]*")
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t", "\r": "\\r"})
+# From here on a whole number may be shorter in scientific form, as 1e+05 is.
+_LEAST_SCIENTIFIC = 1e5
 
 # Unicode's default collation, for what is neither a digit nor a letter.
 _MARKS = "\t\n\r _-‐–—,;:!¡?¿.·'‘’\"“”«»()[]{}§¶@*/\\&#%‰`´¨^¯°©®+±÷×<=>¬|¦~−≤≥¤¢$£¥€"
@@ -26,7 +28,7 @@ def number_label(value: float) -> str:
     """Up to 15 significant digits, and scientific only when that is shorter."""
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "Inf" if value > 0 else "-Inf"
-    if abs(value) < 1e5 and value == int(value):
+    if abs(value) < _LEAST_SCIENTIFIC and value == int(value):
         return str(int(value))
     mantissa, exponent = f"{value:.14e}".split("e")
     mantissa = mantissa.rstrip("0").rstrip(".")

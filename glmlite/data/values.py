@@ -16,7 +16,14 @@ from glmlite.limits import MOST_COLUMNS
 
 Kind: TypeAlias = Literal["text", "number", "given", "logical"]
 LOGICAL_LEVELS = ("FALSE", "TRUE")
+# In seconds.
 DAY = 86_400.0
+# Rows that nearly always show every level: so many, and so many more for each level.
+_FIRST_ROWS, _ROWS_FOR_A_LEVEL = 1000, 50
+# Up to here single precision holds every integer, so a long label is that of a rounded fraction.
+_EXACT_IN_SINGLES = 2**24
+# A decimal that was stored in single precision fills nearly all of a label's 15 digits.
+_LONG_LABEL = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +48,7 @@ class Factor:
         """Which levels occur."""
         codes = self.codes if rows is None else self.codes[rows]
         seen = np.zeros(len(self.levels) + 1, dtype=bool)
-        # The first rows nearly always settle it.
-        head = 1000 + 50 * len(seen)
+        head = _FIRST_ROWS + _ROWS_FOR_A_LEVEL * len(seen)
         seen[codes[:head]] = True
         if len(codes) > head and not seen[:-1].all():
             seen[codes[head:]] = True
@@ -75,7 +81,7 @@ class Factor:
 
 @dataclass(frozen=True, eq=False)
 class Dates:
-    """Moments, as seconds since 1970 in UTC and on the wall clock; or durations, if not `since_1970`."""
+    """Times, as seconds since 1970 in UTC and on the wall clock; or durations, if not `since_1970`."""
 
     seconds: Floats
     wall_seconds: Floats
@@ -118,7 +124,11 @@ def is_number_label(label: str) -> bool:
 def float_label(value: float) -> str:
     """A number's label as a level. One that was stored in single precision is 0.1, not 0.100000001490116."""
     label = number_label(value)
-    if len(label) > 15 and abs(value) < 2**24 and float(label) != value == float(np.float32(value)):
+    if (
+        len(label) > _LONG_LABEL
+        and abs(value) < _EXACT_IN_SINGLES
+        and float(label) != value == float(np.float32(value))
+    ):
         return number_label(float(str(np.float32(value))))
     return label
 

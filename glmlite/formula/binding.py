@@ -260,10 +260,10 @@ def bind_roles(
     def bound(given: Any, role: str) -> Expression | None:
         return None if given is None else binding.argument(given, role)
 
-    counts = binding.sample.freq_weights = bound(freq_weights, "freq_weights")
+    freq_weights = binding.sample.freq_weights = bound(freq_weights, "freq_weights")
     return Roles(
         bound(weights, "weights"),
-        counts,
+        freq_weights,
         bound(offset, "offset"),
         bound(subset, "subset"),
         tuple(binding.argument(given, "cluster", label) for label, given in clusters),

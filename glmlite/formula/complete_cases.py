@@ -1,4 +1,4 @@
-"""Which rows take part in a fit, and a survey of the variables in them."""
+"""The complete cases of a model frame, and the levels, sums and missing values of its variables."""
 
 import math
 from dataclasses import dataclass
@@ -15,11 +15,14 @@ from glmlite.engine.threads import map_in_order
 from glmlite.errors import DataError
 from glmlite.formula.expression import Column, Expression, columns_of, computed
 
+# Summing a column of fewer rows takes too little time to repay handing it to a thread.
 _WORTH_THREADS = 200_000
+# Beyond this a value counts as infinite, since a sum of such values may overflow.
+_HUGE = 1e300
 
 
 class ColumnScan(NamedTuple):
-    """What a survey found in one variable."""
+    """What a scan found in one variable."""
 
     missing: int
     made_missing: int
@@ -30,7 +33,7 @@ class ColumnScan(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """What a survey found in all the variables."""
+    """What a scan found in all the variables."""
 
     in_subset: int
     complete: int
@@ -54,7 +57,7 @@ class Selection:
     def rows(self, table: Table) -> Ints | None:
         """The positions of the rows; None for all."""
         wanted = self._wanted(table)
-        return _positions(wanted, [_gaps_of(computed(expression, table))[0] for expression in self.required])
+        return _positions(wanted, [_missing_and_sums(computed(expression, table))[0] for expression in self.required])
 
     def _wanted(self, table: Table) -> Bools | None:
         wanted = None
@@ -69,13 +72,14 @@ class Selection:
         return wanted
 
     def scan(self, table: Table, labels: dict[Expression, str]) -> tuple[Scan, Ints | None]:
-        """Survey the required expressions, and give the rows. Only those with `labels` enter the model."""
+        """Scan the required expressions, and give the rows. Only those with `labels` enter the model."""
         wanted = self._wanted(table)
         values = [computed(expression, table) for expression in self.required]
-        gaps = list(map_in_order(_gaps_of, values) if len(table) > _WORTH_THREADS else map(_gaps_of, values))
-        rows = _positions(wanted, [missing for missing, _ in gaps])
+        is_large = len(table) > _WORTH_THREADS
+        found = list(map_in_order(_missing_and_sums, values) if is_large else map(_missing_and_sums, values))
+        rows = _positions(wanted, [missing for missing, _ in found])
         scans = []
-        for expression, value, (missing, sums) in zip(self.required, values, gaps, strict=True):
+        for expression, value, (missing, sums) in zip(self.required, values, found, strict=True):
             if missing is not None and wanted is not None:
                 missing = missing & wanted
             lost = (0, 0) if missing is None else (int(missing.sum()), _made_missing(expression, table, missing))
@@ -90,7 +94,7 @@ class Selection:
         return Scan(in_subset, complete, dropped, tuple(scans)), rows
 
 
-def _gaps_of(value: Value) -> tuple[Bools | None, Floats | None]:
+def _missing_and_sums(value: Value) -> tuple[Bools | None, Floats | None]:
     """Which rows are missing, if any, and the sums of the columns of numbers. A finite sum shows none is."""
     if isinstance(value, Factor):
         return (value.codes < 0 if value.codes.min(initial=0) < 0 else None), None
@@ -102,8 +106,8 @@ def _is_finite(sums: Floats) -> bool:
     return all(map(math.isfinite, sums.tolist()))
 
 
-def _positions(wanted: Bools | None, gaps: list[Bools | None]) -> Ints | None:
-    for missing in gaps:
+def _positions(wanted: Bools | None, masks: list[Bools | None]) -> Ints | None:
+    for missing in masks:
         if missing is not None:
             wanted = ~missing if wanted is None else wanted & ~missing
     return None if wanted is None or wanted.all() else np.flatnonzero(wanted)
@@ -127,7 +131,7 @@ def _describe(
         sums = (columns if rows is None else columns.take(rows, axis=1)).sum(axis=1, dtype=float)
     if not _is_finite(sums):
         kept = np.arange(len(table)) if rows is None else rows
-        bad = kept[~(np.abs(columns[:, kept]) < 1e300).all(axis=0)]
+        bad = kept[~(np.abs(columns[:, kept]) < _HUGE).all(axis=0)]
         first = table.index[bad[:1]].tolist()[0] if len(bad) else "?"
         raise DataError(
             f"{label} is infinite in {len(bad):,} of the rows, first in row {first}. Correct these values, set them "

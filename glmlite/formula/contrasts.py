@@ -23,6 +23,7 @@ _SCHEMES = {
     "sdif": "sdif",
     "diff": "sdif",
 }
+# R's limit for contr.poly.
 _MOST_POLYNOMIAL_LEVELS = 95
 
 
@@ -123,10 +124,10 @@ def _polynomial(variable: str, count: int) -> Coding:
             f"{variable} has {count} levels, too many for polynomial contrasts. "
             f"Use factor({variable}, ordered = FALSE)."
         )
-    # The recurrence drifts at high degrees; a QR puts it right.
-    units, triangle = np.linalg.qr(orthonormal(scores, recurrence).T)
+    # The recurrence loses orthogonality at high degrees, and a QR decomposition restores it.
+    orthogonal, triangle = np.linalg.qr(orthonormal(scores, recurrence).T)
     suffixes = (".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, count)))
-    return Coding(suffixes[: count - 1], matrix=(units * np.sign(triangle.diagonal()))[:, 1:])
+    return Coding(suffixes[: count - 1], matrix=(orthogonal * np.sign(triangle.diagonal()))[:, 1:])
 
 
 def default_contrast(ordered: bool) -> str:
@@ -162,8 +163,8 @@ def _given_coding(request: Any, variable: str, levels: tuple[str, ...]) -> Codin
     width = len(levels) - 1
     if (lacking := width - matrix.shape[1]) > 0:
         # As R does, complete the matrix with columns orthogonal to it and to the constant.
-        units = np.linalg.qr(np.c_[np.ones(len(levels)), matrix], mode="complete")[0]
-        matrix = np.c_[matrix, units[:, -lacking:]]
+        orthogonal = np.linalg.qr(np.c_[np.ones(len(levels)), matrix], mode="complete")[0]
+        matrix = np.c_[matrix, orthogonal[:, -lacking:]]
     is_named = isinstance(request, pd.DataFrame) and not isinstance(request.columns, pd.RangeIndex)
     suffixes = (*map(str, request.columns), *[""] * lacking) if is_named else numbered(width)
     return Coding(suffixes[:width], matrix=matrix[:, :width])

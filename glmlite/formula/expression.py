@@ -23,6 +23,10 @@ Kernel: TypeAlias = Callable[..., Value]
 KERNELS: dict[str, Kernel] = {}
 """Row-wise functions by name. Each takes the call's label, then its operands, then its options."""
 
+# A function is row-wise if its values on fewer rows differ only by rounding: relative to each, or to the largest.
+_RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-9, 1e-12
+# A dependence on other rows shows in so many, and more would only slow a large fit.
+_TRIAL_ROWS = 5000
 _TIMES = {True: "dates", False: "durations", None: "numbers or labels"}
 
 
@@ -206,7 +210,7 @@ def columns_of(*expressions: Expression) -> list[str]:
 
 
 def tried(call: CallerFunction, source: Source) -> CallerFunction:
-    """The call, not `row_wise` if it gives a row another value in other company, as x − mean(x) would."""
+    """The call, not `row_wise` if a row's value depends on the other rows, as that of x − mean(x) does."""
     by_row = [not isinstance(operand, Constant) for operand in call.operands]
 
     def of_rows(arguments: list[Any], rows: Any) -> list[Any]:
@@ -219,20 +223,20 @@ def tried(call: CallerFunction, source: Source) -> CallerFunction:
         value = call.call(arguments, count)
         whole = _entries(value)
         ends = np.array([0, count - 1])
-        parts = [np.arange(count // 2, count)[:5000], np.arange(count)[::-3][:5000], ends[:1], ends[1:]]
+        parts = [np.arange(count // 2, count)[:_TRIAL_ROWS], np.arange(count)[::-3][:_TRIAL_ROWS], ends[:1], ends[1:]]
         failures = sum(not _agrees(call, of_rows(arguments, rows), whole[rows]) for rows in parts)
         return failures, [(of_rows(arguments, ends), whole[ends])], ColumnType.found_in(call.label, value)
 
-    failures, samples, form = source.reduce(trial, columns_of(call))
+    failures, samples, column_type = source.reduce(trial, columns_of(call))
     if not failures and len(samples) > 1:
         # Within a partition a column may be constant, which hides the dependence. So mix the partitions.
         columns = zip(*(arguments for arguments, _ in samples), strict=True)
         mixed = [np.concatenate(each) if varies else each[0] for each, varies in zip(columns, by_row, strict=True)]
         failures = not _agrees(call, mixed, np.concatenate([entries for _, entries in samples]))
     judged = replace(call, row_wise=not failures)
-    if form and not isinstance(source, Table):
+    if column_type and not isinstance(source, Table):
         # The function is never given the head, which has no rows from which its type could be seen.
-        source.head.computed[judged] = form.blank
+        source.head.computed[judged] = column_type.blank
     return judged
 
 
@@ -252,7 +256,9 @@ def _agrees(call: CallerFunction, arguments: list[Any], expected: Any) -> bool:
     if found.dtype == object or expected.dtype == object:
         return bool(((found == expected) | (pd.isna(found) & pd.isna(expected))).all())
     largest = np.nanmax(np.abs(expected), initial=0.0, where=np.isfinite(expected))
-    return bool(np.allclose(found, expected, rtol=1e-9, atol=1e-12 * largest, equal_nan=True))
+    return bool(
+        np.allclose(found, expected, rtol=_RELATIVE_ROUNDING, atol=_ABSOLUTE_ROUNDING * largest, equal_nan=True)
+    )
 
 
 def require_row_wise(*expressions: Expression, use: str) -> None:

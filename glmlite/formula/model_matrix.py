@@ -1,4 +1,4 @@
-"""From a specification and rows to a design."""
+"""Builds the model matrix of some rows: dense columns for numbers, and cell codes for large terms with factors."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,10 +20,18 @@ Readings = Mapping[Variable, Any]
 
 # Codes have a fixed cost for each pass, which a design of this many entries does not repay.
 SMALL_DESIGN = 100_000
+# A wider design is not small however few its rows, as a dense cross-product grows with the square of the width.
+_SMALL_WIDTH = 200
 # A pass over codes costs about as much as one over this many columns of numbers.
 _FEW_COLUMNS = 3
+# A code with more columns than this is kept, however many other codes it must be crossed with.
+_MANY_COLUMNS = 16
+# Sums are taken for each cell, so a code with more cells than this for each column saves nothing.
+_MOST_CELLS_FOR_A_COLUMN = 64
 # Small factors share one code, up to this many cells, so that one pass serves them all.
 _SHARED_CELLS = 256
+# Looking for room only in so many bundles keeps the packing linear in the number of terms.
+_RECENT_BUNDLES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +84,7 @@ class DesignBuilder:
     def plan(cls, specification: Specification, rows: int, *, centred: bool = True) -> "DesignBuilder":
         """Choose a layout for about this many rows. The centres, and so the coefficients, do not depend on it."""
         placed = list(zip(specification.terms, specification.starts, strict=False))
-        is_small = rows * specification.width <= SMALL_DESIGN and specification.width <= 200
+        is_small = rows * specification.width <= SMALL_DESIGN and specification.width <= _SMALL_WIDTH
         bundles = [] if is_small else _bundle([piece for term, start in placed for piece in _pieces(term, start)])
         coded = {piece.term for bundle in bundles for piece in bundle.pieces}
         centre = np.zeros(specification.width)
@@ -163,10 +171,14 @@ def _bundle(pieces: list[_Piece]) -> list[_Bundle]:
     """The bundles of the terms that are worth storing as codes."""
     bundles = _pack(pieces)
     # Each further code is also crossed with every other one.
-    few = min(_FEW_COLUMNS + len(bundles) // 2, 16)
+    few = min(_FEW_COLUMNS + len(bundles) // 2, _MANY_COLUMNS)
     # A term is stored dense if its code has few columns, or far more cells than columns.
     dense = {piece.term for bundle in bundles if bundle.width <= few for piece in bundle.pieces}
-    dense |= {piece.term for piece in pieces if _cells(piece.factors) > 64 * len(piece.columns) + _SHARED_CELLS}
+    dense |= {
+        piece.term
+        for piece in pieces
+        if _cells(piece.factors) > _MOST_CELLS_FOR_A_COLUMN * len(piece.columns) + _SHARED_CELLS
+    }
     for bundle in bundles:
         bundle.pieces = [piece for piece in bundle.pieces if piece.term not in dense]
     return [bundle for bundle in bundles if bundle.pieces]
@@ -176,7 +188,7 @@ def _pack(pieces: list[_Piece]) -> list[_Bundle]:
     """Put each piece, largest first, in the first recent bundle that has room for it."""
     bundles: list[_Bundle] = []
     for piece in sorted(pieces, key=lambda piece: -_cells(piece.factors)):
-        for bundle in bundles[-50:]:
+        for bundle in bundles[-_RECENT_BUNDLES:]:
             factors = list(dict.fromkeys(bundle.factors + piece.factors))
             if bundle.multiplier == piece.multiplier and _cells(factors) <= _SHARED_CELLS:
                 bundle.factors = factors

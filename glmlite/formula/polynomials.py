@@ -1,4 +1,12 @@
-"""Orthonormal polynomials by their three-term recurrence, which needs only sums over the data."""
+"""Orthonormal polynomials by the Stieltjes procedure, which needs only sums over the data.
+
+With frequency weights w and u = x − mean(x), the three-term recurrence is
+
+    bₖ pₖ = (u − aₖ) pₖ₋₁ − bₖ₋₁ pₖ₋₂,    aₖ = Σ w u pₖ₋₁²,
+
+where p₀ is constant, p₋₁ = 0, and the norm bₖ makes Σ w pₖ² = 1. A recurrence is (degree + 1) × 2, with rows (aₖ, bₖ),
+and a basis is (degree + 1) × rows.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,28 +16,33 @@ import numpy as np
 
 from glmlite.arrays import Floats
 
+# A norm below this share of the standard deviation means that the degree adds nothing. It is R's tolerance for rank.
+_RANK_TOLERANCE = 1e-7
+# A norm below this share of the mean, a few roundings, is what centring leaves of a constant.
+_CENTRING_ERROR = 1e-15
+
 
 def learn_recurrence(reduce: Callable[[Callable[[Floats, Floats], Any]], Any], degree: int) -> Floats | None:
-    """A row (centre, norm) for each degree; None if the values cannot carry so many.
+    """A row (centre, norm) for each degree; None if there are too few distinct values.
 
-    `reduce` merges a function of values and their counts over the data. Row 0 holds the mean, from which the
+    `reduce` merges a function of values and their weights over the data. Row 0 holds the mean, from which the
     later centres are measured.
     """
-    count, total = reduce(lambda x, counts: (counts.sum(), counts @ x))
+    count, total = reduce(lambda x, weights: (weights.sum(), weights @ x))
     recurrence = np.array([[total / count, np.sqrt(count)]])
-    centre = reduce(lambda x, counts: counts @ (x - recurrence[0, 0])) / count
+    centre = reduce(lambda x, weights: weights @ (x - recurrence[0, 0])) / count
     for _ in range(degree):
         recurrence = np.vstack([recurrence, [centre, 1.0]])
         squares, moment = reduce(partial(_sums, recurrence))
         recurrence[-1, 1] = np.sqrt(squares)
-        if not recurrence[-1, 1] > max(1e-7 * recurrence[1, 1], 1e-15 * abs(recurrence[0, 0])):
+        if not recurrence[-1, 1] > max(_RANK_TOLERANCE * recurrence[1, 1], _CENTRING_ERROR * abs(recurrence[0, 0])):
             return None
         centre = moment / squares
     return recurrence
 
 
-def _sums(recurrence: Floats, x: Floats, counts: Floats) -> tuple[float, float]:
-    weighted = counts * np.square(orthonormal(x, recurrence)[-1])
+def _sums(recurrence: Floats, x: Floats, weights: Floats) -> tuple[float, float]:
+    weighted = weights * np.square(orthonormal(x, recurrence)[-1])
     return weighted.sum(), weighted @ (x - recurrence[0, 0])
 
 

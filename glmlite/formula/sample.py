@@ -72,12 +72,12 @@ class Sample:
         return [label for label in labels if label is not None]
 
     def reduce(self, expression: Expression, statistic: Callable[[Floats, Floats], T]) -> T:
-        """Merge `statistic(values, counts)` over the rows in which the expression is not missing."""
-        counts = self.freq_weights
+        """Merge `statistic(values, weights)` over the rows in which the expression is not missing."""
+        weights = self.freq_weights
 
         def of_table(table: Table) -> T:
             values = numbers(computed(expression, table), expression.label)
-            repeats = numbers(computed(counts, table), counts.label) if counts else np.ones(len(values))
+            repeats = numbers(computed(weights, table), weights.label) if weights else np.ones(len(values))
             kept = ~np.isnan(values) & (repeats > 0)
             return statistic(values, repeats) if kept.all() else statistic(values[kept], repeats[kept])
 
@@ -87,10 +87,10 @@ class Sample:
         return self.source.reduce(of_table, self.columns(expression))
 
     def unit(self, expression: Expression) -> float:
-        """The count that stands for one observation: 1, unless some counts are smaller."""
+        """The weight that stands for one observation: 1, unless some weights are smaller."""
         if not self.freq_weights:
             return 1.0
-        extent, total = self.reduce(expression, lambda _, counts: (Extent.of(counts), counts.sum()))
+        extent, total = self.reduce(expression, lambda _, weights: (Extent.of(weights), weights.sum()))
         return count_unit(extent.low, total)
 
     def columns(self, expression: Expression) -> list[str]:
@@ -107,7 +107,7 @@ class Sample:
     def moments(self, expression: Expression, about: float = 0.0) -> tuple[Any, Any, Any]:
         """The count, and the sums of the first two powers of the distances from `about`."""
         return self.reduce(
-            expression, lambda x, counts: (counts.sum(), counts @ (x - about), counts @ np.square(x - about))
+            expression, lambda x, weights: (weights.sum(), weights @ (x - about), weights @ np.square(x - about))
         )
 
     def mean(self, expression: Expression) -> float:
@@ -126,14 +126,14 @@ class Sample:
         unit = self.unit(expression)
 
         def reduce(statistic: Callable[[Floats, Floats], Any]) -> Any:
-            def inside(values: Floats, counts: Floats) -> Any:
+            def inside(values: Floats, weights: Floats) -> Any:
                 kept = (within[0] <= values) & (values <= within[1])
-                return statistic(values[kept], in_units(counts[kept], unit))
+                return statistic(values[kept], in_units(weights[kept], unit))
 
             return self.reduce(expression, inside)
 
         # Rounded up, so that the last rank is whole and falls on the greatest value.
-        count = np.ceil(reduce(lambda values, counts: counts.sum()))
+        count = np.ceil(reduce(lambda values, weights: weights.sum()))
         if not count:
             raise DataError(f"{expression.label} has only missing values, so it has no quantiles.")
         if not isinstance(self.source, Table) and not isinstance(expression, Constant):
@@ -147,10 +147,10 @@ class Sample:
         return self.at_ranks(expression, lambda count: quantile_ranks(count, shares, definition), within)
 
     def levels(self, expression: Expression) -> Levels:
-        counts = self.freq_weights
+        weights = self.freq_weights
 
         def of_table(table: Table) -> Levels:
-            rows = np.flatnonzero(truth(computed(counts, table), counts.label).codes > 0) if counts else None
+            rows = np.flatnonzero(truth(computed(weights, table), weights.label).codes > 0) if weights else None
             return Levels.of(expression.label, as_factor(computed(expression, table), expression.label), rows)
 
         if isinstance(expression, Constant):

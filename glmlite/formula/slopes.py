@@ -3,8 +3,9 @@
 It is the mean of the slopes to the right and to the left, which differ only at a kink. A row that sits on a jump
 stays on its own side of it, and factors keep their levels.
 
-With Δ(h) the change over a step h, the slope on one side is (4 Δ(h/2) − Δ(h)) / h, to second order. Each row's step
-is shortened until two estimates agree, so the result depends on no other row.
+Built-in functions are differentiated in forward mode, and a function of the caller's by Richardson extrapolation:
+with Δ(h) the change over a step h, the slope on one side is (4 Δ(h/2) − Δ(h)) / h, to second order. Each row's step
+is shortened until two estimates agree, so the result depends on no other row. Slopes are columns × rows.
 """
 
 from collections.abc import Sequence
@@ -29,17 +30,25 @@ from glmlite.formula.expression import (
     computed,
     fold,
 )
-from glmlite.formula.functions.derivatives import KERNEL_SLOPES, Moving
+from glmlite.formula.functions.derivatives import KERNEL_SLOPES, Dual
 
 # Two branches meet if they differ by less than this share of their sizes, which leaves room for rounded constants.
-_MEETING = 1e-9
+_CONTINUITY = 1e-9
 
 # Powers of two, so that adding a step is exact. Together they span some 25 orders of magnitude.
 _FIRST_STEP, _SHORTENING, _MOST_STEPS = 2.0**-12, 8, 28
 # Relative gaps between two estimates: one that ends the search, and the most that is still a slope.
 _AGREED, _ROUGH = 1e-7, 1e-3
 # A function that works in single precision shows no change below this share of its numbers.
-_UNSEEN = 1e-6
+_SINGLE_PRECISION = 1e-6
+# In roundings of the arguments: the first step leaves room to be shortened five times, and the last still moves them.
+_LEAST_FIRST_STEP, _LEAST_STEP = _SHORTENING**5 * EPS, 4 * EPS
+# The rounding error of an estimate, as a share of value / step. Its formula magnifies that of each value.
+_ROUNDING = 16 * EPS
+# A secant that grows for so many steps in a row has no finite limit.
+_GROWING_STEPS = 3
+# At a jump the change stays the same, so the secant grows nearly as fast as the step shrinks.
+_JUMP_GROWTH = 0.95 * _SHORTENING
 
 
 def slopes_of(expression: Expression, table: Table, column: Column, span: float) -> Floats | None:
@@ -50,67 +59,67 @@ def slopes_of(expression: Expression, table: Table, column: Column, span: float)
     x = np.nan_to_num(numbers(computed(column, table), column.label))
 
     def towards(direction: float) -> Floats:
-        # A comparison may turn where the value goes straight on, as at the kink of ifelse(x > 1, x - 1, 0).
-        free = _Approach(table, column.name, direction, span, turns=True).of(expression)
+        # A comparison may switch where the value is continuous, as at the kink of ifelse(x > 1, x - 1, 0).
+        free = _OneSided(table, column.name, direction, span, breaks_ties=True).of(expression)
         slopes = free.slopes.reshape(start.shape)
         gaps = np.abs(number_columns(free.value, free.label) - start)
-        meets = (gaps == 0) | (np.isfinite(gaps) & (gaps <= _MEETING * (np.abs(start) + np.abs(x * slopes))))
-        if (meets | ~np.isfinite(start)).all():
+        is_continuous = (gaps == 0) | (np.isfinite(gaps) & (gaps <= _CONTINUITY * (np.abs(start) + np.abs(x * slopes))))
+        if (is_continuous | ~np.isfinite(start)).all():
             return slopes
-        held = _Approach(table, column.name, direction, span, turns=False).of(expression)
-        return np.where(meets, slopes, held.slopes.reshape(start.shape))
+        held = _OneSided(table, column.name, direction, span, breaks_ties=False).of(expression)
+        return np.where(is_continuous, slopes, held.slopes.reshape(start.shape))
 
     return (towards(1.0) - towards(-1.0)) / 2
 
 
 @dataclass(frozen=True, eq=False)
-class _Approach:
-    """Values and slopes as a column starts to move. If it `turns`, a comparison of equals goes the way they part."""
+class _OneSided:
+    """One-sided derivatives in a column. If it `breaks_ties`, a comparison of equal values compares their slopes."""
 
     table: Table
     name: str
     direction: float
     span: float
-    turns: bool
+    breaks_ties: bool
 
-    def of(self, expression: Expression) -> Moving:
+    def of(self, expression: Expression) -> Dual:
         return fold(expression, self._without_chain_rule, self._by_chain_rule)
 
-    def _without_chain_rule(self, node: Expression) -> Moving | None:
+    def _without_chain_rule(self, node: Expression) -> Dual | None:
         if self.name not in columns_of(node):
-            return Moving(node.evaluate(self.table), node.label)
+            return Dual(node.evaluate(self.table), node.label)
         if has_labels(value := node.evaluate(self.table)):
-            return Moving(value, node.label)
+            return Dual(value, node.label)
         if not isinstance(node, Apply | CallerFunction):
-            return Moving(value, node.label, np.where(is_missing(value), 0.0, self.direction))
+            return Dual(value, node.label, np.where(is_missing(value), 0.0, self.direction))
         return None
 
-    def _by_chain_rule(self, node: Apply | CallerFunction, operands: list[Moving]) -> Moving:
-        moving = self._applied(node, operands) if isinstance(node, Apply) else self._called(node, operands)
-        if moving.slope is None or isinstance(moving.value, Matrix):
-            return moving
-        return Moving(moving.value, node.label, moving.slope.reshape(-1))
+    def _by_chain_rule(self, node: Apply | CallerFunction, operands: list[Dual]) -> Dual:
+        dual = self._applied(node, operands) if isinstance(node, Apply) else self._called(node, operands)
+        if dual.slope is None or isinstance(dual.value, Matrix):
+            return dual
+        return Dual(dual.value, node.label, dual.slope.reshape(-1))
 
-    def _applied(self, node: Apply, operands: list[Moving]) -> Moving:
+    def _applied(self, node: Apply, operands: list[Dual]) -> Dual:
         value = KERNELS[node.function](node.label, *operands, **node.options)
         if all(each.slope is None for each in operands):
-            return Moving(value, node.label)
-        if node.function == "compare" and self.turns:
-            return Moving(_turned(node, value, *operands), node.label)
+            return Dual(value, node.label)
+        if node.function == "compare" and self.breaks_ties:
+            return Dual(_with_ties_broken(node, value, *operands), node.label)
         rule = None if isinstance(value, Factor) else KERNEL_SLOPES.get(node.function)
-        return Moving(value, node.label, rule(*operands, **node.options) if rule else None)
+        return Dual(value, node.label, rule(*operands, **node.options) if rule else None)
 
-    def _called(self, node: CallerFunction, operands: list[Moving]) -> Moving:
+    def _called(self, node: CallerFunction, operands: list[Dual]) -> Dual:
         arguments = node.arguments_from([each.value for each in operands])
         value = node.call(arguments, len(self.table))
         slopes = {at: each.slopes for at, each in enumerate(operands) if each.slope is not None}
         if isinstance(value, Factor) or not slopes:
-            return Moving(value, node.label)
+            return Dual(value, node.label)
         line = Line(node, arguments, slopes, number_columns(value, node.label).astype(float))
-        return Moving(value, node.label, line.slope(self.span))
+        return Dual(value, node.label, line.slope(self.span))
 
 
-def _turned(node: Apply, value: Value, left: Moving, right: Moving) -> Value:
+def _with_ties_broken(node: Apply, value: Value, left: Dual, right: Dual) -> Value:
     """A comparison in which the slopes settle a tie."""
     compare = KERNELS["compare"]
     slopes = (Operand(np.zeros(1) if each.slope is None else np.ravel(each.slope), "") for each in (left, right))
@@ -121,7 +130,7 @@ def _turned(node: Apply, value: Value, left: Moving, right: Moving) -> Value:
 
 @dataclass(frozen=True, eq=False)
 class Line:
-    """A function along a line through its arguments. `slopes` are those of the arguments that move, by position."""
+    """A function's directional derivative. `slopes` gives the direction, by the positions of the arguments."""
 
     call: CallerFunction
     arguments: Sequence[Any]
@@ -157,10 +166,10 @@ class Line:
 
     def _ahead(self, rows: Ints, span: float) -> tuple[Floats, Any]:
         """The slope in some rows, which is NaN at a jump or an edge of the domain; and where it jumps."""
-        # How far the line has come from where its arguments are zero, which limits how short a step can be.
+        # The arguments' size in units of the step. Their rounding limits how short a step can be.
         lengths = [np.abs(self.arguments[at][rows].T / slope[..., rows]) for at, slope in self.slopes.items()]
         length = np.nan_to_num(np.vstack(lengths), posinf=0.0).max(axis=0)
-        steps = 2.0 ** np.ceil(np.log2(np.maximum(span * _FIRST_STEP, _SHORTENING**5 * EPS * length)))
+        steps = 2.0 ** np.ceil(np.log2(np.maximum(span * _FIRST_STEP, _LEAST_FIRST_STEP * length)))
         size = np.abs(self.start[:, rows])
         best, steep = np.zeros((2, *size.shape))
         last, secant, growth = np.full((3, *size.shape), np.nan)
@@ -173,21 +182,21 @@ class Line:
             estimate = (4 * half - whole) / steps
             gap = np.abs(estimate - last)
             is_flat = is_open & (whole == 0) & (half == 0)
-            is_agreed = np.isfinite(gap) & (gap <= _AGREED * np.abs(estimate) + 16 * EPS * size / steps)
+            is_agreed = np.isfinite(gap) & (gap <= _AGREED * np.abs(estimate) + _ROUNDING * size / steps)
             is_better = is_open & ~is_flat & (is_agreed | (gap < least_gap * np.abs(estimate)))
             # Where only rounding parts two estimates, that from the longer step has less of it.
             best = np.where(is_better, np.where(gap <= _AGREED * np.abs(estimate), estimate, last), best)
             least_gap = np.where(is_better, np.where(is_agreed, 0.0, gap / np.abs(estimate)), least_gap)
-            best[is_flat & (np.abs(best) * steps > _UNSEEN * (size + np.abs(best) * length))] = 0.0
+            best[is_flat & (np.abs(best) * steps > _SINGLE_PRECISION * (size + np.abs(best) * length))] = 0.0
             is_open &= ~is_flat
             growth = np.where(is_open, whole / steps / secant, growth)
             secant = np.where(is_open, whole / steps, secant)
             steep = np.where(is_open, np.where(growth > 1 + _ROUGH, steep + 1, 0), steep)
             last, steps = estimate, steps / _SHORTENING
-            is_open &= ~is_agreed & (steps > 4 * EPS * length)
+            is_open &= ~is_agreed & (steps > _LEAST_STEP * length)
         # A secant that keeps growing is at a vertical tangent, or at a jump if the change itself does not shrink.
         is_unsettled = least_gap >= _ROUGH
-        is_steep = is_unsettled & (steep >= 3)
-        jumps = is_steep & (growth > 0.95 * _SHORTENING)
+        is_steep = is_unsettled & (steep >= _GROWING_STEPS)
+        jumps = is_steep & (growth > _JUMP_GROWTH)
         is_blocked = jumps | (is_unsettled & ~np.isfinite(whole))
         return np.select([is_blocked, is_steep], [np.nan, secant * np.inf], best), jumps

@@ -11,10 +11,13 @@ from glmlite.data.values import Factor, Matrix, Value, has_labels, is_logical, i
 from glmlite.engine.rows import Extent, First
 from glmlite.formula.expression import CallerFunction, Constant, computed
 
+# Enough to cover a range, and few enough to keep in a saved file.
 SPECIMEN_ROWS = 128
 # A label of fewer rows than this, or one among more labels than this, may be someone's name, or a remark.
 _FEWEST_ROWS, _MOST_LABELS = 5, 8
 _MADE_UP_LABELS = ("a", "Bc d", "12")
+# The grid comes this close to zero, as a share of the range, for a variable that spans orders of magnitude.
+_NEAREST_SHARE = 1e-6
 
 
 class Range(NamedTuple):
@@ -68,7 +71,7 @@ def _grid(extent: Extent, is_whole: bool) -> Floats:
     # The ends are some rows' values, so they are rounded inwards.
     span = extent.high - extent.low
     low, high = -_rounded_down(-extent.low, span), _rounded_down(extent.high, span)
-    nearest, shares = np.clip(0, low, high), np.geomspace(1e-6, 0.5, SPECIMEN_ROWS // 4)
+    nearest, shares = np.clip(0, low, high), np.geomspace(_NEAREST_SHARE, 0.5, SPECIMEN_ROWS // 4)
     sides = [nearest + (end - nearest) * shares for end in (low, high)]
     grid = np.concatenate([np.linspace(low, high, SPECIMEN_ROWS // 2), *sides])
     return np.unique(np.rint(grid) if is_whole else grid)

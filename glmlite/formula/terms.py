@@ -22,7 +22,10 @@ TermPositions = frozenset[int]
 """The positions of a term's variables."""
 
 _Terms = dict[TermPositions, None]
+# Products that keep giving the same terms never reach MOST_TERMS, so the work has a limit of its own.
 _MOST_PRODUCTS = 100 * MOST_TERMS
+# Far above any order of interaction. It keeps out Inf, which is no integer.
+_MOST_POWER = 1e9
 
 
 @dataclass(frozen=True)
@@ -162,7 +165,7 @@ class _Expansion:
 
     def power(self, node: Chain, base: _Terms, power: Node) -> _Terms:
         degree = power.value if isinstance(power, Literal) else None
-        if not (isinstance(degree, float) and 1 <= degree < 1e9):
+        if not (isinstance(degree, float) and 1 <= degree < _MOST_POWER):
             message = f"A power of terms must be a whole number. For arithmetic, write I({node.text})."
             raise error_at(self.source, power.position, message)
         if len(base) == 1:

@@ -1,4 +1,4 @@
-"""A formula as lists of labels, to which terms can be added and from which they can be dropped."""
+"""A formula as lists of terms, to add to and drop from as R's `update` and `step` do."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -8,6 +8,9 @@ from glmlite.data.misread_text import is_plain_number
 from glmlite.data.values import Dates, Factor, Matrix, Value, blank_like, has_labels, is_missing
 from glmlite.errors import DataError, listing
 
+# Only an error's examples are chosen among them, so a large factor is not searched to its end.
+_MOST_EXAMINED = 1000
+
 
 @dataclass(frozen=True, eq=False)
 class ColumnType:
@@ -22,7 +25,7 @@ class ColumnType:
             return cls(name, replace(value, columns=value.columns[:, :0].copy()))
         if isinstance(value, Factor) and value.kind == "text":
             # A few labels for an error, with those first that may have turned numbers into text.
-            value = replace(value, levels=tuple(sorted(value.levels[:1000], key=is_plain_number)[:3]))
+            value = replace(value, levels=tuple(sorted(value.levels[:_MOST_EXAMINED], key=is_plain_number)[:3]))
         return cls(name, np.empty(0, value.dtype) if isinstance(value, np.ndarray) else blank_like(value, 0))
 
     @classmethod

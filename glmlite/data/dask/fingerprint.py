@@ -21,6 +21,8 @@ from glmlite.errors import PartitionError, listing
 _TOLERANCE = 1e-11
 # So many numbers stay in the cache.
 _ENTRIES_AT_ONCE = 2**17
+# However wide the table, a block is long enough to repay the calls that it takes.
+_FEWEST_ROWS_AT_ONCE = 1024
 
 
 def label_numbers(labels: Sequence[str]) -> Floats:
@@ -37,28 +39,28 @@ def as_numbers(value: Value) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Fingerprint:
-    """The sums of products of a constant and some columns, and how many values of each are not finite."""
+    """The cross-product matrix of a constant and some columns, and how many values of each are not finite."""
 
     names: tuple[str, ...]
     products: Floats
-    gaps: Ints
+    non_finite: Ints
 
     @classmethod
     def of(cls, table: Table, names: tuple[str, ...]) -> "Fingerprint":
         columns = [as_numbers(table.column(name)) for name in names]
         width = len(names) + 1
-        products, gaps = np.zeros((width, width)), np.zeros(width, dtype=np.intp)
-        size = max(_ENTRIES_AT_ONCE // width, 1024)
+        products, non_finite = np.zeros((width, width)), np.zeros(width, dtype=np.intp)
+        size = max(_ENTRIES_AT_ONCE // width, _FEWEST_ROWS_AT_ONCE)
         for start in range(0, len(table), size):
             part = np.array([np.ones(min(size, len(table) - start)), *(each[start : start + size] for each in columns)])
-            if (is_gap := ~np.isfinite(part)).any():
-                gaps += np.count_nonzero(is_gap, axis=1)
-                part[is_gap] = 0
+            if (is_non_finite := ~np.isfinite(part)).any():
+                non_finite += np.count_nonzero(is_non_finite, axis=1)
+                part[is_non_finite] = 0
             products += part @ part.T
-        return cls(names, products, gaps)
+        return cls(names, products, non_finite)
 
     def __add__(self, other: "Fingerprint") -> "Fingerprint":
-        return Fingerprint(self.names, self.products + other.products, self.gaps + other.gaps)
+        return Fingerprint(self.names, self.products + other.products, self.non_finite + other.non_finite)
 
     @property
     def rows(self) -> int:
@@ -69,7 +71,7 @@ class Fingerprint:
         positions = {name: at for at, name in enumerate(self.names, 1)}
         shared = tuple(name for name in names if name in positions)
         at = [0, *map(positions.__getitem__, shared)]
-        return Fingerprint(shared, self.products[np.ix_(at, at)], self.gaps[at])
+        return Fingerprint(shared, self.products[np.ix_(at, at)], self.non_finite[at])
 
     def require_same(self, later: "Fingerprint | None") -> None:
         """Refuse a later pass that read other rows, or none."""
@@ -79,7 +81,7 @@ class Fingerprint:
         now = later.only(then.names)
         sizes = np.sqrt(then.products.diagonal())
         differs = np.abs(now.products - then.products) > _TOLERANCE * np.outer(sizes, sizes)
-        has_other_values = (differs[0] | differs.diagonal() | (now.gaps != then.gaps))[1:]
+        has_other_values = (differs[0] | differs.diagonal() | (now.non_finite != then.non_finite))[1:]
         if has_other_values.any():
             raise _changed(f"has other values in {listing(np.array(then.names)[has_other_values])} than it had before")
         if differs.any():
@@ -87,18 +89,18 @@ class Fingerprint:
             raise _changed(f"pairs the values of {listing(moved)} in other ways than it did before")
 
     def scales(self) -> Floats:
-        """Uneven weights that give every column about the same part in a `mark`."""
+        """Uneven weights that give every column about the same part in a `checksum`."""
         sizes = np.sqrt(self.products.diagonal())
         return np.asarray((2 + np.cos(np.arange(len(sizes)))) / np.where(sizes > 0, sizes, 1))
 
-    def mark(self, scales: Floats) -> Floats:
+    def checksum(self, scales: Floats) -> Floats:
         """Three numbers that sum it up, and that add over tables as it does."""
-        return np.array([self.rows, self.gaps @ np.arange(len(self.gaps)), scales @ self.products @ scales])
+        return np.array([self.rows, self.non_finite @ np.arange(len(self.non_finite)), scales @ self.products @ scales])
 
 
 @dataclass(frozen=True, eq=False)
-class Marks:
-    """The `mark` of each partition, against which one can be checked without the others."""
+class Checksums:
+    """The `checksum` of each partition, against which one can be checked without the others."""
 
     names: tuple[str, ...]
     scales: Floats
@@ -106,7 +108,7 @@ class Marks:
 
     def require_known(self, table: Table) -> None:
         """Refuse a table that is not a partition, or several neighbours, which Dask may read as one."""
-        own = Fingerprint.of(table, self.names).mark(self.scales)
+        own = Fingerprint.of(table, self.names).checksum(self.scales)
         sums = np.cumsum([np.zeros(3), *self.each], axis=0)
         ends = sums[:, 0].searchsorted(sums[:, 0] + own[0], "right") - 1
         runs = (sums[ends] - sums)[ends > np.arange(len(sums))]

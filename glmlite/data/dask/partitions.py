@@ -13,7 +13,7 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.data.dask.column_types import ColumnType
-from glmlite.data.dask.fingerprint import Fingerprint, Marks
+from glmlite.data.dask.fingerprint import Checksums, Fingerprint
 from glmlite.data.table import Table
 from glmlite.data.values import Value
 from glmlite.engine import progress
@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+# The fan-in of the tree of merges. A task holds so many partial results at once.
 _MERGED_AT_ONCE = 8
+# How often a wait for a cluster stops to refresh the progress line.
+_POLL_SECONDS = 0.5
 
 
 def is_dask_frame(data: object) -> bool:
@@ -83,7 +86,7 @@ class _Head(Table):
 class Partitions:
     """The partitions of a Dask frame. Each pass reads them anew, so memory does not grow with the data.
 
-    `seen` has the form of each column that a pass has read; None for one that is all missing. Every pass must agree
+    `seen` has the type of each column that a pass has read; None for one that is all missing. Every pass must agree
     with the `fingerprints` of the earlier ones. A pickle has, for the frame, its recipe as bytes or None.
     """
 
@@ -94,7 +97,7 @@ class Partitions:
         self.seen = dict(seen or {})
         self.fingerprints = tuple(fingerprints)
         self._pieces: dict[frozenset[str], Sequence[Any]] = {}
-        self._marks: dict[frozenset[str], Marks] = {}
+        self._checksums: dict[frozenset[str], Checksums] = {}
 
     @cached_property
     def frame(self) -> Any:
@@ -138,14 +141,12 @@ class Partitions:
         scales = None if known is None else known.only(names).scales()
 
         def visit(table: Table) -> tuple[Fingerprint, list[Floats], tuple[ColumnType | None, ...], T]:
-            own, types = (
-                Fingerprint.of(table, names),
-                tuple(ColumnType.found_in(name, table.column(name)) for name in unseen),
-            )
-            return own, [] if scales is None else [own.mark(scales)], types, statistic(table)
+            own = Fingerprint.of(table, names)
+            types = tuple(ColumnType.found_in(name, table.column(name)) for name in unseen)
+            return own, [] if scales is None else [own.checksum(scales)], types, statistic(table)
 
         try:
-            fingerprint, marks, types, merged = self._pass(visit, names) or (None, [], (), None)
+            fingerprint, checksums, types, merged = self._pass(visit, names) or (None, [], (), None)
         except DataError:
             # A value that is refused now, such as a new level, may have come with other files.
             if known:
@@ -158,8 +159,8 @@ class Partitions:
         if scales is None:
             self.fingerprints = (*(each for each in self.fingerprints if set(each.names) - set(names)), fingerprint)
         elif (count := len(self._pieces[frozenset(names)])) == self.frame.npartitions:
-            empty = [np.zeros(3)] * (count - len(marks))
-            self._marks[frozenset(names)] = Marks(names, scales, np.array(marks + empty))
+            empty = [np.zeros(3)] * (count - len(checksums))
+            self._checksums[frozenset(names)] = Checksums(names, scales, np.array(checksums + empty))
         self.seen.update(zip(unseen, types, strict=True))
         # Dask's own idea of the types comes from the first file, and may have been wrong.
         if statistic is not len and not all(assumed[each.name].holds(each) for each in types if each):
@@ -173,13 +174,13 @@ class Partitions:
         the result waited for would keep every partition in memory.
         """
         is_stable = bool(self.fingerprints) and _keeps_its_partitions(self.frame)
-        if self.fingerprints and not (is_stable and frozenset(columns) in self._marks):
+        if self.fingerprints and not (is_stable and frozenset(columns) in self._checksums):
             self.reduce(len, columns)
-        marks = self._marks.get(frozenset(columns)) if is_stable else None
+        checksums = self._checksums.get(frozenset(columns)) if is_stable else None
 
         def guarded(table: Table) -> Any:
-            if marks:
-                marks.require_known(table)
+            if checksums:
+                checksums.require_known(table)
             return work(table) if len(table) else like
 
         return self._frame_of(columns).map_partitions(_Task(guarded, tuple(map(self.head.type_of, columns))), meta=like)
@@ -271,7 +272,7 @@ def _awaited(future: Any) -> Any:
     try:
         while not future.done():
             try:
-                wait(future, timeout=0.5)
+                wait(future, timeout=_POLL_SECONDS)
             except TimeoutError:
                 progress.pulse()
         return future.result()

@@ -31,6 +31,10 @@ _UFUNCS = {
     "sin": "sin", "cos": "cos", "tan": "tan", "tanh": "tanh",
     "asin": "arcsin", "acos": "arccos", "atan": "arctan", "asinh": "arcsinh",
 }  # fmt: skip
+# As in R, a sequence reaches an end that rounding leaves this share of a step away.
+_SEQUENCE_FUZZ = 1e-10
+# Ten to a higher power would soon overflow.
+_MOST_DIGITS = 300
 
 
 def is_ufunc(name: str) -> bool:
@@ -102,7 +106,9 @@ def _log(site: Site, x: Expression, base: Expression | None = None) -> Expressio
 
 @binder("round")
 def _bind_round(site: Site, x: Expression, digits: Expression | None = None) -> Expression:
-    return site.apply("round", x, digits=site.sample.whole(digits, "digits", -300, 300) if digits else 0)
+    return site.apply(
+        "round", x, digits=site.sample.whole(digits, "digits", -_MOST_DIGITS, _MOST_DIGITS) if digits else 0
+    )
 
 
 @kernel("round")
@@ -155,7 +161,7 @@ def _sequence(
     step = site.sample.number(by) if by else towards_last
     if not 0 <= (steps := np.divide(last - first, step)) < MOST_COLUMNS:
         raise site.error(f"a sequence must reach its end within {MOST_COLUMNS:,} steps.")
-    values = first + step * np.arange(int(steps + 1e-10) + 1)
+    values = first + step * np.arange(int(steps + _SEQUENCE_FUZZ) + 1)
     return site.constant(np.minimum(values, last) if step > 0 else np.maximum(values, last))
 
 

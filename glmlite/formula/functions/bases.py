@@ -1,4 +1,9 @@
-"""Polynomial and spline bases."""
+"""R's polynomial and spline bases, each columns × rows.
+
+`poly` gives the products of each variable's orthonormal polynomials, up to a total degree. `bs` gives B-splines whose
+boundary knots are repeated degree + 1 times. `ns` gives the cubic ones with f'' = 0 at both boundary knots, by a QR
+decomposition of that constraint, and is linear beyond them.
+"""
 
 from itertools import product
 from math import prod
@@ -16,6 +21,7 @@ from glmlite.formula.functions.registry import Site, binder
 from glmlite.formula.polynomials import learn_recurrence, orthonormal
 from glmlite.limits import MOST_COLUMNS
 
+# Far more than a model needs. They stop a mistyped argument before it takes much time or memory.
 _MOST_DEGREE = 100
 _MOST_KNOTS = 1000
 
@@ -139,13 +145,13 @@ def spline_of(knots: Floats, degree: int, intercept: bool, natural: bool) -> Any
     ends = knots[[0, -1]]
     # Each further knot on the lower boundary adds a basis function that is zero everywhere.
     empty = int(np.count_nonzero(knots == ends[0])) - degree - 1
-    mixture = np.eye(len(knots) - degree - 1)[empty:, 0 if intercept else 1 :]
-    spline = scipy.interpolate.BSpline(knots[empty:], mixture, degree)
+    coefficients = np.eye(len(knots) - degree - 1)[empty:, 0 if intercept else 1 :]
+    spline = scipy.interpolate.BSpline(knots[empty:], coefficients, degree)
     if not natural:
         return spline
-    # The mixtures with no curvature at either end.
-    straight = np.linalg.qr(spline(ends, 2).T, mode="complete")[0][:, 2:]
-    return scipy.interpolate.BSpline(knots[empty:], mixture @ straight, degree)
+    # The null space of the second derivatives at the two ends.
+    null_space = np.linalg.qr(spline(ends, 2).T, mode="complete")[0][:, 2:]
+    return scipy.interpolate.BSpline(knots[empty:], coefficients @ null_space, degree)
 
 
 @kernel("spline")

@@ -12,6 +12,9 @@ from glmlite.formula.expression import Expression, Operand, kernel
 from glmlite.formula.functions.registry import Site, binder
 from glmlite.limits import MOST_COLUMNS
 
+# So many significant digits tell any two doubles apart.
+_MOST_DIGITS = 17
+
 
 @binder("cut")
 def _bind_cut(
@@ -34,7 +37,7 @@ def _bind_cut(
     if labels:
         names = sample.labels(labels)
     else:
-        digits = sample.whole(dig_lab, "dig.lab", 1, 17) if dig_lab else 3
+        digits = sample.whole(dig_lab, "dig.lab", 1, _MOST_DIGITS) if dig_lab else 3
         names = _interval_labels(edges, closed_right, closed_ends, digits)
     gives_numbers = labels is not None and is_logical(sample.constant(labels)) and names == ["FALSE"]
     if gives_numbers:
@@ -49,7 +52,7 @@ def _bind_cut(
 
 
 def _even_edges(site: Site, x: Expression, count: int) -> Floats:
-    """Intervals of equal width, with the outer two stretched by a thousandth of the range."""
+    """Intervals of equal width, with the outer two stretched by a thousandth of the range, as in R."""
     extent = site.sample.extent(x)
     low, high = extent.low, extent.high
     margin = (high - low or abs(low) or 1.0) / 1000
@@ -59,7 +62,7 @@ def _even_edges(site: Site, x: Expression, count: int) -> Floats:
 
 
 def _interval_labels(edges: Floats, closed_right: bool, closed_ends: bool, least_digits: int) -> list[str]:
-    for digits in range(least_digits, 18):
+    for digits in range(least_digits, _MOST_DIGITS + 1):
         ends = [f"{edge + 0.0:.{digits}g}".replace("inf", "Inf") for edge in edges]
         if len(set(ends)) == len(ends):
             break

@@ -1,7 +1,7 @@
-"""Each kernel's derivative, by the chain rule.
+"""Each kernel's one-sided derivative, for differentiation in forward mode.
 
-The column moves in one direction, and a slope is how fast a value then changes. So a kink needs no convention here:
-|x| at 0 rises whichever way x goes. Steps, such as those of `floor`, add nothing.
+An operand carries its value x and its slope dx as a column moves in one direction, and f(x) gets the slope f'(x) dx.
+So a kink needs no convention here: |x| at 0 rises whichever way x goes. Steps, such as those of `floor`, add nothing.
 """
 
 from collections.abc import Callable
@@ -22,8 +22,8 @@ _LOG_2, _LOG_10 = np.log(2), np.log(10)
 
 
 @dataclass(frozen=True, eq=False)
-class Moving(Operand):
-    """An operand with the slope of each of its numbers, or None if it has none."""
+class Dual(Operand):
+    """Dual numbers: an operand with the slope of each entry, or None if it does not depend on the column."""
 
     slope: Floats | None = None
 
@@ -34,7 +34,7 @@ class Moving(Operand):
 
 
 def _times(partial: Any, slope: Any) -> Any:
-    """What does not move has no effect, even where the function is infinitely steep."""
+    """The chain rule, in which a slope of zero gives zero even where the partial derivative is infinite."""
     return np.where(slope == 0, 0.0, partial * slope)
 
 
@@ -131,13 +131,13 @@ UFUNC_SLOPES: dict[np.ufunc, Callable[..., Any]] = {
 """Each takes the operands and then their slopes. numpy's other functions of real numbers are made of steps."""
 
 
-def _ufunc(*operands: Moving, name: str) -> Any:
+def _ufunc(*operands: Dual, name: str) -> Any:
     rule = UFUNC_SLOPES.get(vars(np)[name])
     return rule and rule(*map(entries_of, operands), *(each.slopes for each in operands))
 
 
-def _arithmetic(*operands: Moving, operators: list[str]) -> Any:
-    def in_same_unit(given: Moving, used: Operand) -> Floats:
+def _arithmetic(*operands: Dual, operators: list[str]) -> Any:
+    def in_same_unit(given: Dual, used: Operand) -> Floats:
         was_days = isinstance(given.value, Dates) and given.value.in_days and not isinstance(used.value, Dates)
         return given.slopes * DAY if was_days else given.slopes
 
@@ -151,21 +151,21 @@ def _arithmetic(*operands: Moving, operators: list[str]) -> Any:
     return slopes
 
 
-def _cbind(*operands: Moving, names: list[str]) -> Any:
+def _cbind(*operands: Dual, names: list[str]) -> Any:
     return entries_of(Operand(KERNELS["cbind"]("", *map(_as_value, operands), names=names), ""))
 
 
-def _as_value(operand: Moving) -> Operand:
+def _as_value(operand: Dual) -> Operand:
     """An operand's slopes in the place of its numbers."""
     value: Any = operand.value
     return Operand(replace(value, columns=operand.slopes) if operand.slopes.ndim == 2 else operand.slopes, "")
 
 
-def _ifelse(test: Moving, yes: Moving, no: Moving) -> Any:
+def _ifelse(test: Dual, yes: Dual, no: Dual) -> Any:
     return np.where(truth(test.value, test.label).codes > 0, yes.slopes, no.slopes)
 
 
-def _poly(*operands: Moving, degree: int, recurrences: list[Floats] | None) -> Any:
+def _poly(*operands: Dual, degree: int, recurrences: list[Floats] | None) -> Any:
     bases = []
     for position, x in enumerate(operands):
         if recurrences is None:
@@ -186,7 +186,7 @@ def _poly(*operands: Moving, degree: int, recurrences: list[Floats] | None) -> A
     return np.array(np.broadcast_arrays(*columns))
 
 
-def _spline(x: Moving, knots: Floats, degree: int, intercept: bool, natural: bool) -> Any:
+def _spline(x: Dual, knots: Floats, degree: int, intercept: bool, natural: bool) -> Any:
     slopes = np.ravel(x.slopes)
     # At a knot scipy takes the piece on the right, and a linear spline's slope differs on the left.
     at = np.where((slopes < 0) & np.isin(x.numbers, knots), np.nextafter(x.numbers, -np.inf), x.numbers)

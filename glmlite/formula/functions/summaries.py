@@ -10,6 +10,9 @@ from glmlite.engine.rows import Extent, merge_all
 from glmlite.formula.expression import Constant, Expression
 from glmlite.formula.functions.registry import Site, binder
 
+# A spread below this share of the centre, some 45 roundings, is what rounding leaves of a constant column.
+_LEAST_SPREAD = 1e-14
+
 
 @binder("mean")
 def _mean(site: Site, x: Expression, trim: Expression | None = None, na_rm: Expression | None = None) -> Expression:
@@ -19,11 +22,11 @@ def _mean(site: Site, x: Expression, trim: Expression | None = None, na_rm: Expr
     if not share:
         return site.constant(site.sample.mean(x))
     unit = site.sample.unit(x)
-    count = site.sample.reduce(x, lambda _, counts: in_units(counts, unit).sum())
+    count = site.sample.reduce(x, lambda _, weights: in_units(weights, unit).sum())
     cut = np.floor(share * count)
     low, high = site.sample.at_ranks(x, lambda count: np.array([cut, max(count - cut - 1, cut)]))
     # Clipping turns each trimmed value into one of the two ends, which are then taken out.
-    clipped = site.sample.reduce(x, lambda values, counts: in_units(counts, unit) @ values.clip(low, high))
+    clipped = site.sample.reduce(x, lambda values, weights: in_units(weights, unit) @ values.clip(low, high))
     return site.constant((clipped - cut * (low + high)) / (count - 2 * cut))
 
 
@@ -74,7 +77,7 @@ def _scale(site: Site, x: Expression, center: Expression | None = None, scale: E
         raise site.error("scale takes one column at a time.")
     middle = setting(center, lambda: sample.mean(x), 0.0)
     unit = setting(scale, lambda: sample.root_mean_square(x, middle), 1.0)
-    if not (np.isfinite(unit) and abs(unit) > 1e-14 * abs(middle)):
+    if not (np.isfinite(unit) and abs(unit) > _LEAST_SPREAD * abs(middle)):
         raise site.error(f"{x.label} is constant, infinite or all missing, so it cannot be scaled. Leave it out.")
     constants = (Constant(name, np.array([value])) for name, value in (("center", middle), ("scale", unit)))
     return site.apply("arithmetic", x, *constants, operators=["-", "/"])
