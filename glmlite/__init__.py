@@ -41,9 +41,11 @@ from glmlite.families import (
     Sqrt,
     Tweedie,
 )
-from glmlite.fitting.result import Result, Separation
-from glmlite.models.glm.fit import fit, fit_matrix, model_matrix
-from glmlite.models.glm.result import GLMResult
+from glmlite.fitting.description import Separation
+from glmlite.fitting.model_matrix import model_matrix
+from glmlite.fitting.result import Result
+from glmlite.models import load
+from glmlite.models.glm import GLMResult, fit, fit_matrix
 from glmlite.report import HypothesisTest
 from glmlite.solve.newton import Control
 
@@ -60,11 +62,9 @@ if TYPE_CHECKING:
     from glmlite.inference.stepwise import step, update
     from glmlite.inference.tables import augment, compare, glance, tidy
     from glmlite.inference.wald import delta_method, wald_test
-    from glmlite.loading import load
-    from glmlite.models.choice.fit import fit_choice
-    from glmlite.models.choice.result import ChoiceResult
+    from glmlite.models.choice import ChoiceResult, fit_choice
     from glmlite.models.multinomial import MultinomialResult, fit_multinomial
-    from glmlite.models.ordinal.fit import OrdinalResult, fit_ordinal
+    from glmlite.models.ordinal import OrdinalResult, fit_ordinal
     from glmlite.plots import plot
     from glmlite.proportions.proportion import Proportion, proportion
 
@@ -82,11 +82,9 @@ _ON_FIRST_USE = {
     "inference.stepwise": ["step", "update"],
     "inference.tables": ["augment", "compare", "glance", "tidy"],
     "inference.wald": ["delta_method", "wald_test"],
-    "loading": ["load"],
-    "models.choice.fit": ["fit_choice"],
-    "models.choice.result": ["ChoiceResult"],
+    "models.choice": ["ChoiceResult", "fit_choice"],
     "models.multinomial": ["MultinomialResult", "fit_multinomial"],
-    "models.ordinal.fit": ["OrdinalResult", "fit_ordinal"],
+    "models.ordinal": ["OrdinalResult", "fit_ordinal"],
     "plots": ["plot"],
     "proportions.proportion": ["Proportion", "proportion"],
 }

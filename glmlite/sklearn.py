@@ -23,19 +23,19 @@ from glmlite.engine.machine import require_memory
 from glmlite.engine.threads import computing
 from glmlite.errors import DataError, DataWarning, FormulaError, GlmliteError, listing, plural, warn
 from glmlite.families import Family, Link, Logit, as_family, as_link
-from glmlite.fitting.model import Fitter
+from glmlite.fitting.capabilities import HasFamily
+from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.model import Model
 from glmlite.fitting.predict import inputs_of
-from glmlite.fitting.result import announced
+from glmlite.fitting.result import state_of
 from glmlite.formula.binding import Binding, bind_roles, caller_names
 from glmlite.formula.environment import Environment, outside_names
 from glmlite.formula.expression import Column
 from glmlite.formula.parser import Name, parse_formula
 from glmlite.formula.sample import Sample
-from glmlite.formula.schema import Options
-from glmlite.models.glm.fit import GLMFitter
-from glmlite.models.glm.result import GLMResult
-from glmlite.models.multinomial import MultinomialFitter
-from glmlite.solve.newton import DEFAULT_CONTROL
+from glmlite.formula.schema import FitCall, Options
+from glmlite.models.glm.model import GLM
+from glmlite.models.multinomial import MultinomialModel
 
 __all__ = ["GLMClassifier", "GLMRegressor"]
 
@@ -135,8 +135,8 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", [f"x{column}" for column in range(array.shape[1])])
         return pd.DataFrame(array, columns=names)
 
-    def _fit(self, fitter: Fitter, X: Any, y: Any, sample_weight: Any) -> Any:
-        """The model, not yet announced. The response goes beside X, under a name that `.` then leaves out."""
+    def _fit(self, model: Model, X: Any, y: Any, sample_weight: Any) -> Any:
+        """The fit, not yet announced. The response goes beside X, under a name that `.` then leaves out."""
         for learned in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(learned, None)
         frame = self._frame(X)
@@ -157,7 +157,7 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
             binding = Binding(Sample(source_of(frame.assign(**{name: y}))), names)
             roles = bind_roles(binding, freq_weights=weights)
             try:
-                return fitter.fit(f"{name_label(name)} ~ {right.text}", binding, roles, options)
+                return model.fit_call(FitCall(f"{name_label(name)} ~ {right.text}", binding, roles, options))
             except DataError as error:
                 if self.missing == "raise" and frame.isna().any(axis=None):
                     raise DataError(f"X contains NaN. {error}") from None
@@ -166,16 +166,15 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any) -> Any:
         """scikit-learn has no place for NaN, so a row that is not estimable is predicted as R would."""
         check_is_fitted(self, "result_")
-        frame, model = self._frame(X), self.result_
-        predicted = model.predict(frame).to_numpy(copy=True)
-        features = [each.name for each in inputs_of(model.description.specification) if isinstance(each, Column)]
+        frame, fitted = self._frame(X), state_of(self.result_, "predict", Fitted)
+        predicted = fitted.predict(frame, "response").to_numpy(copy=True)
+        features = [each.name for each in inputs_of(fitted.description.specification) if isinstance(each, Column)]
         if infinite := [name for name in features if name in frame and frame[name].isin([-np.inf, np.inf]).any()]:
             raise DataError(f"X has infinite values in {listing(infinite)}. Correct or clip them in the pipeline.")
         doubtful = _rows_with_nan(predicted)
-        if doubtful and model.solution.null_space:
-            predicted = (
-                replace(model, solution=replace(model.solution, null_space=None)).predict(frame).to_numpy(copy=True)
-            )
+        if doubtful and fitted.solution.null_space:
+            as_in_r = replace(fitted, solution=replace(fitted.solution, null_space=None))
+            predicted = as_in_r.predict(frame, "response").to_numpy(copy=True)
         if unknown := _rows_with_nan(predicted):
             raise DataError(
                 f"X has {plural(unknown, 'row')} with a missing value (NaN). Impute values in the pipeline, or use "
@@ -194,22 +193,18 @@ def _rows_with_nan(predicted: Floats) -> int:
     return int(np.isnan(np.c_[predicted]).any(axis=1).sum())
 
 
-def _glm_fitter(family: str | Family, link: str | Link | None, method: str) -> GLMFitter:
-    return GLMFitter.of(family, link, method, start=None, cov_type=None, cluster=None, control=None)
-
-
-def _with_own_advice(model: GLMResult) -> GLMResult:
+def _with_own_advice(fitted: HasFamily) -> HasFamily:
     """The notice on a binomial's fractions advises an argument that only `glmlite.fit` has."""
-    description = model.description
-    if not (description.notices and model.family.takes_trials):
-        return model
-    fractions = model.response.notices(model.observations.responses)
+    description = fitted.description
+    if not (description.notices and fitted.family.takes_trials):
+        return fitted
+    fractions = fitted.response.notices(fitted.frame.responses)
     own = (
         f"{description.response} has fractions, which successes cannot, so AIC means nothing. "
         "Use family='quasibinomial', which gives the same predictions."
     )
     notices = tuple(own if notice in fractions else notice for notice in description.notices)
-    return replace(model, description=replace(description, notices=notices))
+    return replace(fitted, description=replace(description, notices=notices))
 
 
 class GLMClassifier(ClassifierMixin, _FormulaEstimator):  # type: ignore[misc]
@@ -231,6 +226,14 @@ class GLMClassifier(ClassifierMixin, _FormulaEstimator):  # type: ignore[misc]
     result_ : GLMResult or MultinomialResult
         The fitted model. Its frequency weights are ``sample_weight``, scaled to a mean of 1 unless all are whole.
     classes_ : numpy.ndarray
+
+    Examples
+    --------
+    >>> from glmlite.sklearn import GLMClassifier
+    >>> births = gl.datasets.birthwt()
+    >>> classifier = GLMClassifier("~ lwt + smoke").fit(births, births["low"])
+    >>> round(classifier.score(births, births["low"]), 2)
+    0.68
     """
 
     def __init__(
@@ -257,29 +260,46 @@ class GLMClassifier(ClassifierMixin, _FormulaEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. With two classes, the second is the event."""
+        """Fit the model. With two classes, the second is the event.
+
+        Examples
+        --------
+        >>> from glmlite.sklearn import GLMClassifier
+        >>> births = gl.datasets.birthwt()
+        >>> GLMClassifier("~ lwt").fit(births, births["race"]).classes_.tolist()
+        [1, 2, 3]
+        """
         y = column_or_1d(y, warn=True)
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise DataError(f"y has {len(self.classes_)} class only, and a classifier needs at least two.")
-        fitter: Fitter
+        model: Model
         if len(self.classes_) == 2:
-            fitter = _glm_fitter("binomial", self.link, self.method)
+            model = GLM.of("binomial", self.link, self.method)
         elif self._takes_many_classes:
-            fitter = MultinomialFitter(None, DEFAULT_CONTROL, None)
+            model = MultinomialModel()
         else:
             raise DataError(
                 f"Only binary classification is supported with this link or method, and y has {len(self.classes_)} "
                 "classes. More than two need link='logit' and method='ml'."
             )
         labels = pd.Categorical.from_codes(codes, pd.Index(self.classes_))
-        self.result_ = announced(self._fit(fitter, X, labels, sample_weight))
+        self.result_ = self._fit(model, X, labels, sample_weight).announced()
         return self
 
     def predict_proba(self, X: Any) -> Any:
-        """The probability of each class, in the order of `classes_`."""
+        """The probability of each class, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from glmlite.sklearn import GLMClassifier
+        >>> births = gl.datasets.birthwt()
+        >>> classifier = GLMClassifier("~ lwt + smoke").fit(births, births["low"])
+        >>> classifier.predict_proba(births.head(1)).round(2).tolist()
+        [[0.86, 0.14]]
+        """
         predicted = np.clip(self._predict(X), 0, 1)
         if predicted.ndim == 1:
             return np.c_[1 - predicted, predicted]
@@ -288,7 +308,16 @@ class GLMClassifier(ClassifierMixin, _FormulaEstimator):  # type: ignore[misc]
         return by_outcome.reindex(columns=list(map(label_of, self.classes_)), fill_value=0.0).to_numpy(copy=True)
 
     def predict(self, X: Any) -> Any:
-        """The likeliest class."""
+        """The likeliest class.
+
+        Examples
+        --------
+        >>> from glmlite.sklearn import GLMClassifier
+        >>> births = gl.datasets.birthwt()
+        >>> classifier = GLMClassifier("~ lwt + smoke").fit(births, births["low"])
+        >>> classifier.predict(births.head(2)).tolist()
+        [0, 0]
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
@@ -312,6 +341,14 @@ class GLMRegressor(RegressorMixin, _FormulaEstimator):  # type: ignore[misc]
     ----------
     result_ : GLMResult
         The fitted model. Its frequency weights are ``sample_weight``, scaled to a mean of 1 unless all are whole.
+
+    Examples
+    --------
+    >>> from glmlite.sklearn import GLMRegressor
+    >>> looms = gl.datasets.warpbreaks()
+    >>> regressor = GLMRegressor("~ wool", family="poisson").fit(looms, looms["breaks"])
+    >>> round(regressor.result_.aic, 1)
+    560.0
     """
 
     def __init__(
@@ -336,11 +373,28 @@ class GLMRegressor(RegressorMixin, _FormulaEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model."""
-        fitter = _glm_fitter(self.family, self.link, self.method)
-        self.result_ = announced(_with_own_advice(self._fit(fitter, X, column_or_1d(y, warn=True), sample_weight)))
+        """Fit the model.
+
+        Examples
+        --------
+        >>> from glmlite.sklearn import GLMRegressor
+        >>> looms = gl.datasets.warpbreaks()
+        >>> GLMRegressor("~ wool").fit(looms, looms["breaks"]).result_.params.round(1).to_dict()
+        {'(Intercept)': 31.0, 'woolB': -5.8}
+        """
+        model = GLM.of(self.family, self.link, self.method)
+        self.result_ = _with_own_advice(self._fit(model, X, column_or_1d(y, warn=True), sample_weight)).announced()
         return self
 
     def predict(self, X: Any) -> Any:
-        """The mean response."""
+        """The mean response.
+
+        Examples
+        --------
+        >>> from glmlite.sklearn import GLMRegressor
+        >>> looms = gl.datasets.warpbreaks()
+        >>> regressor = GLMRegressor("~ wool", family="poisson").fit(looms, looms["breaks"])
+        >>> regressor.predict(looms.head(1)).round(1).tolist()
+        [31.0]
+        """
         return self._predict(X)

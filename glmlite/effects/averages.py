@@ -10,7 +10,9 @@ from glmlite.effects.counterfactual import Averages, Groups, average_slopes, ave
 from glmlite.effects.delta import Key, Mean, difference, level_names, log_odds_ratio, log_ratio, mean_table, ratio
 from glmlite.engine import progress
 from glmlite.errors import GlmliteError, require_choice
-from glmlite.fitting.result import Result, describe, require_model
+from glmlite.fitting.display import describe
+from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.result import Result, state_of
 from glmlite.report import TitledFrame
 
 _COMPARISONS = {
@@ -47,6 +49,12 @@ def avg_slopes(
     pandas.DataFrame
         Estimates by the delta method, with z tests. Rows count by their frequency weights, not their prior
         weights. A model of several outcomes gives a row for each.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.avg_slopes(model, "lwt")["estimate"].round(4).to_dict()
+    {('lwt', 'dY/dX'): -0.0027}
     """
     return _effects(model, variable, by, type, level, "difference", slopes=True)
 
@@ -73,6 +81,12 @@ def avg_comparisons(
     Returns
     -------
     pandas.DataFrame
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.avg_comparisons(model, "smoke", comparison="ratio")["estimate"].round(2).to_dict()
+    {('smoke', '1 / 0'): 1.56}
     """
     require_choice("comparison", comparison, list(_COMPARISONS))
     return _effects(model, variable, by, type, level, comparison, slopes=False)
@@ -88,20 +102,20 @@ def _effects(
     *,
     slopes: bool,
 ) -> pd.DataFrame:
-    require_model(model, "avg_slopes" if slopes else "avg_comparisons")
-    require_formula(model)
-    names = columns_in_terms(model) if variable is None else listed_names(variable, "variable")
+    fitted = state_of(model, "avg_slopes" if slopes else "avg_comparisons", Fitted)
+    require_formula(fitted)
+    names = columns_in_terms(fitted) if variable is None else listed_names(variable, "variable")
     if not names:
         raise GlmliteError(
             "The model uses no named column whose effect could be averaged. Fit it with a formula that has one."
         )
     found: list[tuple[Key, Mean]] = []
-    with model.computing("Averaging"):
-        groups = Groups.of(model, by)
+    with fitted.computing("Averaging"):
+        groups = Groups.of(fitted, by)
         for name in progress.counted(names, "variable"):
-            summary = summary_of(model, name)
+            summary = summary_of(fitted, name)
             column = summary.column.name
-            labels, by_target = _contrasts(model, summary, scale, groups, comparison, slopes)
+            labels, by_target = _contrasts(fitted, summary, scale, groups, comparison, slopes)
             for target, by_group in by_target.items():
                 term = f"{column} of {target}" if target else column
                 found += [
@@ -109,13 +123,13 @@ def _effects(
                     for position, label in enumerate(labels)
                     for key, effects in by_group.items()
                 ]
-        index = ["term", "contrast", *level_names(model, groups.names, "term", "contrast")]
-        table = mean_table(model, found, index, level, null=float(comparison == "ratio"))
-    return TitledFrame.of(table, ["Average slopes" if slopes else "Average comparisons", *describe(model)])
+        index = ["term", "contrast", *level_names(fitted, groups.names, "term", "contrast")]
+        table = mean_table(fitted, found, index, level, null=float(comparison == "ratio"))
+    return TitledFrame.of(table, ["Average slopes" if slopes else "Average comparisons", *describe(fitted)])
 
 
 def _contrasts(
-    model: Result, summary: ColumnSummary, scale: str, groups: Groups, comparison: str, slopes: bool
+    fitted: Fitted, summary: ColumnSummary, scale: str, groups: Groups, comparison: str, slopes: bool
 ) -> tuple[list[str], Averages]:
     """The effects of one column, and their labels."""
     compare, pattern = _COMPARISONS[comparison]
@@ -123,12 +137,12 @@ def _contrasts(
     if levels := ("0", "1") if is_indicator else summary.levels:
         labels, changes = [pattern.format(level, levels[0]) for level in levels[1:]], list(map(summary.set_to, levels))
     elif slopes:
-        return ["dY/dX"], average_slopes(model, scale, summary, groups)
+        return ["dY/dX"], average_slopes(fitted, scale, summary, groups)
     else:
         labels, changes = ["+1"], [summary.shift_by(0), summary.shift_by(1)]
     return labels, {
         target: {key: [compare(mean, baseline) for mean in others] for key, (baseline, *others) in by_group.items()}
-        for target, by_group in averages(model, scale, summary.column.name, changes, groups).items()
+        for target, by_group in averages(fitted, scale, summary.column.name, changes, groups).items()
     }
 
 
@@ -148,14 +162,20 @@ def avg_predictions(
     Returns
     -------
     pandas.DataFrame
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.avg_predictions(model, by="smoke")["estimate"].round(3).to_dict()
+    {'0': 0.252, '1': 0.405}
     """
-    require_model(model, "avg_predictions")
-    with model.computing("Averaging"):
-        groups = Groups.of(model, by)
-        means = predicted_means(model, type, groups)
+    fitted = state_of(model, "avg_predictions", Fitted)
+    with fitted.computing("Averaging"):
+        groups = Groups.of(fitted, by)
+        means = predicted_means(fitted, type, groups)
         found = [(key or ("all",), mean) for key, mean in zip(groups.keys, means, strict=True)]
-        table = mean_table(model, found, level_names(model, groups.names) or ["rows"], level)
-    return TitledFrame.of(table, ["Average predictions", *describe(model)])
+        table = mean_table(fitted, found, level_names(fitted, groups.names) or ["rows"], level)
+    return TitledFrame.of(table, ["Average predictions", *describe(fitted)])
 
 
 def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.DataFrame:
@@ -173,15 +193,21 @@ def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.Dat
     -------
     pandas.DataFrame
         A table of estimates. ``["estimate"].unstack(sort=False)`` makes a choice model's a matrix.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.elasticities(model, "lwt")["estimate"].round(2).to_dict()
+    {'lwt': -1.08}
     """
-    require_model(model, "elasticities")
-    with model.computing("Averaging"):
-        summary = summary_of(model, variable)
+    fitted = state_of(model, "elasticities", Fitted)
+    with fitted.computing("Averaging"):
+        summary = summary_of(fitted, variable)
         name = summary.column.name
         if summary.levels or summary.column.in_days is not None:
             raise GlmliteError(f"{name} is a factor or a date, which has no per cent. Use gl.avg_comparisons.")
         overall = Groups()
-        (mean,) = predicted_means(model, "response", overall)
-        slopes = average_slopes(model, "response", summary, overall, in_log=True)
+        (mean,) = predicted_means(fitted, "response", overall)
+        slopes = average_slopes(fitted, "response", summary, overall, in_log=True)
         found = [((f"{name} of {each}" if each else name,), ratio(own[()][0], mean)) for each, own in slopes.items()]
-        return TitledFrame.of(mean_table(model, found, ["term"], level), ["Elasticities", *describe(model)])
+        return TitledFrame.of(mean_table(fitted, found, ["term"], level), ["Elasticities", *describe(fitted)])

@@ -12,7 +12,7 @@ from glmlite.data.table import Argument, Table
 from glmlite.data.values import DAY, Dates, Factor, Value, as_factor, numbers
 from glmlite.engine.rows import Extent
 from glmlite.errors import FormulaError, GlmliteError, listing, suggestion
-from glmlite.fitting.result import Result
+from glmlite.fitting.fitted import Fitted
 from glmlite.formula.expression import Apply, Column, Expression, columns_of, computed, require_row_wise, walk
 from glmlite.formula.specification import Variable
 
@@ -94,32 +94,32 @@ class ColumnSummary:
         return change
 
 
-def input_columns(model: Result) -> dict[str, Column]:
+def input_columns(fitted: Fitted) -> dict[str, Column]:
     """The data's columns that a prediction reads, by name."""
-    inputs = model.predictor("response").inputs
+    inputs = fitted.predictor("response").inputs
     found = {node.name: node for node in walk(*inputs) if isinstance(node, Column)}
     return {name: found[name] for name in columns_of(*inputs) if not isinstance(name, Argument)}
 
 
-def columns_in_terms(model: Result) -> list[str]:
+def columns_in_terms(fitted: Fitted) -> list[str]:
     """Those of `input_columns` that are in a term, and not only in an offset."""
-    in_terms = columns_of(*(each.expression for part in model.description.parts for each in part.variables))
-    return [name for name in input_columns(model) if name in in_terms]
+    in_terms = columns_of(*(each.expression for part in fitted.description.parts for each in part.variables))
+    return [name for name in input_columns(fitted) if name in in_terms]
 
 
-def _variables(model: Result) -> dict[Variable, list[str]]:
+def _variables(fitted: Fitted) -> dict[Variable, list[str]]:
     """The formula's variables, with the columns that each reads."""
-    return {each: list(columns_of(each.expression)) for part in model.description.parts for each in part.variables}
+    return {each: list(columns_of(each.expression)) for part in fitted.description.parts for each in part.variables}
 
 
-def column_name(model: Result, name: str) -> str:
+def column_name(fitted: Fitted, name: str) -> str:
     """The column behind a name as the formula writes it, such as ``factor(race)``; any other name as it is."""
-    for variable, used in _variables(model).items():
+    for variable, used in _variables(fitted).items():
         if variable.label != name or len(used) != 1:
             continue
         if not isinstance(variable.expression, Column):
             # cut(age, 3) has levels of its own, and log(dose) units of its own.
-            levels = summary_of(model, used[0]).levels
+            levels = summary_of(fitted, used[0]).levels
             if not levels or len(levels) != len(variable.levels or ()):
                 raise FormulaError(
                     f"{name} is computed from {used[0]!r}. Name that column, or add {name} to the data as a column "
@@ -129,17 +129,17 @@ def column_name(model: Result, name: str) -> str:
     return name
 
 
-def require_formula(model: Result) -> None:
+def require_formula(fitted: Fitted) -> None:
     """Refuse a fit to a matrix, in which nothing says which columns change together."""
-    if model.description.matrix_names is not None:
+    if fitted.description.matrix_names is not None:
         raise GlmliteError("This needs a model fitted with a formula, not with a matrix. Use gl.fit.")
 
 
-def summary_of(model: Result, name: str) -> ColumnSummary:
+def summary_of(fitted: Fitted, name: str) -> ColumnSummary:
     """Look at one of the model's columns, named as in the data or as the formula writes it."""
-    columns = input_columns(model)
+    columns = input_columns(fitted)
     if name not in columns:
-        name = column_name(model, name)
+        name = column_name(fitted, name)
     if name not in columns and any(sign in str(name) for sign in "~|:*+"):
         raise FormulaError(f"{name!r} is not a column. Give several as a list, and those to group by in by=.")
     if name not in columns:
@@ -148,16 +148,16 @@ def summary_of(model: Result, name: str) -> ColumnSummary:
             f"{listing(columns, 12) or 'none by name'}."
         )
     column = columns[name]
-    inputs = model.predictor("response").inputs
+    inputs = fitted.predictor("response").inputs
     require_row_wise(*(each for each in inputs if name in columns_of(each)), use="recomputed for other values")
-    if _is_factor(model, name, inputs):
-        return ColumnSummary(column, _levels_in_models_order(model, column))
-    return _summary_of_numbers(model, column)
+    if _is_factor(fitted, name, inputs):
+        return ColumnSummary(column, _levels_in_models_order(fitted, column))
+    return _summary_of_numbers(fitted, column)
 
 
-def _is_factor(model: Result, name: str, inputs: Sequence[Expression]) -> bool:
+def _is_factor(fitted: Fitted, name: str, inputs: Sequence[Expression]) -> bool:
     """Whether a column is a factor in the data, or the formula makes it one."""
-    return isinstance(model.observations.source.head.column(name), Factor) or any(
+    return isinstance(fitted.frame.source.head.column(name), Factor) or any(
         isinstance(node, Apply)
         and node.function in _MAKE_FACTORS
         and any(getattr(operand, "name", None) == name for operand in node.operands)
@@ -165,16 +165,16 @@ def _is_factor(model: Result, name: str, inputs: Sequence[Expression]) -> bool:
     )
 
 
-def _levels_in_models_order(model: Result, column: Column) -> tuple[str, ...]:
-    levels = levels_of(model, column).occurring()
-    for variable, used in _variables(model).items():
+def _levels_in_models_order(fitted: Fitted, column: Column) -> tuple[str, ...]:
+    levels = levels_of(fitted, column).occurring()
+    for variable, used in _variables(fitted).items():
         if used == [column.name] and variable.levels and set(variable.levels) == set(levels):
             return variable.levels
     return levels
 
 
-def _summary_of_numbers(model: Result, column: Column) -> ColumnSummary:
-    freq_weights = model.observations.schema.roles.freq_weights
+def _summary_of_numbers(fitted: Fitted, column: Column) -> ColumnSummary:
+    freq_weights = fitted.frame.schema.roles.freq_weights
 
     def moments(table: Table, rows: Ints) -> tuple[Any, ...]:
         values = numbers(computed(column, table), column.name)[rows]
@@ -183,13 +183,13 @@ def _summary_of_numbers(model: Result, column: Column) -> ColumnSummary:
         values, repeats = values[known], repeats[known]
         return repeats.sum(), repeats @ values, Extent.of(values), np.unique(values)[:3].tolist()
 
-    count, total, extent, distinct = model.observations.over_tables(moments)
+    count, total, extent, distinct = fitted.frame.over_tables(moments)
     return ColumnSummary(column, None, float(total / count), extent.low, extent.high, len(set(distinct)) == 2)
 
 
-def levels_of(model: Result, column: Expression) -> Levels:
+def levels_of(fitted: Fitted, column: Expression) -> Levels:
     """A column's levels in the rows of a fit."""
-    return model.observations.over_tables(
+    return fitted.frame.over_tables(
         lambda table, rows: Levels.of(column.label, as_factor(computed(column, table), column.label), rows),
         columns_of(column),
     )

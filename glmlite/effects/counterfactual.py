@@ -16,8 +16,8 @@ from glmlite.effects.delta import Key, Mean
 from glmlite.effects.nesting import occurring_cells, positions_among
 from glmlite.engine.rows import First
 from glmlite.errors import DataError, LimitError, listing, plural, warn
+from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.predict import Predicted, Predictor
-from glmlite.fitting.result import Result
 from glmlite.formula.binding import Binding
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of, computed
@@ -39,15 +39,15 @@ class Groups:
     """Each group's position among each column's levels."""
 
     @classmethod
-    def of(cls, model: Result, by: str | Sequence[str] | None) -> "Groups":
-        head = model.observations.source.head
-        names = dict.fromkeys(name if name in head else column_name(model, name) for name in listed_names(by, "by"))
+    def of(cls, fitted: Fitted, by: str | Sequence[str] | None) -> "Groups":
+        head = fitted.frame.source.head
+        names = dict.fromkeys(name if name in head else column_name(fitted, name) for name in listed_names(by, "by"))
         if not names:
             return cls()
-        binding = Binding(Sample(model.observations.source), {})
+        binding = Binding(Sample(fitted.frame.source), {})
         columns = (binding.column(name, name) for name in names)
-        summaries = tuple(ColumnSummary(column, levels_of(model, column).occurring()) for column in columns)
-        if not len(cells := occurring_cells(model, summaries)):
+        summaries = tuple(ColumnSummary(column, levels_of(fitted, column).occurring()) for column in columns)
+        if not len(cells := occurring_cells(fitted, summaries)):
             raise DataError(f"by={listing(names)} is missing in every row of the fit. Group by another column.")
         if len(cells) > _MOST_GROUPS:
             raise LimitError(
@@ -87,18 +87,18 @@ def changed_table(table: Table, name: str, value: Value) -> Table:
     return changed
 
 
-def predicted_means(model: Result, scale: str, groups: Groups) -> list[Mean]:
+def predicted_means(fitted: Fitted, scale: str, groups: Groups) -> list[Mean]:
     """Each group's average, with nothing changed."""
-    predictor, freq_weights = model.predictor(scale), model.observations.schema.roles.freq_weights
-    sums: Any = model.observations.over_tables(
+    predictor, freq_weights = fitted.predictor(scale), fitted.frame.schema.roles.freq_weights
+    sums: Any = fitted.frame.over_tables(
         lambda table, rows: _group_sums(predictor, table, groups.split(table, rows), freq_weights), groups.names
     )
-    return [Mean.of(model, each) for each in sums]
+    return [Mean.of(fitted, each) for each in sums]
 
 
-def averages(model: Result, scale: str, name: str, changes: Sequence[Change], groups: Groups) -> Averages:
+def averages(fitted: Fitted, scale: str, name: str, changes: Sequence[Change], groups: Groups) -> Averages:
     """The averages under each of some changes to a column."""
-    predictor, freq_weights = model.predictor(scale), model.observations.schema.roles.freq_weights
+    predictor, freq_weights = fitted.predictor(scale), fitted.frame.schema.roles.freq_weights
 
     def sums(table: Table, rows: Ints) -> tuple[Any, ...]:
         targets, members = targets_of(predictor, table, rows, name), groups.split(table, rows)
@@ -110,8 +110,8 @@ def averages(model: Result, scale: str, name: str, changes: Sequence[Change], gr
 
         return First(tuple(targets)), tuple(tuple(under(each, where) for each in changes) for where in targets.values())
 
-    targets, predicted = model.observations.over_tables(sums, groups.names)
-    return as_averages(model, groups, targets.value, predicted)
+    targets, predicted = fitted.frame.over_tables(sums, groups.names)
+    return as_averages(fitted, groups, targets.value, predicted)
 
 
 def targets_of(predictor: Predictor, table: Table, rows: Ints, name: str) -> dict[str, Bools]:
@@ -120,11 +120,13 @@ def targets_of(predictor: Predictor, table: Table, rows: Ints, name: str) -> dic
 
 
 def as_averages(
-    model: Result, groups: Groups, targets: Sequence[str], sums: Sequence[Sequence[Sequence[Predicted]]]
+    fitted: Fitted, groups: Groups, targets: Sequence[str], sums: Sequence[Sequence[Sequence[Predicted]]]
 ) -> Averages:
     """From sums by target, change and group."""
     return {
-        target: {key: [Mean.of(model, each) for each in own] for key, *own in zip(groups.keys, *by_change, strict=True)}
+        target: {
+            key: [Mean.of(fitted, each) for each in own] for key, *own in zip(groups.keys, *by_change, strict=True)
+        }
         for target, by_change in zip(targets, sums, strict=True)
     }
 
@@ -148,10 +150,10 @@ def _require_defined(predictor: Predictor, table: Table, rows: Ints) -> None:
 
 
 def average_slopes(
-    model: Result, scale: str, summary: ColumnSummary, groups: Groups, *, in_log: bool = False
+    fitted: Fitted, scale: str, summary: ColumnSummary, groups: Groups, *, in_log: bool = False
 ) -> Averages:
     """The mean slope in a column, or in its logarithm. Steps are left out, with a warning."""
-    predictor, freq_weights = model.predictor(scale), model.observations.schema.roles.freq_weights
+    predictor, freq_weights = fitted.predictor(scale), fitted.frame.schema.roles.freq_weights
     column = summary.column
     inputs = list(dict.fromkeys(each for each in predictor.inputs if column.name in columns_of(each)))
     span = summary.high - summary.low or abs(summary.high) or 1.0
@@ -179,7 +181,7 @@ def average_slopes(
 
         return First(tuple(targets)), tuple((of_groups(where),) for where in targets.values()), steep, moving
 
-    targets, predicted, steep, moving = model.observations.over_tables(sums, groups.names)
+    targets, predicted, steep, moving = fitted.frame.over_tables(sums, groups.names)
     if steep.any():
         raise DataError(
             f"{inputs[steep.argmax()].label} has no finite slope in {plural(int(steep.max()), 'row')}, so there is no "
@@ -190,4 +192,4 @@ def average_slopes(
             f"{steps[0].label} changes with {column.name} in steps, which have no slope. "
             "Use gl.avg_comparisons to include them."
         )
-    return as_averages(model, groups, targets.value, predicted)
+    return as_averages(fitted, groups, targets.value, predicted)

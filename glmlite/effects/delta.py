@@ -12,8 +12,8 @@ import scipy
 from glmlite.arrays import Floats
 from glmlite.errors import GlmliteError
 from glmlite.fitting.estimates import upper_share
+from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.predict import Predicted
-from glmlite.fitting.result import Result
 
 Key = tuple[str, ...]
 """A row's label, with a part for each level of the index."""
@@ -29,9 +29,9 @@ class Mean:
     gradients: Floats
 
     @classmethod
-    def of(cls, model: Result, sums: Predicted) -> "Mean":
+    def of(cls, fitted: Fitted, sums: Predicted) -> "Mean":
         """A mean that separation has put wholly at its limit has no gradient, though it is far from certain."""
-        is_at_limit = ~sums.gradients.any(axis=1, keepdims=True) & (model.solution.recession is not None)
+        is_at_limit = ~sums.gradients.any(axis=1, keepdims=True) & (fitted.solution.recession is not None)
         return cls(sums.values / sums.rows, np.where(is_at_limit, np.nan, sums.gradients / sums.rows))
 
     @classmethod
@@ -77,9 +77,9 @@ def estimate_table(
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index)
 
 
-def level_names(model: Result, columns: Sequence[str], *others: str) -> list[str]:
+def level_names(fitted: Fitted, columns: Sequence[str], *others: str) -> list[str]:
     """Index levels for some of the data's columns. One with a name that the table itself uses gains ".1"."""
-    own = {*_COLUMNS, *others, *(["outcome"] if model.outcomes else [])}
+    own = {*_COLUMNS, *others, *(["outcome"] if fitted.outcomes else [])}
 
     def free(name: str) -> str:
         return next(other for number in count(1) if (other := f"{name}.{number}") not in columns)
@@ -88,15 +88,15 @@ def level_names(model: Result, columns: Sequence[str], *others: str) -> list[str
 
 
 def mean_table(
-    model: Result, found: Sequence[tuple[Key, Mean]], names: list[str], level: float, *, null: float = 0.0
+    fitted: Fitted, found: Sequence[tuple[Key, Mean]], names: list[str], level: float, *, null: float = 0.0
 ) -> pd.DataFrame:
     """A table of estimates with a row for each key and outcome."""
     keys = [key for key, _ in found]
-    if outcomes := model.outcomes:
+    if outcomes := fitted.outcomes:
         keys = [(*key, outcome) for key in keys for outcome in outcomes]
         names = [*names, "outcome"]
     means = Mean.joined([mean for _, mean in found])
-    variances = model.covariance.of_each(means.gradients)
+    variances = fitted.covariance.of_each(means.gradients)
     return estimate_table(means.values, variances, index_of(keys, names), level, null=null)
 
 

@@ -15,16 +15,21 @@ from glmlite.effects.grid_means import LinearMeans, probabilities, require_room
 from glmlite.effects.nesting import ranks_of
 from glmlite.errors import GlmliteError, listing
 from glmlite.families import Gamma, Gaussian, Identity, Link, Log, Logit
+from glmlite.fitting.capabilities import HasChoosers, HasFamily, HasMean
+from glmlite.fitting.display import describe
+from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.mean import on_response_scale
-from glmlite.fitting.result import Result, describe, require_model
+from glmlite.fitting.response import response_of
+from glmlite.fitting.result import Result, state_of
 from glmlite.formula.expression import Apply, Constant, Expression
-from glmlite.models.choice.result import ChoiceResult
-from glmlite.models.glm.result import GLMResult
 from glmlite.report import TitledFrame
 
 _BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}
 
+# So many means have 4,950 pairs, each with an integral for its p-value.
 _MOST_COMPARED = 100
+# The studentised range's integral is good to about 1e-11 only, so below this Bonferroni's bound is the closer.
+_LEAST_TUKEY = 1e-9
 
 
 class Transformation(NamedTuple):
@@ -98,20 +103,26 @@ def emmeans(
     -------
     pandas.DataFrame
         NaN where a mean is not estimable. A GLM's tests are of the link-scale mean being zero.
+
+    Examples
+    --------
+    >>> model = gl.fit("breaks ~ wool + tension", gl.datasets.warpbreaks(), "poisson")
+    >>> gl.emmeans(model, "tension")["estimate"].round(1).to_dict()
+    {'L': 36.2, 'M': 26.2, 'H': 21.6}
     """
-    _require_means(model, "emmeans", type)
-    with model.computing("Averaging"):
-        grid, _ = _grid(model, factor, by, at)
-        names = level_names(model, grid.shown)
-        if isinstance(model, GLMResult):
-            table = _linear_table(LinearMeans.over(grid, model), grid.keys, names, level)
-            table = _back_transformed(model, table) if type == "response" else table
+    fitted = _with_means(model, "emmeans", type)
+    with fitted.computing("Averaging"):
+        grid, _ = _grid(fitted, factor, by, at)
+        names = level_names(fitted, grid.shown)
+        if has(fitted, HasMean):
+            table = _linear_table(LinearMeans.over(grid, fitted), grid.keys, names, level)
+            table = _back_transformed(fitted, table) if type == "response" else table
         else:
-            table = mean_table(model, list(zip(grid.keys, probabilities(grid), strict=True)), names, level)
+            table = mean_table(fitted, list(zip(grid.keys, probabilities(grid), strict=True)), names, level)
         title = f"Marginal means on the {type} scale"
-        if type == "response" and (transformation := _transformation(model)):
+        if type == "response" and (transformation := _transformation(fitted)):
             table, title = transformation.undone(table), f"Marginal means, transformed back from {transformation.label}"
-    return TitledFrame.of(table, [title, *describe(model), *_nesting(grid)])
+    return TitledFrame.of(table, [title, *describe(fitted), *_nesting(grid)])
 
 
 def pairwise(
@@ -137,44 +148,50 @@ def pairwise(
     Returns
     -------
     pandas.DataFrame
+
+    Examples
+    --------
+    >>> model = gl.fit("breaks ~ wool + tension", gl.datasets.warpbreaks(), "poisson")
+    >>> gl.pairwise(model, "tension")["estimate"].round(2).to_dict()
+    {'L / M': 1.38, 'L / H': 1.68, 'M / H': 1.22}
     """
-    _require_means(model, "pairwise", type)
-    link = model.family.link if isinstance(model, GLMResult) else Identity()
-    transformation = _transformation(model)
+    fitted = _with_means(model, "pairwise", type)
+    link = fitted.link if has(fitted, HasMean) else Identity()
+    transformation = _transformation(fitted)
     base = _base_of_ratios(link, transformation) if type == "response" else None
-    with model.computing("Comparing"):
-        grid, within = _grid(model, factor, by, at)
+    with fitted.computing("Comparing"):
+        grid, within = _grid(fitted, factor, by, at)
         table, families = _differences(grid, within, " / " if base else " - ", level)
         counts = np.bincount(families, table["estimate"].notna()).astype(int)[families]
-        table = _with_tukey(table, counts, _reference_df(model), level)
+        table = _with_tukey(table, counts, _reference_df(fitted), level)
         if base:
             table = Transformation("", base, 0.0).undone(table)
     title = f"{_comparison_name(link, transformation, as_ratio=bool(base))}, with Tukey's adjustment"
-    return TitledFrame.of(table, [f"{title} for {_family_name(counts)}", *describe(model), *_nesting(grid)])
+    return TitledFrame.of(table, [f"{title} for {_family_name(counts)}", *describe(fitted), *_nesting(grid)])
 
 
 def _differences(grid: Grid, within: int, sign: str, level: float) -> tuple[pd.DataFrame, Ints]:
     """Each pair of the means that share their first `within` shown columns, and the family of each row."""
-    model, runs = grid.model, ranks_of(grid.positions[:, :within])
+    fitted, runs = grid.fitted, ranks_of(grid.positions[:, :within])
     sizes = np.bincount(runs)
     if not 2 <= sizes.max() <= _MOST_COMPARED:
         raise GlmliteError(
             f"pairwise needs from 2 to {_MOST_COMPARED} means to compare, not {sizes.max():,}. "
             "Name a factor that varies within by=, or choose values with at=."
         )
-    require_room(model, int(sizes @ (sizes - 1)) // 2 + len(runs), "comparisons and means")
+    require_room(fitted, int(sizes @ (sizes - 1)) // 2 + len(runs), "comparisons and means")
     starts = sizes.cumsum() - sizes
     first, second = np.hstack([np.add(np.triu_indices(size, 1), at) for size, at in zip(sizes, starts, strict=True)])
     keys = grid.keys
     compared = [" ".join(reversed(key[within:])) for key in keys]
     labels = [(*keys[a][:within], f"{compared[a]}{sign}{compared[b]}") for a, b in zip(first, second, strict=True)]
-    names = [*level_names(model, grid.shown[:within], "contrast"), "contrast"]
-    if isinstance(model, GLMResult):
-        differences = LinearMeans.over(grid, model).differences(first, second)
+    names = [*level_names(fitted, grid.shown[:within], "contrast"), "contrast"]
+    if has(fitted, HasMean):
+        differences = LinearMeans.over(grid, fitted).differences(first, second)
         return _linear_table(differences, labels, names, level), runs[first]
-    means, outcomes = probabilities(grid), len(model.outcomes or ())
+    means, outcomes = probabilities(grid), len(fitted.outcomes) or 1
     found = [(label, difference(means[a], means[b])) for label, a, b in zip(labels, first, second, strict=True)]
-    return mean_table(model, found, names, level), (runs[first, None] * outcomes + np.arange(outcomes)).ravel()
+    return mean_table(fitted, found, names, level), (runs[first, None] * outcomes + np.arange(outcomes)).ravel()
 
 
 def _base_of_ratios(link: Link, transformation: Transformation | None) -> float | None:
@@ -191,27 +208,28 @@ def _comparison_name(link: Link, transformation: Transformation | None, *, as_ra
     return subject if isinstance(link, Identity) else f"{subject} on the {link.name} scale"
 
 
-def _require_means(model: Result, function: str, scale: str) -> None:
-    require_model(model, function)
-    if isinstance(model, ChoiceResult):
+def _with_means(model: Result, function: str, scale: str) -> Fitted:
+    fitted = state_of(model, function, Fitted)
+    if has(fitted, HasChoosers):
         raise GlmliteError(
             f"{function} cannot balance a choice model, whose shares depend on each chooser's whole set of "
             "alternatives. Use gl.avg_predictions for shares, or gl.avg_comparisons for their differences."
         )
-    model.predictor(scale)  # It refuses a scale that the model lacks.
+    fitted.predictor(scale)  # It refuses a scale that the model lacks.
+    return fitted
 
 
-def _transformation(model: Result) -> Transformation | None:
-    return Transformation.of(model.response.variable.expression) if isinstance(model, GLMResult) else None
+def _transformation(fitted: Fitted) -> Transformation | None:
+    return Transformation.of(response_of(fitted.frame.schema).expression) if has(fitted, HasMean) else None
 
 
 def _grid(
-    model: Result, factor: str | Sequence[str], by: str | Sequence[str] | None, at: Mapping[str, Any] | None
+    fitted: Fitted, factor: str | Sequence[str], by: str | Sequence[str] | None, at: Mapping[str, Any] | None
 ) -> tuple[Grid, int]:
     """The grid, and how many of its shown columns are those of `by` or around them."""
     if not (named := listed_names(factor, "factor")):
         raise GlmliteError("Name the column whose means are wanted. For one overall mean, use gl.avg_predictions.")
-    grid = Grid.of(model, at)
+    grid = Grid.of(fitted, at)
     factors, groups = ([grid.name_of(name) for name in names] for names in (named, listed_names(by, "by")))
     if len({*factors, *groups}) < len(factors) + len(groups):
         raise GlmliteError("A column can be named only once among the factor and by=.")
@@ -227,20 +245,20 @@ def _nesting(grid: Grid) -> list[str]:
     return [f"Nested: {'; '.join(nests)}"] if nests else []
 
 
-def _reference_df(model: Result) -> float:
+def _reference_df(fitted: Fitted) -> float:
     """As in emmeans, t is for the Gaussian and Gamma families only."""
-    return model.estimates.df if isinstance(getattr(model, "family", None), Gaussian | Gamma) else np.inf
+    return fitted.estimates.df if has(fitted, HasFamily) and isinstance(fitted.family, Gaussian | Gamma) else np.inf
 
 
 def _linear_table(means: LinearMeans, keys: list[Key], names: list[str], level: float) -> pd.DataFrame:
-    return estimate_table(means.values, means.variances, index_of(keys, names), level, df=_reference_df(means.model))
+    return estimate_table(means.values, means.variances, index_of(keys, names), level, df=_reference_df(means.fitted))
 
 
-def _back_transformed(model: GLMResult, table: pd.DataFrame) -> pd.DataFrame:
+def _back_transformed(fitted: HasMean, table: pd.DataFrame) -> pd.DataFrame:
     """Link-scale estimates and intervals on the response scale."""
     eta, errors = table["estimate"].to_numpy(), table["std_error"].to_numpy()
     critical = np.nan_to_num((table["conf_high"].to_numpy() - eta) / errors)
-    estimate, std_error, low, high = on_response_scale(model.family, eta, errors, critical)
+    estimate, std_error, low, high = on_response_scale(fitted.link, eta, errors, critical)
     return table.assign(estimate=estimate, std_error=std_error, conf_low=low, conf_high=high)
 
 
@@ -261,8 +279,7 @@ def _with_tukey(table: pd.DataFrame, counts: Ints, df: float, level: float) -> p
     for count in np.unique(counts[counts > 1]):
         distribution, rows = scipy.stats.studentized_range(_means_behind(count), df), counts == count
         p_values[rows] *= count
-        # The integral is good to about 1e-11 only; below that, Bonferroni's bound is the closer.
-        large = rows & (p_values >= 1e-9)
+        large = rows & (p_values >= _LEAST_TUKEY)
         p_values[large] = np.minimum(distribution.sf(np.sqrt(2) * np.abs(statistics[large])), p_values[large])
         reach = distribution.ppf(level) / np.sqrt(2) * errors[rows]
         lows[rows], highs[rows] = estimates[rows] - reach, estimates[rows] + reach

@@ -24,7 +24,7 @@ from glmlite.effects.delta import Key
 from glmlite.effects.nesting import Nest, distinct_rows, nests_of, positions_among, ranks_of
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, GlmliteError, LimitError, listing
-from glmlite.fitting.result import Result
+from glmlite.fitting.fitted import Fitted
 
 _MOST_CELLS = 1_000_000
 FEWER_CELLS = "Choose fewer values with at=, or use gl.avg_predictions."
@@ -47,7 +47,7 @@ class Cells(NamedTuple):
 class Grid:
     """The values that each column takes, of which some were `chosen`. Means are wanted for those of the `shown`."""
 
-    model: Result
+    fitted: Fitted
     summaries: dict[str, ColumnSummary]
     values: dict[str, Sequence[Any]]
     chosen: list[str]
@@ -55,20 +55,20 @@ class Grid:
     shown: Sequence[str] = ()
 
     @classmethod
-    def of(cls, model: Result, at: Mapping[str, Any] | None = None) -> "Grid":
+    def of(cls, fitted: Fitted, at: Mapping[str, Any] | None = None) -> "Grid":
         """The grid of all the columns that a prediction reads. `at` replaces the default values of some."""
-        require_formula(model)
+        require_formula(fitted)
         if not isinstance(at, Mapping | None):
             raise GlmliteError("at must be a dict of columns and their values, such as {'age': [20, 30]}.")
-        summaries = {name: summary_of(model, name) for name in input_columns(model)}
+        summaries = {name: summary_of(fitted, name) for name in input_columns(fitted)}
         chosen: dict[str, Sequence[Any]] = {}
         for name, given in (at or {}).items():
-            own = summaries.get(name) or summary_of(model, name)
+            own = summaries.get(name) or summary_of(fitted, name)
             if own.column.name in chosen:
                 raise GlmliteError(f"at= names {own.column.name!r} twice. Give all its values in one list.")
             chosen[own.column.name] = _chosen_values(own, given)
         values = {name: _default_values(summary) for name, summary in summaries.items()} | chosen
-        grid = cls(model, summaries, values, list(chosen), nests_of(model, summaries))
+        grid = cls(fitted, summaries, values, list(chosen), nests_of(fitted, summaries))
         for name in chosen:
             if summaries[name].levels and (unknown := grid._codes(name) < 0).any():
                 raise DataError(
@@ -79,7 +79,7 @@ class Grid:
 
     def name_of(self, name: str) -> str:
         """The column behind a name as the data or the formula writes it."""
-        return name if name in self.summaries else summary_of(self.model, name).column.name
+        return name if name in self.summaries else summary_of(self.fitted, name).column.name
 
     def showing(self, names: Sequence[str], values: Mapping[str, Sequence[Any]] | None = None) -> "Grid":
         """The grid with these columns shown, and perhaps other values for some."""
@@ -148,7 +148,7 @@ class Grid:
 
     @cached_property
     def _columns(self) -> dict[str, Value]:
-        head = self.model.observations.source.head
+        head = self.fitted.frame.source.head
         return {name: self.summaries[name].holding(values, head.column(name)) for name, values in self.values.items()}
 
     def _codes(self, name: str) -> Ints:

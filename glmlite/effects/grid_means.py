@@ -12,11 +12,11 @@ from glmlite.effects.columns import columns_in_terms
 from glmlite.effects.delta import Mean
 from glmlite.effects.grid import FEWER_CELLS, Cells, Grid
 from glmlite.engine.machine import require_memory
-from glmlite.fitting.result import Result
+from glmlite.fitting.capabilities import HasMean
+from glmlite.fitting.fitted import Fitted
 from glmlite.formula.expression import Constant, columns_of, computed
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.specification import Specification, Term, Variable
-from glmlite.models.glm.result import GLMResult
 
 # What an estimate takes in labels, Python's objects and the table's columns, counted in numbers.
 _ROW_OF_A_TABLE = 80
@@ -26,44 +26,46 @@ _ROW_OF_A_TABLE = 80
 class LinearMeans:
     """Means of a GLM's η: the mean of the centred design's rows, and that of the offset."""
 
-    model: GLMResult
+    fitted: HasMean
     rows: Floats
     offsets: Floats
 
     @classmethod
-    def over(cls, grid: Grid, model: GLMResult) -> "LinearMeans":
+    def over(cls, grid: Grid, fitted: HasMean) -> "LinearMeans":
         """One for each key. Each term is averaged over its own columns alone."""
-        specification, count = model.description.specification, len(grid.positions)
-        require_room(model, count, "means")
+        specification, count = fitted.description.specification, len(grid.positions)
+        require_room(fitted, count, "means")
         rows = np.ones((count, specification.width))
         for term, start in zip(specification.terms, specification.starts, strict=False):
             rows[:, start : start + term.width] = _term_means(grid, term)
-        rows -= model.solution.layout.centre
+        rows -= fitted.solution.layout.centre
         offsets = specification.offsets if sets_exposure(grid) else ()
-        return cls(model, rows, sum((_term_means(grid, Term((x,), (False,)))[:, 0] for x in offsets), np.zeros(count)))
+        return cls(fitted, rows, sum((_term_means(grid, Term((x,), (False,)))[:, 0] for x in offsets), np.zeros(count)))
 
     def differences(self, first: Ints, second: Ints) -> "LinearMeans":
-        return LinearMeans(self.model, self.rows[first] - self.rows[second], self.offsets[first] - self.offsets[second])
+        return LinearMeans(
+            self.fitted, self.rows[first] - self.rows[second], self.offsets[first] - self.offsets[second]
+        )
 
     @property
     def values(self) -> Floats:
-        return self.model.solution.combinations(self.rows) + self.offsets
+        return self.fitted.solution.combinations(self.rows) + self.offsets
 
     @property
     def variances(self) -> Floats:
-        return self.model.covariance.of_each(self.rows)
+        return self.fitted.covariance.of_each(self.rows)
 
 
-def require_room(model: Result, count: int, noun: str) -> None:
+def require_room(fitted: Fitted, count: int, noun: str) -> None:
     """Refuse more estimates than fit in memory with their gradients, each of which is copied a few times."""
-    each = 3 * model.solution.layout.width + 2 * len(model.covariance.root) + _ROW_OF_A_TABLE
-    require_memory(count * len(model.outcomes or [""]) * each, f"A table of {count:,} {noun}", FEWER_CELLS)
+    each = 3 * fitted.solution.layout.width + 2 * len(fitted.covariance.root) + _ROW_OF_A_TABLE
+    require_memory(count * len(fitted.outcomes or [""]) * each, f"A table of {count:,} {noun}", FEWER_CELLS)
 
 
 def sets_exposure(grid: Grid) -> bool:
     """Whether a column of an offset is chosen, or shown although no term has it. Otherwise a GLM's offsets are 0."""
-    exposures = columns_of(*(offset.expression for offset in grid.model.description.specification.offsets))
-    return bool(set(exposures) & {*grid.chosen, *(set(grid.shown) - set(columns_in_terms(grid.model)))})
+    exposures = columns_of(*(offset.expression for offset in grid.fitted.description.specification.offsets))
+    return bool(set(exposures) & {*grid.chosen, *(set(grid.shown) - set(columns_in_terms(grid.fitted)))})
 
 
 def _term_means(grid: Grid, term: Term) -> Floats:
@@ -95,19 +97,19 @@ def _is_undefined(variables: Sequence[Variable], table: Table) -> Bools:
 
 def probabilities(grid: Grid) -> list[Mean]:
     """Each key's mean prediction, for a model of several outcomes."""
-    model, predictor = grid.model, grid.model.predictor("response")
-    require_room(model, len(grid.positions), "means")
+    fitted, predictor = grid.fitted, grid.fitted.predictor("response")
+    require_room(fitted, len(grid.positions), "means")
     cells = grid.cells(columns_of(*predictor.inputs))
     members = np.split(np.argsort(cells.groups, kind="stable"), np.bincount(cells.groups).cumsum())
     return [_probabilities_of(grid, cells, members[group]) for group in cells.of_keys]
 
 
 def _probabilities_of(grid: Grid, cells: Cells, members: Ints) -> Mean:
-    model, table = grid.model, grid.table(cells.names, cells.positions[members])
-    specification, weights = model.description.specification, cells.weights[members]
+    fitted, table = grid.fitted, grid.table(cells.names, cells.positions[members])
+    specification, weights = fitted.description.specification, cells.weights[members]
     is_unknown = np.isnan(weights) | _is_undefined((*specification.variables, *specification.offsets), table)
     if not len(members) or is_unknown.any():
-        outcomes = len(model.outcomes or ())
-        return Mean(np.full(outcomes, np.nan), np.full((outcomes, model.solution.layout.width), np.nan))
-    sums = model.predictor("response").sums(table, np.arange(len(table)), Constant("weights", weights))
-    return Mean.of(model, sums)
+        outcomes = len(fitted.outcomes) or 1
+        return Mean(np.full(outcomes, np.nan), np.full((outcomes, fitted.solution.layout.width), np.nan))
+    sums = fitted.predictor("response").sums(table, np.arange(len(table)), Constant("weights", weights))
+    return Mean.of(fitted, sums)

@@ -10,21 +10,21 @@ import pandas as pd
 from glmlite.arrays import Ints
 from glmlite.data.table import Table
 from glmlite.effects.columns import ColumnSummary, columns_in_terms
-from glmlite.fitting.result import Result
+from glmlite.fitting.fitted import Fitted
 from glmlite.formula.expression import columns_of
 
 # So many rows show nearly every pair of crossed factors to be so.
 _FIRST_ROWS = 2000
 
 
-def occurring_cells(model: Result, summaries: Sequence[ColumnSummary]) -> Ints:
+def occurring_cells(fitted: Fitted, summaries: Sequence[ColumnSummary]) -> Ints:
     """The combinations of some columns' codes in the rows of a fit, in order, as cells × columns."""
 
     def cells(table: Table, rows: Ints) -> list[Ints]:
         codes = np.array([summary.codes(table)[rows] for summary in summaries]).T
         return [distinct_rows(codes[(codes >= 0).all(axis=1)])]
 
-    return distinct_rows(np.vstack(model.observations.over_tables(cells, [each.column.name for each in summaries])))
+    return distinct_rows(np.vstack(fitted.frame.over_tables(cells, [each.column.name for each in summaries])))
 
 
 def distinct_rows(codes: Ints) -> Ints:
@@ -58,11 +58,11 @@ class Nest:
     """The combinations in the data of these factors' codes and, last, its own."""
 
 
-def nests_of(model: Result, summaries: Mapping[str, ColumnSummary]) -> dict[str, Nest]:
+def nests_of(fitted: Fitted, summaries: Mapping[str, ColumnSummary]) -> dict[str, Nest]:
     """The nested factors. Of two that merely rename each other, the formula's first is nested in the second."""
-    factors = {name: summaries[name] for name in columns_in_terms(model) if len(summaries[name].categories) > 1}
+    factors = {name: summaries[name] for name in columns_in_terms(fitted) if len(summaries[name].categories) > 1}
     outer: dict[str, set[str]] = {name: set() for name in factors}
-    for inner, other in [*_in_formula(model, list(factors)), *_in_data(model, factors)]:
+    for inner, other in [*_in_formula(fitted, list(factors)), *_in_data(fitted, factors)]:
         if inner not in outer[other]:
             for name in factors:
                 if name == inner or inner in outer[name]:
@@ -70,13 +70,13 @@ def nests_of(model: Result, summaries: Mapping[str, ColumnSummary]) -> dict[str,
     nests = {}
     for name in filter(outer.get, factors):
         ordered = sorted((each for each in factors if each in outer[name]), key=lambda each: len(outer[each]))
-        nests[name] = Nest(tuple(ordered), occurring_cells(model, [factors[each] for each in (*ordered, name)]))
+        nests[name] = Nest(tuple(ordered), occurring_cells(fitted, [factors[each] for each in (*ordered, name)]))
     return nests
 
 
-def _in_formula(model: Result, factors: list[str]) -> Iterator[tuple[str, str]]:
+def _in_formula(fitted: Fitted, factors: list[str]) -> Iterator[tuple[str, str]]:
     """Pairs of which the first is only in terms with the second, as b is in ``a / b``, and has no such twin."""
-    terms = [term for part in model.description.parts for term in part.terms]
+    terms = [term for part in fitted.description.parts for term in part.terms]
     read = [[columns_of(variable.expression) for variable in term.variables] for term in terms]
     having = {name: {at for at, columns in enumerate(read) if [name] in columns} for name in factors}
     # A variable such as interaction(a, b) says nothing of how its columns are related.
@@ -86,7 +86,7 @@ def _in_formula(model: Result, factors: list[str]) -> Iterator[tuple[str, str]]:
             yield inner, other
 
 
-def _in_data(model: Result, factors: Mapping[str, ColumnSummary]) -> list[tuple[str, str]]:
+def _in_data(fitted: Fitted, factors: Mapping[str, ColumnSummary]) -> list[tuple[str, str]]:
     """Pairs in which each level of the first occurs with only one level of the second."""
     sizes = {name: len(summary.categories) for name, summary in factors.items()}
     if not (pairs := [(inner, other) for inner, other in permutations(factors, 2) if sizes[inner] >= sizes[other]]):
@@ -96,7 +96,7 @@ def _in_data(model: Result, factors: Mapping[str, ColumnSummary]) -> list[tuple[
         codes = {name: summary.codes(table)[rows] for name, summary in factors.items()}
         return tuple([_witnesses(codes[inner], codes[other], sizes[inner])] for inner, other in pairs)
 
-    found = (distinct_rows(np.vstack(each)) for each in model.observations.over_tables(witnesses))
+    found = (distinct_rows(np.vstack(each)) for each in fitted.frame.over_tables(witnesses))
     return list(compress(pairs, (len(cells) and np.diff(cells[:, 0]).all() for cells in found)))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,10 @@ from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Block, block_ranges
 from glmlite.engine.threads import map_in_order
 from glmlite.errors import DataError
-from glmlite.fitting.response import Refuse
+from glmlite.fitting.response import Response
 from glmlite.formula.binding import Roles
 from glmlite.formula.expression import Expression, computed
 from glmlite.formula.model_matrix import DesignBuilder
-from glmlite.formula.specification import Variable
 from glmlite.report import NamedFrame
 
 PerRow = Callable[[Block], Floats]
@@ -27,9 +26,13 @@ PerRow = Callable[[Block], Floats]
 Labels = str | Sequence[str]
 """The name of a Series, or the columns of a DataFrame."""
 
-Statistic = TypeVar("Statistic")
+T = TypeVar("T")
 
+# Fewer numbers than this always fit in memory.
+_WORTH_CHECKING = 2**24
+# Below this, looking for identical rows takes longer than fitting them.
 FEWEST_ROWS = 2000
+# So many rows show most data with a measurement in it to be too varied.
 _GLANCE = 400
 
 
@@ -45,22 +48,12 @@ def no_rows(index: "pd.Index[Any]", labels: Labels) -> Any:
     return labelled(np.empty(0 if isinstance(labels, str) else (len(labels), 0)), index[:0], labels)
 
 
-class Outcome(Protocol):
-    """A model's way of reading its response."""
-
-    @property
-    def variable(self) -> Variable: ...
-
-    def read(self, reading: Any, weights: Floats, refuse: Refuse) -> tuple[Floats, Floats, Floats]:
-        """y, the prior weights and the trials."""
-
-
 @dataclass(frozen=True, eq=False)
 class Preparation:
-    """Makes blocks from any table with the model's columns. Without an `outcome`, they are for prediction."""
+    """Makes blocks from any table with the model's columns. Without a `response`, they are for prediction."""
 
     builder: DesignBuilder
-    outcome: Outcome | None = None
+    response: Response | None = None
     roles: Roles = field(default_factory=Roles)
 
     def require_memory(self, rows_held: int) -> None:
@@ -68,7 +61,7 @@ class Preparation:
         layout = self.builder.layout
         apart = 0 if layout.diagonal_group is None else len(layout.groups[layout.diagonal_group].columns)
         needed = 6 * (layout.width - apart) * layout.width + 4 * layout.gram_cells + rows_held * len(layout.dense)
-        if needed > 2**24:
+        if needed > _WORTH_CHECKING:
             terms = self.builder.specification.terms
             two_widest = sorted(terms, key=lambda term: -term.width)[:2]
             widest = [term for term in two_widest if 10 * term.width > layout.width]
@@ -76,12 +69,16 @@ class Preparation:
             advice = f"Most come from {culprits}. Drop a term, or merge levels." if widest else "Use fewer terms."
             require_memory(needed, f"A design of {layout.width:,} columns", advice)
 
+    def in_order(self, table: Table, rows: Ints | None) -> Ints | None:
+        """Some rows, in the order in which blocks take them."""
+        return rows
+
     def blocks(self, table: Table, rows: Ints | None) -> tuple[list[Block], bool]:
         """The blocks of some rows, with identical rows merged if that pays, and whether they were."""
         make, parts, merged = self.plan(table, rows, to_keep=True)
         return list(map_in_order(make, parts)), merged
 
-    def visit(self, table: Table, rows: Ints | None, work: Callable[[Block], Statistic]) -> Iterator[Statistic]:
+    def visit(self, table: Table, rows: Ints | None, work: Callable[[Block], T]) -> Iterator[T]:
         """Apply `work` to each block of some rows, keeping none of the blocks."""
         make, parts, _ = self.plan(table, rows, to_keep=False)
         return map_in_order(lambda part: work(make(part)), parts)
@@ -94,9 +91,9 @@ class Preparation:
         self, table: Table, rows: Ints | None, *, to_keep: bool
     ) -> tuple[Callable[[slice], Block], Sequence[slice], bool]:
         """How to make the block of a range of the rows, the ranges, and whether identical rows are merged."""
-        specification, outcome, roles = self.builder.specification, self.outcome, self.roles
+        specification, response, roles = self.builder.specification, self.response, self.roles
         readings = {variable: variable.read(table, rows) for variable in specification.variables}
-        response = outcome.variable.read(table, rows) if outcome else None
+        reading = response.variable.read(table, rows) if response else None
         weights = _read_weights(table, rows, roles.weights, "weights")
         freq_weights = _read_weights(table, rows, roles.freq_weights, "freq_weights")
         offsets = [numbers(computed(offset.expression, table), offset.label) for offset in specification.offsets]
@@ -104,7 +101,7 @@ class Preparation:
         count = len(table) if rows is None else len(rows)
         merged_weights = None
         if to_keep and not clusters:
-            arrays = [array for array in (response, *readings.values(), weights, *offsets) if array is not None]
+            arrays = [array for array in (reading, *readings.values(), weights, *offsets) if array is not None]
             if kinds := collapse(arrays, rows, count, freq_weights):
                 rows, merged_weights = kinds
                 count = len(rows)
@@ -117,8 +114,8 @@ class Preparation:
             size = part.stop - part.start
             y = trials = ones = constant(1.0, size)
             prior = ones if weights is None else weights[at]
-            if outcome and response is not None:
-                y, prior, trials = outcome.read(response[..., at], prior, partial(_refuse, table, at))
+            if response and reading is not None:
+                y, prior, trials = response.read(reading[..., at], prior, partial(_refuse, table, at))
             repeats = ones if freq_weights is None else freq_weights[at]
             if merged_weights is not None:
                 repeats = merged_weights[part]

@@ -1,20 +1,55 @@
 """A model's estimates, in the one form that inference needs, and their confidence intervals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress, product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from glmlite.arrays import Floats, Ints
+from glmlite.arrays import Bools, Floats, Ints
 from glmlite.engine import progress
 from glmlite.errors import GlmliteError, listing, require_level, suggestion
-from glmlite.report import NamedFrame
+from glmlite.formula.specification import Specification
+from glmlite.report import CoefficientTable, NamedFrame
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.profile import profile_interval
 from glmlite.solve.refit import Refits
+
+
+class Coefficient(NamedTuple):
+    """What a coefficient is, in any model. Its name cannot tell: level 2 of q1 is q12, as a column may be."""
+
+    part: int | None
+    """The formula's; None for an auxiliary parameter, which multiplies no column."""
+    cell: frozenset[tuple[str, str]] = frozenset()
+    """The variables' own columns of which its column is the product, in any order; none for an intercept."""
+    outcome: Hashable = None
+    """Whatever else tells it apart: an outcome, an alternative, a cut-point or a nest."""
+    neutral: float = 0.0
+    """The value at which it has no effect."""
+
+
+def coefficients_of(specification: Specification, part: int = 0) -> list[Coefficient]:
+    """One for each column of a part's design."""
+    found = [Coefficient(part)] if specification.intercept else []
+    for term in specification.terms:
+        labels = [variable.label for variable in term.variables]
+        cells = product(*term.suffixes[::-1])
+        found += (Coefficient(part, frozenset(zip(labels, cell[::-1], strict=True))) for cell in cells)
+    return found
+
+
+class Auxiliary(NamedTuple):
+    """A parameter that is reported beside the coefficients, such as the negative binomial's θ."""
+
+    name: str
+    value: float
+    error: float | None
+    """Its standard error; None if the user gave the value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +62,22 @@ class Estimates:
     df: float
     terms: Mapping[str, Ints]
     """The coefficients of each term, by its label."""
+    auxiliary: tuple[Auxiliary, ...] = ()
+
+    @property
+    def has_fitted_auxiliary(self) -> bool:
+        """Whether one was estimated too, which puts each model's deviance on a scale of its own."""
+        return any(parameter.error is not None for parameter in self.auxiliary)
+
+    def names_where(self, flags: Bools) -> tuple[str, ...]:
+        return tuple(compress(self.names, flags))
+
+    def table(self, title: str, rows: slice = slice(None)) -> CoefficientTable:
+        """Some of the coefficients, for a summary."""
+        columns = (self.values, self.errors, self.statistics, self.p_values(self.statistics))
+        values, errors, statistics, p_values = (column[rows].copy() for column in columns)
+        letter = "z" if np.isinf(self.df) else "t"
+        return CoefficientTable(title, self.names[rows], values, errors, statistics, p_values, letter)
 
     @cached_property
     def _namesakes(self) -> dict[str, list[int]]:
@@ -101,7 +152,7 @@ def confidence_intervals(estimates: Estimates, refits: Refits | None, columns: l
     """Profile intervals, or without `refits` Wald's. Both use normal quantiles, as in R."""
     quantile = normal_quantile(level)
     if refits:
-        errors = np.sqrt(refits.solution.uncentred(refits.inverse.covariance()).variances() * refits.dispersion)
+        errors = np.sqrt(refits.solution.uncentred(refits.optimum.inverse.covariance()).variances() * refits.dispersion)
         profiles = [
             profile_interval(refits, column, errors[column], quantile)
             for column in progress.counted(columns, "coefficient")

@@ -1,59 +1,60 @@
-"""A fitted model as inference reaches it: its estimates, refits and predictor, and the way back to its data."""
+"""The state of a fitted model, which each kind subclasses and every verb works on. A user sees only its `Result`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Self, TypeGuard, TypeVar, cast
 
+import numpy as np
 import pandas as pd
 
+from glmlite.arrays import Floats, Ints
+from glmlite.engine.layout import View
+from glmlite.engine.rows import MemoryRows
 from glmlite.engine.threads import computing
-from glmlite.errors import GlmliteError
+from glmlite.errors import (
+    ConvergenceWarning,
+    DataWarning,
+    GlmliteError,
+    GlmliteWarning,
+    SeparationWarning,
+    listing,
+    plural,
+    require_choice,
+    warn,
+)
 from glmlite.fitting.blocks import Labels, PerRow
-from glmlite.fitting.estimates import Estimates
-from glmlite.fitting.frame import Observations
-from glmlite.fitting.model import Fitter, Training
+from glmlite.fitting.description import Description, Separation
+from glmlite.fitting.estimates import Auxiliary, Coefficient, Estimates, coefficients_of, confidence_intervals
+from glmlite.fitting.frame import ModelFrame
+from glmlite.fitting.model import Model, Training
 from glmlite.fitting.predict import Predictor, new_table, per_new_row
-from glmlite.fitting.robust import cluster_roles
-from glmlite.formula.binding import Roles
+from glmlite.fitting.response import response_of
+from glmlite.fitting.robust import clusters_in
 from glmlite.formula.expression import columns_of
-from glmlite.formula.specification import Specification
 from glmlite.formula.update import ExpandedFormula
+from glmlite.report import CoefficientTable, TitledFrame, deviance_footer
+from glmlite.saving.formulas import FormulaReader, FormulaWriter, Plain
 from glmlite.solve.covariance import Covariance
+from glmlite.solve.optimum import Optimum
 from glmlite.solve.refit import Refits
 from glmlite.solve.solution import Solution
 
+SCALES = ["response", "link"]
 
-@dataclass(frozen=True, eq=False)
-class Description:
-    """What was fitted, to how many rows."""
-
-    formula: str
-    response: str
-    parts: tuple[Specification, ...]
-    """One, or the three of a choice model."""
-    roles: Roles
-    """The weights and frequency weights, with which new rows are scored."""
-    observations: float
-    rows_missing: int
-    rows_separated: float
-    robust: str | None
-    """The covariance in words, unless it is the model's own."""
-    notices: tuple[str, ...]
-    matrix_names: tuple[str, ...] | None = None
-    """The columns of X, for a fit to a matrix."""
-    remarks: tuple[str, ...] = ()
-    """For the summary only; `notices` are warnings too."""
-
-    @property
-    def specification(self) -> Specification:
-        return self.parts[0]
+KINDS: dict[str, type["Fitted"]] = {}
+"""Each kind that has been imported, by the name under which it is saved."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fitted(ABC):
-    """The state of a fitted model. What a user reads is in `Result`."""
+    """A fitted model. The defaults suit one design, and a deviance that is −2 times the log-likelihood.
+
+    A subclass that names its `kind` is registered by that alone. One that does not is a capability, which a verb can
+    ask for with `has`.
+    """
 
     description: Description
     solution: Solution
@@ -63,34 +64,248 @@ class Fitted(ABC):
     """Numbers that take a pass over the data, kept once they have been asked for."""
     kept: Training | None
     """None in a loaded model."""
+    path: TitledFrame | None = field(default=None, kw_only=True)
+    """For a model that `step` chose, the moves that led to it."""
+
+    kind: ClassVar[str]
+    title: ClassVar[str]
+    result: ClassVar[type[Any]]
+    """The class that the user gets."""
+    separation_does: ClassVar[str] = "gives a perfect prediction"
+    separation_advice: ClassVar[str] = "For finite estimates, merge rare levels, or drop the term."
+    needed: ClassVar[str] = "a fitted model, such as gl.fit returns"
+    refusal: ClassVar[str] = "{function} needs {needed}, not {given}."
+    """How a verb that asks for this capability refuses anything else."""
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
+
+    @staticmethod
+    def applies_to(fitted: Any) -> bool:
+        """For a capability that a kind has only with some families or data, whether this fit has it."""
+        return True
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        frame: ModelFrame,
+        optimum: Optimum,
+        *,
+        notices: Sequence[str] = (),
+        figures: Mapping[str, float] | None = None,
+        **own: Any,
+    ) -> Self:
+        """From where a solver ended. `own` are the kind's fields."""
+        schema, known = frame.schema, dict(figures or {})
+        clusters = [way.label for way in schema.roles.clusters]
+        estimated = model.covariance_type.estimate(optimum, clusters, known.get("dispersion", 1.0))
+        description = Description(
+            formula=schema.formula,
+            response=response_of(schema).label,
+            parts=schema.parts,
+            roles=schema.roles.for_scoring(),
+            observations=optimum.nobs,
+            rows_missing=schema.dropped,
+            rows_separated=optimum.count_separated() if optimum.solution.recession else 0,
+            covariance_type=estimated.type,
+            notices=tuple(dict.fromkeys([*schema.notices, *notices])),
+            matrix_names=schema.options.matrix_names,
+        )
+        training = Training(model, frame, optimum.on(MemoryRows([])))
+        return cls(description, optimum.solution, estimated.covariance, known, training, **own)
+
+    def announced(self) -> Any:
+        """The result for the user, with its notices as warnings."""
+        if not self.holds_rows:
+            # A Dask frame's files may be gone, or changed, by the time that a summary is asked for.
+            self.figures.update(self.all_figures())
+        for notice in self.description.notices:
+            warn(notice, DataWarning)
+        for message, category in self.warnings():
+            warn(message, category)
+        return self.as_result()
+
+    def as_result(self) -> Any:
+        return self.result(self)
+
+    # Saving.
+
+    def to_plain(self, writer: FormulaWriter) -> Plain:
+        """The kind's own fields, as data for JSON."""
+        return {}
+
+    @classmethod
+    def fields_from(cls, saved: Plain, reader: FormulaReader, functions: Mapping[str, Any]) -> dict[str, Any]:
+        """The inverse of `to_plain`. `functions` are those given to `load`."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Refits hold the blocks, which a pickle leaves out."""
+        return {name: value for name, value in vars(self).items() if name != "refits"}
+
+    # The estimates.
+
+    def coefficient_names(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
+        """The coefficients' names, and the positions of each term's."""
+        specification = self.description.specification
+        return specification.names, specification.term_columns()
+
+    def coefficients(self) -> list[Coefficient]:
+        """What each coefficient is, by which it is found in another model."""
+        return coefficients_of(self.description.specification)
 
     @property
-    @abstractmethod
+    def auxiliary(self) -> tuple[Auxiliary, ...]:
+        return ()
+
+    @cached_property
     def estimates(self) -> Estimates:
-        """Values, covariance, each term's columns and the reference degrees of freedom."""
+        names, terms = self.coefficient_names()
+        df = np.inf if self.fixed_dispersion or self.description.robust else self.df_resid
+        covariance = self.solution.uncentred(self.covariance)
+        return Estimates(names, self.solution.estimates, covariance, df, terms, self.auxiliary)
+
+    def intervals_of(self, columns: list[int], level: float, method: str | None) -> pd.DataFrame:
+        """As `conf_int`, for coefficients by their positions."""
+        robust = self.description.robust
+        method = method or ("wald" if robust else "profile")
+        require_choice("method", method, ["profile", "wald"])
+        if method == "profile" and not self.converged:
+            raise GlmliteError(
+                "The fit did not converge, so there is no maximum to profile from. Mend the fit, or use method='wald'."
+            )
+        if robust and method == "profile":
+            warn(f"Profile intervals ignore the robust covariance ({robust}). Use method='wald' to respect it.")
+        with self.computing("Profiling"):
+            return confidence_intervals(self.estimates, self.refits if method == "profile" else None, columns, level)
 
     @property
+    def converged(self) -> bool:
+        return self.solution.converged
+
+    @property
+    def separation(self) -> Separation | None:
+        if self.solution.recession is None:
+            return None
+        estimates = self.estimates
+        infinite = np.isinf(estimates.values)
+        terms = tuple(label for label, columns in estimates.terms.items() if infinite[columns].any())
+        return Separation(estimates.names_where(infinite), terms, self.description.rows_separated, self._separated_rows)
+
+    def _separated_rows(self) -> Any:
+        flags = self.per_row(self.training.ended.separated_flags, "separated")
+        return flags[flags > 0].index
+
+    # The measures of fit.
+
+    @property
+    def nobs(self) -> float:
+        count = self.description.observations
+        return int(count) if count == int(count) else count
+
+    @property
+    def df_resid(self) -> float:
+        return self.nobs - self.solution.rank
+
+    @property
+    def deviance(self) -> float:
+        return self.solution.deviance
+
+    @property
+    def llf(self) -> float:
+        return -self.deviance / 2
+
+    @property
+    def n_parameters(self) -> int:
+        return self.solution.rank
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_parameters - 2 * self.llf
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.nobs)) * self.n_parameters - 2 * self.llf
+
+    @cached_property
+    def _constants(self) -> Ints:
+        """The intercepts or cut-points that were estimated."""
+        is_constant = [own.part is not None and not own.cell for own in self.coefficients()]
+        return np.flatnonzero(np.array(is_constant, dtype=bool) & ~self.solution.aliased)
+
+    @property
+    def null_deviance(self) -> float:
+        view, zeros = View.of(self.solution.layout, self._constants), np.zeros(self.solution.layout.width)
+        return self.figure("null_deviance", lambda: self.optimum.refit(view, zeros).deviance)
+
+    @property
+    def df_null(self) -> float:
+        return self.nobs - len(self._constants)
+
+    @property
+    def fixed_dispersion(self) -> bool:
+        """Whether the dispersion is 1 by definition, and so is not estimated."""
+        return True
+
+    @property
+    def dispersion(self) -> float:
+        return self.figures.get("dispersion", 1.0)
+
+    def scaled_deviance(self, deviances: Floats) -> Floats:
+        """The deviances of refits as −2 log-likelihood, up to a constant."""
+        return deviances / self.dispersion
+
+    def figure(self, name: str, compute: Callable[[], float]) -> float:
+        """One of the `figures`, computed if this is the first time."""
+        if name not in self.figures:
+            with self.computing("Computing"):
+                self.figures[name] = float(compute())
+        return self.figures[name]
+
+    def all_figures(self) -> dict[str, float]:
+        """`figures`, with every one that a summary or a prediction can need."""
+        return {**self.figures, "null_deviance": self.null_deviance, "llf": self.llf}
+
+    # Predictions.
+
     @abstractmethod
-    def refits(self) -> Refits:
-        """The model again, on the same blocks, with some coefficients held fixed."""
+    def predict(self, data: Any, scale: str) -> Any:
+        """For new rows or, with None, for those of the fit, on one of the `SCALES`."""
 
     @abstractmethod
     def predictor(self, scale: str) -> Predictor:
-        """The prediction and its gradient, on the response or the link scale."""
+        """Summed predictions and their gradients, for average effects."""
 
     @property
-    def outcomes(self) -> tuple[str, ...] | None:
+    def fittedvalues(self) -> Any:
+        return self.predict(None, "response")
+
+    @property
+    def outcomes(self) -> tuple[str, ...]:
         """What a prediction has a column for, if it has several."""
-        return None
+        return ()
 
-    @property
-    def theta_is_estimated(self) -> bool:
-        """Whether this is a negative binomial model whose θ was fitted too."""
-        return "theta_se" in self.figures
+    def per_row(self, work: PerRow, labels: Labels, data: Any = None) -> Any:
+        """Compute something for each row of the fit, or of new data."""
+        description = self.description
+        with self.computing("Computing"):
+            if data is None:
+                return self.frame.per_row(work, labels)
+            return per_new_row(data, description.specification, description.matrix_names, work, labels)
+
+    def data_for_predictions(self, data: Any, function: str) -> pd.DataFrame:
+        """The columns to show beside `predict(data)`: all of new data's, or those that the fit used."""
+        if data is not None:
+            return new_table(data, self.description.matrix_names).to_pandas()
+        frame = self.frame.in_memory(function)
+        return frame.source.only(columns_of(*frame.schema.selection.expressions)).to_pandas().iloc[frame.positions]
+
+    # The way back to the data.
 
     @property
     def training(self) -> Training:
-        """The data and the solver's last state."""
         if self.kept is None:
             raise GlmliteError(
                 "This needs the data, which a loaded model does not hold. Fit the model again; or pass new data to "
@@ -99,64 +314,112 @@ class Fitted(ABC):
         return self.kept
 
     @property
-    def observations(self) -> Observations:
-        return self.training.observations
+    def frame(self) -> ModelFrame:
+        return self.training.frame
+
+    @property
+    def optimum(self) -> Optimum:
+        return self.training.optimum
 
     @property
     def holds_rows(self) -> bool:
         """Whether the rows of the fit are in memory."""
-        return self.kept is not None and self.observations.rows_held > 0
-
-    @property
-    def expanded(self) -> ExpandedFormula:
-        """The formula with its terms expanded."""
-        return ExpandedFormula.of(self.description.response, self.description.parts)
-
-    def refit(
-        self, formula: str, *, requiring: Sequence[str] = (), as_candidates: bool = False, **changes: Any
-    ) -> Self:
-        """Fit another formula to the same rows, without warning of anything.
-
-        Rows in which a variable of `requiring` is missing are left out. With `as_candidates`, only the deviances
-        are wanted. `changes` are those of `update`.
-        """
-        clusters = cluster_roles(changes.pop("cluster")) if "cluster" in changes else None
-        fitter = self._candidate_fitter() if as_candidates else self.training.fitter.changed(**changes)
-        if clusters is not None:
-            fitter = replace(fitter, is_clustered=bool(clusters))
-        model: Self = self.training.refit(formula, fitter, requiring, clusters)
-        return model
-
-    def _candidate_fitter(self) -> Fitter:
-        """The fitter for a model that serves only to compare terms' deviances."""
-        return self.training.fitter.changed(cov_type=None)
-
-    def per_row(self, work: PerRow, labels: Labels, data: Any = None) -> Any:
-        """Compute something for each row of the fit, or of new data."""
-        description = self.description
-        with self.computing("Computing"):
-            if data is None:
-                return self.observations.per_row(work, labels)
-            return per_new_row(data, description.specification, description.matrix_names, work, labels)
-
-    def data_for_predictions(self, data: Any, function: str) -> pd.DataFrame:
-        """The columns to show beside `predict(data)`: all of new data's, or those that the fit used."""
-        if data is not None:
-            return new_table(data, self.description.matrix_names).to_pandas()
-        observations = self.observations.in_memory(function)
-        used = observations.source.only(columns_of(*observations.schema.selection.expressions))
-        return used.to_pandas().iloc[observations.positions]
+        return self.kept is not None and self.frame.rows_held > 0
 
     def computing(self, label: str) -> AbstractContextManager[None]:
         """The setting for work on this model."""
-        return computing(label, self.observations.threads if self.kept else None)
+        return computing(label, self.frame.threads if self.kept else None)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Refits hold the blocks, which a pickle leaves out."""
-        return {name: value for name, value in vars(self).items() if name != "refits"}
+    @cached_property
+    def refits(self) -> Refits:
+        """The model again, on the same blocks, with some coefficients held fixed."""
+        return Refits(self.optimum, self.dispersion)
 
-    def _figure(self, name: str, compute: Callable[[], float]) -> float:
-        if name not in self.figures:
-            with self.computing("Computing"):
-                self.figures[name] = float(compute())
-        return self.figures[name]
+    @property
+    def expanded(self) -> ExpandedFormula:
+        """The formula with its terms written out."""
+        return ExpandedFormula.of(self.description.response, self.description.parts)
+
+    def refit(self, formula: str, changes: Mapping[str, Any] | None = None, *, required: Sequence[str] = ()) -> Self:
+        """Fit another formula to the same rows, with the `changes` of `update`, without warning of anything.
+
+        Rows in which one of the `required` variables is missing are left out.
+        """
+        changes, frame = changes or {}, self.frame
+        clusters = clusters_in(changes["cluster"]) if "cluster" in changes else None
+        has_clusters = bool(frame.schema.roles.clusters if clusters is None else clusters)
+        model = self.training.model.updated(changes, has_clusters=has_clusters)
+        fitted: Self = model.fit_call(frame.call_again(formula, required, clusters))
+        return fitted
+
+    def candidates(self, formula: str) -> Self:
+        """As `refit`, for a model that serves only to compare its terms' deviances."""
+        return self.refit(formula, {"cov_type": None})
+
+    # What a user is told.
+
+    @property
+    def assumptions(self) -> tuple[object, ...]:
+        """What two models must share for one to be nested in the other."""
+        return (self.kind,)
+
+    @property
+    def assumptions_in_words(self) -> str:
+        return self.title.lower()
+
+    @property
+    def label(self) -> str:
+        """What tells the model apart from others of its kind, in a table's heading."""
+        return self.description.short_formula
+
+    @property
+    def ratio_name(self) -> str:
+        """What the exponential of a coefficient is."""
+        return "exp(coefficient)"
+
+    def header(self) -> list[tuple[str, str]]:
+        """The facts about this kind of model that follow the formula."""
+        return []
+
+    def tables(self) -> tuple[CoefficientTable, ...]:
+        return (self.estimates.table("Coefficients"),)
+
+    def footer(self) -> tuple[str, ...]:
+        """The summary's lines below the coefficients."""
+        missing = self.description.rows_missing
+        deviances = deviance_footer(self.null_deviance, self.df_null, self.deviance, self.df_resid, missing, self.aic)
+        return (*deviances, "", f"Number of Newton iterations: {self.solution.iterations}")
+
+    def warnings(self) -> list[tuple[str, type[GlmliteWarning]]]:
+        """What the user must know about the estimate itself."""
+        found: list[tuple[str, type[GlmliteWarning]]] = []
+        if separation := self.separation:
+            message = (
+                f"Separation: {listing(separation.terms, quote=False) or 'the intercept'} {self.separation_does} for "
+                f"{plural(separation.count, 'observation')} (see .separation.rows), so the estimate is infinite for "
+                f"{listing(separation.coefficients, quote=False)}. {self.separation_advice}"
+            )
+            found.append((message, SeparationWarning))
+        if not self.converged:
+            message = (
+                f"The fit did not converge in {plural(self.solution.iterations, 'iteration')}, so these are not the "
+                "final estimates. Leave out maxit if you set it, or try another link or a simpler model."
+            )
+            found.append((message, ConvergenceWarning))
+        elif self.solution.boundary:
+            message = (
+                "The estimate is on the boundary: some fitted means are at the edge of their range. Standard errors "
+                "and Wald tests are unreliable there; prefer conf_int() and likelihood-ratio tests."
+            )
+            found.append((message, ConvergenceWarning))
+        missing_errors = self.description.covariance_type.missing_errors(self.estimates)
+        return found + [(message, GlmliteWarning) for message in missing_errors]
+
+
+F = TypeVar("F", bound=Fitted)
+
+
+def has(fitted: object, capability: Callable[..., F]) -> TypeGuard[F]:
+    """Whether a fit has a capability, such as `HasMean`."""
+    own = cast(type[Fitted], capability)  # mypy takes no abstract class as a `type`.
+    return isinstance(fitted, own) and own.applies_to(fitted)

@@ -1,7 +1,4 @@
-"""The rows of a fit: as blocks for the solver, and one by one for residuals and the like.
-
-Such are id in ``y ~ . - id``, and the terms that `update` or `step` dropped. Only their gaps matter.
-"""
+"""The model frame: the rows of a fit, as blocks for the solver, and one by one for residuals and the like."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -13,30 +10,48 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats, Ints
-from glmlite.data.table import Source, Table, unused_name
+from glmlite.data.table import Source, Table
 from glmlite.data.values import Matrix, Value, numbers
+from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, MemoryRows, Rows
 from glmlite.engine.threads import computing, map_in_order
 from glmlite.fitting.blocks import Labels, PerRow, Preparation, labelled
-from glmlite.formula.binding import Roles
-from glmlite.formula.complete_cases import Selection
-from glmlite.formula.expression import CallerFunction, Column, Expression, columns_of, computed, walk
-from glmlite.formula.given_matrix import MATRIX, given_names
-from glmlite.formula.schema import Schema
-from glmlite.formula.specification import Variable
+from glmlite.fitting.pickling import gaps_column, presence, requiring, used_by, without_idle, without_idle_columns
+from glmlite.fitting.robust import Clusters
+from glmlite.formula.binding import Binding, Roles, caller_names
+from glmlite.formula.expression import CallerFunction, columns_of, computed, walk
+from glmlite.formula.given_matrix import MATRIX
+from glmlite.formula.parser import nesting, parse_expression
+from glmlite.formula.sample import Sample
+from glmlite.formula.schema import FitCall, Schema
+from glmlite.formula.specification import Specification, Variable
 from glmlite.formula.specimens import ranges_of
 
-Statistic = TypeVar("Statistic")
+T = TypeVar("T")
 
 
-class Observations(ABC):
-    """A learned formula's rows in its data."""
+class ModelFrame(ABC):
+    """A schema's rows in its data, with their response, weights and clusters."""
 
     def __init__(self, source: Source, schema: Schema, preparation: Preparation, threads: int | None) -> None:
         self.source = source
         self.schema = schema
         self.preparation = preparation
         self.threads = threads
+
+    @property
+    def specification(self) -> Specification:
+        """That of the design in the blocks."""
+        return self.preparation.builder.specification
+
+    @property
+    def layout(self) -> Layout:
+        return self.preparation.builder.layout
+
+    @property
+    def response(self) -> Any:
+        """As the model gave it."""
+        return self.preparation.response
 
     @property
     @abstractmethod
@@ -58,12 +73,27 @@ class Observations(ABC):
         """`work` for every row, labelled by the data's index."""
 
     @abstractmethod
-    def over_tables(self, statistic: Callable[[Table, Ints], Statistic], also: Sequence[str] = ()) -> Statistic:
+    def over_tables(self, statistic: Callable[[Table, Ints], T], also: Sequence[str] = ()) -> T:
         """Merge a statistic of each table and its rows that have weight. It may read the columns `also`."""
 
     @abstractmethod
-    def in_memory(self, function: str) -> "MemoryObservations":
-        """These observations, if they are in memory. `function` is for the error."""
+    def in_memory(self, function: str) -> "MemoryFrame":
+        """The frame itself, if it is in memory. `function` is for the error."""
+
+    def call_again(self, formula: str, required: Sequence[str], clusters: Clusters | None) -> FitCall:
+        """Another formula, on those of these rows in which the `required` variables are not missing.
+
+        What this formula learned, such as knots, stays. `clusters`, if given, replace the frame's own.
+        """
+        roles, options = self.schema.roles, self.schema.options
+        binding = Binding(Sample(self.source.extended(), roles.freq_weights), caller_names())
+        with nesting():
+            also = {own: options.known.get(own) or binding.variable(parse_expression(own), own) for own in required}
+            if clusters is not None:
+                ways = tuple(binding.argument(given, "cluster", label) for label, given in clusters)
+                roles = replace(roles, clusters=ways)
+        roles = replace(roles, required=(*self.schema.selection.required, *also.values()))
+        return FitCall(formula, binding, roles, replace(options, known={**options.known, **also}))
 
     @cached_property
     def specimens(self) -> dict[CallerFunction, list[Value]]:
@@ -89,27 +119,31 @@ def weighted_rows(table: Table, rows: Ints | None, roles: Roles, response: Varia
     return rows
 
 
-class MemoryObservations(Observations):
+class MemoryFrame(ModelFrame):
     """Rows in one table. Blocks are rebuilt when needed, so a pickle holds only columns."""
 
     source: Table
 
-    def in_memory(self, function: str) -> "MemoryObservations":
+    def __init__(self, source: Table, schema: Schema, preparation: Preparation, threads: int | None) -> None:
+        super().__init__(source, schema, preparation, threads)
+        self._used = preparation.in_order(source, schema.rows)
+
+    def in_memory(self, function: str) -> "MemoryFrame":
         return self
 
     @property
     def rows_held(self) -> int:
         return self.schema.count
 
-    def over_tables(self, statistic: Callable[[Table, Ints], Statistic], also: Sequence[str] = ()) -> Statistic:
+    def over_tables(self, statistic: Callable[[Table, Ints], T], also: Sequence[str] = ()) -> T:
         schema = self.schema
-        return statistic(self.source, weighted_rows(self.source, schema.rows, schema.roles, schema.response))
+        return statistic(self.source, weighted_rows(self.source, self._used, schema.roles, schema.response))
 
     @cached_property
     def _blocks(self) -> tuple[list[Block], bool]:
         """The blocks, and whether identical rows are merged in them."""
         self.preparation.require_memory(self.schema.count)
-        return self.preparation.blocks(self.source, self.schema.rows)
+        return self.preparation.blocks(self.source, self._used)
 
     @property
     def rows(self) -> Rows[Block]:
@@ -117,17 +151,17 @@ class MemoryObservations(Observations):
 
     @property
     def positions(self) -> Ints:
-        return np.arange(len(self.source)) if self.schema.rows is None else self.schema.rows
+        return np.arange(len(self.source)) if self._used is None else self._used
 
     @cached_property
     def index(self) -> "pd.Index[Any]":
-        return self.source.index if self.schema.rows is None else self.source.index[self.schema.rows]
+        return self.source.index if self._used is None else self.source.index[self._used]
 
     def values(self, work: PerRow) -> Floats:
         """`work` for every row, in the data's order."""
         blocks, merged = self._blocks
         if merged:
-            return self.preparation.values(self.source, self.schema.rows, work)
+            return self.preparation.values(self.source, self._used, work)
         return np.concatenate(list(map_in_order(work, blocks)), axis=-1)
 
     def per_row(self, work: PerRow, labels: Labels) -> Any:
@@ -144,56 +178,3 @@ class MemoryObservations(Observations):
         if isinstance(matrix := table.extras.get(MATRIX), Matrix):
             table.extras[MATRIX] = without_idle_columns(matrix, schema)
         return type(self), (table, schema, replace(self.preparation, roles=schema.roles), self.threads)
-
-
-def gaps_column(schema: Schema) -> Column:
-    """The column that stands in for the idle variables, under a name that none in use has."""
-    return Column("a variable that was left out", unused_name("<present>", columns_of(*schema.selection.expressions)))
-
-
-def used_by(schema: Schema) -> list[Expression]:
-    """The expressions whose values enter the model."""
-    roles = schema.roles
-    variables = (schema.response, *schema.specification.variables, *schema.specification.offsets)
-    used = (
-        roles.weights,
-        roles.freq_weights,
-        *roles.clusters,
-        *roles.keys,
-        *(each.expression for each in variables if each),
-    )
-    return [expression for expression in used if expression]
-
-
-def without_idle(schema: Schema) -> tuple[Schema, Selection]:
-    """Only what the model uses, and the selection that the idle variables make."""
-    used, required = set(used_by(schema)), schema.selection.required
-    known = {label: expression for label, expression in schema.options.known.items() if expression in used}
-    slimmed = replace(
-        schema,
-        response_levels=None,
-        roles=replace(schema.roles, required=()),
-        options=replace(schema.options, known=known),
-        selection=replace(schema.selection, required=tuple(each for each in required if each in used)),
-    )
-    return slimmed, Selection(tuple(each for each in required if each not in used))
-
-
-def requiring(schema: Schema, *expressions: Expression) -> Schema:
-    """The formula, for only those rows in which some more expressions are not missing."""
-    selection = replace(schema.selection, required=(*schema.selection.required, *expressions))
-    return replace(schema, selection=selection, roles=replace(schema.roles, required=expressions))
-
-
-def presence(idle: Selection, table: Table) -> Floats:
-    """The values of `gaps_column`, which are missing where an idle variable is."""
-    rows, present = idle.rows(table), np.full(len(table), np.nan)
-    present[slice(None) if rows is None else rows] = 0
-    return present
-
-
-def without_idle_columns(matrix: Matrix, schema: Schema) -> Matrix:
-    """A given matrix with zeros in the columns of no term. Terms find theirs by position."""
-    used = {name for expression in used_by(schema) for name in given_names(expression) or ()}
-    is_used = np.array([name in used for name in matrix.suffixes])
-    return replace(matrix, columns=np.where(is_used[:, None], matrix.columns, 0.0))

@@ -1,4 +1,8 @@
-"""Predictions and residuals of a model whose mean follows one linear predictor."""
+"""Predictions and residuals of a model whose mean follows one linear predictor: μ = g⁻¹(η), with η = Xβ + offset.
+
+The summed mean has the gradient X'μ′. With a dot for the slope in a column of the data, its own slope is Σ μ′η̇, whose
+gradient is Ẋ'μ′ + X'(μ″η̇).
+"""
 
 from functools import partial
 
@@ -7,7 +11,7 @@ import numpy as np
 from glmlite.arrays import Floats, finite_or_zero
 from glmlite.engine.rows import Block
 from glmlite.families import Family, Link, Power
-from glmlite.fitting.predict import Motion, Predicted, Predictor, RowPredictor
+from glmlite.fitting.predict import DesignSlopes, Predicted, Predictor, RowPredictor
 from glmlite.formula.specification import Specification
 from glmlite.solve.solution import Solution
 
@@ -20,7 +24,7 @@ def linear_predictor(solution: Solution, block: Block) -> Floats:
     return solution.linear(block.design) + block.offset
 
 
-def glm_predictor(specification: Specification, solution: Solution, link: Link) -> Predictor:
+def mean_predictor(specification: Specification, solution: Solution, link: Link) -> Predictor:
     """The predictor of the mean that a link gives."""
     return RowPredictor(specification, partial(_predicted_sums, solution, link), partial(_slope_sums, solution, link))
 
@@ -33,23 +37,22 @@ def _predicted_sums(solution: Solution, link: Link, block: Block) -> Predicted:
     return Predicted(block.freq_weights.sum(), np.array([(block.freq_weights * mu).sum()]), gradient[None])
 
 
-def _slope_sums(solution: Solution, link: Link, block: Block, motion: Motion) -> Predicted:
-    """With a dot for a slope in the column: the sum of μ′ η̇, and its gradient Ẋ'μ′ + X'(μ″ η̇)."""
+def _slope_sums(solution: Solution, link: Link, block: Block, slopes: DesignSlopes) -> Predicted:
+    """The summed slope of the mean, and its gradient."""
     eta = linear_predictor(solution, block)
     mu, slope = link.mean(eta)
     # A mean that separation has put at its limit stays there.
     is_settled = np.isinf(eta) & np.isfinite(mu)
     weights = block.freq_weights * np.where(is_settled, 0.0, slope)
-    rises = np.where(is_settled, 0.0, weights * (motion.at_estimate(solution, motion.design.times) + motion.offset))
-    gradient = motion.design.crossprod(weights) + block.design.crossprod(
+    rises = np.where(is_settled, 0.0, weights * (slopes.at_estimate(solution, slopes.design.times) + slopes.offset))
+    gradient = slopes.design.crossprod(weights) + block.design.crossprod(
         rises * finite_or_zero(link.log_slope_derivative(eta))
     )
     return Predicted(block.freq_weights.sum(), np.array([rises.sum()]), gradient[None])
 
 
-def on_response_scale(family: Family, eta: Floats, errors: Floats, critical: float) -> list[Floats]:
+def on_response_scale(link: Link, eta: Floats, errors: Floats, critical: float) -> list[Floats]:
     """The mean, its standard error and its interval's ends, from η and its standard error."""
-    link = family.link
     ends = np.array([eta - critical * errors, eta + critical * errors])
     if isinstance(link, Power):
         # Past zero a power turns back, so an interval that reaches zero ends there.

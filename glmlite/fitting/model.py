@@ -1,93 +1,129 @@
-"""What a result keeps in order to go back to its data."""
+"""A kind of model before it meets data: its settings, and the one way from a call to a fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 from glmlite.data.dask.partitions import source_of
+from glmlite.data.table import Source
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, listing
-from glmlite.fitting.frame import Observations
-from glmlite.fitting.robust import Ways, cluster_roles, require_cov_type
-from glmlite.formula.binding import Binding, Roles, bind_roles, caller_names
-from glmlite.formula.parser import nesting, parse_expression
+from glmlite.fitting.blocks import Preparation
+from glmlite.fitting.frame import ModelFrame
+from glmlite.fitting.partitioned import model_frame
+from glmlite.fitting.response import Response
+from glmlite.fitting.robust import CovarianceType, checked_cov_type, clusters_in, covariance_type
+from glmlite.formula.binding import Binding, bind_roles, caller_names
+from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.sample import Sample
-from glmlite.formula.schema import Options
+from glmlite.formula.schema import FitCall, Options, Schema, learn, one_part
+from glmlite.formula.terms import Terms
 from glmlite.solve.newton import DEFAULT_CONTROL, Control
+from glmlite.solve.optimum import Optimum
 
 
-def checked_control(control: Control | None) -> Control:
-    """The given settings, or the defaults."""
-    if not isinstance(control, Control | None):
-        raise GlmliteError("control must be a gl.Control, such as gl.Control(maxit=50).")
-    return control or DEFAULT_CONTROL
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model(ABC):
+    """The settings of a fit. A kind adds its own as fields, and gives `response` and `fit`."""
 
+    control: Control = DEFAULT_CONTROL
+    cov_type: str | None = None
+    is_clustered: bool = False
 
-@dataclass(frozen=True, eq=False)
-class Fitter(ABC):
-    """How a kind of model is fitted, apart from its formula and data."""
+    changeable: ClassVar[tuple[str, ...]] = ()
+    """The kind's own settings that `update` may change."""
+    has_leverage: ClassVar[bool] = False
+    """Whether its scores can be corrected for leverage, as HC2 and HC3 need."""
 
-    given_cov_type: str | None
-    control: Control
-    is_clustered: bool = field(default=False, kw_only=True)
-
-    @property
-    def cov_type(self) -> str | None:
-        """The covariance type, which is HC0 by default for clusters."""
-        return self.given_cov_type or ("HC0" if self.is_clustered else None)
+    def __post_init__(self) -> None:
+        if not isinstance(self.control, Control):
+            raise GlmliteError("control must be a gl.Control, such as gl.Control(maxit=50).")
+        _ = self.covariance_type  # This refuses one that the model cannot have.
 
     @abstractmethod
-    def fit(self, formula: str, binding: Binding, roles: Roles, options: Options) -> Any:
-        """Fit a formula, without warning of anything."""
+    def response(self, schema: Schema, source: Source) -> Response:
+        """The way to read the formula's left side. This is also the place to refuse a formula."""
+
+    @abstractmethod
+    def fit(self, frame: ModelFrame) -> Any:
+        """Solve, and give the kind's `Fitted`, without warning of anything."""
+
+    def terms(self, formula: str, columns: list[str]) -> list[Terms]:
+        """The terms of each part of a formula."""
+        return one_part(formula, columns)
+
+    def schema(self, call: FitCall) -> Schema:
+        return learn(call, self.terms)
+
+    def preparation(self, schema: Schema, source: Source) -> Preparation:
+        """The way to make blocks, which by default hold the design of the formula's one part."""
+        response = self.response(schema, source)
+        return Preparation(DesignBuilder.plan(schema.parts[0], schema.count), response, schema.roles)
+
+    @property
+    def covariance_type(self) -> CovarianceType:
+        return covariance_type(self.cov_type, is_clustered=self.is_clustered, has_leverage=self.has_leverage)
+
+    def fit_call(self, call: FitCall) -> Any:
+        """From a call to its schema, its frame and its fit."""
+        schema = self.schema(call)
+        return self.fit(model_frame(call.source, schema, self.preparation(schema, call.source), self.control.threads))
 
     def fit_data(
-        self, formula: str, data: Any, contrasts: Mapping[str, Any] | None, missing: str, cluster: Any, **given: Any
+        self,
+        formula: str,
+        data: Any,
+        *,
+        contrasts: Mapping[str, Any] | None = None,
+        missing: str = "drop",
+        cov_type: str | None = None,
+        cluster: Any = None,
+        control: Control | None = None,
+        **given: Any,
     ) -> Any:
-        """As `fit`, from the user's arguments. `given` are the weights and the like."""
-        with computing("Fitting", self.control.threads):
+        """The result for a user's arguments, with its warnings. `given` are the weights, the offset and the subset."""
+        clusters = clusters_in(cluster)
+        model = self.with_settings(cov_type, control, is_clustered=bool(clusters))
+        with computing("Fitting", model.control.threads):
             binding = Binding(Sample(source_of(data)), caller_names())
-            roles = bind_roles(binding, **given, clusters=cluster_roles(cluster))
-            fitter = replace(self, is_clustered=bool(roles.clusters))
-            return fitter.fit(formula, binding, roles, Options({} if contrasts is None else contrasts, missing))
+            roles = bind_roles(binding, **given, clusters=clusters)
+            options = Options({} if contrasts is None else contrasts, missing)
+            fitted = model.fit_call(FitCall(formula, binding, roles, options))
+        return fitted.announced()
 
-    def changed(self, **changes: Any) -> Self:
-        """The fitter with other settings."""
-        if others := set(changes) - {"cov_type", "control"}:
+    def with_settings(self, cov_type: str | None, control: Control | None, *, is_clustered: bool, **own: Any) -> Self:
+        """The model with the settings that every kind has, as a user gives them."""
+        control = DEFAULT_CONTROL if control is None else control
+        return replace(self, cov_type=checked_cov_type(cov_type), control=control, is_clustered=is_clustered, **own)
+
+    def updated(self, changes: Mapping[str, Any], *, has_clusters: bool) -> Self:
+        """The model with the `changes` of `update`, for rows that have clusters or not."""
+        if others := set(changes) - {"cov_type", "cluster", "control", *self.changeable}:
             raise GlmliteError(f"update cannot change {listing(sorted(others))} in this model. Fit it anew.")
-        fitter = replace(self, control=checked_control(changes.get("control", self.control)))
-        if "cov_type" not in changes:
-            return fitter
-        # None asks for the model's own covariance, which has no clusters.
-        cov_type = require_cov_type(changes["cov_type"], None)
-        return replace(fitter, given_cov_type=cov_type, is_clustered=self.is_clustered and cov_type is not None)
+        cov_type, control = changes.get("cov_type", self.cov_type), changes.get("control", self.control)
+        # cov_type=None asks for the model's own covariance, although the rows keep their clusters.
+        is_robust = cov_type is not None or "cluster" in changes or (self.is_clustered and "cov_type" not in changes)
+        return self.with_settings(cov_type, control, is_clustered=has_clusters and is_robust, **self.changed(changes))
+
+    def changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """The kind's own fields that some changes give other values."""
+        return {name: changes[name] for name in self.changeable if name in changes}
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """A model's observations, and how it was fitted to them."""
+    """What a fit keeps in order to go back to its data, and a loaded model lacks."""
 
-    observations: Observations
-    fitter: Fitter
+    model: Model
+    frame: ModelFrame
+    ended: Optimum
+    """Without its blocks, which a pickle leaves out and `optimum` puts back."""
 
-    def refit(self, formula: str, fitter: Fitter, requiring: Sequence[str], clusters: Ways | None = None) -> Any:
-        """Fit another formula to those of the same rows in which the variables `requiring` are not missing.
+    @cached_property
+    def optimum(self) -> Optimum:
+        return self.ended.on(self.frame.rows)
 
-        `clusters`, if given, replace the model's own.
-        """
-        schema = self.observations.schema
-        roles, options = schema.roles, schema.options
-        binding = Binding(Sample(self.observations.source.extended(), roles.freq_weights), caller_names())
-        with nesting():
-            also = {
-                label: options.known.get(label) or binding.variable(parse_expression(label), label)
-                for label in requiring
-            }
-            if clusters is not None:
-                groups = tuple(binding.argument(given, "cluster", label) for label, given in clusters)
-                roles = replace(roles, clusters=groups)
-        if fitter.cov_type:
-            fitter = replace(fitter, is_clustered=bool(roles.clusters))
-            require_cov_type(fitter.cov_type, roles.clusters or None)
-        roles = replace(roles, required=(*schema.selection.required, *also.values()))
-        return fitter.fit(formula, binding, roles, replace(options, known={**options.known, **also}))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Training, (self.model, self.frame, self.ended)

@@ -15,22 +15,15 @@ from glmlite.engine.rows import Block, Rows, merge_all
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, PartitionError
 from glmlite.fitting.blocks import Labels, PerRow, Preparation, labelled, no_rows
-from glmlite.fitting.frame import (
-    MemoryObservations,
-    Observations,
-    gaps_column,
-    presence,
-    requiring,
-    weighted_rows,
-    without_idle,
-)
+from glmlite.fitting.frame import MemoryFrame, ModelFrame, weighted_rows
+from glmlite.fitting.pickling import gaps_column, presence, requiring, without_idle
 from glmlite.fitting.predict import inputs_of
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Apply, Expression, columns_of, walk
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.schema import Schema
 
-Statistic = TypeVar("Statistic")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +36,7 @@ class PartitionRows(Rows[Any]):
     columns: Sequence[str]
     changes: tuple[Callable[[Any], Any], ...] = ()
 
-    def reduce(self, statistic: Callable[[Any], Statistic]) -> Statistic:
+    def reduce(self, statistic: Callable[[Any], T]) -> T:
         selection, preparation = self.selection, self.preparation
         steps = (*self.changes, statistic)
 
@@ -56,14 +49,14 @@ class PartitionRows(Rows[Any]):
             rows = selection.rows(table)
             return merge_all(preparation.visit(table, rows, of_block)) if rows is None or len(rows) else None
 
-        merged: Statistic = self.source.reduce(of_table, self.columns)
+        merged: T = self.source.reduce(of_table, self.columns)
         return merged
 
-    def map(self, change: Callable[[Any], Statistic]) -> Rows[Statistic]:
+    def map(self, change: Callable[[Any], T]) -> Rows[T]:
         return replace(self, changes=(*self.changes, change))
 
 
-class PartitionedObservations(Observations):
+class PartitionedFrame(ModelFrame):
     """Rows in partitions. What has a value for each row is lazy."""
 
     source: Partitions
@@ -76,15 +69,14 @@ class PartitionedObservations(Observations):
     @property
     def responses(self) -> Rows[Block]:
         """The predictors are not read, unless their gaps decide which rows take part."""
-        schema, outcome = self.schema, self.preparation.outcome
-        assert outcome
-        specification = replace(schema.specification, terms=(), intercept=True)
+        schema, response = self.schema, self.response
+        specification = replace(self.specification, terms=(), intercept=True)
         roles = schema.roles.for_scoring()
-        needed = (outcome.variable.expression, *inputs_of(specification), *filter(None, [roles.weights]))
-        return self._rows_of(needed, Preparation(DesignBuilder.plan(specification, 0), outcome, roles))
+        needed = (response.variable.expression, *inputs_of(specification), *filter(None, [roles.weights]))
+        return self._rows_of(needed, Preparation(DesignBuilder.plan(specification, 0), response, roles))
 
     def _rows_of(self, needed: Sequence[Expression], preparation: Preparation) -> Rows[Block]:
-        """Blocks made of the `needed` variables. Numbers in which the survey found no gap are not searched again."""
+        """Blocks made of the `needed` variables. Numbers in which the scan found no gap are not searched again."""
         selection = self.schema.selection
         if self.schema.dropped:
             return PartitionRows(self.source, selection, preparation, self._columns)
@@ -100,7 +92,7 @@ class PartitionedObservations(Observations):
     def _columns(self) -> list[str]:
         return columns_of(*self.schema.selection.expressions)
 
-    def in_memory(self, function: str) -> MemoryObservations:
+    def in_memory(self, function: str) -> MemoryFrame:
         raise GlmliteError(
             f"{function} needs all the rows in memory, so it is not supported for a fit to a Dask frame. Take a "
             "sample, as with frame.sample(frac=0.01).compute(); pass it as data if that is an argument, or fit to it."
@@ -117,14 +109,14 @@ class PartitionedObservations(Observations):
 
         return self.source.lazily(of_table, self._columns, no_rows(self.source.head.index, labels))
 
-    def over_tables(self, statistic: Callable[[Table, Ints], Statistic], also: Sequence[str] = ()) -> Statistic:
+    def over_tables(self, statistic: Callable[[Table, Ints], T], also: Sequence[str] = ()) -> T:
         selection, roles, response = self.schema.selection, self.schema.roles, self.schema.response
 
         def of_table(table: Table) -> Any:
             rows = weighted_rows(table, selection.rows(table), roles, response)
             return statistic(table, rows) if len(rows) else None
 
-        merged: Statistic = self.source.reduce(of_table, [*self._columns, *also])
+        merged: T = self.source.reduce(of_table, [*self._columns, *also])
         return merged
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -133,7 +125,7 @@ class PartitionedObservations(Observations):
         gappy = idle.required if schema.dropped else ()
         on_files = requiring(schema, *gappy)
         columns = columns_of(*on_files.selection.expressions)
-        variables = filter(None, (schema.response, *schema.specification.variables))
+        variables = filter(None, (schema.response, *self.specification.variables))
         recipe = self.source.recipe(columns, [level for each in variables for level in each.levels or ()])
         source = None
         if recipe.has_all_rows:
@@ -159,11 +151,11 @@ class PartitionedObservations(Observations):
             return from_frames(pruned_frames(self.source.reduce(of_table, self._columns)), self.source)
 
 
-def observe(source: Source, schema: Schema, preparation: Preparation, threads: int | None) -> Observations:
-    """The observations of a learned formula, wherever its data is."""
+def model_frame(source: Source, schema: Schema, preparation: Preparation, threads: int | None) -> ModelFrame:
+    """The frame of a schema, wherever its data is."""
     if isinstance(source, Table):
-        return MemoryObservations(source, schema, preparation, threads)
-    observations = PartitionedObservations(source, schema, preparation, threads)
+        return MemoryFrame(source, schema, preparation, threads)
+    frame = PartitionedFrame(source, schema, preparation, threads)
     # The files may be gone by the time that the model is saved.
-    _ = observations.specimens
-    return observations
+    _ = frame.specimens
+    return frame

@@ -13,7 +13,8 @@ from glmlite.engine.design import Design
 from glmlite.engine.rows import Block, merge_all
 from glmlite.engine.threads import map_in_order
 from glmlite.errors import DataError
-from glmlite.fitting.blocks import Labels, Outcome, PerRow, Preparation, labelled, no_rows
+from glmlite.fitting.blocks import Labels, PerRow, Preparation, labelled, no_rows
+from glmlite.fitting.response import Response
 from glmlite.formula.binding import Roles
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of, require_row_wise
@@ -48,7 +49,7 @@ def scored_values(
     data: Any,
     specification: Specification,
     matrix_names: tuple[str, ...] | None,
-    outcome: Outcome,
+    response: Response,
     roles: Roles,
     work: PerRow,
 ) -> Floats:
@@ -61,9 +62,9 @@ def scored_values(
     else:
         raise DataError("For a model from fit_matrix, give new data as a pair (X, y).")
     weightings = filter(None, (roles.weights, roles.freq_weights))
-    needed = (*inputs_of(specification), outcome.variable.expression, *weightings)
+    needed = (*inputs_of(specification), response.variable.expression, *weightings)
     require_inputs(table, *needed)
-    preparation = Preparation(DesignBuilder.plan(specification, len(table)), outcome, roles)
+    preparation = Preparation(DesignBuilder.plan(specification, len(table)), response, roles)
     return preparation.values(table, Selection(needed).rows(table), work)
 
 
@@ -111,7 +112,7 @@ Slopes: TypeAlias = Mapping[Expression, Floats]
 
 
 @dataclass(frozen=True, eq=False)
-class Motion:
+class DesignSlopes:
     """The slopes in one column of a block's design and offset."""
 
     design: Design
@@ -125,7 +126,7 @@ class Motion:
 
 
 def summed_slopes(
-    preparation: Preparation, table: Table, rows: Ints, slopes: Slopes, work: Callable[[Block, Motion], Predicted]
+    preparation: Preparation, table: Table, rows: Ints, slopes: Slopes, work: Callable[[Block, DesignSlopes], Predicted]
 ) -> Predicted:
     """Sum `work` over the blocks of some rows."""
     builder = preparation.builder
@@ -139,7 +140,7 @@ def summed_slopes(
     def of_part(part: slice) -> Predicted:
         at = rows[part]
         offset = sum((shift[at] for shift in shifts), np.zeros(len(at)))
-        return work(make(part), Motion(builder.build_slopes(readings, moving, at), offset, pace))
+        return work(make(part), DesignSlopes(builder.build_slopes(readings, moving, at), offset, pace))
 
     return merge_all(map_in_order(of_part, parts))
 
@@ -174,7 +175,7 @@ class RowPredictor:
 
     specification: Specification
     of_block: Callable[[Block], Predicted]
-    slopes_of_block: Callable[[Block, Motion], Predicted]
+    slopes_of_block: Callable[[Block, DesignSlopes], Predicted]
 
     @property
     def inputs(self) -> tuple[Expression, ...]:

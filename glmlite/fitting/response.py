@@ -1,8 +1,8 @@
-"""A GLM's response, as numbers that its family accepts."""
+"""How a model reads its response, and the response of a family: numbers, two labels, or successes and failures."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -22,6 +22,16 @@ Refuse = Callable[[Bools, Floats, str], None]
 """Given which rows break a rule, their values, and the rule, raise an error that shows one of them."""
 
 
+class Response(Protocol):
+    """A model's way of reading its response."""
+
+    @property
+    def variable(self) -> Variable: ...
+
+    def read(self, reading: Any, weights: Floats, refuse: Refuse) -> tuple[Floats, Floats, Floats]:
+        """y, the prior weights and the trials."""
+
+
 def response_of(schema: Schema) -> Variable:
     """The left side of a formula, which a model needs."""
     if schema.response is None:
@@ -30,7 +40,7 @@ def response_of(schema: Schema) -> Variable:
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
+class FamilyResponse:
     """Numbers, two labels of which the second is the event, or successes and failures."""
 
     variable: Variable
@@ -39,7 +49,7 @@ class Response:
     """Whether it is a column of integers, which has no fractions to look for."""
 
     @classmethod
-    def of(cls, schema: Schema, family: Family, head: Table) -> "Response":
+    def of(cls, schema: Schema, family: Family, head: Table) -> "FamilyResponse":
         variable = response_of(schema)
         label, levels = variable.label, variable.levels
         if levels is None:

@@ -1,8 +1,9 @@
-"""A robust covariance as the user meets it: the arguments that ask for one, and what is said of it."""
+"""The covariances that a fit can be asked for: the model's own, or a sandwich by rows or by clusters."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import compress
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,31 +12,167 @@ from glmlite.data.foreign import is_foreign
 from glmlite.data.table import Table
 from glmlite.errors import FormulaError, GlmliteError, listing, require_choice
 from glmlite.fitting.estimates import Estimates
-from glmlite.formula.expression import Expression
 from glmlite.formula.parser import Chain, Node, parse_expression
-from glmlite.solve.covariance import NO_VARIANCE
-from glmlite.solve.sandwich import COVARIANCE_TYPES
+from glmlite.solve.covariance import NO_VARIANCE, Covariance
+from glmlite.solve.optimum import Optimum
+from glmlite.solve.sandwich import cluster_sandwich, row_sandwich
 
-Ways = list[tuple[str, Any]]
+Clusters = list[tuple[str, Any]]
 """Each way of clustering: a name for it, and what the user gave."""
 
+_TYPES = ("HC0", "HC1", "HC2", "HC3")
+_LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
+# Each further way doubles the passes over the data.
 _MOST_WAYS = 6
-_CLUSTERED = ", clustered by "
 
 
-def require_cov_type(cov_type: str | None, cluster: Any) -> str | None:
-    """The covariance type in capitals, if it is known and suits the clusters."""
-    if isinstance(cov_type, str) and cov_type.upper() in COVARIANCE_TYPES:
-        cov_type = cov_type.upper()
+class CovarianceType(ABC):
+    """A way to estimate the coefficients' covariance, and what a user is told of it."""
+
+    @property
+    @abstractmethod
+    def label(self) -> str | None:
+        """In words; None for the model's own."""
+
+    @abstractmethod
+    def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> "Estimated":
+        """The covariance of the centred coefficients. `clusters` are the labels of the blocks' ways of clustering."""
+
+    @abstractmethod
+    def why_untestable(self) -> str:
+        """Why a joint test does not exist, where the covariance of its restrictions is singular."""
+
+    def missing_errors(self, estimates: Estimates) -> Iterator[str]:
+        """Why some finite coefficients have no standard error, where this covariance is the cause."""
+        return iter(())
+
+
+class Estimated(NamedTuple):
+    """A covariance, and its type with what the estimation found out, such as the numbers of clusters."""
+
+    covariance: Covariance
+    type: CovarianceType
+
+
+class ModelBased(CovarianceType):
+    """The inverse information, times the dispersion."""
+
+    @property
+    def label(self) -> None:
+        return None
+
+    def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> Estimated:
+        return Estimated(optimum.inverse.covariance().scaled(dispersion), self)
+
+    def why_untestable(self) -> str:
+        return "The model leaves no residual variation from which to estimate the dispersion."
+
+
+@dataclass(frozen=True)
+class HC(CovarianceType):
+    """Robust to heteroskedasticity, as ``sandwich::vcovHC``."""
+
+    name: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}, robust to heteroskedasticity"
+
+    def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> Estimated:
+        covariance = row_sandwich(optimum, _LEVERAGE_POWERS.get(self.name, 0))
+        return Estimated(covariance.scaled(self._correction(optimum, optimum.nobs)), self)
+
+    def _correction(self, optimum: Optimum, count: float) -> float:
+        """What HC1 multiplies the covariance by; 1 for the other types."""
+        if self.name != "HC1":
+            return 1.0
+        residual_df = optimum.nobs - optimum.solution.rank
+        return count / residual_df if residual_df > 0 else np.nan
+
+    def why_untestable(self) -> str:
+        return NO_VARIANCE
+
+    def missing_errors(self, estimates: Estimates) -> Iterator[str]:
+        variances = estimates.covariance.variances()
+        if unknown := estimates.names_where(np.isnan(variances) & np.isfinite(estimates.values)):
+            yield self._why_unknown(listing(unknown, quote=False))
+        if negative := estimates.names_where(variances < 0):
+            yield (
+                f"Clustering in several ways gives {listing(negative, quote=False)} a negative variance, and so no "
+                "standard error. Cluster only in ways that have many groups."
+            )
+
+    def _why_unknown(self, names: str) -> str:
+        if self.name in _LEVERAGE_POWERS:
+            return (
+                f"{names} cannot have an HC2 or HC3 standard error: a row of leverage 1, such as the only row of a "
+                "level, or rows that are fitted exactly, have no residual to show their variance. Merge rare levels, "
+                "or leave the row out; gl.influence finds it."
+            )
+        return f"{names} cannot have a robust standard error. {NO_VARIANCE} Merge levels, or leave out cov_type."
+
+
+@dataclass(frozen=True)
+class Clustered(HC):
+    """Robust to any dependence within clusters, as ``sandwich::vcovCL``."""
+
+    ways: str = ""
+    """Each way of clustering with its number of groups, once these are known."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}, clustered by {self.ways}"
+
+    def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> Estimated:
+        covariance, counts = cluster_sandwich(optimum, len(clusters))
+        ways = " and ".join(f"{label} ({count:,} groups)" for label, count in zip(clusters, counts, strict=True))
+        correction = self._correction(optimum, optimum.nobs - 1)
+        return Estimated(covariance.scaled(correction), replace(self, ways=ways))
+
+    def why_untestable(self) -> str:
+        return (
+            f"The covariance ({self.label}) gives some combination of them no positive variance. G clusters can test "
+            "at most G − 1 restrictions at once, and none that lies within one cluster. Test fewer, or use more "
+            "clusters."
+        )
+
+    def _why_unknown(self, names: str) -> str:
+        return (
+            f"{names} cannot have a clustered standard error: every cluster's score is zero there, as when the "
+            "clusters have coefficients of their own, so nothing shows the variance. Use more clusters, or none."
+        )
+
+
+def checked_cov_type(cov_type: str | None) -> str | None:
+    """A user's `cov_type` in capitals, if it is known."""
+    if isinstance(cov_type, str) and cov_type.upper() in _TYPES:
+        return cov_type.upper()
     if isinstance(cov_type, str) and cov_type.lower() == "cluster":
         raise GlmliteError("For a clustered covariance, leave out cov_type and name the groups, as in cluster='firm'.")
-    require_choice("cov_type", cov_type, [None, *COVARIANCE_TYPES])
-    if cluster is not None and cov_type in ("HC2", "HC3"):
-        raise GlmliteError(f"cov_type={cov_type!r} is not available with clusters. Use 'HC0' or 'HC1'.")
+    require_choice("cov_type", cov_type, [None, *_TYPES])
     return cov_type
 
 
-def cluster_roles(cluster: Any) -> Ways:
+def covariance_type(cov_type: str | None, *, is_clustered: bool, has_leverage: bool) -> CovarianceType:
+    """The covariance that a checked `cov_type` asks for."""
+    if cov_type in _LEVERAGE_POWERS and not has_leverage:
+        raise GlmliteError(f"cov_type={cov_type!r} needs leverages, which only a GLM has. Use 'HC0' or 'HC1'.")
+    if cov_type in _LEVERAGE_POWERS and is_clustered:
+        raise GlmliteError(f"cov_type={cov_type!r} is not available with clusters. Use 'HC0' or 'HC1'.")
+    if is_clustered:
+        return Clustered(cov_type or "HC0")
+    return HC(cov_type) if cov_type else ModelBased()
+
+
+def covariance_type_from(label: str | None) -> CovarianceType:
+    """The inverse of `CovarianceType.label`, which is what a saved model holds."""
+    if label is None:
+        return ModelBased()
+    name, _, rest = label.partition(", ")
+    return HC(name) if label == HC(name).label else Clustered(name, rest.removeprefix("clustered by "))
+
+
+def clusters_in(cluster: Any) -> Clusters:
     """The ways in a `cluster` argument."""
     if cluster is None:
         return []
@@ -53,7 +190,7 @@ def cluster_roles(cluster: Any) -> Ways:
     )
     if not is_several:
         return [("cluster", cluster)]
-    return [(f"cluster {number + 1}", way) for number, each in enumerate(cluster) for _, way in cluster_roles(each)]
+    return [(f"cluster {number + 1}", way) for number, each in enumerate(cluster) for _, way in clusters_in(each)]
 
 
 def _ways_in(text: str) -> list[str]:
@@ -75,45 +212,3 @@ def _ways_in(text: str) -> list[str]:
     except FormulaError:
         # It may be a column's name.
         return [text]
-
-
-def describe_covariance(cov_type: str, groups: Sequence[Expression], counts: Sequence[int]) -> str:
-    """The covariance in words."""
-    ways = " and ".join(f"{group.label} ({count:,} groups)" for group, count in zip(groups, counts, strict=True))
-    return f"{cov_type}{_CLUSTERED}{ways}" if ways else f"{cov_type}, robust to heteroskedasticity"
-
-
-def why_untestable(robust: str | None) -> str:
-    """Why a joint test does not exist, for a covariance as `describe_covariance` gives it."""
-    if robust is None:
-        return "The model leaves no residual variation from which to estimate the dispersion."
-    if _CLUSTERED not in robust:
-        return NO_VARIANCE
-    return (
-        f"The covariance ({robust}) gives some combination of them no positive variance. G clusters can test at most "
-        "G − 1 restrictions at once, and none that lies within one cluster. Test fewer, or use more clusters."
-    )
-
-
-def missing_errors(estimates: Estimates, robust: str) -> Iterator[str]:
-    """Why a robust covariance leaves some finite coefficients without a standard error."""
-    variances = estimates.covariance.variances()
-    if unknown := listing(compress(estimates.names, np.isnan(variances) & np.isfinite(estimates.values)), quote=False):
-        if _CLUSTERED in robust:
-            yield (
-                f"{unknown} cannot have a clustered standard error: every cluster's score is zero there, as when the "
-                "clusters have coefficients of their own, so nothing shows the variance. Use more clusters, or none."
-            )
-        elif robust.startswith(("HC2", "HC3")):
-            yield (
-                f"{unknown} cannot have an HC2 or HC3 standard error: a row of leverage 1, such as the only row of a "
-                "level, or rows that are fitted exactly, have no residual to show their variance. Merge rare levels, "
-                "or leave the row out; gl.influence finds it."
-            )
-        else:
-            yield f"{unknown} cannot have a robust standard error. {NO_VARIANCE} Merge levels, or leave out cov_type."
-    if negative := list(compress(estimates.names, variances < 0)):
-        yield (
-            f"Clustering in several ways gives {listing(negative, quote=False)} a negative variance, and so no "
-            "standard error. Cluster only in ways that have many groups."
-        )

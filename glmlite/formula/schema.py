@@ -1,6 +1,10 @@
-"""From a formula and its data to a specification."""
+"""What a formula learns from its data: the rows that take part, and each part's terms, levels and codings.
 
-from collections.abc import Mapping, Sequence
+As in R, variables are evaluated on all the rows. Then the subset is taken, then incomplete rows are dropped, and then
+the levels that no longer occur.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -32,84 +36,100 @@ class Options:
     missing: str = "drop"
     known: Mapping[str, Expression] = field(default_factory=dict)
     intercept_name: str = INTERCEPT
+    matrix_names: tuple[str, ...] | None = None
+    """The columns of X, where the terms are those of a given matrix."""
+
+
+@dataclass(frozen=True, eq=False)
+class FitCall:
+    """A formula, with its data and the expressions that accompany it."""
+
+    formula: str
+    binding: Binding
+    roles: Roles
+    options: Options
+
+    @property
+    def source(self) -> Source:
+        return self.binding.sample.source
 
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """A formula, learned on its data. `rows` are the positions of those used, for data in memory; None for all."""
+    """A formula, learned on its data."""
 
     formula: str
-    specification: Specification
+    parts: tuple[Specification, ...]
+    """One for each part of the right side, between its bars."""
     response: Variable | None
     response_levels: Levels | None
     roles: Roles
     options: Options
     selection: Selection
     rows: Ints | None
+    """The positions of those that are used, for data in memory; None for all."""
     count: int
     dropped: int
     notices: tuple[str, ...]
 
 
-def learn(formula: str, binding: Binding, roles: Roles, options: Options, *, with_intercept: bool = False) -> Schema:
-    """Learn a formula: evaluate on all rows, take the subset, drop incomplete rows, then unused levels."""
+Expansion = Callable[[str, list[str]], Sequence[Terms]]
+"""Given a formula and the data's columns, the terms of each of its parts."""
+
+
+def one_part(formula: str, columns: list[str]) -> list[Terms]:
+    """The expansion of an ordinary formula."""
+    return [expand(formula, *parse_formula(formula), columns)]
+
+
+def learn(call: FitCall, expansion: Expansion = one_part) -> Schema:
+    """Learn every part of a formula, in one scan of the rows that are complete in all."""
     with nesting():
-        terms = expand(formula, *parse_formula(formula), list(binding.sample.source.head.keys))
-        if with_intercept:
-            terms = replace(terms, intercept=True)
-        schema = learn_terms(formula, terms, binding, roles, options)
-    refuse_stray_contrasts(options, schema.specification.variables)
+        schema = _learn(call, expansion(call.formula, list(call.source.head.keys)))
+    _refuse_stray_contrasts(call.options, schema.parts)
     return schema
 
 
-def learn_terms(formula: str, terms: Terms, binding: Binding, roles: Roles, options: Options) -> Schema:
-    """As `learn`, for terms that are already expanded."""
+def _learn(call: FitCall, parts: Sequence[Terms]) -> Schema:
+    binding, roles, options, source = call.binding, call.roles, call.options, call.source
     require_choice("missing", options.missing, ["drop", "raise"])
-    source = binding.sample.source
-    _require_size(source, terms)
-    expressions = [options.known.get(node.text) or binding.variable(node, formula) for node in terms.variables]
-    predictors = {position for term in terms.terms for position in term}
-    modelled = _modelled(terms, predictors)
-    labels = {expressions[position]: label for position, label in modelled.items()}
-    labels |= {
-        role: role.label for role in (roles.weights, roles.freq_weights, roles.offset) if role and role not in labels
-    }
+    _require_size(source, sum(len(terms.terms) for terms in parts))
+    nodes = {node.text: node for terms in parts for node in terms.variables}
+    bound = {label: options.known.get(label) or binding.variable(node, call.formula) for label, node in nodes.items()}
+    modelled = list(map(_modelled, parts))
+    labels = {bound[label]: label for own in modelled for label in own.values()}
+    labels |= {own: own.label for own in (roles.weights, roles.freq_weights, roles.offset) if own and own not in labels}
 
-    required = tuple(dict.fromkeys([*expressions, *labels, *roles.clusters, *roles.keys, *roles.required]))
+    required = tuple(dict.fromkeys([*bound.values(), *labels, *roles.clusters, *roles.keys, *roles.required]))
     selection = Selection(required, roles.subset, roles.freq_weights)
     scan, rows = _scan(source, selection, labels)
     scans = dict(zip(required, scan.scans, strict=True))
-    notices = [*terms.notices, *binding.sample.notices, *_check_rows(scan, scans, labels, options.missing)]
+    notices = [notice for terms in parts for notice in terms.notices]
+    notices += [*binding.sample.notices, *_check_rows(scan, scans, labels, options.missing)]
 
-    contrasts = binding.contrasts | _by_label(options.contrasts)
-    variables = {}
-    for position, label in modelled.items():
-        expression = expressions[position]
-        own = scans[expression]
-        if own.levels is None:
-            variables[position] = _numeric_variable(label, expression, own, scan.complete)
-        else:
-            levels = _checked_levels(label, expression, own.levels, notices)
-            coding = None
-            if position in predictors:
-                coding = _coding(label, levels, own.levels.ordered, contrasts.get(label))
-            variables[position] = Variable(label, expression, levels, coding)
-    offsets = _offsets(terms, variables, roles, binding.sample)
-    specification = Specification(_coded_terms(terms, variables), terms.intercept, offsets, options.intercept_name)
-    _require_few_columns(specification)
-
-    notices += saved_index(source.head, terms.from_dot)
+    options = replace(
+        options, contrasts=binding.contrasts | _by_label(options.contrasts), known={**options.known, **bound}
+    )
+    variables = [
+        _variables(terms, own, scans, scan.complete, options, notices)
+        for terms, own in zip(parts, modelled, strict=True)
+    ]
+    specifications = tuple(
+        _specification(terms, own, call, roles.offset if terms is parts[0] else None)
+        for terms, own in zip(parts, variables, strict=True)
+    )
+    for terms in parts:
+        notices += saved_index(source.head, terms.from_dot)
     if isinstance(source, Table):
         notices += total_row(source, columns_of(*labels), rows) + shifted_columns(source)
-    known = {node.text: expression for node, expression in zip(terms.variables, expressions, strict=True)}
-    response = variables[0] if terms.response else None
+    response = variables[0][0] if parts[0].response else None
     return Schema(
-        formula,
-        specification,
+        call.formula,
+        specifications,
         response,
         response_levels=scans[response.expression].levels if response else None,
         roles=roles,
-        options=replace(options, contrasts=contrasts, known={**options.known, **known}),
+        options=options,
         selection=selection,
         rows=rows,
         count=scan.complete,
@@ -118,16 +138,46 @@ def learn_terms(formula: str, terms: Terms, binding: Binding, roles: Roles, opti
     )
 
 
-def _require_size(source: Source, terms: Terms) -> None:
+def _variables(
+    terms: Terms,
+    modelled: dict[int, str],
+    scans: dict[Expression, ColumnScan],
+    rows: int,
+    options: Options,
+    notices: list[str],
+) -> dict[int, Variable]:
+    """A part's variables, by their positions. Only a factor that is in a term gets contrasts."""
+    variables, predictors = {}, set().union(*terms.terms)
+    for position, label in modelled.items():
+        expression = options.known[label]
+        if (found := scans[expression].levels) is None:
+            variables[position] = _numeric_variable(label, expression, scans[expression], rows)
+            continue
+        levels = _checked_levels(label, expression, found, notices)
+        coding = _coding(label, levels, found.ordered, options.contrasts.get(label)) if position in predictors else None
+        variables[position] = Variable(label, expression, levels, coding)
+    return variables
+
+
+def _specification(
+    terms: Terms, variables: dict[int, Variable], call: FitCall, given_offset: Expression | None
+) -> Specification:
+    offsets = _offsets(terms, variables, given_offset, call.binding.sample)
+    specification = Specification(_coded_terms(terms, variables), terms.intercept, offsets, call.options.intercept_name)
+    _require_few_columns(specification)
+    return specification
+
+
+def _require_size(source: Source, terms: int) -> None:
     """Refuse too few rows or too many terms, before any work is spent on them."""
     if isinstance(source, Table) and not len(source):
         raise DataError("The data has no rows. Check the filter or the file that made it.")
-    if (count := len(terms.terms)) > 2000:
-        require_memory(6 * count**2, f"A design of at least {count:,} columns", "Use fewer terms.")
+    require_memory(6 * terms**2, f"A design of at least {terms:,} columns", "Use fewer terms.")
 
 
-def _modelled(terms: Terms, predictors: set[int]) -> dict[int, str]:
+def _modelled(terms: Terms) -> dict[int, str]:
     """The label of each variable, by its position, but for those that the formula only removes."""
+    predictors = set().union(*terms.terms)
     return {
         position: node.text
         for position, node in enumerate(terms.variables)
@@ -196,10 +246,12 @@ def _coding(label: str, levels: tuple[str, ...], ordered: bool, request: Any) ->
     return coding_for(default_contrast(ordered) if request is None else request, label, levels)
 
 
-def _offsets(terms: Terms, variables: dict[int, Variable], roles: Roles, sample: Sample) -> tuple[Variable, ...]:
+def _offsets(
+    terms: Terms, variables: dict[int, Variable], given: Expression | None, sample: Sample
+) -> tuple[Variable, ...]:
     offsets = [variable for position, variable in variables.items() if terms.variables[position] in terms.offsets]
-    if roles.offset:
-        offsets.append(Variable(roles.offset.label, roles.offset, in_formula=False))
+    if given:
+        offsets.append(Variable(given.label, given, in_formula=False))
     for offset in offsets:
         # This refuses anything but one column of numbers.
         numbers(sample.typed(offset.expression), offset.label)
@@ -230,12 +282,12 @@ def _label(name: str) -> str:
         return f"`{name}`"
 
 
-def refuse_stray_contrasts(options: Options, variables: Sequence[Variable]) -> None:
-    """Refuse the user's contrasts for anything but a factor among the variables."""
-    if options.known:
+def _refuse_stray_contrasts(options: Options, parts: Sequence[Specification]) -> None:
+    """Refuse the user's contrasts for anything but a factor in the formula."""
+    if options.known or not options.contrasts:
         # An update may drop a factor whose contrasts the first fit was given.
         return
-    factors = [variable.label for variable in variables if variable.levels is not None]
+    factors = [variable.label for part in parts for variable in part.variables if variable.levels is not None]
     for name in options.contrasts:
         if _label(str(name)) not in factors:
             raise FormulaError(

@@ -1,4 +1,9 @@
-"""A binary model's predictions against what happened: the ROC curve, confusion and calibration."""
+"""A binary model's predictions against what happened: the ROC curve, confusion and calibration.
+
+The area under the curve is the chance that an event is ranked above a non-event, with ties as halves. Its variance is
+DeLong's: that of each event's share of non-events below it, over the events' number, plus the same for non-events.
+Hosmer and Lemeshow's statistic is Σ n (o − p)² / (p (1 − p)) over bins of n trials, with the observed rate o.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +16,15 @@ from glmlite.arguments import require_count
 from glmlite.data.quantiles import weighted_quantiles
 from glmlite.engine.threads import computing
 from glmlite.errors import DataError, GlmliteError, plural
+from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.estimates import normal_quantile, upper_share
+from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary import Outcomes, outcomes
-from glmlite.models.glm.result import GLMResult
 from glmlite.proportions.intervals import confidence_bound
 from glmlite.report import Displayed, Facts, HypothesisTest, NamedFrame
+
+# Successes that come from a proportion times its trials are whole only to within rounding.
+_WHOLE = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +53,7 @@ class ROC(Displayed):
         return Facts("ROC curve", (("Area", f"{self.auc:.4f}"), interval, ("Points in .curve", f"{len(self.curve):,}")))
 
 
-def roc(model: GLMResult, data: Any = None, *, level: float = 0.95) -> ROC:
+def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
     """Compute the ROC curve and its area, with DeLong's interval, as ``pROC`` does.
 
     Parameters
@@ -58,12 +67,19 @@ def roc(model: GLMResult, data: Any = None, *, level: float = 0.95) -> ROC:
     Returns
     -------
     ROC
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> round(gl.roc(model).auc, 3)
+    0.64
     """
+    fitted = state_of(model, "roc", IsBinary)
     with computing("ROC"):
-        found = outcomes(model, data, "roc")
+        found = outcomes(fitted, data, "roc")
         events, others = (np.add.reduceat(counts, found.starts) for counts in (found.events, found.others))
         if not (events.any() and others.any()):
-            raise DataError(f"roc needs both outcomes, but {model.description.response} has only one in these rows.")
+            raise DataError(f"roc needs both outcomes, but {fitted.description.response} has only one in these rows.")
         missed, cleared = (np.r_[0, np.cumsum(counts)] / counts.sum() for counts in (events, others))
         # Each event's share of the non-events ranked below it, and the reverse, with ties as halves.
         beats = (cleared[:-1] + cleared[1:]) / 2
@@ -85,7 +101,7 @@ def roc(model: GLMResult, data: Any = None, *, level: float = 0.95) -> ROC:
     return ROC(auc, error, lower, upper, level, curve)
 
 
-def confusion(model: GLMResult, data: Any = None, *, threshold: float = 0.5) -> pd.DataFrame:
+def confusion(model: Result, data: Any = None, *, threshold: float = 0.5) -> pd.DataFrame:
     """Count outcomes by whether they were predicted.
 
     Parameters
@@ -99,17 +115,24 @@ def confusion(model: GLMResult, data: Any = None, *, threshold: float = 0.5) -> 
     -------
     pandas.DataFrame
         Observed outcomes in the rows and predicted ones in the columns.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.confusion(model, threshold=0.3).to_numpy().tolist()
+    [[78, 52], [20, 39]]
     """
     if not (isinstance(threshold, int | float | np.number) and 0 <= threshold <= 1):
         raise GlmliteError(f"threshold={threshold!r} must be a probability, from 0 to 1.")
+    fitted = state_of(model, "confusion", IsBinary)
     with computing("Counting"):
-        found = outcomes(model, data, "confusion")
+        found = outcomes(fitted, data, "confusion")
     predicted = found.probability > threshold
     counts = np.array(
         [[observed[~predicted].sum(), observed[predicted].sum()] for observed in (found.others, found.events)]
     )
-    labels: Any = model.response.variable.levels or (0, 1)
-    is_whole = np.allclose(counts, np.rint(counts), rtol=0, atol=1e-6)
+    labels: Any = fitted.response.variable.levels or (0, 1)
+    is_whole = np.allclose(counts, np.rint(counts), rtol=0, atol=_WHOLE)
     return NamedFrame(
         np.rint(counts).astype(int) if is_whole else counts,
         pd.Index(labels, name="observed"),
@@ -117,7 +140,7 @@ def confusion(model: GLMResult, data: Any = None, *, threshold: float = 0.5) -> 
     )
 
 
-def calibration(model: GLMResult, data: Any = None, *, bins: int = 10, level: float = 0.95) -> pd.DataFrame:
+def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float = 0.95) -> pd.DataFrame:
     """Compare predicted with observed rates, in bins of about equally many trials.
 
     Parameters
@@ -133,9 +156,16 @@ def calibration(model: GLMResult, data: Any = None, *, bins: int = 10, level: fl
     pandas.DataFrame
         For each bin: ``trials``, ``events``, the mean ``predicted`` probability, and the ``observed`` rate with
         Wilson's interval, ``lower`` to ``upper``.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.calibration(model, bins=3)["observed"].round(2).tolist()
+    [0.23, 0.3, 0.41]
     """
+    fitted = state_of(model, "calibration", IsBinary)
     with computing("Binning"):
-        table = _binned(outcomes(model, data, "calibration"), bins)
+        table = _binned(outcomes(fitted, data, "calibration"), bins)
         share = upper_share(level)
         events, trials = table["events"].to_numpy(), table["trials"].to_numpy()
         return table.assign(
@@ -144,7 +174,7 @@ def calibration(model: GLMResult, data: Any = None, *, bins: int = 10, level: fl
         )
 
 
-def hosmer_lemeshow(model: GLMResult, data: Any = None, *, bins: int = 10) -> HypothesisTest:
+def hosmer_lemeshow(model: Result, data: Any = None, *, bins: int = 10) -> HypothesisTest:
     """Test whether observed rates agree with predicted ones across the bins of `calibration`.
 
     Parameters
@@ -156,9 +186,16 @@ def hosmer_lemeshow(model: GLMResult, data: Any = None, *, bins: int = 10) -> Hy
     -------
     HypothesisTest
         On two degrees of freedom fewer than the bins; on new data, which the fit has not used, on as many.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> round(gl.hosmer_lemeshow(model).pvalue, 2)
+    0.55
     """
+    fitted = state_of(model, "hosmer_lemeshow", IsBinary)
     with computing("Binning"):
-        table = _binned(outcomes(model, data, "hosmer_lemeshow"), bins)
+        table = _binned(outcomes(fitted, data, "hosmer_lemeshow"), bins)
         trials, observed, predicted = (table[name].to_numpy() for name in ("trials", "observed", "predicted"))
         if (np.abs(predicted - 0.5) > 0.5).any():
             raise DataError("Some bins' predicted probabilities are outside [0, 1]. Use the logit or probit link.")

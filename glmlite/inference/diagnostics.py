@@ -1,5 +1,14 @@
-"""Leverage, influence and collinearity. No n × n matrix is formed."""
+"""Leverage, influence and collinearity. No n × n matrix is formed.
 
+A row with the working weight w has the leverage h = w x'(X'WX)⁻¹x. With its Pearson residual r, its deviance
+residual d, the dispersion φ and the rank p, one step away from the estimate gives
+
+    Cook's distance = r² h / (φ p (1 − h)²),    rstandard = d / √(φ (1 − h)),    rstudent = ± √(d² + h r² / (1 − h)).
+
+With the coefficients' correlations R, a term's generalised variance inflation is det R_tt · det (R⁻¹)_tt.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +19,14 @@ from glmlite.arrays import Floats
 from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Block
 from glmlite.errors import GlmliteError
+from glmlite.families import Family
+from glmlite.fitting.capabilities import HasLeverage
+from glmlite.fitting.display import describe
+from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.mean import residuals
-from glmlite.fitting.result import Result, describe, require_model
-from glmlite.models.glm.result import GLMResult, require_glm
+from glmlite.fitting.result import Result, state_of
 from glmlite.report import TitledFrame
 from glmlite.solve.covariance import Covariance
-from glmlite.solve.glm.driver import LastSolve
 from glmlite.solve.solution import Solution
 
 _MEASURES = ("hat", "cooks_distance", "rstandard", "rstudent")
@@ -26,32 +37,33 @@ class _Deletion:
     """One-step approximations to leaving out one observation of each row."""
 
     solution: Solution
-    last_solve: LastSolve
+    family: Family
+    working: Callable[[Block], tuple[Floats, Floats]]
     unscaled: Covariance
     dispersion: float
     residual_df: float
     rounding: float
 
     @classmethod
-    def of(cls, model: GLMResult) -> "_Deletion":
-        ended = model.training.ended
-        unscaled, rounding = ended.state.inverse.covariance(), ended.state.inverse.leverage_rounding()
-        return cls(model.solution, ended.last_solve, unscaled, model.dispersion, model.df_resid, rounding)
+    def of(cls, fitted: HasLeverage) -> "_Deletion":
+        inverse, solution = fitted.optimum.inverse, fitted.solution
+        unscaled, rounding = inverse.covariance(), inverse.leverage_rounding()
+        return cls(solution, fitted.family, fitted.working, unscaled, fitted.dispersion, fitted.df_resid, rounding)
 
     def _parts(self, block: Block) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """Working weights, leverages, 1 less these, deviance residuals, and the residual spread without the row."""
         solution = self.solution
         present = block.without(solution.recession.signs(block.design) != 0) if solution.recession else block
-        weights = self.last_solve(present)[0] / block.freq_weights
+        weights = self.working(present)[0] / block.freq_weights
         hat = weights * self.unscaled.of_rows(block.design)
         hat[hat > 1 - self.rounding] = 1.0
         room = np.where(hat < 1, 1 - hat, np.nan)
-        errors = residuals("deviance", self.last_solve.family, solution, block)
+        errors = residuals("deviance", self.family, solution, block)
         spread = np.sqrt((solution.deviance - errors**2 / room) / (self.residual_df - 1))
         return weights, hat, room, errors, spread
 
     def measures(self, block: Block) -> Floats:
-        family = self.last_solve.family
+        family = self.family
         _, hat, room, errors, spread = self._parts(block)
         pearson = residuals("pearson", family, self.solution, block)
         cooks = np.square(pearson / room) * hat / (self.dispersion * self.solution.rank)
@@ -70,7 +82,7 @@ class _Deletion:
         return np.asarray((shifts / scales).T * (np.sqrt(weights) * errors / (room * spread)))
 
 
-def influence(model: GLMResult) -> Any:
+def influence(model: Result) -> Any:
     """Measure how much each row moves the fit.
 
     Parameters
@@ -83,12 +95,18 @@ def influence(model: GLMResult) -> Any:
         R's ``hatvalues``, ``cooks.distance``, ``rstandard`` and ``rstudent``, as the columns ``hat``,
         ``cooks_distance``, ``rstandard`` and ``rstudent``. With frequency weights they are those of one repeat.
         Separated rows and rows of weight zero have no influence; a row of leverage 1 gives NaN.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.influence(model).max().round(2).to_dict()
+    {'hat': 0.07, 'cooks_distance': 0.07, 'rstandard': 2.11, 'rstudent': 2.13}
     """
-    require_glm(model, "influence")
-    return model.per_row(_Deletion.of(model).measures, _MEASURES)
+    fitted = state_of(model, "influence", HasLeverage)
+    return fitted.per_row(_Deletion.of(fitted).measures, _MEASURES)
 
 
-def dfbetas(model: GLMResult) -> Any:
+def dfbetas(model: Result) -> Any:
     """Measure how much each row moves each coefficient, in standard errors, as R's ``dfbetas`` does.
 
     Parameters
@@ -99,13 +117,19 @@ def dfbetas(model: GLMResult) -> Any:
     -------
     pandas.DataFrame
         A column for each coefficient; NaN for those that are aliased or infinite.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.dfbetas(model).abs().max().round(2).to_dict()
+    {'(Intercept)': 0.27, 'lwt': 0.28, 'smoke': 0.13}
     """
-    require_glm(model, "dfbetas")
-    names = model.estimates.names
+    fitted = state_of(model, "dfbetas", HasLeverage)
+    names = fitted.estimates.names
     require_memory(
-        3 * model.observations.rows_held * len(names), f"dfbetas for {len(names):,} coefficients", "Use gl.influence."
+        3 * fitted.frame.rows_held * len(names), f"dfbetas for {len(names):,} coefficients", "Use gl.influence."
     )
-    return model.per_row(_Deletion.of(model).changes, names)
+    return fitted.per_row(_Deletion.of(fitted).changes, names)
 
 
 def vif(model: Result) -> pd.DataFrame:
@@ -121,20 +145,26 @@ def vif(model: Result) -> pd.DataFrame:
     pandas.DataFrame
         Fox and Monette's generalised variance inflation factor ``GVIF``, the term's ``Df``, and
         ``GVIF^(1/(2*Df))``, which is comparable between terms.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke + factor(race)", gl.datasets.birthwt(), "binomial")
+    >>> gl.vif(model)["GVIF"].round(2).to_dict()
+    {'lwt': 1.09, 'smoke': 1.29, 'factor(race)': 1.41}
     """
-    require_model(model, "vif")
-    estimates = model.estimates
+    fitted = state_of(model, "vif", Fitted)
+    estimates = fitted.estimates
     if len(estimates.terms) < 2:
         raise GlmliteError("vif compares terms with each other, so the model needs at least two.")
     own = [each[np.isfinite(estimates.values[each])] for each in estimates.terms.values()]
     widths = list(map(len, own))
     df = np.array(widths, dtype=float)
-    with model.computing("Computing"):
+    with fitted.computing("Computing"):
         logs = _log_factors(estimates.covariance.of_columns(np.concatenate(own)), widths)
         factors = np.where(df > 0, np.exp(logs), np.nan)
         columns = {"GVIF": factors, "Df": df, "GVIF^(1/(2*Df))": factors ** (0.5 / df)}
     table = pd.DataFrame(columns, list(estimates.terms))
-    return TitledFrame.of(table, ["Variance inflation factors", *describe(model)])
+    return TitledFrame.of(table, ["Variance inflation factors", *describe(fitted)])
 
 
 def _log_factors(covariance: Covariance, widths: list[int]) -> list[float]:

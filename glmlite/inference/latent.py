@@ -11,16 +11,17 @@ from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError
 from glmlite.families import Link
 from glmlite.fitting.blocks import labelled
+from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.mean import linear_predictor
-from glmlite.inference.binary import latent_error, require_binary
-from glmlite.models.glm.result import GLMResult
+from glmlite.fitting.result import Result, state_of
+from glmlite.inference.binary import latent_error
 
 # The grid follows both the rows and the error, whose quantiles it takes as far out as 1e-11.
 _GRID = 2001
 _TAIL_SHARES = 1 / (1 + np.exp(np.linspace(25, 0, 501)))
 
 
-def latent_utility(model: GLMResult) -> Any:
+def latent_utility(model: Result) -> Any:
     """Estimate each row's latent utility, given its outcome.
 
     Parameters
@@ -33,10 +34,16 @@ def latent_utility(model: GLMResult) -> Any:
     pandas.Series
         E[U | y, x], where U = η − e: positive for events and negative otherwise. A grouped row gets the mean
         over its trials. A separated row gets ±inf, and an outcome that a bounded error rules out gets 0.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial", link="probit")
+    >>> gl.latent_utility(model).iloc[[0, -1]].round(2).tolist()
+    [-1.35, 0.71]
     """
-    require_binary(model, "latent_utility")
-    link, solution = model.family.link, model.solution
-    if (error := latent_error(model)) is None:
+    fitted = state_of(model, "latent_utility", IsBinary)
+    link, solution = fitted.link, fitted.solution
+    if (error := latent_error(fitted)) is None:
         raise GlmliteError(f"The {link.name} link names no distribution for the latent error. Use gl.CDFLink.")
     if not np.isfinite(error.mean()):
         raise GlmliteError(
@@ -44,7 +51,7 @@ def latent_utility(model: GLMResult) -> Any:
             "For heavy tails with a mean, use gl.CDFLink(scipy.stats.t(3))."
         )
     with computing("Integrating"):
-        eta, y = model.observed(
+        eta, y = fitted.observed(
             lambda block: np.array([linear_predictor(solution, block), block.y]), None, "latent_utility"
         )
         finite = np.isfinite(eta)
@@ -53,7 +60,7 @@ def latent_utility(model: GLMResult) -> Any:
             if (rows := finite & (shares > 0)).any():
                 side = _Side(error, link, sign)
                 utility[rows] += sign * shares[rows] * side.mean_excess(sign * eta[rows])
-    return labelled(utility, model.observations.in_memory("latent_utility").index, "latent_utility")
+    return labelled(utility, fitted.frame.in_memory("latent_utility").index, "latent_utility")
 
 
 @dataclass(frozen=True)

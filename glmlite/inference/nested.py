@@ -10,9 +10,11 @@ import pandas as pd
 
 from glmlite.arrays import Floats, Ints
 from glmlite.errors import GlmliteError, listing, warn
-from glmlite.fitting.result import Result, covariance_lines
+from glmlite.fitting.display import covariance_lines
+from glmlite.fitting.estimates import Coefficient
+from glmlite.fitting.fitted import Fitted
 from glmlite.formula.update import TermKey
-from glmlite.inference.identity import nests, positions_in
+from glmlite.inference.identity import positions_in
 from glmlite.inference.same_rows import compare_rows
 from glmlite.inference.statistics import (
     NO_COLUMNS,
@@ -24,19 +26,22 @@ from glmlite.inference.statistics import (
 )
 from glmlite.report import TitledFrame
 
+# A gain that is negative by less than this is what two fits' tolerances leave of none.
+_BELOW_ZERO = 1e-6
+
 
 class _Pair(NamedTuple):
     """Two models of one kind, on the same observations."""
 
-    smaller: Result
-    larger: Result
+    smaller: Fitted
+    larger: Fitted
     same_offset: bool
 
 
-def deviance_tests(test: str, largest: Result, gain: Floats, df: Floats, scores: Floats | None) -> dict[str, Floats]:
+def deviance_tests(test: str, largest: Fitted, gain: Floats, df: Floats, scores: Floats | None) -> dict[str, Floats]:
     """The test's columns for successive gains in deviance. Going to a smaller model, both signs turn."""
     scaled = (gain if scores is None else scores) * np.sign(df) / largest.dispersion
-    scaled = np.where(scaled < -1e-6, np.nan, scaled)
+    scaled = np.where(scaled < -_BELOW_ZERO, np.nan, scaled)
     if test == "F":
         ratios = np.where(df != 0, scaled / np.abs(df), np.nan)
         return {"F": ratios, "Pr(>F)": f_tail(ratios, np.abs(df), dispersion_df(largest))}
@@ -46,29 +51,29 @@ def deviance_tests(test: str, largest: Result, gain: Floats, df: Floats, scores:
     return {"Pr(>Chi)": p_values} if scores is None else {"Rao": scores, "Pr(>Chi)": p_values}
 
 
-def compare_nested(models: Sequence[Result], largest: Result, test: str) -> pd.DataFrame:
+def compare_nested(models: Sequence[Fitted], largest: Fitted, test: str) -> pd.DataFrame:
     """Test each model against the one before it."""
     pairs = [_paired(*pair) for pair in pairwise(models)]
     _note_other_covariances(pairs, largest)
-    residual_df = np.array([model.df_resid for model in models], dtype=float)
+    residual_df = np.array([fitted.df_resid for fitted in models], dtype=float)
     df = np.r_[np.nan, -np.diff(residual_df)]
     if test == "Wald":
         columns = {"Resid. Df": residual_df} | wald_columns([(np.nan, 0), *map(_wald, pairs)]) | {"Df": df}
     else:
-        deviance = np.array([_comparable_deviance(model, largest) for model in models])
+        deviance = np.array([_comparable_deviance(fitted, largest) for fitted in models])
         gain = np.r_[np.nan, -np.diff(deviance)]
         scores = np.r_[np.nan, list(map(_score, pairs))] * np.sign(df) if test == "Rao" else None
-        label = "-2 logLik" if largest.theta_is_estimated else "Resid. Dev"
+        label = "-2 logLik" if largest.estimates.has_fitted_auxiliary else "Resid. Dev"
         columns = {"Resid. Df": residual_df, label: deviance, "Df": df, "Deviance": gain}
         if test != "none":
             columns |= deviance_tests(test, largest, gain, _df_if_nested(pairs, df), scores)
     table = pd.DataFrame(columns, pd.RangeIndex(1, len(models) + 1))
-    names = [f"Model {number + 1}: {model.label}" for number, model in enumerate(models)]
+    names = [f"Model {number + 1}: {fitted.label}" for number, fitted in enumerate(models)]
     return TitledFrame.of(table, ["Analysis of deviance", *names, *covariance_lines(largest)], gap="")
 
 
 def _wald(pair: _Pair) -> tuple[float, int]:
-    """Wald's statistic for the added coefficients being zero, or 1 for a nest's."""
+    """Wald's statistic for the added coefficients having no effect."""
     smaller, larger, _ = pair
     estimates, added = larger.estimates, _added(pair)
     added = added[~np.isnan(estimates.values[added])]
@@ -77,7 +82,7 @@ def _wald(pair: _Pair) -> tuple[float, int]:
             "A coefficient of the smaller model is aliased in the larger, so Wald's test of the others is not a test "
             "between the models. Write the smaller model's terms first, or use test='Chisq'."
         )
-    values = estimates.values[added] - np.isin(added, list(nests(larger).values()))
+    values = estimates.values[added] - np.array([own.neutral for own in larger.coefficients()])[added]
     return wald_statistic(larger, values, estimates.covariance.of_columns(added)), len(added)
 
 
@@ -98,7 +103,7 @@ def _df_if_nested(pairs: Sequence[_Pair], df: Floats) -> Floats:
 def _reaches_outside(pair: _Pair) -> bool:
     """Whether the smaller model's terms would raise the larger's rank. Labels cannot tell: x is within ns(x, 3)."""
     smaller, larger, same_offset = pair
-    if not nests(smaller).keys() <= nests(larger).keys():
+    if not _auxiliary(smaller) <= _auxiliary(larger):
         return True
     expanded = larger.expanded
     strays = [term for term in smaller.expanded.terms if not expanded.has(term)]
@@ -109,24 +114,29 @@ def _reaches_outside(pair: _Pair) -> bool:
     if union == expanded:
         return False
     try:
-        joint = larger.refit(str(union), as_candidates=True)
+        joint = larger.candidates(str(union))
     except GlmliteError:
         # The larger model's data lacks the smaller's columns, so nothing is known.
         return False
     return joint.solution.rank > larger.solution.rank
 
 
-def _offset_of(model: Result) -> str:
-    return f"({' + '.join(offset.label for offset in model.description.specification.offsets) or 0})"
+def _auxiliary(fitted: Fitted) -> set[Coefficient]:
+    """The coefficients that are in no term, such as those of nests."""
+    return {own for own in fitted.coefficients() if own.part is None}
 
 
-def _comparable_deviance(model: Result, largest: Result) -> float:
+def _offset_of(fitted: Fitted) -> str:
+    return f"({' + '.join(offset.label for offset in fitted.description.specification.offsets) or 0})"
+
+
+def _comparable_deviance(fitted: Fitted, largest: Fitted) -> float:
     """Deviances at different θ, or under different penalties, are not on one scale."""
-    if model.theta_is_estimated:
-        return -2 * model.llf
-    if not model.solution.penalty:
-        return model.deviance
-    return largest.refits.without(_added(_Pair(model, largest, compare_rows(model, largest)))).deviance
+    if fitted.estimates.has_fitted_auxiliary:
+        return -2 * fitted.llf
+    if not fitted.solution.penalty:
+        return fitted.deviance
+    return largest.refits.without(_added(_Pair(fitted, largest, compare_rows(fitted, largest)))).deviance
 
 
 def _added(pair: _Pair) -> Ints:
@@ -145,7 +155,7 @@ def _added(pair: _Pair) -> Ints:
     return np.setdiff1d(np.arange(len(larger.estimates.names)), positions)
 
 
-def _paired(one: Result, other: Result) -> _Pair:
+def _paired(one: Fitted, other: Fitted) -> _Pair:
     """Refuse models between which there is no test."""
     if one.nobs != other.nobs:
         raise GlmliteError(
@@ -153,15 +163,16 @@ def _paired(one: Result, other: Result) -> _Pair:
             "missing values. Make the smaller from the larger with gl.update, which stays on its rows."
         )
     if one.assumptions != other.assumptions:
-        kinds = f"{one.kind}; {other.kind}" if one.kind != other.kind else f"{one.kind}, with other parameters in each"
+        first, second = one.assumptions_in_words, other.assumptions_in_words
+        kinds = f"{first}; {second}" if first != second else f"{first}, with other parameters in each"
         raise GlmliteError(
             f"The models are of different kinds ({kinds}), so neither is nested in the other. Compare their AIC."
         )
-    smaller, larger = sorted((one, other), key=lambda model: -model.df_resid)
+    smaller, larger = sorted((one, other), key=lambda fitted: -fitted.df_resid)
     return _Pair(smaller, larger, compare_rows(one, other))
 
 
-def _note_other_covariances(pairs: Sequence[_Pair], largest: Result) -> None:
+def _note_other_covariances(pairs: Sequence[_Pair], largest: Fitted) -> None:
     """The heading states the largest model's covariance, and each test can use only its larger model's."""
     unused = (pair.smaller.description.robust not in (None, pair.larger.description.robust) for pair in pairs)
     if any(unused) or any(pair.larger.description.robust != largest.description.robust for pair in pairs):

@@ -19,8 +19,8 @@ from glmlite.data.values import Value, has_labels, is_number_label, number_colum
 from glmlite.engine.rows import Block, merge_all
 from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.blocks import Preparation
-from glmlite.fitting.frame import Observations
-from glmlite.fitting.result import Result
+from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.frame import ModelFrame
 from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import MATRIX
 from glmlite.formula.model_matrix import DesignBuilder
@@ -54,9 +54,9 @@ class _Fingerprint:
         return [_Agreement(*flags) for flags in (is_close & (self.count == other.count)).tolist()]
 
 
-def compare_rows(one: Result, other: Result) -> bool:
+def compare_rows(one: Fitted, other: Fitted) -> bool:
     """Refuse models that differ in rows, responses, weights or a column of both; say if their offsets are equal."""
-    pair = one.observations, other.observations
+    pair = one.frame, other.frame
     own, others = map(_predictor_columns, pair)
     shared = sorted(own & others - {MATRIX})
     responses, columns, offsets = _fingerprint(pair[0], shared).agreements(_fingerprint(pair[1], shared))
@@ -80,10 +80,10 @@ def compare_rows(one: Result, other: Result) -> bool:
     )
 
 
-def _refuse_namesakes(one: Observations, other: Observations) -> None:
+def _refuse_namesakes(one: ModelFrame, other: ModelFrame) -> None:
     """Refuse variables that have one label and other values, as I(x > k) has once k has changed."""
-    own = {variable.label: variable.expression for variable in one.schema.specification.variables}
-    for variable in other.schema.specification.variables:
+    own = {variable.label: variable.expression for variable in one.specification.variables}
+    for variable in other.specification.variables:
         first, second = own.get(variable.label, variable.expression), variable.expression
         names = set(columns_of(first))
         if first is second or MATRIX in names or (isinstance(first, Column) and isinstance(second, Column)):
@@ -101,11 +101,11 @@ def _differ(first: Expression, second: Expression, table: Table, rows: Ints) -> 
     return int(one.shape != other.shape or not np.allclose(one, other, 0, rounding, equal_nan=True))
 
 
-def _predictor_columns(observations: Observations) -> set[str]:
-    return set(columns_of(*(variable.expression for variable in observations.schema.specification.variables)))
+def _predictor_columns(frame: ModelFrame) -> set[str]:
+    return set(columns_of(*(variable.expression for variable in frame.specification.variables)))
 
 
-def _are_other_rows(one: Observations, other: Observations) -> bool:
+def _are_other_rows(one: ModelFrame, other: ModelFrame) -> bool:
     """Whether two fits in memory chose different rows of what looks like one table."""
     if not (one.rows_held and other.rows_held):
         return False
@@ -113,11 +113,11 @@ def _are_other_rows(one: Observations, other: Observations) -> bool:
     return table.index.equals(other_table.index) and not np.array_equal(rows, other_rows)
 
 
-def _fingerprint(observations: Observations, columns: Sequence[str]) -> _Fingerprint:
-    schema = observations.schema
-    no_terms = DesignBuilder.plan(replace(schema.specification, terms=(), intercept=True), 0)
-    preparation = Preparation(no_terms, observations.preparation.outcome, schema.roles.for_scoring())
-    return observations.over_tables(partial(_of_table, preparation, columns))
+def _fingerprint(frame: ModelFrame, columns: Sequence[str]) -> _Fingerprint:
+    schema = frame.schema
+    no_terms = DesignBuilder.plan(replace(frame.specification, terms=(), intercept=True), 0)
+    preparation = Preparation(no_terms, frame.response, schema.roles.for_scoring())
+    return frame.over_tables(partial(_of_table, preparation, columns))
 
 
 def _of_table(preparation: Preparation, names: Sequence[str], table: Table, rows: Ints) -> _Fingerprint:

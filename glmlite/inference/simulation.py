@@ -10,11 +10,12 @@ from glmlite.engine.threads import computing
 from glmlite.errors import DataError, GlmliteError
 from glmlite.families.counts import is_whole
 from glmlite.fitting.blocks import labelled
+from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.mean import linear_predictor
-from glmlite.models.glm.result import GLMResult, require_glm
+from glmlite.fitting.result import Result, state_of
 
 
-def simulate(model: GLMResult, n: int = 1, *, rng: Any = None) -> pd.DataFrame:
+def simulate(model: Result, n: int = 1, *, rng: Any = None) -> pd.DataFrame:
     """Draw responses from the fitted distribution of each row.
 
     Parameters
@@ -30,17 +31,23 @@ def simulate(model: GLMResult, n: int = 1, *, rng: Any = None) -> pd.DataFrame:
     pandas.DataFrame
         A column for each draw. A binomial row gives its number of successes. In other families a prior
         weight divides the variance, and a row of weight zero gives NaN.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.simulate(model, 100, rng=0).shape
+    (189, 100)
     """
-    require_glm(model, "simulate")
+    fitted = state_of(model, "simulate", HasFamily)
     if not (isinstance(n, int | np.integer) and n >= 1):
         raise GlmliteError(f"n={n!r} must be a whole number of draws, from 1 up.")
     try:
         generator = np.random.default_rng(rng)
     except (TypeError, ValueError):
         raise GlmliteError(f"rng={rng!r} must be a whole number from 0 up, or a numpy Generator.") from None
-    family, solution = model.family, model.solution
+    family, solution = fitted.family, fitted.solution
     with computing("Simulating"):
-        eta, weights = model.observed(
+        eta, weights = fitted.observed(
             lambda block: np.array([linear_predictor(solution, block), block.trials]), None, "simulate"
         )
         require_memory(4 * n * len(eta), f"Drawing {n:,} times for {len(eta):,} rows", "Draw in batches.")
@@ -48,14 +55,14 @@ def simulate(model: GLMResult, n: int = 1, *, rng: Any = None) -> pd.DataFrame:
             raise DataError(
                 "The weights are not whole numbers of trials, so successes cannot be drawn. Pass them as freq_weights=."
             )
-        if np.isnan(model.dispersion):
+        if np.isnan(fitted.dispersion):
             raise DataError("The model has no residual degrees of freedom, so the dispersion to draw with is unknown.")
         drawn = ~np.isnan(eta) & ((weights > 0) | family.takes_trials)
         mu = np.clip(family.link.inverse(eta[drawn]), *family.mean_range)
         draws = np.full((n, len(eta)), np.nan)
         # A perfect fit has no dispersion, which numpy's samplers cannot take.
-        scale = max(model.dispersion, 1e-100)
+        scale = max(fitted.dispersion, 1e-100)
         draws[:, drawn] = family.sample(np.tile(mu, n), np.tile(weights[drawn], n), scale, generator).reshape(n, -1)
     names = [f"sim_{number + 1}" for number in range(n)]
-    table: pd.DataFrame = labelled(draws, model.observations.in_memory("simulate").index, names)
+    table: pd.DataFrame = labelled(draws, fitted.frame.in_memory("simulate").index, names)
     return table.astype(np.int64) if (draws == np.rint(draws)).all() and np.abs(draws).max() < 2**53 else table

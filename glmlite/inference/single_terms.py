@@ -9,7 +9,9 @@ import pandas as pd
 from glmlite.arrays import Ints
 from glmlite.engine import progress
 from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, warn
-from glmlite.fitting.result import Model, Result, describe_deviances, require_model
+from glmlite.fitting.display import describe_deviances
+from glmlite.fitting.fitted import F, Fitted
+from glmlite.fitting.result import Result, state_of
 from glmlite.formula.update import ExpandedFormula, TermKey
 from glmlite.inference.statistics import (
     NO_COLUMNS,
@@ -21,7 +23,7 @@ from glmlite.inference.statistics import (
     wald_for_columns,
 )
 from glmlite.report import TitledFrame
-from glmlite.solve.refit import Refit
+from glmlite.solve.optimum import Refit
 
 
 def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float = 2) -> pd.DataFrame:
@@ -41,23 +43,29 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
     -------
     pandas.DataFrame
         With R's row and column labels.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.drop1(model, test="Chisq")["Pr(>Chi)"].dropna().round(3).to_dict()
+    {'lwt': 0.019, 'smoke': 0.037}
     """
-    require_model(model, "drop1")
+    fitted = state_of(model, "drop1", Fitted)
     require_penalty(k)
-    chosen = chosen_test(test, "none", model)
-    expanded = model.expanded
+    chosen = chosen_test(test, "none", fitted)
+    expanded = fitted.expanded
     terms = expanded.droppable()
     if scope is not None:
-        wanted = expanded_scope(model, scope)
+        wanted = expanded_scope(fitted, scope)
         if strays := [term for term in wanted.terms if not expanded.has(term)]:
             raise FormulaError(
                 f"scope names {listing(strays)}, which the model does not have. "
                 f"Its terms are {listing(expanded.terms)}."
             )
         terms = [term for term in expanded.terms if wanted.has(term)]
-    with model.computing("Dropping terms"):
-        table = deletions(model, terms, chosen, k)
-    return TitledFrame.of(table, ["Single term deletions", *describe_deviances(model)], gap="")
+    with fitted.computing("Dropping terms"):
+        table = deletions(fitted, terms, chosen, k)
+    return TitledFrame.of(table, ["Single term deletions", *describe_deviances(fitted)], gap="")
 
 
 def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) -> pd.DataFrame:
@@ -75,17 +83,23 @@ def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) ->
     Returns
     -------
     pandas.DataFrame
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.add1(model, "~ . + age + ht")["AIC"].round(1).to_dict()
+    {'<none>': 230.3, 'age': 230.9, 'ht': 224.9}
     """
-    require_model(model, "add1")
+    fitted = state_of(model, "add1", Fitted)
     require_penalty(k)
-    chosen = chosen_test(test, "none", model)
-    terms = model.expanded.addable(expanded_scope(model, scope))
+    chosen = chosen_test(test, "none", fitted)
+    terms = fitted.expanded.addable(expanded_scope(fitted, scope))
     if not terms:
         raise GlmliteError("scope has no term that the model lacks. Name some, as in '~ . + age'.")
-    with model.computing("Adding terms"):
-        model = on_complete_rows(model, terms, "add1")
-        table = additions(model, terms, chosen, k)
-    return TitledFrame.of(table, ["Single term additions", *describe_deviances(model)], gap="")
+    with fitted.computing("Adding terms"):
+        fitted = on_complete_rows(fitted, terms, "add1")
+        table = additions(fitted, terms, chosen, k)
+    return TitledFrame.of(table, ["Single term additions", *describe_deviances(fitted)], gap="")
 
 
 def require_penalty(k: object) -> None:
@@ -94,15 +108,15 @@ def require_penalty(k: object) -> None:
         raise GlmliteError(f"k={k!r} must be a number from 0 up: 2 for AIC, or log(n) for BIC.")
 
 
-def expanded_scope(model: Result, scope: Any) -> ExpandedFormula:
+def expanded_scope(fitted: Fitted, scope: Any) -> ExpandedFormula:
     """A scope, given as a formula, a right side, a list of labels or another model."""
     if isinstance(scope, Result):
-        scope = str(scope.expanded)
+        scope = str(state_of(scope, "scope", Fitted).expanded)
     text = " + ".join(map(str, scope)) if pd.api.types.is_list_like(scope) else scope
     if not (isinstance(text, str) and text):
         raise FormulaError("scope must be a formula such as '~ . + age', a list of terms, or a fitted model.")
-    expanded, notices = model.expanded.updated(text if "~" in text else f"~ {text}")
-    own = model.expanded
+    expanded, notices = fitted.expanded.updated(text if "~" in text else f"~ {text}")
+    own = fitted.expanded
     unused = [
         offset
         for part, known in zip(expanded.offsets, own.offsets, strict=True)
@@ -118,36 +132,36 @@ def expanded_scope(model: Result, scope: Any) -> ExpandedFormula:
     return expanded
 
 
-def on_complete_rows(model: Model, terms: Sequence[TermKey], function: str) -> Model:
+def on_complete_rows(fitted: F, terms: Sequence[TermKey], function: str) -> F:
     """The model on those of its rows in which no variable of the terms is missing."""
     variables = list(dict.fromkeys(variable for term in terms for variable in term.variables))
-    restricted = model.refit(str(model.expanded), requiring=variables)
-    if restricted.nobs != model.nobs:
+    restricted = fitted.refit(str(fitted.expanded), required=variables)
+    if restricted.nobs != fitted.nobs:
         warn(
-            f"{function} uses the {restricted.nobs:,} of the model's {model.nobs:,} observations in which none of "
+            f"{function} uses the {restricted.nobs:,} of the model's {fitted.nobs:,} observations in which none of "
             f"{listing(variables, 12, quote=False)} is missing, so that every model is fitted to the same rows.",
             DataWarning,
         )
     return restricted
 
 
-def deletions(model: Result, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
+def deletions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
     """The table of `drop1`."""
-    estimates, refits = model.estimates, model.refits
+    estimates, refits = fitted.estimates, fitted.refits
     dropped = [columns_of_terms(estimates, [term]) for term in terms]
     fits = [refits.without(columns) for columns in progress.counted(dropped, "term")]
     statistics: list[Any] = []
     if test == "Rao":
         statistics = [refits.score_statistic(fit, NO_COLUMNS) for fit in fits]
     elif test == "Wald":
-        statistics = [wald_for_columns(model, columns) for columns in dropped]
-    return _table(model, terms, refits.full, fits, test, statistics, k)
+        statistics = [wald_for_columns(fitted, columns) for columns in dropped]
+    return _table(fitted, terms, refits.full, fits, test, statistics, k)
 
 
-def additions(model: Result, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
+def additions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
     """The table of `add1`. One design holds every candidate, and each refit leaves the others out."""
-    expanded = model.expanded
-    union = model.refit(str(expanded.with_terms([*expanded.terms, *terms])), as_candidates=True)
+    expanded = fitted.expanded
+    union = fitted.candidates(str(expanded.with_terms([*expanded.terms, *terms])))
     refits = union.refits
     candidates = _matching_columns(union, terms)
     base = refits.without(candidates)
@@ -158,37 +172,39 @@ def additions(model: Result, terms: Sequence[TermKey], test: str, k: float) -> p
         statistics = [refits.score_statistic(base, columns) for columns in dropped]
     elif test == "Wald":
         for term in terms:
-            larger = model.refit(str(expanded.with_terms([*expanded.terms, term])))
+            larger = fitted.refit(str(expanded.with_terms([*expanded.terms, term])))
             statistics.append(wald_for_columns(larger, _matching_columns(larger, [term])))
-    return _table(model, terms, base, fits, test, statistics, k)
+    return _table(fitted, terms, base, fits, test, statistics, k)
 
 
-def _matching_columns(model: Result, wanted: Sequence[TermKey]) -> Ints:
+def _matching_columns(fitted: Fitted, wanted: Sequence[TermKey]) -> Ints:
     """The coefficients of some terms, in whichever order the model writes their variables."""
-    return columns_of_terms(model.estimates, [term for term in model.expanded.terms if any(map(term.matches, wanted))])
+    return columns_of_terms(
+        fitted.estimates, [term for term in fitted.expanded.terms if any(map(term.matches, wanted))]
+    )
 
 
 def _table(
-    model: Result, terms: Sequence[TermKey], base: Refit, fits: list[Refit], test: str, statistics: list[Any], k: float
+    fitted: Fitted, terms: Sequence[TermKey], base: Refit, fits: list[Refit], test: str, statistics: list[Any], k: float
 ) -> pd.DataFrame:
     """Each of `fits` against `base`. `statistics` are Rao's or Wald's, which the deviances do not give."""
     deviance, rank = np.array([[fit.deviance, fit.rank] for fit in (base, *fits)]).T
-    scaled = model.scaled_deviance(deviance)
-    aic = scaled - scaled[0] + k * (rank - rank[0]) + model.aic + (k - 2) * rank[0]
+    scaled = fitted.scaled_deviance(deviance)
+    aic = scaled - scaled[0] + k * (rank - rank[0]) + fitted.aic + (k - 2) * rank[0]
     change = np.r_[np.nan, rank[1:] - rank[0]]
     df = np.abs(change)
     columns = {"Df": df, "Deviance": deviance}
     if not np.isnan(aic).all():
         columns["AIC"] = aic
-    is_scaled = model.dispersion != 1
+    is_scaled = fitted.dispersion != 1
     if test == "Chisq":
         ratios = np.maximum(-np.sign(change) * (scaled - scaled[0]), 0)
         columns |= {"scaled dev." if is_scaled else "LRT": ratios, "Pr(>Chi)": chi_squared_tail(ratios, df)}
     elif test == "Rao":
-        scores = np.r_[np.nan, statistics] / model.dispersion
+        scores = np.r_[np.nan, statistics] / fitted.dispersion
         columns |= {"scaled Rao sc." if is_scaled else "Rao score": scores, "Pr(>Chi)": chi_squared_tail(scores, df)}
     elif test == "F":
-        residual_df = model.nobs - np.maximum(rank, rank[0])
+        residual_df = fitted.nobs - np.maximum(rank, rank[0])
         residual_mean = np.minimum(deviance, deviance[0]) / residual_df
         ratios = np.where(df > 0, np.abs(deviance - deviance[0]) / df / residual_mean, np.nan)
         columns |= {"F value": ratios, "Pr(>F)": f_tail(ratios, df, residual_df)}

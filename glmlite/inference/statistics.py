@@ -9,8 +9,7 @@ import scipy
 from glmlite.arrays import Floats, Ints
 from glmlite.errors import GlmliteError, plural, warn
 from glmlite.fitting.estimates import Estimates
-from glmlite.fitting.result import Result
-from glmlite.fitting.robust import why_untestable
+from glmlite.fitting.fitted import Fitted
 from glmlite.formula.update import TermKey
 from glmlite.solve.covariance import Covariance
 
@@ -19,7 +18,7 @@ _TESTS = {"chisq": "Chisq", "lrt": "Chisq", "lr": "Chisq", "f": "F", "rao": "Rao
 NO_COLUMNS: Ints = np.empty(0, dtype=np.intp)
 
 
-def chosen_test(test: Any, default: str, model: Result, *, f_estimates_dispersion: bool = False) -> str:
+def chosen_test(test: Any, default: str, fitted: Fitted, *, f_estimates_dispersion: bool = False) -> str:
     """One of "Chisq", "F", "Rao", "Wald" and "none"."""
     if test is False:
         return "none"
@@ -27,17 +26,17 @@ def chosen_test(test: Any, default: str, model: Result, *, f_estimates_dispersio
     if name is None:
         raise GlmliteError(f"test={test!r} is not known. Use 'Chisq' (or 'LRT'), 'F', 'Rao', 'Wald' or 'none'.")
     if name in ("Chisq", "F", "Rao"):
-        note_ignored_covariance(model, "This test comes", "Use test='Wald'")
-    if name == "F" and model.fixed_dispersion and not f_estimates_dispersion:
+        note_ignored_covariance(fitted, "This test comes", "Use test='Wald'")
+    if name == "F" and fitted.fixed_dispersion and not f_estimates_dispersion:
         warn(
             "An F test is for an estimated dispersion, and this model's is fixed. Use test='Chisq', or a quasi family."
         )
     return name
 
 
-def note_ignored_covariance(model: Result, subject: str, way_out: str) -> None:
+def note_ignored_covariance(fitted: Fitted, subject: str, way_out: str) -> None:
     """Warn that something is computed from the likelihood alone."""
-    if robust := model.description.robust:
+    if robust := fitted.description.robust:
         warn(f"{subject} from the likelihood, which ignores the robust covariance ({robust}). {way_out} to respect it.")
 
 
@@ -53,24 +52,25 @@ def f_tail(statistics: Floats, df: Floats, residual_df: Any) -> Floats:
     return np.where(df > 0, scipy.special.fdtrc(df, residual_df, np.maximum(statistics, 0)), np.nan)
 
 
-def wald_statistic(model: Result, values: Floats, covariance: Covariance) -> float:
+def wald_statistic(fitted: Fitted, values: Floats, covariance: Covariance) -> float:
     """For some of a model's estimates being zero; NaN, with a warning, if their covariance is singular."""
     statistic = covariance.distance(values)
     if np.isnan(statistic) and np.isfinite(values).all():
-        warn(f"Wald's test of {plural(len(values), 'restriction')} is NaN. {why_untestable(model.description.robust)}")
+        why = fitted.description.covariance_type.why_untestable()
+        warn(f"Wald's test of {plural(len(values), 'restriction')} is NaN. {why}")
     return statistic
 
 
-def dispersion_df(model: Result) -> float:
+def dispersion_df(fitted: Fitted) -> float:
     """The degrees of freedom of an F test's denominator."""
-    return np.inf if model.fixed_dispersion else model.df_resid
+    return np.inf if fitted.fixed_dispersion else fitted.df_resid
 
 
-def wald_for_columns(model: Result, columns: Ints) -> tuple[float, int]:
+def wald_for_columns(fitted: Fitted, columns: Ints) -> tuple[float, int]:
     """Wald's statistic for some coefficients being zero, leaving out the aliased, and their number."""
-    estimates = model.estimates
+    estimates = fitted.estimates
     columns = columns[~np.isnan(estimates.values[columns])]
-    return wald_statistic(model, estimates.values[columns], estimates.covariance.of_columns(columns)), len(columns)
+    return wald_statistic(fitted, estimates.values[columns], estimates.covariance.of_columns(columns)), len(columns)
 
 
 def wald_columns(tests: list[tuple[float, int]]) -> dict[str, Floats]:

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, require_choice, warn
-from glmlite.fitting.result import Model, Result, announced, require_model
+from glmlite.fitting.fitted import F, Fitted
+from glmlite.fitting.result import R, state_of
 from glmlite.formula.update import ExpandedFormula, TermKey
 from glmlite.inference.identity import identities
 from glmlite.inference.single_terms import additions, deletions, expanded_scope, on_complete_rows, require_penalty
@@ -18,6 +19,8 @@ from glmlite.report import TitledFrame
 
 # A move must lower AIC by more than rounding could.
 _TIE = 1e-7
+# A refit and a whole fit of one model agree to this share, which is ten times R's own tolerance.
+_SAME_DEVIANCE = 1e-7
 
 _Floors = dict[TermKey, float]
 """The deviance without each term, which dropping other terms as well cannot lower."""
@@ -31,7 +34,7 @@ class _Move(NamedTuple):
     terms: list[TermKey]
 
 
-def update(model: Model, formula: str = ". ~ .", **changes: Any) -> Model:
+def update(model: R, formula: str = ". ~ .", **changes: Any) -> R:
     """Refit with a changed formula, on the rows and data of the model.
 
     Parameters
@@ -47,19 +50,25 @@ def update(model: Model, formula: str = ". ~ .", **changes: Any) -> Model:
     Returns
     -------
     fitted model
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.update(model, ". ~ . - smoke + age").formula
+    'low ~ lwt + age'
     """
-    require_model(model, "update")
-    expanded, notices = model.expanded.updated(formula)
-    with model.computing("Fitting"):
-        updated = model.refit(str(expanded), **changes)
-    if (lost := updated.description.rows_missing - model.description.rows_missing) > 0:
+    fitted = state_of(model, "update", Fitted)
+    expanded, notices = fitted.expanded.updated(formula)
+    with fitted.computing("Fitting"):
+        updated = fitted.refit(str(expanded), changes)
+    if (lost := updated.description.rows_missing - fitted.description.rows_missing) > 0:
         notices.append(f"The new variables are missing in {lost:,} of the model's rows, which are left out.")
     for notice in notices:
         warn(notice, DataWarning)
-    return announced(updated)
+    return cast(R, updated.announced())
 
 
-def step(model: Model, scope: Any = None, *, direction: str | None = None, k: float = 2) -> Model:
+def step(model: R, scope: Any = None, *, direction: str | None = None, k: float = 2) -> R:
     """Choose terms by AIC, one move at a time, as R's ``step`` does.
 
     Every model is fitted to the same rows: those of `model` in which no variable of the scope is missing.
@@ -79,91 +88,95 @@ def step(model: Model, scope: Any = None, *, direction: str | None = None, k: fl
     -------
     fitted model
         Its ``path`` lists the moves. Its p-values take no account of the selection.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.step(model, "~ . + age + ht + ftv").formula
+    'low ~ lwt + smoke + ht'
     """
-    require_model(model, "step")
+    fitted = state_of(model, "step", Fitted)
     require_penalty(k)
     direction = direction or ("backward" if scope is None else "both")
     require_choice("direction", direction, ["both", "backward", "forward"])
-    if not np.isfinite(model.aic):
+    if not np.isfinite(fitted.aic):
         raise GlmliteError(
-            f"step needs a finite AIC, and this model's is {model.aic}. "
+            f"step needs a finite AIC, and this model's is {fitted.aic}. "
             "For a quasi family, use gl.drop1(model, test='F')."
         )
     if direction == "forward" and scope is None:
         raise GlmliteError("A forward search needs terms to add. Name them in scope, as in '~ . + age + race'.")
-    note_ignored_covariance(model, "AIC comes", "Use gl.drop1(model, test='Wald')")
-    lower, upper = _bounds(model, scope)
-    new = [term for term in upper.terms if not model.expanded.has(term)]
-    if not new and (direction == "forward" or (scope is not None and not model.expanded.terms)):
+    note_ignored_covariance(fitted, "AIC comes", "Use gl.drop1(model, test='Wald')")
+    lower, upper = _bounds(fitted, scope)
+    new = [term for term in upper.terms if not fitted.expanded.has(term)]
+    if not new and (direction == "forward" or (scope is not None and not fitted.expanded.terms)):
         warn("scope has no term that the model lacks. Its dot stands for the model's terms, not all the columns.")
-    if direction == "backward" and not isinstance(scope, Mapping) and _identity(upper) != _identity(model.expanded):
+    if direction == "backward" and not isinstance(scope, Mapping) and _identity(upper) != _identity(fitted.expanded):
         warn("A backward search has no use for the largest model. For terms to keep, pass scope={'lower': ...}.")
-    with model.computing("Stepwise selection"):
+    with fitted.computing("Stepwise selection"):
         if direction != "backward" and new:
-            model = on_complete_rows(model, new, "step")
+            fitted = on_complete_rows(fitted, new, "step")
         smallest = None if direction == "forward" else lower
         largest = None if direction == "backward" else upper
-        chosen, path = _search(model, smallest, largest, k)
-    return announced(replace(_with_rows_noted(chosen), path=path))
+        chosen, path = _search(fitted, smallest, largest, k)
+    return cast(R, replace(_with_rows_noted(chosen), path=path).announced())
 
 
-def _bounds(model: Result, scope: Any) -> tuple[ExpandedFormula, ExpandedFormula]:
+def _bounds(fitted: Fitted, scope: Any) -> tuple[ExpandedFormula, ExpandedFormula]:
     """The smallest and the largest model."""
-    own = model.expanded
+    own = fitted.expanded
     if not isinstance(scope, Mapping):
-        return own.with_terms([]), own if scope is None else expanded_scope(model, scope)
+        return own.with_terms([]), own if scope is None else expanded_scope(fitted, scope)
     if set(scope) - {"lower", "upper"}:
         raise GlmliteError(f"scope may have the keys 'lower' and 'upper', not {listing(scope)}.")
-    lower = expanded_scope(model, scope["lower"]) if "lower" in scope else own.with_terms([])
+    lower = expanded_scope(fitted, scope["lower"]) if "lower" in scope else own.with_terms([])
     if absent := [term for term in lower.terms if not own.has(term)]:
         raise FormulaError(
             f"The lower scope has {listing(absent)}, which the model lacks. Add it with gl.update first."
         )
-    return lower, expanded_scope(model, scope["upper"]) if "upper" in scope else own
+    return lower, expanded_scope(fitted, scope["upper"]) if "upper" in scope else own
 
 
-def _search(
-    model: Model, lower: ExpandedFormula | None, upper: ExpandedFormula | None, k: float
-) -> tuple[Model, pd.DataFrame]:
+def _search(fitted: F, lower: ExpandedFormula | None, upper: ExpandedFormula | None, k: float) -> tuple[F, TitledFrame]:
     """The model at which no move helps, and the path to it. A bound of None forbids moves towards it."""
-    path = [_path_row("", model, k)]
-    visited = {_identity(model.expanded)}
+    path = [_path_row("", fitted, k)]
+    visited = {_identity(fitted.expanded)}
     floors: _Floors = {}
-    while move := _best_move(model, lower, upper, k, floors):
-        expanded = model.expanded.with_terms(move.terms)
-        moved = model.refit(str(expanded))
+    while move := _best_move(fitted, lower, upper, k, floors):
+        expanded = fitted.expanded.with_terms(move.terms)
+        moved = fitted.refit(str(expanded))
         # Dropping a term's columns is not always the smaller formula, so the table's promise is checked.
-        is_worse = _criterion(moved, k) >= _criterion(model, k) + _TIE and not model.solution.penalty
+        is_worse = _criterion(moved, k) >= _criterion(fitted, k) + _TIE and not fitted.solution.penalty
         if is_worse or _identity(expanded) in visited:
             break
         visited.add(_identity(expanded))
         path.append(_path_row(move.name, moved, k))
-        if not _is_as_promised(model, moved, floors):
+        if not _is_as_promised(fitted, moved, floors):
             floors.clear()
-        model = moved
-    return model, _path_table(path)
+        fitted = moved
+    return fitted, _path_table(path)
 
 
 def _best_move(
-    model: Result, lower: ExpandedFormula | None, upper: ExpandedFormula | None, k: float, floors: _Floors
+    fitted: Fitted, lower: ExpandedFormula | None, upper: ExpandedFormula | None, k: float, floors: _Floors
 ) -> _Move | None:
-    moves = _drops(model, lower, k, floors) if lower else []
+    moves = _drops(fitted, lower, k, floors) if lower else []
     # A term that is wholly aliased goes first, and of several the last.
     if aliased := [move for move in moves if move.change == -np.inf]:
         return aliased[-1]
     if upper:
-        moves += _adds(model, upper, k)
+        moves += _adds(fitted, upper, k)
     best = min(moves, key=lambda move: move.change, default=None)
     return best if best and best.change < -_TIE else None
 
 
-def _drops(model: Result, lower: ExpandedFormula, k: float, floors: _Floors) -> list[_Move]:
+def _drops(fitted: Fitted, lower: ExpandedFormula, k: float, floors: _Floors) -> list[_Move]:
     """The deletions that may help. Their deviances are added to `floors`."""
-    expanded = model.expanded
-    terms = [term for term in expanded.droppable() if not lower.has(term) and not _must_stay(model, term, floors, k)]
+    expanded = fitted.expanded
+    terms = [term for term in expanded.droppable() if not lower.has(term) and not _must_stay(fitted, term, floors, k)]
     if not terms:
         return []
-    table = deletions(model, terms, "none", k)
+    table = deletions(fitted, terms, "none", k)
     floors.update(zip(terms, table["Deviance"].iloc[1:], strict=True))
     return [
         _Move(change, f"- {term}", [other for other in expanded.terms if other is not term])
@@ -171,11 +184,11 @@ def _drops(model: Result, lower: ExpandedFormula, k: float, floors: _Floors) -> 
     ]
 
 
-def _adds(model: Result, upper: ExpandedFormula, k: float) -> list[_Move]:
-    expanded = model.expanded
+def _adds(fitted: Fitted, upper: ExpandedFormula, k: float) -> list[_Move]:
+    expanded = fitted.expanded
     if not (terms := expanded.addable(upper)):
         return []
-    changes = _changes(additions(model, terms, "none", k), if_aliased=np.inf)
+    changes = _changes(additions(fitted, terms, "none", k), if_aliased=np.inf)
     return [_Move(change, f"+ {term}", [*expanded.terms, term]) for change, term in zip(changes, terms, strict=True)]
 
 
@@ -184,35 +197,35 @@ def _changes(table: pd.DataFrame, *, if_aliased: float) -> Floats:
     return np.where(table["Df"] == 0, if_aliased, table["AIC"] - table["AIC"].iloc[0])[1:]
 
 
-def _must_stay(model: Result, term: TermKey, floors: _Floors, k: float) -> bool:
+def _must_stay(fitted: Fitted, term: TermKey, floors: _Floors, k: float) -> bool:
     """Whether an earlier refit already shows that dropping a term would raise the criterion."""
     if term not in floors:
         return False
-    without, with_it = model.scaled_deviance(np.array([floors[term], model.deviance]))
-    return bool(without - with_it > k * len(model.estimates.terms[str(term)]) + 1)
+    without, with_it = fitted.scaled_deviance(np.array([floors[term], fitted.deviance]))
+    return bool(without - with_it > k * len(fitted.estimates.terms[str(term)]) + 1)
 
 
-def _is_as_promised(before: Result, after: Result, floors: _Floors) -> bool:
+def _is_as_promised(before: Fitted, after: Fitted, floors: _Floors) -> bool:
     """Whether a move only took columns away, with no change of coding, θ or penalty, so that `floors` still hold."""
     gone = [floors.get(term, np.nan) for term in before.expanded.terms if not after.expanded.has(term)]
     kept, earlier = map(set, identities([after, before]))
-    is_fixed = not after.theta_is_estimated and not after.solution.penalty
-    return kept < earlier and is_fixed and bool(np.allclose(gone, after.deviance, rtol=1e-7, atol=0))
+    is_fixed = not after.estimates.has_fitted_auxiliary and not after.solution.penalty
+    return kept < earlier and is_fixed and bool(np.allclose(gone, after.deviance, rtol=_SAME_DEVIANCE, atol=0))
 
 
 def _identity(expanded: ExpandedFormula) -> frozenset[tuple[int, frozenset[str]]]:
     return frozenset((term.part, frozenset(term.variables)) for term in expanded.terms)
 
 
-def _criterion(model: Result, k: float) -> float:
-    return model.aic + (k - 2) * model.solution.rank
+def _criterion(fitted: Fitted, k: float) -> float:
+    return fitted.aic + (k - 2) * fitted.solution.rank
 
 
-def _path_row(name: str, model: Result, k: float) -> tuple[str, float, float, float]:
-    return name, model.df_resid, model.deviance, _criterion(model, k)
+def _path_row(name: str, fitted: Fitted, k: float) -> tuple[str, float, float, float]:
+    return name, fitted.df_resid, fitted.deviance, _criterion(fitted, k)
 
 
-def _path_table(path: list[tuple[str, float, float, float]]) -> pd.DataFrame:
+def _path_table(path: list[tuple[str, float, float, float]]) -> TitledFrame:
     residual_df, deviance, aic = np.array([row[1:] for row in path], dtype=float).T
     columns = {
         "Step": [row[0] for row in path],
@@ -225,12 +238,12 @@ def _path_table(path: list[tuple[str, float, float, float]]) -> pd.DataFrame:
     return TitledFrame.of(pd.DataFrame(columns, pd.RangeIndex(1, len(path) + 1)), [], gap="")
 
 
-def _with_rows_noted(model: Model) -> Model:
-    description = model.description
+def _with_rows_noted(fitted: F) -> F:
+    description = fitted.description
     if not description.rows_missing:
-        return model
+        return fitted
     remark = (
-        f"Selected on the {model.nobs:,} observations that are complete in every variable considered "
+        f"Selected on the {fitted.nobs:,} observations that are complete in every variable considered "
         "(see .fittedvalues.index)."
     )
-    return replace(model, description=replace(description, remarks=(*description.remarks, remark)))
+    return replace(fitted, description=replace(description, remarks=(*description.remarks, remark)))

@@ -8,11 +8,12 @@ import pandas as pd
 
 from glmlite.arguments import as_list, require_count
 from glmlite.errors import GlmliteError, warn
-from glmlite.fitting.result import Result, require_model
-from glmlite.inference.binary import binary_measures, is_binary
+from glmlite.fitting.capabilities import HasFamily, HasLeverage, HasMean, IsBinary
+from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.result import Result, state_of
+from glmlite.inference.binary import binary_measures
 from glmlite.inference.diagnostics import influence
 from glmlite.inference.identity import identities
-from glmlite.models.glm.result import GLMResult
 from glmlite.report import NamedFrame, TitledFrame
 
 _FIGURES = ("null_deviance", "df_null", "llf", "aic", "bic", "deviance", "df_resid", "nobs", "dispersion")
@@ -34,8 +35,14 @@ def tidy(model: Result, *, conf_int: bool = False, exponentiate: bool = False, l
     -------
     pandas.DataFrame
         ``estimate``, ``std_error``, ``statistic`` and ``p_value``, then ``conf_low`` and ``conf_high``.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.tidy(model, exponentiate=True)["estimate"].round(2).to_dict()
+    {'(Intercept)': 1.86, 'lwt': 0.99, 'smoke': 1.97}
     """
-    require_model(model, "tidy")
+    state_of(model, "tidy", Fitted)
     table = pd.DataFrame(
         {"estimate": model.params, "std_error": model.bse, "statistic": model.tvalues, "p_value": model.pvalues}
     )
@@ -64,16 +71,21 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
     pandas.Series
         Deviances, degrees of freedom, ``llf``, ``aic``, ``bic`` and ``nobs``. A binary model with its rows in
         memory adds ``r2_mcfadden``, ``r2_nagelkerke``, ``r2_tjur``, ``r2_mckelvey_zavoina`` and ``brier``.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.glance(model)[["aic", "r2_tjur"]].round(2).to_dict()
+    {'aic': 230.34, 'r2_tjur': 0.05}
     """
-    require_model(model, "glance")
+    fitted = state_of(model, "glance", Fitted)
     figures = {}
     if data is None:
-        figures = {name: getattr(model, name) for name in _FIGURES}
-        if hasattr(model, "theta"):
-            figures["theta"] = model.theta
-    if data is not None or (is_binary(model) and model.holds_rows):
-        with model.computing("Computing"):
-            figures |= binary_measures(model, data)  # type: ignore[arg-type]
+        figures = {name: getattr(fitted, name) for name in _FIGURES}
+        figures |= {parameter.name: parameter.value for parameter in fitted.estimates.auxiliary}
+    if data is not None or (has(fitted, IsBinary) and fitted.holds_rows):
+        with fitted.computing("Computing"):
+            figures |= binary_measures(state_of(model, "glance", IsBinary), data)
     return pd.Series(figures, dtype=float)
 
 
@@ -92,18 +104,26 @@ def augment(model: Result, data: Any = None) -> pd.DataFrame:
         The new columns start with a dot. A GLM adds ``.fitted`` (the mean), ``.se`` and ``.linear_predictor``, and
         on its own rows ``.resid`` (deviance residuals) and the columns of `influence`. Other models add each
         outcome's probability.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.augment(model, {"lwt": [100], "smoke": [1]}).columns.tolist()
+    ['lwt', 'smoke', '.fitted', '.se', '.linear_predictor']
     """
-    require_model(model, "augment")
-    frame = model.data_for_predictions(data, "augment")
-    added = _glm_columns(model, data) if isinstance(model, GLMResult) else model.predict(data)
+    fitted = state_of(model, "augment", Fitted)
+    frame = fitted.data_for_predictions(data, "augment")
+    added = _columns_of_mean(fitted, data) if has(fitted, HasMean) else model.predict(data)
     return NamedFrame(frame.assign(**{f".{name}": column.to_numpy() for name, column in added.items()}))
 
 
-def _glm_columns(model: GLMResult, data: Any) -> dict[str, Any]:
-    interval = model.predict_interval(data)
-    columns = {"fitted": interval["fit"], "se": interval["se"], "linear_predictor": model.predict(data, type="link")}
-    if data is None:
-        columns |= {"resid": model.resid_deviance, **influence(model)}
+def _columns_of_mean(fitted: HasMean, data: Any) -> dict[str, Any]:
+    interval = fitted.predict_interval(data, "response", 0.95)
+    columns = {"fitted": interval["fit"], "se": interval["se"], "linear_predictor": fitted.predict(data, "link")}
+    if data is None and has(fitted, HasFamily):
+        columns["resid"] = fitted.residuals("deviance")
+    if data is None and has(fitted, HasLeverage):
+        columns |= dict(influence(fitted.as_result()))
     return columns
 
 
@@ -127,40 +147,43 @@ def compare(
     pandas.DataFrame
         Text cells, "estimate (standard error)" with R's stars, above each model's size and criteria. Export it
         with ``to_csv``, ``to_excel``, ``to_latex`` or ``to_html``.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.compare(model, gl.update(model, ". ~ . - lwt")).loc["smoke"].tolist()
+    ['0.677* (0.325)', '0.704* (0.320)']
     """
     titles = [f"Model {number + 1}" for number in range(len(models))] if names is None else as_list(names)
     if not models or len(titles) != len(models) or len(set(titles)) < len(titles):
         raise GlmliteError("compare needs at least one model, and a different name for each.")
     require_count("digits", digits, 1, 15)
-    for model in models:
-        require_model(model, "compare")
+    states = [state_of(model, "compare", Fitted) for model in models]
     rows: dict[Hashable, tuple[str, list[str]]] = {}
-    for number, (model, keys) in enumerate(zip(models, identities(models), strict=True)):
-        for key, name, cell in zip(keys, model.estimates.names, _cells(model, exponentiate, digits), strict=True):
+    for number, (fitted, keys) in enumerate(zip(states, identities(states), strict=True)):
+        for key, name, cell in zip(keys, fitted.estimates.names, _cells(fitted, exponentiate, digits), strict=True):
             rows.setdefault(key, (name, [""] * len(models)))[1][number] = cell
-    footers = pd.DataFrame([_footer_cells(model, digits) for model in models]).T.fillna("")
+    footers = pd.DataFrame([_footer_cells(fitted, digits) for fitted in states]).T.fillna("")
     lines = [*rows.values(), *zip(footers.index, footers.to_numpy().tolist(), strict=True)]
     table = pd.DataFrame([cells for _, cells in lines], [name for name, _ in lines], titles)
     title = "Exponentiated coefficients" if exponentiate else "Coefficients"
     return TitledFrame.of(table, [title, "Standard errors in brackets; * p < 0.05, ** p < 0.01, *** p < 0.001"])
 
 
-def _cells(model: Result, exponentiate: bool, digits: int) -> list[str]:
-    table = tidy(model, exponentiate=exponentiate)
+def _cells(fitted: Fitted, exponentiate: bool, digits: int) -> list[str]:
+    table = tidy(fitted.as_result(), exponentiate=exponentiate)
     errors = table["std_error"] * (table["estimate"] if exponentiate else 1)
     rows = zip(table["estimate"], errors, table["p_value"], strict=True)
     return [_cell(estimate, error, p_value, digits) for estimate, error, p_value in rows]
 
 
-def _footer_cells(model: Result, digits: int) -> dict[str, str]:
-    cells = {"Observations": f"{model.nobs:,}"}
-    criteria = {"Log-likelihood": model.llf, "AIC": model.aic, "BIC": model.bic, "Deviance": model.deviance}
+def _footer_cells(fitted: Fitted, digits: int) -> dict[str, str]:
+    cells = {"Observations": f"{fitted.nobs:,}"}
+    criteria = {"Log-likelihood": fitted.llf, "AIC": fitted.aic, "BIC": fitted.bic, "Deviance": fitted.deviance}
     cells |= {name: "NA" if np.isnan(value) else f"{value:.{digits - 1}f}" for name, value in criteria.items()}
-    if not model.fixed_dispersion:
-        cells["Dispersion"] = _significant(model.dispersion, digits)
-    if hasattr(model, "theta"):
-        cells["Theta"] = _significant(model.theta, digits)
-    return cells
+    if not fitted.fixed_dispersion:
+        cells["Dispersion"] = _significant(fitted.dispersion, digits)
+    return cells | {own.name.capitalize(): _significant(own.value, digits) for own in fitted.estimates.auxiliary}
 
 
 def _cell(estimate: float, error: float, p_value: float, digits: int) -> str:

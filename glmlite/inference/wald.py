@@ -1,4 +1,8 @@
-"""Tests and intervals for expressions in the coefficients' names."""
+"""Tests and intervals for expressions in the coefficients' names, by the delta method.
+
+Functions h(β) with the Jacobian H have the covariance H V H', and Wald's statistic for their being zero is
+h'(H V H')⁻¹h, on as many degrees of freedom as are independent. H comes from central differences.
+"""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -18,7 +22,8 @@ from glmlite.effects.delta import estimate_table
 from glmlite.engine.machine import require_memory
 from glmlite.errors import FormulaError, GlmliteError, listing, suggestion
 from glmlite.fitting.estimates import Estimates
-from glmlite.fitting.result import Result, require_model
+from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.result import Result, state_of
 from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.parser import Node, names_in, parse_expression
 from glmlite.formula.sample import Sample
@@ -29,6 +34,10 @@ from glmlite.solve.covariance import Covariance
 _EQUALS = re.compile(r"`(?:[^`\\]|\\.)*`|\([^()]*\)|(?<![<>!])(==?)")
 # A restriction is implied by others if they leave less than this share of its gradient, which is a difference quotient.
 _IMPLIED = 1e-6
+# A central difference is most exact with a step near the cube root of the machine's epsilon.
+_STEP = 1e-5
+# A step's scale is at least this share of the larger of the estimate and its error, or rounding would swamp it.
+_LEAST_SCALE = 1e-3
 _MOST_NAMES_SHOWN = 12
 
 
@@ -48,9 +57,15 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
     HypothesisTest
         With a χ² ``statistic``, its ``df`` and the ``pvalue``. They are NaN, with a warning, for more
         restrictions than a clustered covariance can test.
+
+    Examples
+    --------
+    >>> model = gl.fit("breaks ~ wool + tension", gl.datasets.warpbreaks(), "poisson")
+    >>> round(gl.wald_test(model, "tensionM = tensionH").pvalue, 4)
+    0.0039
     """
-    require_model(model, "wald_test")
-    estimates = model.estimates
+    fitted = state_of(model, "wald_test", Fitted)
+    estimates = fitted.estimates
     texts = _texts(hypotheses)
     named = [_estimated_columns(estimates, text) for text in texts]
     columns = np.unique(np.concatenate(named))
@@ -64,9 +79,9 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
             f"{listing(undefined)} is undefined, or rests on an aliased or infinite "
             "coefficient, so it has no Wald test. Compare models with gl.anova, or use method='firth'."
         )
-    with model.computing("Testing"):
+    with fitted.computing("Testing"):
         values, covariance = _restrictions(estimates, columns, values, gradients)
-        statistic = wald_statistic(model, values, covariance)
+        statistic = wald_statistic(fitted, values, covariance)
     p_value = float(chi_squared_tail(np.array(statistic), np.array(len(values))))
     stated = "; ".join(_spelt_out(estimates, text, own) for text, own in zip(texts, named, strict=True))
     return HypothesisTest("Wald test", stated, statistic, len(values), p_value)
@@ -86,9 +101,15 @@ def delta_method(model: Result, expressions: str | Sequence[str], *, level: floa
     -------
     pandas.DataFrame
         A row of estimates for each expression; NaN if it rests on an aliased or infinite coefficient.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.delta_method(model, "exp(10 * lwt)")["estimate"].round(3).to_dict()
+    {'exp(10 * lwt)': 0.875}
     """
-    require_model(model, "delta_method")
-    estimates = model.estimates
+    fitted = state_of(model, "delta_method", Fitted)
+    estimates = fitted.estimates
     texts = _texts(expressions)
     values, gradients = _linearise(estimates, [_quote_names(text, estimates.names) for text in texts])
     table = estimate_table(values, estimates.covariance.of_each(gradients), pd.Index(texts), level)
@@ -202,8 +223,10 @@ def _coefficients_in(node: Node, known: Collection[str], variables: Mapping[str,
 def _steps(at: Floats, errors: Floats) -> Floats:
     """Short beside the standard error, and beside an estimate near zero, where a ratio or a log bends sharply."""
     is_near_zero = (at != 0) & (np.abs(at) < errors)
-    scales = np.where(is_near_zero, np.maximum(np.abs(at), 1e-3 * errors), np.maximum(errors, 1e-3 * np.abs(at)))
-    return 1e-5 * scales
+    scales = np.where(
+        is_near_zero, np.maximum(np.abs(at), _LEAST_SCALE * errors), np.maximum(errors, _LEAST_SCALE * np.abs(at))
+    )
+    return _STEP * scales
 
 
 def _value_at(node: Node, source: str, table: Table, variables: Mapping[str, Any]) -> float:

@@ -1,10 +1,14 @@
-"""The multinomial logit, on a row for each observation."""
+"""The multinomial logit: P(y = k) = exp(xβₖ) / Σⱼ exp(xβⱼ), with β = 0 for the reference outcome.
+
+With the counts n and the probabilities p of a row, the score of βₖ is Σ (nₖ − N pₖ) x, and the information's block for
+two outcomes is X' diag(N pₖ (δₖⱼ − pⱼ)) X.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations_with_replacement
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 import scipy
@@ -15,21 +19,22 @@ from glmlite.data.table import Source
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows
 from glmlite.errors import DataError, FormulaError, listing
-from glmlite.fitting.blocks import Preparation
-from glmlite.fitting.categorical import CategoricalFitter, CategoricalResult, Categories, outcome_levels, require_room
-from glmlite.fitting.model import checked_control
-from glmlite.fitting.partitioned import observe
+from glmlite.fitting.categorical import CategoricalFit, CategoricalResult, Categories, outcome_levels, require_room
+from glmlite.fitting.estimates import Coefficient
+from glmlite.fitting.frame import ModelFrame
+from glmlite.fitting.model import Model
 from glmlite.fitting.response import response_of
-from glmlite.fitting.result import announced
-from glmlite.fitting.robust import require_cov_type
-from glmlite.formula.binding import Binding, Roles
 from glmlite.formula.model_matrix import DesignBuilder
-from glmlite.formula.schema import Options, Schema, learn
+from glmlite.formula.schema import Schema
 from glmlite.formula.specification import Variable
+from glmlite.saving.formulas import FormulaReader, FormulaWriter, Plain
 from glmlite.solve.likelihood.base import Groups, RowDerivatives, grouped_crossprod
 from glmlite.solve.likelihood.categorical import Softmax
+from glmlite.solve.likelihood.driver import maximise
+from glmlite.solve.likelihood.problem import LikelihoodProblem
 from glmlite.solve.newton import Control
 
+# A response with more different numbers than this, some of them fractions, is taken for a measurement.
 _MOST_FRACTIONS = 20
 
 
@@ -99,38 +104,86 @@ class Multinomial(Softmax):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MultinomialResult(CategoricalResult):
-    """A fitted multinomial model, as `fit_multinomial` returns it.
+    """A fitted multinomial model, as `fit_multinomial` returns it."""
 
-    Attributes
-    ----------
-    reference : str
-        The outcome against which the coefficients give log odds.
-    """
+    _state: "MultinomialFit"
+
+    @property
+    def reference(self) -> str:
+        """The outcome against which the coefficients give log odds."""
+        return self._state.reference
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultinomialFit(CategoricalFit):
+    """Its coefficients are all of the first outcome's, then all of the next one's."""
 
     reference: str
 
-    title: ClassVar[str] = "Multinomial logit model"
+    kind = "multinomial"
+    title = "Multinomial logit model"
+    result = MultinomialResult
+
+    def to_plain(self, writer: FormulaWriter) -> Plain:
+        return {"outcomes": self.labels, "reference": self.reference}
+
+    @classmethod
+    def fields_from(cls, saved: Plain, reader: FormulaReader, functions: Mapping[str, Any]) -> dict[str, Any]:
+        return {"labels": tuple(saved["outcomes"]), "reference": saved["reference"]}
 
     @cached_property
     def likelihood(self) -> Multinomial:
         design = DesignBuilder.plan(self.description.specification, 0).layout
         return Multinomial(design, len(self.labels), self.labels.index(self.reference))
 
-    def _coefficients(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
-        specification = self.description.specification
-        others = [label for label in self.labels if label != self.reference]
-        starts = specification.width * np.arange(len(others))[:, None]
-        terms: dict[str, Ints] = {
-            label: (starts + columns).ravel() for label, columns in specification.term_columns().items()
-        }
-        return tuple(f"{label}:{name}" for label in others for name in specification.names), terms
+    @property
+    def _others(self) -> list[str]:
+        return [label for label in self.labels if label != self.reference]
 
-    def _linear(self, data: Any) -> Any:
+    def coefficient_names(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
+        names, terms = super().coefficient_names()
+        starts = len(names) * np.arange(len(self._others))[:, None]
+        terms = {label: (starts + columns).ravel() for label, columns in terms.items()}
+        return tuple(f"{label}:{name}" for label in self._others for name in names), terms
+
+    def coefficients(self) -> list[Coefficient]:
+        columns = super().coefficients()
+        return [column._replace(outcome=label) for label in self._others for column in columns]
+
+    def predict_link(self, data: Any) -> Any:
         solution, likelihood = self.solution, self.likelihood
         return self.per_row(lambda block: solution.evaluate(partial(likelihood.predictors, block)), self.labels, data)
 
-    def _header(self) -> list[tuple[str, str]]:
+    def header(self) -> list[tuple[str, str]]:
         return [("Outcomes", f"{listing(self.labels, 12, quote=False)}; log odds against {self.reference}")]
+
+
+@dataclass(frozen=True, eq=False)
+class MultinomialModel(Model):
+    """The settings of a multinomial model."""
+
+    reference: Any = None
+
+    changeable = ("reference",)
+
+    def response(self, schema: Schema, source: Source) -> Categories:
+        variable = response_of(schema)
+        if schema.parts[0].offsets:
+            raise FormulaError(
+                "An offset would move every outcome alike, so a multinomial model has none. Use gl.fit_choice."
+            )
+        response = Categories(_with_outcomes(variable, schema, source))
+        if len(set(response.labels)) < len(response.labels):
+            raise FormulaError(f"The columns of counts need different names, not {listing(response.labels)}.")
+        return response
+
+    def fit(self, frame: ModelFrame) -> MultinomialFit:
+        labels = frame.response.labels
+        reference = chosen_reference(self.reference, labels, "outcome")
+        require_room(frame.layout.width * (len(labels) - 1))
+        likelihood = Multinomial(frame.layout, len(labels), labels.index(reference))
+        optimum = maximise(LikelihoodProblem(frame.rows, likelihood), self.control)
+        return MultinomialFit.of(self, frame, optimum, labels=labels, reference=reference)
 
 
 def _with_outcomes(response: Variable, schema: Schema, source: Source) -> Variable:
@@ -149,37 +202,6 @@ def _labels(schema: Schema, source: Source) -> tuple[str, ...]:
             f"measurement. Use gl.fit or gl.fit_ordinal, or write factor({levels.name}) if they are labels."
         )
     return labels
-
-
-@dataclass(frozen=True, eq=False)
-class MultinomialFitter(CategoricalFitter):
-    """Fits formulas with one reference outcome."""
-
-    reference: Any
-
-    def changed(self, **changes: Any) -> Self:
-        reference = changes.pop("reference", self.reference)
-        return replace(super().changed(**changes), reference=reference)
-
-    def fit(self, formula: str, binding: Binding, roles: Roles, options: Options) -> MultinomialResult:
-        schema = learn(formula, binding, roles, options)
-        specification, source = schema.specification, binding.sample.source
-        variable = response_of(schema)
-        if specification.offsets:
-            raise FormulaError(
-                "An offset would move every outcome alike, so a multinomial model has none. Use gl.fit_choice."
-            )
-        response = Categories(_with_outcomes(variable, schema, source))
-        labels = response.labels
-        if len(set(labels)) < len(labels):
-            raise FormulaError(f"The columns of counts need different names, not {listing(labels)}.")
-        reference = chosen_reference(self.reference, labels, "outcome")
-        require_room(specification.width * (len(labels) - 1))
-        builder = DesignBuilder.plan(specification, schema.count)
-        observations = observe(source, schema, Preparation(builder, response, roles), self.control.threads)
-        likelihood = Multinomial(builder.layout, len(labels), labels.index(reference))
-        fields = self.estimate(observations, likelihood, (specification,))
-        return MultinomialResult(**fields, labels=labels, reference=reference)
 
 
 def fit_multinomial(
@@ -213,9 +235,22 @@ def fit_multinomial(
     -------
     MultinomialResult
         Its coefficients are named ``"outcome:term"``.
+
+    Examples
+    --------
+    >>> model = gl.fit_multinomial("Sat ~ Cont", gl.datasets.housing(), freq_weights="Freq")
+    >>> model.params.round(2).to_dict()
+    {'Medium:(Intercept)': -0.39, 'Medium:ContHigh': 0.26, 'High:(Intercept)': 0.04, 'High:ContHigh': 0.22}
     """
-    fitter = MultinomialFitter(require_cov_type(cov_type, cluster), checked_control(control), reference)
-    model: MultinomialResult = fitter.fit_data(
-        formula, data, contrasts, missing, cluster, freq_weights=freq_weights, subset=subset
+    result: MultinomialResult = MultinomialModel(reference).fit_data(
+        formula,
+        data,
+        freq_weights=freq_weights,
+        subset=subset,
+        contrasts=contrasts,
+        missing=missing,
+        cov_type=cov_type,
+        cluster=cluster,
+        control=control,
     )
-    return announced(model)
+    return result

@@ -37,6 +37,13 @@ def plot(model: Result | Proportion, kind: str | None = None, *, ax: Any = None,
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> figure = gl.plot(model, "effects", variable="lwt")
+    >>> figure.axes[0].get_ylabel()
+    'Probability of low'
     """
     try:
         import matplotlib  # noqa: F401

@@ -8,11 +8,11 @@ import pandas as pd
 from glmlite.arrays import Floats
 from glmlite.data.quantiles import order_statistics
 from glmlite.errors import GlmliteError
+from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.mean import linear_predictor
 from glmlite.inference.binary import latent_error
 from glmlite.inference.classification import calibration as calibration_table
 from glmlite.inference.classification import roc as roc_of
-from glmlite.models.glm.result import GLMResult
 from glmlite.plots.bulk import thinned
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.style import GREY, PLAIN, add_legend, guide, index_names, ink, label_axes, label_ticks, look, percent
@@ -22,9 +22,9 @@ _MOST_ROWS = 12
 _TYPICAL = {"10th percentile": 0.1, "median": 0.5, "90th percentile": 0.9}
 
 
-def roc(model: GLMResult, canvas: Canvas, *, data: Any = None, level: float = 0.95) -> None:
+def roc(fitted: IsBinary, canvas: Canvas, *, data: Any = None, level: float = 0.95) -> None:
     """Sensitivity against the false positive rate. Curves drawn on the same axes share a legend."""
-    found = roc_of(model, data, level=level)
+    found = roc_of(fitted.as_result(), data, level=level)
     x, y = 1 - found.curve["specificity"].to_numpy(), found.curve["sensitivity"].to_numpy()
     kept = np.union1d(thinned(x, y, 1000)[0], [0, len(x) - 1])
     ax = canvas.panel(4.8, 4.4)
@@ -36,14 +36,14 @@ def roc(model: GLMResult, canvas: Canvas, *, data: Any = None, level: float = 0.
     curves = earlier + ax.plot(x[kept], y[kept], color=colour, linestyle=dashes, label=name, gid="roc")
     add_legend(ax, [(curve, str(curve.get_label())) for curve in curves], loc="lower right")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
-    label_axes(ax, "1 − specificity", "Sensitivity", f"ROC curve: {event_name(model)}")
+    label_axes(ax, "1 − specificity", "Sensitivity", f"ROC curve: {event_name(fitted)}")
     if interval and not earlier:
         canvas.note(f"In brackets: DeLong's {percent(level)} interval.")
 
 
-def calibration(model: GLMResult, canvas: Canvas, *, data: Any = None, bins: int = 10, level: float = 0.95) -> None:
+def calibration(fitted: IsBinary, canvas: Canvas, *, data: Any = None, bins: int = 10, level: float = 0.95) -> None:
     """Observed against predicted rates."""
-    table = calibration_table(model, data, bins=bins, level=level)
+    table = calibration_table(fitted.as_result(), data, bins=bins, level=level)
     ax = canvas.panel(4.8, 4.4)
     colour = look(ax).colour
     ax.vlines(table["predicted"], table["lower"], table["upper"], color=colour, linewidth=1)
@@ -53,15 +53,15 @@ def calibration(model: GLMResult, canvas: Canvas, *, data: Any = None, bins: int
     ax.plot(ends, ends, **guide())
     ax.set_aspect("equal")
     ax.locator_params(nbins=5)
-    title = f"Calibration{'' if data is None else ' on new rows'}: {event_name(model)}"
+    title = f"Calibration{'' if data is None else ' on new rows'}: {event_name(fitted)}"
     label_axes(ax, "Predicted probability", "Observed rate", title)
     canvas.note(f"Bins of about equally many trials, with {percent(level)} Wilson intervals.")
 
 
-def latent(model: GLMResult, canvas: Canvas, *, data: Any = None) -> None:
+def latent(fitted: IsBinary, canvas: Canvas, *, data: Any = None) -> None:
     """For each of a few rows, the density of U = η − e, shaded where the event happens."""
-    names, etas = _typical_rows(model) if data is None else _given_rows(model, data)
-    error = latent_error(model)
+    names, etas = _typical_rows(fitted) if data is None else _given_rows(fitted, data)
+    error = latent_error(fitted)
     least, most = _bulk(error)
     ends = _utility_range(etas, least, most)
     peak = error.pdf(error.ppf(np.linspace(0.02, 0.98, 97))).max()
@@ -69,7 +69,7 @@ def latent(model: GLMResult, canvas: Canvas, *, data: Any = None) -> None:
     ax = canvas.panel(6.4, 1.6 + 0.8 * len(etas))
     colour = look(ax).colour
     for line, eta in enumerate(etas):
-        chance = np.clip(model.family.link.inverse(np.array([eta]))[0], 0, 1)
+        chance = np.clip(fitted.link.inverse(np.array([eta]))[0], 0, 1)
         if np.isfinite(eta):
             utility = np.unique(np.r_[np.linspace(ends[0], ends[1], 400), eta - np.linspace(least, most, 400), 0.0])
             height = line - np.minimum(0.8 * error.pdf(eta - utility) / peak, 0.95)
@@ -81,7 +81,7 @@ def latent(model: GLMResult, canvas: Canvas, *, data: Any = None) -> None:
     ax.axvline(0, color=ink(ax), linestyle="--", linewidth=1)
     label_ticks(ax.yaxis, names)
     ax.set(xlim=ends, ylim=(len(etas) - 0.95, -1))
-    title = f"Latent utility: {event_name(model)} ({model.family.link.name} link)"
+    title = f"Latent utility: {event_name(fitted)} ({fitted.link.name} link)"
     label_axes(ax, "Utility U = η − e", "Row, by its η" if data is None else "Row", title)
     canvas.note("The event happens when U is above the threshold at 0, so the shaded area is its probability P.")
     if np.isinf(etas).any():
@@ -103,9 +103,9 @@ def _utility_range(etas: Floats, least: float, most: float) -> Floats:
     return ends
 
 
-def _typical_rows(model: GLMResult) -> tuple[list[str], Floats]:
-    eta, total_weights = model.observed(
-        lambda block: np.array([linear_predictor(model.solution, block), block.total_weights]), None, "plot"
+def _typical_rows(fitted: IsBinary) -> tuple[list[str], Floats]:
+    eta, total_weights = fitted.observed(
+        lambda block: np.array([linear_predictor(fitted.solution, block), block.total_weights]), None, "plot"
     )
     kept = (total_weights > 0) & ~np.isnan(eta)
     etas = order_statistics(
@@ -114,8 +114,8 @@ def _typical_rows(model: GLMResult) -> tuple[list[str], Floats]:
     return (["median"], etas[:1]) if etas[0] == etas[-1] else (list(_TYPICAL), etas)
 
 
-def _given_rows(model: GLMResult, data: Any) -> tuple[list[str], Floats]:
-    eta = model.predict(data, type="link")
+def _given_rows(fitted: IsBinary, data: Any) -> tuple[list[str], Floats]:
+    eta = fitted.predict(data, "link")
     if not (isinstance(eta, pd.Series) and 1 <= len(eta) <= _MOST_ROWS):
         raise GlmliteError(
             f"kind='latent' draws a density for each row of data=. Pass 1 to {_MOST_ROWS} rows, in memory."

@@ -7,11 +7,9 @@ from matplotlib.axes import Axes
 
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.errors import GlmliteError, listing
-from glmlite.families import CLogLog, Gamma, Gaussian, InverseGaussian, Log, Logit, Tweedie
 from glmlite.fitting.estimates import wanted_columns
-from glmlite.fitting.result import Result
+from glmlite.fitting.fitted import Fitted
 from glmlite.inference.statistics import NO_COLUMNS
-from glmlite.models.glm.result import GLMResult
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.style import GREY, PLAIN, guide, label_axes, label_ticks, look, percent, plain_log_ticks, shortened
 from glmlite.plots.variables import response_name
@@ -25,7 +23,7 @@ _FARTHEST = 100.0
 
 
 def coefficients(
-    model: Result,
+    fitted: Fitted,
     canvas: Canvas,
     *,
     terms: str | Sequence[str] | None = None,
@@ -34,25 +32,25 @@ def coefficients(
     level: float = 0.95,
 ) -> None:
     """Each coefficient with its interval."""
-    estimates, robust = model.estimates, model.description.robust
-    columns = _columns(model, canvas, terms)
+    estimates, robust = fitted.estimates, fitted.description.robust
+    columns = _columns(fitted, canvas, terms)
     names = [estimates.names[column] for column in columns]
     if method is None:
-        work = model.observations.rows_held * len(estimates.names) * len(names) if model.holds_rows else np.inf
-        method = "wald" if robust or not model.converged or work > _MOST_PROFILED else "profile"
-    bounds = model.intervals_of(columns.tolist(), level, method).to_numpy()
+        work = fitted.frame.rows_held * len(estimates.names) * len(names) if fitted.holds_rows else np.inf
+        method = "wald" if robust or not fitted.converged or work > _MOST_PROFILED else "profile"
+    bounds = fitted.intervals_of(columns.tolist(), level, method).to_numpy()
     table = np.vstack([estimates.values[columns], bounds.T])
     ax = forest(canvas, names, table, null=0.0, absent="aliased", as_ratios=exponentiate)
-    what = _ratio_name(model) if exponentiate else "Coefficient"
+    what = fitted.ratio_name if exponentiate else "Coefficient"
     interval = f"{percent(level)} {'Wald' if method == 'wald' else method} interval"
-    label_axes(ax, f"{what}, {interval}", title=response_name(model))
+    label_axes(ax, f"{what}, {interval}", title=response_name(fitted))
     if robust and method == "wald":
         canvas.note(f"Covariance: {robust}.")
 
 
-def _columns(model: Result, canvas: Canvas, terms: str | Sequence[str] | None) -> Ints:
+def _columns(fitted: Fitted, canvas: Canvas, terms: str | Sequence[str] | None) -> Ints:
     """By default those of the terms, since intercepts and cut-points are on another scale."""
-    estimates = model.estimates
+    estimates = fitted.estimates
     every = np.arange(len(estimates.names))
     if terms is not None:
         columns = np.array(wanted_columns(estimates, terms), dtype=np.intp)
@@ -69,18 +67,6 @@ def _columns(model: Result, canvas: Canvas, terms: str | Sequence[str] | None) -
         strength = np.where(np.isinf(estimates.values), 2.0, np.abs(estimates.statistics))[columns]
         columns = columns[np.sort(np.argsort(-strength, kind="stable")[:MOST_LINES])]
     return columns
-
-
-def _ratio_name(model: Result) -> str:
-    family = model.family if isinstance(model, GLMResult) else None
-    link = family.link if family else getattr(model, "link", Logit())
-    if family and isinstance(link, Log):
-        if family.takes_trials:
-            return "Risk ratio"
-        return "Ratio of means" if isinstance(family, Gaussian | Gamma | InverseGaussian | Tweedie) else "Rate ratio"
-    if family and isinstance(link, CLogLog):
-        return "Hazard ratio"
-    return "Odds ratio" if isinstance(link, Logit) else "exp(coefficient)"
 
 
 def forest(

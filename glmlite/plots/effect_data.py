@@ -18,16 +18,15 @@ from glmlite.effects.delta import Mean
 from glmlite.effects.grid import Grid
 from glmlite.effects.grid_means import LinearMeans, probabilities, sets_exposure
 from glmlite.errors import DataError, GlmliteError, listing, require_choice
-from glmlite.families import Binomial, DistributionLink, Identity, Log, Logit
+from glmlite.families import DistributionLink, Identity, Link, Log, Logit
+from glmlite.fitting.capabilities import HasChoosers, HasMean
+from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.mean import on_response_scale
-from glmlite.fitting.result import Result
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of, computed
-from glmlite.models.choice.result import ChoiceResult
-from glmlite.models.glm.result import GLMResult
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.style import shortened
-from glmlite.plots.variables import Variable
+from glmlite.plots.variables import PlottedColumn
 
 _MOST_AVERAGED = 10_000
 
@@ -35,23 +34,23 @@ _MOST_GROUPS = 8
 _MOST_LEVELS = 30
 
 
-def term_columns(model: Result) -> list[str]:
+def term_columns(fitted: Fitted) -> list[str]:
     """The columns that have an effect: those in the terms, apart from a choice model's alternatives."""
-    fixed = columns_of(model.menu.alternative.expression) if isinstance(model, ChoiceResult) else ()
-    return [name for name in columns_in_terms(model) if name not in fixed]
+    fixed = columns_of(fitted.alternative.expression) if has(fitted, HasChoosers) else ()
+    return [name for name in columns_in_terms(fitted) if name not in fixed]
 
 
 def held(grid: Grid, level: float) -> Floats:
     """The estimate and its two bounds, by each shown column's values and by outcome; NaN where levels never meet."""
-    model = grid.model
-    if isinstance(model, GLMResult):
-        means = LinearMeans.over(grid, model)
+    fitted = grid.fitted
+    if has(fitted, HasMean):
+        means = LinearMeans.over(grid, fitted)
         eta = means.values
         errors = np.where(np.isfinite(eta), np.sqrt(means.variances), np.nan)
-        estimate, _, lower, upper = on_response_scale(model.family, eta, errors, model.estimates.critical_value(level))
+        estimate, _, lower, upper = on_response_scale(fitted.link, eta, errors, fitted.estimates.critical_value(level))
         found = np.array([estimate, lower, upper])[..., None]
     else:
-        found = _with_bounds(model, probabilities(grid), level)
+        found = _with_bounds(fitted, probabilities(grid), level)
     curves = np.full((3, *(len(grid.values[name]) for name in grid.shown), found.shape[-1]), np.nan)
     curves[:, *grid.positions.T] = found
     return curves
@@ -61,43 +60,43 @@ def held(grid: Grid, level: float) -> Floats:
 class Population:
     """The rows over which predictions are averaged: those of the fit, or a fixed sample of them."""
 
-    model: Result
+    fitted: Fitted
     table: Table
     is_sample: bool
 
     @classmethod
-    def of(cls, model: Result) -> "Population":
-        observations = model.observations.in_memory("plot")
-        source = observations.source
-        rows = observations.over_tables(lambda _, rows: rows)
+    def of(cls, fitted: Fitted) -> "Population":
+        frame = fitted.frame.in_memory("plot")
+        source = frame.source
+        rows = frame.over_tables(lambda _, rows: rows)
         is_sample = len(rows) > _MOST_AVERAGED
         if is_sample:
             # A chooser's rows stay together.
-            units = pd.factorize(model.menu.choosers(source)[0][rows] if isinstance(model, ChoiceResult) else rows)[0]
+            units = pd.factorize(fitted.choosers(source)[rows] if has(fitted, HasChoosers) else rows)[0]
             ranks = np.random.default_rng(0).permutation(units.max() + 1)
             rows = rows[ranks[units] < len(ranks) * _MOST_AVERAGED / len(rows)]
-        used = source.only(columns_of(*observations.schema.selection.expressions))
+        used = source.only(columns_of(*frame.schema.selection.expressions))
         extras = {name: taken(value, rows) for name, value in used.extras.items()}
-        return cls(model, Table(used.frame.iloc[rows], extras), is_sample)
+        return cls(fitted, Table(used.frame.iloc[rows], extras), is_sample)
 
     @property
     def _freq_weights(self) -> Expression | None:
-        return self.model.observations.schema.roles.freq_weights
+        return self.fitted.frame.schema.roles.freq_weights
 
     def mean_exposure(self) -> float:
         """The mean of exp(offset)."""
-        offsets = self.model.description.specification.offsets
+        offsets = self.fitted.description.specification.offsets
         offset = sum((each.read(self.table)[0] for each in offsets), np.zeros(len(self.table)))
         repeats = numbers(computed(self._freq_weights, self.table), "") if self._freq_weights else None
         return float(np.average(np.exp(offset), weights=repeats))
 
     def targets(self, name: str) -> dict[str, Any]:
         """For an attribute of a choice model's alternatives, the rows of each."""
-        return self.model.predictor("response").targets(self.table, np.arange(len(self.table)), name)
+        return self.fitted.predictor("response").targets(self.table, np.arange(len(self.table)), name)
 
     def averaged(self, grid: Grid, fixed: Sequence[str], target: str, level: float) -> Floats:
         """As `held`, with the columns `fixed` at their one value. The last shown column changes only in `target`."""
-        predictor = self.model.predictor("response")
+        predictor = self.fitted.predictor("response")
         names = [*fixed, *grid.shown]
         places = [np.ones(len(self.table), dtype=bool)] * len(names)
         if target:
@@ -109,17 +108,24 @@ class Population:
                 table = changed_table(table, name, grid.summaries[name].set_to(value)(self.table.column(name), where))
             if Selection(predictor.inputs).rows(table) is not None:
                 raise DataError(f"The formula is undefined in some rows once {names[-1]} changes. Use others='held'.")
-            means.append(Mean.of(self.model, predictor.sums(table, np.arange(len(table)), self._freq_weights)))
-        return _with_bounds(self.model, means, level)
+            means.append(Mean.of(self.fitted, predictor.sums(table, np.arange(len(table)), self._freq_weights)))
+        return _with_bounds(self.fitted, means, level)
 
 
-def _with_bounds(model: Result, means: Sequence[Mean], level: float) -> Floats:
+def _link_of(fitted: Fitted) -> Link:
+    """The scale on which a prediction has no bounds."""
+    if has(fitted, HasMean):
+        return fitted.link
+    return Logit() if fitted.outcomes else Identity()
+
+
+def _with_bounds(fitted: Fitted, means: Sequence[Mean], level: float) -> Floats:
     """Intervals by the delta method, formed on the link or logit scale so that they hold only possible values."""
     joined = Mean.joined(means)
-    family = model.family if isinstance(model, GLMResult) else Binomial()
-    eta = family.link.link(joined.values)
-    errors = np.sqrt(model.covariance.of_each(joined.gradients)) / np.abs(family.link.mean(eta)[1])
-    _, _, lower, upper = on_response_scale(family, eta, errors, model.estimates.critical_value(level))
+    link = _link_of(fitted)
+    eta = link.link(joined.values)
+    errors = np.sqrt(fitted.covariance.of_each(joined.gradients)) / np.abs(link.mean(eta)[1])
+    _, _, lower, upper = on_response_scale(link, eta, errors, fitted.estimates.critical_value(level))
     return np.array([joined.values, lower, upper]).reshape(3, len(means), -1)
 
 
@@ -127,7 +133,7 @@ def _with_bounds(model: Result, means: Sequence[Mean], level: float) -> Floats:
 class Panel:
     """One column's effect."""
 
-    variable: Variable
+    variable: PlottedColumn
     values: Sequence[Any]
     is_discrete: bool
     target: str
@@ -143,32 +149,32 @@ class Effects:
 
     def __init__(
         self,
-        model: Result,
+        fitted: Fitted,
         canvas: Canvas,
         asked: Sequence[str],
         by: str | None,
         at: Mapping[str, Any] | None,
         others: str | None,
     ) -> None:
-        self.model = model
+        self.fitted = fitted
         self.canvas = canvas
-        self.grid = Grid.of(model, at)
+        self.grid = Grid.of(fitted, at)
         self.chosen = self.grid.chosen
         self.asked = list(map(self.grid.name_of, asked))
         self.by = None if by is None else self.variable(by)
         self.groups = self._groups(self.by) if self.by else []
-        link = model.family.link if isinstance(model, GLMResult) else Logit()
+        link = _link_of(fitted)
         if others is None:
             # Under a link such as the inverse, a changed row can have no valid mean, which would ruin an average.
             is_valid = isinstance(link, DistributionLink | Log | Identity)
-            others = "averaged" if isinstance(model, ChoiceResult) or (is_valid and not self._parts_nest()) else "held"
+            others = "averaged" if has(fitted, HasChoosers) or (is_valid and not self._parts_nest()) else "held"
         require_choice("others", others, ["averaged", "held"])
-        if others == "held" and isinstance(model, ChoiceResult):
+        if others == "held" and has(fitted, HasChoosers):
             raise GlmliteError("A choice model's shares are averaged over its choosers. Leave out others=.")
-        self.population = Population.of(model) if others == "averaged" else None
-        offsets = [offset.expression for offset in model.description.specification.offsets]
-        is_exposure = isinstance(link, Log) and not {*columns_of(*offsets)} & {*term_columns(model)}
-        can_leave_out = isinstance(model, GLMResult) and (is_exposure or others == "held")
+        self.population = Population.of(fitted) if others == "averaged" else None
+        offsets = [offset.expression for offset in fitted.description.specification.offsets]
+        is_exposure = isinstance(link, Log) and not {*columns_of(*offsets)} & {*term_columns(fitted)}
+        can_leave_out = has(fitted, HasMean) and (is_exposure or others == "held")
         self.is_without_offset = bool(offsets) and can_leave_out and not sets_exposure(self.grid)
         if self.by and self.population and self.population.targets(self.by.name):
             raise GlmliteError(f"by={by!r} differs between a chooser's alternatives. Name a column about the chooser.")
@@ -182,15 +188,15 @@ class Effects:
                 return True
         return False
 
-    def variable(self, name: str) -> Variable:
-        if (column := self.grid.name_of(name)) not in (known := term_columns(self.model)):
+    def variable(self, name: str) -> PlottedColumn:
+        if (column := self.grid.name_of(name)) not in (known := term_columns(self.fitted)):
             raise GlmliteError(f"{name!r} is in no term, so it has no effect to plot. Use one of {listing(known, 12)}.")
-        return Variable.read(self.model, self.grid.summaries[column])
+        return PlottedColumn.read(self.fitted, self.grid.summaries[column])
 
-    def _is_discrete(self, variable: Variable) -> bool:
+    def _is_discrete(self, variable: PlottedColumn) -> bool:
         return bool(variable.summary.levels) or (variable.summary.has_two_values and variable.name not in self.chosen)
 
-    def _groups(self, by: Variable) -> Sequence[Any]:
+    def _groups(self, by: PlottedColumn) -> Sequence[Any]:
         if not (self._is_discrete(by) or by.name in self.chosen):
             return list(np.unique(np.nanquantile(by.values, [0.1, 0.5, 0.9], method="nearest")))
         if len(groups := self.grid.values[by.name]) > _MOST_GROUPS:
@@ -200,19 +206,19 @@ class Effects:
             )
         return groups
 
-    def targets(self, variable: Variable, alternative: str | None) -> list[tuple[str, Bools]]:
+    def targets(self, variable: PlottedColumn, alternative: str | None) -> list[tuple[str, Bools]]:
         """The sets of rows in which a column is changed, each for a panel."""
-        model = self.model
-        if not (isinstance(model, ChoiceResult) and self.population and self.population.targets(variable.name)):
+        fitted = self.fitted
+        if not (has(fitted, HasChoosers) and self.population and self.population.targets(variable.name)):
             return [("", np.ones(len(variable.values), dtype=bool))]
-        observations = model.observations.in_memory("plot")
-        codes = model.menu.codes(observations.source, observations.positions)
-        every = [(label, codes == code) for code, label in enumerate(model.outcomes)]
+        frame = fitted.frame.in_memory("plot")
+        codes = fitted.alternative.read(frame.source, frame.positions)[frame.positions]
+        every = [(label, codes == code) for code, label in enumerate(fitted.outcomes)]
         if alternative is not None:
-            return [every[model.outcomes.index(alternative)]]
+            return [every[fitted.outcomes.index(alternative)]]
         return [(label, rows) for label, rows in every if np.ptp(variable.values[rows]) > 0] or every
 
-    def _values(self, variable: Variable, rows: Bools) -> Sequence[Any]:
+    def _values(self, variable: PlottedColumn, rows: Bools) -> Sequence[Any]:
         values, summary = self.grid.values[variable.name], variable.summary
         if not self._is_discrete(variable):
             own = list(map(variable.number, values)) if variable.name in self.chosen else variable.values[rows]
@@ -225,7 +231,7 @@ class Effects:
         counts = np.bincount(variable.values[~np.isnan(variable.values)].astype(np.intp))
         return [values[code] for code in np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])]
 
-    def panel(self, variable: Variable, target: str, rows: Bools, level: float) -> Panel:
+    def panel(self, variable: PlottedColumn, target: str, rows: Bools, level: float) -> Panel:
         values = self._values(variable, rows)
         shown = ({self.by.name: self.groups} if self.by else {}) | {variable.name: values}
         grid = self.grid.showing(list(shown), shown)
@@ -244,13 +250,13 @@ class Effects:
     def note_others(self, varied: Sequence[str]) -> None:
         """Say what was done with the columns that a panel does not show."""
         shown = {*(varied if len(varied) == 1 else ()), *([self.by.name] if self.by else [])}
-        columns = term_columns(self.model) if self.is_without_offset else list(self.grid.summaries)
+        columns = term_columns(self.fitted) if self.is_without_offset else list(self.grid.summaries)
         others = [name for name in columns if name not in shown]
         values = self.grid.values
         set_ones = [name for name in others if name in self.chosen or not self.population]
         fixed = [name for name in set_ones if len(values[name]) == 1]
         settings = [
-            f"{shortened(name)} = {Variable.read(self.model, self.grid.summaries[name]).text(values[name][0])}"
+            f"{shortened(name)} = {PlottedColumn.read(self.fitted, self.grid.summaries[name]).text(values[name][0])}"
             for name in fixed[:6]
         ]
         balanced = [shortened(name) for name in set_ones if name not in fixed]
@@ -260,7 +266,7 @@ class Effects:
         if balanced:
             parts.append(f"balanced over {listing(balanced, quote=False)}")
         if self.population and len(set_ones) < len(others):
-            units = "choosers" if isinstance(self.model, ChoiceResult) else "rows"
+            units = "choosers" if has(self.fitted, HasChoosers) else "rows"
             sample = "a sample of " if self.population.is_sample else ""
             parts.append(f"averaged over {sample}the {units} of the fit")
         if parts:

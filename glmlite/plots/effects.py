@@ -14,11 +14,9 @@ from glmlite.arrays import Bools, Floats
 from glmlite.engine.rows import Block
 from glmlite.errors import GlmliteError, require_choice
 from glmlite.families import Identity, Log
-from glmlite.fitting.result import Result
+from glmlite.fitting.capabilities import HasChoosers, HasMean, IsBinary
+from glmlite.fitting.fitted import Fitted, has
 from glmlite.formula.expression import Apply
-from glmlite.inference.binary import is_binary
-from glmlite.models.choice.result import ChoiceResult
-from glmlite.models.glm.result import GLMResult
 from glmlite.plots.bulk import bin_means, scatter, sizes, steps
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.effect_data import Effects, Panel, term_columns
@@ -43,25 +41,25 @@ class Observed:
     """Single yes/no outcomes, and rates over short exposures, say nothing until they are pooled."""
 
     @classmethod
-    def of(cls, model: Result, *, without_offset: bool) -> "Observed | None":
+    def of(cls, fitted: Fitted, *, without_offset: bool) -> "Observed | None":
         """None where no row's response can be compared with a curve."""
-        observations = model.observations.in_memory("plot")
-        if isinstance(model, ChoiceResult):
+        frame = fitted.frame.in_memory("plot")
+        if has(fitted, HasChoosers):
             return None
 
         def columns(block: Block) -> Floats:
             return np.vstack([block.total_weights, block.offset, block.y])
 
-        values = observations.values(columns)
+        values = frame.values(columns)
         weights, offset, y = values[0], values[1], values[2:]
-        if not isinstance(model, GLMResult):
+        if not has(fitted, HasMean):
             return None if without_offset and offset.any() else cls(y, weights, len(y) == 1, True)
-        is_binned = is_binary(model) and (len(weights) > _MOST_RATES or not (y * (1 - y)).any())
+        is_binned = has(fitted, IsBinary) and (len(weights) > _MOST_RATES or not (y * (1 - y)).any())
         if not (without_offset and offset.any()):
             return cls(y, weights, False, is_binned)
-        if isinstance(model.family.link, Log):
+        if isinstance(fitted.link, Log):
             return cls(y / np.exp(offset), weights * np.exp(offset), False, is_binned or len(weights) > _MOST_RATES)
-        return cls(y - offset, weights, False, False) if isinstance(model.family.link, Identity) else None
+        return cls(y - offset, weights, False, False) if isinstance(fitted.link, Identity) else None
 
     def draw(self, ax: Axes, x: Floats, rows: Bools, outcome: int, style: Look, width: float) -> None:
         """Draw some rows. Those of a factor's level are pooled, or spread over a `width`, which is 0 for a number."""
@@ -96,7 +94,7 @@ class _Series(NamedTuple):
 
 
 def effects(
-    model: Result,
+    fitted: Fitted,
     canvas: Canvas,
     *,
     variable: str | Sequence[str] | None = None,
@@ -111,26 +109,26 @@ def effects(
     if len(grouping := listed_names(by, "by")) > 1:
         raise GlmliteError("by takes one column. Set the others with at=.")
     if alternative is not None:
-        if not isinstance(model, ChoiceResult):
+        if not has(fitted, HasChoosers):
             raise GlmliteError("alternative= is for a model from gl.fit_choice. Leave it out.")
         alternative = str(alternative)
-        require_choice("alternative", alternative, model.outcomes)
-    plan = Effects(model, canvas, listed_names(variable, "variable"), grouping[0] if grouping else None, at, others)
+        require_choice("alternative", alternative, fitted.outcomes)
+    plan = Effects(fitted, canvas, listed_names(variable, "variable"), grouping[0] if grouping else None, at, others)
     panels = _panels(plan, alternative, level)
     _require_used(plan, panels, alternative)
     plan.note_others(list({panel.variable.name for panel in panels}))
-    observed = Observed.of(model, without_offset=plan.is_without_offset) if points else None
-    _note_marks(model, canvas, observed, plan.is_without_offset, level)
+    observed = Observed.of(fitted, without_offset=plan.is_without_offset) if points else None
+    _note_marks(fitted, canvas, observed, plan.is_without_offset, level)
     _draw(plan, panels, observed, with_rugs=points and (observed is None or observed.is_binned))
 
 
 def _draw(plan: Effects, panels: list[Panel], observed: Observed | None, *, with_rugs: bool) -> None:
     """Draw every panel, on one scale."""
-    model, canvas = plan.model, plan.canvas
+    fitted, canvas = plan.fitted, plan.canvas
     groups = [plan.by.text(value) for value in plan.groups] if plan.by else [""]
-    if model.outcomes:
+    if fitted.outcomes:
         outcomes = _main_outcomes(canvas, panels)
-        layouts = [[_Series(model.outcomes[each], group, each) for each in outcomes] for group in range(len(groups))]
+        layouts = [[_Series(fitted.outcomes[each], group, each) for each in outcomes] for group in range(len(groups))]
     else:
         layouts = [[_Series(name, group, 0) for group, name in enumerate(groups)]]
     cells = [(panel, series) for panel in panels for series in layouts]
@@ -142,10 +140,10 @@ def _draw(plan: Effects, panels: list[Panel], observed: Observed | None, *, with
         variable, group = panel.variable, series[0].group
         if with_rugs and not panel.is_discrete:
             rug(ax, variable.placed(variable.values[panel.rows & members[group]]))
-        title = f"{plan.by.name} = {groups[group]}" if plan.by and model.outcomes else ""
+        title = f"{plan.by.name} = {groups[group]}" if plan.by and fitted.outcomes else ""
         name = f"{variable.label} of {panel.target}" if panel.target else variable.label
-        label_axes(ax, name, _prediction_name(model, plan.is_without_offset), title)
-        if ax is axes[0] and (plan.by or model.outcomes):
+        label_axes(ax, name, _prediction_name(fitted, plan.is_without_offset), title)
+        if ax is axes[0] and (plan.by or fitted.outcomes):
             canvas.legend(entries, _legend_title(plan))
     limits = np.array([ax.get_ylim() for ax in axes])
     for ax in axes:
@@ -154,19 +152,19 @@ def _draw(plan: Effects, panels: list[Panel], observed: Observed | None, *, with
 
 def _panels(plan: Effects, alternative: str | None, level: float) -> list[Panel]:
     by = plan.by.name if plan.by else None
-    every = [name for name in term_columns(plan.model) if name != by]
+    every = [name for name in term_columns(plan.fitted) if name != by]
     varying = [name for name in every if plan.grid.summaries[name].low != plan.grid.summaries[name].high]
     names = plan.asked or varying or every
     if by in names or not names:
         raise GlmliteError(f"{by!r} cannot be both the variable and by=. Leave out by=, or name another column.")
     wanted = ((each, *target) for each in map(plan.variable, names) for target in plan.targets(each, alternative))
-    most = _MOST_PANELS * (3 if plan.asked else 1) // (len(plan.groups) if by and plan.model.outcomes else 1)
+    most = _MOST_PANELS * (3 if plan.asked else 1) // (len(plan.groups) if by and plan.fitted.outcomes else 1)
     panels = [plan.panel(*each, level) for each in islice(wanted, most)]
     if next(wanted, None):
         plan.canvas.note("There is no room for the other variables' panels.")
     if any(np.isnan(panel.curves[0]).any() for panel in panels):
         plan.canvas.note("Predictions that the data cannot tell are left out.")
-    if plan.model.solution.recession:
+    if plan.fitted.solution.recession:
         plan.canvas.note("Separation: predictions at their limit have no interval.")
     return panels
 
@@ -194,7 +192,7 @@ def _main_outcomes(canvas: Canvas, panels: list[Panel]) -> list[int]:
 def _members(plan: Effects) -> list[Bools]:
     """The rows of each group: those of its level, or those nearest to its number."""
     if plan.by is None:
-        return [np.ones(plan.model.observations.rows_held, dtype=bool)]
+        return [np.ones(plan.fitted.frame.rows_held, dtype=bool)]
     gaps = np.abs(plan.by.values - np.array([plan.by.number(value) for value in plan.groups])[:, None])
     return list(gaps == (0 if plan.by.summary.levels else gaps.min(axis=0)))
 
@@ -239,29 +237,29 @@ def _draw_series(ax: Axes, x: Floats, curves: Floats, style: Look, is_discrete: 
     return Line2D([], [], color=style.colour, linestyle=style.line, marker=style.marker, markersize=5)
 
 
-def _note_marks(model: Result, canvas: Canvas, observed: Observed | None, is_per_unit: bool, level: float) -> None:
+def _note_marks(fitted: Fitted, canvas: Canvas, observed: Observed | None, is_per_unit: bool, level: float) -> None:
     if is_per_unit:
         canvas.note("The offset is taken out.")
-    robust = model.description.robust
+    robust = fitted.description.robust
     canvas.note(f"{percent(level)} confidence intervals{f' ({robust})' if robust else ''}.")
     if observed and observed.is_binned:
         canvas.note("Hollow marks: observed rates, not adjusted.")
 
 
 def _legend_title(plan: Effects) -> str:
-    if isinstance(plan.model, ChoiceResult):
-        return plan.model.menu.alternative.label
-    return plan.by.name if plan.by and not plan.model.outcomes else response_name(plan.model)
+    if has(plan.fitted, HasChoosers):
+        return plan.fitted.alternative.label
+    return plan.by.name if plan.by and not plan.fitted.outcomes else response_name(plan.fitted)
 
 
-def _prediction_name(model: Result, is_per_unit: bool) -> str:
-    response = response_name(model)
-    if not isinstance(model, GLMResult):
-        return "Share of choosers" if isinstance(model, ChoiceResult) else f"Probability of {response}"
-    if is_binary(model):
-        return f"Probability of {event_name(model)}"
-    if not (is_per_unit and isinstance(model.family.link, Log)):
+def _prediction_name(fitted: Fitted, is_per_unit: bool) -> str:
+    response = response_name(fitted)
+    if not has(fitted, HasMean):
+        return "Share of choosers" if has(fitted, HasChoosers) else f"Probability of {response}"
+    if has(fitted, IsBinary):
+        return f"Probability of {event_name(fitted)}"
+    if not (is_per_unit and isinstance(fitted.link, Log)):
         return response
-    first, *more = (offset.expression for offset in model.description.specification.offsets)
+    first, *more = (offset.expression for offset in fitted.description.specification.offsets)
     logged = first.operands[0] if isinstance(first, Apply) and first.options.get("name") == "log" and not more else None
     return f"{response} per unit of {logged.label if logged else 'exposure'}"

@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, listing, require_level, suggestion, type_name
-from glmlite.fitting.result import Result
-from glmlite.inference.binary import is_binary, latent_error
-from glmlite.models.glm.result import GLMResult
+from glmlite.fitting.capabilities import HasFamily, HasLeverage, IsBinary
+from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.result import Result, state_of
+from glmlite.inference.binary import latent_error
 from glmlite.plots.binary import calibration, latent, roc
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.coefficients import coefficients
@@ -20,7 +21,16 @@ from glmlite.plots.proportions import MOST_DENSITIES, intervals, posterior, shri
 from glmlite.plots.residuals import binned, diagnostics
 from glmlite.proportions.proportion import Proportion, counts_of
 
-_OF_MODELS: tuple[Callable[..., None], ...] = (diagnostics, effects, coefficients, roc, calibration, binned, latent)
+# With the capability that each needs, in the order in which they are the default.
+_OF_MODELS: dict[Callable[..., None], Any] = {
+    diagnostics: HasLeverage,
+    effects: Fitted,
+    coefficients: Fitted,
+    roc: IsBinary,
+    calibration: IsBinary,
+    binned: HasFamily,
+    latent: IsBinary,
+}
 _OF_PROPORTIONS: tuple[Callable[..., None], ...] = (posterior, shrinkage, intervals)
 
 
@@ -29,6 +39,7 @@ def draw(subject: object, kind: str | None, ax: Any, options: dict[str, Any]) ->
     if isinstance(subject, Proportion):
         faults = {each: _proportion_fault(subject, each) for each in _OF_PROPORTIONS}
     elif isinstance(subject, Result):
+        subject = state_of(subject, "plot", Fitted)
         faults = {each: _model_fault(subject, each, options.get("data") is not None) for each in _OF_MODELS}
     else:
         raise GlmliteError(f"plot needs a fitted model or the result of gl.proportion, not {type_name(subject)}.")
@@ -42,7 +53,7 @@ def draw(subject: object, kind: str | None, ax: Any, options: dict[str, Any]) ->
     if "level" in options:
         require_level(options["level"])
     canvas = Canvas(ax)
-    with subject.computing("Plotting") if isinstance(subject, Result) else computing("Plotting"):
+    with subject.computing("Plotting") if isinstance(subject, Fitted) else computing("Plotting"):
         drawer(subject, canvas, **options)
     return canvas.finished()
 
@@ -57,22 +68,20 @@ def _chosen(kind: str | None, faults: dict[Callable[..., None], str | None]) -> 
     return by_name[name]
 
 
-def _model_fault(model: Result, drawer: Callable[..., None], has_data: bool) -> str | None:
+def _model_fault(fitted: Fitted, drawer: Callable[..., None], has_data: bool) -> str | None:
     """Why a plot cannot be drawn, if it cannot."""
     takes_data = drawer in (roc, calibration, latent)
     if drawer is coefficients:
         return None
-    if takes_data and not is_binary(model):
-        return "needs a model of a yes/no outcome"
-    if drawer in (diagnostics, binned) and not isinstance(model, GLMResult):
-        return "needs a model from gl.fit or gl.fit_matrix"
-    if drawer is latent and isinstance(model, GLMResult) and latent_error(model) is None:
+    if not has(fitted, _OF_MODELS[drawer]):
+        return f"needs {_OF_MODELS[drawer].needed}"
+    if drawer is latent and has(fitted, IsBinary) and latent_error(fitted) is None:
         return "needs a link that is a distribution's quantile function"
-    if not (model.holds_rows or (takes_data and has_data)):
-        origin = "a model fitted to a Dask frame" if model.kept else "a loaded model"
+    if not (fitted.holds_rows or (takes_data and has_data)):
+        origin = "a model fitted to a Dask frame" if fitted.kept else "a loaded model"
         advice = "; pass some as data=" if takes_data else ""
         return f"needs rows in memory, which {origin} does not have{advice}"
-    if drawer is effects and (model.description.matrix_names is not None or not term_columns(model)):
+    if drawer is effects and (fitted.description.matrix_names is not None or not term_columns(fitted)):
         return "needs a formula that uses a column of the data"
     return None
 

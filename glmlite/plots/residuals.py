@@ -12,32 +12,32 @@ from glmlite.arrays import Bools, Floats, Ints
 from glmlite.effects.columns import require_formula, summary_of
 from glmlite.engine.rows import Block
 from glmlite.errors import listing, plural
+from glmlite.fitting.capabilities import HasFamily, HasLeverage, IsBinary
 from glmlite.fitting.estimates import normal_quantile
+from glmlite.fitting.fitted import has
 from glmlite.fitting.mean import linear_predictor, residuals
-from glmlite.inference.binary import is_binary
 from glmlite.inference.diagnostics import influence
-from glmlite.models.glm.result import GLMResult
 from glmlite.plots.bulk import bin_means, scatter, smoothed
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.style import GREY, PLAIN, guide, index_names, ink, label_axes, label_levels, look, percent, shortened
-from glmlite.plots.variables import Variable, event_name, response_name
+from glmlite.plots.variables import PlottedColumn, event_name, response_name
 
 _COOKS_CONTOURS = (0.5, 1.0)
 
 
-def diagnostics(model: GLMResult, canvas: Canvas, *, labels: int = 3) -> None:
+def diagnostics(fitted: HasLeverage, canvas: Canvas, *, labels: int = 3) -> None:
     """Residuals against η, their half-normal quantiles, their spread, and their leverage."""
     require_count("labels", labels, 0, 100)
-    index, (eta, pearson, counts, hat, cooks, deviance) = _rows(model, canvas)
-    standardised = np.where(np.isnan(deviance), np.nan, pearson / np.sqrt(model.dispersion * (1 - hat)))
+    index, (eta, pearson, counts, hat, cooks, deviance) = _rows(fitted, canvas)
+    standardised = np.where(np.isnan(deviance), np.nan, pearson / np.sqrt(fitted.dispersion * (1 - hat)))
     size = np.abs(deviance)
     quantiles = _half_normal_quantiles(size, counts)
-    fitted = f"Linear predictor of {response_name(model)}"
+    x_name = f"Linear predictor of {response_name(fitted)}"
     # Each has its x, its y, the measure by which rows are named, and its titles.
     panels = [
-        (eta, pearson, pearson, (fitted, "Pearson residual", "Residuals vs fitted")),
+        (eta, pearson, pearson, (x_name, "Pearson residual", "Residuals vs fitted")),
         (quantiles, size, size, ("Half-normal quantile", "|Std. deviance residual|", "Q-Q residuals")),
-        (eta, np.sqrt(np.abs(standardised)), standardised, (fitted, "√|Std. Pearson residual|", "Scale-location")),
+        (eta, np.sqrt(np.abs(standardised)), standardised, (x_name, "√|Std. Pearson residual|", "Scale-location")),
         (hat, standardised, cooks, ("Leverage", "Std. Pearson residual", "Residuals vs leverage")),
     ]
     axes = canvas.panels(4, 4.4, 3.4)
@@ -58,18 +58,18 @@ def diagnostics(model: GLMResult, canvas: Canvas, *, labels: int = 3) -> None:
     _quartile_line(axes[1], quantiles, size)
     axes[2].set_ylim(bottom=0)
     axes[3].locator_params(axis="x", nbins=4)  # Many rows have tiny leverages, whose labels are long.
-    _cooks_contours(canvas, axes[3], hat[np.isfinite(standardised)], model.solution.rank)
+    _cooks_contours(canvas, axes[3], hat[np.isfinite(standardised)], fitted.solution.rank)
 
 
-def _rows(model: GLMResult, canvas: Canvas) -> tuple["pd.Index[Any]", Floats]:
+def _rows(fitted: HasLeverage, canvas: Canvas) -> tuple["pd.Index[Any]", Floats]:
     """The rows that have weight and a finite prediction: η, Pearson residuals, counts and three of `influence`."""
 
     def columns(block: Block) -> Floats:
-        pearson = residuals("pearson", model.family, model.solution, block)
-        return np.array([block.total_weights, linear_predictor(model.solution, block), pearson, block.freq_weights])
+        pearson = residuals("pearson", fitted.family, fitted.solution, block)
+        return np.array([block.total_weights, linear_predictor(fitted.solution, block), pearson, block.freq_weights])
 
-    values = model.observed(columns, None, "plot")
-    measures = influence(model)
+    values = fitted.observed(columns, None, "plot")
+    measures = influence(fitted.as_result())
     has_weight, is_finite = values[0] > 0, np.isfinite(values[1])
     if separated := int((has_weight & ~is_finite).sum()):
         canvas.note(f"Not shown: {plural(separated, 'row')} that separation fits perfectly.")
@@ -141,30 +141,30 @@ def _cooks_contours(canvas: Canvas, ax: Axes, hat: Floats, rank: int) -> None:
 
 
 def binned(
-    model: GLMResult, canvas: Canvas, *, variable: str | None = None, bins: int | None = None, level: float = 0.95
+    fitted: HasFamily, canvas: Canvas, *, variable: str | None = None, bins: int | None = None, level: float = 0.95
 ) -> None:
     """The mean of y − μ in bins of μ or of a column, within the bounds that the model's variance gives it."""
 
     def columns(block: Block) -> Floats:
-        mu = model.family.link.inverse(linear_predictor(model.solution, block))
-        return np.array([block.total_weights, block.freq_weights, mu, block.y - mu, model.family.variance(mu)])
+        mu = fitted.link.inverse(linear_predictor(fitted.solution, block))
+        return np.array([block.total_weights, block.freq_weights, mu, block.y - mu, fitted.family.variance(mu)])
 
     column = None
     if variable is not None:
-        require_formula(model)
-        column = Variable.read(model, summary_of(model, str(variable)))
+        require_formula(fitted)
+        column = PlottedColumn.read(fitted, summary_of(fitted, str(variable)))
     levels = column.summary.levels if column else None
-    values = model.observed(columns, None, "plot")
+    values = fitted.observed(columns, None, "plot")
     values = np.vstack([values, column.placed(column.values) if column else values[2]])
     is_shown = (values[0] > 0) & np.isfinite(values).all(axis=0)
     total_weights, counts, _, errors, variances, x = values[:, is_shown]
     if bins is None:
-        bins = int(np.clip(np.sqrt((total_weights if model.family.takes_trials else counts).sum()), 5, 100))
+        bins = int(np.clip(np.sqrt((total_weights if fitted.family.takes_trials else counts).sum()), 5, 100))
     require_count("bins", bins, 1, 10_000)
     # Equal predictions can differ in their last bits, and must still share a bin.
     x = x if column else x.astype(np.float32).astype(float)
     weight, x, means, variances = bin_means(x, total_weights, len(levels) if levels else bins, errors, variances)
-    reach = normal_quantile(level) * np.sqrt(model.dispersion * variances / weight)
+    reach = normal_quantile(level) * np.sqrt(fitted.dispersion * variances / weight)
     is_outside = np.abs(means) > reach + 1e-12 * np.abs(errors).max()
 
     ax = canvas.panel()
@@ -173,9 +173,9 @@ def binned(
         label_levels(ax, levels)
     elif column:
         column.format_axis(ax)
-    fitted = "Predicted probability" if is_binary(model) else "Fitted mean"
-    response = event_name(model) if is_binary(model) else response_name(model)
-    label_axes(ax, column.label if column else fitted, "Mean residual", f"Binned residuals: {response}")
+    x_name = "Predicted probability" if has(fitted, IsBinary) else "Fitted mean"
+    response = event_name(fitted) if has(fitted, IsBinary) else response_name(fitted)
+    label_axes(ax, column.label if column else x_name, "Mean residual", f"Binned residuals: {response}")
     canvas.note(
         f"Shaded: where {percent(level)} of bins fall if the model is right. Outside: {is_outside.sum()} of {len(x)}."
     )

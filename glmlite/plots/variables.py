@@ -12,16 +12,16 @@ from glmlite.arrays import Floats
 from glmlite.data.text import number_label
 from glmlite.data.values import DAY, Dates, as_factor, numbers
 from glmlite.effects.columns import ColumnSummary
-from glmlite.fitting.result import Result
+from glmlite.fitting.capabilities import IsBinary
+from glmlite.fitting.fitted import Fitted
 from glmlite.formula.expression import computed
-from glmlite.models.glm.result import GLMResult
 
 # This part of matplotlib has no types.
 dates: Any = matplotlib.dates
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class PlottedColumn:
     """A column in the rows of a fit: numbers in the model's units, or positions among the profile's levels."""
 
     summary: ColumnSummary
@@ -29,14 +29,14 @@ class Variable:
     is_date: bool
 
     @classmethod
-    def read(cls, model: Result, summary: ColumnSummary) -> "Variable":
-        observations = model.observations.in_memory("plot")
+    def read(cls, fitted: Fitted, summary: ColumnSummary) -> "PlottedColumn":
+        frame = fitted.frame.in_memory("plot")
         name = summary.column.name
-        value = computed(summary.column, observations.source)
+        value = computed(summary.column, frame.source)
         if summary.levels:
-            codes = as_factor(value, name).recoded(summary.levels).codes[observations.positions]
+            codes = as_factor(value, name).recoded(summary.levels).codes[frame.positions]
             return cls(summary, np.where(codes < 0, np.nan, codes), False)
-        return cls(summary, numbers(value, name)[observations.positions], isinstance(value, Dates) and value.since_1970)
+        return cls(summary, numbers(value, name)[frame.positions], isinstance(value, Dates) and value.since_1970)
 
     @property
     def name(self) -> str:
@@ -79,16 +79,16 @@ class Variable:
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
-def response_name(model: Result) -> str:
+def response_name(fitted: Fitted) -> str:
     """The response, without the backticks that a formula needs."""
-    label = model.description.response
+    label = fitted.description.response
     return label.strip("`") if label.count("`") == 2 and label[0] == label[-1] == "`" else label
 
 
-def event_name(model: GLMResult) -> str:
+def event_name(fitted: IsBinary) -> str:
     """What a binary model gives the probability of."""
-    variable = model.response.variable
+    variable = fitted.response.variable
     if variable.levels:
-        return response_name(model) + ("" if variable.levels[1] == "TRUE" else f" = {variable.levels[1]}")
+        return response_name(fitted) + ("" if variable.levels[1] == "TRUE" else f" = {variable.levels[1]}")
     operands: Any = getattr(variable.expression, "operands", ())
-    return str(operands[0].label) if len(variable.suffixes) == len(operands) == 2 else response_name(model)
+    return str(operands[0].label) if len(variable.suffixes) == len(operands) == 2 else response_name(fitted)

@@ -1,8 +1,6 @@
 """Models of earlier format versions, brought up to the current one. Nothing else knows of these versions."""
 
-from typing import Any
-
-Plain = dict[str, Any]
+from glmlite.saving.formulas import Plain
 
 
 def _from_1_to_2(model: Plain) -> None:

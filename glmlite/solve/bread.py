@@ -31,6 +31,8 @@ _LONGEST_SUM = 2**16
 _CANCELLATION = 1e-8
 # The noise is measured unless the meat exceeds a bound on it by this factor, in every direction.
 _CLEAR_MARGIN = 1e4
+# A score that a Newton step would remove whole must be found short of what it removes, although neither is exact.
+STEP_ALLOWANCE = 1.05
 
 
 class Meat(NamedTuple):

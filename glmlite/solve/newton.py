@@ -11,6 +11,7 @@ import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.engine import progress
+from glmlite.engine.gram import Gram
 from glmlite.errors import GlmliteError
 from glmlite.solve.cholesky import InverseGram
 
@@ -34,6 +35,12 @@ class Control:
         A cap on all iterations together. Without one, R's loop gets 25 and a rescue what it needs.
     threads : int, optional
         The size of the thread pool. The default is the process's CPU allowance. Results do not depend on it.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt", gl.datasets.birthwt(), "binomial", control=gl.Control(epsilon=1e-12))
+    >>> model.iterations
+    4
     """
 
     epsilon: float = 1e-8
@@ -72,6 +79,8 @@ class Evaluation(NamedTuple):
     deviance: float
     score: Floats
     inverse: Callable[[], InverseGram] | None
+    gram: Gram | None = None
+    """Half the Hessian itself, over all the columns, for a penalty to read or to add to."""
 
 
 class Objective(Protocol):

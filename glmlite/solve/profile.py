@@ -42,7 +42,7 @@ class _Height:
         self.refits = refits
         self._column = column
         # A refit far above the target may have lost the peak, if there are several.
-        self._highest_guide = np.inf if refits.is_concave else 1.5 * target
+        self._highest_guide = np.inf if refits.optimum.is_concave else 1.5 * target
         self._path: dict[float, Floats] = {}
         self._last = refits.full
 
@@ -75,7 +75,7 @@ class _Height:
 
 def _bound(height: _Height, estimate: float, stride: float, target: float, reach: float) -> float:
     """Follow the estimate's own peak to the target. Only if another is higher there can the bound lie further out."""
-    if height.refits.is_concave:
+    if height.refits.optimum.is_concave:
         return _crossing(height, estimate, 0.0, stride, target, reach)
     bound = _crossing(partial(height, search=False), estimate, 0.0, stride, target, reach, may_level_off=True)
     if np.isinf(bound) or (level := height(bound)) > target - _CLOSE_ENOUGH:
@@ -87,8 +87,8 @@ def _unit(refits: Refits, column: int) -> float:
     """The scale of a coefficient, as the columns' spreads give it."""
     layout = refits.solution.layout
     if column in layout.intercepts:
-        return float(np.abs(layout.uncentred(np.diag(1 / refits.spread))[:, column]).sum())
-    return float(1 / refits.spread[column])
+        return float(np.abs(layout.uncentred(np.diag(1 / refits.optimum.spread))[:, column]).sum())
+    return float(1 / refits.optimum.spread[column])
 
 
 def _bound_of_infinite(height: Callable[[float], float], unit: float, quantile: float) -> float:

@@ -1,126 +1,44 @@
-"""Covariances that trust the mean but not the variance, or not the independence, of the rows."""
+"""Covariances that trust the mean but not the variance, or not the independence, of the rows.
+
+Each is I⁻¹ M I⁻¹. For G clusters with the summed scores s, the meat is M = G / (G − 1) Σ ss'. Several ways of
+clustering combine by inclusion and exclusion: M = M₁ + M₂ − M₁₂ for two, with M₁₂ by the cells of both.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy
 
-from glmlite.arrays import EPS, Floats, Ints
-from glmlite.engine.gram import GramSums
+from glmlite.arrays import Floats, Ints
 from glmlite.engine.rows import Block, Rows
 from glmlite.errors import DataError
-from glmlite.solve.bread import Bread, Meat
+from glmlite.solve.bread import STEP_ALLOWANCE, Bread, Meat
 from glmlite.solve.covariance import Covariance
-from glmlite.solve.glm.driver import Fit, LastSolve
-
-COVARIANCE_TYPES = ("HC0", "HC1", "HC2", "HC3")
-
-# A residual is known to this share of the numbers of which it is the difference.
-_RESIDUAL_ROUNDING = 32 * EPS
-# A score that a Newton step would remove whole must be found short of what it removes, although neither is exact.
-STEP_ALLOWANCE = 1.05
+from glmlite.solve.optimum import Optimum
 
 GroupScores = Callable[[Block, Ints, int], Floats]
 """Given a block, a group for each row and the number of groups, each group's sum of scores."""
 
 
-class _RowSums(NamedTuple):
-    meat: GramSums
-    total: Floats
-    lone: GramSums | None
-    """X'WX of the rows of leverage 1, whose inflated residual is 0 / 0."""
-    squares: float
-    weight: float
-    """These two sums, over the other rows, give the size of a typical residual."""
+def row_sandwich(optimum: Optimum, leverage_power: int) -> Covariance:
+    """The sandwich of independent observations, as ``vcovHC`` gives it before any correction for n."""
+    return optimum.scores.sandwich(optimum.rows, Bread(optimum.inverse), leverage_power)
 
 
-def robust_covariance(fit: Fit, cov_type: str, ways: int, observations: float) -> tuple[Covariance, list[int]]:
-    """A GLM's covariance as `vcovHC` gives it, or `vcovCL` for so many `ways`, and the numbers of clusters."""
-    bread = Bread(fit.state.inverse)
-    covariance, counts = _clustered(fit, bread, ways) if ways else (_by_row(fit, bread, cov_type), [])
-    return covariance.scaled(small_sample_factor(cov_type, ways, observations, fit.solution.rank)), counts
-
-
-def _clustered(fit: Fit, bread: Bread, ways: int) -> tuple[Covariance, list[int]]:
-    rows, layout, last_solve = fit.problem.rows, fit.problem.layout, fit.last_solve
-
-    def scores(block: Block, groups: Ints, count: int) -> Floats:
-        weights, residuals = last_solve(block)
-        return block.design.crossprod_by(weights * residuals, groups, count)
+def cluster_sandwich(optimum: Optimum, ways: int) -> tuple[Covariance, list[int]]:
+    """The sandwich of clusters in so many ways, as ``vcovCL`` gives it for HC0, and each way's number of clusters."""
+    rows, scores, bread = optimum.rows, optimum.scores, Bread(optimum.inverse)
 
     def noise_of(step: Floats) -> Floats:
-        def removed(block: Block, groups: Ints, count: int) -> Floats:
-            return block.design.crossprod_by(last_solve(block)[0] * block.design.times(step), groups, count)
+        left = _cluster_meat(rows, bread, partial(scores.removed_by, step), ways)[0].unsigned
+        return STEP_ALLOWANCE**2 * left + scores.rounding_meat(rows, bread)
 
-        def rounding(block: Block) -> GramSums:
-            weights, residuals = last_solve(block)
-            errors = _residual_rounding(last_solve, block) + bread.cancellation * np.abs(residuals)
-            return bread.row_sums(block.design, np.square(weights * errors))
-
-        left = cluster_meat(rows, bread, removed, ways)[0].unsigned
-        return STEP_ALLOWANCE**2 * left + bread.assembled(layout, rows.reduce(rounding))
-
-    meat, counts = cluster_meat(rows, bread, scores, ways)
+    meat, counts = _cluster_meat(rows, bread, scores.sums, ways)
     return bread.sandwich(meat, noise_of), counts
-
-
-def _by_row(fit: Fit, bread: Bread, cov_type: str) -> Covariance:
-    rows, layout, last_solve = fit.problem.rows, fit.problem.layout, fit.last_solve
-    unscaled, rounding = bread.inverse.covariance(), bread.inverse.leverage_rounding()
-
-    def multipliers(block: Block, weights: Floats) -> Floats:
-        """What each row's squared score counts for; zero for a row of leverage 1."""
-        repeats = np.where(block.freq_weights > 0, block.freq_weights, 1.0)
-        if cov_type in ("HC0", "HC1"):
-            return 1 / repeats
-        room = 1 - weights / repeats * unscaled.of_rows(block.design)
-        return np.where(room > rounding, 1 / repeats / room ** (1 if cov_type == "HC2" else 2), 0.0)
-
-    def sums_of(block: Block) -> _RowSums:
-        weights, residuals = last_solve(block)
-        scores, each = weights * residuals, multipliers(block, weights)
-        squares = np.square(scores) * each
-        lone = None
-        if not each.all():
-            lone, weights = bread.row_sums(block.design, weights * (each == 0)), weights * (each > 0)
-        meat = bread.row_sums(block.design, squares)
-        return _RowSums(meat, block.design.crossprod(scores), lone, squares.sum(), weights.sum())
-
-    def noise_of(step: Floats) -> Floats:
-        def squares(block: Block) -> GramSums:
-            weights = last_solve(block)[0]
-            errors = STEP_ALLOWANCE * np.abs(block.design.times(step)) + _residual_rounding(last_solve, block)
-            return bread.row_sums(block.design, np.square(weights * errors) * multipliers(block, weights))
-
-        return bread.assembled(layout, rows.reduce(squares))
-
-    sums = rows.reduce(sums_of)
-    meat = Meat(bread.assembled(layout, sums.meat), 0.0, sums.total, fit.problem.totals.stored)
-    covariance = bread.sandwich(meat, noise_of)
-    if not sums.lone:
-        return covariance
-    typical = sums.squares / sums.weight if sums.squares else 1.0
-    return covariance.with_unknown(bread.around(bread.assembled(layout, sums.lone)).scaled(typical))
-
-
-def _residual_rounding(last_solve: LastSolve, block: Block) -> Floats:
-    """How far rounding may move each working residual, through the terms of η and through the mean."""
-    design, coefficients = block.design, last_solve.coefficients
-    eta = block.predictor(coefficients)
-    mean, slope = last_solve.family.link.mean(eta)
-    terms = np.abs(coefficients[design.layout.dense]) @ np.abs(design.dense) + np.abs(block.offset) + np.abs(eta)
-    return np.asarray(_RESIDUAL_ROUNDING * (terms + np.nan_to_num(np.abs(mean / slope), posinf=0.0)))
-
-
-def small_sample_factor(cov_type: str, ways: int, observations: float, rank: int) -> float:
-    """What HC1 multiplies the covariance by; 1 for the other types."""
-    if cov_type != "HC1":
-        return 1.0
-    return (observations - 1 if ways else observations) / (observations - rank) if observations > rank else np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +59,7 @@ class _ByCluster:
         return ids, members @ np.vstack([sums for _, sums in self.parts])
 
 
-def cluster_meat(rows: Rows[Block], bread: Bread, scores: GroupScores, ways: int) -> tuple[Meat, list[int]]:
+def _cluster_meat(rows: Rows[Block], bread: Bread, scores: GroupScores, ways: int) -> tuple[Meat, list[int]]:
     """The meat for clusters in any number of ways, by inclusion and exclusion, and each way's count."""
     parts: list[Any] = [0.0, 0.0]
     counts = []

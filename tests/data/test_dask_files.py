@@ -68,7 +68,7 @@ def test_a_model_outlives_its_files(kind, tmp_path):
 
 
 def test_a_fit_in_memory_leaves_its_figures_until_they_are_wanted():
-    assert not gl.fit("y ~ x", DATA, "binomial").figures and not gl.fit_multinomial("g ~ x", DATA).figures
+    assert not gl.fit("y ~ x", DATA, "binomial")._state.figures and not gl.fit_multinomial("g ~ x", DATA)._state.figures
 
 
 def one_changed(name, value):

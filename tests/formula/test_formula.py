@@ -13,7 +13,7 @@ from glmlite.formula import model_matrix
 from glmlite.formula.binding import Binding, Roles
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.sample import Sample
-from glmlite.formula.schema import Options, learn
+from glmlite.formula.schema import FitCall, Options, learn
 
 DATA, NEW, CASES = load("formula.json")
 # Random formulas earn notices, such as that for a response on both sides.
@@ -39,7 +39,7 @@ def test_design_is_rs(case, small_design, monkeypatch):
 @pytest.mark.parametrize("case", [case for case in CASES if "new_sums" in case], ids=lambda case: case["formula"])
 def test_new_rows_get_rs_design(case):
     binding = Binding(Sample(Table.of(DATA)), {})
-    specification = learn(case["formula"], binding, Roles(), Options(case["contrasts"] or {})).specification
+    specification = learn(FitCall(case["formula"], binding, Roles(), Options(case["contrasts"] or {}))).parts[0]
     table = Table.of(NEW)
     rows = Selection(inputs_of(specification)).rows(table)
     count = len(NEW) if rows is None else len(rows)

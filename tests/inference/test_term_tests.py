@@ -22,7 +22,7 @@ TABLES = {
     "drop1": lambda model: gl.drop1(model, test="Chisq"),
     "drop1_f": lambda model: gl.drop1(model, test="F"),
     "drop1_rao": lambda model: gl.drop1(model, test="Rao"),
-    "add1": lambda model: gl.add1(model, SCOPE, test="Chisq" if model.fixed_dispersion else "F"),
+    "add1": lambda model: gl.add1(model, SCOPE, test="Chisq" if model.family.fixed_dispersion else "F"),
 }
 
 

@@ -8,7 +8,6 @@ from scipy import stats
 from support.outcomes import DATA, LONG, assert_close
 
 import glmlite as gl
-from glmlite.solve.likelihood.problem import LikelihoodProblem
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*nest's parameter")
 
@@ -34,9 +33,9 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 @np.errstate(all="ignore")
 def test_derivatives(name):
-    model = MODELS[name]()
-    likelihood, estimate = model.likelihood, model.solution.coefficients
-    problem, axes = LikelihoodProblem(model.observations.rows, likelihood), np.eye(len(estimate))
+    optimum = MODELS[name]()._state.optimum
+    problem, estimate = optimum.problem, optimum.solution.coefficients
+    axes = np.eye(len(estimate))
     at = estimate + np.random.default_rng(0).normal(0, 0.05, len(estimate))
     found = problem.evaluate(at, True)
     pairs = [(problem.evaluate(at + step, False), problem.evaluate(at - step, False)) for step in 1e-5 * axes]
@@ -44,7 +43,7 @@ def test_derivatives(name):
     assert_close(found.score, [(down.deviance - up.deviance) / 4e-5 for up, down in pairs], 1e-5)
     assert_close(found.information, -hessian, 1e-5)
     by_chain_rule = problem.parts.reduce(
-        lambda part: likelihood.information_along(part, likelihood.derivatives(part, at), axes)
+        lambda part: problem.likelihood.information_along(part, problem.likelihood.derivatives(part, at), axes)
     )
     assert_close(by_chain_rule, -hessian, 1e-5)
     assert_close(problem.evaluate(estimate, False).score, 0 * estimate, 1e-5)

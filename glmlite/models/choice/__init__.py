@@ -1,1 +1,6 @@
 """Conditional and nested logit models of discrete choice."""
+
+from glmlite.models.choice.model import fit_choice
+from glmlite.models.choice.result import ChoiceResult
+
+__all__ = ["ChoiceResult", "fit_choice"]

@@ -1,4 +1,12 @@
-"""Conditional and nested logit, on a row for each alternative that a chooser had."""
+"""Conditional and nested logit, on a row for each alternative that a chooser had.
+
+With the utilities V = xβ, the conditional logit has P(j) = exp(Vⱼ) / Σᵢ exp(Vᵢ). In the nested logit, an alternative j
+of the nest m has
+
+    P(j | m) = exp(Vⱼ / λₘ − Iₘ),    Iₘ = log Σᵢ exp(Vᵢ / λₘ) over the nest,    P(m) ∝ exp(λₘ Iₘ),
+
+where I is the nest's inclusive value. λ = 1 gives the conditional logit.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmlite.arrays import Bools, Floats, Ints
+from glmlite.arrays import TINY, Bools, Floats, Ints
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows
 from glmlite.solve.likelihood.base import Groups, RowDerivatives, grouped_crossprod, sums_by_code
@@ -57,7 +65,7 @@ def _choices(block: Block) -> ChoiceBlock:
 
 @dataclass(frozen=True, eq=False)
 class Conditional(Softmax):
-    """The one form is a row's utility less that of its set's first row, which cancels what the rows share."""
+    """A row's one linear predictor is its utility less that of its set's first row, which cancels what they share."""
 
     width: int
 
@@ -110,7 +118,7 @@ class Conditional(Softmax):
 
 @dataclass(frozen=True, eq=False)
 class Nested(Conditional):
-    """Utilities are divided by their nest's λ. These follow the other coefficients, and are a row's second form."""
+    """Utilities are divided by their nest's λ. These follow the other coefficients, as a second predictor."""
 
     scale_of: Ints
     """For each alternative, which λ is its nest's; one past the last for a nest of one, whose λ is 1."""
@@ -194,5 +202,5 @@ class Nested(Conditional):
 
 
 def _log_sum_exp(runs: Runs, logs: Floats) -> Floats:
-    greatest = np.maximum(runs.each(np.maximum, logs), -1e300)
+    greatest = np.maximum(runs.each(np.maximum, logs), -1 / TINY)
     return np.asarray(greatest + np.log(runs.total(np.exp(logs - greatest))))

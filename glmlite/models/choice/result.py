@@ -1,8 +1,9 @@
 """A fitted discrete choice model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,25 +14,26 @@ from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Block, merge_all
 from glmlite.errors import ConvergenceWarning, DataError, GlmliteWarning, listing
 from glmlite.fitting.blocks import PerRow
-from glmlite.fitting.categorical import (
-    CategoricalResult,
-    predicted_gradients,
-    probabilities,
-    slope_sums,
-    where_estimable,
-)
-from glmlite.fitting.predict import Motion, Predicted, Predictor, Slopes, inputs_of, require_inputs, summed_slopes
-from glmlite.fitting.response import Response
+from glmlite.fitting.capabilities import HasChoosers
+from glmlite.fitting.categorical import CategoricalFit, CategoricalResult
+from glmlite.fitting.estimates import Coefficient
+from glmlite.fitting.predict import DesignSlopes, Predicted, Predictor, Slopes, inputs_of, require_inputs, summed_slopes
+from glmlite.fitting.probabilities import predicted_gradients, probabilities, slope_sums, where_estimable
+from glmlite.fitting.response import FamilyResponse
 from glmlite.formula.binding import Roles
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression
 from glmlite.formula.model_matrix import DesignBuilder
-from glmlite.formula.specification import Specification
+from glmlite.formula.specification import Specification, Variable
 from glmlite.models.choice.likelihood import ChoiceBlock, Conditional, Runs
 from glmlite.models.choice.sets import ChoicePreparation, Menu
 from glmlite.report import NamedFrame
+from glmlite.saving.formulas import FormulaReader, FormulaWriter, Plain
 from glmlite.solve.likelihood.driver import COLLAPSED
 from glmlite.solve.solution import Solution
+
+# A λ below this, and below this share of its standard error, is on a likelihood that is flat all the way to 0.
+_NEARLY_ZERO = 0.01
 
 
 def _whole_sets(block: Block) -> ChoiceBlock:
@@ -47,7 +49,7 @@ class ChoicePredictor:
 
     menu: Menu
     parts: tuple[Specification, ...]
-    response: Response
+    response: FamilyResponse
     solution: Solution
 
     @property
@@ -71,9 +73,9 @@ class ChoicePredictor:
     def slope_sums(self, table: Table, rows: Ints, freq_weights: Expression | None, slopes: Slopes) -> Predicted:
         preparation, likelihood = self._preparation(rows, freq_weights)
 
-        def of_block(block: Block, motion: Motion) -> Predicted:
+        def of_block(block: Block, moves: DesignSlopes) -> Predicted:
             found = probabilities(likelihood, self.solution, _whole_sets(block))
-            return slope_sums(likelihood, self.solution, len(self.menu.alternatives), block, found, motion)
+            return slope_sums(likelihood, self.solution, len(self.menu.alternatives), block, found, moves)
 
         return summed_slopes(preparation, table, rows, slopes, of_block)
 
@@ -96,10 +98,40 @@ class ChoicePredictor:
 class ChoiceResult(CategoricalResult):
     """A fitted conditional or nested logit model, as `fit_choice` returns it. Its observations are the choosers."""
 
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ChoiceFit(CategoricalFit, HasChoosers):
+    """Its coefficients are those of the long design, and then each nest's λ."""
+
     menu: Menu
     event: str | None
 
-    title: ClassVar[str] = "Discrete choice model"
+    kind = "choice"
+    title = "Discrete choice model"
+    result = ChoiceResult
+
+    def to_plain(self, writer: FormulaWriter) -> Plain:
+        menu = self.menu
+        alternative = writer.variable(menu.alternative)
+        return {
+            "nests": list(menu.nests.items()),
+            "chooser": menu.chooser,
+            "alternative": alternative,
+            "event": self.event,
+        }
+
+    @classmethod
+    def fields_from(cls, saved: Plain, reader: FormulaReader, functions: Mapping[str, Any]) -> dict[str, Any]:
+        nests = {name: tuple(members) for name, members in saved["nests"]}
+        menu = Menu(saved["chooser"], reader.variables[saved["alternative"]], nests)
+        return {"labels": menu.alternatives, "menu": menu, "event": saved["event"]}
+
+    @property
+    def alternative(self) -> Variable:
+        return self.menu.alternative
+
+    def choosers(self, table: Table) -> Ints:
+        return self.menu.choosers(table)[0]
 
     @cached_property
     def _specification(self) -> Specification:
@@ -112,20 +144,21 @@ class ChoiceResult(CategoricalResult):
     @property
     def label(self) -> str:
         nests = f", with the nests {listing(self.menu.nests, quote=False)}" if self.menu.scaled_nests else ""
-        return self.short_formula + nests
+        return self.description.short_formula + nests
 
-    def _coefficients(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
+    def coefficient_names(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
+        return self.menu.coefficient_names(self.description.parts)
+
+    def coefficients(self) -> list[Coefficient]:
         return self.menu.coefficients(self.description.parts)
 
-    def _predictor(self) -> Predictor:
-        response = self.observations.preparation.outcome
-        assert isinstance(response, Response)
-        return ChoicePredictor(self.menu, self.description.parts, response, self.solution)
+    def probability_predictor(self) -> Predictor:
+        return ChoicePredictor(self.menu, self.description.parts, self.frame.response, self.solution)
 
-    def _probabilities(self, data: Any) -> Any:
+    def predict_probabilities(self, data: Any) -> Any:
         return self._by_chooser(lambda block: probabilities(self.likelihood, self.solution, block)[0], data, absent=0.0)
 
-    def _linear(self, data: Any) -> Any:
+    def predict_link(self, data: Any) -> Any:
         solution, likelihood = self.solution, self.likelihood
 
         def work(block: Block) -> Floats:
@@ -141,8 +174,8 @@ class ChoiceResult(CategoricalResult):
     def _rows(self, data: Any) -> tuple[Table, Ints, Ints]:
         """A table, its rows that are to be shown, and those of them that can be predicted, in order."""
         if data is None:
-            observations = self.observations.in_memory("predict")
-            return observations.source, observations.positions, observations.positions
+            frame = self.frame.in_memory("predict")
+            return frame.source, frame.positions, frame.positions
         table = Table.of(data)
         inputs = (*inputs_of(self._specification), self.menu.alternative.expression)
         require_inputs(table, *inputs)
@@ -177,7 +210,7 @@ class ChoiceResult(CategoricalResult):
     def _collapsed(self) -> list[str]:
         """The nests' parameters that go to 0. The likelihood can be flat well before, which shows as a vast error."""
         estimates = self.estimates
-        least = np.clip(0.01 * estimates.errors, COLLAPSED, 0.01)
+        least = np.clip(_NEARLY_ZERO * estimates.errors, COLLAPSED, _NEARLY_ZERO)
         return [estimates.names[at] for at in self.likelihood.auxiliary if abs(estimates.values[at]) < least[at]]
 
     @property
@@ -203,7 +236,7 @@ class ChoiceResult(CategoricalResult):
             found.append((message, ConvergenceWarning))
         return found
 
-    def _header(self) -> list[tuple[str, str]]:
+    def header(self) -> list[tuple[str, str]]:
         menu = self.menu
         nests = "; ".join(f"{name}: {listing(members, 12, quote=False)}" for name, members in menu.nests.items())
         reference = self.labels[menu.alternative.coding(False).reference or 0]

@@ -1,7 +1,7 @@
 """Long data as choice sets: the design of a three-part formula, and blocks of whole sets."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -14,10 +14,11 @@ from glmlite.data.table import Table
 from glmlite.engine.rows import Block
 from glmlite.errors import DataError
 from glmlite.fitting.blocks import Preparation
+from glmlite.fitting.estimates import Coefficient, coefficients_of
 from glmlite.formula.specification import INTERCEPT, Specification, Term, Variable
 from glmlite.models.choice.likelihood import ChoiceBlock, Conditional, Nested, Runs
 
-# A block's forms are held for every coefficient at once.
+# A block's linear predictors are held for every coefficient at once.
 _BLOCK_ENTRIES = 2**18
 
 
@@ -71,7 +72,7 @@ class Menu:
         )
         return Specification(terms, False, generic.offsets)
 
-    def coefficients(self, parts: Sequence[Specification]) -> tuple[tuple[str, ...], dict[str, Ints]]:
+    def coefficient_names(self, parts: Sequence[Specification]) -> tuple[tuple[str, ...], dict[str, Ints]]:
         """The names as mlogit gives them, and each term's columns."""
         others, every = (self.alternative.coding(full).suffixes for full in (False, True))
         names = [f"{INTERCEPT}:{label}" for label in others] if parts[1].intercept else []
@@ -82,6 +83,20 @@ class Menu:
                 terms[term.label] = len(names) + np.arange(len(own))
                 names += own
         return (*names, *(f"iv:{name}" for name in self.scaled_nests)), terms
+
+    def coefficients(self, parts: Sequence[Specification]) -> list[Coefficient]:
+        """What each is, in the order of `coefficient_names`. A nest is known by its members."""
+        others, every = (self.alternative.coding(full).suffixes for full in (False, True))
+        generic, choosers, specific = (
+            coefficients_of(replace(part, intercept=False), number) for number, part in enumerate(parts)
+        )
+        return [
+            *(Coefficient(1, outcome=label) for label in others if parts[1].intercept),
+            *generic,
+            *(own._replace(outcome=label) for own in choosers for label in others),
+            *(own._replace(outcome=label) for own in specific for label in every),
+            *(Coefficient(None, outcome=frozenset(self.nests[name]), neutral=1.0) for name in self.scaled_nests),
+        ]
 
     def choosers(self, table: Table) -> tuple[Ints, "pd.Index[Any]"]:
         return choosers_of(table, self.chooser)
@@ -107,9 +122,12 @@ class Menu:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ChoicePreparation(Preparation):
-    """Makes blocks of whole sets, from rows that `Menu.in_order` has sorted."""
+    """Makes blocks of whole sets, from rows that are `in_order`."""
 
     menu: Menu
+
+    def in_order(self, table: Table, rows: Ints | None) -> Ints:
+        return self.menu.in_order(table, np.arange(len(table)) if rows is None else rows)
 
     def plan(
         self, table: Table, rows: Ints | None, *, to_keep: bool

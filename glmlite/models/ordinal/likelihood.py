@@ -1,4 +1,8 @@
-"""Cumulative link models: P(y ≤ k) = F(θₖ − xβ)."""
+"""The likelihood of a cumulative link model: P(y ≤ k) = F(θₖ − xβ).
+
+A row with the outcome k has two linear predictors, a = θₖ − xβ and b = θₖ₋₁ − xβ, and the probability p = F(a) − F(b).
+The gradient of log p in these is g = (f(a), −f(b)) / p, and minus its Hessian is gg' − diag(g f′/f).
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,24 +12,22 @@ from typing import Any
 import numpy as np
 
 from glmlite.arrays import Bools, Floats, Ints, finite_or_zero
-from glmlite.engine.design import Design
-from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout
-from glmlite.engine.rows import Block, MemoryRows, Rows, merge_all
+from glmlite.engine.rows import Block, MemoryRows, Rows
 from glmlite.families.distribution_links import DistributionLink
-from glmlite.solve.cholesky import invert
-from glmlite.solve.covariance import inverse_root, scaled_spectrum
-from glmlite.solve.likelihood.base import Groups, Likelihood, RowDerivatives, grouped_crossprod, sums_by_code
+from glmlite.solve.likelihood.base import Groups, RowDerivatives, grouped_crossprod, sums_by_code
+from glmlite.solve.likelihood.categorical import Categorical
 from glmlite.solve.solution import Directions
 from glmlite.solve.starts import SAMPLE_SIZES, fits_to_a_few, orthonormal, sample_of
 
 _OUTWARD = np.array([[1.0], [-1.0]])
+# Each costs one evaluation on a sample of the rows, and only the best few descend.
 _STARTS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Ordinal(Likelihood):
-    """β and then the cut-points θ. The forms are θ − xβ at the upper and at the lower end of a row's outcome.
+class Ordinal(Categorical):
+    """β and then the cut-points θ. The predictors are θ − xβ at the upper and at the lower end of a row's outcome.
 
     The design has an intercept, which has no coefficient: the cut-points take its place.
     """
@@ -189,66 +191,3 @@ def _log_between(below_upper: Floats, above_upper: Floats, below_lower: Floats, 
     larger = np.where(is_high, above_lower, below_upper)
     smaller = np.where(is_high, above_upper, below_lower)
     return np.asarray(larger + np.log(-np.expm1(smaller - larger)))
-
-
-@dataclass(frozen=True, eq=False)
-class SeparateSlopes:
-    """The score, cut-points × axes, and the expected information, if each cut-point had its own slopes."""
-
-    score: Floats
-    information: Floats
-    columns: Floats
-    """Each of the design's columns in terms of the axes, which are those columns unless they are nearly dependent."""
-
-    @classmethod
-    def at(cls, rows: Rows[Block], likelihood: Ordinal, coefficients: Floats, estimated: Ints) -> "SeparateSlopes":
-        """`estimated` are the design's columns that are not aliased."""
-        square = rows.reduce(lambda block: block.design.square(block.total_weights))[np.ix_(estimated, estimated)]
-        columns = np.eye(likelihood.design.width)
-        if invert(Gram.whole(square)):
-            score, information = rows.reduce(lambda block: _sums(likelihood, coefficients, block, block.design))
-            return cls(score, information, columns)
-        root = inverse_root(square)
-        axes = root @ columns[estimated]
-        layout = Layout.all_dense(np.zeros(len(root)), intercept=False)
-
-        def along_axes(block: Block) -> tuple[Floats, Floats]:
-            parts = map(block.take, block.design.slices(len(axes)))
-            return merge_all(
-                _sums(likelihood, coefficients, part, Design(layout, part.design.times(axes))) for part in parts
-            )
-
-        score, information = rows.reduce(along_axes)
-        return cls(score, information, columns[:, estimated] @ np.linalg.inv(root))
-
-    def test(self, freed: Ints) -> tuple[float, int]:
-        """The statistic for freeing some of the design's columns, and its degrees of freedom."""
-        statistic, rank = self._quadratic(np.r_[0, freed])
-        df = rank - self._quadratic(np.array([0]))[1]
-        return statistic if df else 0.0, df
-
-    def _quadratic(self, freed: Ints) -> tuple[float, int]:
-        cuts = len(self.score)
-        own, common = np.split(np.linalg.qr(self.columns[freed].T, "complete")[0].T, [len(freed)])
-        axes = np.vstack([np.tile(common, cuts), np.kron(np.eye(cuts), own)])
-        norms, values, vectors = scaled_spectrum(axes @ self.information @ axes.T)
-        kept = values > 1e-12 * len(values)
-        parts = vectors[kept] @ (axes @ self.score.ravel() / norms)
-        return float(np.square(parts) @ (1 / values[kept])), int(kept.sum())
-
-
-def _sums(likelihood: Ordinal, coefficients: Floats, block: Block, design: Design) -> tuple[Floats, Floats]:
-    """A block's score and information, in the columns of `design`."""
-    cuts = likelihood.outcomes - 1
-    width = design.layout.width
-    probabilities, densities = likelihood.distribution(block, coefficients)
-    precisions = np.where(probabilities > 1e-300, block.total_weights / probabilities, 0.0)
-    seen = precisions * (np.arange(cuts + 1)[:, None] == block.y)
-    information = np.zeros((cuts, width, cuts, width))
-    for cut, density in enumerate(densities):
-        information[cut, :, cut] = design.square(density**2 * (precisions[cut] + precisions[cut + 1]))
-        if cut:
-            shared = -design.square(density * densities[cut - 1] * precisions[cut])
-            information[cut, :, cut - 1] = information[cut - 1, :, cut] = shared
-    score = np.array([design.crossprod(own) for own in densities * (seen[:-1] - seen[1:])])
-    return score, information.reshape(cuts * width, cuts * width)

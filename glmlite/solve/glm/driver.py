@@ -1,22 +1,26 @@
 """The whole fit of a GLM: rank, R's loop, the check, separation, the rescue and the search for higher peaks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.engine.layout import View
-from glmlite.engine.rows import Block, MemoryRows, merge
-from glmlite.families import Family
+from glmlite.engine.rows import Block, Rows, merge
 from glmlite.solve.cholesky import weighted_gram
 from glmlite.solve.glm.check import is_the_estimate, refined, unclamped
 from glmlite.solve.glm.irls import Iterate, iterate_as_r
 from glmlite.solve.glm.peaks import higher_peak
-from glmlite.solve.glm.problem import Lost, Point, Problem, present, working_at
-from glmlite.solve.glm.rescue import rescue
+from glmlite.solve.glm.problem import Lost, Point, Problem, present
+from glmlite.solve.glm.rescue import Deviance, rescue
+from glmlite.solve.glm.scores import GLMScores
 from glmlite.solve.glm.suspects import find_separation, search_every_row, search_sunken_rows
 from glmlite.solve.glm.valid_start import no_valid_coefficients
-from glmlite.solve.newton import Budget
+from glmlite.solve.newton import Budget, Control, Objective
+from glmlite.solve.optimum import Optimum, Refit
 from glmlite.solve.rank import Basis, find_basis
 from glmlite.solve.separation import whole_recession
 from glmlite.solve.solution import Directions, Solution
@@ -27,70 +31,88 @@ _WORTH_AN_EARLY_LOOK = 10_000
 _ONE_STEP_OLD = 0.005
 # No sensible fit has a mean this many times the largest response.
 _FAR_PAST = 100
+REFIT_CONTROL = Control(epsilon=1e-10)
+"""Deviances that are subtracted from each other need two more digits than R's."""
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """A solution, with what is needed to go on working with it."""
+class GLMOptimum(Optimum):
+    """A GLM's maximum-likelihood estimate, finite or not."""
 
-    solution: Solution
     problem: Problem
-    """Without the separated rows."""
+    """With every row, separated or not."""
     state: Iterate
-    spread: Floats
-    """The root mean square of each stored column."""
+
+    @cached_property
+    def finite(self) -> Problem:
+        """The problem without the separated rows."""
+        recession = self.solution.recession
+        return without_separated(self.problem, recession) if recession else self.problem
 
     @property
-    def last_solve(self) -> "LastSolve":
-        old, new = self.state.weighted_at, self.state.point
-        return LastSolve(self.problem.family, old.coefficients, self.state.coefficients, new.clamp)
+    def rows(self) -> Rows[Block]:
+        return self.finite.rows
 
-    def without_rows(self) -> "Fit":
-        """The fit with no hold on the data."""
-        return replace(self, problem=replace(self.problem, rows=MemoryRows([])))
+    @property
+    def scores(self) -> GLMScores:
+        problem, state = self.problem, self.state
+        old = state.weighted_at.coefficients
+        return GLMScores(problem.family, problem.layout, old, state.coefficients, state.point.clamp)
+
+    @property
+    def nobs(self) -> float:
+        return float(self.problem.totals.observations)
+
+    def count_separated(self) -> float:
+        return self.nobs - self.finite.totals.observations
+
+    @property
+    def separated_flags(self) -> Callable[[Block], Floats]:
+        recession = self.solution.recession
+        assert recession
+        return lambda block: np.abs(recession.signs(block.design)) * (block.total_weights > 0)
+
+    @property
+    def is_concave(self) -> bool:
+        return self.problem.family.is_concave
+
+    def objective(self, view: View) -> Objective:
+        return Deviance(self.finite, view)
+
+    def refit(self, view: View, origin: Floats) -> Refit:
+        problem = self.problem.with_offset(origin) if origin.any() else self.problem
+        found = solve(problem, Budget(REFIT_CONTROL), view).solution
+        return Refit(found.deviance, found.rank, origin + found.coefficients, found.recession, found.converged)
+
+    def score_statistic(self, smaller: Refit, view: View) -> float:
+        problem = without_separated(self.problem, smaller.recession) if smaller.recession else self.problem
+        point, basis, _ = first_point(problem, view, smaller.coefficients)
+        if point is None:
+            return np.nan
+        return float((basis.inverse or problem.inverse(point, basis.view)).solve(point.score) @ point.score)
+
+    def on(self, rows: Rows[Block]) -> Self:
+        return replace(self, problem=self.problem.on(rows))
 
     @property
     def has_runaway_means(self) -> bool:
         """Whether this is a peak, other than R's, that gives up on rows by sending their means far past the data."""
-        family, point, y = self.problem.family, self.state.point, self.problem.totals.y
+        family, point, y = self.finite.family, self.state.point, self.finite.totals.y
         if family.is_concave or self.state.weighted_at is not point:
             return False
         means = family.link.inverse(np.array([point.eta.low, point.eta.high]))
         return bool(means.max() > _FAR_PAST * max(y.high, -y.low) > 0) and not family.takes_trials
 
-    def pearson_statistic(self) -> float:
-        """As R forms it, with weights one step old, unless that step still changed it."""
-        last_solve = self.last_solve
+    def pearson_as_in_r(self) -> float:
+        """Pearson's statistic, with weights one step old, unless that step still changed it."""
+        scores = self.scores
 
         def squares(block: Block) -> tuple[float, float]:
-            old, final, residuals = last_solve.with_final_weights(block)
+            old, final, residuals = scores.with_final_weights(block)
             return float((old * residuals) @ residuals), float((final * residuals) @ residuals)
 
-        paired, exact = self.problem.rows.reduce(squares)
-        return (paired if abs(paired - exact) <= _ONE_STEP_OLD * exact else exact) + self.problem.lost.pearson
-
-
-@dataclass(frozen=True, eq=False)
-class LastSolve:
-    """Gives a block's weights in the last solve and its final working residuals, which R pairs."""
-
-    family: Family
-    weighted_at: Floats | None
-    coefficients: Floats
-    clamped: bool
-    """For both or for neither: a clamped weight beside a true residual can be out by any factor."""
-
-    def __call__(self, block: Block) -> tuple[Floats, Floats]:
-        weights, _, residuals = self.with_final_weights(block)
-        return weights, residuals
-
-    def with_final_weights(self, block: Block) -> tuple[Floats, Floats, Floats]:
-        """The weights of the last solve, those at the estimate, and the residuals."""
-        _, score, final = working_at(self.family, block, self.coefficients, self.clamped)
-        residuals = np.divide(score, final, out=np.zeros_like(score), where=final > 0)
-        if self.weighted_at is self.coefficients or self.family.constant_weights:
-            return final, final, residuals
-        return working_at(self.family, block, self.weighted_at, self.clamped).weight, final, residuals
+        paired, exact = self.finite.rows.reduce(squares)
+        return (paired if abs(paired - exact) <= _ONE_STEP_OLD * exact else exact) + self.finite.lost.pearson
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,9 +150,9 @@ def first_point(problem: Problem, view: View, start: Floats | None) -> tuple[Poi
     return point, basis, np.where(spread > 0, spread, 1.0)
 
 
-def solve(problem: Problem, budget: Budget, view: View | None = None, start: Floats | None = None) -> Fit:
+def solve(problem: Problem, budget: Budget, view: View | None = None, start: Floats | None = None) -> GLMOptimum:
     """Find the maximum-likelihood estimate of the view's coefficients, finite or not."""
-    layout = problem.layout
+    whole, layout = problem, problem.layout
     view = View.of(layout) if view is None else view
     point, independent, spread = first_point(problem, view, start)
     basis = independent
@@ -152,7 +174,9 @@ def solve(problem: Problem, budget: Budget, view: View | None = None, start: Flo
         converged=state.converged,
         boundary=state.boundary,
     )
-    return Fit(solution, problem, state, spread)
+    optimum = GLMOptimum(solution, state.inverse, spread, whole, state)
+    vars(optimum)["finite"] = problem  # It has its totals already, which spares a pass.
+    return optimum
 
 
 def without_separated(problem: Problem, direction: Directions) -> Problem:

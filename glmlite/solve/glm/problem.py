@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from glmlite.engine.rows import Block, Extent, Rows
 from glmlite.families import Family, Working
 from glmlite.families.links import WHOLE_LINE
 from glmlite.solve.cholesky import InverseGram, invert, invert_by_qr
+from glmlite.solve.newton import Evaluation, Objective
 
 # Within this, y − μ keeps ten digits without the care that the tails need.
 _MODERATE = (-14.0, 14.0)
@@ -105,6 +106,10 @@ class Problem:
         """The same problem, spared the pass that would find its totals."""
         vars(self)["totals"] = totals
         return self
+
+    def on(self, rows: Rows[Block]) -> "Problem":
+        """The same problem on other blocks of the same observations."""
+        return replace(self, rows=rows).knowing(self.totals)
 
     def with_family(self, family: Family) -> "Problem":
         return replace(self, family=family).knowing(self.totals)
@@ -228,15 +233,26 @@ class Problem:
 
     def inverse(self, point: Point, view: View) -> InverseGram:
         """The inverse of the expected information at a point."""
-        family = self.family
-        coefficients = point.coefficients
-        clamp = point.clamp
-        with_gram = point if point.gram else self.evaluate(coefficients, gram=True, clamp=clamp)
+        with_gram = point if point.gram else self.evaluate(point.coefficients, gram=True, clamp=point.clamp)
         assert with_gram and with_gram.gram
-        gram = with_gram.gram.restrict(view)
+        return self.inverted(with_gram.gram.restrict(view), point.coefficients, point.clamp)
+
+    def inverted(self, gram: Gram, coefficients: Floats | None, clamp: bool = False) -> InverseGram:
+        """The inverse of the expected information `gram`, from the rows if it is ill conditioned."""
+        family = self.family
         return invert(gram) or invert_by_qr(
             gram, self.rows, lambda block: working_at(family, block, coefficients, clamp).weight
         )
+
+    def scoring_objective(self, view: View) -> Objective:
+        """The deviance over a view, with the expected information as its curvature."""
+
+        def evaluation(coefficients: Floats, curvature: bool) -> Evaluation | None:
+            if (point := self.evaluate(coefficients, gram=True)) is None:
+                return None
+            return Evaluation(point.deviance, point.score, partial(self.inverse, point, view), point.gram)
+
+        return evaluation
 
     def with_offset(self, coefficients: Floats) -> "Problem":
         """The problem with these coefficients' part of η moved into the offset."""

@@ -71,7 +71,7 @@ class Deviance:
             is_sane = newton.solve(point.score) @ point.score <= _MOST_PROMISED * abs(point.deviance)
             return newton if is_sane else self._positive_inverse(coefficients, secant=True)
 
-        return Evaluation(point.deviance, point.score, inverse)
+        return Evaluation(point.deviance, point.score, inverse, gram)
 
     @property
     def walls(self) -> list[float]:

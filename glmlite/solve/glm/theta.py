@@ -16,7 +16,7 @@ from glmlite.arrays import Floats
 from glmlite.engine.rows import Block, Rows
 from glmlite.families import Poisson
 from glmlite.families.counts import FittedNegativeBinomial
-from glmlite.solve.glm.driver import Fit, solve
+from glmlite.solve.glm.driver import GLMOptimum, solve
 from glmlite.solve.glm.problem import Problem, predictor
 from glmlite.solve.glm.rescue import Deviance
 from glmlite.solve.newton import Budget, Control, descend
@@ -35,7 +35,7 @@ _MOST_ITERATIONS = 100_000
 Counts = tuple[Floats, Floats, Floats]
 
 
-def solve_with_theta(problem: Problem, control: Control, start: Floats | None) -> tuple[Fit, float]:
+def solve_with_theta(problem: Problem, control: Control, start: Floats | None) -> tuple[GLMOptimum, float]:
     """The fit at the maximum-likelihood θ, which its family holds, and θ's standard error."""
     link, budget = problem.family.link, Budget(control, _MOST_ITERATIONS)
     poisson = solve(problem.with_family(Poisson(link)), budget, start=start)
@@ -99,9 +99,9 @@ class _Place:
 class _Profile:
     """The profile on the rows that are not separated, which are the same at every θ."""
 
-    def __init__(self, poisson: Fit, budget: Budget) -> None:
-        self.problem = poisson.problem
-        self.view = poisson.state.inverse.gram.view
+    def __init__(self, poisson: GLMOptimum, budget: Budget) -> None:
+        self.problem = poisson.finite
+        self.view = poisson.inverse.gram.view
         self.budget = budget
         self.converged = poisson.solution.converged
         self.largest = _LARGEST_THETA * max(self.problem.ordinary_mean, 1.0) ** 0.5

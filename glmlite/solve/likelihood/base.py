@@ -6,7 +6,7 @@ with respect to these, and the chain rule does the rest. Arrays of forms are for
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -44,10 +44,6 @@ class Likelihood(ABC):
         """That of the coefficients."""
 
     @abstractmethod
-    def start(self, rows: Rows[Block]) -> Floats:
-        """Valid coefficients at which no term has an effect."""
-
-    @abstractmethod
     def predictors(self, block: Block, vectors: Floats) -> Floats:
         """The forms, without offsets, for a vector of coefficients or for each of a stack."""
 
@@ -59,17 +55,13 @@ class Likelihood(ABC):
     def derivatives(self, block: Block, coefficients: Floats) -> RowDerivatives:
         """The deviance, which is not finite for invalid coefficients, and its derivatives."""
 
-    @abstractmethod
+    def start(self, rows: Rows[Block]) -> Floats:
+        """Valid coefficients at which no term has an effect."""
+        return np.zeros(self.layout.width)
+
     def margins(self, block: Block, vectors: Floats) -> Floats:
-        """As `predictors`, for combinations of them whose rise makes what was observed likelier."""
-
-    @abstractmethod
-    def probabilities(self, block: Block, coefficients: Floats) -> Floats:
-        """Outcomes × rows, or 1 × rows where each row is one outcome."""
-
-    @abstractmethod
-    def is_moved(self, block: Block, directions: Directions) -> Bools:
-        """The rows whose probabilities depend on how far the coefficients go along a probe."""
+        """As `predictors`, for the combinations of them that decide rank and, unless `pinned`, separation."""
+        return self.predictors(block, vectors)
 
     @property
     def unit(self) -> float:
@@ -96,17 +88,13 @@ class Likelihood(ABC):
         start[held] = values
         return start
 
-    def supposing(self, block: Block, outcome: int, probabilities: Floats) -> Block:
-        """The block with one outcome in every row, counted by its probability. Its score is that sum's gradient."""
-        return replace(block, y=np.full(len(block), float(outcome)), weights=probabilities[outcome])
-
     def expected(self, block: Block, coefficients: Floats) -> Iterator[Block]:
         """Blocks whose information adds up to that expected of this one, whatever its outcomes."""
         yield block
 
     def pinned(self, block: Block) -> Bools:
-        """The margins between two outcomes that both occurred, which can never run off."""
-        return np.zeros(len(block), dtype=bool)
+        """The margins that can never run off. The rise of any other makes what was observed likelier."""
+        return np.ones(len(block), dtype=bool)
 
     def run_off(self, block: Block) -> Bools:
         """The margins that are infinite in the limit."""

@@ -1,6 +1,7 @@
 """What the multinomial and choice models share: a probability in proportion to the exponential of a utility."""
 
 from abc import abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,26 @@ from glmlite.solve.likelihood.base import Likelihood, RowDerivatives
 from glmlite.solve.solution import Directions
 
 
-class Softmax(Likelihood):
+class Categorical(Likelihood):
+    """A likelihood that is the probability of one outcome among several, each of which may be ruled out."""
+
+    @abstractmethod
+    def probabilities(self, block: Block, coefficients: Floats) -> Floats:
+        """Outcomes × rows, or 1 × rows where each row is one outcome."""
+
+    @abstractmethod
+    def is_moved(self, block: Block, directions: Directions) -> Bools:
+        """The rows whose probabilities depend on how far the coefficients go along a probe."""
+
+    def supposing(self, block: Block, outcome: int, probabilities: Floats) -> Block:
+        """The block with one outcome in every row, counted by its probability. Its score is that sum's gradient."""
+        return replace(block, y=np.full(len(block), float(outcome)), weights=probabilities[outcome])
+
+    def pinned(self, block: Block) -> Bools:
+        return np.zeros(len(block), dtype=bool)
+
+
+class Softmax(Categorical):
     """A likelihood whose forms are the utilities of outcomes that compete within sets."""
 
     @abstractmethod
@@ -59,6 +79,7 @@ class Softmax(Likelihood):
         return RowDerivatives(deviance_of(observed, logs), observed - expected, hessian_times)
 
     def pinned(self, block: Block) -> Bools:
+        """The margins between two outcomes that both occurred."""
         return self.observed(block) > 0
 
     def is_moved(self, block: Block, directions: Directions) -> Bools:

@@ -1,17 +1,21 @@
 """The whole fit of a model of several outcomes."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.layout import View
+from glmlite.engine.rows import Block, Rows
 from glmlite.errors import DataError
-from glmlite.solve.cholesky import InverseGram
-from glmlite.solve.covariance import diagonal_norms
+from glmlite.solve.covariance import diagonal_norms, inverse_root
 from glmlite.solve.likelihood.problem import LikelihoodProblem
-from glmlite.solve.newton import Budget, Control, Minimum, descend
+from glmlite.solve.likelihood.scores import LikelihoodScores
+from glmlite.solve.newton import Budget, Control, Minimum, Objective, descend
+from glmlite.solve.optimum import Optimum, Refit
 from glmlite.solve.rank import Basis
 from glmlite.solve.separation import whole_recession
 from glmlite.solve.solution import Solution
@@ -24,20 +28,87 @@ _DESCENTS, _SCOUTING_ITERATIONS = 16, 40
 _SAFE_REACH = 4.0
 COLLAPSED = 1e-4
 """A shape below this is on its way to zero."""
+# Along axes in which the information is about 1, a direction with less than this has none.
+_NO_INFORMATION = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Maximum:
-    """A solution, with the inverse of the observed information there and the scale of each column."""
+class LikelihoodOptimum(Optimum):
+    """A likelihood's maximum, finite or not. Its information is the observed one."""
 
-    solution: Solution
-    inverse: InverseGram
-    spread: Floats
+    problem: LikelihoodProblem
+    """Not yet in the limit."""
+    total: float
+
+    @property
+    def rows(self) -> Rows[Block]:
+        return self.problem.rows
+
+    @property
+    def scores(self) -> LikelihoodScores:
+        solution = self.solution
+        return LikelihoodScores(self.problem.in_the_limit(solution.recession).likelihood, solution.coefficients)
+
+    @property
+    def nobs(self) -> float:
+        return self.total
+
+    def count_separated(self) -> float:
+        limiting = self.scores.likelihood
+        return self.rows.reduce(lambda block: float(limiting.observations(block)[limiting.separated(block)].sum()))
+
+    @property
+    def separated_flags(self) -> Callable[[Block], Floats]:
+        limiting = self.scores.likelihood
+        return lambda block: limiting.separated(block).astype(float)
+
+    @property
+    def is_concave(self) -> bool:
+        return self.problem.likelihood.is_concave
+
+    @property
+    def auxiliary(self) -> Ints:
+        return self.problem.likelihood.auxiliary
+
+    def objective(self, view: View) -> Objective:
+        return self.problem.in_the_limit(self.solution.recession).objective(view)
+
+    def refit(self, view: View, origin: Floats) -> Refit:
+        # An auxiliary parameter that is left out is at its neutral value, which is 1.
+        origin = origin.copy()
+        origin[self.auxiliary] = np.where(origin[self.auxiliary] == 0, 1.0, origin[self.auxiliary])
+        found = maximise(self.problem, Control(), view, origin).solution
+        return Refit(found.deviance, found.rank, found.coefficients, found.recession, found.converged)
+
+    def warm_start(self, held: Ints, moved: Floats) -> Floats | None:
+        """The covariance's root gives one even where the information is too ill conditioned to."""
+        layout, estimate = self.solution.layout, self.solution.coefficients
+        root = self.inverse.covariance().root
+        effects = layout.uncentred(root)[:, held].T
+        change = layout.uncentred(moved - estimate)[held]
+        norms = diagonal_norms(effects @ effects.T)
+        shares = np.linalg.lstsq(effects / norms[:, None], change / norms, rcond=None)[0]
+        return np.asarray(estimate + shares @ root)
+
+    def score_statistic(self, smaller: Refit, view: View) -> float:
+        problem = self.problem.in_the_limit(smaller.recession)
+        score = problem.evaluate(smaller.coefficients, False).score
+        if score is None:
+            return np.nan
+        information = problem.expected_information(smaller.coefficients, view.expand(np.eye(len(view))))
+        # Measured again along rounder axes, only a direction that truly has no information is left out.
+        axes = view.expand(inverse_root(information))
+        information = problem.expected_information(smaller.coefficients, axes)
+        own = axes @ score
+        return float(own @ np.linalg.pinv(information, _NO_INFORMATION, hermitian=True) @ own)
+
+    def on(self, rows: Rows[Block]) -> Self:
+        return replace(self, problem=replace(self.problem, rows=rows))
 
 
 def maximise(
     problem: LikelihoodProblem, control: Control, view: View | None = None, origin: Floats | None = None
-) -> Maximum:
+) -> LikelihoodOptimum:
     """Find the estimate of the view's coefficients, finite or not, with the others at their values in `origin`."""
     return _Ascent(problem, control, View.of(problem.likelihood.layout) if view is None else view, origin).run()
 
@@ -56,8 +127,10 @@ class _Ascent:
         self.budget = Budget(control, _MOST_ITERATIONS)
         self.damping: Floats | float = 0.0
         self.total = float(problem.rows.reduce(lambda block: likelihood.observations(block).sum()))
+        if not self.total:
+            raise DataError("No rows are left: every row's counts are zero.")
 
-    def run(self) -> Maximum:
+    def run(self) -> LikelihoodOptimum:
         whole = self.problem
         auxiliary = whole.likelihood.auxiliary
         neutral, start = self._starts()
@@ -85,7 +158,7 @@ class _Ascent:
         free = _with(self.view, basis.view, identified)
         if (found.converged or self.budget.left or not self.budget.capped) and not whole.likelihood.is_concave:
             found = self._highest(free, found)
-        return self._maximum(found, independent, basis, identified, spread)
+        return self._optimum(found, independent, basis, identified, spread)
 
     def _starts(self) -> tuple[Floats, Floats]:
         """Coefficients at which no term has an effect, and the same with those outside the view at their values."""
@@ -176,9 +249,9 @@ class _Ascent:
         self.budget = best
         return found
 
-    def _maximum(
+    def _optimum(
         self, found: Minimum, independent: Basis, remaining: Basis, auxiliary: Ints, spread: Floats
-    ) -> Maximum:
+    ) -> LikelihoodOptimum:
         likelihood = self.problem.likelihood
         layout = likelihood.layout
         recession, infinite = whole_recession(likelihood.recession, remaining, spread, layout)
@@ -196,7 +269,9 @@ class _Ascent:
             converged=found.converged,
         )
         assert found.evaluation.inverse
-        return Maximum(solution, found.evaluation.inverse(), spread)
+        return LikelihoodOptimum(
+            solution, found.evaluation.inverse(), spread, self.problem.in_the_limit(None), self.total
+        )
 
     def _information(self, coefficients: Floats) -> Floats:
         deviance, _, information = self.problem.evaluate(coefficients, True)

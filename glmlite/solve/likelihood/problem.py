@@ -116,7 +116,8 @@ class LikelihoodProblem:
                 return Evaluation(deviance, score, None)
             if not np.isfinite(information.sum()):
                 return None
-            gram = Gram.whole(information + damping).restrict(view)
+            whole = Gram.whole(information + damping)
+            gram = whole.restrict(view)
             found: InverseGram | None = None
 
             def inverse() -> InverseGram:
@@ -124,7 +125,7 @@ class LikelihoodProblem:
                 found = found or invert(gram, most_inflation) or self._invert_from_rows(gram, coefficients)
                 return found
 
-            return Evaluation(deviance, score, inverse)
+            return Evaluation(deviance, score, inverse, whole)
 
         return slope
 

@@ -148,7 +148,7 @@ def new_rows():
 def predictions(model, rows):
     if not isinstance(model, gl.GLMResult):
         return model.predict(rows)
-    return model.predict_interval(matrix(rows) if model.description.matrix_names else rows)
+    return model.predict_interval(matrix(rows) if model._state.description.matrix_names else rows)
 
 
 if __name__ == "__main__":

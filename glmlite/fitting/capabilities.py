@@ -1,0 +1,196 @@
+"""What only some kinds of model can do. A kind has a capability by inheriting it, and a verb asks for it with `has`."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from glmlite.arrays import Floats, Ints
+from glmlite.data.table import Table
+from glmlite.engine.rows import Block
+from glmlite.errors import plural, require_choice, warn
+from glmlite.families import CLogLog, Family, Gamma, Gaussian, Identity, InverseGaussian, Link, Log, Logit, Tweedie
+from glmlite.fitting.blocks import PerRow
+from glmlite.fitting.fitted import SCALES, Fitted, has
+from glmlite.fitting.mean import linear_predictor, mean_predictor, on_response_scale, residuals
+from glmlite.fitting.predict import Predictor, scored_values
+from glmlite.fitting.response import FamilyResponse
+from glmlite.formula.specification import Variable
+
+# An estimate on the boundary predicts 0 or 1 only to about ten digits.
+_ON_THE_BOUND = 1e-9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HasMean(Fitted):
+    """Its prediction is one mean for each row, which a link ties to one linear predictor."""
+
+    needed = "a model from gl.fit or gl.fit_matrix"
+
+    @property
+    @abstractmethod
+    def link(self) -> Link: ...
+
+    def predictor(self, scale: str) -> Predictor:
+        require_choice("type", scale, SCALES)
+        link = self.link if scale == "response" else Identity()
+        return mean_predictor(self.description.specification, self.solution, link)
+
+    def predict(self, data: Any, scale: str) -> Any:
+        predicted = self._predicted(data, scale)
+        if scale == "response":
+            self.check_means(predicted)
+        return predicted
+
+    @property
+    def fittedvalues(self) -> Any:
+        return self._predicted(None, "response")
+
+    def _predicted(self, data: Any, scale: str) -> Any:
+        solution, link = self.solution, self.link
+
+        def work(block: Block) -> Floats:
+            eta = linear_predictor(solution, block)
+            return eta if scale == "link" else link.inverse(eta)
+
+        return self.per_row(work, "fit", data)
+
+    def predict_interval(self, data: Any, scale: str, level: float) -> Any:
+        """As `predict`, with standard errors, and with intervals that are formed on the link scale."""
+        solution, covariance, link = self.solution, self.covariance, self.link
+        critical = self.estimates.critical_value(level)
+
+        def work(block: Block) -> Floats:
+            eta = linear_predictor(solution, block)
+            errors = np.where(np.isfinite(eta), np.sqrt(covariance.of_rows(block.design)), np.nan)
+            if scale == "link":
+                return np.array([eta, errors, eta - critical * errors, eta + critical * errors])
+            return np.array(on_response_scale(link, eta, errors, critical))
+
+        table = self.per_row(work, ["fit", "se", "lower", "upper"], data)
+        if self.description.robust and not hasattr(table, "dask"):
+            covariance.note_unknown(table["se"].to_numpy()[np.isfinite(table["fit"].to_numpy())])
+        if scale == "response":
+            self.check_means(table["fit"])
+        return table
+
+    def check_means(self, predicted: Any) -> None:
+        """Warn of predicted means that the response cannot have."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HasFamily(HasMean):
+    """Each row's response has a family's variance and deviance around its mean, and so has residuals."""
+
+    response: FamilyResponse
+    family: Family
+
+    @property
+    def link(self) -> Link:
+        return self.family.link
+
+    @property
+    def fixed_dispersion(self) -> bool:
+        return self.family.fixed_dispersion
+
+    @property
+    def ratio_name(self) -> str:
+        family = self.family
+        if not isinstance(family.link, Log):
+            ratios = ((Logit, "Odds ratio"), (CLogLog, "Hazard ratio"))
+            return next((name for link, name in ratios if isinstance(family.link, link)), super().ratio_name)
+        if family.takes_trials:
+            return "Risk ratio"
+        return "Ratio of means" if isinstance(family, Gaussian | Gamma | InverseGaussian | Tweedie) else "Rate ratio"
+
+    def residuals(self, kind: str) -> Any:
+        """Those of each row: "response", "deviance", "pearson" or "working"."""
+        return self.per_row(partial(residuals, kind, self.family, self.solution), f"resid_{kind}")
+
+    def pearson_statistic(self) -> float:
+        """The sum of the squared Pearson residuals."""
+        family, solution = self.family, self.solution
+
+        def squares(block: Block) -> float:
+            each = block.freq_weights * residuals("pearson", family, solution, block) ** 2
+            return float(each[block.total_weights > 0].sum())
+
+        return self.frame.rows.reduce(squares)
+
+    def observed(self, work: PerRow, data: Any, function: str) -> Floats:
+        """Compute something for each row of the fit, or for each complete row of new data with a response."""
+        if data is None:
+            return self.frame.in_memory(function).values(work)
+        own = self.description
+        return scored_values(data, own.specification, own.matrix_names, self.response, own.roles, work)
+
+
+class HasLeverage(HasFamily):
+    """Its last step was a weighted least squares, whose hat matrix shows what leaving out a row would do."""
+
+    @property
+    @abstractmethod
+    def working(self) -> Callable[[Block], tuple[Floats, Floats]]:
+        """Gives a block's working weights and residuals in that step. It holds no rows."""
+
+
+class IsBinary(HasFamily):
+    """It gives the probability of a yes/no outcome, if its family or its data make it so."""
+
+    needed = "a model of a yes/no outcome"
+    refusal = "{function} needs {needed}. Fit one with gl.fit(..., family='binomial')."
+
+    @staticmethod
+    def applies_to(fitted: "IsBinary") -> bool:
+        return fitted.family.takes_trials or fitted.is_linear_probability
+
+    @property
+    def is_linear_probability(self) -> bool:
+        """Whether this is least squares on a response of zeros and ones."""
+        is_linear = isinstance(self.family, Gaussian) and isinstance(self.link, Identity)
+        return is_linear and bool(self.figure("binary", self.has_binary_response))
+
+    @abstractmethod
+    def has_binary_response(self) -> bool:
+        """Whether every response is 0 or 1."""
+
+    def all_figures(self) -> dict[str, float]:
+        return {**super().all_figures(), "binary": float(self.is_linear_probability)}
+
+    def check_means(self, predicted: Any) -> None:
+        """Probabilities that are still to be computed, on a Dask frame, go unchecked."""
+        if hasattr(predicted, "dask") or self.link.mean_range == (0, 1):
+            return
+        outside = int(np.count_nonzero(np.abs(predicted.to_numpy() - 0.5) > 0.5 + _ON_THE_BOUND))
+        if outside and has(self, IsBinary):
+            warn(
+                f"The predicted probability is outside [0, 1] in {plural(outside, 'row')}: the {self.link.name} link "
+                "does not keep it inside. Use family='binomial' with the logit or probit link for predictions that "
+                "far out."
+            )
+
+
+class HasChoosers(Fitted):
+    """Its observations are choosers, who have a row for each alternative on offer. These are its `outcomes`."""
+
+    @property
+    @abstractmethod
+    def alternative(self) -> Variable:
+        """The factor that names each row's alternative."""
+
+    @abstractmethod
+    def choosers(self, table: Table) -> Ints:
+        """A code for each row's chooser."""
+
+
+class HasCutPoints(Fitted):
+    """Its outcomes are ordered, and each term has the same coefficients at every cut-point between them."""
+
+    needed = "a model from gl.fit_ordinal"
+
+    @abstractmethod
+    def separate_slopes_tests(self, freed: Sequence[Ints]) -> list[tuple[float, int]]:
+        """For each set of coefficients, Rao's statistic for their differing between cut-points, and its df."""

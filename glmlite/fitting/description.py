@@ -1,0 +1,81 @@
+"""The account of a fit: what was fitted to how many rows, and why some estimates are infinite."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from glmlite.errors import listing, plural
+from glmlite.fitting.robust import CovarianceType
+from glmlite.formula.binding import Roles
+from glmlite.formula.specification import Specification
+from glmlite.report import Displayed, Facts
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """What was fitted, to how many rows."""
+
+    formula: str
+    response: str
+    parts: tuple[Specification, ...]
+    roles: Roles
+    """The weights and frequency weights, with which new rows are scored."""
+    observations: float
+    rows_missing: int
+    rows_separated: float
+    covariance_type: CovarianceType
+    notices: tuple[str, ...]
+    matrix_names: tuple[str, ...] | None = None
+    """The columns of X, for a fit to a matrix."""
+    remarks: tuple[str, ...] = ()
+    """For the summary only; `notices` are warnings too."""
+
+    @property
+    def specification(self) -> Specification:
+        """That of the first part."""
+        return self.parts[0]
+
+    @property
+    def robust(self) -> str | None:
+        """The covariance in words, unless it is the model's own."""
+        return self.covariance_type.label
+
+    @property
+    def short_formula(self) -> str:
+        """The formula on one line, cut short if it is long."""
+        formula = " ".join(self.formula.split())
+        return formula if len(formula) <= 300 else f"{formula[:300]} ..."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Separation(Displayed):
+    """Why some estimates are infinite.
+
+    Attributes
+    ----------
+    coefficients : tuple of str
+        The names of the infinite coefficients.
+    terms : tuple of str
+        The terms to which they belong.
+    count : float
+        How many observations are separated. A GLM predicts these perfectly; a model of several outcomes rules
+        out at least one outcome for each.
+    """
+
+    coefficients: tuple[str, ...]
+    terms: tuple[str, ...]
+    count: float
+    _find_rows: Callable[[], Any]
+
+    @property
+    def rows(self) -> Any:
+        """The index labels of the separated rows."""
+        return self._find_rows()
+
+    def _facts(self) -> Facts:
+        facts = (
+            ("Infinite coefficients", listing(self.coefficients, 20, quote=False)),
+            ("Terms", listing(self.terms, 20, quote=False) or "the intercept"),
+            ("Separated", f"{plural(self.count, 'observation')} (see .rows)"),
+        )
+        return Facts("Separation", facts)

@@ -1,0 +1,173 @@
+"""Fitting a generalised linear model to a formula or a matrix."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import pandas as pd
+
+from glmlite.data.table import Table, unused_name
+from glmlite.data.text import name_label
+from glmlite.data.values import Matrix
+from glmlite.engine.threads import computing
+from glmlite.errors import DataError
+from glmlite.families import Family, Link
+from glmlite.fitting.robust import clusters_in
+from glmlite.formula.binding import Binding, bind_roles
+from glmlite.formula.given_matrix import MATRIX, given_response, matrix_table, matrix_terms
+from glmlite.formula.sample import Sample
+from glmlite.formula.schema import FitCall, Options
+from glmlite.models.glm.model import GLM
+from glmlite.models.glm.result import GLMResult
+from glmlite.solve.newton import Control
+
+
+def fit(
+    formula: str,
+    data: Any,
+    family: str | Family | type[Family] = "gaussian",
+    *,
+    link: str | Link | None = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    contrasts: Mapping[str, Any] | None = None,
+    missing: str = "drop",
+    start: Any = None,
+    method: str = "ml",
+    cov_type: str | None = None,
+    cluster: Any = None,
+    control: Control | None = None,
+) -> GLMResult:
+    """Fit a generalised linear model, as R's ``glm`` does.
+
+    Parameters
+    ----------
+    formula : str
+        An R formula, such as ``"low ~ age + factor(race)"``. A name is a column, or else a variable or
+        function of the caller.
+    data : data frame
+        pandas, Polars, Arrow, a dict of columns, or Dask. It is never changed.
+    family : str or Family, default "gaussian"
+        R's name in any letter case, with ``"negative.binomial"`` for ``MASS::glm.nb``.
+    link : str or Link, optional
+        Replaces the family's link.
+    weights : str or array_like, optional
+        R's prior weights; for a binomial proportion, the trials. Like the next three and `cluster`, it is an
+        R expression over the data, an array, or a Series aligned on its index.
+    freq_weights : str or array_like, optional
+        The fit is as if each row were repeated this often.
+    offset : str or array_like, optional
+        Added to the linear predictor, besides any ``offset()`` in the formula.
+    subset : str or array_like, optional
+        True for the rows to use.
+    contrasts : dict, optional
+        For a factor as the formula writes it, a name such as ``"contr.sum"``, or a matrix.
+    missing : {"drop", "raise"}, default "drop"
+        What to do about rows with a missing value.
+    start : array_like, optional
+        Starting coefficients. No fit needs them.
+    method : {"ml", "firth"}, default "ml"
+        ``"firth"`` penalises a binomial or Poisson likelihood by Jeffreys' prior, which keeps estimates finite.
+    cov_type : {"HC0", "HC1", "HC2", "HC3"}, optional
+        A robust covariance, as ``sandwich::vcovHC``.
+    cluster : str, array_like or list of these, optional
+        Groups for a clustered covariance, as ``sandwich::vcovCL``.
+    control : Control, optional
+
+    Returns
+    -------
+    GLMResult
+
+    Raises
+    ------
+    GlmliteError
+        For bad input. The message names the column, value or term at fault.
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + factor(race)", gl.datasets.birthwt(), "binomial")
+    >>> model.params.round(3).to_dict()
+    {'(Intercept)': 0.806, 'lwt': -0.015, 'factor(race)2': 1.081, 'factor(race)3': 0.481}
+    """
+    given = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "subset": subset}
+    result: GLMResult = GLM.of(family, link, method, start).fit_data(
+        formula,
+        data,
+        contrasts=contrasts,
+        missing=missing,
+        cov_type=cov_type,
+        cluster=cluster,
+        control=control,
+        **given,
+    )
+    return result
+
+
+def fit_matrix(
+    X: Any,
+    y: Any,
+    family: str | Family | type[Family] = "gaussian",
+    *,
+    link: str | Link | None = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    start: Any = None,
+    method: str = "ml",
+    cov_type: str | None = None,
+    cluster: Any = None,
+    control: Control | None = None,
+) -> GLMResult:
+    """Fit a generalised linear model to a design matrix.
+
+    Parameters
+    ----------
+    X : array_like or data frame
+        Numbers, with a column of ones if an intercept is wanted. The names of a frame, and the names and terms
+        of patsy's and formulaic's matrices, are kept.
+    y : array_like
+        The response. A binomial one may have two columns, successes and failures.
+    family, link, weights, freq_weights, offset, subset, missing, start, method, cov_type, cluster, control
+        As for `fit`, with arrays in place of expressions.
+
+    Returns
+    -------
+    GLMResult
+        Its `predict` takes a matrix.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"one": 1, "x": [1, 2, 3, 4]})
+    >>> gl.fit_matrix(X, [2, 3, 6, 7], "poisson").params.round(3).to_dict()
+    {'one': 0.348, 'x': 0.42}
+    """
+    for given in (weights, freq_weights, offset, subset, cluster):
+        if isinstance(given, str):
+            raise DataError(f"fit_matrix has no data in which to look up {given!r}. Pass the values as an array.")
+    clusters = clusters_in(cluster)
+    model = GLM.of(family, link, method, start).with_settings(cov_type, control, is_clustered=bool(clusters))
+    with computing("Fitting", model.control.threads):
+        table = matrix_table(X)
+        matrix = table.extras[MATRIX]
+        assert isinstance(matrix, Matrix)
+        y = given_response(y)
+        if not isinstance(getattr(X, "index", None), pd.Index) and isinstance(y, pd.Series) and len(y) == len(table):
+            # X has no labels, so its rows take those of y.
+            table = Table(pd.DataFrame(index=y.index), table.extras)
+        terms, intercept = matrix_terms(X, table)
+        response = name_label(unused_name("y", {*terms, *matrix.suffixes}))
+        binding = Binding(Sample(table), {})
+        roles = bind_roles(
+            binding, weights=weights, freq_weights=freq_weights, offset=offset, subset=subset, clusters=clusters
+        )
+        options = Options({}, missing, {response: binding.array(y, "y"), **terms}, intercept or "", matrix.suffixes)
+        formula = f"{response} ~ {' + '.join(['1' if intercept else '0', *terms])}"
+        constants = frozenset(() if intercept else compress(matrix.suffixes, (matrix.columns == 1).all(axis=1)))
+        fitted = replace(model, constants=constants).fit_call(FitCall(formula, binding, roles, options))
+    result: GLMResult = fitted.announced()
+    return result

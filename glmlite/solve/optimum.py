@@ -1,0 +1,133 @@
+"""What every solver returns. Profiles, tests of terms and sandwiches need nothing else of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from glmlite.arrays import Floats, Ints
+from glmlite.engine.layout import View
+from glmlite.engine.rows import Block, Rows
+from glmlite.errors import ConvergenceWarning, warn
+from glmlite.solve.bread import Bread
+from glmlite.solve.cholesky import InverseGram
+from glmlite.solve.covariance import Covariance
+from glmlite.solve.newton import Objective
+from glmlite.solve.solution import Directions, Solution
+
+# What a refit's deviance may be out by: a share of the dispersion, far below the digits that a test shows, and the
+# share of itself that rounding leaves in a long sum.
+_REFIT_TOLERANCE, _ROUNDING = 1e-7, 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """The least deviance of a sub-model, with any penalty, and the centred coefficients that give it."""
+
+    deviance: float
+    rank: int
+    coefficients: Floats
+    recession: Directions | None = None
+    converged: bool = True
+
+    def relied_on(self) -> "Refit":
+        """The refit, with a warning if it is unfinished."""
+        if not self.converged:
+            warn("A refit did not converge, so its deviance may be too high. Try a simpler model.", ConvergenceWarning)
+        return self
+
+
+def ends_a_refit(drop: float, deviance: float, dispersion: float = 1.0) -> bool:
+    """Whether a predicted drop in deviance is too small to matter to a test or an interval."""
+    return bool(drop <= _REFIT_TOLERANCE * np.fmin(dispersion, abs(deviance)) + _ROUNDING * abs(deviance))
+
+
+class Scores(ABC):
+    """Each observation's score at the estimate. It holds no rows, so it can be sent to where they are."""
+
+    @abstractmethod
+    def sums(self, block: Block, groups: Ints, count: int) -> Floats:
+        """The sum within each of `count` groups of a block's rows, groups × coefficients."""
+
+    @abstractmethod
+    def removed_by(self, step: Floats, block: Block, groups: Ints, count: int) -> Floats:
+        """What a Newton step would take from `sums`."""
+
+    @abstractmethod
+    def rounding_meat(self, rows: Rows[Block], bread: Bread) -> Floats:
+        """The meat that rounding alone gives to clusters whose scores cancel."""
+
+    @abstractmethod
+    def sandwich(self, rows: Rows[Block], bread: Bread, leverage_power: int) -> Covariance:
+        """That of independent observations, with each squared score over (1 − h) to a power."""
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum(ABC):
+    """Where a solver ended, and the way to go on from there."""
+
+    solution: Solution
+    inverse: InverseGram
+    """That of the information, over the columns that were estimated."""
+    spread: Floats
+    """The root mean square of each stored column."""
+
+    @property
+    @abstractmethod
+    def rows(self) -> Rows[Block]:
+        """The blocks over which `scores` are summed."""
+
+    @property
+    @abstractmethod
+    def scores(self) -> Scores: ...
+
+    @property
+    @abstractmethod
+    def nobs(self) -> float:
+        """The number of observations, separated or not."""
+
+    @abstractmethod
+    def count_separated(self) -> float:
+        """How many observations the directions of recession move."""
+
+    @property
+    @abstractmethod
+    def separated_flags(self) -> Callable[[Block], Floats]:
+        """Gives 1 for each of a block's rows that these directions move, and 0 for the others. It holds no rows."""
+
+    @property
+    @abstractmethod
+    def is_concave(self) -> bool:
+        """Whether the objective has one peak, so that any descent finds it."""
+
+    @abstractmethod
+    def objective(self, view: View) -> Objective:
+        """The deviance, with any penalty, of what is not separated."""
+
+    @abstractmethod
+    def refit(self, view: View, origin: Floats) -> Refit:
+        """A whole fit of the view's columns on top of `origin`, with rank, separation and all."""
+
+    @abstractmethod
+    def score_statistic(self, smaller: Refit, view: View) -> float:
+        """Rao's statistic, at dispersion 1, for a sub-model against the model of a view."""
+
+    @abstractmethod
+    def on(self, rows: Rows[Block]) -> Self:
+        """The same optimum, with these as its blocks. A result keeps it without any until they are needed."""
+
+    @property
+    def auxiliary(self) -> Ints:
+        """The coefficients that multiply no column, such as a nest's λ."""
+        return np.empty(0, dtype=np.intp)
+
+    def highest(self, warm: Refit, view: View, origin: Floats) -> Refit:
+        """The end of a warm descent, or of a whole fit with its search for peaks if that is better."""
+        whole = self.refit(view, origin)
+        return whole if whole.deviance < warm.deviance else warm
+
+    def warm_start(self, held: Ints, moved: Floats) -> Floats | None:
+        """Where a refit may start once some coefficients have `moved`; None to solve the information for that."""
+        return None

@@ -1,0 +1,66 @@
+"""Penalties, which wrap any objective.
+
+A penalised fit minimises D(β) + P(β), where P is −2 times a log prior. As for the deviance D, its score is minus half
+its gradient, and half its Hessian adds to the information. For a ridge, P = λ β'β, these are −λβ and λI.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from glmlite.arrays import Floats
+from glmlite.engine.gram import Gram
+from glmlite.engine.layout import View
+from glmlite.engine.rows import Block, Rows
+from glmlite.solve.cholesky import InverseGram, invert
+from glmlite.solve.newton import Evaluation, Objective
+
+
+class Penalty(ABC):
+    """A term that is added to the deviance."""
+
+    @abstractmethod
+    def evaluate(self, coefficients: Floats, information: Gram) -> tuple[float, Floats]:
+        """Its value and its score at some centred coefficients, where the likelihood has this `information`."""
+
+    @abstractmethod
+    def add_to(self, information: Gram) -> Gram:
+        """The information with the penalty's curvature, which gives the steps and the standard errors."""
+
+    @property
+    def is_convex(self) -> bool:
+        """Whether it adds no peak to those of the likelihood."""
+        return True
+
+    def other_starts(self, view: View, spread: Floats, origin: Floats) -> list[Floats]:
+        """Coefficients near peaks other than the one at `origin`, and that differ from it only in the view."""
+        return []
+
+    def on(self, rows: Rows[Block]) -> Self:
+        """As `Optimum.on`, for a penalty that depends on the rows."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Penalised:
+    """An objective over a view's columns, plus a penalty."""
+
+    objective: Objective
+    view: View
+    penalty: Penalty
+
+    def __call__(self, coefficients: Floats, curvature: bool, /) -> Evaluation | None:
+        if (here := self.objective(coefficients, True)) is None:
+            return None
+        own_inverse, information = here.inverse, here.gram
+        assert own_inverse and information
+        value, score = self.penalty.evaluate(coefficients, information)
+        total = self.penalty.add_to(information)
+
+        def inverse() -> InverseGram:
+            # The objective can go back to its rows for an accurate inverse, but only for that of its own information.
+            return (None if total is information else invert(total.restrict(self.view), np.inf)) or own_inverse()
+
+        return Evaluation(here.deviance + value, here.score + score, inverse, total)
