@@ -14,6 +14,8 @@ _NUMBER = re.compile(
     rf"'?[-+−(]?\s*{_CURRENCY}?\s*[-+−]?(?:\d+(?:[.,'’\s]\d+)*[.,]?|[.,]\d+)(?:[eE][-+]?\d+)?"
     rf"\s*(?:%|{_CURRENCY}|[A-Z]{{3}})?[-)]?"
 )
+# An ending of one character makes a code, such as room 101A.
+_WITH_AN_ENDING = re.compile(r"\s*[-+−]?\d[\d.,]*([^\d.,].+)")
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?\s*")
 # A label of a scale: a bound such as "<5", a range, a grade such as "3a", or a number and words, as in "4 or more".
 _SCALE_LABEL = re.compile(
@@ -76,10 +78,21 @@ def _misreading(name: str, levels: Sequence[str]) -> str | None:
     dates = dict.fromkeys(level for level in filled if _DATE.fullmatch(level.strip()))
     if 2 * len(dates) > len(filled):
         return _dates_as_text(name, list(dates), [level for level in filled if level not in dates])
+    if measurements := _with_one_ending(filled):
+        return _numbers_as_text(name, measurements)
     others = [level for level in levels if not _NUMBER.fullmatch(level.strip())]
     if 2 * (len(levels) - len(others)) <= len(filled):
         return None
     return _words_among_numbers(name, others) if others else _numbers_as_text(name, levels)
+
+
+def _with_one_ending(levels: Sequence[str]) -> list[str]:
+    """The labels that are a number and then the same text, if these are most of them and more than a scale has."""
+    endings = defaultdict(list)
+    for found in filter(None, map(_WITH_AN_ENDING.fullmatch, levels)):
+        endings[folded(found[1])].append(found[0])
+    commonest = max(endings.values(), key=len, default=[])
+    return commonest if len(commonest) > max(_MOST_SCALE_LEVELS, len(levels) / 2) else []
 
 
 def _dates_as_text(name: str, dates: Sequence[str], others: Sequence[str]) -> str:

@@ -105,6 +105,8 @@ def test_a_stray_cell_among_numbers_is_shown(cell):
         (["5%", "10%"], "plain numbers"),
         (["1 500", "12 250"], "plain numbers"),
         (["₹50", "₹75"], "plain numbers"),
+        ([f"{50 + step / 2} kg" for step in range(13)], "'50.0 kg'.*plain numbers"),
+        ([*(f"{step}kr" for step in range(20)), "free"], "plain numbers"),
     ],
 )
 def test_numbers_as_text_are_refused_unless_meant(labels, cause):
@@ -209,6 +211,7 @@ def test_a_saved_index_is_noticed_in_a_dot():
         ["01", "02", "10"],
         ["2024-01", "2024-02"],
         ["5 mg", "10 mg"],
+        [f"{month} months" for month in range(1, 13)],
         ["+", "-"],
         ["--", "-", "+", "++"],
         ["AA", "Aa", "aa"],
