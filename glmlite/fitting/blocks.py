@@ -15,6 +15,7 @@ from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Block, block_ranges
 from glmlite.engine.threads import map_in_order
 from glmlite.errors import DataError
+from glmlite.fitting.identical_rows import collapse
 from glmlite.fitting.response import Response
 from glmlite.formula.binding import Roles
 from glmlite.formula.expression import Expression, computed
@@ -30,10 +31,6 @@ T = TypeVar("T")
 
 # Fewer numbers than this always fit in memory.
 _WORTH_CHECKING = 2**24
-# Below this, looking for identical rows takes longer than fitting them.
-FEWEST_ROWS = 2000
-# So many rows show most data with a measurement in it to be too varied.
-_GLANCE = 400
 
 
 def labelled(values: Floats, index: "pd.Index[Any]", labels: Labels) -> Any:
@@ -97,13 +94,13 @@ class Preparation:
         weights = _read_weights(table, rows, roles.weights, "weights")
         freq_weights = _read_weights(table, rows, roles.freq_weights, "freq_weights")
         offsets = [numbers(computed(offset.expression, table), offset.label) for offset in specification.offsets]
-        clusters = [cluster_ids(computed(group, table), group.label) for group in roles.clusters]
+        clusters = [cluster_ids(computed(way, table), way.label) for way in roles.clusters]
         count = len(table) if rows is None else len(rows)
         merged_weights = None
         if to_keep and not clusters:
             arrays = [array for array in (reading, *readings.values(), weights, *offsets) if array is not None]
-            if kinds := collapse(arrays, rows, count, freq_weights):
-                rows, merged_weights = kinds
+            if distinct := collapse(arrays, rows, count, freq_weights):
+                rows, merged_weights = distinct
                 count = len(rows)
         width = len(self.builder.layout.dense)
         # One array for all the blocks gets the system's large pages, which are much quicker to fault in.
@@ -149,58 +146,3 @@ def cluster_ids(value: Value, label: str) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind != "f":
         return pd.util.hash_array(value)
     return pd.util.hash_array(numbers(value, label) + 0.0)  # Adding zero drops the sign of -0.0.
-
-
-def collapse(
-    arrays: Sequence[Any], rows: Ints | None, count: int, repeats: Floats | None
-) -> tuple[Ints, Floats] | None:
-    """One row of each kind and how many it stands for; None unless that at least halves the `count` rows."""
-    if count < FEWEST_ROWS:
-        return None
-    columns = [column for array in arrays for column in np.atleast_2d(array)]
-    if _looks_too_varied(columns, rows, count):
-        return None
-    keys: Any = np.zeros(count, dtype=np.int32 if count < 2**29 else np.int64)
-    cells = 1
-    for column in columns:
-        codes, size = _codes(column if rows is None else column[rows])
-        cells *= size
-        if cells > 2 * count:
-            return None
-        keys *= size
-        np.add(keys, codes, out=keys, casting="unsafe")
-    totals = np.bincount(keys, repeats if repeats is None or rows is None else repeats[rows], cells)
-    occupied = np.flatnonzero(totals)
-    if 2 * len(occupied) > count:
-        return None
-    examples = np.full(cells, -1)
-    # The first rows usually hold every kind.
-    for end in (min(100 * len(occupied), count), count):
-        examples[keys[:end]] = np.arange(end)
-        if examples[occupied].min() >= 0:
-            break
-    chosen = examples[occupied]
-    return (chosen if rows is None else rows[chosen]), totals[occupied].astype(float)
-
-
-def _looks_too_varied(columns: Sequence[Any], rows: Ints | None, count: int) -> bool:
-    """Whether a glance at a few rows already shows too many kinds."""
-    step = max(count // _GLANCE, 1)
-    glance = slice(None, None, step) if rows is None else rows[::step]
-    fewest_cells = 1
-    for column in columns:
-        distinct = len(np.unique(column[glance]))
-        fewest_cells *= distinct
-        if fewest_cells > 2 * count or (column.dtype.kind == "f" and distinct > _GLANCE // 2):
-            return True
-    return False
-
-
-def _codes(column: Any) -> tuple[Any, int]:
-    """Small whole numbers that are equal where the column is, and a bound on them."""
-    low, high = column.min().item(), column.max().item()
-    is_small = low >= 0 and high < 2**15 and high - low < 4096
-    if is_small and (column.dtype.kind != "f" or (column == np.rint(column)).all()):
-        return (column - low if low else column), int(high - low) + 1
-    codes, distinct = pd.factorize(column)
-    return codes, len(distinct)

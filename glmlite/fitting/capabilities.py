@@ -16,7 +16,8 @@ from glmlite.families import CLogLog, Family, Gamma, Gaussian, Identity, Inverse
 from glmlite.fitting.blocks import PerRow
 from glmlite.fitting.fitted import SCALES, Fitted, has
 from glmlite.fitting.mean import linear_predictor, mean_predictor, on_response_scale, residuals
-from glmlite.fitting.predict import Predictor, scored_values
+from glmlite.fitting.new_data import scored_values
+from glmlite.fitting.predictor import Predictor
 from glmlite.fitting.response import FamilyResponse
 from glmlite.formula.specification import Variable
 

@@ -1,14 +1,21 @@
-"""The account of a fit: what was fitted to how many rows, and why some estimates are infinite."""
+"""The account of a fit: what was fitted to how many rows, and what is amiss with its estimate."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from glmlite.errors import listing, plural
+from glmlite.errors import ConvergenceWarning, GlmliteWarning, SeparationWarning, listing, plural
 from glmlite.fitting.robust import CovarianceType
 from glmlite.formula.binding import Roles
 from glmlite.formula.specification import Specification
 from glmlite.report import Displayed, Facts
+from glmlite.solve.solution import Solution
+
+Caution = tuple[str, type[GlmliteWarning]]
+"""A warning's message and its category."""
+
+# A formula made by a program can fill pages.
+_LONGEST_FORMULA = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +51,7 @@ class Description:
     def short_formula(self) -> str:
         """The formula on one line, cut short if it is long."""
         formula = " ".join(self.formula.split())
-        return formula if len(formula) <= 300 else f"{formula[:300]} ..."
+        return formula if len(formula) <= _LONGEST_FORMULA else f"{formula[:_LONGEST_FORMULA]} ..."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,3 +86,30 @@ class Separation(Displayed):
             ("Separated", f"{plural(self.count, 'observation')} (see .rows)"),
         )
         return Facts("Separation", facts)
+
+
+def separation_warning(separation: Separation, does: str, advice: str) -> Caution:
+    """What the terms do to the separated observations, and what can be done about it, depend on the kind of model."""
+    message = (
+        f"Separation: {listing(separation.terms, quote=False) or 'the intercept'} {does} for "
+        f"{plural(separation.count, 'observation')} (see .separation.rows), so the estimate is infinite for "
+        f"{listing(separation.coefficients, quote=False)}. {advice}"
+    )
+    return message, SeparationWarning
+
+
+def convergence_warnings(solution: Solution, *, is_converged: bool) -> list[Caution]:
+    """One if the iterations stopped short, or at a boundary."""
+    if not is_converged:
+        message = (
+            f"The fit did not converge in {plural(solution.iterations, 'iteration')}, so these are not the final "
+            "estimates. Leave out maxit if you set it, or try another link or a simpler model."
+        )
+    elif solution.boundary:
+        message = (
+            "The estimate is on the boundary: some fitted means are at the edge of their range. Standard errors and "
+            "Wald tests are unreliable there; prefer conf_int() and likelihood-ratio tests."
+        )
+    else:
+        return []
+    return [(message, ConvergenceWarning)]

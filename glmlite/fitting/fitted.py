@@ -15,24 +15,20 @@ from glmlite.engine.layout import View
 from glmlite.engine.rows import MemoryRows
 from glmlite.engine.threads import computing
 from glmlite.errors import (
-    ConvergenceWarning,
     DataWarning,
     GlmliteError,
     GlmliteWarning,
-    SeparationWarning,
-    listing,
-    plural,
     require_choice,
     warn,
 )
 from glmlite.fitting.blocks import Labels, PerRow
-from glmlite.fitting.description import Description, Separation
+from glmlite.fitting.description import Caution, Description, Separation, convergence_warnings, separation_warning
 from glmlite.fitting.estimates import Auxiliary, Coefficient, Estimates, coefficients_of, confidence_intervals
 from glmlite.fitting.frame import ModelFrame
 from glmlite.fitting.model import Model, Training
-from glmlite.fitting.predict import Predictor, new_table, per_new_row
+from glmlite.fitting.new_data import new_table, per_new_row
+from glmlite.fitting.predictor import Predictor
 from glmlite.fitting.response import response_of
-from glmlite.fitting.robust import clusters_in
 from glmlite.formula.expression import columns_of
 from glmlite.formula.update import ExpandedFormula
 from glmlite.report import CoefficientTable, TitledFrame, deviance_footer
@@ -345,11 +341,7 @@ class Fitted(ABC):
 
         Rows in which one of the `required` variables is missing are left out.
         """
-        changes, frame = changes or {}, self.frame
-        clusters = clusters_in(changes["cluster"]) if "cluster" in changes else None
-        has_clusters = bool(frame.schema.roles.clusters if clusters is None else clusters)
-        model = self.training.model.updated(changes, has_clusters=has_clusters)
-        fitted: Self = model.fit_call(frame.call_again(formula, required, clusters))
+        fitted: Self = self.training.refit(formula, changes or {}, required)
         return fitted
 
     def candidates(self, formula: str) -> Self:
@@ -390,28 +382,11 @@ class Fitted(ABC):
         deviances = deviance_footer(self.null_deviance, self.df_null, self.deviance, self.df_resid, missing, self.aic)
         return (*deviances, "", f"Number of Newton iterations: {self.solution.iterations}")
 
-    def warnings(self) -> list[tuple[str, type[GlmliteWarning]]]:
+    def warnings(self) -> list[Caution]:
         """What the user must know about the estimate itself."""
-        found: list[tuple[str, type[GlmliteWarning]]] = []
+        found = convergence_warnings(self.solution, is_converged=self.converged)
         if separation := self.separation:
-            message = (
-                f"Separation: {listing(separation.terms, quote=False) or 'the intercept'} {self.separation_does} for "
-                f"{plural(separation.count, 'observation')} (see .separation.rows), so the estimate is infinite for "
-                f"{listing(separation.coefficients, quote=False)}. {self.separation_advice}"
-            )
-            found.append((message, SeparationWarning))
-        if not self.converged:
-            message = (
-                f"The fit did not converge in {plural(self.solution.iterations, 'iteration')}, so these are not the "
-                "final estimates. Leave out maxit if you set it, or try another link or a simpler model."
-            )
-            found.append((message, ConvergenceWarning))
-        elif self.solution.boundary:
-            message = (
-                "The estimate is on the boundary: some fitted means are at the edge of their range. Standard errors "
-                "and Wald tests are unreliable there; prefer conf_int() and likelihood-ratio tests."
-            )
-            found.append((message, ConvergenceWarning))
+            found.insert(0, separation_warning(separation, self.separation_does, self.separation_advice))
         missing_errors = self.description.covariance_type.missing_errors(self.estimates)
         return found + [(message, GlmliteWarning) for message in missing_errors]
 

@@ -1,7 +1,7 @@
 """A kind of model before it meets data: its settings, and the one way from a call to a fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -124,6 +124,13 @@ class Training:
     @cached_property
     def optimum(self) -> Optimum:
         return self.ended.on(self.frame.rows)
+
+    def refit(self, formula: str, changes: Mapping[str, Any], required: Sequence[str]) -> Any:
+        """As `Fitted.refit`."""
+        clusters = clusters_in(changes["cluster"]) if "cluster" in changes else None
+        has_clusters = bool(self.frame.schema.roles.clusters if clusters is None else clusters)
+        model = self.model.updated(changes, has_clusters=has_clusters)
+        return model.fit_call(self.frame.call_again(formula, required, clusters))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Training, (self.model, self.frame, self.ended)

@@ -16,8 +16,8 @@ from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, PartitionError
 from glmlite.fitting.blocks import Labels, PerRow, Preparation, labelled, no_rows
 from glmlite.fitting.frame import MemoryFrame, ModelFrame, weighted_rows
+from glmlite.fitting.new_data import inputs_of
 from glmlite.fitting.pickling import gaps_column, presence, requiring, without_idle
-from glmlite.fitting.predict import inputs_of
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Apply, Expression, columns_of, walk
 from glmlite.formula.model_matrix import DesignBuilder

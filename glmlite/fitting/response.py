@@ -21,6 +21,9 @@ from glmlite.formula.specification import Variable
 Refuse = Callable[[Bools, Floats, str], None]
 """Given which rows break a rule, their values, and the rule, raise an error that shows one of them."""
 
+# A proportion that was stored in single precision gives back its successes only to about this share.
+_WHOLE = 1e-6
+
 
 class Response(Protocol):
     """A model's way of reading its response."""
@@ -111,9 +114,8 @@ class FamilyResponse:
             y = block.y
             if (is_binomial and block.is_binary) or (y == np.rint(y)).all():
                 return 0
-            return int(
-                np.count_nonzero(~is_whole(y * block.trials if is_binomial else y, 1e-6) & (block.total_weights > 0))
-            )
+            counts = y * block.trials if is_binomial else y
+            return int(np.count_nonzero(~is_whole(counts, _WHOLE) & (block.total_weights > 0)))
 
         if not rows.reduce(fractions):
             return []

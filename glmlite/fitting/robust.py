@@ -54,6 +54,7 @@ class Estimated(NamedTuple):
     type: CovarianceType
 
 
+@dataclass(frozen=True)
 class ModelBased(CovarianceType):
     """The inverse information, times the dispersion."""
 

@@ -8,7 +8,7 @@ from scipy import stats
 from support.recorded import load
 
 import glmlite as gl
-from glmlite.fitting import blocks
+from glmlite.fitting import identical_rows
 from glmlite.formula import model_matrix
 
 DATA, NEW, CASES = load("fit.json")
@@ -56,7 +56,7 @@ def test_fit_is_rs(case, small_design, monkeypatch):
 def test_collapsed_rows_give_the_same_fit(case, monkeypatch):
     data = pd.concat([DATA] * 20, ignore_index=True)
     collapsed = fit_case(case, data)
-    monkeypatch.setattr(blocks, "FEWEST_ROWS", np.inf)
+    monkeypatch.setattr(identical_rows, "FEWEST_ROWS", np.inf)
     plain = fit_case(case, data)
     for name in ("params", "bse", "deviance", "null_deviance", "aic", "nobs", "iterations", "resid_deviance"):
         assert_allclose(getattr(collapsed, name), getattr(plain, name), rtol=1e-6, atol=1e-8, err_msg=name)

@@ -1,0 +1,93 @@
+"""A learned design on rows that the fit has not seen."""
+
+from typing import Any
+
+import numpy as np
+
+from glmlite.arrays import Floats
+from glmlite.data.dask.partitions import Partitions, is_dask_frame
+from glmlite.data.table import Argument, Table
+from glmlite.errors import DataError
+from glmlite.fitting.blocks import Labels, PerRow, Preparation, labelled, no_rows
+from glmlite.fitting.response import Response
+from glmlite.formula.binding import Roles
+from glmlite.formula.complete_cases import Selection
+from glmlite.formula.expression import Expression, columns_of, require_row_wise
+from glmlite.formula.given_matrix import MATRIX, given_response, matrix_table
+from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.specification import Specification
+
+
+def inputs_of(specification: Specification) -> tuple[Expression, ...]:
+    """The expressions that a prediction evaluates."""
+    return tuple(variable.expression for variable in (*specification.variables, *specification.offsets))
+
+
+def new_table(data: Any, matrix_names: tuple[str, ...] | None) -> Table:
+    """New rows as a table."""
+    return Table.of(data) if matrix_names is None else matrix_table(data, matrix_names)
+
+
+def require_inputs(table: Table, *expressions: Expression) -> None:
+    """Refuse expressions that cannot be carried to a table of new rows."""
+    require_row_wise(*expressions, use="carried to new data")
+    for name in columns_of(*expressions):
+        if name not in table and isinstance(name, Argument) and name != MATRIX:
+            raise DataError(
+                f"The fit's {name} was an array, which new data does not have. Put it in the data, and refit "
+                f"with gl.fit(..., {name}='column name')."
+            )
+
+
+def scored_values(
+    data: Any,
+    specification: Specification,
+    matrix_names: tuple[str, ...] | None,
+    response: Response,
+    roles: Roles,
+    work: PerRow,
+) -> Floats:
+    """`work` for the complete rows of new data that has the response too. For a matrix, `data` is (X, y)."""
+    if matrix_names is None:
+        table = Table.of(data)
+    elif isinstance(data, tuple) and len(data) == 2:
+        table = matrix_table(data[0], matrix_names)
+        table.extras[Argument("y")] = table.aligned(given_response(data[1]), "y")
+    else:
+        raise DataError("For a model from fit_matrix, give new data as a pair (X, y).")
+    weightings = filter(None, (roles.weights, roles.freq_weights))
+    needed = (*inputs_of(specification), response.variable.expression, *weightings)
+    require_inputs(table, *needed)
+    preparation = Preparation(DesignBuilder.plan(specification, len(table)), response, roles)
+    return preparation.values(table, Selection(needed).rows(table), work)
+
+
+def _values_on(table: Table, specification: Specification, work: PerRow) -> Floats:
+    """`work` for each row of a table, and NaN for rows with a missing input."""
+    inputs = inputs_of(specification)
+    require_inputs(table, *inputs)
+    rows = Selection(inputs).rows(table)
+    preparation = Preparation(DesignBuilder.plan(specification, len(table)))
+    values = preparation.values(table, rows, work)
+    if rows is None:
+        return values
+    every = np.full((*values.shape[:-1], len(table)), np.nan)
+    every[..., rows] = values
+    return every
+
+
+def per_new_row(
+    data: Any, specification: Specification, matrix_names: tuple[str, ...] | None, work: PerRow, labels: Labels
+) -> Any:
+    """As `_values_on`, from any frame, and labelled by its index. A Dask frame gives a lazy result."""
+    if matrix_names is None and is_dask_frame(data):
+        source = Partitions(data)
+        inputs = inputs_of(specification)
+        require_inputs(source.head, *inputs)
+        return source.lazily(
+            lambda table: labelled(_values_on(table, specification, work), table.index, labels),
+            columns_of(*inputs),
+            no_rows(source.head.index, labels),
+        )
+    table = new_table(data, matrix_names)
+    return labelled(_values_on(table, specification, work), table.index, labels)
