@@ -22,7 +22,7 @@ from glmlite.plots.residuals import binned, diagnostics
 from glmlite.proportions.proportion import Proportion, counts_of
 
 # With the capability that each needs, in the order in which they are the default.
-_OF_MODELS: dict[Callable[..., None], Any] = {
+OF_MODELS: dict[Callable[..., None], Any] = {
     diagnostics: HasLeverage,
     effects: Fitted,
     coefficients: Fitted,
@@ -40,7 +40,7 @@ def draw(subject: object, kind: str | None, ax: Any, options: dict[str, Any]) ->
         faults = {each: _proportion_fault(subject, each) for each in _OF_PROPORTIONS}
     elif isinstance(subject, Result):
         subject = state_of(subject, "plot", Fitted)
-        faults = {each: _model_fault(subject, each, options.get("data") is not None) for each in _OF_MODELS}
+        faults = {each: _model_fault(subject, each, options.get("data") is not None) for each in OF_MODELS}
     else:
         raise GlmliteError(f"plot needs a fitted model or the result of gl.proportion, not {type_name(subject)}.")
     drawer = _chosen(kind, faults)
@@ -73,8 +73,8 @@ def _model_fault(fitted: Fitted, drawer: Callable[..., None], has_data: bool) ->
     takes_data = drawer in (roc, calibration, latent)
     if drawer is coefficients:
         return None
-    if not has(fitted, _OF_MODELS[drawer]):
-        return f"needs {_OF_MODELS[drawer].needed}"
+    if not has(fitted, OF_MODELS[drawer]):
+        return f"needs {OF_MODELS[drawer].needed}"
     if drawer is latent and has(fitted, IsBinary) and latent_error(fitted) is None:
         return "needs a link that is a distribution's quantile function"
     if not (fitted.holds_rows or (takes_data and has_data)):

@@ -16,8 +16,10 @@ from glmlite.errors import ConvergenceWarning, DataError, GlmliteWarning, listin
 from glmlite.fitting.blocks import PerRow
 from glmlite.fitting.capabilities import HasChoosers
 from glmlite.fitting.categorical import CategoricalFit, CategoricalResult
+from glmlite.fitting.description import Caution
 from glmlite.fitting.estimates import Coefficient
-from glmlite.fitting.predict import DesignSlopes, Predicted, Predictor, Slopes, inputs_of, require_inputs, summed_slopes
+from glmlite.fitting.new_data import inputs_of, require_inputs
+from glmlite.fitting.predictor import DesignSlopes, Predicted, Predictor, Slopes, summed_slopes
 from glmlite.fitting.probabilities import predicted_gradients, probabilities, slope_sums, where_estimable
 from glmlite.fitting.response import FamilyResponse
 from glmlite.formula.binding import Roles
@@ -217,7 +219,7 @@ class ChoiceFit(CategoricalFit, HasChoosers):
     def converged(self) -> bool:
         return super().converged and not self._collapsed
 
-    def warnings(self) -> list[tuple[str, type[GlmliteWarning]]]:
+    def warnings(self) -> list[Caution]:
         auxiliary, estimates = self.likelihood.auxiliary, self.estimates
         found = super().warnings()
         if outside := [at for at in auxiliary if estimates.values[at] <= 0 or estimates.values[at] > 1]:
