@@ -13,7 +13,7 @@ from glmlite.data.table import Table
 from glmlite.data.values import Value, is_missing, numbers
 from glmlite.effects.columns import Change, ColumnSummary, column_name, levels_of
 from glmlite.effects.delta import Key, Mean
-from glmlite.effects.nesting import occurring_cells, positions_among
+from glmlite.effects.nested_factors import occurring_cells, positions_among
 from glmlite.engine.rows import First
 from glmlite.errors import DataError, LimitError, listing, plural, warn
 from glmlite.fitting.fitted import Fitted

@@ -12,7 +12,7 @@ from glmlite.arrays import Ints
 from glmlite.effects.delta import Key, difference, estimate_table, index_of, level_names, mean_table
 from glmlite.effects.grid import Grid
 from glmlite.effects.grid_means import LinearMeans, probabilities, require_room
-from glmlite.effects.nesting import ranks_of
+from glmlite.effects.nested_factors import ranks_of
 from glmlite.errors import GlmliteError, listing
 from glmlite.families import Gamma, Gaussian, Identity, Link, Log, Logit
 from glmlite.fitting.capabilities import HasChoosers, HasFamily, HasMean

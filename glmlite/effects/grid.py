@@ -21,7 +21,7 @@ from glmlite.data.text import number_label
 from glmlite.data.values import Value, taken
 from glmlite.effects.columns import ColumnSummary, input_columns, require_formula, summary_of
 from glmlite.effects.delta import Key
-from glmlite.effects.nesting import Nest, distinct_rows, nests_of, positions_among, ranks_of
+from glmlite.effects.nested_factors import Nest, distinct_rows, nests_of, positions_among, ranks_of
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, GlmliteError, LimitError, listing
 from glmlite.fitting.fitted import Fitted

@@ -10,8 +10,8 @@ from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.display import describe_deviances
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.nested import compare_nested, deviance_tests
-from glmlite.inference.statistics import (
+from glmlite.inference.nested_models import compare_nested, deviance_tests
+from glmlite.inference.significance import (
     chi_squared_tail,
     chosen_test,
     columns_of_terms,

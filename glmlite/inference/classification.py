@@ -19,7 +19,7 @@ from glmlite.errors import DataError, GlmliteError, plural
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.estimates import normal_quantile, upper_share
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.binary import Outcomes, outcomes
+from glmlite.inference.binary_measures import Outcomes, outcomes
 from glmlite.proportions.intervals import confidence_bound
 from glmlite.report import Displayed, Facts, HypothesisTest, NamedFrame
 

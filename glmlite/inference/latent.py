@@ -14,7 +14,7 @@ from glmlite.fitting.blocks import labelled
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.mean import linear_predictor
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.binary import latent_error
+from glmlite.inference.binary_measures import latent_error
 
 # The grid follows both the rows and the error, whose quantiles it takes as far out as 1e-11.
 _GRID = 2001

@@ -7,7 +7,7 @@ from glmlite.errors import GlmliteError
 from glmlite.fitting.capabilities import HasCutPoints
 from glmlite.fitting.display import describe
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.statistics import note_ignored_covariance, wald_columns
+from glmlite.inference.significance import note_ignored_covariance, wald_columns
 from glmlite.report import TitledFrame
 
 

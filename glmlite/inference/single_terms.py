@@ -13,7 +13,7 @@ from glmlite.fitting.display import describe_deviances
 from glmlite.fitting.fitted import F, Fitted
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.update import ExpandedFormula, TermKey
-from glmlite.inference.statistics import (
+from glmlite.inference.significance import (
     NO_COLUMNS,
     chi_squared_tail,
     chosen_test,

@@ -12,9 +12,9 @@ from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, req
 from glmlite.fitting.fitted import F, Fitted
 from glmlite.fitting.result import R, state_of
 from glmlite.formula.update import ExpandedFormula, TermKey
-from glmlite.inference.identity import identities
+from glmlite.inference.same_coefficients import identities
+from glmlite.inference.significance import note_ignored_covariance
 from glmlite.inference.single_terms import additions, deletions, expanded_scope, on_complete_rows, require_penalty
-from glmlite.inference.statistics import note_ignored_covariance
 from glmlite.report import TitledFrame
 
 # A move must lower AIC by more than rounding could.

@@ -11,9 +11,9 @@ from glmlite.errors import GlmliteError, warn
 from glmlite.fitting.capabilities import HasFamily, HasLeverage, HasMean, IsBinary
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.binary import binary_measures
+from glmlite.inference.binary_measures import binary_measures
 from glmlite.inference.diagnostics import influence
-from glmlite.inference.identity import identities
+from glmlite.inference.same_coefficients import identities
 from glmlite.report import NamedFrame, TitledFrame
 
 _FIGURES = ("null_deviance", "df_null", "llf", "aic", "bic", "deviance", "df_resid", "nobs", "dispersion")

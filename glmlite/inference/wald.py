@@ -27,7 +27,7 @@ from glmlite.fitting.result import Result, state_of
 from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.parser import Node, names_in, parse_expression
 from glmlite.formula.sample import Sample
-from glmlite.inference.statistics import NO_COLUMNS, chi_squared_tail, wald_statistic
+from glmlite.inference.significance import NO_COLUMNS, chi_squared_tail, wald_statistic
 from glmlite.report import HypothesisTest, TitledFrame
 from glmlite.solve.covariance import Covariance
 

@@ -49,6 +49,6 @@ def plot(model: Result | Proportion, kind: str | None = None, *, ax: Any = None,
         import matplotlib  # noqa: F401
     except ImportError as error:
         raise GlmliteError("gl.plot needs matplotlib, which is glmlite's plot extra: pip install matplotlib") from error
-    from glmlite.plots.kinds import draw
+    from glmlite.plots.dispatch import draw
 
     return draw(model, kind, ax, options)

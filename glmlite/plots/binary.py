@@ -10,11 +10,11 @@ from glmlite.data.quantiles import order_statistics
 from glmlite.errors import GlmliteError
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.mean import linear_predictor
-from glmlite.inference.binary import latent_error
+from glmlite.inference.binary_measures import latent_error
 from glmlite.inference.classification import calibration as calibration_table
 from glmlite.inference.classification import roc as roc_of
-from glmlite.plots.bulk import thinned
 from glmlite.plots.canvas import Canvas
+from glmlite.plots.scatter import thinned
 from glmlite.plots.style import GREY, PLAIN, add_legend, guide, index_names, ink, label_axes, label_ticks, look, percent
 from glmlite.plots.variables import event_name
 

@@ -9,7 +9,7 @@ from glmlite.arrays import Bools, Floats, Ints
 from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.estimates import wanted_columns
 from glmlite.fitting.fitted import Fitted
-from glmlite.inference.statistics import NO_COLUMNS
+from glmlite.inference.significance import NO_COLUMNS
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.style import GREY, PLAIN, guide, label_axes, label_ticks, look, percent, plain_log_ticks, shortened
 from glmlite.plots.variables import response_name

@@ -17,9 +17,9 @@ from glmlite.families import Identity, Log
 from glmlite.fitting.capabilities import HasChoosers, HasMean, IsBinary
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.formula.expression import Apply
-from glmlite.plots.bulk import bin_means, scatter, sizes, steps
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.effect_data import Effects, Panel, term_columns
+from glmlite.plots.scatter import bin_means, scatter, sizes, steps
 from glmlite.plots.style import GREY, Look, label_axes, label_levels, look, percent
 from glmlite.plots.variables import event_name, response_name
 

@@ -10,9 +10,9 @@ from matplotlib.lines import Line2D
 
 from glmlite.arrays import Bools, Ints
 from glmlite.errors import DataError, plural
-from glmlite.plots.bulk import scatter
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.coefficients import MOST_LINES, forest
+from glmlite.plots.scatter import scatter
 from glmlite.plots.style import (
     GREY,
     add_legend,

@@ -17,8 +17,8 @@ from glmlite.fitting.estimates import normal_quantile
 from glmlite.fitting.fitted import has
 from glmlite.fitting.mean import linear_predictor, residuals
 from glmlite.inference.diagnostics import influence
-from glmlite.plots.bulk import bin_means, scatter, smoothed
 from glmlite.plots.canvas import Canvas
+from glmlite.plots.scatter import bin_means, scatter, smoothed
 from glmlite.plots.style import GREY, PLAIN, guide, index_names, ink, label_axes, label_levels, look, percent, shortened
 from glmlite.plots.variables import PlottedColumn, event_name, response_name
 

@@ -14,9 +14,9 @@ from glmlite.fitting.display import covariance_lines
 from glmlite.fitting.estimates import Coefficient
 from glmlite.fitting.fitted import Fitted
 from glmlite.formula.update import TermKey
-from glmlite.inference.identity import positions_in
+from glmlite.inference.same_coefficients import positions_in
 from glmlite.inference.same_rows import compare_rows
-from glmlite.inference.statistics import (
+from glmlite.inference.significance import (
     NO_COLUMNS,
     chi_squared_tail,
     dispersion_df,

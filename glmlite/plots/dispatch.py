@@ -11,7 +11,7 @@ from glmlite.errors import GlmliteError, listing, require_level, suggestion, typ
 from glmlite.fitting.capabilities import HasFamily, HasLeverage, IsBinary
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.binary import latent_error
+from glmlite.inference.binary_measures import latent_error
 from glmlite.plots.binary import calibration, latent, roc
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.coefficients import coefficients
