@@ -160,7 +160,7 @@ def _is_factor(fitted: Fitted, name: str, inputs: Sequence[Expression]) -> bool:
     return isinstance(fitted.frame.source.head.column(name), Factor) or any(
         isinstance(node, Apply)
         and node.function in _MAKE_FACTORS
-        and any(getattr(operand, "name", None) == name for operand in node.operands)
+        and any(isinstance(operand, Column) and operand.name == name for operand in node.operands)
         for node in walk(*inputs)
     )
 

@@ -11,7 +11,7 @@ from glmlite.arguments import listed_names
 from glmlite.arrays import Ints
 from glmlite.effects.delta import Key, difference, estimate_table, index_of, level_names, mean_table
 from glmlite.effects.grid import Grid
-from glmlite.effects.grid_means import LinearMeans, probabilities, require_room
+from glmlite.effects.grid_means import LinearMeans, mean_predictions, require_room
 from glmlite.effects.nested_factors import ranks_of
 from glmlite.errors import GlmliteError, listing
 from glmlite.families import Gamma, Gaussian, Identity, Link, Log, Logit
@@ -118,7 +118,7 @@ def emmeans(
             table = _linear_table(LinearMeans.over(grid, fitted), grid.keys, names, level)
             table = _back_transformed(fitted, table) if type == "response" else table
         else:
-            table = mean_table(fitted, list(zip(grid.keys, probabilities(grid), strict=True)), names, level)
+            table = mean_table(fitted, list(zip(grid.keys, mean_predictions(grid), strict=True)), names, level)
         title = f"Marginal means on the {type} scale"
         if type == "response" and (transformation := _transformation(fitted)):
             table, title = transformation.undone(table), f"Marginal means, transformed back from {transformation.label}"
@@ -189,7 +189,7 @@ def _differences(grid: Grid, within: int, sign: str, level: float) -> tuple[pd.D
     if has(fitted, HasMean):
         differences = LinearMeans.over(grid, fitted).differences(first, second)
         return _linear_table(differences, labels, names, level), runs[first]
-    means, outcomes = probabilities(grid), len(fitted.outcomes) or 1
+    means, outcomes = mean_predictions(grid), len(fitted.outcomes) or 1
     found = [(label, difference(means[a], means[b])) for label, a, b in zip(labels, first, second, strict=True)]
     return mean_table(fitted, found, names, level), (runs[first, None] * outcomes + np.arange(outcomes)).ravel()
 
@@ -216,11 +216,13 @@ def _with_means(model: Result, function: str, scale: str) -> Fitted:
             "alternatives. Use gl.avg_predictions for shares, or gl.avg_comparisons for their differences."
         )
     fitted.predictor(scale)  # It refuses a scale that the model lacks.
+    if scale == "link" and not has(fitted, HasMean):
+        raise GlmliteError(f"{function} has no one link scale on which to average this model. Leave out type='link'.")
     return fitted
 
 
 def _transformation(fitted: Fitted) -> Transformation | None:
-    return Transformation.of(response_of(fitted.frame.schema).expression) if has(fitted, HasMean) else None
+    return None if fitted.outcomes else Transformation.of(response_of(fitted.frame.schema).expression)
 
 
 def _grid(

@@ -95,19 +95,20 @@ def _is_undefined(variables: Sequence[Variable], table: Table) -> Bools:
     return undefined
 
 
-def probabilities(grid: Grid) -> list[Mean]:
-    """Each key's mean prediction, for a model of several outcomes."""
+def mean_predictions(grid: Grid) -> list[Mean]:
+    """Each key's mean on the response scale, for a model that has no single linear predictor to average."""
     fitted, predictor = grid.fitted, grid.fitted.predictor("response")
     require_room(fitted, len(grid.positions), "means")
     cells = grid.cells(columns_of(*predictor.inputs))
     members = np.split(np.argsort(cells.groups, kind="stable"), np.bincount(cells.groups).cumsum())
-    return [_probabilities_of(grid, cells, members[group]) for group in cells.of_keys]
+    return [_mean_prediction(grid, cells, members[group]) for group in cells.of_keys]
 
 
-def _probabilities_of(grid: Grid, cells: Cells, members: Ints) -> Mean:
+def _mean_prediction(grid: Grid, cells: Cells, members: Ints) -> Mean:
     fitted, table = grid.fitted, grid.table(cells.names, cells.positions[members])
-    specification, weights = fitted.description.specification, cells.weights[members]
-    is_unknown = np.isnan(weights) | _is_undefined((*specification.variables, *specification.offsets), table)
+    variables = [each for part in fitted.description.parts for each in (*part.variables, *part.offsets)]
+    weights = cells.weights[members]
+    is_unknown = np.isnan(weights) | _is_undefined(variables, table)
     if not len(members) or is_unknown.any():
         outcomes = len(fitted.outcomes) or 1
         return Mean(np.full(outcomes, np.nan), np.full((outcomes, fitted.solution.layout.width), np.nan))

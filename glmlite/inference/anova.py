@@ -8,7 +8,7 @@ from glmlite.engine import progress
 from glmlite.errors import GlmliteError, listing, require_choice, warn
 from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.display import describe_deviances
-from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.nested_models import compare_nested, deviance_tests
 from glmlite.inference.significance import (
@@ -57,14 +57,18 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
     chosen = chosen_test(
         test, _default_test(largest, is_sequential=kind == 1), largest, f_estimates_dispersion=kind != 1
     )
-    if chosen == "F" and kind != 1:
-        state_of(model, f"An F test of type {kind}", HasFamily)
+    with_family = state_of(model, f"An F test of type {kind}", HasFamily) if chosen == "F" and kind != 1 else None
     if kind == 3:
         _note_coding(fitted)
     with fitted.computing("Analysis of deviance"):
         if others:
             return compare_nested(models, largest, chosen)
-        table = _sequential(fitted, chosen) if kind == 1 else _partial(fitted, chosen, respect_margins=kind == 2)
+        if kind == 1:
+            table = _sequential(fitted, chosen)
+        elif with_family:
+            table = _partial_f(with_family, respect_margins=kind == 2)
+        else:
+            table = _partial(fitted, chosen, respect_margins=kind == 2)
     title = "Analysis of deviance: terms added in order" if kind == 1 else f"Analysis of deviance: type {kind} tests"
     return TitledFrame.of(table, [title, *describe_deviances(fitted)], gap="")
 
@@ -104,29 +108,40 @@ def _sequential_wald(fitted: Fitted) -> pd.DataFrame:
 
 def _partial(fitted: Fitted, test: str, *, respect_margins: bool) -> pd.DataFrame:
     """Each term after all the others or, with `respect_margins`, after those that do not contain it."""
-    estimates, expanded = fitted.estimates, fitted.expanded
-    labels = list(map(str, expanded.terms))
-    # The columns that the smaller and the larger model of each test lack.
-    lacking = []
-    for term in expanded.terms:
-        relatives = columns_of_terms(estimates, expanded.containing(term) if respect_margins else [])
-        lacking.append((np.r_[estimates.terms[str(term)], relatives], relatives))
+    labels, left_out = list(map(str, fitted.expanded.terms)), _left_out(fitted, respect_margins)
     if test == "Wald":
-        tests = [_wald_beyond(fitted, both, relatives) for both, relatives in lacking]
+        tests = [_wald_beyond(fitted, both, relatives) for both, relatives in left_out]
         if not respect_margins and fitted.description.specification.intercept and not fitted.outcomes:
-            labels.insert(0, estimates.names[0])
+            labels.insert(0, fitted.estimates.names[0])
             tests.insert(0, wald_for_columns(fitted, np.array([0])))
         return pd.DataFrame(wald_columns(tests), labels)
-    refits = fitted.refits
-    rows = [_gain(refits, both, relatives, test) for both, relatives in progress.counted(lacking, "term")]
-    gains, df = np.reshape(rows, (len(rows), 2)).T
-    if test == "F":
-        return _f_table(fitted, labels, gains, df)
+    gains, df = _gains(fitted.refits, left_out, test)
     scaled = gains / fitted.dispersion
     columns = {"Rao" if test == "Rao" else "LR Chisq": scaled, "Df": df}
     if test != "none":
         columns["Pr(>Chisq)"] = chi_squared_tail(scaled, df)
     return pd.DataFrame(columns, labels)
+
+
+def _partial_f(fitted: HasFamily, *, respect_margins: bool) -> pd.DataFrame:
+    """As `_partial`. As in car, the dispersion is estimated from Pearson's residuals even where the family fixes it."""
+    gains, df = _gains(fitted.refits, _left_out(fitted, respect_margins), "F")
+    squares = fitted.pearson_statistic()
+    ratios = gains / df / np.divide(squares, fitted.df_resid)
+    columns = {"Sum Sq": gains, "Df": df, "F value": ratios, "Pr(>F)": f_tail(ratios, df, fitted.df_resid)}
+    table = pd.DataFrame(columns, list(map(str, fitted.expanded.terms)))
+    table.loc["Residuals"] = [squares, fitted.df_resid, np.nan, np.nan]
+    return table
+
+
+def _left_out(fitted: Fitted, respect_margins: bool) -> list[tuple[Ints, Ints]]:
+    """For each term, the coefficients that the smaller and the larger model of its test lack."""
+    estimates, expanded = fitted.estimates, fitted.expanded
+    pairs = []
+    for term in expanded.terms:
+        relatives = columns_of_terms(estimates, expanded.containing(term) if respect_margins else [])
+        pairs.append((np.r_[estimates.terms[str(term)], relatives], relatives))
+    return pairs
 
 
 def _wald_beyond(fitted: Fitted, both: Ints, relatives: Ints) -> tuple[float, int]:
@@ -138,26 +153,18 @@ def _wald_beyond(fitted: Fitted, both: Ints, relatives: Ints) -> tuple[float, in
     return statistic - theirs, df - their_df
 
 
-def _gain(refits: Refits, smaller_lacks: Ints, larger_lacks: Ints, test: str) -> tuple[float, int]:
-    """The score statistic or the fall in deviance between two refits, and its degrees of freedom."""
-    smaller, larger = refits.without(smaller_lacks), refits.without(larger_lacks)
-    if test == "Rao":
-        gain = refits.score_statistic(smaller, larger_lacks)
-    else:
-        gain = max(smaller.deviance - larger.deviance, 0.0)
-    df = larger.rank - smaller.rank
-    return (gain if df > 0 else np.nan), df
-
-
-def _f_table(fitted: Fitted, labels: list[str], gains: Floats, df: Floats) -> pd.DataFrame:
-    """As in car, the dispersion is estimated from Pearson's residuals even where the family fixes it."""
-    assert has(fitted, HasFamily)
-    squares = fitted.pearson_statistic()
-    ratios = gains / df / np.divide(squares, fitted.df_resid)
-    columns = {"Sum Sq": gains, "Df": df, "F value": ratios, "Pr(>F)": f_tail(ratios, df, fitted.df_resid)}
-    table = pd.DataFrame(columns, labels)
-    table.loc["Residuals"] = [squares, fitted.df_resid, np.nan, np.nan]
-    return table
+def _gains(refits: Refits, left_out: list[tuple[Ints, Ints]], test: str) -> Floats:
+    """Two rows: the score statistic or the fall in deviance between each pair of refits, and its degrees of freedom."""
+    rows = []
+    for smaller_lacks, larger_lacks in progress.counted(left_out, "term"):
+        smaller, larger = refits.without(smaller_lacks), refits.without(larger_lacks)
+        if test == "Rao":
+            gain = refits.score_statistic(smaller, larger_lacks)
+        else:
+            gain = max(smaller.deviance - larger.deviance, 0.0)
+        df = larger.rank - smaller.rank
+        rows.append((gain if df > 0 else np.nan, df))
+    return np.reshape(rows, (len(rows), 2)).T
 
 
 def _note_coding(fitted: Fitted) -> None:

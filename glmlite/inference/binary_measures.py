@@ -90,7 +90,7 @@ def binary_measures(fitted: IsBinary, data: Any) -> dict[str, float]:
         "r2_mcfadden": float(1 - np.divide(own, null)),
         "r2_nagelkerke": float(np.expm1(2 * (null - own) / trials) / np.expm1(2 * null / trials)),
         "r2_tjur": float(events @ probability / events.sum() - others @ probability / others.sum()),
-        "r2_mckelvey_zavoina": _explained_share_of_utility(fitted, found),
+        "r2_mckelvey_zavoina": _explained_share_of_utility(fitted.link, found),
         "brier": float((events @ np.square(1 - probability) + others @ np.square(probability)) / trials),
     }
 
@@ -112,9 +112,9 @@ def _log_likelihood(found: Outcomes, logits: Any) -> float:
     return -sum(float(np.where(counts > 0, counts * np.logaddexp(0, against), 0).sum()) for counts, against in sides)
 
 
-def _explained_share_of_utility(fitted: IsBinary, found: Outcomes) -> float:
+def _explained_share_of_utility(link: Link, found: Outcomes) -> float:
     """The share of the latent utility's variance that is η's; NaN if the error has no variance."""
-    error = latent_error(fitted)
+    error = latent_error(link)
     noise = error.var() if error else np.nan
     if not np.isfinite(noise):
         return np.nan
@@ -123,9 +123,8 @@ def _explained_share_of_utility(fitted: IsBinary, found: Outcomes) -> float:
     return float(1 - noise / (explained + noise))
 
 
-def latent_error(fitted: IsBinary) -> Any:
-    """The distribution of e whose quantile function is the model's link; None if we know of none."""
-    link = fitted.link
+def latent_error(link: Link) -> Any:
+    """The distribution of the error e, whose quantile function is the link; None if we know of none."""
     if isinstance(link, DistributionLink):
         return link.distribution
     if isinstance(link, Identity):

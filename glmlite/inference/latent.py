@@ -43,7 +43,7 @@ def latent_utility(model: Result) -> Any:
     """
     fitted = state_of(model, "latent_utility", IsBinary)
     link, solution = fitted.link, fitted.solution
-    if (error := latent_error(fitted)) is None:
+    if (error := latent_error(link)) is None:
         raise GlmliteError(f"The {link.name} link names no distribution for the latent error. Use gl.CDFLink.")
     if not np.isfinite(error.mean()):
         raise GlmliteError(

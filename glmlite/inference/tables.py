@@ -16,7 +16,8 @@ from glmlite.inference.diagnostics import influence
 from glmlite.inference.same_coefficients import identities
 from glmlite.report import NamedFrame, TitledFrame
 
-_FIGURES = ("null_deviance", "df_null", "llf", "aic", "bic", "deviance", "df_resid", "nobs", "dispersion")
+# The conventional levels of significance, each of which earns a star.
+_STAR_LEVELS = (0.05, 0.01, 0.001)
 
 
 def tidy(model: Result, *, conf_int: bool = False, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
@@ -79,14 +80,26 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
     {'aic': 230.34, 'r2_tjur': 0.05}
     """
     fitted = state_of(model, "glance", Fitted)
-    figures = {}
-    if data is None:
-        figures = {name: getattr(fitted, name) for name in _FIGURES}
-        figures |= {parameter.name: parameter.value for parameter in fitted.estimates.auxiliary}
+    figures = _figures(fitted) if data is None else {}
     if data is not None or (has(fitted, IsBinary) and fitted.holds_rows):
         with fitted.computing("Computing"):
             figures |= binary_measures(state_of(model, "glance", IsBinary), data)
     return pd.Series(figures, dtype=float)
+
+
+def _figures(fitted: Fitted) -> dict[str, float]:
+    return {
+        "null_deviance": fitted.null_deviance,
+        "df_null": fitted.df_null,
+        "llf": fitted.llf,
+        "aic": fitted.aic,
+        "bic": fitted.bic,
+        "deviance": fitted.deviance,
+        "df_resid": fitted.df_resid,
+        "nobs": fitted.nobs,
+        "dispersion": fitted.dispersion,
+        **{parameter.name: parameter.value for parameter in fitted.estimates.auxiliary},
+    }
 
 
 def augment(model: Result, data: Any = None) -> pd.DataFrame:
@@ -102,8 +115,8 @@ def augment(model: Result, data: Any = None) -> pd.DataFrame:
     -------
     pandas.DataFrame
         The new columns start with a dot. A GLM adds ``.fitted`` (the mean), ``.se`` and ``.linear_predictor``, and
-        on its own rows ``.resid`` (deviance residuals) and the columns of `influence`. Other models add each
-        outcome's probability.
+        on its own rows ``.resid`` (deviance residuals) and the columns of `influence`. A model of several
+        outcomes adds the probability of each.
 
     Examples
     --------
@@ -113,7 +126,11 @@ def augment(model: Result, data: Any = None) -> pd.DataFrame:
     """
     fitted = state_of(model, "augment", Fitted)
     frame = fitted.data_for_predictions(data, "augment")
-    added = _columns_of_mean(fitted, data) if has(fitted, HasMean) else model.predict(data)
+    if has(fitted, HasMean):
+        added = _columns_of_mean(fitted, data)
+    else:
+        predicted = fitted.predict(data, "response")
+        added = predicted if fitted.outcomes else {"fitted": predicted}
     return NamedFrame(frame.assign(**{f".{name}": column.to_numpy() for name, column in added.items()}))
 
 
@@ -191,7 +208,7 @@ def _cell(estimate: float, error: float, p_value: float, digits: int) -> str:
         return "NA" if np.isnan(estimate) else f"{estimate:g}".replace("inf", "Inf")
     if np.isnan(error):
         return f"{_significant(estimate, digits)} (NA)"
-    stars = "*" * sum(p_value < cut for cut in (0.05, 0.01, 0.001))
+    stars = "*" * sum(p_value < cut for cut in _STAR_LEVELS)
     return f"{_significant(estimate, digits)}{stars} ({_significant(error, digits)})"
 
 

@@ -1,6 +1,7 @@
 """Which plots suit which results, and the options that each takes."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from inspect import signature
 from typing import Any
 
@@ -36,11 +37,14 @@ _OF_PROPORTIONS: tuple[Callable[..., None], ...] = (posterior, shrinkage, interv
 
 def draw(subject: object, kind: str | None, ax: Any, options: dict[str, Any]) -> Figure:
     """Check a request for a plot, and carry it out."""
+    setting: AbstractContextManager[None]
     if isinstance(subject, Proportion):
         faults = {each: _proportion_fault(subject, each) for each in _OF_PROPORTIONS}
+        setting = computing("Plotting")
     elif isinstance(subject, Result):
         subject = state_of(subject, "plot", Fitted)
         faults = {each: _model_fault(subject, each, options.get("data") is not None) for each in OF_MODELS}
+        setting = subject.computing("Plotting")
     else:
         raise GlmliteError(f"plot needs a fitted model or the result of gl.proportion, not {type_name(subject)}.")
     drawer = _chosen(kind, faults)
@@ -53,7 +57,7 @@ def draw(subject: object, kind: str | None, ax: Any, options: dict[str, Any]) ->
     if "level" in options:
         require_level(options["level"])
     canvas = Canvas(ax)
-    with subject.computing("Plotting") if isinstance(subject, Fitted) else computing("Plotting"):
+    with setting:
         drawer(subject, canvas, **options)
     return canvas.finished()
 
@@ -75,7 +79,7 @@ def _model_fault(fitted: Fitted, drawer: Callable[..., None], has_data: bool) ->
         return None
     if not has(fitted, OF_MODELS[drawer]):
         return f"needs {OF_MODELS[drawer].needed}"
-    if drawer is latent and has(fitted, IsBinary) and latent_error(fitted) is None:
+    if drawer is latent and has(fitted, IsBinary) and latent_error(fitted.link) is None:
         return "needs a link that is a distribution's quantile function"
     if not (fitted.holds_rows or (takes_data and has_data)):
         origin = "a model fitted to a Dask frame" if fitted.kept else "a loaded model"

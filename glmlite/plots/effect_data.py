@@ -16,7 +16,7 @@ from glmlite.effects.columns import columns_in_terms
 from glmlite.effects.counterfactual import changed_table
 from glmlite.effects.delta import Mean
 from glmlite.effects.grid import Grid
-from glmlite.effects.grid_means import LinearMeans, probabilities, sets_exposure
+from glmlite.effects.grid_means import LinearMeans, mean_predictions, sets_exposure
 from glmlite.errors import DataError, GlmliteError, listing, require_choice
 from glmlite.families import DistributionLink, Identity, Link, Log, Logit
 from glmlite.fitting.capabilities import HasChoosers, HasMean
@@ -50,7 +50,7 @@ def held(grid: Grid, level: float) -> Floats:
         estimate, _, lower, upper = on_response_scale(fitted.link, eta, errors, fitted.estimates.critical_value(level))
         found = np.array([estimate, lower, upper])[..., None]
     else:
-        found = _with_bounds(fitted, probabilities(grid), level)
+        found = _with_bounds(fitted, mean_predictions(grid), level)
     curves = np.full((3, *(len(grid.values[name]) for name in grid.shown), found.shape[-1]), np.nan)
     curves[:, *grid.positions.T] = found
     return curves
@@ -113,14 +113,14 @@ class Population:
 
 
 def _link_of(fitted: Fitted) -> Link:
-    """The scale on which a prediction has no bounds."""
+    """The scale on which intervals are formed: the link's, the logit for probabilities, or else the mean's own."""
     if has(fitted, HasMean):
         return fitted.link
     return Logit() if fitted.outcomes else Identity()
 
 
 def _with_bounds(fitted: Fitted, means: Sequence[Mean], level: float) -> Floats:
-    """Intervals by the delta method, formed on the link or logit scale so that they hold only possible values."""
+    """Intervals by the delta method, formed on the scale of `_link_of` so that they keep within its range."""
     joined = Mean.joined(means)
     link = _link_of(fitted)
     eta = link.link(joined.values)

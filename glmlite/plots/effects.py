@@ -36,8 +36,8 @@ class Observed:
     y: Floats
     """Numbers, an outcome's position, or each outcome's share as outcomes × rows."""
     weights: Floats
-    has_codes: bool
-    is_binned: bool
+    has_codes: bool = False
+    is_binned: bool = False
     """Single yes/no outcomes, and rates over short exposures, say nothing until they are pooled."""
 
     @classmethod
@@ -52,14 +52,14 @@ class Observed:
 
         values = frame.values(columns)
         weights, offset, y = values[0], values[1], values[2:]
-        if not has(fitted, HasMean):
-            return None if without_offset and offset.any() else cls(y, weights, len(y) == 1, True)
+        if fitted.outcomes:
+            return cls(y, weights, has_codes=len(y) == 1, is_binned=True)
         is_binned = has(fitted, IsBinary) and (len(weights) > _MOST_RATES or not (y * (1 - y)).any())
-        if not (without_offset and offset.any()):
-            return cls(y, weights, False, is_binned)
+        if not (has(fitted, HasMean) and without_offset and offset.any()):
+            return cls(y, weights, is_binned=is_binned)
         if isinstance(fitted.link, Log):
-            return cls(y / np.exp(offset), weights * np.exp(offset), False, is_binned or len(weights) > _MOST_RATES)
-        return cls(y - offset, weights, False, False) if isinstance(fitted.link, Identity) else None
+            return cls(y / np.exp(offset), weights * np.exp(offset), is_binned=is_binned or len(weights) > _MOST_RATES)
+        return cls(y - offset, weights) if isinstance(fitted.link, Identity) else None
 
     def draw(self, ax: Axes, x: Floats, rows: Bools, outcome: int, style: Look, width: float) -> None:
         """Draw some rows. Those of a factor's level are pooled, or spread over a `width`, which is 0 for a number."""
@@ -254,11 +254,11 @@ def _legend_title(plan: Effects) -> str:
 
 def _prediction_name(fitted: Fitted, is_per_unit: bool) -> str:
     response = response_name(fitted)
-    if not has(fitted, HasMean):
+    if fitted.outcomes:
         return "Share of choosers" if has(fitted, HasChoosers) else f"Probability of {response}"
     if has(fitted, IsBinary):
         return f"Probability of {event_name(fitted)}"
-    if not (is_per_unit and isinstance(fitted.link, Log)):
+    if not (is_per_unit and has(fitted, HasMean) and isinstance(fitted.link, Log)):
         return response
     first, *more = (offset.expression for offset in fitted.description.specification.offsets)
     logged = first.operands[0] if isinstance(first, Apply) and first.options.get("name") == "log" and not more else None

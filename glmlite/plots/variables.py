@@ -14,7 +14,7 @@ from glmlite.data.values import DAY, Dates, as_factor, numbers
 from glmlite.effects.columns import ColumnSummary
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.fitted import Fitted
-from glmlite.formula.expression import computed
+from glmlite.formula.expression import Apply, CallerFunction, computed
 
 # This part of matplotlib has no types.
 dates: Any = matplotlib.dates
@@ -90,5 +90,5 @@ def event_name(fitted: IsBinary) -> str:
     variable = fitted.response.variable
     if variable.levels:
         return response_name(fitted) + ("" if variable.levels[1] == "TRUE" else f" = {variable.levels[1]}")
-    operands: Any = getattr(variable.expression, "operands", ())
-    return str(operands[0].label) if len(variable.suffixes) == len(operands) == 2 else response_name(fitted)
+    operands = variable.expression.operands if isinstance(variable.expression, Apply | CallerFunction) else ()
+    return operands[0].label if len(variable.suffixes) == len(operands) == 2 else response_name(fitted)
