@@ -1,4 +1,4 @@
-"""Readings and checks of arguments that several functions share."""
+"""Checks and conversions of arguments that several functions share."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

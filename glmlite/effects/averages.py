@@ -1,4 +1,14 @@
-"""Effects on the response scale, averaged over the rows of a fit, after R's marginaleffects."""
+"""Effects averaged over the rows of a fit, after R's marginaleffects.
+
+With a row's prediction μ, its frequency weight w, and a column x of the data:
+
+    average prediction   m = Σ w μ / Σ w
+    average comparison   m with x set to one value in every row, against m with x set to another
+    average slope        Σ w ∂μ/∂x / Σ w
+    elasticity           Σ w x ∂μ/∂x / Σ w μ
+
+Each is carried with its gradient in the coefficients, which gives its standard error by the delta method.
+"""
 
 from collections.abc import Sequence
 
@@ -15,6 +25,7 @@ from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.result import Result, state_of
 from glmlite.report import TitledFrame
 
+# Each has its function of two means, and the pattern of its label.
 _COMPARISONS = {
     "difference": (difference, "{} - {}"),
     "ratio": (ratio, "{} / {}"),
@@ -92,60 +103,6 @@ def avg_comparisons(
     return _effects(model, variable, by, type, level, comparison, slopes=False)
 
 
-def _effects(
-    model: Result,
-    variable: str | Sequence[str] | None,
-    by: str | Sequence[str] | None,
-    scale: str,
-    level: float,
-    comparison: str,
-    *,
-    slopes: bool,
-) -> pd.DataFrame:
-    fitted = state_of(model, "avg_slopes" if slopes else "avg_comparisons", Fitted)
-    require_formula(fitted)
-    names = columns_in_terms(fitted) if variable is None else listed_names(variable, "variable")
-    if not names:
-        raise GlmliteError(
-            "The model uses no named column whose effect could be averaged. Fit it with a formula that has one."
-        )
-    found: list[tuple[Key, Mean]] = []
-    with fitted.computing("Averaging"):
-        groups = Groups.of(fitted, by)
-        for name in progress.counted(names, "variable"):
-            summary = summary_of(fitted, name)
-            column = summary.column.name
-            labels, by_target = _contrasts(fitted, summary, scale, groups, comparison, slopes)
-            for target, by_group in by_target.items():
-                term = f"{column} of {target}" if target else column
-                found += [
-                    ((term, label, *key), effects[position])
-                    for position, label in enumerate(labels)
-                    for key, effects in by_group.items()
-                ]
-        index = ["term", "contrast", *level_names(fitted, groups.names, "term", "contrast")]
-        table = mean_table(fitted, found, index, level, null=float(comparison == "ratio"))
-    return TitledFrame.of(table, ["Average slopes" if slopes else "Average comparisons", *describe(fitted)])
-
-
-def _contrasts(
-    fitted: Fitted, summary: ColumnSummary, scale: str, groups: Groups, comparison: str, slopes: bool
-) -> tuple[list[str], Averages]:
-    """The effects of one column, and their labels."""
-    compare, pattern = _COMPARISONS[comparison]
-    is_indicator = summary.has_two_values and (summary.low, summary.high) == (0, 1)
-    if levels := ("0", "1") if is_indicator else summary.levels:
-        labels, changes = [pattern.format(level, levels[0]) for level in levels[1:]], list(map(summary.set_to, levels))
-    elif slopes:
-        return ["dY/dX"], average_slopes(fitted, scale, summary, groups)
-    else:
-        labels, changes = ["+1"], [summary.shift_by(0), summary.shift_by(1)]
-    return labels, {
-        target: {key: [compare(mean, baseline) for mean in others] for key, (baseline, *others) in by_group.items()}
-        for target, by_group in averages(fitted, scale, summary.column.name, changes, groups).items()
-    }
-
-
 def avg_predictions(
     model: Result, by: str | Sequence[str] | None = None, *, type: str = "response", level: float = 0.95
 ) -> pd.DataFrame:
@@ -211,3 +168,59 @@ def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.Dat
         slopes = average_slopes(fitted, "response", summary, overall, in_log=True)
         found = [((f"{name} of {each}" if each else name,), ratio(own[()][0], mean)) for each, own in slopes.items()]
         return TitledFrame.of(mean_table(fitted, found, ["term"], level), ["Elasticities", *describe(fitted)])
+
+
+def _effects(
+    model: Result,
+    variable: str | Sequence[str] | None,
+    by: str | Sequence[str] | None,
+    scale: str,
+    level: float,
+    comparison: str,
+    *,
+    slopes: bool,
+) -> pd.DataFrame:
+    fitted = state_of(model, "avg_slopes" if slopes else "avg_comparisons", Fitted)
+    require_formula(fitted)
+    names = columns_in_terms(fitted) if variable is None else listed_names(variable, "variable")
+    if not names:
+        raise GlmliteError(
+            "The model uses no named column whose effect could be averaged. Fit it with a formula that has one."
+        )
+    found: list[tuple[Key, Mean]] = []
+    with fitted.computing("Averaging"):
+        groups = Groups.of(fitted, by)
+        for name in progress.counted(names, "variable"):
+            summary = summary_of(fitted, name)
+            column = summary.column.name
+            labels, by_target = _contrasts(fitted, summary, scale, groups, comparison, slopes)
+            for target, by_group in by_target.items():
+                term = f"{column} of {target}" if target else column
+                found += [
+                    ((term, label, *key), effects[position])
+                    for position, label in enumerate(labels)
+                    for key, effects in by_group.items()
+                ]
+        index = ["term", "contrast", *level_names(fitted, groups.names, "term", "contrast")]
+        table = mean_table(fitted, found, index, level, null=float(comparison == "ratio"))
+    return TitledFrame.of(table, ["Average slopes" if slopes else "Average comparisons", *describe(fitted)])
+
+
+def _contrasts(
+    fitted: Fitted, summary: ColumnSummary, scale: str, groups: Groups, comparison: str, slopes: bool
+) -> tuple[list[str], Averages]:
+    """The effects of one column, and their labels."""
+    compare, pattern = _COMPARISONS[comparison]
+    is_indicator = summary.has_two_values and (summary.low, summary.high) == (0, 1)
+    levels = ("0", "1") if is_indicator else summary.levels
+    if levels:
+        labels = [pattern.format(level, levels[0]) for level in levels[1:]]
+        changes = list(map(summary.set_to, levels))
+    elif slopes:
+        return ["dY/dX"], average_slopes(fitted, scale, summary, groups)
+    else:
+        labels, changes = ["+1"], [summary.shift_by(0), summary.shift_by(1)]
+    return labels, {
+        target: {key: [compare(mean, baseline) for mean in others] for key, (baseline, *others) in by_group.items()}
+        for target, by_group in averages(fitted, scale, summary.column.name, changes, groups).items()
+    }

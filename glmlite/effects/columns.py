@@ -19,7 +19,9 @@ from glmlite.formula.specification import Variable
 Change: TypeAlias = Callable[[Value, Bools], Value]
 """Given a column and which rows to change, the changed column."""
 
+# The kernels that make a factor of their operand.
 _MAKE_FACTORS = ("factor", "relabel", "learned levels", "as text")
+_MICROSECONDS_PER_SECOND = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ class ColumnSummary:
 
     def _seconds(self, value: Any) -> float:
         if isinstance(value, str) and self.column.since_1970:
-            return float(np.datetime64(value, "us").astype(float) / 1e6)
+            return float(np.datetime64(value, "us").astype(float) / _MICROSECONDS_PER_SECOND)
         return float(value) * self.seconds_per_unit
 
     def set_to(self, value: str | float) -> Change:
@@ -86,12 +88,17 @@ class ColumnSummary:
 
         def change(old: Value, where: Bools) -> Value:
             if isinstance(old, Dates):
-                return replace(
-                    old, seconds=old.seconds + seconds * where, wall_seconds=old.wall_seconds + seconds * where
-                )
+                shift = seconds * where
+                return replace(old, seconds=old.seconds + shift, wall_seconds=old.wall_seconds + shift)
             return numbers(old, self.column.label) + amount * where
 
         return change
+
+
+def require_formula(fitted: Fitted) -> None:
+    """Refuse a fit to a matrix, in which nothing says which columns change together."""
+    if fitted.description.matrix_names is not None:
+        raise GlmliteError("This needs a model fitted with a formula, not with a matrix. Use gl.fit.")
 
 
 def input_columns(fitted: Fitted) -> dict[str, Column]:
@@ -129,14 +136,8 @@ def column_name(fitted: Fitted, name: str) -> str:
     return name
 
 
-def require_formula(fitted: Fitted) -> None:
-    """Refuse a fit to a matrix, in which nothing says which columns change together."""
-    if fitted.description.matrix_names is not None:
-        raise GlmliteError("This needs a model fitted with a formula, not with a matrix. Use gl.fit.")
-
-
 def summary_of(fitted: Fitted, name: str) -> ColumnSummary:
-    """Look at one of the model's columns, named as in the data or as the formula writes it."""
+    """Summarise one of the model's columns, named as in the data or as the formula writes it."""
     columns = input_columns(fitted)
     if name not in columns:
         name = column_name(fitted, name)
@@ -153,6 +154,14 @@ def summary_of(fitted: Fitted, name: str) -> ColumnSummary:
     if _is_factor(fitted, name, inputs):
         return ColumnSummary(column, _levels_in_models_order(fitted, column))
     return _summary_of_numbers(fitted, column)
+
+
+def levels_of(fitted: Fitted, column: Expression) -> Levels:
+    """A column's levels in the rows of a fit."""
+    return fitted.frame.over_tables(
+        lambda table, rows: Levels.of(column.label, as_factor(computed(column, table), column.label), rows),
+        columns_of(column),
+    )
 
 
 def _is_factor(fitted: Fitted, name: str, inputs: Sequence[Expression]) -> bool:
@@ -181,15 +190,8 @@ def _summary_of_numbers(fitted: Fitted, column: Column) -> ColumnSummary:
         repeats = numbers(computed(freq_weights, table), "")[rows] if freq_weights else np.ones(len(rows))
         known = ~np.isnan(values)
         values, repeats = values[known], repeats[known]
+        # Three distinct values are enough to show that there are more than two.
         return repeats.sum(), repeats @ values, Extent.of(values), np.unique(values)[:3].tolist()
 
     count, total, extent, distinct = fitted.frame.over_tables(moments)
     return ColumnSummary(column, None, float(total / count), extent.low, extent.high, len(set(distinct)) == 2)
-
-
-def levels_of(fitted: Fitted, column: Expression) -> Levels:
-    """A column's levels in the rows of a fit."""
-    return fitted.frame.over_tables(
-        lambda table, rows: Levels.of(column.label, as_factor(computed(column, table), column.label), rows),
-        columns_of(column),
-    )

@@ -24,10 +24,11 @@ from glmlite.formula.expression import Expression, columns_of, computed
 from glmlite.formula.sample import Sample
 from glmlite.formula.slopes import slopes_of
 
+# Each group takes a prediction of its own, with its gradient.
 _MOST_GROUPS = 10_000
 
 Averages: TypeAlias = dict[str, dict[Key, list[Mean]]]
-"""For each set of rows that can be changed, each group, and each change: the mean prediction."""
+"""Mean predictions by target, group and change. A target is the alternative whose attribute changes, if any."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ def averages(fitted: Fitted, scale: str, name: str, changes: Sequence[Change], g
     predictor, freq_weights = fitted.predictor(scale), fitted.frame.schema.roles.freq_weights
 
     def sums(table: Table, rows: Ints) -> tuple[Any, ...]:
-        targets, members = targets_of(predictor, table, rows, name), groups.split(table, rows)
+        targets, members = _targets(predictor, table, rows, name), groups.split(table, rows)
 
         def under(change: Change, where: Bools) -> tuple[Predicted | None, ...]:
             changed = changed_table(table, name, change(table.column(name), where))
@@ -111,15 +112,62 @@ def averages(fitted: Fitted, scale: str, name: str, changes: Sequence[Change], g
         return First(tuple(targets)), tuple(tuple(under(each, where) for each in changes) for where in targets.values())
 
     targets, predicted = fitted.frame.over_tables(sums, groups.names)
-    return as_averages(fitted, groups, targets.value, predicted)
+    return _as_averages(fitted, groups, targets.value, predicted)
 
 
-def targets_of(predictor: Predictor, table: Table, rows: Ints, name: str) -> dict[str, Bools]:
-    """The sets of rows in which a column is changed in turn. Unless it is an alternative's attribute, that is all."""
+def average_slopes(
+    fitted: Fitted, scale: str, summary: ColumnSummary, groups: Groups, *, in_log: bool = False
+) -> Averages:
+    """The mean slope in a column, or in its logarithm. Steps are left out, with a warning."""
+    predictor, freq_weights = fitted.predictor(scale), fitted.frame.schema.roles.freq_weights
+    column = summary.column
+    inputs = list(dict.fromkeys(each for each in predictor.inputs if column.name in columns_of(each)))
+    span = summary.high - summary.low or abs(summary.high) or 1.0
+
+    def slopes_in(table: Table) -> dict[Expression, Floats]:
+        slopes = {each: own for each in inputs if (own := slopes_of(each, table, column, span)) is not None}
+        if not in_log:
+            return slopes
+        # One per cent of zero is no change, however steep the term is there.
+        x = numbers(computed(column, table), column.label)
+        return {each: np.where(np.abs(x) > 0, x * own, 0.0) for each, own in slopes.items()}
+
+    def sums(table: Table, rows: Ints) -> tuple[Any, ...]:
+        targets, members = _targets(predictor, table, rows, column.name), groups.split(table, rows)
+        slopes, used = slopes_in(table), np.concatenate(members)
+        in_use = [slopes[each][:, used] if each in slopes else np.zeros((1, 0)) for each in inputs]
+        not_finite = np.array([np.count_nonzero(~np.isfinite(own).all(axis=0)) for own in in_use])
+        has_slope = np.array([each in slopes and slopes[each][:, rows].any() for each in inputs], dtype=int)
+
+        def of_groups(where: Bools) -> tuple[Predicted | None, ...]:
+            own = {each: np.where(where, slope, 0.0) for each, slope in slopes.items()}
+            return tuple(
+                predictor.slope_sums(table, rows, freq_weights, own) if len(rows) else None for rows in members
+            )
+
+        by_target = tuple((of_groups(where),) for where in targets.values())
+        return First(tuple(targets)), by_target, not_finite, has_slope
+
+    targets, predicted, not_finite, has_slope = fitted.frame.over_tables(sums, groups.names)
+    if not_finite.any():
+        raise DataError(
+            f"{inputs[not_finite.argmax()].label} has no finite slope in {plural(int(not_finite.max()), 'row')}, so "
+            "there is no average. Use gl.avg_comparisons, or refit with the term as a column of the data."
+        )
+    if steps := list(compress(inputs, has_slope == 0)):
+        warn(
+            f"{steps[0].label} changes with {column.name} in steps, which have no slope. "
+            "Use gl.avg_comparisons to include them."
+        )
+    return _as_averages(fitted, groups, targets.value, predicted)
+
+
+def _targets(predictor: Predictor, table: Table, rows: Ints, name: str) -> dict[str, Bools]:
+    """The rows in which a column is changed: each alternative's in turn for an attribute, and otherwise all."""
     return predictor.targets(table, rows, name) or {"": np.ones(len(table), dtype=bool)}
 
 
-def as_averages(
+def _as_averages(
     fitted: Fitted, groups: Groups, targets: Sequence[str], sums: Sequence[Sequence[Sequence[Predicted]]]
 ) -> Averages:
     """From sums by target, change and group."""
@@ -147,49 +195,3 @@ def _require_defined(predictor: Predictor, table: Table, rows: Ints) -> None:
                     f"{expression.label} is undefined in {lost:,} rows once the variable is changed. Use "
                     "gl.avg_predictions, or predict on rows of your own."
                 )
-
-
-def average_slopes(
-    fitted: Fitted, scale: str, summary: ColumnSummary, groups: Groups, *, in_log: bool = False
-) -> Averages:
-    """The mean slope in a column, or in its logarithm. Steps are left out, with a warning."""
-    predictor, freq_weights = fitted.predictor(scale), fitted.frame.schema.roles.freq_weights
-    column = summary.column
-    inputs = list(dict.fromkeys(each for each in predictor.inputs if column.name in columns_of(each)))
-    span = summary.high - summary.low or abs(summary.high) or 1.0
-
-    def slopes_in(table: Table) -> dict[Expression, Floats]:
-        slopes = {each: own for each in inputs if (own := slopes_of(each, table, column, span)) is not None}
-        if not in_log:
-            return slopes
-        # One per cent of zero is no change, however steep the term is there.
-        x = numbers(computed(column, table), column.label)
-        return {each: np.where(np.abs(x) > 0, x * own, 0.0) for each, own in slopes.items()}
-
-    def sums(table: Table, rows: Ints) -> tuple[Any, ...]:
-        targets, members = targets_of(predictor, table, rows, column.name), groups.split(table, rows)
-        slopes, used = slopes_in(table), np.concatenate(members)
-        in_use = [slopes[each][:, used] if each in slopes else np.zeros((1, 0)) for each in inputs]
-        steep = np.array([np.count_nonzero(~np.isfinite(own).all(axis=0)) for own in in_use])
-        moving = np.array([each in slopes and slopes[each][:, rows].any() for each in inputs], dtype=int)
-
-        def of_groups(where: Bools) -> tuple[Predicted | None, ...]:
-            own = {each: np.where(where, slope, 0.0) for each, slope in slopes.items()}
-            return tuple(
-                predictor.slope_sums(table, rows, freq_weights, own) if len(rows) else None for rows in members
-            )
-
-        return First(tuple(targets)), tuple((of_groups(where),) for where in targets.values()), steep, moving
-
-    targets, predicted, steep, moving = fitted.frame.over_tables(sums, groups.names)
-    if steep.any():
-        raise DataError(
-            f"{inputs[steep.argmax()].label} has no finite slope in {plural(int(steep.max()), 'row')}, so there is no "
-            "average. Use gl.avg_comparisons, or refit with the term as a column of the data."
-        )
-    if steps := list(compress(inputs, moving == 0)):
-        warn(
-            f"{steps[0].label} changes with {column.name} in steps, which have no slope. "
-            "Use gl.avg_comparisons to include them."
-        )
-    return as_averages(fitted, groups, targets.value, predicted)

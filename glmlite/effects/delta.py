@@ -1,4 +1,12 @@
-"""The delta method: mean predictions with their gradients, comparisons of these, and the table of their tests."""
+"""The delta method: mean predictions with their gradients, comparisons of these, and the table of their tests.
+
+An estimate with the gradient g, in coefficients that have the covariance V, has the variance g'Vg. For two means a and
+b, the chain rule gives
+
+    ∇(a − b) = ∇a − ∇b,    ∇(a / b) = (∇a − (a / b) ∇b) / b,    ∇log(a / b) = ∇a / a − ∇b / b.
+
+Gradients are outcomes × coefficients. A model of one mean has one row.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +38,7 @@ class Mean:
 
     @classmethod
     def of(cls, fitted: Fitted, sums: Predicted) -> "Mean":
-        """A mean that separation has put wholly at its limit has no gradient, though it is far from certain."""
+        """A mean that separation has put wholly at its limit has a gradient of zero, so its error is made NaN."""
         is_at_limit = ~sums.gradients.any(axis=1, keepdims=True) & (fitted.solution.recession is not None)
         return cls(sums.values / sums.rows, np.where(is_at_limit, np.nan, sums.gradients / sums.rows))
 
@@ -40,28 +48,28 @@ class Mean:
         return cls(np.concatenate([mean.values for mean in means]), np.concatenate([mean.gradients for mean in means]))
 
 
-def difference(high: Mean, low: Mean) -> Mean:
+def difference(first: Mean, second: Mean) -> Mean:
     """The first less the second."""
-    return Mean(high.values - low.values, high.gradients - low.gradients)
+    return Mean(first.values - second.values, first.gradients - second.gradients)
 
 
-def ratio(high: Mean, low: Mean) -> Mean:
+def ratio(first: Mean, second: Mean) -> Mean:
     """The first over the second."""
-    values = high.values / low.values
-    return Mean(values, (high.gradients - values[:, None] * low.gradients) / low.values[:, None])
+    values = first.values / second.values
+    return Mean(values, (first.gradients - values[:, None] * second.gradients) / second.values[:, None])
 
 
-def log_ratio(high: Mean, low: Mean) -> Mean:
+def log_ratio(first: Mean, second: Mean) -> Mean:
     """The log of `ratio`."""
-    gradients = high.gradients / high.values[:, None] - low.gradients / low.values[:, None]
-    return Mean(np.log(high.values / low.values), gradients)
+    gradients = first.gradients / first.values[:, None] - second.gradients / second.values[:, None]
+    return Mean(np.log(first.values / second.values), gradients)
 
 
-def log_odds_ratio(high: Mean, low: Mean) -> Mean:
+def log_odds_ratio(first: Mean, second: Mean) -> Mean:
     """The `difference` in log odds."""
-    if any(((mean.values < 0) | (mean.values > 1)).any() for mean in (high, low)):
+    if any(((mean.values < 0) | (mean.values > 1)).any() for mean in (first, second)):
         raise GlmliteError("comparison='lnor' is for probabilities, and these predictions are not. Use 'lnratio'.")
-    return difference(*(log_ratio(mean, Mean(1 - mean.values, -mean.gradients)) for mean in (high, low)))
+    return difference(*(log_ratio(mean, Mean(1 - mean.values, -mean.gradients)) for mean in (first, second)))
 
 
 def estimate_table(
@@ -71,20 +79,10 @@ def estimate_table(
     with np.errstate(all="ignore"):
         errors = np.where(np.isfinite(values), np.sqrt(variances), np.nan)
         statistics = (values - null) / errors
-    reach = scipy.stats.t.ppf(upper_share(level), df) * errors
+    half_width = scipy.stats.t.ppf(upper_share(level), df) * errors
     p_values = 2 * scipy.stats.t.sf(np.abs(statistics), df)
-    columns = (values, errors, statistics, p_values, values - reach, values + reach)
+    columns = (values, errors, statistics, p_values, values - half_width, values + half_width)
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index)
-
-
-def level_names(fitted: Fitted, columns: Sequence[str], *others: str) -> list[str]:
-    """Index levels for some of the data's columns. One with a name that the table itself uses gains ".1"."""
-    own = {*_COLUMNS, *others, *(["outcome"] if fitted.outcomes else [])}
-
-    def free(name: str) -> str:
-        return next(other for number in count(1) if (other := f"{name}.{number}") not in columns)
-
-    return [free(name) if name in own else name for name in columns]
 
 
 def mean_table(
@@ -98,6 +96,16 @@ def mean_table(
     means = Mean.joined([mean for _, mean in found])
     variances = fitted.covariance.of_each(means.gradients)
     return estimate_table(means.values, variances, index_of(keys, names), level, null=null)
+
+
+def level_names(fitted: Fitted, columns: Sequence[str], *others: str) -> list[str]:
+    """Index levels for some of the data's columns. One with a name that the table itself uses gains ".1"."""
+    own = {*_COLUMNS, *others, *(["outcome"] if fitted.outcomes else [])}
+
+    def free(name: str) -> str:
+        return next(other for number in count(1) if (other := f"{name}.{number}") not in columns)
+
+    return [free(name) if name in own else name for name in columns]
 
 
 def index_of(keys: list[Key], names: list[str]) -> "pd.Index[Any]":

@@ -1,4 +1,13 @@
-"""Means over a balanced grid of the predictors, and their pairwise comparisons, after R's emmeans."""
+"""Marginal means over a balanced grid of the predictors, and their pairwise comparisons, after R's emmeans.
+
+With a link g, a marginal mean is g⁻¹(l'β), where l is the mean of the grid's rows of the design. Its test and interval
+come from l'β, which has the variance l'Vl. Other models have their predictions averaged, and use the delta method.
+
+Tukey's adjustment refers each of the k (k − 1) / 2 differences d between k means to the studentised range Q of k
+means. With the standard error s of d,
+
+    p = P(Q ≥ √2 |d| / s),    and the interval is d ± s q / √2, for the quantile q of Q at the confidence level.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -24,6 +33,7 @@ from glmlite.fitting.result import Result, state_of
 from glmlite.formula.expression import Apply, Constant, Expression
 from glmlite.report import TitledFrame
 
+# The base of each logarithm that a response can be transformed back from.
 _BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}
 
 # So many means have 4,950 pairs, each with an integral for its p-value.
@@ -110,7 +120,7 @@ def emmeans(
     >>> gl.emmeans(model, "tension")["estimate"].round(1).to_dict()
     {'L': 36.2, 'M': 26.2, 'H': 21.6}
     """
-    fitted = _with_means(model, "emmeans", type)
+    fitted = _state_for_means(model, "emmeans", type)
     with fitted.computing("Averaging"):
         grid, _ = _grid(fitted, factor, by, at)
         names = level_names(fitted, grid.shown)
@@ -122,7 +132,7 @@ def emmeans(
         title = f"Marginal means on the {type} scale"
         if type == "response" and (transformation := _transformation(fitted)):
             table, title = transformation.undone(table), f"Marginal means, transformed back from {transformation.label}"
-    return TitledFrame.of(table, [title, *describe(fitted), *_nesting(grid)])
+    return TitledFrame.of(table, [title, *describe(fitted), *_nesting_lines(grid)])
 
 
 def pairwise(
@@ -155,7 +165,7 @@ def pairwise(
     >>> gl.pairwise(model, "tension")["estimate"].round(2).to_dict()
     {'L / M': 1.38, 'L / H': 1.68, 'M / H': 1.22}
     """
-    fitted = _with_means(model, "pairwise", type)
+    fitted = _state_for_means(model, "pairwise", type)
     link = fitted.link if has(fitted, HasMean) else Identity()
     transformation = _transformation(fitted)
     base = _base_of_ratios(link, transformation) if type == "response" else None
@@ -167,48 +177,10 @@ def pairwise(
         if base:
             table = Transformation("", base, 0.0).undone(table)
     title = f"{_comparison_name(link, transformation, as_ratio=bool(base))}, with Tukey's adjustment"
-    return TitledFrame.of(table, [f"{title} for {_family_name(counts)}", *describe(fitted), *_nesting(grid)])
+    return TitledFrame.of(table, [f"{title} for {_family_name(counts)}", *describe(fitted), *_nesting_lines(grid)])
 
 
-def _differences(grid: Grid, within: int, sign: str, level: float) -> tuple[pd.DataFrame, Ints]:
-    """Each pair of the means that share their first `within` shown columns, and the family of each row."""
-    fitted, runs = grid.fitted, ranks_of(grid.positions[:, :within])
-    sizes = np.bincount(runs)
-    if not 2 <= sizes.max() <= _MOST_COMPARED:
-        raise GlmliteError(
-            f"pairwise needs from 2 to {_MOST_COMPARED} means to compare, not {sizes.max():,}. "
-            "Name a factor that varies within by=, or choose values with at=."
-        )
-    require_room(fitted, int(sizes @ (sizes - 1)) // 2 + len(runs), "comparisons and means")
-    starts = sizes.cumsum() - sizes
-    first, second = np.hstack([np.add(np.triu_indices(size, 1), at) for size, at in zip(sizes, starts, strict=True)])
-    keys = grid.keys
-    compared = [" ".join(reversed(key[within:])) for key in keys]
-    labels = [(*keys[a][:within], f"{compared[a]}{sign}{compared[b]}") for a, b in zip(first, second, strict=True)]
-    names = [*level_names(fitted, grid.shown[:within], "contrast"), "contrast"]
-    if has(fitted, HasMean):
-        differences = LinearMeans.over(grid, fitted).differences(first, second)
-        return _linear_table(differences, labels, names, level), runs[first]
-    means, outcomes = mean_predictions(grid), len(fitted.outcomes) or 1
-    found = [(label, difference(means[a], means[b])) for label, a, b in zip(labels, first, second, strict=True)]
-    return mean_table(fitted, found, names, level), (runs[first, None] * outcomes + np.arange(outcomes)).ravel()
-
-
-def _base_of_ratios(link: Link, transformation: Transformation | None) -> float | None:
-    """If differences on the link scale are logarithms of ratios, their base."""
-    if transformation is None:
-        return np.e if isinstance(link, Log | Logit) else None
-    return transformation.base if isinstance(link, Identity) and not transformation.shift else None
-
-
-def _comparison_name(link: Link, transformation: Transformation | None, *, as_ratio: bool) -> str:
-    if as_ratio:
-        return "Odds ratios" if isinstance(link, Logit) else "Ratios"
-    subject = f"Differences in {transformation.label}" if transformation else "Differences"
-    return subject if isinstance(link, Identity) else f"{subject} on the {link.name} scale"
-
-
-def _with_means(model: Result, function: str, scale: str) -> Fitted:
+def _state_for_means(model: Result, function: str, scale: str) -> Fitted:
     fitted = state_of(model, function, Fitted)
     if has(fitted, HasChoosers):
         raise GlmliteError(
@@ -221,14 +193,10 @@ def _with_means(model: Result, function: str, scale: str) -> Fitted:
     return fitted
 
 
-def _transformation(fitted: Fitted) -> Transformation | None:
-    return None if fitted.outcomes else Transformation.of(response_of(fitted.frame.schema).expression)
-
-
 def _grid(
     fitted: Fitted, factor: str | Sequence[str], by: str | Sequence[str] | None, at: Mapping[str, Any] | None
 ) -> tuple[Grid, int]:
-    """The grid, and how many of its shown columns are those of `by` or around them."""
+    """The grid, and how many of its shown columns are those of `by` or factors that these are nested in."""
     if not (named := listed_names(factor, "factor")):
         raise GlmliteError("Name the column whose means are wanted. For one overall mean, use gl.avg_predictions.")
     grid = Grid.of(fitted, at)
@@ -242,9 +210,13 @@ def _grid(
     return grid.showing([*groups, *(name for name in reversed(fastest) if name not in groups)]), len(groups)
 
 
-def _nesting(grid: Grid) -> list[str]:
+def _nesting_lines(grid: Grid) -> list[str]:
     nests = [f"{name} in {listing(nest.outer, quote=False)}" for name, nest in grid.nests.items()]
     return [f"Nested: {'; '.join(nests)}"] if nests else []
+
+
+def _transformation(fitted: Fitted) -> Transformation | None:
+    return None if fitted.outcomes else Transformation.of(response_of(fitted.frame.schema).expression)
 
 
 def _reference_df(fitted: Fitted) -> float:
@@ -264,25 +236,64 @@ def _back_transformed(fitted: HasMean, table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(estimate=estimate, std_error=std_error, conf_low=low, conf_high=high)
 
 
-def _means_behind(comparisons: float) -> float:
+def _differences(grid: Grid, within: int, sign: str, level: float) -> tuple[pd.DataFrame, Ints]:
+    """Each pair of the means that share their first `within` shown columns, and the family of each row."""
+    fitted, families = grid.fitted, ranks_of(grid.positions[:, :within])
+    sizes = np.bincount(families)
+    if not 2 <= sizes.max() <= _MOST_COMPARED:
+        raise GlmliteError(
+            f"pairwise needs from 2 to {_MOST_COMPARED} means to compare, not {sizes.max():,}. "
+            "Name a factor that varies within by=, or choose values with at=."
+        )
+    require_room(fitted, int(sizes @ (sizes - 1)) // 2 + len(families), "comparisons and means")
+    starts = sizes.cumsum() - sizes
+    first, second = np.hstack([np.add(np.triu_indices(size, 1), at) for size, at in zip(sizes, starts, strict=True)])
+    keys = grid.keys
+    compared = [" ".join(reversed(key[within:])) for key in keys]
+    labels = [(*keys[a][:within], f"{compared[a]}{sign}{compared[b]}") for a, b in zip(first, second, strict=True)]
+    names = [*level_names(fitted, grid.shown[:within], "contrast"), "contrast"]
+    if has(fitted, HasMean):
+        differences = LinearMeans.over(grid, fitted).differences(first, second)
+        return _linear_table(differences, labels, names, level), families[first]
+    means, outcomes = mean_predictions(grid), len(fitted.outcomes) or 1
+    found = [(label, difference(means[a], means[b])) for label, a, b in zip(labels, first, second, strict=True)]
+    # Each outcome's comparisons are a family of their own.
+    return mean_table(fitted, found, names, level), (families[first, None] * outcomes + np.arange(outcomes)).ravel()
+
+
+def _base_of_ratios(link: Link, transformation: Transformation | None) -> float | None:
+    """If differences on the link scale are logarithms of ratios, their base."""
+    if transformation is None:
+        return np.e if isinstance(link, Log | Logit) else None
+    return transformation.base if isinstance(link, Identity) and not transformation.shift else None
+
+
+def _comparison_name(link: Link, transformation: Transformation | None, *, as_ratio: bool) -> str:
+    if as_ratio:
+        return "Odds ratios" if isinstance(link, Logit) else "Ratios"
+    subject = f"Differences in {transformation.label}" if transformation else "Differences"
+    return subject if isinstance(link, Identity) else f"{subject} on the {link.name} scale"
+
+
+def _with_tukey(table: pd.DataFrame, counts: Ints, df: float, level: float) -> pd.DataFrame:
+    """Adjust p-values and intervals. `counts` has, for each row, the number of estimable comparisons in its family."""
+    estimates, errors, statistics = table[["estimate", "std_error", "statistic"]].to_numpy().T
+    p_values, lows, highs = table[["p_value", "conf_low", "conf_high"]].to_numpy(copy=True).T
+    for count in np.unique(counts[counts > 1]):
+        distribution, rows = scipy.stats.studentized_range(_number_of_means(count), df), counts == count
+        p_values[rows] *= count  # Bonferroni's bound.
+        large = rows & (p_values >= _LEAST_TUKEY)
+        p_values[large] = np.minimum(distribution.sf(np.sqrt(2) * np.abs(statistics[large])), p_values[large])
+        half_width = distribution.ppf(level) / np.sqrt(2) * errors[rows]
+        lows[rows], highs[rows] = estimates[rows] - half_width, estimates[rows] + half_width
+    return table.assign(p_value=p_values, conf_low=lows, conf_high=highs)
+
+
+def _number_of_means(comparisons: float) -> float:
     """How many means have so many pairs. As in emmeans, it is a fraction if only some pairs are estimable."""
     return float(1 + np.sqrt(1 + 8 * comparisons)) / 2
 
 
 def _family_name(counts: Ints) -> str:
-    sizes = set(map(_means_behind, np.unique(counts[counts > 0])))
+    sizes = set(map(_number_of_means, np.unique(counts[counts > 0])))
     return f"{size:.0f} means" if len(sizes) == 1 and (size := sizes.pop()).is_integer() else "the estimable pairs"
-
-
-def _with_tukey(table: pd.DataFrame, counts: Ints, df: float, level: float) -> pd.DataFrame:
-    """`counts` has, for each row, the number of estimable comparisons in its family."""
-    estimates, errors, statistics = table[["estimate", "std_error", "statistic"]].to_numpy().T
-    p_values, lows, highs = table[["p_value", "conf_low", "conf_high"]].to_numpy(copy=True).T
-    for count in np.unique(counts[counts > 1]):
-        distribution, rows = scipy.stats.studentized_range(_means_behind(count), df), counts == count
-        p_values[rows] *= count
-        large = rows & (p_values >= _LEAST_TUKEY)
-        p_values[large] = np.minimum(distribution.sf(np.sqrt(2) * np.abs(statistics[large])), p_values[large])
-        reach = distribution.ppf(level) / np.sqrt(2) * errors[rows]
-        lows[rows], highs[rows] = estimates[rows] - reach, estimates[rows] + reach
-    return table.assign(p_value=p_values, conf_low=lows, conf_high=highs)

@@ -26,6 +26,7 @@ from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, GlmliteError, LimitError, listing
 from glmlite.fitting.fitted import Fitted
 
+# The cells multiply with each column, and every one becomes a row of data.
 _MOST_CELLS = 1_000_000
 FEWER_CELLS = "Choose fewer values with at=, or use gl.avg_predictions."
 
@@ -45,7 +46,7 @@ class Cells(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The values that each column takes, of which some were `chosen`. Means are wanted for those of the `shown`."""
+    """The values that each column takes. `at` has set the `chosen` columns, and means are given by the `shown`."""
 
     fitted: Fitted
     summaries: dict[str, ColumnSummary]
@@ -124,20 +125,21 @@ class Grid:
         """The cells over which to average something that depends on these columns alone."""
         if set(used) - set(self.values):
             raise GlmliteError("Marginal means need every variable to be a column of the data. Add them, and refit.")
-        # Choosing or showing some sites also tells which areas are meant.
-        telling = [name for name in self.nests if self._is_narrowed(name) and set(self.outer(name)) - set(self.shown)]
-        is_told = {*used, *self.outer(*used)} & set(self.outer(*telling))
-        names, positions, is_empty = self._combinations([*used, *(telling if is_told else ())])
+        # Choosing or showing some sites also restricts the areas to theirs.
+        narrowed = [name for name in self.nests if self._is_narrowed(name) and set(self.outer(name)) - set(self.shown)]
+        restricts_outer = {*used, *self.outer(*used)} & set(self.outer(*narrowed))
+        names, positions, is_empty = self._combinations([*used, *(narrowed if restricts_outer else ())])
         shown = [name for name in self.shown if name in names]
         shared = positions[:, [names.index(name) for name in shown]]
         groups = coarse = ranks_of(shared)
         weights = np.where(is_empty, np.nan, 1.0)
+        # Each column that is not shown divides the weight so far equally among its values.
         for name, column in zip(names, positions.T, strict=True):
             if name not in shown:
                 fine = ranks_of(np.column_stack([coarse, column]))
-                owners = np.zeros(fine.max() + 1, dtype=np.intp)
-                owners[fine] = coarse
-                weights, coarse = weights / np.bincount(owners)[coarse], fine
+                parents = np.zeros(fine.max() + 1, dtype=np.intp)
+                parents[fine] = coarse
+                weights, coarse = weights / np.bincount(parents)[coarse], fine
         keys = self.positions[:, [self.shown.index(name) for name in shown]]
         return Cells(names, positions, groups, weights, positions_among(distinct_rows(shared), keys))
 

@@ -1,4 +1,4 @@
-"""A model's means over a balanced grid: a GLM's on the link scale, and the probabilities of other models."""
+"""Means over a balanced grid: of the linear predictor where a model has just one, and else of its predictions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ from glmlite.formula.expression import Constant, columns_of, computed
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.specification import Specification, Term, Variable
 
-# What an estimate takes in labels, Python's objects and the table's columns, counted in numbers.
+# The memory that an estimate takes in labels, Python's objects and the table's columns, counted in floats.
 _ROW_OF_A_TABLE = 80
 
 
 @dataclass(frozen=True, eq=False)
 class LinearMeans:
-    """Means of a GLM's η: the mean of the centred design's rows, and that of the offset."""
+    """Means of η: those of the centred design's rows, as keys × coefficients, and those of the offset."""
 
     fitted: HasMean
     rows: Floats
@@ -40,12 +40,12 @@ class LinearMeans:
             rows[:, start : start + term.width] = _term_means(grid, term)
         rows -= fitted.solution.layout.centre
         offsets = specification.offsets if sets_exposure(grid) else ()
-        return cls(fitted, rows, sum((_term_means(grid, Term((x,), (False,)))[:, 0] for x in offsets), np.zeros(count)))
+        offset_means = (_term_means(grid, Term((offset,), (False,)))[:, 0] for offset in offsets)
+        return cls(fitted, rows, sum(offset_means, np.zeros(count)))
 
     def differences(self, first: Ints, second: Ints) -> "LinearMeans":
-        return LinearMeans(
-            self.fitted, self.rows[first] - self.rows[second], self.offsets[first] - self.offsets[second]
-        )
+        rows, offsets = self.rows, self.offsets
+        return LinearMeans(self.fitted, rows[first] - rows[second], offsets[first] - offsets[second])
 
     @property
     def values(self) -> Floats:
@@ -56,14 +56,23 @@ class LinearMeans:
         return self.fitted.covariance.of_each(self.rows)
 
 
+def mean_predictions(grid: Grid) -> list[Mean]:
+    """Each key's mean on the response scale, for a model that has no single linear predictor to average."""
+    fitted, predictor = grid.fitted, grid.fitted.predictor("response")
+    require_room(fitted, len(grid.positions), "means")
+    cells = grid.cells(columns_of(*predictor.inputs))
+    members = np.split(np.argsort(cells.groups, kind="stable"), np.bincount(cells.groups).cumsum())
+    return [_mean_prediction(grid, cells, members[group]) for group in cells.of_keys]
+
+
 def require_room(fitted: Fitted, count: int, noun: str) -> None:
     """Refuse more estimates than fit in memory with their gradients, each of which is copied a few times."""
     each = 3 * fitted.solution.layout.width + 2 * len(fitted.covariance.root) + _ROW_OF_A_TABLE
-    require_memory(count * len(fitted.outcomes or [""]) * each, f"A table of {count:,} {noun}", FEWER_CELLS)
+    require_memory(count * (len(fitted.outcomes) or 1) * each, f"A table of {count:,} {noun}", FEWER_CELLS)
 
 
 def sets_exposure(grid: Grid) -> bool:
-    """Whether a column of an offset is chosen, or shown although no term has it. Otherwise a GLM's offsets are 0."""
+    """Whether a column of an offset is chosen, or shown although no term has it. Otherwise η's offsets are 0."""
     exposures = columns_of(*(offset.expression for offset in grid.fitted.description.specification.offsets))
     return bool(set(exposures) & {*grid.chosen, *(set(grid.shown) - set(columns_in_terms(grid.fitted)))})
 
@@ -86,24 +95,6 @@ def _term_means(grid: Grid, term: Term) -> Floats:
     return means[cells.of_keys]
 
 
-def _is_undefined(variables: Sequence[Variable], table: Table) -> Bools:
-    """The cells in which a variable has no value, or a level that the fit never saw."""
-    undefined = np.zeros(len(table), dtype=bool)
-    for variable in variables:
-        value = computed(variable.expression, table)
-        undefined |= is_missing(as_factor(value, variable.label).recoded(variable.levels) if variable.levels else value)
-    return undefined
-
-
-def mean_predictions(grid: Grid) -> list[Mean]:
-    """Each key's mean on the response scale, for a model that has no single linear predictor to average."""
-    fitted, predictor = grid.fitted, grid.fitted.predictor("response")
-    require_room(fitted, len(grid.positions), "means")
-    cells = grid.cells(columns_of(*predictor.inputs))
-    members = np.split(np.argsort(cells.groups, kind="stable"), np.bincount(cells.groups).cumsum())
-    return [_mean_prediction(grid, cells, members[group]) for group in cells.of_keys]
-
-
 def _mean_prediction(grid: Grid, cells: Cells, members: Ints) -> Mean:
     fitted, table = grid.fitted, grid.table(cells.names, cells.positions[members])
     variables = [each for part in fitted.description.parts for each in (*part.variables, *part.offsets)]
@@ -114,3 +105,12 @@ def _mean_prediction(grid: Grid, cells: Cells, members: Ints) -> Mean:
         return Mean(np.full(outcomes, np.nan), np.full((outcomes, fitted.solution.layout.width), np.nan))
     sums = fitted.predictor("response").sums(table, np.arange(len(table)), Constant("weights", weights))
     return Mean.of(fitted, sums)
+
+
+def _is_undefined(variables: Sequence[Variable], table: Table) -> Bools:
+    """The cells in which a variable has no value, or a level that the fit never saw."""
+    undefined = np.zeros(len(table), dtype=bool)
+    for variable in variables:
+        value = computed(variable.expression, table)
+        undefined |= is_missing(as_factor(value, variable.label).recoded(variable.levels) if variable.levels else value)
+    return undefined

@@ -13,8 +13,74 @@ from glmlite.effects.columns import ColumnSummary, columns_in_terms
 from glmlite.fitting.fitted import Fitted
 from glmlite.formula.expression import columns_of
 
-# So many rows show nearly every pair of crossed factors to be so.
+# Crossed factors nearly always show as such within this many rows, which saves reading the rest.
 _FIRST_ROWS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Nest:
+    """Where a nested factor's levels occur."""
+
+    outer: tuple[str, ...]
+    """The factors that it is nested in, directly or not, with the outermost first."""
+    cells: Ints
+    """The combinations in the data of these factors' codes and, last, its own."""
+
+
+def nests_of(fitted: Fitted, summaries: Mapping[str, ColumnSummary]) -> dict[str, Nest]:
+    """The nested factors. Of two that merely rename each other, the formula's first is nested in the second."""
+    factors = {name: summaries[name] for name in columns_in_terms(fitted) if len(summaries[name].categories) > 1}
+    outer: dict[str, set[str]] = {name: set() for name in factors}
+    for inner, other in [*_in_formula(fitted, list(factors)), *_in_data(fitted, factors)]:
+        if inner not in outer[other]:
+            for name in factors:
+                if name == inner or inner in outer[name]:
+                    outer[name] |= {other, *outer[other]}
+    nests = {}
+    for name in filter(outer.get, factors):
+        ordered = sorted((each for each in factors if each in outer[name]), key=lambda each: len(outer[each]))
+        nests[name] = Nest(tuple(ordered), occurring_cells(fitted, [factors[each] for each in (*ordered, name)]))
+    return nests
+
+
+def _in_formula(fitted: Fitted, factors: list[str]) -> Iterator[tuple[str, str]]:
+    """Pairs of which the first is only in terms with the second, as b is in ``a / b``."""
+    terms = [term for part in fitted.description.parts for term in part.terms]
+    read = [[columns_of(variable.expression) for variable in term.variables] for term in terms]
+    having = {name: {at for at, columns in enumerate(read) if [name] in columns} for name in factors}
+    # A variable such as interaction(a, b) says nothing of how its columns are related.
+    mixed = {name for columns in read for own in columns if len(own) > 1 for name in own}
+    for inner, other in permutations(factors, 2):
+        # Two factors that are in just the same terms are crossed with each other, and neither counts as nested.
+        if inner not in mixed and having[inner] < having[other] and list(having.values()).count(having[inner]) == 1:
+            yield inner, other
+
+
+def _in_data(fitted: Fitted, factors: Mapping[str, ColumnSummary]) -> list[tuple[str, str]]:
+    """Pairs in which each level of the first occurs with only one level of the second."""
+    sizes = {name: len(summary.categories) for name, summary in factors.items()}
+    if not (pairs := [(inner, other) for inner, other in permutations(factors, 2) if sizes[inner] >= sizes[other]]):
+        return []
+
+    def deciding_cells(table: Table, rows: Ints) -> tuple[list[Ints], ...]:
+        codes = {name: summary.codes(table)[rows] for name, summary in factors.items()}
+        return tuple([_deciding_cells(codes[inner], codes[other], sizes[inner])] for inner, other in pairs)
+
+    found = (distinct_rows(np.vstack(each)) for each in fitted.frame.over_tables(deciding_cells))
+    return list(compress(pairs, (len(cells) and np.diff(cells[:, 0]).all() for cells in found)))
+
+
+def _deciding_cells(inner: Ints, other: Ints, size: int) -> Ints:
+    """Two cells that share their first code, which rule nesting out; or, if there are none such, every cell."""
+    partners = np.full(size, -1)
+    for rows in (slice(_FIRST_ROWS), slice(None)):
+        is_known = (inner[rows] >= 0) & (other[rows] >= 0)
+        first, second = inner[rows][is_known], other[rows][is_known]
+        partners[first] = second
+        if len(clashes := np.flatnonzero(partners[first] != second)):
+            code = first[clashes[0]]
+            return np.array([[code, partners[code]], [code, second[clashes[0]]]])
+    return np.column_stack([np.arange(size), partners])[partners >= 0]
 
 
 def occurring_cells(fitted: Fitted, summaries: Sequence[ColumnSummary]) -> Ints:
@@ -46,68 +112,3 @@ def ranks_of(codes: Ints) -> Ints:
     for column in codes.T.astype(np.intp):
         ranks = pd.factorize(ranks * (column.max(initial=0) + 2) + column, sort=True)[0]
     return ranks
-
-
-@dataclass(frozen=True, eq=False)
-class Nest:
-    """Where a nested factor's levels occur."""
-
-    outer: tuple[str, ...]
-    """The factors that it is nested in, directly or not, with the outermost first."""
-    cells: Ints
-    """The combinations in the data of these factors' codes and, last, its own."""
-
-
-def nests_of(fitted: Fitted, summaries: Mapping[str, ColumnSummary]) -> dict[str, Nest]:
-    """The nested factors. Of two that merely rename each other, the formula's first is nested in the second."""
-    factors = {name: summaries[name] for name in columns_in_terms(fitted) if len(summaries[name].categories) > 1}
-    outer: dict[str, set[str]] = {name: set() for name in factors}
-    for inner, other in [*_in_formula(fitted, list(factors)), *_in_data(fitted, factors)]:
-        if inner not in outer[other]:
-            for name in factors:
-                if name == inner or inner in outer[name]:
-                    outer[name] |= {other, *outer[other]}
-    nests = {}
-    for name in filter(outer.get, factors):
-        ordered = sorted((each for each in factors if each in outer[name]), key=lambda each: len(outer[each]))
-        nests[name] = Nest(tuple(ordered), occurring_cells(fitted, [factors[each] for each in (*ordered, name)]))
-    return nests
-
-
-def _in_formula(fitted: Fitted, factors: list[str]) -> Iterator[tuple[str, str]]:
-    """Pairs of which the first is only in terms with the second, as b is in ``a / b``, and has no such twin."""
-    terms = [term for part in fitted.description.parts for term in part.terms]
-    read = [[columns_of(variable.expression) for variable in term.variables] for term in terms]
-    having = {name: {at for at, columns in enumerate(read) if [name] in columns} for name in factors}
-    # A variable such as interaction(a, b) says nothing of how its columns are related.
-    mixed = {name for columns in read for own in columns if len(own) > 1 for name in own}
-    for inner, other in permutations(factors, 2):
-        if inner not in mixed and having[inner] < having[other] and list(having.values()).count(having[inner]) == 1:
-            yield inner, other
-
-
-def _in_data(fitted: Fitted, factors: Mapping[str, ColumnSummary]) -> list[tuple[str, str]]:
-    """Pairs in which each level of the first occurs with only one level of the second."""
-    sizes = {name: len(summary.categories) for name, summary in factors.items()}
-    if not (pairs := [(inner, other) for inner, other in permutations(factors, 2) if sizes[inner] >= sizes[other]]):
-        return []
-
-    def witnesses(table: Table, rows: Ints) -> tuple[list[Ints], ...]:
-        codes = {name: summary.codes(table)[rows] for name, summary in factors.items()}
-        return tuple([_witnesses(codes[inner], codes[other], sizes[inner])] for inner, other in pairs)
-
-    found = (distinct_rows(np.vstack(each)) for each in fitted.frame.over_tables(witnesses))
-    return list(compress(pairs, (len(cells) and np.diff(cells[:, 0]).all() for cells in found)))
-
-
-def _witnesses(inner: Ints, other: Ints, size: int) -> Ints:
-    """Two cells that share their first code, if there are such; else every cell."""
-    partners = np.full(size, -1)
-    for rows in (slice(_FIRST_ROWS), slice(None)):
-        is_known = (inner[rows] >= 0) & (other[rows] >= 0)
-        first, second = inner[rows][is_known], other[rows][is_known]
-        partners[first] = second
-        if len(clashes := np.flatnonzero(partners[first] != second)):
-            code = first[clashes[0]]
-            return np.array([[code, partners[code]], [code, second[clashes[0]]]])
-    return np.column_stack([np.arange(size), partners])[partners >= 0]

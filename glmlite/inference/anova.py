@@ -1,4 +1,13 @@
-"""Analysis of deviance."""
+"""Analysis of deviance. Each term is tested by the fall in deviance when it joins a model of some of the others.
+
+    Type 1 (sequential)   the terms before it
+    Type 2                every term that does not contain it, so a main effect is tested without its interactions
+    Type 3                every other term, so the test depends on the contrasts
+
+With the fall ΔD on q degrees of freedom and the dispersion φ, the likelihood ratio ΔD / φ is χ² on q, and
+F = ΔD / (q φ). Rao's test puts the smaller model's score statistic in place of ΔD. Wald's uses only the larger model's
+estimates.
+"""
 
 import numpy as np
 import pandas as pd
@@ -168,6 +177,7 @@ def _gains(refits: Refits, left_out: list[tuple[Ints, Ints]], test: str) -> Floa
 
 
 def _note_coding(fitted: Fitted) -> None:
+    """Warn of treatment contrasts in an interaction, under which type 3 tests are seldom the ones meant."""
     parts = fitted.description.parts
     interactions = [term for part in parts for term in part.terms if len(term.variables) > 1]
     crossed = {variable.label for term in interactions for variable in term.variables}

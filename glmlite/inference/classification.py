@@ -19,12 +19,14 @@ from glmlite.errors import DataError, GlmliteError, plural
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.estimates import normal_quantile, upper_share
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.binary_measures import Outcomes, outcomes
+from glmlite.inference.binary_measures import RankedTrials, ranked_trials
 from glmlite.proportions.intervals import confidence_bound
 from glmlite.report import Displayed, Facts, HypothesisTest, NamedFrame
 
 # Successes that come from a proportion times its trials are whole only to within rounding.
 _WHOLE = 1e-6
+# Far more than a table or a plot can show, so a larger number is a mistake.
+MOST_BINS = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,26 +78,29 @@ def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
     """
     fitted = state_of(model, "roc", IsBinary)
     with computing("ROC"):
-        found = outcomes(fitted, data, "roc")
-        events, others = (np.add.reduceat(counts, found.starts) for counts in (found.events, found.others))
-        if not (events.any() and others.any()):
+        ranked = ranked_trials(fitted, data, "roc")
+        events, non_events = (np.add.reduceat(counts, ranked.starts) for counts in (ranked.events, ranked.non_events))
+        if not (events.any() and non_events.any()):
             raise DataError(f"roc needs both outcomes, but {fitted.description.response} has only one in these rows.")
-        missed, cleared = (np.r_[0, np.cumsum(counts)] / counts.sum() for counts in (events, others))
-        # Each event's share of the non-events ranked below it, and the reverse, with ties as halves.
-        beats = (cleared[:-1] + cleared[1:]) / 2
-        loses = 1 - (missed[:-1] + missed[1:]) / 2
-        auc = float(np.average(beats, weights=events))
+        # At each threshold, the shares of events and of non-events that lie below it.
+        false_negative_rate, specificity = (
+            np.r_[0, np.cumsum(counts)] / counts.sum() for counts in (events, non_events)
+        )
+        # DeLong's placements: each event's share of the non-events below it, and the reverse, with ties as halves.
+        event_placements = (specificity[:-1] + specificity[1:]) / 2
+        non_event_placements = 1 - (false_negative_rate[:-1] + false_negative_rate[1:]) / 2
+        auc = float(np.average(event_placements, weights=events))
         variance = sum(
             np.average(np.square(shares - auc), weights=counts) / (counts.sum() - 1)
-            for shares, counts in ((beats, events), (loses, others))
+            for shares, counts in ((event_placements, events), (non_event_placements, non_events))
         )
-        error = float(np.sqrt(variance)) if min(events.sum(), others.sum()) > 1 else np.nan
+        error = float(np.sqrt(variance)) if min(events.sum(), non_events.sum()) > 1 else np.nan
     lower, upper = np.clip(auc + np.array([-1, 1]) * normal_quantile(level) * error, 0, 1).tolist()
     curve = pd.DataFrame(
         {
-            "threshold": np.r_[found.probability[found.starts], np.inf],
-            "sensitivity": np.maximum(1 - missed, 0),
-            "specificity": np.minimum(cleared, 1),
+            "threshold": np.r_[ranked.probability[ranked.starts], np.inf],
+            "sensitivity": np.maximum(1 - false_negative_rate, 0),
+            "specificity": np.minimum(specificity, 1),
         }
     )
     return ROC(auc, error, lower, upper, level, curve)
@@ -126,10 +131,10 @@ def confusion(model: Result, data: Any = None, *, threshold: float = 0.5) -> pd.
         raise GlmliteError(f"threshold={threshold!r} must be a probability, from 0 to 1.")
     fitted = state_of(model, "confusion", IsBinary)
     with computing("Counting"):
-        found = outcomes(fitted, data, "confusion")
-    predicted = found.probability > threshold
+        ranked = ranked_trials(fitted, data, "confusion")
+    predicted = ranked.probability > threshold
     counts = np.array(
-        [[observed[~predicted].sum(), observed[predicted].sum()] for observed in (found.others, found.events)]
+        [[observed[~predicted].sum(), observed[predicted].sum()] for observed in (ranked.non_events, ranked.events)]
     )
     labels: Any = fitted.response.variable.levels or (0, 1)
     is_whole = np.allclose(counts, np.rint(counts), rtol=0, atol=_WHOLE)
@@ -165,7 +170,7 @@ def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float
     """
     fitted = state_of(model, "calibration", IsBinary)
     with computing("Binning"):
-        table = _binned(outcomes(fitted, data, "calibration"), bins)
+        table = _binned(ranked_trials(fitted, data, "calibration"), bins)
         share = upper_share(level)
         events, trials = table["events"].to_numpy(), table["trials"].to_numpy()
         return table.assign(
@@ -195,11 +200,11 @@ def hosmer_lemeshow(model: Result, data: Any = None, *, bins: int = 10) -> Hypot
     """
     fitted = state_of(model, "hosmer_lemeshow", IsBinary)
     with computing("Binning"):
-        table = _binned(outcomes(fitted, data, "hosmer_lemeshow"), bins)
+        table = _binned(ranked_trials(fitted, data, "hosmer_lemeshow"), bins)
         trials, observed, predicted = (table[name].to_numpy() for name in ("trials", "observed", "predicted"))
         if (np.abs(predicted - 0.5) > 0.5).any():
             raise DataError("Some bins' predicted probabilities are outside [0, 1]. Use the logit or probit link.")
-        parts = np.where(
+        contributions = np.where(
             observed == predicted, 0.0, trials * np.square(observed - predicted) / (predicted * (1 - predicted))
         )
     df = len(table) - (2 if data is None else 0)
@@ -208,21 +213,21 @@ def hosmer_lemeshow(model: Result, data: Any = None, *, bins: int = 10) -> Hypot
             f"The predictions fall into only {plural(len(table), 'bin')}, and the test needs three. "
             "Use gl.anova to compare models."
         )
-    statistic = float(parts.sum())
+    statistic = float(contributions.sum())
     hypothesis = f"the model is calibrated in {len(table)} bins"
     return HypothesisTest("Hosmer-Lemeshow test", hypothesis, statistic, df, float(scipy.special.chdtrc(df, statistic)))
 
 
-def _binned(found: Outcomes, bins: int) -> pd.DataFrame:
-    require_count("bins", bins, 1, 10_000)
-    edges = weighted_quantiles(found.probability, found.trials, np.linspace(0, 1, bins + 1))
-    distinct = np.unique(found.probability)
+def _binned(ranked: RankedTrials, bins: int) -> pd.DataFrame:
+    require_count("bins", bins, 1, MOST_BINS)
+    edges = weighted_quantiles(ranked.probability, ranked.trials, np.linspace(0, 1, bins + 1))
+    distinct = np.unique(ranked.probability)
     # With few distinct predictions, the lowest two would otherwise share the first bin.
     cuts = distinct[:-1] if len(distinct) <= bins else np.unique(edges)[1:-1]
-    starts = np.unique(np.r_[0, found.probability.searchsorted(cuts, "right")])
-    starts = starts[starts < len(found.trials)]
+    starts = np.unique(np.r_[0, ranked.probability.searchsorted(cuts, "right")])
+    starts = starts[starts < len(ranked.trials)]
     trials, events, expected = (
-        np.add.reduceat(column, starts) for column in (found.trials, found.events, found.trials * found.probability)
+        np.add.reduceat(column, starts) for column in (ranked.trials, ranked.events, ranked.trials * ranked.probability)
     )
     columns = {"trials": trials, "events": events, "predicted": expected / trials, "observed": events / trials}
     return pd.DataFrame(columns, pd.RangeIndex(1, len(starts) + 1, name="bin"))

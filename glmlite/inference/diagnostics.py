@@ -5,6 +5,10 @@ residual d, the dispersion φ and the rank p, one step away from the estimate gi
 
     Cook's distance = r² h / (φ p (1 − h)²),    rstandard = d / √(φ (1 − h)),    rstudent = ± √(d² + h r² / (1 − h)).
 
+As in R, rstudent is also divided by s, the residual standard deviation without the row, unless the family is binomial
+or Poisson. The row's dfbetas are (X'WX)⁻¹x √w d / (1 − h), each over s times the root of its entry on the diagonal of
+(X'WX)⁻¹.
+
 With the coefficients' correlations R, a term's generalised variance inflation is det R_tt · det (R⁻¹)_tt.
 """
 
@@ -40,9 +44,11 @@ class _Deletion:
     family: Family
     working: Callable[[Block], tuple[Floats, Floats]]
     unscaled: Covariance
+    """(X'WX)⁻¹."""
     dispersion: float
     residual_df: float
     rounding: float
+    """A leverage within this of 1 is 1."""
 
     @classmethod
     def of(cls, fitted: HasLeverage) -> "_Deletion":
@@ -51,35 +57,35 @@ class _Deletion:
         return cls(solution, fitted.family, fitted.working, unscaled, fitted.dispersion, fitted.df_resid, rounding)
 
     def _parts(self, block: Block) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-        """Working weights, leverages, 1 less these, deviance residuals, and the residual spread without the row."""
+        """Each row's w, h, 1 − h (NaN if h is 1), d and s."""
         solution = self.solution
         present = block.without(solution.recession.signs(block.design) != 0) if solution.recession else block
         weights = self.working(present)[0] / block.freq_weights
         hat = weights * self.unscaled.of_rows(block.design)
         hat[hat > 1 - self.rounding] = 1.0
-        room = np.where(hat < 1, 1 - hat, np.nan)
-        errors = residuals("deviance", self.family, solution, block)
-        spread = np.sqrt((solution.deviance - errors**2 / room) / (self.residual_df - 1))
-        return weights, hat, room, errors, spread
+        complement = np.where(hat < 1, 1 - hat, np.nan)
+        deviance = residuals("deviance", self.family, solution, block)
+        sigma = np.sqrt((solution.deviance - deviance**2 / complement) / (self.residual_df - 1))
+        return weights, hat, complement, deviance, sigma
 
     def measures(self, block: Block) -> Floats:
         family = self.family
-        _, hat, room, errors, spread = self._parts(block)
+        _, hat, complement, deviance, sigma = self._parts(block)
         pearson = residuals("pearson", family, self.solution, block)
-        cooks = np.square(pearson / room) * hat / (self.dispersion * self.solution.rank)
-        standardised = errors / np.sqrt(self.dispersion * room)
-        studentised = np.sign(errors) * np.sqrt(errors**2 + hat * pearson**2 / room)
+        cooks = np.square(pearson / complement) * hat / (self.dispersion * self.solution.rank)
+        standardised = deviance / np.sqrt(self.dispersion * complement)
+        studentised = np.sign(deviance) * np.sqrt(deviance**2 + hat * pearson**2 / complement)
         if family.name not in ("binomial", "poisson"):
-            studentised /= spread
+            studentised /= sigma
         return np.array([hat, cooks, standardised, studentised])
 
-    def changes(self, block: Block) -> Floats:
-        weights, _, room, errors, spread = self._parts(block)
+    def dfbetas(self, block: Block) -> Floats:
+        weights, _, complement, deviance, sigma = self._parts(block)
         solution = self.solution
         shifts = solution.layout.uncentred(self.unscaled.times(block.design.to_array()))
         variances = solution.uncentred(self.unscaled).variances()
         scales = np.where(np.isfinite(solution.estimates), np.sqrt(variances), np.nan)
-        return np.asarray((shifts / scales).T * (np.sqrt(weights) * errors / (room * spread)))
+        return np.asarray((shifts / scales).T * (np.sqrt(weights) * deviance / (complement * sigma)))
 
 
 def influence(model: Result) -> Any:
@@ -126,10 +132,9 @@ def dfbetas(model: Result) -> Any:
     """
     fitted = state_of(model, "dfbetas", HasLeverage)
     names = fitted.estimates.names
-    require_memory(
-        3 * fitted.frame.rows_held * len(names), f"dfbetas for {len(names):,} coefficients", "Use gl.influence."
-    )
-    return fitted.per_row(_Deletion.of(fitted).changes, names)
+    entries = fitted.frame.rows_held * len(names)
+    require_memory(3 * entries, f"dfbetas for {len(names):,} coefficients", "Use gl.influence.")
+    return fitted.per_row(_Deletion.of(fitted).dfbetas, names)
 
 
 def vif(model: Result) -> pd.DataFrame:
@@ -160,14 +165,14 @@ def vif(model: Result) -> pd.DataFrame:
     widths = list(map(len, own))
     df = np.array(widths, dtype=float)
     with fitted.computing("Computing"):
-        logs = _log_factors(estimates.covariance.of_columns(np.concatenate(own)), widths)
+        logs = _log_gvif(estimates.covariance.of_columns(np.concatenate(own)), widths)
         factors = np.where(df > 0, np.exp(logs), np.nan)
         columns = {"GVIF": factors, "Df": df, "GVIF^(1/(2*Df))": factors ** (0.5 / df)}
     table = pd.DataFrame(columns, list(estimates.terms))
     return TitledFrame.of(table, ["Variance inflation factors", *describe(fitted)])
 
 
-def _log_factors(covariance: Covariance, widths: list[int]) -> list[float]:
+def _log_gvif(covariance: Covariance, widths: list[int]) -> list[float]:
     """The log GVIF of each of the terms that have these numbers of consecutive columns."""
     count = sum(widths)
     require_memory(6 * count**2, f"vif for {count:,} coefficients", "Fit fewer levels.")

@@ -1,4 +1,12 @@
-"""A binary model as a choice: y = 1 when the utility U = η − e is positive."""
+"""A binary model as a choice: y = 1 when the utility U = η − e is positive.
+
+The error e has the inverse link F as its distribution function, so that P(y = 1) = F(η). Integrating by parts,
+
+    E[U | y = 1] = E[η − e | e < η] = ∫ F(t) dt / F(η),    with t from −∞ to η.
+
+A non-event's is minus the same, for −e at −η. The integral is taken by Gauss-Legendre quadrature between the points of
+one grid, and interpolated to the rows by a cubic Hermite spline, as its derivative F is known.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +15,7 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import Floats, finite_or_zero
+from glmlite.engine.rows import Block
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError
 from glmlite.families import Link
@@ -16,8 +25,9 @@ from glmlite.fitting.mean import linear_predictor
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import latent_error
 
-# The grid follows both the rows and the error, whose quantiles it takes as far out as 1e-11.
-_GRID = 2001
+# The grid has this many quantiles of the rows' η, so that it is fine wherever there are rows.
+_ROW_QUANTILES = 2001
+# It has the error's quantiles too, evenly spaced in log odds and out to about 1e-11, so that it follows each tail.
 _TAIL_SHARES = 1 / (1 + np.exp(np.linspace(25, 0, 501)))
 
 
@@ -50,10 +60,12 @@ def latent_utility(model: Result) -> Any:
             f"The error of the {link.name} link has no mean, so neither has the utility. "
             "For heavy tails with a mean, use gl.CDFLink(scipy.stats.t(3))."
         )
+
+    def columns(block: Block) -> Floats:
+        return np.array([linear_predictor(solution, block), block.y])
+
     with computing("Integrating"):
-        eta, y = fitted.observed(
-            lambda block: np.array([linear_predictor(solution, block), block.y]), None, "latent_utility"
-        )
+        eta, y = fitted.observed(columns, None, "latent_utility")
         finite = np.isfinite(eta)
         utility = np.where(finite, 0.0, eta)
         for sign, shares in ((1, y), (-1, 1 - y)):
@@ -81,11 +93,12 @@ class _Side:
         knots = knots[np.isfinite(knots)]
         first = knots.min()
         is_bounded = np.isfinite((self.sign * ends).min())
-        grid = np.unique(np.r_[knots, np.quantile(points, np.linspace(0, 1, _GRID), method="lower").clip(first)])
+        quantiles = np.quantile(points, np.linspace(0, 1, _ROW_QUANTILES), method="lower")
+        grid = np.unique(np.r_[knots, quantiles.clip(first)])
         nodes, weights = np.polynomial.legendre.leggauss(6)
-        halves = np.diff(grid) / 2
+        half_widths = np.diff(grid) / 2
         heights = self.cdf(grid)
-        pieces = self.cdf(grid[:-1, None] + halves[:, None] * (nodes + 1)) @ weights * halves
+        pieces = self.cdf(grid[:-1, None] + half_widths[:, None] * (nodes + 1)) @ weights * half_widths
         before = 0.0 if is_bounded else heights[0] * self._excess_in_tail(grid[:1])[0]
         integral = scipy.interpolate.CubicHermiteSpline(grid, np.cumsum(np.r_[before, pieces]), heights)
         shares = self.cdf(points)

@@ -26,29 +26,16 @@ from glmlite.inference.significance import (
 )
 from glmlite.report import TitledFrame
 
-# A gain that is negative by less than this is what two fits' tolerances leave of none.
+# Two fits converge only to a tolerance, so a gain that is negative by less than this is zero.
 _BELOW_ZERO = 1e-6
 
 
 class _Pair(NamedTuple):
-    """Two models of one kind, on the same observations."""
+    """Two models under the same assumptions, on the same observations."""
 
     smaller: Fitted
     larger: Fitted
     same_offset: bool
-
-
-def deviance_tests(test: str, largest: Fitted, gain: Floats, df: Floats, scores: Floats | None) -> dict[str, Floats]:
-    """The test's columns for successive gains in deviance. Going to a smaller model, both signs turn."""
-    scaled = (gain if scores is None else scores) * np.sign(df) / largest.dispersion
-    scaled = np.where(scaled < -_BELOW_ZERO, np.nan, scaled)
-    if test == "F":
-        ratios = np.where(df != 0, scaled / np.abs(df), np.nan)
-        return {"F": ratios, "Pr(>F)": f_tail(ratios, np.abs(df), dispersion_df(largest))}
-    if test == "none":
-        return {}
-    p_values = chi_squared_tail(scaled, np.abs(df))
-    return {"Pr(>Chi)": p_values} if scores is None else {"Rao": scores, "Pr(>Chi)": p_values}
 
 
 def compare_nested(models: Sequence[Fitted], largest: Fitted, test: str) -> pd.DataFrame:
@@ -72,87 +59,17 @@ def compare_nested(models: Sequence[Fitted], largest: Fitted, test: str) -> pd.D
     return TitledFrame.of(table, ["Analysis of deviance", *names, *covariance_lines(largest)], gap="")
 
 
-def _wald(pair: _Pair) -> tuple[float, int]:
-    """Wald's statistic for the added coefficients having no effect."""
-    smaller, larger, _ = pair
-    estimates, added = larger.estimates, _added(pair)
-    added = added[~np.isnan(estimates.values[added])]
-    if len(added) != larger.solution.rank - smaller.solution.rank:
-        raise GlmliteError(
-            "A coefficient of the smaller model is aliased in the larger, so Wald's test of the others is not a test "
-            "between the models. Write the smaller model's terms first, or use test='Chisq'."
-        )
-    values = estimates.values[added] - np.array([own.neutral for own in larger.coefficients()])[added]
-    return wald_statistic(larger, values, estimates.covariance.of_columns(added)), len(added)
-
-
-def _score(pair: _Pair) -> float:
-    """Rao's statistic for what the larger model adds."""
-    refits = pair.larger.refits
-    return refits.score_statistic(refits.without(_added(pair)), NO_COLUMNS)
-
-
-def _df_if_nested(pairs: Sequence[_Pair], df: Floats) -> Floats:
-    """The degrees of freedom, with NaN, and so no test, between models that are not nested."""
-    apart = [number + 1 for number, pair in enumerate(pairs) if _reaches_outside(pair)]
-    for number in apart:
-        warn(f"Models {number} and {number + 1} are not nested, so there is no test between them. Compare their AIC.")
-    return np.where(np.isin(np.arange(len(df)), apart), np.nan, df)
-
-
-def _reaches_outside(pair: _Pair) -> bool:
-    """Whether the smaller model's terms would raise the larger's rank. Labels cannot tell: x is within ns(x, 3)."""
-    smaller, larger, same_offset = pair
-    if not _auxiliary(smaller) <= _auxiliary(larger):
-        return True
-    expanded = larger.expanded
-    strays = [term for term in smaller.expanded.terms if not expanded.has(term)]
-    if not same_offset:
-        strays.append(TermKey(0, (f"I({_offset_of(smaller)} - {_offset_of(larger)})",)))
-    intercepts = tuple(map(max, expanded.intercepts, smaller.expanded.intercepts))
-    union = replace(expanded, terms=(*expanded.terms, *strays), intercepts=intercepts)
-    if union == expanded:
-        return False
-    try:
-        joint = larger.candidates(str(union))
-    except GlmliteError:
-        # The larger model's data lacks the smaller's columns, so nothing is known.
-        return False
-    return joint.solution.rank > larger.solution.rank
-
-
-def _auxiliary(fitted: Fitted) -> set[Coefficient]:
-    """The coefficients that are in no term, such as those of nests."""
-    return {own for own in fitted.coefficients() if own.part is None}
-
-
-def _offset_of(fitted: Fitted) -> str:
-    return f"({' + '.join(offset.label for offset in fitted.description.specification.offsets) or 0})"
-
-
-def _comparable_deviance(fitted: Fitted, largest: Fitted) -> float:
-    """Deviances at different θ, or under different penalties, are not on one scale."""
-    if fitted.estimates.has_fitted_auxiliary:
-        return -2 * fitted.llf
-    if not fitted.solution.penalty:
-        return fitted.deviance
-    return largest.refits.without(_added(_Pair(fitted, largest, compare_rows(fitted, largest)))).deviance
-
-
-def _added(pair: _Pair) -> Ints:
-    """The coefficients that only the larger model has."""
-    smaller, larger, same_offset = pair
-    if not same_offset:
-        raise GlmliteError(
-            "This test needs the models to have the same offset. State the restrictions to gl.wald_test."
-        )
-    positions = positions_in(larger, smaller)
-    if strays := [smaller.estimates.names[column] for column in np.flatnonzero(positions < 0)]:
-        raise GlmliteError(
-            "This test needs the smaller model's coefficients to be among the larger's, but "
-            f"{listing(strays)} is not. State the restrictions to gl.wald_test."
-        )
-    return np.setdiff1d(np.arange(len(larger.estimates.names)), positions)
+def deviance_tests(test: str, largest: Fitted, gain: Floats, df: Floats, scores: Floats | None) -> dict[str, Floats]:
+    """The test's columns for successive gains in deviance. Towards a smaller model, gain and df are negative."""
+    scaled = (gain if scores is None else scores) * np.sign(df) / largest.dispersion
+    scaled = np.where(scaled < -_BELOW_ZERO, np.nan, scaled)
+    if test == "F":
+        ratios = np.where(df != 0, scaled / np.abs(df), np.nan)
+        return {"F": ratios, "Pr(>F)": f_tail(ratios, np.abs(df), dispersion_df(largest))}
+    if test == "none":
+        return {}
+    p_values = chi_squared_tail(scaled, np.abs(df))
+    return {"Pr(>Chi)": p_values} if scores is None else {"Rao": scores, "Pr(>Chi)": p_values}
 
 
 def _paired(one: Fitted, other: Fitted) -> _Pair:
@@ -180,3 +97,86 @@ def _note_other_covariances(pairs: Sequence[_Pair], largest: Fitted) -> None:
             "The models have different covariances, and a test can respect only that of its larger model. "
             "Give them the same cov_type and cluster with gl.update."
         )
+
+
+def _comparable_deviance(fitted: Fitted, largest: Fitted) -> float:
+    """Deviances at different θ, or under different penalties, are not on one scale."""
+    if fitted.estimates.has_fitted_auxiliary:
+        return -2 * fitted.llf
+    if not fitted.solution.penalty:
+        return fitted.deviance
+    return largest.refits.without(_added(_Pair(fitted, largest, compare_rows(fitted, largest)))).deviance
+
+
+def _wald(pair: _Pair) -> tuple[float, int]:
+    """Wald's statistic for the added coefficients having no effect."""
+    smaller, larger, _ = pair
+    estimates, added = larger.estimates, _added(pair)
+    added = added[~np.isnan(estimates.values[added])]
+    if len(added) != larger.solution.rank - smaller.solution.rank:
+        raise GlmliteError(
+            "A coefficient of the smaller model is aliased in the larger, so Wald's test of the others is not a test "
+            "between the models. Write the smaller model's terms first, or use test='Chisq'."
+        )
+    values = estimates.values[added] - np.array([own.neutral for own in larger.coefficients()])[added]
+    return wald_statistic(larger, values, estimates.covariance.of_columns(added)), len(added)
+
+
+def _score(pair: _Pair) -> float:
+    """Rao's statistic for what the larger model adds."""
+    refits = pair.larger.refits
+    return refits.score_statistic(refits.without(_added(pair)), NO_COLUMNS)
+
+
+def _added(pair: _Pair) -> Ints:
+    """The coefficients that only the larger model has."""
+    smaller, larger, same_offset = pair
+    if not same_offset:
+        raise GlmliteError(
+            "This test needs the models to have the same offset. State the restrictions to gl.wald_test."
+        )
+    positions = positions_in(larger, smaller)
+    if extra := [smaller.estimates.names[column] for column in np.flatnonzero(positions < 0)]:
+        raise GlmliteError(
+            "This test needs the smaller model's coefficients to be among the larger's, but "
+            f"{listing(extra)} is not. State the restrictions to gl.wald_test."
+        )
+    return np.setdiff1d(np.arange(len(larger.estimates.names)), positions)
+
+
+def _df_if_nested(pairs: Sequence[_Pair], df: Floats) -> Floats:
+    """The degrees of freedom, with NaN, and so no test, between models that are not nested."""
+    not_nested = [number + 1 for number, pair in enumerate(pairs) if _is_not_nested(pair)]
+    for number in not_nested:
+        warn(f"Models {number} and {number + 1} are not nested, so there is no test between them. Compare their AIC.")
+    return np.where(np.isin(np.arange(len(df)), not_nested), np.nan, df)
+
+
+def _is_not_nested(pair: _Pair) -> bool:
+    """Whether the smaller model's terms would raise the larger's rank. Labels cannot tell: x is within ns(x, 3)."""
+    smaller, larger, same_offset = pair
+    if not _outside_terms(smaller) <= _outside_terms(larger):
+        return True
+    expanded = larger.expanded
+    extra = [term for term in smaller.expanded.terms if not expanded.has(term)]
+    if not same_offset:
+        extra.append(TermKey(0, (f"I({_offset_of(smaller)} - {_offset_of(larger)})",)))
+    intercepts = tuple(map(max, expanded.intercepts, smaller.expanded.intercepts))
+    union = replace(expanded, terms=(*expanded.terms, *extra), intercepts=intercepts)
+    if union == expanded:
+        return False
+    try:
+        joint = larger.candidates(str(union))
+    except GlmliteError:
+        # The larger model's data lacks the smaller's columns, so nothing is known.
+        return False
+    return joint.solution.rank > larger.solution.rank
+
+
+def _outside_terms(fitted: Fitted) -> set[Coefficient]:
+    """The coefficients that are in no term, such as those of nests."""
+    return {own for own in fitted.coefficients() if own.part is None}
+
+
+def _offset_of(fitted: Fitted) -> str:
+    return f"({' + '.join(offset.label for offset in fitted.description.specification.offsets) or 0})"

@@ -1,4 +1,8 @@
-"""The test of an ordinal model's one assumption."""
+"""The score test of an ordinal model's assumption that each term acts alike at every cut-point.
+
+With K outcomes, the larger model gives each of a term's q coefficients a value at each of the K − 1 cut-points. From
+its score U and information I at the fit, Rao's statistic U'I⁻¹U is χ² on up to q (K − 2) degrees of freedom.
+"""
 
 import numpy as np
 import pandas as pd

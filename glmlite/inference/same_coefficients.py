@@ -15,7 +15,7 @@ _SAME_COLUMN = 1e-9
 _PROJECTIONS = 3
 
 
-def identities(models: Sequence[Fitted]) -> list[list[Hashable]]:
+def coefficient_keys(models: Sequence[Fitted]) -> list[list[Hashable]]:
     """A key for each coefficient of each model, whatever their data. A matrix's columns have only their names."""
     has_matrix = any(fitted.description.matrix_names for fitted in models)
     return [_numbered(fitted.estimates.names if has_matrix else fitted.coefficients()) for fitted in models]
@@ -25,7 +25,7 @@ def positions_in(larger: Fitted, smaller: Fitted) -> Ints:
     """Where each coefficient of a model is among those of another on the same rows; −1 if it is not."""
     if larger.description.matrix_names or smaller.description.matrix_names:
         return _positions_by_values(larger, smaller)
-    own, every = identities([smaller, larger])
+    own, every = coefficient_keys([smaller, larger])
     positions = {key: position for position, key in enumerate(every)}
     return np.array([positions.get(key, -1) for key in own], dtype=np.intp)
 
@@ -50,7 +50,7 @@ def _positions_by_values(larger: Fitted, smaller: Fitted) -> Ints:
 
 
 def _projections(fitted: Fitted) -> Floats:
-    """The products of each column of a GLM's design with some fixed random vectors."""
+    """The products of each column of the design with some fixed random vectors."""
     frame = fitted.frame.in_memory("This test against a fit to a matrix")
     table, rows = frame.over_tables(lambda table, rows: (table, rows))
     make, parts, _ = frame.preparation.plan(table, rows, to_keep=False)

@@ -43,7 +43,7 @@ class _Agreement(NamedTuple):
 class _Fingerprint:
     count: int
     sums: Any
-    """For the responses, these with some columns, and those with the offsets: a sum for each of `_Agreement`."""
+    """3 × 3: for the responses, then with the shared columns, then with the offsets too; by `_Agreement`'s fields."""
 
     def __add__(self, other: "_Fingerprint") -> "_Fingerprint":
         shift = np.exp(1j * _angles(np.uint64(self.count * _TURN % 2**64)))
@@ -61,14 +61,14 @@ def compare_rows(one: Fitted, other: Fitted) -> bool:
     shared = sorted(own & others - {MATRIX})
     responses, columns, offsets = _fingerprint(pair[0], shared).agreements(_fingerprint(pair[1], shared))
     # Labels can repeat, and so only a response of the same name may come in another order.
-    is_namesake = one.description.response == other.description.response
+    has_same_name = one.description.response == other.description.response
     allowed = _Agreement(
         in_order=bool(shared) or not _are_other_rows(*pair),
-        by_label=is_namesake,
-        as_a_set=is_namesake and bool(shared) and set(shared) in (own, others),
+        by_label=has_same_name,
+        as_a_set=has_same_name and bool(shared) and set(shared) in (own, others),
     )
     if np.logical_and(columns, allowed).any():
-        _refuse_namesakes(*pair)
+        _require_same_variables(*pair)
         return bool(np.logical_and(offsets, allowed).any())
     if shared and responses.in_order and responses.by_label:
         raise GlmliteError(
@@ -80,7 +80,7 @@ def compare_rows(one: Fitted, other: Fitted) -> bool:
     )
 
 
-def _refuse_namesakes(one: ModelFrame, other: ModelFrame) -> None:
+def _require_same_variables(one: ModelFrame, other: ModelFrame) -> None:
     """Refuse variables that have one label and other values, as I(x > k) has once k has changed."""
     own = {variable.label: variable.expression for variable in one.specification.variables}
     for variable in other.specification.variables:
@@ -132,8 +132,8 @@ def _of_block(block: Block, columns: list[Floats], labels: Any) -> _Fingerprint:
     groups = ([block.weights, block.freq_weights, *np.atleast_2d(block.y)], columns, [block.offset])
     angles = [sum((random.uniform(1, 2) * _logarithm(each) for each in own), np.zeros(len(block))) for own in groups]
     positions = np.arange(len(block), dtype=np.uint64) * np.uint64(_TURN)
-    intercepts = _angles(np.array([positions, labels, np.zeros_like(labels)]))
-    return _Fingerprint(len(block), np.exp(1j * np.cumsum(angles, axis=0)) @ np.exp(1j * intercepts).T)
+    phases = _angles(np.array([positions, labels, np.zeros_like(labels)]))
+    return _Fingerprint(len(block), np.exp(1j * np.cumsum(angles, axis=0)) @ np.exp(1j * phases).T)
 
 
 def _angles(hashes: Any) -> Any:

@@ -40,6 +40,11 @@ def note_ignored_covariance(fitted: Fitted, subject: str, way_out: str) -> None:
         warn(f"{subject} from the likelihood, which ignores the robust covariance ({robust}). {way_out} to respect it.")
 
 
+def columns_of_terms(estimates: Estimates, terms: Iterable[TermKey]) -> Ints:
+    """The coefficients of some terms."""
+    return np.concatenate([NO_COLUMNS, *(estimates.terms[str(term)] for term in terms)])
+
+
 def chi_squared_tail(statistics: Floats, df: Floats) -> Floats:
     """Upper tail probabilities; NaN for a test with no degrees of freedom."""
     return np.where(df > 0, scipy.special.chdtrc(df, np.maximum(statistics, 0)), np.nan)
@@ -52,6 +57,11 @@ def f_tail(statistics: Floats, df: Floats, residual_df: Any) -> Floats:
     return np.where(df > 0, scipy.special.fdtrc(df, residual_df, np.maximum(statistics, 0)), np.nan)
 
 
+def dispersion_df(fitted: Fitted) -> float:
+    """The degrees of freedom of an F test's denominator."""
+    return np.inf if fitted.fixed_dispersion else fitted.df_resid
+
+
 def wald_statistic(fitted: Fitted, values: Floats, covariance: Covariance) -> float:
     """For some of a model's estimates being zero; NaN, with a warning, if their covariance is singular."""
     statistic = covariance.distance(values)
@@ -59,11 +69,6 @@ def wald_statistic(fitted: Fitted, values: Floats, covariance: Covariance) -> fl
         why = fitted.description.covariance_type.why_untestable()
         warn(f"Wald's test of {plural(len(values), 'restriction')} is NaN. {why}")
     return statistic
-
-
-def dispersion_df(fitted: Fitted) -> float:
-    """The degrees of freedom of an F test's denominator."""
-    return np.inf if fitted.fixed_dispersion else fitted.df_resid
 
 
 def wald_for_columns(fitted: Fitted, columns: Ints) -> tuple[float, int]:
@@ -77,8 +82,3 @@ def wald_columns(tests: list[tuple[float, int]]) -> dict[str, Floats]:
     """The columns of a table of Wald tests."""
     statistics, df = np.reshape(tests, (len(tests), 2)).T
     return {"Df": df, "Chisq": statistics, "Pr(>Chisq)": chi_squared_tail(statistics, df)}
-
-
-def columns_of_terms(estimates: Estimates, terms: Iterable[TermKey]) -> Ints:
-    """The coefficients of some terms."""
-    return np.concatenate([NO_COLUMNS, *(estimates.terms[str(term)] for term in terms)])

@@ -14,6 +14,11 @@ from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.mean import linear_predictor
 from glmlite.fitting.result import Result, state_of
 
+# A perfect fit has a dispersion of zero, which numpy's samplers cannot take. This is as good as zero.
+_LEAST_DISPERSION = 1e-100
+# Above this, every float is whole, whether or not it is a count.
+_LARGEST_EXACT_INTEGER = 2**53
+
 
 def simulate(model: Result, n: int = 1, *, rng: Any = None) -> pd.DataFrame:
     """Draw responses from the fitted distribution of each row.
@@ -60,9 +65,9 @@ def simulate(model: Result, n: int = 1, *, rng: Any = None) -> pd.DataFrame:
         drawn = ~np.isnan(eta) & ((weights > 0) | family.takes_trials)
         mu = np.clip(family.link.inverse(eta[drawn]), *family.mean_range)
         draws = np.full((n, len(eta)), np.nan)
-        # A perfect fit has no dispersion, which numpy's samplers cannot take.
-        scale = max(fitted.dispersion, 1e-100)
+        scale = max(fitted.dispersion, _LEAST_DISPERSION)
         draws[:, drawn] = family.sample(np.tile(mu, n), np.tile(weights[drawn], n), scale, generator).reshape(n, -1)
     names = [f"sim_{number + 1}" for number in range(n)]
     table: pd.DataFrame = labelled(draws, fitted.frame.in_memory("simulate").index, names)
-    return table.astype(np.int64) if (draws == np.rint(draws)).all() and np.abs(draws).max() < 2**53 else table
+    are_counts = (draws == np.rint(draws)).all() and np.abs(draws).max() < _LARGEST_EXACT_INTEGER
+    return table.astype(np.int64) if are_counts else table

@@ -1,4 +1,9 @@
-"""Dropping or adding one term at a time."""
+"""Dropping or adding one term at a time.
+
+Each refit is compared with the model itself. With their deviances D and D₀ as −2 log-likelihoods, and their ranks p and
+p₀, the criterion changes by D − D₀ + k (p − p₀), and the likelihood ratio |D − D₀| is χ² on |p − p₀| degrees of
+freedom.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -57,9 +62,9 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
     terms = expanded.droppable()
     if scope is not None:
         wanted = expanded_scope(fitted, scope)
-        if strays := [term for term in wanted.terms if not expanded.has(term)]:
+        if unknown := [term for term in wanted.terms if not expanded.has(term)]:
             raise FormulaError(
-                f"scope names {listing(strays)}, which the model does not have. "
+                f"scope names {listing(unknown)}, which the model does not have. "
                 f"Its terms are {listing(expanded.terms)}."
             )
         terms = [term for term in expanded.terms if wanted.has(term)]
@@ -115,15 +120,17 @@ def expanded_scope(fitted: Fitted, scope: Any) -> ExpandedFormula:
     text = " + ".join(map(str, scope)) if pd.api.types.is_list_like(scope) else scope
     if not (isinstance(text, str) and text):
         raise FormulaError("scope must be a formula such as '~ . + age', a list of terms, or a fitted model.")
-    expanded, notices = fitted.expanded.updated(text if "~" in text else f"~ {text}")
     own = fitted.expanded
+    expanded, notices = own.updated(text if "~" in text else f"~ {text}")
     unused = [
         offset
         for part, known in zip(expanded.offsets, own.offsets, strict=True)
         for offset in part
         if offset not in known
     ]
-    if unused := unused + [expanded.response] * (expanded.response != own.response):
+    if expanded.response != own.response:
+        unused.append(expanded.response)
+    if unused:
         notices.append(
             f"scope gives only terms, so {listing(unused, quote=False)} is not used. Change the model with gl.update."
         )
@@ -179,9 +186,8 @@ def additions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> 
 
 def _matching_columns(fitted: Fitted, wanted: Sequence[TermKey]) -> Ints:
     """The coefficients of some terms, in whichever order the model writes their variables."""
-    return columns_of_terms(
-        fitted.estimates, [term for term in fitted.expanded.terms if any(map(term.matches, wanted))]
-    )
+    terms = [term for term in fitted.expanded.terms if any(map(term.matches, wanted))]
+    return columns_of_terms(fitted.estimates, terms)
 
 
 def _table(

@@ -1,4 +1,9 @@
-"""Changing a model's formula, by hand or stepwise."""
+"""Changing a model's formula, by hand or stepwise.
+
+The search takes the addition or deletion that most lowers −2 log-likelihood + k · rank, until none does. Dropping
+columns cannot lower the deviance, so the deviance without a term bounds that without it and others too. A deletion that
+this bound rules out is not refitted.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,7 +17,7 @@ from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, req
 from glmlite.fitting.fitted import F, Fitted
 from glmlite.fitting.result import R, state_of
 from glmlite.formula.update import ExpandedFormula, TermKey
-from glmlite.inference.same_coefficients import identities
+from glmlite.inference.same_coefficients import coefficient_keys
 from glmlite.inference.significance import note_ignored_covariance
 from glmlite.inference.single_terms import additions, deletions, expanded_scope, on_complete_rows, require_penalty
 from glmlite.report import TitledFrame
@@ -21,9 +26,11 @@ from glmlite.report import TitledFrame
 _TIE = 1e-7
 # A refit and a whole fit of one model agree to this share, which is ten times R's own tolerance.
 _SAME_DEVIANCE = 1e-7
+# A floor must rule a deletion out by this much of the criterion, so that a refit's inexactness cannot decide.
+_FLOOR_MARGIN = 1
 
 _Floors = dict[TermKey, float]
-"""The deviance without each term, which dropping other terms as well cannot lower."""
+"""For each term, a lower bound on the deviance without it, from an earlier refit."""
 
 
 class _Move(NamedTuple):
@@ -107,11 +114,11 @@ def step(model: R, scope: Any = None, *, direction: str | None = None, k: float 
     if direction == "forward" and scope is None:
         raise GlmliteError("A forward search needs terms to add. Name them in scope, as in '~ . + age + race'.")
     note_ignored_covariance(fitted, "AIC comes", "Use gl.drop1(model, test='Wald')")
-    lower, upper = _bounds(fitted, scope)
+    lower, upper = _scope_ends(fitted, scope)
     new = [term for term in upper.terms if not fitted.expanded.has(term)]
     if not new and (direction == "forward" or (scope is not None and not fitted.expanded.terms)):
         warn("scope has no term that the model lacks. Its dot stands for the model's terms, not all the columns.")
-    if direction == "backward" and not isinstance(scope, Mapping) and _identity(upper) != _identity(fitted.expanded):
+    if direction == "backward" and not isinstance(scope, Mapping) and _term_set(upper) != _term_set(fitted.expanded):
         warn("A backward search has no use for the largest model. For terms to keep, pass scope={'lower': ...}.")
     with fitted.computing("Stepwise selection"):
         if direction != "backward" and new:
@@ -122,7 +129,7 @@ def step(model: R, scope: Any = None, *, direction: str | None = None, k: float 
     return cast(R, replace(_with_rows_noted(chosen), path=path).announced())
 
 
-def _bounds(fitted: Fitted, scope: Any) -> tuple[ExpandedFormula, ExpandedFormula]:
+def _scope_ends(fitted: Fitted, scope: Any) -> tuple[ExpandedFormula, ExpandedFormula]:
     """The smallest and the largest model."""
     own = fitted.expanded
     if not isinstance(scope, Mapping):
@@ -140,18 +147,18 @@ def _bounds(fitted: Fitted, scope: Any) -> tuple[ExpandedFormula, ExpandedFormul
 def _search(fitted: F, lower: ExpandedFormula | None, upper: ExpandedFormula | None, k: float) -> tuple[F, TitledFrame]:
     """The model at which no move helps, and the path to it. A bound of None forbids moves towards it."""
     path = [_path_row("", fitted, k)]
-    visited = {_identity(fitted.expanded)}
+    visited = {_term_set(fitted.expanded)}
     floors: _Floors = {}
     while move := _best_move(fitted, lower, upper, k, floors):
         expanded = fitted.expanded.with_terms(move.terms)
         moved = fitted.refit(str(expanded))
-        # Dropping a term's columns is not always the smaller formula, so the table's promise is checked.
+        # Dropping a term's columns is not always the smaller formula, so the move is judged by its own fit.
         is_worse = _criterion(moved, k) >= _criterion(fitted, k) + _TIE and not fitted.solution.penalty
-        if is_worse or _identity(expanded) in visited:
+        if is_worse or _term_set(expanded) in visited:
             break
-        visited.add(_identity(expanded))
+        visited.add(_term_set(expanded))
         path.append(_path_row(move.name, moved, k))
-        if not _is_as_promised(fitted, moved, floors):
+        if not _floors_hold(fitted, moved, floors):
             floors.clear()
         fitted = moved
     return fitted, _path_table(path)
@@ -202,18 +209,18 @@ def _must_stay(fitted: Fitted, term: TermKey, floors: _Floors, k: float) -> bool
     if term not in floors:
         return False
     without, with_it = fitted.scaled_deviance(np.array([floors[term], fitted.deviance]))
-    return bool(without - with_it > k * len(fitted.estimates.terms[str(term)]) + 1)
+    return bool(without - with_it > k * len(fitted.estimates.terms[str(term)]) + _FLOOR_MARGIN)
 
 
-def _is_as_promised(before: Fitted, after: Fitted, floors: _Floors) -> bool:
+def _floors_hold(before: Fitted, after: Fitted, floors: _Floors) -> bool:
     """Whether a move only took columns away, with no change of coding, θ or penalty, so that `floors` still hold."""
     gone = [floors.get(term, np.nan) for term in before.expanded.terms if not after.expanded.has(term)]
-    kept, earlier = map(set, identities([after, before]))
+    kept, earlier = map(set, coefficient_keys([after, before]))
     is_fixed = not after.estimates.has_fitted_auxiliary and not after.solution.penalty
     return kept < earlier and is_fixed and bool(np.allclose(gone, after.deviance, rtol=_SAME_DEVIANCE, atol=0))
 
 
-def _identity(expanded: ExpandedFormula) -> frozenset[tuple[int, frozenset[str]]]:
+def _term_set(expanded: ExpandedFormula) -> frozenset[tuple[int, frozenset[str]]]:
     return frozenset((term.part, frozenset(term.variables)) for term in expanded.terms)
 
 
@@ -239,6 +246,7 @@ def _path_table(path: list[tuple[str, float, float, float]]) -> TitledFrame:
 
 
 def _with_rows_noted(fitted: F) -> F:
+    """With a remark for the summary, if the selection left rows out."""
     description = fitted.description
     if not description.rows_missing:
         return fitted

@@ -13,7 +13,7 @@ from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import binary_measures
 from glmlite.inference.diagnostics import influence
-from glmlite.inference.same_coefficients import identities
+from glmlite.inference.same_coefficients import coefficient_keys
 from glmlite.report import NamedFrame, TitledFrame
 
 # The conventional levels of significance, each of which earns a star.
@@ -177,8 +177,10 @@ def compare(
     require_count("digits", digits, 1, 15)
     states = [state_of(model, "compare", Fitted) for model in models]
     rows: dict[Hashable, tuple[str, list[str]]] = {}
-    for number, (fitted, keys) in enumerate(zip(states, identities(states), strict=True)):
-        for key, name, cell in zip(keys, fitted.estimates.names, _cells(fitted, exponentiate, digits), strict=True):
+    for number, (fitted, keys) in enumerate(zip(states, coefficient_keys(states), strict=True)):
+        for key, name, cell in zip(
+            keys, fitted.estimates.names, _coefficient_cells(fitted, exponentiate, digits), strict=True
+        ):
             rows.setdefault(key, (name, [""] * len(models)))[1][number] = cell
     footers = pd.DataFrame([_footer_cells(fitted, digits) for fitted in states]).T.fillna("")
     lines = [*rows.values(), *zip(footers.index, footers.to_numpy().tolist(), strict=True)]
@@ -187,20 +189,11 @@ def compare(
     return TitledFrame.of(table, [title, "Standard errors in brackets; * p < 0.05, ** p < 0.01, *** p < 0.001"])
 
 
-def _cells(fitted: Fitted, exponentiate: bool, digits: int) -> list[str]:
+def _coefficient_cells(fitted: Fitted, exponentiate: bool, digits: int) -> list[str]:
     table = tidy(fitted.as_result(), exponentiate=exponentiate)
     errors = table["std_error"] * (table["estimate"] if exponentiate else 1)
     rows = zip(table["estimate"], errors, table["p_value"], strict=True)
     return [_cell(estimate, error, p_value, digits) for estimate, error, p_value in rows]
-
-
-def _footer_cells(fitted: Fitted, digits: int) -> dict[str, str]:
-    cells = {"Observations": f"{fitted.nobs:,}"}
-    criteria = {"Log-likelihood": fitted.llf, "AIC": fitted.aic, "BIC": fitted.bic, "Deviance": fitted.deviance}
-    cells |= {name: "NA" if np.isnan(value) else f"{value:.{digits - 1}f}" for name, value in criteria.items()}
-    if not fitted.fixed_dispersion:
-        cells["Dispersion"] = _significant(fitted.dispersion, digits)
-    return cells | {own.name.capitalize(): _significant(own.value, digits) for own in fitted.estimates.auxiliary}
 
 
 def _cell(estimate: float, error: float, p_value: float, digits: int) -> str:
@@ -210,6 +203,15 @@ def _cell(estimate: float, error: float, p_value: float, digits: int) -> str:
         return f"{_significant(estimate, digits)} (NA)"
     stars = "*" * sum(p_value < cut for cut in _STAR_LEVELS)
     return f"{_significant(estimate, digits)}{stars} ({_significant(error, digits)})"
+
+
+def _footer_cells(fitted: Fitted, digits: int) -> dict[str, str]:
+    cells = {"Observations": f"{fitted.nobs:,}"}
+    criteria = {"Log-likelihood": fitted.llf, "AIC": fitted.aic, "BIC": fitted.bic, "Deviance": fitted.deviance}
+    cells |= {name: "NA" if np.isnan(value) else f"{value:.{digits - 1}f}" for name, value in criteria.items()}
+    if not fitted.fixed_dispersion:
+        cells["Dispersion"] = _significant(fitted.dispersion, digits)
+    return cells | {own.name.capitalize(): _significant(own.value, digits) for own in fitted.estimates.auxiliary}
 
 
 def _significant(value: float, digits: int) -> str:

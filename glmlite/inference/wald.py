@@ -14,7 +14,7 @@ import pandas as pd
 import scipy
 
 from glmlite.arguments import as_list
-from glmlite.arrays import Floats, Ints
+from glmlite.arrays import Floats, Ints, finite_or_zero
 from glmlite.data.table import Table
 from glmlite.data.text import name_label
 from glmlite.data.values import numbers
@@ -31,13 +31,17 @@ from glmlite.inference.significance import NO_COLUMNS, chi_squared_tail, wald_st
 from glmlite.report import HypothesisTest, TitledFrame
 from glmlite.solve.covariance import Covariance
 
+# Its one group is an = or == outside backticks and innermost brackets, which the other branches skip.
 _EQUALS = re.compile(r"`(?:[^`\\]|\\.)*`|\([^()]*\)|(?<![<>!])(==?)")
 # A restriction is implied by others if they leave less than this share of its gradient, which is a difference quotient.
 _IMPLIED = 1e-6
+# An implied restriction's value must follow from the others' too, with room for the errors of several gradients.
+_CONSISTENT = 10 * _IMPLIED
 # A central difference is most exact with a step near the cube root of the machine's epsilon.
 _STEP = 1e-5
 # A step's scale is at least this share of the larger of the estimate and its error, or rounding would swamp it.
 _LEAST_SCALE = 1e-3
+# A term with more coefficients is stated by its label, to keep the hypothesis readable.
 _MOST_NAMES_SHOWN = 12
 
 
@@ -70,14 +74,14 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
     named = [_estimated_columns(estimates, text) for text in texts]
     columns = np.unique(np.concatenate(named))
     equations = [text for text, own in zip(texts, named, strict=True) if not len(own)]
-    values, gradients = _linearise(
-        estimates, [_as_difference(_quote_names(text, estimates.names)) for text in equations]
-    )
+    differences = [_as_difference(_quote_names(text, estimates.names)) for text in equations]
+    values, gradients = _linearise(estimates, differences)
     undefined = [estimates.names[column] for column in columns if np.isinf(estimates.values[column])]
-    if undefined := undefined + list(compress(equations, ~np.isfinite(values) | ~np.isfinite(gradients).all(axis=1))):
+    undefined += compress(equations, ~np.isfinite(values) | ~np.isfinite(gradients).all(axis=1))
+    if undefined:
         raise GlmliteError(
-            f"{listing(undefined)} is undefined, or rests on an aliased or infinite "
-            "coefficient, so it has no Wald test. Compare models with gl.anova, or use method='firth'."
+            f"{listing(undefined)} is undefined, or rests on an aliased or infinite coefficient, so it has no Wald "
+            "test. Compare models with gl.anova, or use method='firth'."
         )
     with fitted.computing("Testing"):
         values, covariance = _restrictions(estimates, columns, values, gradients)
@@ -155,16 +159,14 @@ def _independent(values: Floats, gradients: Floats) -> Ints:
         rank = np.count_nonzero(np.abs(triangle.diagonal()) > _IMPLIED)
         scaled = (values / norms)[order]
         implied = scipy.linalg.solve_triangular(triangle[:rank, :rank], scaled[:rank], trans="T") @ triangle[:rank]
-        if np.abs(implied - scaled).max() <= 10 * _IMPLIED * (1 + np.abs(scaled).max()):
+        if np.abs(implied - scaled).max() <= _CONSISTENT * (1 + np.abs(scaled).max()):
             return np.sort(order[:rank])
     raise GlmliteError("The hypotheses contradict each other, or say nothing about the coefficients. Restate them.")
 
 
 def _natural_units(estimates: Estimates) -> Floats:
     """The standard errors, and something of the estimate's size where there is none."""
-    return np.where(
-        estimates.errors > 0, estimates.errors, 1 + np.abs(np.nan_to_num(estimates.values, posinf=0, neginf=0))
-    )
+    return np.where(estimates.errors > 0, estimates.errors, 1 + np.abs(finite_or_zero(estimates.values)))
 
 
 def _quote_names(text: str, names: Sequence[str]) -> str:
@@ -221,7 +223,7 @@ def _coefficients_in(node: Node, known: Collection[str], variables: Mapping[str,
 
 
 def _steps(at: Floats, errors: Floats) -> Floats:
-    """Short beside the standard error, and beside an estimate near zero, where a ratio or a log bends sharply."""
+    """Short beside the standard error, and beside an estimate near zero, where a ratio or a log curves sharply."""
     is_near_zero = (at != 0) & (np.abs(at) < errors)
     scales = np.where(
         is_near_zero, np.maximum(np.abs(at), _LEAST_SCALE * errors), np.maximum(errors, _LEAST_SCALE * np.abs(at))

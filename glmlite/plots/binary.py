@@ -7,24 +7,31 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.data.quantiles import order_statistics
+from glmlite.engine.rows import Block
 from glmlite.errors import GlmliteError
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.mean import linear_predictor
 from glmlite.inference.binary_measures import latent_error
 from glmlite.inference.classification import calibration as calibration_table
-from glmlite.inference.classification import roc as roc_of
+from glmlite.inference.classification import roc as roc_curve
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.scatter import thinned
 from glmlite.plots.style import GREY, PLAIN, add_legend, guide, index_names, ink, label_axes, label_ticks, look, percent
 from glmlite.plots.variables import event_name
 
+# Each row's density takes a strip of the figure.
 _MOST_ROWS = 12
+# Densities are shown between these quantiles of the error, beyond which they are too low to see.
+_SHOWN_TAILS = (0.002, 0.998)
+# Nor do they go past Tukey's outer fences, so many interquartile ranges out, or heavy tails would squeeze the middle.
+_FENCE = 3
+# The quantiles of η that stand for the rows of the fit.
 _TYPICAL = {"10th percentile": 0.1, "median": 0.5, "90th percentile": 0.9}
 
 
 def roc(fitted: IsBinary, canvas: Canvas, *, data: Any = None, level: float = 0.95) -> None:
     """Sensitivity against the false positive rate. Curves drawn on the same axes share a legend."""
-    found = roc_of(fitted.as_result(), data, level=level)
+    found = roc_curve(fitted.as_result(), data, level=level)
     x, y = 1 - found.curve["specificity"].to_numpy(), found.curve["sensitivity"].to_numpy()
     kept = np.union1d(thinned(x, y, 1000)[0], [0, len(x) - 1])
     ax = canvas.panel(4.8, 4.4)
@@ -62,7 +69,7 @@ def latent(fitted: IsBinary, canvas: Canvas, *, data: Any = None) -> None:
     """For each of a few rows, the density of U = η − e, shaded where the event happens."""
     names, etas = _typical_rows(fitted) if data is None else _given_rows(fitted, data)
     error = latent_error(fitted.link)
-    least, most = _bulk(error)
+    least, most = _shown_range(error)
     ends = _utility_range(etas, least, most)
     peak = error.pdf(error.ppf(np.linspace(0.02, 0.98, 97))).max()
 
@@ -88,10 +95,10 @@ def latent(fitted: IsBinary, canvas: Canvas, *, data: Any = None) -> None:
         canvas.note("Where separation makes η infinite, U has no density.")
 
 
-def _bulk(error: Any) -> tuple[float, float]:
-    """The part of the error's range to show. Heavy tails are cut short, or they would leave no room for the middle."""
-    least, low, high, most = error.ppf([0.002, 0.25, 0.75, 0.998])
-    return max(least, low - 3 * (high - low)), min(most, high + 3 * (high - low))
+def _shown_range(error: Any) -> tuple[float, float]:
+    """The part of the error's range to show."""
+    least, most, low, high = error.ppf([*_SHOWN_TAILS, 0.25, 0.75])
+    return max(least, low - _FENCE * (high - low)), min(most, high + _FENCE * (high - low))
 
 
 def _utility_range(etas: Floats, least: float, most: float) -> Floats:
@@ -104,13 +111,12 @@ def _utility_range(etas: Floats, least: float, most: float) -> Floats:
 
 
 def _typical_rows(fitted: IsBinary) -> tuple[list[str], Floats]:
-    eta, total_weights = fitted.observed(
-        lambda block: np.array([linear_predictor(fitted.solution, block), block.total_weights]), None, "plot"
-    )
-    kept = (total_weights > 0) & ~np.isnan(eta)
-    etas = order_statistics(
-        eta[kept], total_weights[kept], np.array(list(_TYPICAL.values())) * total_weights[kept].sum()
-    )
+    def columns(block: Block) -> Floats:
+        return np.array([linear_predictor(fitted.solution, block), block.total_weights])
+
+    eta, weights = fitted.observed(columns, None, "plot")
+    kept = (weights > 0) & ~np.isnan(eta)
+    etas = order_statistics(eta[kept], weights[kept], np.array(list(_TYPICAL.values())) * weights[kept].sum())
     return (["median"], etas[:1]) if etas[0] == etas[-1] else (list(_TYPICAL), etas)
 
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from glmlite.errors import GlmliteError, visible
 from glmlite.plots.style import PLAIN, add_legend
 
+# The notes' font size.
 _NOTE_POINTS = 8
 
 

@@ -16,7 +16,7 @@ from glmlite.plots.variables import response_name
 
 # Rows × coefficients × intervals. Beyond it, profiling takes more than a few seconds.
 _MOST_PROFILED = 2e7
-
+# A forest plot of more lines is taller than a page.
 MOST_LINES = 50
 # The log of the largest ratio that an axis shows. Anything beyond it gets an arrow.
 _FARTHEST = 100.0
@@ -90,9 +90,8 @@ def forest(
             ax.plot(np.full(len(rows), edge), rows, arrow, color=colour)
             canvas.note("Arrows mark bounds that are infinite or off the scale; with no dot, so is the estimate.")
     for line in lines[np.isnan(table[0])]:
-        ax.text(
-            0.02, line, absent, transform=ax.get_yaxis_transform(), va="center", color=GREY, style="italic", **PLAIN
-        )
+        at_left = ax.get_yaxis_transform()
+        ax.text(0.02, line, absent, transform=at_left, va="center", color=GREY, style="italic", **PLAIN)
     if null is not None:
         ax.axvline(float(place(null)), **guide())
     ax.set(xlim=place(edges + np.array([-0.02, 0.02]) * np.ptp(edges)), ylim=(len(names) - 0.4, -0.6))

@@ -39,15 +39,15 @@ def draw(subject: object, kind: str | None, ax: Any, options: dict[str, Any]) ->
     """Check a request for a plot, and carry it out."""
     setting: AbstractContextManager[None]
     if isinstance(subject, Proportion):
-        faults = {each: _proportion_fault(subject, each) for each in _OF_PROPORTIONS}
+        obstacles = {each: _why_not_for_proportion(subject, each) for each in _OF_PROPORTIONS}
         setting = computing("Plotting")
     elif isinstance(subject, Result):
         subject = state_of(subject, "plot", Fitted)
-        faults = {each: _model_fault(subject, each, options.get("data") is not None) for each in OF_MODELS}
+        obstacles = {each: _why_not_for_model(subject, each, options.get("data") is not None) for each in OF_MODELS}
         setting = subject.computing("Plotting")
     else:
         raise GlmliteError(f"plot needs a fitted model or the result of gl.proportion, not {type_name(subject)}.")
-    drawer = _chosen(kind, faults)
+    drawer = _chosen(kind, obstacles)
     known = list(signature(drawer).parameters)[2:]
     if unknown := [name for name in options if name not in known]:
         raise GlmliteError(
@@ -62,17 +62,17 @@ def draw(subject: object, kind: str | None, ax: Any, options: dict[str, Any]) ->
     return canvas.finished()
 
 
-def _chosen(kind: str | None, faults: dict[Callable[..., None], str | None]) -> Callable[..., None]:
-    by_name = {each.__name__: each for each in faults}
-    suitable = [each.__name__ for each, fault in faults.items() if not fault]
+def _chosen(kind: str | None, obstacles: dict[Callable[..., None], str | None]) -> Callable[..., None]:
+    by_name = {each.__name__: each for each in obstacles}
+    suitable = [each.__name__ for each, obstacle in obstacles.items() if not obstacle]
     name = suitable[0] if kind is None else str(kind)
     if name not in suitable:
-        fault = f"{faults[by_name[name]]}." if name in by_name else f"is not known.{suggestion(name, by_name)}"
-        raise GlmliteError(f"kind={kind!r} {fault} The kinds that suit this result are {listing(suitable, 12)}.")
+        obstacle = f"{obstacles[by_name[name]]}." if name in by_name else f"is not known.{suggestion(name, by_name)}"
+        raise GlmliteError(f"kind={kind!r} {obstacle} The kinds that suit this result are {listing(suitable, 12)}.")
     return by_name[name]
 
 
-def _model_fault(fitted: Fitted, drawer: Callable[..., None], has_data: bool) -> str | None:
+def _why_not_for_model(fitted: Fitted, drawer: Callable[..., None], has_data: bool) -> str | None:
     """Why a plot cannot be drawn, if it cannot."""
     takes_data = drawer in (roc, calibration, latent)
     if drawer is coefficients:
@@ -90,7 +90,7 @@ def _model_fault(fitted: Fitted, drawer: Callable[..., None], has_data: bool) ->
     return None
 
 
-def _proportion_fault(rates: Proportion, drawer: Callable[..., None]) -> str | None:
+def _why_not_for_proportion(rates: Proportion, drawer: Callable[..., None]) -> str | None:
     if drawer is not intervals and rates.prior is None:
         return "needs a prior, such as prior='jeffreys'"
     if drawer is posterior and len(counts_of(rates).trials) > MOST_DENSITIES:

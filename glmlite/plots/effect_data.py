@@ -28,9 +28,11 @@ from glmlite.plots.canvas import Canvas
 from glmlite.plots.style import shortened
 from glmlite.plots.variables import PlottedColumn
 
+# Each point of a curve predicts every row, so a larger fit is averaged over a sample of about this many.
 _MOST_AVERAGED = 10_000
-
+# There are this many markers by which to tell groups apart.
 _MOST_GROUPS = 8
+# More levels' names do not fit along a panel's axis.
 _MOST_LEVELS = 30
 
 
@@ -40,20 +42,19 @@ def term_columns(fitted: Fitted) -> list[str]:
     return [name for name in columns_in_terms(fitted) if name not in fixed]
 
 
-def held(grid: Grid, level: float) -> Floats:
-    """The estimate and its two bounds, by each shown column's values and by outcome; NaN where levels never meet."""
-    fitted = grid.fitted
-    if has(fitted, HasMean):
-        means = LinearMeans.over(grid, fitted)
-        eta = means.values
-        errors = np.where(np.isfinite(eta), np.sqrt(means.variances), np.nan)
-        estimate, _, lower, upper = on_response_scale(fitted.link, eta, errors, fitted.estimates.critical_value(level))
-        found = np.array([estimate, lower, upper])[..., None]
-    else:
-        found = _with_bounds(fitted, mean_predictions(grid), level)
-    curves = np.full((3, *(len(grid.values[name]) for name in grid.shown), found.shape[-1]), np.nan)
-    curves[:, *grid.positions.T] = found
-    return curves
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """One column's effect."""
+
+    variable: PlottedColumn
+    values: Sequence[Any]
+    is_discrete: bool
+    target: str
+    """The alternative whose attribute changes, in a choice model."""
+    rows: Bools
+    """The rows in which the column changes."""
+    curves: Floats
+    """The estimate and its two bounds × groups × values × outcomes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,7 @@ class Population:
         return self.fitted.predictor("response").targets(self.table, np.arange(len(self.table)), name)
 
     def averaged(self, grid: Grid, fixed: Sequence[str], target: str, level: float) -> Floats:
-        """As `held`, with the columns `fixed` at their one value. The last shown column changes only in `target`."""
+        """As `_held`, with the columns `fixed` at their one value. The last shown column changes only in `target`."""
         predictor = self.fitted.predictor("response")
         names = [*fixed, *grid.shown]
         places = [np.ones(len(self.table), dtype=bool)] * len(names)
@@ -112,39 +113,7 @@ class Population:
         return _with_bounds(self.fitted, means, level)
 
 
-def _link_of(fitted: Fitted) -> Link:
-    """The scale on which intervals are formed: the link's, the logit for probabilities, or else the mean's own."""
-    if has(fitted, HasMean):
-        return fitted.link
-    return Logit() if fitted.outcomes else Identity()
-
-
-def _with_bounds(fitted: Fitted, means: Sequence[Mean], level: float) -> Floats:
-    """Intervals by the delta method, formed on the scale of `_link_of` so that they keep within its range."""
-    joined = Mean.joined(means)
-    link = _link_of(fitted)
-    eta = link.link(joined.values)
-    errors = np.sqrt(fitted.covariance.of_each(joined.gradients)) / np.abs(link.mean(eta)[1])
-    _, _, lower, upper = on_response_scale(link, eta, errors, fitted.estimates.critical_value(level))
-    return np.array([joined.values, lower, upper]).reshape(3, len(means), -1)
-
-
-@dataclass(frozen=True, eq=False)
-class Panel:
-    """One column's effect."""
-
-    variable: PlottedColumn
-    values: Sequence[Any]
-    is_discrete: bool
-    target: str
-    """The alternative whose attribute changes, in a choice model."""
-    rows: Bools
-    """The rows in which the column changes."""
-    curves: Floats
-    """The estimate and its two bounds × groups × values × outcomes."""
-
-
-class Effects:
+class EffectPlan:
     """Computes panels under one request's settings."""
 
     def __init__(
@@ -167,19 +136,20 @@ class Effects:
         if others is None:
             # Under a link such as the inverse, a changed row can have no valid mean, which would ruin an average.
             is_valid = isinstance(link, DistributionLink | Log | Identity)
-            others = "averaged" if has(fitted, HasChoosers) or (is_valid and not self._parts_nest()) else "held"
+            others = "averaged" if has(fitted, HasChoosers) or (is_valid and not self._breaks_nesting()) else "held"
         require_choice("others", others, ["averaged", "held"])
         if others == "held" and has(fitted, HasChoosers):
             raise GlmliteError("A choice model's shares are averaged over its choosers. Leave out others=.")
         self.population = Population.of(fitted) if others == "averaged" else None
         offsets = [offset.expression for offset in fitted.description.specification.offsets]
+        # Under a log link an offset that is in no term is an exposure, which divides out of an average.
         is_exposure = isinstance(link, Log) and not {*columns_of(*offsets)} & {*term_columns(fitted)}
         can_leave_out = has(fitted, HasMean) and (is_exposure or others == "held")
         self.is_without_offset = bool(offsets) and can_leave_out and not sets_exposure(self.grid)
         if self.by and self.population and self.population.targets(self.by.name):
             raise GlmliteError(f"by={by!r} differs between a chooser's alternatives. Name a column about the chooser.")
 
-    def _parts_nest(self) -> bool:
+    def _breaks_nesting(self) -> bool:
         """Whether changing the columns in each row would, for instance, move a site to an area that lacks it."""
         changed = {*(self.asked or self.grid.summaries), *self.chosen, *([self.by.name] if self.by else [])}
         for inner, nest in self.grid.found_nests.items():
@@ -197,6 +167,7 @@ class Effects:
         return bool(variable.summary.levels) or (variable.summary.has_two_values and variable.name not in self.chosen)
 
     def _groups(self, by: PlottedColumn) -> Sequence[Any]:
+        """A factor's levels, the values that `at` gives, or a low, a middle and a high number."""
         if not (self._is_discrete(by) or by.name in self.chosen):
             return list(np.unique(np.nanquantile(by.values, [0.1, 0.5, 0.9], method="nearest")))
         if len(groups := self.grid.values[by.name]) > _MOST_GROUPS:
@@ -219,6 +190,7 @@ class Effects:
         return [(label, rows) for label, rows in every if np.ptp(variable.values[rows]) > 0] or every
 
     def _values(self, variable: PlottedColumn, rows: Bools) -> Sequence[Any]:
+        """Where along a column to predict."""
         values, summary = self.grid.values[variable.name], variable.summary
         if not self._is_discrete(variable):
             own = list(map(variable.number, values)) if variable.name in self.chosen else variable.values[rows]
@@ -243,7 +215,7 @@ class Effects:
             if self.is_without_offset:
                 curves /= self.population.mean_exposure()
         else:
-            curves = held(grid, level)
+            curves = _held(grid, level)
         curves = np.where(np.isfinite(curves), curves, np.nan).reshape(3, len(self.groups) or 1, len(values), -1)
         return Panel(variable, values, self._is_discrete(variable), target, rows, curves)
 
@@ -271,3 +243,36 @@ class Effects:
             parts.append(f"averaged over {sample}the {units} of the fit")
         if parts:
             self.canvas.note(f"Other variables: {'; '.join(parts)}.")
+
+
+def _held(grid: Grid, level: float) -> Floats:
+    """The estimate and its two bounds, by each shown column's values and by outcome; NaN where levels never meet."""
+    fitted = grid.fitted
+    if has(fitted, HasMean):
+        means = LinearMeans.over(grid, fitted)
+        eta = means.values
+        errors = np.where(np.isfinite(eta), np.sqrt(means.variances), np.nan)
+        estimate, _, lower, upper = on_response_scale(fitted.link, eta, errors, fitted.estimates.critical_value(level))
+        found = np.array([estimate, lower, upper])[..., None]
+    else:
+        found = _with_bounds(fitted, mean_predictions(grid), level)
+    curves = np.full((3, *(len(grid.values[name]) for name in grid.shown), found.shape[-1]), np.nan)
+    curves[:, *grid.positions.T] = found
+    return curves
+
+
+def _with_bounds(fitted: Fitted, means: Sequence[Mean], level: float) -> Floats:
+    """Intervals by the delta method, formed on the scale of `_link_of` so that they keep within its range."""
+    joined = Mean.joined(means)
+    link = _link_of(fitted)
+    eta = link.link(joined.values)
+    errors = np.sqrt(fitted.covariance.of_each(joined.gradients)) / np.abs(link.mean(eta)[1])
+    _, _, lower, upper = on_response_scale(link, eta, errors, fitted.estimates.critical_value(level))
+    return np.array([joined.values, lower, upper]).reshape(3, len(means), -1)
+
+
+def _link_of(fitted: Fitted) -> Link:
+    """The scale on which intervals are formed: the link's, the logit for probabilities, or else the mean's own."""
+    if has(fitted, HasMean):
+        return fitted.link
+    return Logit() if fitted.outcomes else Identity()

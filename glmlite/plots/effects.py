@@ -18,19 +18,23 @@ from glmlite.fitting.capabilities import HasChoosers, HasMean, IsBinary
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.formula.expression import Apply
 from glmlite.plots.canvas import Canvas
-from glmlite.plots.effect_data import Effects, Panel, term_columns
-from glmlite.plots.scatter import bin_means, scatter, sizes, steps
+from glmlite.plots.effect_data import EffectPlan, Panel, term_columns
+from glmlite.plots.scatter import bin_means, equal_width_bins, relative_areas, scatter
 from glmlite.plots.style import GREY, Look, label_axes, label_levels, look, percent
 from glmlite.plots.variables import event_name, response_name
 
+# More observed rates than this hide the curve, so they are pooled in bins.
 _MOST_RATES = 500
-
+# Four rows of three panels fill a page. Variables that are asked for by name may take three times as many.
 _MOST_PANELS = 12
+# More curves in one panel cannot be told apart.
 _MOST_OUTCOMES = 12
+# As a share of the panel's height: just clear of the axis.
+_RUG_HEIGHT = 0.012
 
 
 @dataclass(frozen=True, eq=False)
-class Observed:
+class _Observed:
     """The response in each row of a fit, on the scale of the curves, and each row's weight."""
 
     y: Floats
@@ -41,7 +45,7 @@ class Observed:
     """Single yes/no outcomes, and rates over short exposures, say nothing until they are pooled."""
 
     @classmethod
-    def of(cls, fitted: Fitted, *, without_offset: bool) -> "Observed | None":
+    def of(cls, fitted: Fitted, *, without_offset: bool) -> "_Observed | None":
         """None where no row's response can be compared with a curve."""
         frame = fitted.frame.in_memory("plot")
         if has(fitted, HasChoosers):
@@ -62,7 +66,7 @@ class Observed:
         return cls(y - offset, weights) if isinstance(fitted.link, Identity) else None
 
     def draw(self, ax: Axes, x: Floats, rows: Bools, outcome: int, style: Look, width: float) -> None:
-        """Draw some rows. Those of a factor's level are pooled, or spread over a `width`, which is 0 for a number."""
+        """Draw some rows. Those of a factor's level are pooled, or jittered over a `width`, which is 0 for a number."""
         rows = rows & (self.weights > 0) & np.isfinite(x)
         if not rows.any():
             return
@@ -72,17 +76,10 @@ class Observed:
             bins = len(x) if width else int(np.clip(np.sqrt(max(len(x), weights.sum())) / 2, 3, 20))
             weights, x, y = bin_means(x, weights, bins, y)
             hollow = {"facecolors": "none", "edgecolors": style.colour, "linewidths": 0.8, "alpha": 0.8}
-            ax.scatter(x + 0.6 * width, y, 24 * sizes(weights), marker=style.marker, **hollow)
+            ax.scatter(x + 0.6 * width, y, 24 * relative_areas(weights), marker=style.marker, **hollow)
         else:
-            spread = np.random.default_rng(0).uniform(-0.5, 0.5, len(x)) * width
-            scatter(ax, x + spread, y, style.colour, weights=weights, marker=style.marker, zorder=1)
-
-
-def rug(ax: Axes, x: Floats) -> None:
-    """Ticks along the x axis where there are rows."""
-    if len(x := x[np.isfinite(x)]):
-        x = x[np.unique(steps(x, 600).astype(np.int16), return_index=True)[1]]
-        ax.plot(x, np.full(len(x), 0.012), "|", color=GREY, alpha=0.5, transform=ax.get_xaxis_transform())
+            jitter = np.random.default_rng(0).uniform(-0.5, 0.5, len(x)) * width
+            scatter(ax, x + jitter, y, style.colour, weights=weights, marker=style.marker, zorder=1)
 
 
 class _Series(NamedTuple):
@@ -113,44 +110,16 @@ def effects(
             raise GlmliteError("alternative= is for a model from gl.fit_choice. Leave it out.")
         alternative = str(alternative)
         require_choice("alternative", alternative, fitted.outcomes)
-    plan = Effects(fitted, canvas, listed_names(variable, "variable"), grouping[0] if grouping else None, at, others)
+    plan = EffectPlan(fitted, canvas, listed_names(variable, "variable"), grouping[0] if grouping else None, at, others)
     panels = _panels(plan, alternative, level)
     _require_used(plan, panels, alternative)
     plan.note_others(list({panel.variable.name for panel in panels}))
-    observed = Observed.of(fitted, without_offset=plan.is_without_offset) if points else None
+    observed = _Observed.of(fitted, without_offset=plan.is_without_offset) if points else None
     _note_marks(fitted, canvas, observed, plan.is_without_offset, level)
     _draw(plan, panels, observed, with_rugs=points and (observed is None or observed.is_binned))
 
 
-def _draw(plan: Effects, panels: list[Panel], observed: Observed | None, *, with_rugs: bool) -> None:
-    """Draw every panel, on one scale."""
-    fitted, canvas = plan.fitted, plan.canvas
-    groups = [plan.by.text(value) for value in plan.groups] if plan.by else [""]
-    if fitted.outcomes:
-        outcomes = _main_outcomes(canvas, panels)
-        layouts = [[_Series(fitted.outcomes[each], group, each) for each in outcomes] for group in range(len(groups))]
-    else:
-        layouts = [[_Series(name, group, 0) for group, name in enumerate(groups)]]
-    cells = [(panel, series) for panel in panels for series in layouts]
-    size = (6.0, 4.2) if len(cells) == 1 else (3.8, 3.0)
-    axes = canvas.panels(len(cells), *size, advice=", or name one column with variable=")
-    members = _members(plan)
-    for ax, (panel, series) in zip(axes, cells, strict=True):
-        entries = _draw_panel(ax, panel, series, observed, members)
-        variable, group = panel.variable, series[0].group
-        if with_rugs and not panel.is_discrete:
-            rug(ax, variable.placed(variable.values[panel.rows & members[group]]))
-        title = f"{plan.by.name} = {groups[group]}" if plan.by and fitted.outcomes else ""
-        name = f"{variable.label} of {panel.target}" if panel.target else variable.label
-        label_axes(ax, name, _prediction_name(fitted, plan.is_without_offset), title)
-        if ax is axes[0] and (plan.by or fitted.outcomes):
-            canvas.legend(entries, _legend_title(plan))
-    limits = np.array([ax.get_ylim() for ax in axes])
-    for ax in axes:
-        ax.set_ylim(limits.min(), limits.max())
-
-
-def _panels(plan: Effects, alternative: str | None, level: float) -> list[Panel]:
+def _panels(plan: EffectPlan, alternative: str | None, level: float) -> list[Panel]:
     by = plan.by.name if plan.by else None
     every = [name for name in term_columns(plan.fitted) if name != by]
     varying = [name for name in every if plan.grid.summaries[name].low != plan.grid.summaries[name].high]
@@ -169,7 +138,7 @@ def _panels(plan: Effects, alternative: str | None, level: float) -> list[Panel]
     return panels
 
 
-def _require_used(plan: Effects, panels: list[Panel], alternative: str | None) -> None:
+def _require_used(plan: EffectPlan, panels: list[Panel], alternative: str | None) -> None:
     """Refuse a setting that no panel follows."""
     if alternative is not None and not any(panel.target for panel in panels):
         raise GlmliteError(
@@ -182,6 +151,34 @@ def _require_used(plan: Effects, panels: list[Panel], alternative: str | None) -
         raise GlmliteError(f"at= gives the range of {name!r}, which is on the axis. Give two values, or leave it out.")
 
 
+def _draw(plan: EffectPlan, panels: list[Panel], observed: _Observed | None, *, with_rugs: bool) -> None:
+    """Draw every panel, on one scale."""
+    fitted, canvas = plan.fitted, plan.canvas
+    groups = [plan.by.text(value) for value in plan.groups] if plan.by else [""]
+    if fitted.outcomes:
+        outcomes = _main_outcomes(canvas, panels)
+        layouts = [[_Series(fitted.outcomes[each], group, each) for each in outcomes] for group in range(len(groups))]
+    else:
+        layouts = [[_Series(name, group, 0) for group, name in enumerate(groups)]]
+    cells = [(panel, series) for panel in panels for series in layouts]
+    size = (6.0, 4.2) if len(cells) == 1 else (3.8, 3.0)
+    axes = canvas.panels(len(cells), *size, advice=", or name one column with variable=")
+    members = _members(plan)
+    for ax, (panel, series) in zip(axes, cells, strict=True):
+        entries = _draw_panel(ax, panel, series, observed, members)
+        variable, group = panel.variable, series[0].group
+        if with_rugs and not panel.is_discrete:
+            _rug(ax, variable.placed(variable.values[panel.rows & members[group]]))
+        title = f"{plan.by.name} = {groups[group]}" if plan.by and fitted.outcomes else ""
+        name = f"{variable.label} of {panel.target}" if panel.target else variable.label
+        label_axes(ax, name, _prediction_name(fitted, plan.is_without_offset), title)
+        if ax is axes[0] and (plan.by or fitted.outcomes):
+            canvas.legend(entries, _legend_title(plan))
+    limits = np.array([ax.get_ylim() for ax in axes])
+    for ax in axes:
+        ax.set_ylim(limits.min(), limits.max())
+
+
 def _main_outcomes(canvas: Canvas, panels: list[Panel]) -> list[int]:
     shares = np.nansum(panels[0].curves[0], axis=(0, 1))
     if len(shares) > _MOST_OUTCOMES:
@@ -189,7 +186,7 @@ def _main_outcomes(canvas: Canvas, panels: list[Panel]) -> list[int]:
     return sorted(np.argsort(-shares)[:_MOST_OUTCOMES].tolist())
 
 
-def _members(plan: Effects) -> list[Bools]:
+def _members(plan: EffectPlan) -> list[Bools]:
     """The rows of each group: those of its level, or those nearest to its number."""
     if plan.by is None:
         return [np.ones(plan.fitted.frame.rows_held, dtype=bool)]
@@ -198,7 +195,7 @@ def _members(plan: Effects) -> list[Bools]:
 
 
 def _draw_panel(
-    ax: Axes, panel: Panel, series: list[_Series], observed: Observed | None, members: list[Bools]
+    ax: Axes, panel: Panel, series: list[_Series], observed: _Observed | None, members: list[Bools]
 ) -> list[tuple[Any, str]]:
     """Draw the curves over their data, and give the legend's entries."""
     variable = panel.variable
@@ -237,8 +234,17 @@ def _draw_series(ax: Axes, x: Floats, curves: Floats, style: Look, is_discrete: 
     return Line2D([], [], color=style.colour, linestyle=style.line, marker=style.marker, markersize=5)
 
 
-def _note_marks(fitted: Fitted, canvas: Canvas, observed: Observed | None, is_per_unit: bool, level: float) -> None:
-    if is_per_unit:
+def _rug(ax: Axes, x: Floats) -> None:
+    """Ticks along the x axis where there are rows."""
+    if len(x := x[np.isfinite(x)]):
+        x = x[np.unique(equal_width_bins(x, 600).astype(np.int16), return_index=True)[1]]
+        ax.plot(x, np.full(len(x), _RUG_HEIGHT), "|", color=GREY, alpha=0.5, transform=ax.get_xaxis_transform())
+
+
+def _note_marks(
+    fitted: Fitted, canvas: Canvas, observed: _Observed | None, is_without_offset: bool, level: float
+) -> None:
+    if is_without_offset:
         canvas.note("The offset is taken out.")
     robust = fitted.description.robust
     canvas.note(f"{percent(level)} confidence intervals{f' ({robust})' if robust else ''}.")
@@ -246,19 +252,19 @@ def _note_marks(fitted: Fitted, canvas: Canvas, observed: Observed | None, is_pe
         canvas.note("Hollow marks: observed rates, not adjusted.")
 
 
-def _legend_title(plan: Effects) -> str:
+def _legend_title(plan: EffectPlan) -> str:
     if has(plan.fitted, HasChoosers):
         return plan.fitted.alternative.label
     return plan.by.name if plan.by and not plan.fitted.outcomes else response_name(plan.fitted)
 
 
-def _prediction_name(fitted: Fitted, is_per_unit: bool) -> str:
+def _prediction_name(fitted: Fitted, is_without_offset: bool) -> str:
     response = response_name(fitted)
     if fitted.outcomes:
         return "Share of choosers" if has(fitted, HasChoosers) else f"Probability of {response}"
     if has(fitted, IsBinary):
         return f"Probability of {event_name(fitted)}"
-    if not (is_per_unit and has(fitted, HasMean) and isinstance(fitted.link, Log)):
+    if not (is_without_offset and has(fitted, HasMean) and isinstance(fitted.link, Log)):
         return response
     first, *more = (offset.expression for offset in fitted.description.specification.offsets)
     logged = first.operands[0] if isinstance(first, Apply) and first.options.get("name") == "log" and not more else None

@@ -28,8 +28,14 @@ from glmlite.plots.style import (
 from glmlite.proportions.counts import Counts
 from glmlite.proportions.proportion import Proportion, counts_of, select_items
 
+# There are this many line styles by which to tell densities apart.
 MOST_DENSITIES = 6
+# With more items, the lines from raw to shrunk rates would hide the points.
 _MOST_JOINED = 300
+# The axis covers every posterior between these quantiles, beyond which a density is too low to see.
+_SHOWN_TAILS = (0.001, 0.999)
+# A density can be infinite at 0 or 1, so its height is read at least this many standard deviations inside.
+_EDGE_MARGIN = 1e-3
 
 
 def posterior(rates: Proportion, canvas: Canvas) -> None:
@@ -40,7 +46,7 @@ def posterior(rates: Proportion, canvas: Canvas) -> None:
     items = _known(canvas, ~np.isnan(counts.trials), "missing counts")
     tallies = zip(counts.successes[items], counts.trials[items], strict=True)
     densities = [scipy.stats.beta(a + k, b + n - k) for k, n in tallies]
-    tails = np.array([density.ppf([0.001, 0.999]) for density in densities])
+    tails = np.array([density.ppf(_SHOWN_TAILS) for density in densities])
     ends = np.clip([tails.min(), tails.max()] + np.array([-0.15, 0.15]) * np.ptp(tails), 0, 1)
     bounds = np.array([np.ravel(rates.lower), np.ravel(rates.upper)]).T[items]
     x = np.unique(
@@ -61,12 +67,6 @@ def posterior(rates: Proportion, canvas: Canvas) -> None:
     add_legend(ax, entries)
     label_axes(ax, "Probability of success", "Density", "Prior and posterior")
     canvas.note(f"Shaded: {percent(rates.level)} credible intervals.")
-
-
-def _height(density: Any) -> float:
-    """That of its bulk, since a density can be infinite at 0 or 1."""
-    margin = 1e-3 * density.std()
-    return float(density.pdf(density.ppf(np.linspace(0.25, 0.75, 11)).clip(margin, 1 - margin)).max())
 
 
 def shrinkage(rates: Proportion, canvas: Canvas) -> None:
@@ -94,9 +94,8 @@ def shrinkage(rates: Proportion, canvas: Canvas) -> None:
         entries.append((Line2D([], [], color=colour, marker=marker, markersize=5, linestyle=""), name))
     entries.append((ax.axhline(mean, color=ink(ax), linestyle="--", linewidth=1), f"Prior mean {mean:.3g}"))
     add_legend(ax, entries, loc="upper right" if mean < (raw.min() + raw.max()) / 2 else "lower right")
-    label_axes(
-        ax, "Trials", "Rate (square-root scale)" if is_rare else "Rate", f"Shrinkage towards Beta({a:.3g}, {b:.3g})"
-    )
+    y_name = "Rate (square-root scale)" if is_rare else "Rate"
+    label_axes(ax, "Trials", y_name, f"Shrinkage towards Beta({a:.3g}, {b:.3g})")
 
 
 def intervals(rates: Proportion, canvas: Canvas) -> None:
@@ -131,6 +130,12 @@ def _item_names(counts: Counts, items: Ints) -> list[str]:
     return [
         f"{shortened(name, 24)}: {tally}" for name, tally in zip(index_names(counts.index[items]), tallies, strict=True)
     ]
+
+
+def _height(density: Any) -> float:
+    """A density's greatest value between its quartiles."""
+    margin = _EDGE_MARGIN * density.std()
+    return float(density.pdf(density.ppf(np.linspace(0.25, 0.75, 11)).clip(margin, 1 - margin)).max())
 
 
 def _root_axis(ax: Axes, top: float) -> None:

@@ -16,22 +16,28 @@ from glmlite.fitting.capabilities import HasFamily, HasLeverage, IsBinary
 from glmlite.fitting.estimates import normal_quantile
 from glmlite.fitting.fitted import has
 from glmlite.fitting.mean import linear_predictor, residuals
+from glmlite.inference.classification import MOST_BINS
 from glmlite.inference.diagnostics import influence
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.scatter import bin_means, scatter, smoothed
 from glmlite.plots.style import GREY, PLAIN, guide, index_names, ink, label_axes, label_levels, look, percent, shortened
 from glmlite.plots.variables import PlottedColumn, event_name, response_name
 
+# The distances that R's plot marks.
 _COOKS_CONTOURS = (0.5, 1.0)
+# An x whose range is below this share of its size is constant but for the fit's inexactness, and gets no smoother.
+_CONSTANT_X = 1e-6
+# Where the band has no width, a bin's mean within this share of the largest residual is only rounding.
+_ROUNDING = 1e-12
 
 
 def diagnostics(fitted: HasLeverage, canvas: Canvas, *, labels: int = 3) -> None:
     """Residuals against η, their half-normal quantiles, their spread, and their leverage."""
     require_count("labels", labels, 0, 100)
-    index, (eta, pearson, counts, hat, cooks, deviance) = _rows(fitted, canvas)
+    index, (eta, pearson, freq_weights, hat, cooks, deviance) = _rows(fitted, canvas)
     standardised = np.where(np.isnan(deviance), np.nan, pearson / np.sqrt(fitted.dispersion * (1 - hat)))
     size = np.abs(deviance)
-    quantiles = _half_normal_quantiles(size, counts)
+    quantiles = _half_normal_quantiles(size, freq_weights)
     x_name = f"Linear predictor of {response_name(fitted)}"
     # Each has its x, its y, the measure by which rows are named, and its titles.
     panels = [
@@ -43,9 +49,9 @@ def diagnostics(fitted: HasLeverage, canvas: Canvas, *, labels: int = 3) -> None
     axes = canvas.panels(4, 4.4, 3.4)
     for ax, (x, y, extremity, titles) in zip(axes, panels, strict=True):
         known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
-        scatter(ax, x, y, look(ax).colour, weights=counts)
-        if x is not quantiles and len(known) > 3 and np.ptp(x[known]) > 1e-6 * np.abs(x[known]).max():
-            ax.plot(*smoothed(x[known], y[known], counts[known]), color=look(ax, 1).colour, scaley=False)
+        scatter(ax, x, y, look(ax).colour, weights=freq_weights)
+        if x is not quantiles and len(known) > 3 and np.ptp(x[known]) > _CONSTANT_X * np.abs(x[known]).max():
+            ax.plot(*smoothed(x[known], y[known], freq_weights[known]), color=look(ax, 1).colour, scaley=False)
         label_axes(ax, *titles)
         if not len(known):
             ax.set(xticks=[], yticks=[])
@@ -62,7 +68,7 @@ def diagnostics(fitted: HasLeverage, canvas: Canvas, *, labels: int = 3) -> None
 
 
 def _rows(fitted: HasLeverage, canvas: Canvas) -> tuple["pd.Index[Any]", Floats]:
-    """The rows that have weight and a finite prediction: η, Pearson residuals, counts and three of `influence`."""
+    """Of the rows with weight and a finite η: that, Pearson residuals, frequency weights and three of `influence`."""
 
     def columns(block: Block) -> Floats:
         pearson = residuals("pearson", fitted.family, fitted.solution, block)
@@ -79,10 +85,10 @@ def _rows(fitted: HasLeverage, canvas: Canvas) -> tuple["pd.Index[Any]", Floats]
     return measures.index[kept], np.vstack([values[1:], measures[["hat", "cooks_distance", "rstandard"]].T])[:, kept]
 
 
-def _half_normal_quantiles(sizes: Floats, counts: Floats) -> Floats:
+def _half_normal_quantiles(sizes: Floats, freq_weights: Floats) -> Floats:
     """Where each size is expected. A repeated row stands at the middle of its ranks."""
     order = np.argsort(sizes)[: np.count_nonzero(~np.isnan(sizes))]
-    repeats = counts[order] * max(1.0, len(order) / counts[order].sum())
+    repeats = freq_weights[order] * max(1.0, len(order) / freq_weights[order].sum())
     total = repeats.sum()
     quantiles = np.full(len(sizes), np.nan)
     # Blom's plotting positions suit small samples better.
@@ -157,18 +163,19 @@ def binned(
     values = fitted.observed(columns, None, "plot")
     values = np.vstack([values, column.placed(column.values) if column else values[2]])
     is_shown = (values[0] > 0) & np.isfinite(values).all(axis=0)
-    total_weights, counts, _, errors, variances, x = values[:, is_shown]
+    total_weights, freq_weights, _, residual, variances, x = values[:, is_shown]
     if bins is None:
-        bins = int(np.clip(np.sqrt((total_weights if fitted.family.takes_trials else counts).sum()), 5, 100))
-    require_count("bins", bins, 1, 10_000)
+        observations = (total_weights if fitted.family.takes_trials else freq_weights).sum()
+        bins = int(np.clip(np.sqrt(observations), 5, 100))
+    require_count("bins", bins, 1, MOST_BINS)
     # Equal predictions can differ in their last bits, and must still share a bin.
     x = x if column else x.astype(np.float32).astype(float)
-    weight, x, means, variances = bin_means(x, total_weights, len(levels) if levels else bins, errors, variances)
-    reach = normal_quantile(level) * np.sqrt(fitted.dispersion * variances / weight)
-    is_outside = np.abs(means) > reach + 1e-12 * np.abs(errors).max()
+    weight, x, means, variances = bin_means(x, total_weights, len(levels) if levels else bins, residual, variances)
+    half_width = normal_quantile(level) * np.sqrt(fitted.dispersion * variances / weight)
+    is_outside = np.abs(means) > half_width + _ROUNDING * np.abs(residual).max()
 
     ax = canvas.panel()
-    _draw_bins(ax, x, means, reach, is_outside, as_bars=bool(levels) or len(x) == 1)
+    _draw_bins(ax, x, means, half_width, is_outside, as_bars=bool(levels) or len(x) == 1)
     if levels:
         label_levels(ax, levels)
     elif column:
@@ -181,16 +188,16 @@ def binned(
     )
 
 
-def _draw_bins(ax: Axes, x: Floats, means: Floats, reach: Floats, is_outside: Bools, *, as_bars: bool) -> None:
-    """The means, over a band that goes `reach` to each side of zero."""
+def _draw_bins(ax: Axes, x: Floats, means: Floats, half_width: Floats, is_outside: Bools, *, as_bars: bool) -> None:
+    """The means, over a band that goes `half_width` to each side of zero."""
     if as_bars:
-        ax.bar(x, 2 * reach, 0.5, -reach, color=GREY, alpha=0.2)
+        ax.bar(x, 2 * half_width, 0.5, -half_width, color=GREY, alpha=0.2)
     else:
-        ax.fill_between(x, -reach, reach, color=GREY, alpha=0.2, linewidth=0)
+        ax.fill_between(x, -half_width, half_width, color=GREY, alpha=0.2, linewidth=0)
     ax.axhline(0, **guide())
     for number, rows in enumerate((~is_outside, is_outside)):
         colour, _, marker = look(ax, number)
         ax.plot(x[rows], means[rows], marker, color=colour, markersize=5)
     ax.use_sticky_edges = False
-    if not (reach.any() or is_outside.any()):
+    if not (half_width.any() or is_outside.any()):
         ax.set_ylim(-1, 1)

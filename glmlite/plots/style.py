@@ -39,6 +39,7 @@ def ink(ax: Axes) -> Any:
 def look(ax: Axes, number: int = 0) -> Look:
     """The look of a series. The cycles differ in length, so that looks repeat late."""
     colours = [*_COLOURS, ink(ax)]
+    # Light text means a dark background, on which the paler blue goes first.
     if sum(to_rgb(ink(ax))) > 1.5:
         colours[0], colours[5] = colours[5], colours[0]
     return Look(colours[number % len(colours)], _LINES[number % len(_LINES)], _MARKERS[number % len(_MARKERS)])

@@ -18,11 +18,13 @@ from glmlite.formula.expression import Apply, CallerFunction, computed
 
 # This part of matplotlib has no types.
 dates: Any = matplotlib.dates
+# Numbers are written to four significant digits, which from here up would round away whole units.
+_WRITTEN_WHOLE = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class PlottedColumn:
-    """A column in the rows of a fit: numbers in the model's units, or positions among the profile's levels."""
+    """A column in the rows of a fit: numbers in the model's units, or positions among the summary's levels."""
 
     summary: ColumnSummary
     values: Floats
@@ -62,7 +64,7 @@ class PlottedColumn:
         if self.is_date:
             moment = pd.Timestamp(round(value * self.summary.seconds_per_unit), unit="s")
             return moment.strftime("%Y-%m-%d" if self.summary.column.in_days else "%Y-%m-%d %H:%M")
-        return number_label(float(f"{value:.4g}")) if abs(value) < 1e4 else f"{value:,.0f}"
+        return number_label(float(f"{value:.4g}")) if abs(value) < _WRITTEN_WHOLE else f"{value:,.0f}"
 
     def placed(self, values: Floats) -> Floats:
         """Numbers as coordinates, which for dates are matplotlib's."""

@@ -20,6 +20,8 @@ Piece = TypeVar("Piece", Family, Link)
 _FAMILIES: dict[str, type[Family]] = {**FAMILIES, "fitted.negative.binomial": FittedNegativeBinomial}
 _LINKS: dict[str, type[Link]] = {**{name: type(link) for name, link in LINKS.items()}, "power": Power}
 _FAMILY_SETTINGS = ("fixed_dispersion", "likelihood_parameters", "takes_trials")
+# Where one way of writing a family or a link gives 0, another may leave rounding, which no relative tolerance allows.
+_NEAR_ZERO = 1e-12
 
 
 def link_to(link: Link, means: tuple[float, float] = (0.0, 1.0)) -> dict[str, Any]:
@@ -34,7 +36,7 @@ def link_to(link: Link, means: tuple[float, float] = (0.0, 1.0)) -> dict[str, An
 def link_from(saved: dict[str, Any], given: Mapping[str, Any]) -> Link:
     """The inverse of `link_to`."""
     if "own" in saved:
-        return _users(saved, given, Link)  # type: ignore[type-abstract]
+        return _users_own(saved, given, Link)  # type: ignore[type-abstract]
     options = saved["options"]
     if saved["name"] != "distribution":
         return _LINKS[saved["name"]](**options)
@@ -52,11 +54,12 @@ def family_from(saved: dict[str, Any], given: Mapping[str, Any]) -> Family:
     """The inverse of `family_to`."""
     link = link_from(saved["link"], given)
     if "own" in saved:
-        return _users(saved, given, Family).with_link(link)  # type: ignore[type-abstract]
+        return _users_own(saved, given, Family).with_link(link)  # type: ignore[type-abstract]
     return _FAMILIES[saved["name"]](**saved["options"], link=link)
 
 
 def _described(piece: Piece, known: Mapping[str, type[Piece]], bounds: tuple[float, float]) -> dict[str, Any]:
+    """A built-in one by its name and options, and the user's own by its values at some means within `bounds`."""
     names = [name for name, kind in known.items() if type(piece) is kind]
     if names:
         return {"name": names[0], "options": piece.options()}
@@ -73,12 +76,11 @@ def _values(piece: Piece, means: Floats) -> dict[str, Any]:
         else:
             found = {"variance": piece.variance(means), "unit_deviance": piece.unit_deviance(np.roll(means, 1), means)}
             found |= {name: getattr(piece, name) for name in _FAMILY_SETTINGS}
-    return {
-        name: np.asarray(values, dtype=float) for name, values in (found | {"mean_range": piece.mean_range}).items()
-    }
+    found["mean_range"] = piece.mean_range
+    return {name: np.asarray(values, dtype=float) for name, values in found.items()}
 
 
-def _users(saved: dict[str, Any], given: Mapping[str, Any], kind: type[Piece]) -> Piece:
+def _users_own(saved: dict[str, Any], given: Mapping[str, Any], kind: type[Piece]) -> Piece:
     """The user's own family or link, which must be given again and have the values that were saved."""
     name = saved["own"]
     noun = kind.__name__.lower()
@@ -87,7 +89,7 @@ def _users(saved: dict[str, Any], given: Mapping[str, Any], kind: type[Piece]) -
         raise GlmliteError(f"The model has your own {noun} {name}, and a saved model holds no code. {advice}")
     found = _values(piece, saved["means"])
     for part, values in saved["values"].items():
-        if not np.allclose(found[part], values, rtol=TOLERANCE, atol=1e-12, equal_nan=True):
+        if not np.allclose(found[part], values, rtol=TOLERANCE, atol=_NEAR_ZERO, equal_nan=True):
             raise GlmliteError(
                 f"The {noun} given as {name} has other values for {part} than the one that was fitted. {advice}"
             )

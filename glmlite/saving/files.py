@@ -60,10 +60,17 @@ def read_document(path: str | os.PathLike[str]) -> tuple[Any, int]:
     return document.get("model"), document["version"]
 
 
-def _as_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise GlmliteError(f"path must be the name of a file, such as 'model.json', not {type_name(path)}.")
-    return Path(path).expanduser()
+def revived(item: Any) -> Any:
+    """The inverse of `_plain`."""
+    if isinstance(item, list):
+        return list(map(revived, item))
+    if not isinstance(item, dict):
+        return item
+    if "$array" in item:
+        return np.array(item["values"], dtype=item["$array"]).reshape(item["shape"])
+    if "$number" in item:
+        return float(item["$number"])
+    return {key: revived(value) for key, value in item.items()}
 
 
 def damaged(path: str | os.PathLike[str], why: str) -> GlmliteError:
@@ -73,13 +80,15 @@ def damaged(path: str | os.PathLike[str], why: str) -> GlmliteError:
     )
 
 
+def _as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise GlmliteError(f"path must be the name of a file, such as 'model.json', not {type_name(path)}.")
+    return Path(path).expanduser()
+
+
 def _checksum(model: Any) -> str:
     """Of the content, so that indenting the file or changing its line ends does no harm."""
     return hashlib.sha256(json.dumps(model, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
-
-
-def _number(value: float) -> float | str:
-    return value if math.isfinite(value) else _NOT_FINITE.get(value, "NaN")
 
 
 def _plain(item: Any) -> Any:
@@ -95,14 +104,5 @@ def _plain(item: Any) -> Any:
     return {"$number": _number(item)} if isinstance(item, float) and not math.isfinite(item) else item
 
 
-def revived(item: Any) -> Any:
-    """The inverse of `_plain`."""
-    if isinstance(item, list):
-        return list(map(revived, item))
-    if not isinstance(item, dict):
-        return item
-    if "$array" in item:
-        return np.array(item["values"], dtype=item["$array"]).reshape(item["shape"])
-    if "$number" in item:
-        return float(item["$number"])
-    return {key: revived(value) for key, value in item.items()}
+def _number(value: float) -> float | str:
+    return value if math.isfinite(value) else _NOT_FINITE.get(value, "NaN")

@@ -36,8 +36,9 @@ class Trial:
     def of(cls, call: CallerFunction, arguments: Sequence[Value]) -> "Trial | None":
         """On those arguments that the function takes. None if it takes none, or is random."""
         if _values(call, arguments) is None:
-            rows = [at for at in range(len(arguments[0])) if _values(call, _in(arguments, np.array([at]))) is not None]
-            arguments = _in(arguments, np.array(rows, dtype=np.intp))
+            singles = (_in_rows(arguments, np.array([at])) for at in range(len(arguments[0])))
+            rows = [at for at, single in enumerate(singles) if _values(call, single) is not None]
+            arguments = _in_rows(arguments, np.array(rows, dtype=np.intp))
         if not len(arguments[0]) or (values := _values(call, arguments)) is None:
             return None
         trial = cls(arguments, *_sums(values))
@@ -71,7 +72,7 @@ def checked(call: CallerFunction, trial: Trial | None) -> CallerFunction:
     return replace(call, function=Loaded(call.function, trial))
 
 
-def _in(arguments: Sequence[Value], rows: Ints) -> list[Value]:
+def _in_rows(arguments: Sequence[Value], rows: Ints) -> list[Value]:
     return [taken(value, rows) for value in arguments]
 
 
