@@ -17,7 +17,7 @@ from support.kinds import Bare, LogisticErrorsModel, WithLink
 
 import glmlite as gl
 from glmlite import models
-from glmlite.plots.kinds import OF_MODELS
+from glmlite.plots.dispatch import OF_MODELS
 
 
 def simulated():
