@@ -25,8 +25,8 @@ from glmlite.errors import DataError, DataWarning, FormulaError, GlmliteError, l
 from glmlite.families import Family, Link, Logit, as_family, as_link
 from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.fitting.model import Model
-from glmlite.fitting.new_data import inputs_of
 from glmlite.fitting.result import state_of
 from glmlite.formula.binding import Binding, bind_roles, caller_names
 from glmlite.formula.environment import Environment, outside_names

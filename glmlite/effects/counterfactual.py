@@ -17,7 +17,7 @@ from glmlite.effects.nested_factors import occurring_cells, positions_among
 from glmlite.engine.rows import First
 from glmlite.errors import DataError, LimitError, listing, plural, warn
 from glmlite.fitting.fitted import Fitted
-from glmlite.fitting.predictor import Predicted, Predictor
+from glmlite.fitting.predictions.predictor import Predicted, Predictor
 from glmlite.formula.binding import Binding
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of, computed

@@ -21,7 +21,7 @@ from glmlite.arrays import Floats
 from glmlite.errors import GlmliteError
 from glmlite.fitting.estimates import upper_share
 from glmlite.fitting.fitted import Fitted
-from glmlite.fitting.predictor import Predicted
+from glmlite.fitting.predictions.predictor import Predicted
 
 Key = tuple[str, ...]
 """A row's label, with a part for each level of the index."""

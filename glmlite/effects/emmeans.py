@@ -27,8 +27,8 @@ from glmlite.families import Gamma, Gaussian, Identity, Link, Log, Logit
 from glmlite.fitting.capabilities import HasChoosers, HasFamily, HasMean
 from glmlite.fitting.display import describe
 from glmlite.fitting.fitted import Fitted, has
-from glmlite.fitting.mean import on_response_scale
-from glmlite.fitting.response import response_of
+from glmlite.fitting.frames.response import response_of
+from glmlite.fitting.predictions.mean import on_response_scale
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.expression import Apply, Constant, Expression
 from glmlite.report import TitledFrame

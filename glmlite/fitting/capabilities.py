@@ -13,12 +13,12 @@ from glmlite.data.table import Table
 from glmlite.engine.rows import Block
 from glmlite.errors import plural, require_choice, warn
 from glmlite.families import CLogLog, Family, Gamma, Gaussian, Identity, InverseGaussian, Link, Log, Logit, Tweedie
-from glmlite.fitting.blocks import PerRow
 from glmlite.fitting.fitted import SCALES, Fitted, has
-from glmlite.fitting.mean import linear_predictor, mean_predictor, on_response_scale, residuals
-from glmlite.fitting.new_data import scored_values
-from glmlite.fitting.predictor import Predictor
-from glmlite.fitting.response import FamilyResponse
+from glmlite.fitting.frames.blocks import PerRow
+from glmlite.fitting.frames.new_data import scored_values
+from glmlite.fitting.frames.response import FamilyResponse
+from glmlite.fitting.predictions.mean import linear_predictor, mean_predictor, on_response_scale, residuals
+from glmlite.fitting.predictions.predictor import Predictor
 from glmlite.formula.specification import Variable
 
 # An estimate on the boundary predicts 0 or 1 only to about ten digits.
@@ -29,7 +29,7 @@ _ON_THE_BOUND = 1e-9
 class HasMean(Fitted):
     """Its prediction is one mean for each row, which a link ties to one linear predictor."""
 
-    needed = "a model from gl.fit or gl.fit_matrix"
+    needed = "a model of one mean, with a link"
 
     @property
     @abstractmethod
@@ -88,6 +88,8 @@ class HasFamily(HasMean):
 
     response: FamilyResponse
     family: Family
+
+    needed = "a model from gl.fit or gl.fit_matrix"
 
     @property
     def link(self) -> Link:

@@ -14,9 +14,9 @@ from glmlite.data.values import as_factor
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, GlmliteError, LimitError, listing, require_choice
 from glmlite.fitting.fitted import SCALES, Fitted
-from glmlite.fitting.predictor import Predictor
-from glmlite.fitting.probabilities import probabilities, probability_predictor
-from glmlite.fitting.response import Refuse, response_of
+from glmlite.fitting.frames.response import Refuse, response_of
+from glmlite.fitting.predictions.predictor import Predictor
+from glmlite.fitting.predictions.probabilities import probabilities, probability_predictor
 from glmlite.fitting.result import Result
 from glmlite.formula.expression import columns_of, computed
 from glmlite.formula.schema import Schema

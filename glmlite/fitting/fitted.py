@@ -21,14 +21,14 @@ from glmlite.errors import (
     require_choice,
     warn,
 )
-from glmlite.fitting.blocks import Labels, PerRow
 from glmlite.fitting.description import Caution, Description, Separation, convergence_warnings, separation_warning
 from glmlite.fitting.estimates import Auxiliary, Coefficient, Estimates, coefficients_of, confidence_intervals
-from glmlite.fitting.frame import ModelFrame
+from glmlite.fitting.frames.blocks import Labels, PerRow
+from glmlite.fitting.frames.model_frame import ModelFrame
+from glmlite.fitting.frames.new_data import new_table, per_new_row
+from glmlite.fitting.frames.response import response_of
 from glmlite.fitting.model import Model, Training
-from glmlite.fitting.new_data import new_table, per_new_row
-from glmlite.fitting.predictor import Predictor
-from glmlite.fitting.response import response_of
+from glmlite.fitting.predictions.predictor import Predictor
 from glmlite.formula.expression import columns_of
 from glmlite.formula.update import ExpandedFormula
 from glmlite.report import CoefficientTable, TitledFrame, deviance_footer

@@ -10,10 +10,10 @@ from glmlite.data.dask.partitions import source_of
 from glmlite.data.table import Source
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, listing
-from glmlite.fitting.blocks import Preparation
-from glmlite.fitting.frame import ModelFrame
-from glmlite.fitting.partitioned import model_frame
-from glmlite.fitting.response import Response
+from glmlite.fitting.frames.blocks import Preparation
+from glmlite.fitting.frames.model_frame import ModelFrame
+from glmlite.fitting.frames.partitioned import model_frame
+from glmlite.fitting.frames.response import Response
 from glmlite.fitting.robust import CovarianceType, checked_cov_type, clusters_in, covariance_type
 from glmlite.formula.binding import Binding, bind_roles, caller_names
 from glmlite.formula.model_matrix import DesignBuilder

@@ -21,7 +21,7 @@ from glmlite.engine.rows import Block
 from glmlite.errors import DataError
 from glmlite.families import DistributionLink, Identity, Link, Log
 from glmlite.fitting.capabilities import IsBinary
-from glmlite.fitting.mean import linear_predictor
+from glmlite.fitting.predictions.mean import linear_predictor
 
 # Identical rows can differ in their last bits, and must still tie.
 _TIED = 1e-13

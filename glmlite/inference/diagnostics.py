@@ -27,7 +27,7 @@ from glmlite.families import Family
 from glmlite.fitting.capabilities import HasLeverage
 from glmlite.fitting.display import describe
 from glmlite.fitting.fitted import Fitted
-from glmlite.fitting.mean import residuals
+from glmlite.fitting.predictions.mean import residuals
 from glmlite.fitting.result import Result, state_of
 from glmlite.report import TitledFrame
 from glmlite.solve.covariance import Covariance

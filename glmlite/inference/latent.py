@@ -19,9 +19,9 @@ from glmlite.engine.rows import Block
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError
 from glmlite.families import Link
-from glmlite.fitting.blocks import labelled
 from glmlite.fitting.capabilities import IsBinary
-from glmlite.fitting.mean import linear_predictor
+from glmlite.fitting.frames.blocks import labelled
+from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import latent_error
 

@@ -18,9 +18,9 @@ from glmlite.data.table import Table
 from glmlite.data.values import Value, has_labels, is_number_label, number_columns
 from glmlite.engine.rows import Block, merge_all
 from glmlite.errors import GlmliteError, listing
-from glmlite.fitting.blocks import Preparation
 from glmlite.fitting.fitted import Fitted
-from glmlite.fitting.frame import ModelFrame
+from glmlite.fitting.frames.blocks import Preparation
+from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import MATRIX
 from glmlite.formula.model_matrix import DesignBuilder

@@ -9,9 +9,9 @@ from glmlite.engine.machine import require_memory
 from glmlite.engine.threads import computing
 from glmlite.errors import DataError, GlmliteError
 from glmlite.families.counts import is_whole
-from glmlite.fitting.blocks import labelled
 from glmlite.fitting.capabilities import HasFamily
-from glmlite.fitting.mean import linear_predictor
+from glmlite.fitting.frames.blocks import labelled
+from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.fitting.result import Result, state_of
 
 # A perfect fit has a dispersion of zero, which numpy's samplers cannot take. This is as good as zero.

@@ -21,9 +21,9 @@ from glmlite.engine.rows import Block, Rows
 from glmlite.errors import DataError, FormulaError, listing
 from glmlite.fitting.categorical import CategoricalFit, CategoricalResult, Categories, outcome_levels, require_room
 from glmlite.fitting.estimates import Coefficient
-from glmlite.fitting.frame import ModelFrame
+from glmlite.fitting.frames.model_frame import ModelFrame
+from glmlite.fitting.frames.response import response_of
 from glmlite.fitting.model import Model
-from glmlite.fitting.response import response_of
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.schema import Schema
 from glmlite.formula.specification import Variable

@@ -10,7 +10,7 @@ from glmlite.data.quantiles import order_statistics
 from glmlite.engine.rows import Block
 from glmlite.errors import GlmliteError
 from glmlite.fitting.capabilities import IsBinary
-from glmlite.fitting.mean import linear_predictor
+from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.inference.binary_measures import latent_error
 from glmlite.inference.classification import calibration as calibration_table
 from glmlite.inference.classification import roc as roc_curve

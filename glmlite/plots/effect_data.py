@@ -21,7 +21,7 @@ from glmlite.errors import DataError, GlmliteError, listing, require_choice
 from glmlite.families import DistributionLink, Identity, Link, Log, Logit
 from glmlite.fitting.capabilities import HasChoosers, HasMean
 from glmlite.fitting.fitted import Fitted, has
-from glmlite.fitting.mean import on_response_scale
+from glmlite.fitting.predictions.mean import on_response_scale
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of, computed
 from glmlite.plots.canvas import Canvas

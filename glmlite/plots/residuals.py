@@ -15,7 +15,7 @@ from glmlite.errors import listing, plural
 from glmlite.fitting.capabilities import HasFamily, HasLeverage, IsBinary
 from glmlite.fitting.estimates import normal_quantile
 from glmlite.fitting.fitted import has
-from glmlite.fitting.mean import linear_predictor, residuals
+from glmlite.fitting.predictions.mean import linear_predictor, residuals
 from glmlite.inference.classification import MOST_BINS
 from glmlite.inference.diagnostics import influence
 from glmlite.plots.canvas import Canvas

@@ -8,7 +8,7 @@ from support.recorded import load
 
 import glmlite as gl
 from glmlite.data.table import Table
-from glmlite.fitting.new_data import inputs_of
+from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.formula import model_matrix
 from glmlite.formula.binding import Binding, Roles
 from glmlite.formula.complete_cases import Selection

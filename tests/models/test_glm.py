@@ -8,7 +8,7 @@ from scipy import stats
 from support.recorded import load
 
 import glmlite as gl
-from glmlite.fitting import identical_rows
+from glmlite.fitting.frames import identical_rows
 from glmlite.formula import model_matrix
 
 DATA, NEW, CASES = load("fit.json")

@@ -12,9 +12,9 @@ import glmlite as gl
 from glmlite.engine.layout import Layout
 from glmlite.fitting.capabilities import HasMean
 from glmlite.fitting.fitted import Fitted
-from glmlite.fitting.mean import linear_predictor, mean_predictor
+from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.model import Model
-from glmlite.fitting.response import FamilyResponse
+from glmlite.fitting.predictions.mean import linear_predictor, mean_predictor
 from glmlite.solve.likelihood.base import Likelihood, RowDerivatives, grouped_crossprod
 from glmlite.solve.likelihood.driver import maximise
 from glmlite.solve.likelihood.problem import LikelihoodProblem

@@ -12,8 +12,8 @@ from glmlite.data.columns import label_of
 from glmlite.data.table import Table
 from glmlite.errors import DataError, GlmliteError, listing
 from glmlite.families import Binomial
-from glmlite.fitting.blocks import cluster_ids
-from glmlite.fitting.response import FamilyResponse, response_of
+from glmlite.fitting.frames.blocks import cluster_ids
+from glmlite.fitting.frames.response import FamilyResponse, response_of
 from glmlite.formula.expression import computed
 from glmlite.formula.schema import Schema
 from glmlite.models.choice.likelihood import Runs

@@ -13,9 +13,9 @@ from glmlite.data.table import Argument, Source, Table
 from glmlite.data.values import as_factor
 from glmlite.errors import DataError, FormulaError, GlmliteError, listing, plural, type_name
 from glmlite.fitting.categorical import require_room
-from glmlite.fitting.frame import ModelFrame
+from glmlite.fitting.frames.model_frame import ModelFrame
+from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.model import Model
-from glmlite.fitting.response import FamilyResponse
 from glmlite.formula.contrasts import Contrast
 from glmlite.formula.expression import Column, Expression, computed
 from glmlite.formula.model_matrix import DesignBuilder

@@ -13,15 +13,15 @@ from glmlite.data.table import Table
 from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Block, merge_all
 from glmlite.errors import ConvergenceWarning, DataError, GlmliteWarning, listing
-from glmlite.fitting.blocks import PerRow
 from glmlite.fitting.capabilities import HasChoosers
 from glmlite.fitting.categorical import CategoricalFit, CategoricalResult
 from glmlite.fitting.description import Caution
 from glmlite.fitting.estimates import Coefficient
-from glmlite.fitting.new_data import inputs_of, require_inputs
-from glmlite.fitting.predictor import DesignSlopes, Predicted, Predictor, Slopes, summed_slopes
-from glmlite.fitting.probabilities import predicted_gradients, probabilities, slope_sums, where_estimable
-from glmlite.fitting.response import FamilyResponse
+from glmlite.fitting.frames.blocks import PerRow
+from glmlite.fitting.frames.new_data import inputs_of, require_inputs
+from glmlite.fitting.frames.response import FamilyResponse
+from glmlite.fitting.predictions.predictor import DesignSlopes, Predicted, Predictor, Slopes, summed_slopes
+from glmlite.fitting.predictions.probabilities import predicted_gradients, probabilities, slope_sums, where_estimable
 from glmlite.formula.binding import Roles
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression

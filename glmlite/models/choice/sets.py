@@ -13,8 +13,8 @@ from glmlite.arrays import Ints
 from glmlite.data.table import Table
 from glmlite.engine.rows import Block
 from glmlite.errors import DataError
-from glmlite.fitting.blocks import Preparation
 from glmlite.fitting.estimates import Coefficient, coefficients_of
+from glmlite.fitting.frames.blocks import Preparation
 from glmlite.formula.specification import INTERCEPT, Specification, Term, Variable
 from glmlite.models.choice.likelihood import ChoiceBlock, Conditional, Nested, Runs
 

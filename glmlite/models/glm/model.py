@@ -11,9 +11,9 @@ from glmlite.arrays import Floats
 from glmlite.data.table import Source
 from glmlite.errors import DataError, GlmliteError, listing, require_choice
 from glmlite.families import Binomial, Family, Link, NegativeBinomial, Poisson, as_family
-from glmlite.fitting.frame import ModelFrame
+from glmlite.fitting.frames.model_frame import ModelFrame
+from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.model import Model
-from glmlite.fitting.response import FamilyResponse
 from glmlite.formula.schema import Schema
 from glmlite.models.glm.result import GLMFit
 from glmlite.solve.glm.driver import GLMOptimum, solve

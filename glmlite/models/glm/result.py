@@ -15,8 +15,8 @@ from glmlite.families import Family, Gaussian, NegativeBinomial
 from glmlite.fitting.capabilities import HasLeverage, IsBinary
 from glmlite.fitting.estimates import Auxiliary
 from glmlite.fitting.fitted import SCALES
-from glmlite.fitting.mean import linear_predictor
-from glmlite.fitting.response import FamilyResponse
+from glmlite.fitting.frames.response import FamilyResponse
+from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.fitting.result import Result
 from glmlite.report import glm_footer, theta_footer
 from glmlite.saving.families import family_from, family_to

@@ -11,9 +11,9 @@ from glmlite.errors import DataError, GlmliteError, listing
 from glmlite.families import Link, as_link
 from glmlite.families.distribution_links import DistributionLink
 from glmlite.fitting.categorical import Categories, outcome_levels, require_room
-from glmlite.fitting.frame import ModelFrame
+from glmlite.fitting.frames.model_frame import ModelFrame
+from glmlite.fitting.frames.response import response_of
 from glmlite.fitting.model import Model
-from glmlite.fitting.response import response_of
 from glmlite.formula.parser import Call, parse_expression
 from glmlite.formula.schema import Schema
 from glmlite.formula.terms import Terms

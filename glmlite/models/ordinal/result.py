@@ -15,7 +15,7 @@ from glmlite.families import DistributionLink, Link, Logit
 from glmlite.fitting.capabilities import HasCutPoints
 from glmlite.fitting.categorical import CategoricalFit, CategoricalResult
 from glmlite.fitting.estimates import Coefficient
-from glmlite.fitting.probabilities import where_estimable
+from glmlite.fitting.predictions.probabilities import where_estimable
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.models.ordinal.likelihood import Ordinal
 from glmlite.models.ordinal.parallel_lines import SeparateSlopes

@@ -11,8 +11,8 @@ from glmlite.data.table import Table
 from glmlite.engine.design import Design
 from glmlite.engine.rows import Block, merge_all
 from glmlite.engine.threads import map_in_order
-from glmlite.fitting.blocks import Preparation
-from glmlite.fitting.new_data import inputs_of
+from glmlite.fitting.frames.blocks import Preparation
+from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.formula.binding import Roles
 from glmlite.formula.expression import Expression
 from glmlite.formula.model_matrix import DesignBuilder

@@ -15,8 +15,15 @@ from glmlite.data.values import Matrix, Value, numbers
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, MemoryRows, Rows
 from glmlite.engine.threads import computing, map_in_order
-from glmlite.fitting.blocks import Labels, PerRow, Preparation, labelled
-from glmlite.fitting.pickling import gaps_column, presence, requiring, used_by, without_idle, without_idle_columns
+from glmlite.fitting.frames.blocks import Labels, PerRow, Preparation, labelled
+from glmlite.fitting.frames.pickling import (
+    gaps_column,
+    presence,
+    requiring,
+    used_by,
+    without_idle,
+    without_idle_columns,
+)
 from glmlite.fitting.robust import Clusters
 from glmlite.formula.binding import Binding, Roles, caller_names
 from glmlite.formula.expression import CallerFunction, columns_of, computed, walk

@@ -13,7 +13,7 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.engine.design import Design
 from glmlite.engine.rows import Block
-from glmlite.fitting.predictor import DesignSlopes, Predicted, Predictor, RowPredictor
+from glmlite.fitting.predictions.predictor import DesignSlopes, Predicted, Predictor, RowPredictor
 from glmlite.formula.specification import Specification
 from glmlite.solve.likelihood.categorical import Categorical
 from glmlite.solve.solution import Solution

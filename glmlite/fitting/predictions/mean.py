@@ -11,7 +11,7 @@ import numpy as np
 from glmlite.arrays import Floats, finite_or_zero
 from glmlite.engine.rows import Block
 from glmlite.families import Family, Link, Power
-from glmlite.fitting.predictor import DesignSlopes, Predicted, Predictor, RowPredictor
+from glmlite.fitting.predictions.predictor import DesignSlopes, Predicted, Predictor, RowPredictor
 from glmlite.formula.specification import Specification
 from glmlite.solve.solution import Solution
 

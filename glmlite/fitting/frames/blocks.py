@@ -15,8 +15,8 @@ from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Block, block_ranges
 from glmlite.engine.threads import map_in_order
 from glmlite.errors import DataError
-from glmlite.fitting.identical_rows import collapse
-from glmlite.fitting.response import Response
+from glmlite.fitting.frames.identical_rows import collapse
+from glmlite.fitting.frames.response import Response
 from glmlite.formula.binding import Roles
 from glmlite.formula.expression import Expression, computed
 from glmlite.formula.model_matrix import DesignBuilder

@@ -14,10 +14,10 @@ from glmlite.data.table import Source, Table
 from glmlite.engine.rows import Block, Rows, merge_all
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, PartitionError
-from glmlite.fitting.blocks import Labels, PerRow, Preparation, labelled, no_rows
-from glmlite.fitting.frame import MemoryFrame, ModelFrame, weighted_rows
-from glmlite.fitting.new_data import inputs_of
-from glmlite.fitting.pickling import gaps_column, presence, requiring, without_idle
+from glmlite.fitting.frames.blocks import Labels, PerRow, Preparation, labelled, no_rows
+from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame, weighted_rows
+from glmlite.fitting.frames.new_data import inputs_of
+from glmlite.fitting.frames.pickling import gaps_column, presence, requiring, without_idle
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Apply, Expression, columns_of, walk
 from glmlite.formula.model_matrix import DesignBuilder

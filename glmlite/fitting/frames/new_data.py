@@ -8,8 +8,8 @@ from glmlite.arrays import Floats
 from glmlite.data.dask.partitions import Partitions, is_dask_frame
 from glmlite.data.table import Argument, Table
 from glmlite.errors import DataError
-from glmlite.fitting.blocks import Labels, PerRow, Preparation, labelled, no_rows
-from glmlite.fitting.response import Response
+from glmlite.fitting.frames.blocks import Labels, PerRow, Preparation, labelled, no_rows
+from glmlite.fitting.frames.response import Response
 from glmlite.formula.binding import Roles
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of, require_row_wise
