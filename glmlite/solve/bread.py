@@ -64,10 +64,10 @@ class Bread:
         inflation = (np.square(inverse.root).sum(axis=0) * gram.square.diagonal()).max(initial=1.0)
         self.cancellation = float(_CANCELLATION + 10 * EPS * np.sqrt(_LONGEST_SUM * inflation))
         """A cluster's sum below this share of its rows' scores is what rounding leaves of their cancelling."""
-        self._is_white = inflation > _MOST_INFLATION and len(view) <= max(2 * len(gram.rest), _FEW_COLUMNS)
-        self._information = Gram.whole(np.eye(len(view))) if self._is_white else gram
+        self._is_whitened = inflation > _MOST_INFLATION and len(view) <= max(2 * len(gram.rest), _FEW_COLUMNS)
+        self._information = Gram.whole(np.eye(len(view))) if self._is_whitened else gram
         self._axes: Any = None
-        if self._is_white:
+        if self._is_whitened:
             own = inverse.covariance()
             apart = np.flatnonzero(own.diagonal)
             self._axes = np.vstack([own.root, np.sqrt(own.diagonal) * (apart[:, None] == np.arange(view.width))])
@@ -81,7 +81,7 @@ class Bread:
 
     def row_sums(self, design: Design, weights: Floats) -> GramSums:
         """A block's sums towards X'WX, for `assembled`."""
-        if not self._is_white:
+        if not self._is_whitened:
             return design.gram(weights)
         square = np.zeros((len(self._axes),) * 2)
         for rows in design.slices(len(square)):
@@ -91,7 +91,9 @@ class Bread:
 
     def assembled(self, layout: Layout, sums: GramSums) -> Floats:
         """X'WX in these axes."""
-        return sums.dense if self._is_white else Gram.assemble(layout, sums).restrict(self._information.view).to_array()
+        return (
+            sums.dense if self._is_whitened else Gram.assemble(layout, sums).restrict(self._information.view).to_array()
+        )
 
     def around(self, meat: Floats) -> Covariance:
         """B M B for a meat that has no noise to speak of."""
@@ -120,7 +122,7 @@ class Bread:
 
     def _covariance(self, scales: Floats, rows: Floats) -> Covariance:
         view = self.inverse.gram.view
-        root = rows @ self._axes if self._is_white else view.expand(self.inverse.solve_in_view(rows))
+        root = rows @ self._axes if self._is_whitened else view.expand(self.inverse.solve_in_view(rows))
         return Covariance(root, scales, np.zeros(view.width))
 
 

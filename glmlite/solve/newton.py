@@ -109,12 +109,12 @@ def descend(
     *,
     secant: bool = False,
     inverse: InverseGram | None = None,
-    reach: Callable[[Floats, Floats], float] = lambda coefficients, step: 0.0,
+    norm: Callable[[Floats, Floats], float] = lambda coefficients, step: 0.0,
     radius: float = np.inf,
 ) -> Minimum | None:
     """Minimise until `negligible(predicted drop, deviance)` and the step is short; None if the start is invalid.
 
-    `reach` gives a step's length, as the share by which it changes what the quadratic model holds constant. A
+    `norm` gives a step's length, as the share by which it changes what the quadratic model holds constant. A
     flat tail has a negligible drop too, but a long step. A finite `radius` is the first limit on that length,
     which keeps the descent from leaping onto such a tail.
 
@@ -134,7 +134,7 @@ def descend(
         step = _secant_step(inverse, history, here.score)
         drop = float(step @ here.score)
         is_flat = negligible(drop, here.deviance)
-        length = reach(coefficients, step) if is_flat or radius < np.inf else 0.0
+        length = norm(coefficients, step) if is_flat or radius < np.inf else 0.0
         if (done := is_flat and length < SHORT_STEP) or budget.left <= 0:
             return Minimum(coefficients, here, step, drop, done)
         renew = not secant or (drop > 0.1 * last_drop and here.inverse is None)
@@ -146,7 +146,7 @@ def descend(
                 here = objective(coefficients, True) or here
                 continue
             # The deviance cannot resolve what is left to gain.
-            is_rounding = negligible(_UNRESOLVED * drop, here.deviance) or 0 < reach(coefficients, step) < _UNRESOLVED
+            is_rounding = negligible(_UNRESOLVED * drop, here.deviance) or 0 < norm(coefficients, step) < _UNRESOLVED
             return Minimum(coefficients, here, step, drop, is_rounding)
         taken, there = found
         if length > radius and taken is tried:

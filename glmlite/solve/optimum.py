@@ -71,7 +71,7 @@ class Optimum(ABC):
     solution: Solution
     inverse: InverseGram
     """That of the information, over the columns that were estimated."""
-    spread: Floats
+    rms: Floats
     """The root mean square of each stored column."""
 
     @property

@@ -34,7 +34,7 @@ class Penalty(ABC):
         """Whether it adds no peak to those of the likelihood."""
         return True
 
-    def other_starts(self, view: View, spread: Floats, origin: Floats) -> list[Floats]:
+    def other_starts(self, view: View, rms: Floats, origin: Floats) -> list[Floats]:
         """Coefficients near peaks other than the one at `origin`, and that differ from it only in the view."""
         return []
 

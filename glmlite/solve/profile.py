@@ -20,22 +20,22 @@ def profile_interval(refits: Refits, column: int, error: float, quantile: float)
     estimate = solution.estimates[column]
     if np.isnan(estimate) or not refits.dispersion > 0:
         return (estimate, estimate) if refits.dispersion == 0 else (np.nan, np.nan)
-    height = _Height(refits, column, quantile)
+    root = _LikelihoodRoot(refits, column, quantile)
     unit = _unit(refits, column)
     if np.isinf(estimate):
-        bound = height.checked(_bound_of_infinite(height, np.sign(estimate) * unit, quantile))
+        bound = root.checked(_bound_of_infinite(root, np.sign(estimate) * unit, quantile))
         return (bound, estimate) if estimate > 0 else (estimate, bound)
     # On a boundary the standard error can be next to nothing.
     least = 1e-3 * unit if solution.boundary else 0.0
     stride = max(error, least) if error > 0 else unit
-    reach = 1e6 * max(stride, unit)
+    furthest = 1e6 * max(stride, unit)
     lower, upper = (
-        height.checked(_bound(height, estimate, side * stride * quantile, quantile, reach)) for side in (-1, 1)
+        root.checked(_bound(root, estimate, side * stride * quantile, quantile, furthest)) for side in (-1, 1)
     )
     return lower, upper
 
 
-class _Height:
+class _LikelihoodRoot:
     """The root of the scaled deviance's rise when one coefficient is held. The refits so far guide the next."""
 
     def __init__(self, refits: Refits, column: int, target: float) -> None:
@@ -73,52 +73,52 @@ class _Height:
         return path[first] + (value - first) / (second - first) * (path[second] - path[first])
 
 
-def _bound(height: _Height, estimate: float, stride: float, target: float, reach: float) -> float:
+def _bound(root: _LikelihoodRoot, estimate: float, stride: float, target: float, furthest: float) -> float:
     """Follow the estimate's own peak to the target. Only if another is higher there can the bound lie further out."""
-    if height.refits.optimum.is_concave:
-        return _crossing(height, estimate, 0.0, stride, target, reach)
-    bound = _crossing(partial(height, search=False), estimate, 0.0, stride, target, reach, may_level_off=True)
-    if np.isinf(bound) or (level := height(bound)) > target - _CLOSE_ENOUGH:
+    if root.refits.optimum.is_concave:
+        return _crossing(root, estimate, 0.0, stride, target, furthest)
+    bound = _crossing(partial(root, search=False), estimate, 0.0, stride, target, furthest, may_level_off=True)
+    if np.isinf(bound) or (level := root(bound)) > target - _CLOSE_ENOUGH:
         return bound
-    return _crossing(height, bound, level, (bound - estimate) / 2 + stride / 4, target, reach, may_level_off=True)
+    return _crossing(root, bound, level, (bound - estimate) / 2 + stride / 4, target, furthest, may_level_off=True)
 
 
 def _unit(refits: Refits, column: int) -> float:
     """The scale of a coefficient, as the columns' spreads give it."""
     layout = refits.solution.layout
     if column in layout.intercepts:
-        return float(np.abs(layout.uncentred(np.diag(1 / refits.optimum.spread))[:, column]).sum())
-    return float(1 / refits.optimum.spread[column])
+        return float(np.abs(layout.uncentred(np.diag(1 / refits.optimum.rms))[:, column]).sum())
+    return float(1 / refits.optimum.rms[column])
 
 
-def _bound_of_infinite(height: Callable[[float], float], unit: float, quantile: float) -> float:
+def _bound_of_infinite(root: Callable[[float], float], unit: float, quantile: float) -> float:
     """The one finite bound of an estimate that is infinite in the direction of `unit`, if it has one."""
     inside = 0.0
-    while (level := height(inside)) >= quantile and abs(inside) < 1e15 * abs(unit):
+    while (level := root(inside)) >= quantile and abs(inside) < 1e15 * abs(unit):
         inside = 4 * inside or unit
-    return _crossing(height, inside, level, -(inside / 2 or unit), quantile, 4096 * (abs(unit) + abs(inside)))
+    return _crossing(root, inside, level, -(inside / 2 or unit), quantile, 4096 * (abs(unit) + abs(inside)))
 
 
 def _crossing(
-    height: Callable[[float], float],
+    root: Callable[[float], float],
     origin: float,
     level: float,
     stride: float,
     target: float,
-    reach: float,
+    furthest: float,
     *,
     may_level_off: bool = False,
 ) -> float:
-    """Go from a point below the target, in the direction of `stride`, to where `height` reaches it.
+    """Go from a point below the target, in the direction of `stride`, to where `root` reaches it.
 
-    Secant steps, kept within what is known to bracket the answer. Infinite if there is none within `reach`, or
+    Secant steps, kept within what is known to bracket the answer. Infinite if there is none within `furthest`, or
     if a profile that `may_level_off` does so.
     """
     inside, outside = 0.0, np.inf
     last_distance, last_level = 0.0, level
     distance = 1.0
     for attempt in range(200):
-        level = height(origin + distance * stride)
+        level = root(origin + distance * stride)
         if level < target:
             inside = distance
         else:
@@ -129,7 +129,7 @@ def _crossing(
             return float(origin + (guess if inside <= guess <= outside else distance) * stride)
         if np.isinf(outside):
             is_level = distance > max(_FAR, 2 * last_distance) and abs(level - last_level) < _LEVEL * (level - _LEVEL)
-            if inside * abs(stride) > reach or (may_level_off and is_level):
+            if inside * abs(stride) > furthest or (may_level_off and is_level):
                 break
             guess = min(guess, 4 * inside) if guess > inside else 4 * inside
         elif not inside < guess < outside or (attempt > 8 and attempt % 2):

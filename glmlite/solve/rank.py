@@ -43,13 +43,13 @@ class Basis:
             return np.zeros_like(coefficients)
         return np.asarray(self.null.T @ coefficients[self.dependent])
 
-    def null_space(self, spread: Floats, layout: Layout) -> Directions | None:
+    def null_space(self, rms: Floats, layout: Layout) -> Directions | None:
         """Two mixtures of the null directions: a row that neither moves is, almost surely, moved by none."""
         if self.null is None:
             return None
-        sizes = abs(self.null) @ (spread + 1e-4 * np.abs(layout.centre))
+        sizes = abs(self.null) @ (rms + 1e-4 * np.abs(layout.centre))
         mixtures = np.random.default_rng(0).uniform(0.5, 1.5, (2, len(sizes))) / sizes
-        return Directions.of((self.null.T @ mixtures.T).T, spread, layout)
+        return Directions.of((self.null.T @ mixtures.T).T, rms, layout)
 
 
 def find_basis(gram: Gram, total: float, layout: Layout, rows: Rows[Item], present: Callable[[Item], Floats]) -> Basis:

@@ -24,7 +24,7 @@ _HINT_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class LinearForms:
+class Constraints:
     """A block of linear forms, one in each row of `design`."""
 
     design: Design
@@ -38,18 +38,20 @@ class LinearForms:
 class Search:
     """The search for a separating direction among suspect forms."""
 
-    forms: Rows[LinearForms]
+    constraints: Rows[Constraints]
     layout: Layout
     view: View
-    spread: Floats
+    rms: Floats
 
     def find(self, hints: Sequence[Floats], *, thorough: bool) -> Directions | None:
         """A separating direction. Diverging iterations point along one, so `hints` are tried first.
 
         A hint that works proves separation. Only the linear program, run if `thorough`, can rule it out.
         """
-        gram, total = weighted_gram(self.layout, self.forms, lambda forms: forms.held)
-        basis = find_basis(gram.restrict(self.view), total, self.layout, self.forms, lambda forms: forms.held)
+        gram, total = weighted_gram(self.layout, self.constraints, lambda constraints: constraints.held)
+        basis = find_basis(
+            gram.restrict(self.view), total, self.layout, self.constraints, lambda constraints: constraints.held
+        )
         if basis.null is None:
             return None
         for hint in hints:
@@ -58,8 +60,10 @@ class Search:
         return self._separating(self._widest_direction(basis), 1.0) if thorough else None
 
     def _separating(self, direction: Floats, slack: float) -> Directions | None:
-        directions = Directions.of(direction, self.spread, self.layout)
-        moves = self.forms.reduce(lambda forms: Extent.of(forms.sides * forms.design.times(direction)))
+        directions = Directions.of(direction, self.rms, self.layout)
+        moves = self.constraints.reduce(
+            lambda constraints: Extent.of(constraints.sides * constraints.design.times(direction))
+        )
         return (
             directions
             if moves.low >= -slack * directions.tolerances[0] and moves.high > 100 * directions.tolerances[0]
@@ -68,18 +72,18 @@ class Search:
 
     def _widest_direction(self, basis: Basis) -> Floats:
         """A direction that moves every suspect that can be moved, as a sum of the program's solutions."""
-        null = basis.null.multiply(1 / (abs(basis.null) @ self.spread)[:, None]).tocsr()
+        null = basis.null.multiply(1 / (abs(basis.null) @ self.rms)[:, None]).tocsr()
 
         def violated(shares: Floats) -> Cuts:
             direction = null.T @ shares
 
-            def worst(forms: LinearForms) -> Cuts:
-                moves = forms.sides * forms.design.times(direction)
+            def worst(constraints: Constraints) -> Cuts:
+                moves = constraints.sides * constraints.design.times(direction)
                 rows = most_violated(moves)
-                normals = (null @ forms.design.take(rows).to_array().T * forms.sides[rows]).T
+                normals = (null @ constraints.design.take(rows).to_array().T * constraints.sides[rows]).T
                 return Cuts(normals, np.zeros(len(rows)), moves[rows])
 
-            return self.forms.reduce(worst)
+            return self.constraints.reduce(worst)
 
         program = LinearProgram([(-1.0, 1.0)] * null.shape[0], violated)
         total = np.zeros(self.layout.width)
@@ -92,14 +96,16 @@ class Search:
         return total
 
     def _sum_of_unmoved(self, direction: Floats) -> Floats:
-        directions = Directions.of(direction, self.spread, self.layout)
-        return self.forms.reduce(
-            lambda forms: forms.design.crossprod(forms.sides * (directions.signs(forms.design) == 0))
+        directions = Directions.of(direction, self.rms, self.layout)
+        return self.constraints.reduce(
+            lambda constraints: constraints.design.crossprod(
+                constraints.sides * (directions.signs(constraints.design) == 0)
+            )
         )
 
 
 def whole_recession(
-    recession: Directions | None, remaining: Basis, spread: Floats, layout: Layout
+    recession: Directions | None, remaining: Basis, rms: Floats, layout: Layout
 ) -> tuple[Directions | None, Floats]:
     """All the directions in which an estimate runs off, and +1, −1 or 0 for what they do to the user's coefficients.
 
@@ -108,9 +114,9 @@ def whole_recession(
     if recession is None:
         return None, np.zeros(layout.width)
     # What the remaining forms cannot tell is free to run off too, in either direction.
-    if undetermined := remaining.null_space(spread, layout):
+    if undetermined := remaining.null_space(rms, layout):
         recession = recession.then(undetermined)
-    effects = layout.uncentred(recession.vectors) * spread
+    effects = layout.uncentred(recession.vectors) * rms
     # An intercept is an extrapolation to zero, which magnifies rounding.
-    effects[:, layout.intercepts] /= 1 + np.abs(layout.intercept_shifts / spread) @ recession.vectors.any(axis=0)
+    effects[:, layout.intercepts] /= 1 + np.abs(layout.intercept_shifts / rms) @ recession.vectors.any(axis=0)
     return recession, recession.first_signs(effects)

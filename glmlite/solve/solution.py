@@ -20,10 +20,10 @@ class Directions:
     tolerances: Floats
 
     @classmethod
-    def of(cls, directions: Floats, spread: Floats, layout: Layout) -> "Directions":
-        """`spread` is the root mean square of each stored column."""
+    def of(cls, directions: Floats, rms: Floats, layout: Layout) -> "Directions":
+        """`rms` is the root mean square of each stored column."""
         directions = np.atleast_2d(directions)
-        return cls(directions, np.abs(directions) @ (1e-9 * spread + 1e-13 * np.abs(layout.centre)))
+        return cls(directions, np.abs(directions) @ (1e-9 * rms + 1e-13 * np.abs(layout.centre)))
 
     def then(self, later: "Directions") -> "Directions":
         return Directions(np.vstack([self.vectors, later.vectors]), np.r_[self.tolerances, later.tolerances])

@@ -61,8 +61,8 @@ def fits_to_a_few(moves: Floats, y: Floats, targets: Floats, rng: np.random.Gene
     sizes = np.where(rng.random(count) < 0.5, width, width * (rows / width) ** rng.random(count)).astype(int)
     ranks = y.argsort().argsort()
     extremity = np.square(moves).sum(axis=0) + 1 / (1 + np.minimum(ranks, rows - 1 - ranks))
-    lots = rng.exponential(size=(count, rows)) / np.where(np.arange(count)[:, None] % 2, extremity, 1.0)
-    weights = np.where(lots <= np.sort(lots)[np.arange(count), sizes - 1, None], 1.0, _IGNORED_WEIGHT)
+    keys = rng.exponential(size=(count, rows)) / np.where(np.arange(count)[:, None] % 2, extremity, 1.0)
+    weights = np.where(keys <= np.sort(keys)[np.arange(count), sizes - 1, None], 1.0, _IGNORED_WEIGHT)
     fits = np.linalg.solve(weighted_squares(moves, weights), ((weights * targets) @ moves.T)[..., None])
     return np.asarray(fits[..., 0])
 

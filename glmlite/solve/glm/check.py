@@ -57,49 +57,49 @@ def is_the_estimate(problem: Problem, state: Iterate, epsilon: float) -> bool:
     most = SHORT_STEP * math.sqrt(slack)
     if drop > _FEW_ERRORS**2 * slack * dispersion and point.deviance > _MANY_ROWS * dispersion:
         most /= 10
-    elif family.is_concave and (family.fixed_dispersion or not drop) and not problem.walls:
+    elif family.is_concave and (family.fixed_dispersion or not drop) and not problem.boundaries:
         # There is no flat tail but separation's, and no group's step is hidden by another's spread.
         return True
     return _is_short(problem, state.coefficients, step, drop, point.eta, most)
 
 
 def _is_short(problem: Problem, coefficients: Floats, step: Floats, drop: float, eta: Extent, most: float) -> bool:
-    """Whether the `reach` of a scoring step is below `most`. Few steps need a pass for this."""
+    """Whether the `relative_change` of a scoring step is below `most`. Few steps need a pass for this."""
     family = problem.family
     # The drop is the sum of W Δη² over the rows, and the weights are least at one end of η.
     ends = np.array([eta.low, eta.high])
     mu, slope = family.link.mean(ends)
     variance = family.variance(mu)
-    sharpness = np.abs(family.link.log_slope_derivative(ends)) + np.abs(family.variance_slope(mu) * slope / variance)
-    for wall in problem.walls:
-        sharpness += 1 / np.abs(ends - wall)
-    bounds = sharpness / np.abs(slope) * np.sqrt(drop / problem.totals.weights.low * variance)
-    return bool(bounds.max() < most) or reach(problem, coefficients, step) < most
+    sensitivity = np.abs(family.link.log_slope_derivative(ends)) + np.abs(family.variance_slope(mu) * slope / variance)
+    for boundary in problem.boundaries:
+        sensitivity += 1 / np.abs(ends - boundary)
+    bounds = sensitivity / np.abs(slope) * np.sqrt(drop / problem.totals.weights.low * variance)
+    return bool(bounds.max() < most) or relative_change(problem, coefficients, step) < most
 
 
-def reach(problem: Problem, coefficients: Floats, step: Floats) -> float:
+def relative_change(problem: Problem, coefficients: Floats, step: Floats) -> float:
     """The greatest share by which a step changes a row's dμ/dη, its variance, or its distance from a wall.
 
     Rows that are nearing their own response at an infinite η are left to the search for separation.
     """
-    family, walls = problem.family, problem.walls
+    family, boundaries = problem.family, problem.boundaries
 
     def shares(block: Block) -> Extent:
         eta = predictor(family, block, coefficients)
         counted = block.total_weights > 0
         if (signs := sides(family, block)).any():
             counted &= (signs == 0) | (np.abs(family.link.inverse(eta) - block.y.clip(*family.means)) > 0.5)
-        return Extent.of((np.abs(block.design.times(step)) * _sharpness(family, eta, walls))[counted])
+        return Extent.of((np.abs(block.design.times(step)) * _sensitivity(family, eta, boundaries))[counted])
 
     return max(problem.rows.reduce(shares).high, 0.0)
 
 
-def _sharpness(family: Family, eta: Floats, walls: list[float]) -> Floats:
+def _sensitivity(family: Family, eta: Floats, boundaries: list[float]) -> Floats:
     """The reach of a unit move in each η."""
-    sharpness = np.fmax(np.abs(family.link.log_slope_derivative(eta)), np.abs(family.log_variance_derivative(eta)))
-    for wall in walls:
-        sharpness = np.fmax(sharpness, 1 / np.abs(eta - wall))
-    return np.asarray(sharpness)
+    sensitivity = np.fmax(np.abs(family.link.log_slope_derivative(eta)), np.abs(family.log_variance_derivative(eta)))
+    for boundary in boundaries:
+        sensitivity = np.fmax(sensitivity, 1 / np.abs(eta - boundary))
+    return np.asarray(sensitivity)
 
 
 def refined(problem: Problem, state: Iterate) -> Iterate:

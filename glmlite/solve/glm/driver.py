@@ -14,10 +14,10 @@ from glmlite.solve.cholesky import weighted_gram
 from glmlite.solve.glm.check import is_the_estimate, refined, unclamped
 from glmlite.solve.glm.irls import Iterate, iterate_as_r
 from glmlite.solve.glm.peaks import higher_peak
-from glmlite.solve.glm.problem import Lost, Point, Problem, present
+from glmlite.solve.glm.problem import Point, Problem, SeparatedSums, present
 from glmlite.solve.glm.rescue import Deviance, rescue
 from glmlite.solve.glm.scores import GLMScores
-from glmlite.solve.glm.suspects import find_separation, search_every_row, search_sunken_rows
+from glmlite.solve.glm.separation import find_separation, search_every_row, search_rows_at_bounds
 from glmlite.solve.glm.valid_start import no_valid_coefficients
 from glmlite.solve.newton import Budget, Control, Objective
 from glmlite.solve.optimum import Optimum, Refit
@@ -112,19 +112,19 @@ class GLMOptimum(Optimum):
             return float((old * residuals) @ residuals), float((final * residuals) @ residuals)
 
         paired, exact = self.finite.rows.reduce(squares)
-        return (paired if abs(paired - exact) <= _ONE_STEP_OLD * exact else exact) + self.finite.lost.pearson
+        return (paired if abs(paired - exact) <= _ONE_STEP_OLD * exact else exact) + self.finite.separated.pearson
 
 
 @dataclass(frozen=True, eq=False)
-class _Runaway:
+class Recession:
     """A separating direction, and the iterate at which it was found."""
 
     direction: Directions
     reached: Iterate | None
 
-    def warm_start(self, spread: Floats) -> Floats | None:
+    def warm_start(self, rms: Floats) -> Floats | None:
         """Where the fit of the other rows may go on, unless the coefficients have run too far to keep their digits."""
-        if self.reached and np.abs(self.reached.coefficients) @ spread < 1e4:
+        if self.reached and np.abs(self.reached.coefficients) @ rms < 1e4:
             return self.reached.coefficients
         return None
 
@@ -146,77 +146,75 @@ def first_point(problem: Problem, view: View, start: Floats | None) -> tuple[Poi
         basis = replace(basis, inverse=None)
     if point and start is not None:
         point = replace(point, coefficients=start - basis.along_null(start))
-    spread = gram.norms() / np.sqrt(total or 1.0)
-    return point, basis, np.where(spread > 0, spread, 1.0)
+    rms = gram.norms() / np.sqrt(total or 1.0)
+    return point, basis, np.where(rms > 0, rms, 1.0)
 
 
 def solve(problem: Problem, budget: Budget, view: View | None = None, start: Floats | None = None) -> GLMOptimum:
     """Find the maximum-likelihood estimate of the view's coefficients, finite or not."""
     whole, layout = problem, problem.layout
     view = View.of(layout) if view is None else view
-    point, independent, spread = first_point(problem, view, start)
+    point, independent, rms = first_point(problem, view, start)
     basis = independent
     recession = None
-    while isinstance(state := _estimate(problem, point, basis, spread, budget), _Runaway):
+    while isinstance(state := _estimate(problem, point, basis, rms, budget), Recession):
         recession = recession.then(state.direction) if recession else state.direction
         problem = without_separated(problem, state.direction)
-        point, basis, _ = first_point(problem, independent.view, state.warm_start(spread))
-    recession, infinite = whole_recession(recession, basis, spread, layout)
+        point, basis, _ = first_point(problem, independent.view, state.warm_start(rms))
+    recession, infinite = whole_recession(recession, basis, rms, layout)
     solution = Solution(
         layout,
         state.coefficients,
         aliased=independent.view.left_out(),
         infinite=infinite,
-        null_space=independent.null_space(spread, layout),
+        null_space=independent.null_space(rms, layout),
         recession=recession,
         deviance=state.point.deviance,
         iterations=budget.used,
         converged=state.converged,
         boundary=state.boundary,
     )
-    optimum = GLMOptimum(solution, state.inverse, spread, whole, state)
+    optimum = GLMOptimum(solution, state.inverse, rms, whole, state)
     vars(optimum)["finite"] = problem  # It has its totals already, which spares a pass.
     return optimum
 
 
 def without_separated(problem: Problem, direction: Directions) -> Problem:
     """The problem with the rows that a direction moves made absent."""
-    family, lost = problem.family, problem.lost
+    family, separated = problem.family, problem.separated
 
-    def at_the_limit(block: Block) -> Lost:
+    def at_the_limit(block: Block) -> SeparatedSums:
         signs = direction.signs(block.design)
         moved = (signs != 0) & (block.total_weights > 0)
         y, total_weights, mu = block.y[moved], block.total_weights[moved], family.link.inverse(signs[moved] * np.inf)
-        return Lost(
+        return SeparatedSums(
             total_weights @ family.unit_deviance(y, mu), total_weights @ (np.square(y - mu) / family.variance(mu))
         )
 
     if problem.has_responses_beyond:
-        lost = merge(lost, problem.rows.reduce(at_the_limit))
+        separated = merge(separated, problem.rows.reduce(at_the_limit))
     rows = problem.rows.map(lambda block: block.without(direction.signs(block.design) != 0))
-    return replace(problem, rows=rows, lost=lost)
+    return replace(problem, rows=rows, separated=separated)
 
 
-def _estimate(
-    problem: Problem, point: Point | None, basis: Basis, spread: Floats, budget: Budget
-) -> Iterate | _Runaway:
+def _estimate(problem: Problem, point: Point | None, basis: Basis, rms: Floats, budget: Budget) -> Iterate | Recession:
     """The estimate, or a direction along which it runs off."""
     if not len(basis.view):
         return _nothing_to_fit(problem, basis.view)
-    state = _first_peak(problem, point, basis, spread, budget)
-    if isinstance(state, _Runaway) or problem.family.is_concave or not (state.converged or budget.left):
+    state = _first_peak(problem, point, basis, rms, budget)
+    if isinstance(state, Recession) or problem.family.is_concave or not (state.converged or budget.left):
         return state
-    state = higher_peak(problem, basis.view, spread, state.coefficients, state.point.deviance, budget) or state
-    direction = search_sunken_rows(problem, state, spread)
-    return _Runaway(direction, None) if direction else state
+    state = higher_peak(problem, basis.view, rms, state.coefficients, state.point.deviance, budget) or state
+    direction = search_rows_at_bounds(problem, state, rms)
+    return Recession(direction, None) if direction else state
 
 
 def _first_peak(
-    problem: Problem, point: Point | None, basis: Basis, spread: Floats, budget: Budget
-) -> Iterate | _Runaway:
+    problem: Problem, point: Point | None, basis: Basis, rms: Floats, budget: Budget
+) -> Iterate | Recession:
     """R's answer if it passes the check, and otherwise the rescue's."""
-    state = _run_as_r(problem, point, basis, spread, budget) if point else None
-    if isinstance(state, _Runaway):
+    state = _run_as_r(problem, point, basis, rms, budget) if point else None
+    if isinstance(state, Recession):
         return state
     if state and not budget.left and not state.converged:
         return state
@@ -225,45 +223,41 @@ def _first_peak(
     state = unclamped(problem, state) if state else None
     if state:
         accepted = is_the_estimate(problem, state, budget.epsilon)
-        if direction := find_separation(problem, state, spread, thorough=True, final=accepted):
-            return _Runaway(direction, state)
+        if direction := find_separation(problem, state, rms, thorough=True, final=accepted):
+            return Recession(direction, state)
         if accepted or not budget.left:
             return state if accepted else replace(state, converged=False)
     # On the way to a boundary, coefficients that also run off would swamp the small distances to it.
-    if problem.reachable_bounds() and (direction := search_every_row(problem, basis.view, spread)):
-        return _Runaway(direction, None)
-    state = rescue(problem, basis.view, spread, budget, state.point if state else point)
-    if budget.left and (direction := find_separation(problem, state, spread, thorough=True, final=True)):
-        return _Runaway(direction, state)
+    if problem.reachable_bounds() and (direction := search_every_row(problem, basis.view, rms)):
+        return Recession(direction, None)
+    state = rescue(problem, basis.view, rms, budget, state.point if state else point)
+    if budget.left and (direction := find_separation(problem, state, rms, thorough=True, final=True)):
+        return Recession(direction, state)
     return state
 
 
-def _run_as_r(
-    problem: Problem, point: Point, basis: Basis, spread: Floats, budget: Budget
-) -> Iterate | _Runaway | None:
+def _run_as_r(problem: Problem, point: Point, basis: Basis, rms: Floats, budget: Budget) -> Iterate | Recession | None:
     """Where R's loop ends, unless it is seen to run off first; None if it cannot take a step."""
     inverse = basis.inverse or problem.inverse(point, basis.view)
     gains: list[float] = []
     state = None
     for state in iterate_as_r(problem, point, inverse, budget):
         gains.append(state.weighted_at.deviance - state.point.deviance)
-        if direction := _look_early(problem, state, spread, budget, gains):
-            return _Runaway(direction, state)
+        if direction := _look_early(problem, state, rms, budget, gains):
+            return Recession(direction, state)
     if state and state.inverse is state.weighted_at.rough:
         return replace(state, inverse=problem.inverse(state.weighted_at, basis.view))
     return state
 
 
-def _look_early(
-    problem: Problem, state: Iterate, spread: Floats, budget: Budget, gains: list[float]
-) -> Directions | None:
+def _look_early(problem: Problem, state: Iterate, rms: Floats, budget: Budget, gains: list[float]) -> Directions | None:
     """Look for separation while the deviance falls by a steady ratio, as it does on the way to infinity."""
     if len(gains) not in (4, 5, 8, 16) or state.converged or not 0.1 * gains[-2] < gains[-1] < gains[-2]:
         return None
     # R's loop would spend all of a user's cap on the way there.
     thorough = budget.capped and len(gains) >= 8
     if thorough or problem.totals.stored >= _WORTH_AN_EARLY_LOOK:
-        return find_separation(problem, state, spread, thorough=thorough)
+        return find_separation(problem, state, rms, thorough=thorough)
     return None
 
 

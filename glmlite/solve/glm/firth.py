@@ -45,11 +45,11 @@ def solve_firth(problem: Problem, budget: Budget, start: Floats | None = None) -
         plain = solve(problem, budget, start=start)
         solution = replace(plain.solution, penalty=-plain.inverse.log_determinant())
         prior = Jeffreys(problem, plain.inverse.gram.view)
-        return PenalisedOptimum(solution, plain.inverse, plain.spread, problem, plain.state, prior)
-    _, basis, spread = first_point(problem, View.of(problem.layout), None)
+        return PenalisedOptimum(solution, plain.inverse, plain.rms, problem, plain.state, prior)
+    _, basis, rms = first_point(problem, View.of(problem.layout), None)
     if start is None or not problem.evaluate(start, gram=False):
         start = solve(_shrunk(problem, len(basis.view)), Budget(_START_CONTROL), basis.view).solution.coefficients
-    if (optimum := solve_penalised(problem, Jeffreys(problem, basis.view), budget, basis, spread, start)) is None:
+    if (optimum := solve_penalised(problem, Jeffreys(problem, basis.view), budget, basis, rms, start)) is None:
         raise _no_maximum(family)
     return optimum
 
@@ -91,13 +91,11 @@ class Jeffreys(Penalty):
     def on(self, rows: Rows[Block]) -> Self:
         return replace(self, problem=self.problem.on(rows))
 
-    def other_starts(self, view: View, spread: Floats, origin: Floats) -> list[Floats]:
+    def other_starts(self, view: View, rms: Floats, origin: Floats) -> list[Floats]:
         """The prior adds peaks to the likelihood's own."""
         problem, rank = self.problem, len(self.estimated)
         starts = _neighbours(problem, rank, view, origin)
-        return (
-            starts if problem.family.is_concave else starts + other_peaks(_shrunk(problem, rank), view, spread, origin)
-        )
+        return starts if problem.family.is_concave else starts + other_peaks(_shrunk(problem, rank), view, rms, origin)
 
 
 def _neighbours(problem: Problem, rank: int, view: View, origin: Floats) -> list[Floats]:

@@ -32,7 +32,7 @@ from glmlite.solve.starts import (
 _MOST_AXES = 40
 # A round's starts × rows × (axes + 10) is kept near this, between the two counts of starts.
 _EFFORT, _FEWEST_STARTS, _MOST_STARTS = 1_500_000, 24, 600
-_DRAWN_FOR_EACH = 4
+_DRAWN_PER_START = 4
 _MOST_ROUNDS = 8
 # The search ends once this share of a round's starts has reached the best peak.
 _COMMON = 0.1
@@ -44,12 +44,12 @@ _CULLS = (8, 14, 22)
 
 
 def higher_peak(
-    problem: Problem, view: View, spread: Floats, coefficients: Floats, deviance: float, budget: Budget
+    problem: Problem, view: View, rms: Floats, coefficients: Floats, deviance: float, budget: Budget
 ) -> Iterate | None:
     """The highest peak found, if it is above the given one. Only the climb to it counts against the budget."""
     best, spent = None, budget.used
     for size in SAMPLE_SIZES if len(view) else ():
-        starts = _Scouts.of(problem, view, spread, coefficients, deviance, size).promising()
+        starts = _Multistart.of(problem, view, rms, coefficients, deviance, size).promising()
         for start in (start for start in starts if problem.evaluate(start, gram=False)):
             own = copy.copy(budget)
             found = climb(problem, view, start, own, first_stage=1)
@@ -61,19 +61,19 @@ def higher_peak(
     return best
 
 
-def other_peaks(problem: Problem, view: View, spread: Floats, coefficients: Floats) -> list[Floats]:
+def other_peaks(problem: Problem, view: View, rms: Floats, coefficients: Floats) -> list[Floats]:
     """Coefficients near the best few peaks, however high: starts for an objective that is only like this deviance."""
     if not (len(view) and (point := problem.evaluate(coefficients, gram=False))):
         return []
-    scouts = _Scouts.of(problem, view, spread, coefficients, point.deviance, SAMPLE_SIZES[0])
-    places, deviances = scouts.explore()
+    multistart = _Multistart.of(problem, view, rms, coefficients, point.deviance, SAMPLE_SIZES[0])
+    points, deviances = multistart.explore()
     return list(
-        coefficients + places[best_distinct(deviances, -np.inf, np.inf, SAME_PEAK * point.deviance)] @ scouts.axes
+        coefficients + points[best_distinct(deviances, -np.inf, np.inf, SAME_PEAK * point.deviance)] @ multistart.axes
     )
 
 
 @dataclass(frozen=True, eq=False)
-class _Scouts:
+class _Multistart:
     """A sample's deviance around some coefficients. Places are starts × axes, and η is starts × rows."""
 
     problem: Problem
@@ -91,15 +91,15 @@ class _Scouts:
     """Whether nothing was left out, so that the deviances are the problem's own."""
 
     @classmethod
-    def of(cls, problem: Problem, view: View, spread: Floats, origin: Floats, deviance: float, size: int) -> "_Scouts":
+    def of(cls, problem: Problem, view: View, rms: Floats, origin: Floats, deviance: float, size: int) -> "_Multistart":
         smooth = relaxed(problem, view, RELAXATIONS[1], deviance)
         blocks = sample_of(smooth.problem.rows, problem.totals.stored, size)
-        axes, moves = orthonormal(_directions(problem, view, spread, origin), blocks)
+        axes, moves = orthonormal(_directions(problem, view, rms, origin), blocks)
         columns = zip(
             *((block.predictor(origin), block.y, block.total_weights, block.trials) for block in blocks), strict=True
         )
         eta, y, total_weights, trials = map(np.concatenate, columns)
-        is_whole = len(y) == problem.totals.stored and len(view) <= _MOST_AXES and not problem.walls
+        is_whole = len(y) == problem.totals.stored and len(view) <= _MOST_AXES and not problem.boundaries
         return cls(smooth.problem, origin, axes, moves, eta, y, total_weights, trials, smooth.barrier, is_whole)
 
     @cached_property
@@ -110,13 +110,15 @@ class _Scouts:
     def promising(self) -> list[Floats]:
         """Coefficients near the best peaks other than the origin's own."""
         own = self.at_origin
-        places, deviances = self.explore()
-        doubt = 0.0 if self.is_whole else SAMPLING_ERROR * abs(own)
-        if deviances[0] > own - doubt:
+        points, deviances = self.explore()
+        sampling_error = 0.0 if self.is_whole else SAMPLING_ERROR * abs(own)
+        if deviances[0] > own - sampling_error:
             # This is the origin's peak, as the sample sees it.
             own = deviances[0]
-        chosen = best_distinct(deviances, own, own + doubt, SAME_PEAK * (abs(own) + self.problem.deviance_floor))
-        return list(self.origin + places[chosen] @ self.axes)
+        chosen = best_distinct(
+            deviances, own, own + sampling_error, SAME_PEAK * (abs(own) + self.problem.deviance_floor)
+        )
+        return list(self.origin + points[chosen] @ self.axes)
 
     def explore(self) -> tuple[Floats, Floats]:
         """Where the starts end, the origin's first, and the deviances there.
@@ -129,44 +131,46 @@ class _Scouts:
             return np.zeros((1, width)), np.array([np.inf])
         rng = np.random.default_rng(0)
         count = min(max(_EFFORT // (rows * (width + 10)), _FEWEST_STARTS), _MOST_STARTS)
-        is_tame = self._is_tame()
-        places, deviances = self._descend(self._starts(rng, _FEWEST_STARTS if is_tame else count))
+        has_no_outliers = self._has_no_outliers()
+        points, deviances = self._descend(self._starts(rng, _FEWEST_STARTS if has_no_outliers else count))
 
         def at_best() -> int:
             return int(np.count_nonzero(np.isclose(deviances, deviances.min(), 100 * SAME_PEAK, 0)))
 
-        if is_tame and at_best() >= _MOSTLY * len(places):
-            return places, deviances
-        is_common = not is_tame and at_best() >= _COMMON * count
+        if has_no_outliers and at_best() >= _MOSTLY * len(points):
+            return points, deviances
+        is_common = not has_no_outliers and at_best() >= _COMMON * count
         for _ in range(_MOST_ROUNDS):
             best = deviances.argmin()
-            starts = self._neighbours(places[best], rng, min(count, 2 * rows))
-            ends, heights = self._descend(starts if is_common else np.vstack([starts, self._starts(rng, count)[2:]]))
-            places, deviances = np.vstack([places, ends]), np.r_[deviances, heights]
+            starts = self._neighbours(points[best], rng, min(count, 2 * rows))
+            ends, deviances_there = self._descend(
+                starts if is_common else np.vstack([starts, self._starts(rng, count)[2:]])
+            )
+            points, deviances = np.vstack([points, ends]), np.r_[deviances, deviances_there]
             is_common = at_best() >= _COMMON * count + len(starts)
             if is_common and np.isclose(deviances[best], deviances.min(), SAME_PEAK, 0):
                 break
-        return places, deviances
+        return points, deviances
 
-    def _neighbours(self, place: Floats, rng: np.random.Generator, count: int) -> Floats:
+    def _neighbours(self, point: Floats, rng: np.random.Generator, count: int) -> Floats:
         """Starts that differ from a peak in one row: one that fits badly is fitted, or one with leverage let go."""
-        family, eta = self.problem.family, self.eta + place @ self.moves
+        family, eta = self.problem.family, self.eta + point @ self.moves
         deviances = family.working_in_tails(self.y, self.total_weights, eta).deviance
-        _, (scores,), (observed,) = self._evaluate(place[None])
+        _, (scores,), (observed,) = self._evaluate(point[None])
         information = np.abs(observed)
         # Each row's own direction: the move that shifts its η by 1 and costs the other rows least.
         shifts = np.linalg.pinv(weighted_squares(self.moves, information[None])[0], 1e-14, True) @ self.moves
         variances = (shifts * self.moves).sum(axis=0)
-        lots = rng.exponential(size=(2, len(eta)))
-        ill_fitted = np.argsort(lots[0] / np.square(deviances))[: count // 2]
-        holding = np.argsort(lots[1] / np.square(variances * information))[: count // 2]
-        room = np.maximum(1 - (variances * information)[holding], 1e-3)
+        keys = rng.exponential(size=(2, len(eta)))
+        ill_fitted = np.argsort(keys[0] / np.square(deviances))[: count // 2]
+        influential = np.argsort(keys[1] / np.square(variances * information))[: count // 2]
+        room = np.maximum(1 - (variances * information)[influential], 1e-3)
         changes = np.r_[
             (self._targets(rng, 1)[0] + self.eta - eta)[ill_fitted] / variances[ill_fitted],
-            -scores[holding] / room * 10 ** rng.random(len(holding)),
+            -scores[influential] / room * 10 ** rng.random(len(influential)),
         ]
-        starts = place + np.nan_to_num(changes[:, None] * shifts.T[np.r_[ill_fitted, holding]])
-        return self._made_valid(starts, place)
+        starts = point + np.nan_to_num(changes[:, None] * shifts.T[np.r_[ill_fitted, influential]])
+        return self._made_valid(starts, point)
 
     def _targets(self, rng: np.random.Generator, count: int) -> Floats:
         """For each of some starts, the move in η that would fit each row."""
@@ -180,7 +184,7 @@ class _Scouts:
     def _constant(self) -> Floats:
         return self.problem.family.link.link(np.array([self.problem.ordinary_mean]))
 
-    def _is_tame(self) -> bool:
+    def _has_no_outliers(self) -> bool:
         """Whether no row has much of the deviance at the origin, or much leverage."""
         deviances = np.abs(self.problem.family.working_in_tails(self.y, self.total_weights, self.eta).deviance)
         return bool(max(deviances.max() / deviances.sum(), np.square(self.moves).sum(axis=0).max()) < _MUCH)
@@ -191,37 +195,37 @@ class _Scouts:
         Some fits are also steepened and then shifted until all the rows lie on one side, as they do at a peak
         that gives up on most of them.
         """
-        drawn = _DRAWN_FOR_EACH * count
+        drawn = _DRAWN_PER_START * count
         targets = self._targets(rng, drawn)
         fits = fits_to_a_few(self.moves, self.y, targets, rng)
         steep = fits[:count] * 100 ** rng.random((count, 1))
         gaps = targets[:count] - steep @ self.moves
         shifted = (steep + np.outer(end, self.moves.sum(axis=1)) for end in (gaps.min(axis=1), gaps.max(axis=1)))
         origin, flat = np.zeros(len(self.moves)), self.moves @ (self._constant - self.eta)
-        home = flat if Extent.of(self.eta + flat @ self.moves).within(self.problem.family.eta_range) else origin
-        places = np.vstack([origin, home, self._made_valid(np.vstack([fits, *shifted]), home)])
-        deviances = self._evaluate(places)[0]
+        centre = flat if Extent.of(self.eta + flat @ self.moves).within(self.problem.family.eta_range) else origin
+        points = np.vstack([origin, centre, self._made_valid(np.vstack([fits, *shifted]), centre)])
+        deviances = self._evaluate(points)[0]
         best_fits, best_shifted = (
             first + deviances[first:last].argsort()[: count // 3] for first, last in ((2, 2 + drawn), (2 + drawn, None))
         )
-        return places[np.union1d(np.arange(2 + count // 3), [best_fits, best_shifted])]
+        return points[np.union1d(np.arange(2 + count // 3), [best_fits, best_shifted])]
 
-    def _made_valid(self, places: Floats, home: Floats) -> Floats:
+    def _made_valid(self, points: Floats, centre: Floats) -> Floats:
         """Draw each place back towards a valid one, until its η is within range."""
         low, high = self.problem.family.eta_range
-        eta, changes = self.eta + home @ self.moves, (places - home) @ self.moves
+        eta, changes = self.eta + centre @ self.moves, (points - centre) @ self.moves
         room = (np.where(changes < 0, eta - low, high - eta) / np.abs(changes)).min(axis=1, keepdims=True)
-        return np.asarray(home + np.where(room > 1, 1.0, 0.99 * room) * (places - home))
+        return np.asarray(centre + np.where(room > 1, 1.0, 0.99 * room) * (points - centre))
 
-    def _evaluate(self, places: Floats) -> tuple[Floats, Floats, Floats]:
+    def _evaluate(self, points: Floats) -> tuple[Floats, Floats, Floats]:
         """Each place's deviance, infinite if it is invalid, and each row's score and observed information there."""
-        family, count = self.problem.family, len(places)
-        eta, total_weights = (self.eta + places @ self.moves).ravel(), np.tile(self.total_weights, count)
+        family, count = self.problem.family, len(points)
+        eta, total_weights = (self.eta + points @ self.moves).ravel(), np.tile(self.total_weights, count)
         deviance, score, weight = family.working_in_tails(np.tile(self.y, count), total_weights, eta)
         observed = family.observed_weight(eta, score, weight)
-        for wall in self.problem.soft_walls:
-            push = barrier_terms(self.barrier * total_weights, eta - wall)
-            deviance, score, observed = deviance + push.deviance, score + push.score, observed + push.weight
+        for boundary in self.problem.barrier_boundaries:
+            terms = barrier_terms(self.barrier * total_weights, eta - boundary)
+            deviance, score, observed = deviance + terms.deviance, score + terms.score, observed + terms.weight
         low, high = family.eta_range
         is_valid = (low < eta) & (eta < high) & (np.abs(deviance + score + observed) < 1e250)
         deviance, score, observed = (
@@ -237,14 +241,14 @@ class _Scouts:
         along = (scores[:, None, :] @ vectors)[:, 0] / values
         return np.asarray((vectors @ along[..., None])[..., 0])
 
-    def _descend(self, places: Floats) -> tuple[Floats, Floats]:
+    def _descend(self, points: Floats) -> tuple[Floats, Floats]:
         """Where the starts end, and the deviances there; infinite for those that are given up.
 
         Each has a step length of its own, in place of a line search.
         """
-        deviances, row_scores, observed = self._evaluate(places)
+        deviances, row_scores, observed = self._evaluate(points)
         scores = row_scores @ self.moves.T
-        steps, lengths = self._steps(scores, observed), np.ones(len(places))
+        steps, lengths = self._steps(scores, observed), np.ones(len(points))
         active: Ints = np.flatnonzero(np.isfinite(deviances))
         for iteration in range(_ITERATIONS):
             gains = (steps * scores).sum(axis=1)
@@ -254,27 +258,27 @@ class _Scouts:
                 deviances[active[~is_kept]], active = np.inf, active[is_kept]
             if not len(active):
                 break
-            tried = places[active] + lengths[active, None] * steps[active]
+            tried = points[active] + lengths[active, None] * steps[active]
             there, row_scores, observed = self._evaluate(tried)
             is_lower = there < deviances[active]
             moved = active[is_lower]
             lengths[active[~is_lower]] /= 4
-            places[moved], deviances[moved] = tried[is_lower], there[is_lower]
+            points[moved], deviances[moved] = tried[is_lower], there[is_lower]
             scores[moved] = row_scores[is_lower] @ self.moves.T
             # A slope that is still steep after a step, as on the side of an exponential, calls for a longer one.
             is_steep = (steps[moved] * scores[moved]).sum(axis=1) > 0.3 * gains[moved]
             lengths[moved] = np.where(is_steep, 2 * lengths[moved], np.minimum(4 * lengths[moved], 1.0))
             steps[moved] = self._steps(scores[moved], observed[is_lower])
-        return places, deviances
+        return points, deviances
 
 
-def _directions(problem: Problem, view: View, spread: Floats, origin: Floats) -> Floats:
+def _directions(problem: Problem, view: View, rms: Floats, origin: Floats) -> Floats:
     """The view's columns. Of a wide one, the first dense columns, and all of them together as the origin has them."""
     is_dense = np.isin(view.columns, problem.layout.dense)
     positions = np.argsort(~is_dense, kind="stable")[:_MOST_AXES]
     directions = np.zeros((len(positions), len(view)))
-    directions[np.arange(len(positions)), positions] = 1 / spread[view.columns[positions]]
+    directions[np.arange(len(positions)), positions] = 1 / rms[view.columns[positions]]
     if len(positions) < len(view):
         own = origin[view.columns]
-        directions[-1] = own / (np.abs(own) @ spread[view.columns] or 1.0)
+        directions[-1] = own / (np.abs(own) @ rms[view.columns] or 1.0)
     return view.expand(directions)

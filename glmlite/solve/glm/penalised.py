@@ -60,7 +60,7 @@ class PenalisedOptimum(GLMOptimum):
 
     def highest(self, warm: Refit, view: View, origin: Floats) -> Refit:
         """A whole fit would search around its first peak in the same way."""
-        peak = _higher_peak(self.objective(view), self.spread, warm.coefficients, warm.deviance, ends_a_refit)
+        peak = _higher_peak(self.objective(view), self.rms, warm.coefficients, warm.deviance, ends_a_refit)
         return replace(warm, deviance=peak.evaluation.deviance, coefficients=peak.coefficients) if peak else warm
 
     def score_statistic(self, smaller: Refit, view: View) -> float:
@@ -69,7 +69,7 @@ class PenalisedOptimum(GLMOptimum):
 
 
 def solve_penalised(
-    problem: Problem, penalty: Penalty, budget: Budget, basis: Basis, spread: Floats, start: Floats
+    problem: Problem, penalty: Penalty, budget: Budget, basis: Basis, rms: Floats, start: Floats
 ) -> PenalisedOptimum | None:
     """Maximise the penalised likelihood over the columns of a basis; None if the start is invalid."""
     layout, view = problem.layout, basis.view
@@ -81,7 +81,7 @@ def solve_penalised(
     objective = Penalised(problem.scoring_objective(view), view, penalty)
     found = descend(objective, start - basis.along_null(start), budget, negligible, secant=True)
     if found and found.converged:
-        found = _higher_peak(objective, spread, found.coefficients, found.evaluation.deviance, negligible) or found
+        found = _higher_peak(objective, rms, found.coefficients, found.evaluation.deviance, negligible) or found
     if found is None or (point := problem.evaluate(found.coefficients, gram=True)) is None:
         return None
     solution = Solution(
@@ -89,7 +89,7 @@ def solve_penalised(
         found.coefficients,
         aliased=view.left_out(),
         infinite=np.zeros(layout.width),
-        null_space=basis.null_space(spread, layout),
+        null_space=basis.null_space(rms, layout),
         recession=None,
         deviance=point.deviance,
         iterations=budget.used,
@@ -98,15 +98,15 @@ def solve_penalised(
     )
     assert found.evaluation.inverse
     state = Iterate(point, point, found.evaluation.inverse(), found.converged)
-    return PenalisedOptimum(solution, state.inverse, spread, problem, state, penalty)
+    return PenalisedOptimum(solution, state.inverse, rms, problem, state, penalty)
 
 
 def _higher_peak(
-    objective: Penalised, spread: Floats, origin: Floats, deviance: float, negligible: Callable[[float, float], bool]
+    objective: Penalised, rms: Floats, origin: Floats, deviance: float, negligible: Callable[[float, float], bool]
 ) -> Minimum | None:
     """The highest peak found, if it is above the one at `origin`."""
     best = None
-    for start in objective.penalty.other_starts(objective.view, spread, origin):
+    for start in objective.penalty.other_starts(objective.view, rms, origin):
         try:
             found = descend(objective, start, Budget(Control()), negligible, secant=True)
         except DataError:

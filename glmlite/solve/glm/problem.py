@@ -63,14 +63,14 @@ class Sums(NamedTuple):
     weight: float | None = None
 
 
-class Lost(NamedTuple):
+class SeparatedSums(NamedTuple):
     """What separated rows still add to the sums, which is nothing unless their responses lie beyond the means."""
 
     deviance: float
     pearson: float
 
 
-_NOTHING_LOST = Lost(0.0, 0.0)
+_NONE_SEPARATED = SeparatedSums(0.0, 0.0)
 
 
 @dataclass(slots=True, eq=False)
@@ -96,7 +96,7 @@ class Problem:
     rows: Rows[Block]
     layout: Layout
     family: Family
-    lost: Lost = _NOTHING_LOST
+    separated: SeparatedSums = _NONE_SEPARATED
 
     @cached_property
     def totals(self) -> Totals:
@@ -149,7 +149,7 @@ class Problem:
         return [mean for mean, eta in self.touched_bounds() if math.isfinite(eta)]
 
     @cached_property
-    def soft_walls(self) -> list[float]:
+    def barrier_boundaries(self) -> list[float]:
         """The finite ends of η's range at which any response's deviance stays finite, as a Gaussian's does at 0."""
         family, ordinary = self.family, np.array([self.ordinary_mean])
         ends = zip(family.means, family.eta_at_bounds, strict=True)
@@ -160,11 +160,11 @@ class Problem:
         ]
 
     @cached_property
-    def walls(self) -> list[float]:
+    def boundaries(self) -> list[float]:
         """The finite ends of η's range at which the estimate may lie."""
         if self.family.eta_range == WHOLE_LINE:
             return []
-        return sorted({*self.soft_walls, *(eta for _, eta in self.touched_bounds() if math.isfinite(eta))})
+        return sorted({*self.barrier_boundaries, *(eta for _, eta in self.touched_bounds() if math.isfinite(eta))})
 
     @cached_property
     def deviance_floor(self) -> float:
@@ -228,7 +228,7 @@ class Problem:
         if sums.score is None or not math.isfinite(sums.deviance + np.add.reduce(sums.score) + (sums.weight or 0)):
             return None
         gram = Gram.assemble(self.layout, sums.gram) if sums.gram else None
-        deviance = float(sums.deviance) + self.lost.deviance
+        deviance = float(sums.deviance) + self.separated.deviance
         return Point(coefficients, clamp, deviance, sums.eta, sums.score, gram, sums.weight or 0.0)
 
     def inverse(self, point: Point, view: View) -> InverseGram:

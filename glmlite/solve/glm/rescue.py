@@ -18,7 +18,7 @@ from glmlite.engine.rows import Block, Extent
 from glmlite.families import DistributionLink, Working
 from glmlite.families.links import WHOLE_LINE
 from glmlite.solve.cholesky import InverseGram, invert, invert_by_qr, weighted_gram
-from glmlite.solve.glm.check import reach
+from glmlite.solve.glm.check import relative_change
 from glmlite.solve.glm.irls import Iterate
 from glmlite.solve.glm.problem import Point, Problem, Sums, predictor, summed_working, working
 from glmlite.solve.glm.valid_start import no_valid_coefficients, valid_start
@@ -31,7 +31,7 @@ _FIRST_RADIUS = 2.0
 # A step that predicts a drop of this many times the whole deviance comes from a useless quadratic.
 _MOST_PROMISED = 10.0
 # A row that only the relaxation holds off a wall comes 10 to 100 times as near in each stage. Others stay put.
-_CLOSING_IN = 3.0
+_NEARER = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Deviance:
         if not (curvature or self.barrier):
             point = self.problem.evaluate(coefficients, gram=False)
             return Evaluation(point.deviance, point.score, None) if point else None
-        family, walls, barrier = self.problem.family, self.walls, self.barrier
+        family, boundaries, barrier = self.problem.family, self.boundaries, self.barrier
 
         def visit(block: Block) -> Sums:
             eta = predictor(family, block, coefficients)
@@ -55,9 +55,13 @@ class Deviance:
                 return Sums(np.inf, extent)
             deviance, score, weight = summed_working(family, block, eta, extent, False)
             observed = family.observed_weight(eta, score, weight)
-            for wall in walls:
-                push = barrier_terms(barrier * block.total_weights, eta - wall)
-                deviance, score, observed = deviance + push.deviance.sum(), score + push.score, observed + push.weight
+            for boundary in boundaries:
+                terms = barrier_terms(barrier * block.total_weights, eta - boundary)
+                deviance, score, observed = (
+                    deviance + terms.deviance.sum(),
+                    score + terms.score,
+                    observed + terms.weight,
+                )
             design = block.design
             return Sums(deviance, extent, design.crossprod(score), design.gram(observed, signed=True), observed.sum())
 
@@ -74,22 +78,24 @@ class Deviance:
         return Evaluation(point.deviance, point.score, inverse, gram)
 
     @property
-    def walls(self) -> list[float]:
-        return self.problem.soft_walls if self.barrier else []
+    def boundaries(self) -> list[float]:
+        return self.problem.barrier_boundaries if self.barrier else []
 
     def _positive_inverse(self, coefficients: Floats, *, secant: bool) -> InverseGram:
         """Where the deviance is not convex, or nearly flat, give every row a positive curvature.
 
         With `secant`, that is at least the curvature of the parabola that has the row's slope and falls to zero.
         """
-        family, rows, walls, barrier = self.problem.family, self.problem.rows, self.walls, self.barrier
+        family, rows, boundaries, barrier = self.problem.family, self.problem.rows, self.boundaries, self.barrier
 
         def weigh(block: Block) -> Floats:
             eta = predictor(family, block, coefficients)
             deviance, score, weight = working(family, block, eta, Extent.of(eta), False)
             least = np.maximum(1e-12 * weight, finite_or_zero(score / deviance * score) * (deviance > 0) * secant)
-            pushes = sum(barrier_terms(barrier * block.total_weights, eta - wall).weight for wall in walls)
-            return np.maximum(np.abs(family.observed_weight(eta, score, weight) + pushes), least)
+            barrier_weights = sum(
+                barrier_terms(barrier * block.total_weights, eta - boundary).weight for boundary in boundaries
+            )
+            return np.maximum(np.abs(family.observed_weight(eta, score, weight) + barrier_weights), least)
 
         gram = weighted_gram(self.problem.layout, rows, weigh)[0].restrict(self.view)
         return invert(gram) or invert_by_qr(gram, rows, weigh)
@@ -100,9 +106,9 @@ def barrier_terms(strengths: Floats, gaps: Floats) -> Working:
     return Working(-2 * strengths * np.log(np.abs(gaps)), strengths / gaps, strengths / np.square(gaps))
 
 
-def rescue(problem: Problem, view: View, spread: Floats, budget: Budget, reached: Point | None) -> Iterate:
+def rescue(problem: Problem, view: View, rms: Floats, budget: Budget, reached: Point | None) -> Iterate:
     """Descend from a constant mean, or from where R's loop got to if that is better and cannot be a flat tail."""
-    start = valid_start(problem, view, spread)
+    start = valid_start(problem, view, rms)
     is_safe = not budget.left or (problem.family.is_concave and not _has_edges(problem))
     if is_safe and reached and reached.coefficients is not None:
         at_start, there = (problem.evaluate(each, gram=False) for each in (start, reached.coefficients))
@@ -123,20 +129,22 @@ def climb(problem: Problem, view: View, start: Floats, budget: Budget, first_sta
     coefficients = before = start
     for stage in _stages(problem, view, start, first_stage):
         before = coefficients
-        length = partial(reach, problem.with_family(stage.problem.family))
-        if found := descend(stage, before, budget, negligible, reach=length, radius=radius):
+        length = partial(relative_change, problem.with_family(stage.problem.family))
+        if found := descend(stage, before, budget, negligible, norm=length, radius=radius):
             coefficients = _made_valid(problem, found.coefficients, start)
     point = problem.evaluate(coefficients, gram=True)
     if point is None:
         raise no_valid_coefficients(problem.family)
-    at_walls, left_over = _closing_in(problem, before, coefficients) if problem.walls else (0, 0.0)
+    at_boundaries, left_over = _nearing_boundaries(problem, before, coefficients) if problem.boundaries else (0, 0.0)
     point = replace(point, deviance=max(point.deviance - left_over, 0.0))
-    return Iterate(point, point, problem.inverse(point, view), bool(found and found.converged), boundary=at_walls > 0)
+    return Iterate(
+        point, point, problem.inverse(point, view), bool(found and found.converged), boundary=at_boundaries > 0
+    )
 
 
 def _made_valid(problem: Problem, coefficients: Floats, inside: Floats) -> Floats:
     """Move towards valid coefficients no further than needed. A softened link allows what the true one rules out."""
-    if not _has_corners(problem):
+    if not _has_kinks(problem):
         return coefficients
     for share in (0.0, 1e-8, 1e-6, 1e-4, 1e-2, 0.1, 0.5):
         moved = coefficients + share * (inside - coefficients)
@@ -145,21 +153,21 @@ def _made_valid(problem: Problem, coefficients: Floats, inside: Floats) -> Float
     return inside
 
 
-def _has_corners(problem: Problem) -> bool:
+def _has_kinks(problem: Problem) -> bool:
     link = problem.family.link
     return isinstance(link, DistributionLink) and link.support != WHOLE_LINE
 
 
 def _has_edges(problem: Problem) -> bool:
-    return _has_corners(problem) or bool(problem.walls)
+    return _has_kinks(problem) or bool(problem.boundaries)
 
 
 def _stages(problem: Problem, view: View, start: Floats, first: int) -> list[Deviance]:
-    if isinstance(link := problem.family.link, DistributionLink) and _has_corners(problem):
+    if isinstance(link := problem.family.link, DistributionLink) and _has_kinks(problem):
         softened = (problem.family.with_link(Softened(link, width)) for width in RELAXATIONS[first:-1])
         return [Deviance(problem.with_family(family), view) for family in softened]
-    point = problem.evaluate(start, gram=False) if problem.soft_walls else None
-    shares = RELAXATIONS[first:] if problem.walls else (0.0,)
+    point = problem.evaluate(start, gram=False) if problem.barrier_boundaries else None
+    shares = RELAXATIONS[first:] if problem.boundaries else (0.0,)
     return [relaxed(problem, view, share, point.deviance if point else 0.0) for share in shares]
 
 
@@ -167,28 +175,30 @@ def relaxed(problem: Problem, view: View, share: float, deviance: float) -> Devi
     """The objective whose minima keep off the walls by a share. `deviance` gives the barrier its scale."""
     bounds, mean = problem.reachable_bounds(), problem.ordinary_mean
 
-    def pull(block: Block) -> Block:
+    def shrink(block: Block) -> Block:
         return replace(block, y=np.where(np.isin(block.y, bounds), block.y + share * (mean - block.y), block.y))
 
     smooth = problem.with_family(problem.family.for_descent)
     if bounds:
-        smooth = replace(smooth, rows=problem.rows.map(pull)).knowing(problem.totals)
-    barrier = share * (deviance + problem.deviance_floor) / problem.totals.weight if problem.soft_walls else 0.0
+        smooth = replace(smooth, rows=problem.rows.map(shrink)).knowing(problem.totals)
+    barrier = share * (deviance + problem.deviance_floor) / problem.totals.weight if problem.barrier_boundaries else 0.0
     return Deviance(smooth, view, barrier)
 
 
-def _closing_in(problem: Problem, before: Floats, after: Floats) -> tuple[int, float]:
+def _nearing_boundaries(problem: Problem, before: Floats, after: Floats) -> tuple[int, float]:
     """How many rows came much nearer to a wall in the last stage, and the deviance of those whose response is there.
 
     That deviance is zero in the limit, but as a Tweedie's μ^(2 − p) it is slow to fall.
     """
-    family, walls, bounds = problem.family, problem.walls, problem.reachable_bounds()
+    family, boundaries, bounds = problem.family, problem.boundaries, problem.reachable_bounds()
 
     def sums(block: Block) -> tuple[int, float]:
         was, now = (predictor(family, block, coefficients) for coefficients in (before, after))
-        is_closing = np.any([np.abs(was - wall) > _CLOSING_IN * np.abs(now - wall) for wall in walls], axis=0)
+        is_nearing = np.any(
+            [np.abs(was - boundary) > _NEARER * np.abs(now - boundary) for boundary in boundaries], axis=0
+        )
         deviances = family.working_in_tails(block.y, block.total_weights, now).deviance
-        return int(np.count_nonzero(is_closing)), float(deviances[is_closing & np.isin(block.y, bounds)].sum())
+        return int(np.count_nonzero(is_nearing)), float(deviances[is_nearing & np.isin(block.y, bounds)].sum())
 
     return problem.rows.reduce(sums)
 
@@ -233,5 +243,5 @@ class Softened(DistributionLink):
         return np.exp(log_mu), np.exp(log_complement), np.exp(log_density)
 
     def log_slope_derivative(self, eta: Floats) -> Floats:
-        inside, log_slope, own_bend = self._squeeze(eta)
-        return self._sharp.log_slope_derivative(inside) * np.exp(log_slope) + own_bend
+        inside, log_slope, own_derivative = self._squeeze(eta)
+        return self._sharp.log_slope_derivative(inside) * np.exp(log_slope) + own_derivative

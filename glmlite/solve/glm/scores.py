@@ -27,7 +27,7 @@ class _RowSums(NamedTuple):
     meat: GramSums
     total: Floats
     present: int
-    lone: GramSums | None
+    unit_leverage: GramSums | None
     """X'WX of the rows of leverage 1, whose inflated residual is 0 / 0."""
     squares: float
     weight: float
@@ -88,11 +88,11 @@ class GLMScores(Scores):
             weights, residuals = self.working(block)
             scores, each = weights * residuals, multipliers(block, weights)
             squares = np.square(scores) * each
-            lone = None
+            unit_leverage = None
             if not each.all():
-                lone, weights = bread.row_sums(block.design, weights * (each == 0)), weights * (each > 0)
+                unit_leverage, weights = bread.row_sums(block.design, weights * (each == 0)), weights * (each > 0)
             meat, present = bread.row_sums(block.design, squares), len(block) - len(block.absent)
-            return _RowSums(meat, block.design.crossprod(scores), present, lone, squares.sum(), weights.sum())
+            return _RowSums(meat, block.design.crossprod(scores), present, unit_leverage, squares.sum(), weights.sum())
 
         def noise_of(step: Floats) -> Floats:
             def squares(block: Block) -> GramSums:
@@ -104,10 +104,10 @@ class GLMScores(Scores):
 
         sums = rows.reduce(sums_of)
         covariance = bread.sandwich(Meat(bread.assembled(layout, sums.meat), 0.0, sums.total, sums.present), noise_of)
-        if not sums.lone:
+        if not sums.unit_leverage:
             return covariance
         typical = sums.squares / sums.weight if sums.squares else 1.0
-        return covariance.with_unknown(bread.around(bread.assembled(layout, sums.lone)).scaled(typical))
+        return covariance.with_unknown(bread.around(bread.assembled(layout, sums.unit_leverage)).scaled(typical))
 
     def _residual_rounding(self, block: Block) -> Floats:
         """How far rounding may move each working residual, through the terms of η and through the mean."""

@@ -53,7 +53,7 @@ def solve_with_theta(problem: Problem, control: Control, start: Floats | None) -
 
 
 @dataclass(frozen=True, eq=False)
-class _Place:
+class _ProfilePoint:
     """A point of the profile."""
 
     theta: float
@@ -87,7 +87,7 @@ class _Place:
         return self.problem.rows.reduce(total)
 
     @property
-    def height(self) -> float:
+    def log_likelihood(self) -> float:
         return self.saturated - self.deviance / 2
 
     def standard_error(self) -> float:
@@ -105,22 +105,22 @@ class _Profile:
         self.budget = budget
         self.converged = poisson.solution.converged
         self.largest = _LARGEST_THETA * max(self.problem.ordinary_mean, 1.0) ** 0.5
-        self.limit = _Place(np.inf, self._with(np.inf), poisson.solution.coefficients, poisson.solution.deviance)
+        self.limit = _ProfilePoint(np.inf, self._with(np.inf), poisson.solution.coefficients, poisson.solution.deviance)
         self._fitted: dict[float, tuple[Floats, float]] = {}
 
     def _with(self, theta: float) -> Problem:
         return self.problem.with_family(FittedNegativeBinomial(theta, self.problem.family.link))
 
-    def at(self, log_theta: float) -> _Place:
+    def at(self, log_theta: float) -> _ProfilePoint:
         problem = self._with(theta := float(np.exp(log_theta)))
         if log_theta not in self._fitted:
             nearest = min(self._fitted, key=lambda other: abs(other - log_theta), default=None)
             near = self.limit.coefficients if nearest is None else self._fitted[nearest][0]
             self._fitted[log_theta] = self._fit(problem, near)
-        return _Place(theta, problem, *self._fitted[log_theta])
+        return _ProfilePoint(theta, problem, *self._fitted[log_theta])
 
     def _fit(self, problem: Problem, near: Floats) -> tuple[Floats, float]:
-        if problem.family.is_concave and not problem.walls:
+        if problem.family.is_concave and not problem.boundaries:
             found = descend(Deviance(problem, self.view), near, self.budget, lambda drop, _: drop <= _LAST_DROP)
             if found and found.converged:
                 return found.coefficients + found.step, found.evaluation.deviance - found.drop
@@ -128,7 +128,7 @@ class _Profile:
         self.converged &= solution.converged
         return solution.coefficients, solution.deviance
 
-    def first_peak(self) -> _Place:
+    def first_peak(self) -> _ProfilePoint:
         """Uphill from the moment estimate; the Poisson limit if the counts vary no more than that would have them."""
         excess, squares = self.limit.counts.reduce(lambda counts: _moments(*counts))
         if not excess > 0:
@@ -142,27 +142,27 @@ class _Profile:
                 return self.limit if uphill > 0 else self.at(here)
         return self._peak_between(here, there) if uphill else self.at(here)
 
-    def _peak_between(self, one: float, other: float) -> _Place:
+    def _peak_between(self, one: float, other: float) -> _ProfilePoint:
         return self.at(scipy.optimize.brentq(lambda log_theta: self.at(log_theta).score, one, other, xtol=1e-9))
 
-    def highest(self, first: _Place) -> _Place:
+    def highest(self, first: _ProfilePoint) -> _ProfilePoint:
         """The highest of the Poisson limit, the first peak, and the peaks on either side of it."""
-        best = max(self.limit, first, key=lambda peak: peak.height)
+        best = max(self.limit, first, key=lambda peak: peak.log_likelihood)
         top = min(_NEARLY_POISSON * max(self.problem.totals.y.high, 1.0), self.largest)
 
-        def may_beat(place: _Place, outward: int) -> bool:
+        def may_beat(point: _ProfilePoint, outward: int) -> bool:
             if outward > 0:
-                return place.theta < top and self.limit.saturated - place.deviance / 2 > best.height
-            return place.theta > _SMALLEST_THETA and place.saturated > best.height
+                return point.theta < top and self.limit.saturated - point.deviance / 2 > best.log_likelihood
+            return point.theta > _SMALLEST_THETA and point.saturated > best.log_likelihood
 
         for outward in (-1, 1):
-            place = self.at(here := float(np.log(top if first is self.limit else first.theta)))
-            was_rising = first is self.limit and outward * place.score > 0
-            while may_beat(place, outward):
-                place = self.at(there := here + outward * _STRIDE)
-                is_rising = outward * place.score > 0
+            point = self.at(here := float(np.log(top if first is self.limit else first.theta)))
+            was_rising = first is self.limit and outward * point.score > 0
+            while may_beat(point, outward):
+                point = self.at(there := here + outward * _STRIDE)
+                is_rising = outward * point.score > 0
                 if was_rising and not is_rising:
-                    best = max(best, self._peak_between(here, there), key=lambda peak: peak.height)
+                    best = max(best, self._peak_between(here, there), key=lambda peak: peak.log_likelihood)
                 here, was_rising = there, is_rising
         return best
 

@@ -13,7 +13,7 @@ from glmlite.solve.glm.problem import Problem, present
 from glmlite.solve.linear_program import Cuts, LinearProgram, most_violated
 
 
-def valid_start(problem: Problem, view: View, spread: Floats) -> Floats:
+def valid_start(problem: Problem, view: View, rms: Floats) -> Floats:
     """Coefficients at which every mean is valid, and as near to constant as least squares makes them."""
     rows, layout = problem.rows, problem.layout
     target = float(problem.family.link.link(np.array([problem.ordinary_mean]))[0])
@@ -35,21 +35,21 @@ def valid_start(problem: Problem, view: View, spread: Floats) -> Floats:
     coefficients = (invert(gram) or invert_by_qr(gram, rows, present)).solve(score)
     if problem.evaluate(coefficients, gram=False):
         return coefficients
-    inside = _furthest_inside(problem, view, spread, target)
+    inside = _furthest_inside(problem, view, rms, target)
     if inside is None or not problem.evaluate(inside, gram=False):
         raise no_valid_coefficients(problem.family)
     return inside
 
 
-def _furthest_inside(problem: Problem, view: View, spread: Floats, target: float) -> Floats | None:
+def _furthest_inside(problem: Problem, view: View, rms: Floats, target: float) -> Floats | None:
     """Maximise the least distance from any η to the ends of its range, up to the distance of `target`."""
     ends = problem.family.eta_edges
     may_pass = isinstance(problem.family.link, DistributionLink)
-    walls = [(side, end) for side, end in zip((1.0, -1.0), ends, strict=True) if np.isfinite(end)]
-    if not walls:
+    boundaries = [(side, end) for side, end in zip((1.0, -1.0), ends, strict=True) if np.isfinite(end)]
+    if not boundaries:
         return None
-    unit = min(abs(target - end) for _, end in walls)
-    sizes = spread[view.columns]
+    unit = min(abs(target - end) for _, end in boundaries)
+    sizes = rms[view.columns]
     directions = view.expand(np.diag(1 / sizes))
 
     # Each coefficient is a difference of two positive parts, so that a small cost keeps it near zero.
@@ -69,7 +69,7 @@ def _furthest_inside(problem: Problem, view: View, spread: Floats, target: float
             constants = side * (block.offset[rows] - end) / unit
             return Cuts(np.c_[normals, -normals, -np.ones(len(rows))], constants, slack[rows])
 
-        return problem.rows.reduce(lambda block: worst(block, *walls[0]) + worst(block, *walls[-1]))
+        return problem.rows.reduce(lambda block: worst(block, *boundaries[0]) + worst(block, *boundaries[-1]))
 
     program = LinearProgram([(0.0, np.inf)] * (2 * len(sizes)) + [(-np.inf, 1.0)], violated)
     point = program.maximise(np.r_[np.full(2 * len(sizes), -1e-6), 1.0])

@@ -23,9 +23,9 @@ from glmlite.solve.starts import SAME_PEAK, SAMPLING_ERROR, best_distinct
 
 _MOST_ITERATIONS = 300
 # In the search for other peaks: how many starts descend, and for how long.
-_DESCENTS, _SCOUTING_ITERATIONS = 16, 40
+_DESCENTS, _TRIAL_ITERATIONS = 16, 40
 # In units of the forms. Further out the probabilities are flat, and Newton's steps lose their way.
-_SAFE_REACH = 4.0
+_SAFE_SHIFT = 4.0
 COLLAPSED = 1e-4
 """A shape below this is on its way to zero."""
 # Along axes in which the information is about 1, a direction with less than this has none.
@@ -134,8 +134,8 @@ class _Ascent:
         whole = self.problem
         auxiliary = whole.likelihood.auxiliary
         neutral, start = self._starts()
-        reach = whole.reach(start - neutral) / _SAFE_REACH
-        if reach > 1:
+        largest_shift = whole.largest_shift(start - neutral) / _SAFE_SHIFT
+        if largest_shift > 1:
             # Neither rank nor separation depends on an offset or on held values, so they are settled without these.
             self.problem = whole.with_offset_times(0.0)
             neutral, start = self._starts()
@@ -143,13 +143,13 @@ class _Ascent:
             move[auxiliary] = 0.0
             start = start - move
         information = self._information(neutral)
-        spread = diagonal_norms(information / self.total)
+        rms = diagonal_norms(information / self.total)
         independent = self.problem.basis(_without(self.view, auxiliary), information, self.total)
-        basis, found = self._follow_separation(independent, neutral, start, spread)
-        if reach > 1:
+        basis, found = self._follow_separation(independent, neutral, start, rms)
+        if largest_shift > 1:
             # A refit needs no covariance, and rounding must not send it far along directions that are flat.
             self.damping = 0.0 if self.origin is None else 1e-10 * information
-            found = self._phase_in(whole, basis.view, start, move, 1 / reach)
+            found = self._by_continuation(whole, basis.view, start, move, 1 / largest_shift)
         if found.converged:
             found = self._descend(basis.view, _stepped(found), final=True)
         identified = self._identified_auxiliary(basis.view, found.coefficients)
@@ -158,7 +158,7 @@ class _Ascent:
         free = _with(self.view, basis.view, identified)
         if (found.converged or self.budget.left or not self.budget.capped) and not whole.likelihood.is_concave:
             found = self._highest(free, found)
-        return self._optimum(found, independent, basis, identified, spread)
+        return self._optimum(found, independent, basis, identified, rms)
 
     def _starts(self) -> tuple[Floats, Floats]:
         """Coefficients at which no term has an effect, and the same with those outside the view at their values."""
@@ -170,22 +170,24 @@ class _Ascent:
         return neutral, likelihood.start_holding(neutral, held, self.origin[held])
 
     def _follow_separation(
-        self, independent: Basis, neutral: Floats, start: Floats, spread: Floats
+        self, independent: Basis, neutral: Floats, start: Floats, rms: Floats
     ) -> tuple[Basis, Minimum]:
         """Descend, and go to the limit along each separating direction, until what remains has a finite estimate."""
         basis = independent
         while True:
             found = self._descend(basis.view, start, final=False)
-            if not (self.budget.left and len(basis.view) and self.problem.drifts(found.step)):
+            if not (self.budget.left and len(basis.view) and self.problem.diverges(found.step)):
                 return basis, found
-            direction = self.problem.find_separation(basis.view, spread, found.step, found.coefficients)
+            direction = self.problem.find_separation(basis.view, rms, found.step, found.coefficients)
             if direction is None:
                 return basis, found
             recession = self.problem.likelihood.recession
             self.problem = self.problem.in_the_limit(recession.then(direction) if recession else direction)
             basis = self.problem.basis(independent.view, self._information(neutral), self.total)
 
-    def _phase_in(self, whole: LikelihoodProblem, view: View, base: Floats, move: Floats, share: float) -> Minimum:
+    def _by_continuation(
+        self, whole: LikelihoodProblem, view: View, base: Floats, move: Floats, share: float
+    ) -> Minimum:
         """Follow the maximum from `base`, as the offset and the held coefficients' `move` grow to their full size."""
         whole = whole.in_the_limit(self.problem.likelihood.recession)
         last = self._descend(view, base, final=False).coefficients
@@ -250,11 +252,11 @@ class _Ascent:
         return found
 
     def _optimum(
-        self, found: Minimum, independent: Basis, remaining: Basis, auxiliary: Ints, spread: Floats
+        self, found: Minimum, independent: Basis, remaining: Basis, auxiliary: Ints, rms: Floats
     ) -> LikelihoodOptimum:
         likelihood = self.problem.likelihood
         layout = likelihood.layout
-        recession, infinite = whole_recession(likelihood.recession, remaining, spread, layout)
+        recession, infinite = whole_recession(likelihood.recession, remaining, rms, layout)
         aliased = independent.view.left_out()
         aliased[auxiliary] = False
         solution = Solution(
@@ -262,16 +264,14 @@ class _Ascent:
             found.coefficients + found.step * found.converged,
             aliased=aliased,
             infinite=infinite,
-            null_space=independent.null_space(spread, layout),
+            null_space=independent.null_space(rms, layout),
             recession=recession,
             deviance=found.evaluation.deviance + 0.0,  # A perfect fit's is −0.
             iterations=self.budget.used,
             converged=found.converged,
         )
         assert found.evaluation.inverse
-        return LikelihoodOptimum(
-            solution, found.evaluation.inverse(), spread, self.problem.in_the_limit(None), self.total
-        )
+        return LikelihoodOptimum(solution, found.evaluation.inverse(), rms, self.problem.in_the_limit(None), self.total)
 
     def _information(self, coefficients: Floats) -> Floats:
         deviance, _, information = self.problem.evaluate(coefficients, True)
@@ -302,8 +302,8 @@ def _other_peaks(problem: LikelihoodProblem, view: View, origin: Floats, devianc
     rows, starts = likelihood.other_starts(problem.rows)
     sample = replace(problem, rows=rows)
     starts = np.unique(origin + view.expand((starts - origin)[:, view.columns]), axis=0)
-    heights = np.array([sample.evaluate(start, False).deviance for start in starts])
-    valid = np.argsort(heights)[: np.count_nonzero(np.isfinite(heights))]
+    deviances_there = np.array([sample.evaluate(start, False).deviance for start in starts])
+    valid = np.argsort(deviances_there)[: np.count_nonzero(np.isfinite(deviances_there))]
     # The best starts tend to share a peak, so some are taken from all along the ranking.
     ranks = np.unique(np.geomspace(1, len(valid), _DESCENTS).astype(int) - 1) if len(valid) > _DESCENTS else slice(None)
     stages = (
@@ -314,7 +314,7 @@ def _other_peaks(problem: LikelihoodProblem, view: View, origin: Floats, devianc
         """Where a descent ends, and the deviance there, which is infinite if it is neither a peak nor below ours."""
         height = np.inf
         for stage in stages:
-            budget = Budget(Control(), _SCOUTING_ITERATIONS)
+            budget = Budget(Control(), _TRIAL_ITERATIONS)
             if found := descend(
                 sample.objective(stage), start, budget, lambda drop, _: drop < SAME_PEAK * deviance / 100
             ):
@@ -325,8 +325,8 @@ def _other_peaks(problem: LikelihoodProblem, view: View, origin: Floats, devianc
     here = sample.evaluate(origin, False).deviance
     ends = [end(start, stages) for start in starts[valid[ranks]]]
     is_whole = np.isclose(here, deviance, SAME_PEAK, 0)
-    own, doubt = (deviance, 0.0) if is_whole else (end(origin, [view])[1], SAMPLING_ERROR * deviance)
-    chosen = best_distinct(np.array([height for _, height in ends]), own, own + doubt, SAME_PEAK * deviance)
+    own, sampling_error = (deviance, 0.0) if is_whole else (end(origin, [view])[1], SAMPLING_ERROR * deviance)
+    chosen = best_distinct(np.array([height for _, height in ends]), own, own + sampling_error, SAME_PEAK * deviance)
     return [ends[start][0] for start in chosen if np.isfinite(problem.evaluate(ends[start][0], False).deviance)]
 
 

@@ -17,13 +17,13 @@ from glmlite.solve.covariance import inverse_root
 from glmlite.solve.likelihood.base import Likelihood
 from glmlite.solve.newton import Evaluation, Objective
 from glmlite.solve.rank import Basis, find_basis
-from glmlite.solve.separation import LinearForms, Search
+from glmlite.solve.separation import Constraints, Search
 from glmlite.solve.solution import Directions
 
 T = TypeVar("T")
 
 # Near a finite estimate Newton's step is far shorter than this share of a unit; on the way to infinity, far longer.
-_DRIFT = 0.01
+_DIVERGING = 0.01
 
 
 class Derivatives(NamedTuple):
@@ -68,7 +68,7 @@ class LikelihoodProblem:
     def with_offset_times(self, share: float) -> "LikelihoodProblem":
         return replace(self, rows=self.rows.map(lambda block: replace(block, offset=share * block.offset)))
 
-    def reach(self, move: Floats) -> float:
+    def largest_shift(self, move: Floats) -> float:
         """In units, the most that the offset or a move of the coefficients adds to a margin."""
         likelihood = self.likelihood
 
@@ -108,7 +108,7 @@ class LikelihoodProblem:
     def objective(self, view: View, most_inflation: float = 1e12, damping: Floats | float = 0.0) -> Objective:
         """The deviance over a view. Steps need fewer digits of the inverse than standard errors do."""
 
-        def slope(coefficients: Floats, curvature: bool) -> Evaluation | None:
+        def evaluation(coefficients: Floats, curvature: bool) -> Evaluation | None:
             deviance, score, information = self.evaluate(coefficients, curvature)
             if score is None or not np.isfinite(deviance + score.sum()):
                 return None
@@ -127,7 +127,7 @@ class LikelihoodProblem:
 
             return Evaluation(deviance, score, inverse, whole)
 
-        return slope
+        return evaluation
 
     def _invert_from_rows(self, gram: Gram, coefficients: Floats) -> InverseGram:
         """Measure the curvature again along axes in which it is nearly round, and count all of it as positive."""
@@ -139,18 +139,18 @@ class LikelihoodProblem:
         )
         return InverseGram(gram, gram.cross, inverse_root(again) @ root)
 
-    def _margins(self, vectors: Floats, layout: Layout, is_suspect: Callable[[Block], Any]) -> Rows[LinearForms]:
+    def _margins(self, vectors: Floats, layout: Layout, is_candidate: Callable[[Block], Any]) -> Rows[Constraints]:
         """The finite margins as forms in `vectors`. Those that are not suspects are held."""
         likelihood = self.likelihood
 
-        def forms(part: Block) -> LinearForms:
+        def constraints(part: Block) -> Constraints:
             margins = likelihood.margins(part, vectors)
             finite = np.broadcast_to((part.total_weights > 0) & ~likelihood.run_off(part), margins.shape[1:])
-            sides = finite & ~likelihood.pinned(part) & is_suspect(part)
+            sides = finite & ~likelihood.pinned(part) & is_candidate(part)
             design = Design(layout, margins.reshape(len(vectors), finite.size))
-            return LinearForms(design, sides.ravel().astype(float), (finite & ~sides).ravel().astype(float))
+            return Constraints(design, sides.ravel().astype(float), (finite & ~sides).ravel().astype(float))
 
-        return self.parts.map(forms)
+        return self.parts.map(constraints)
 
     def basis(self, view: View, information: Floats, total: float) -> Basis:
         """The independent columns. Intercepts and cut-points go first, so that it is terms that are aliased."""
@@ -162,14 +162,16 @@ class LikelihoodProblem:
         square = axes @ information @ axes.T
         if view.held_intercepts is not None and len(view):
             # A column can cancel against its tie, which leaves too much rounding in the information.
-            square, total = margins.reduce(lambda forms: (forms.design.square(forms.held), forms.held.sum()))
-        found = find_basis(Gram.whole(square), total, own, margins, lambda forms: forms.held)
+            square, total = margins.reduce(
+                lambda constraints: (constraints.design.square(constraints.held), constraints.held.sum())
+            )
+        found = find_basis(Gram.whole(square), total, own, margins, lambda constraints: constraints.held)
         if found.null is None:
             return Basis.whole(view)
         kept = view.only(np.sort(order[found.view.columns]))
         return Basis(kept, view.columns[order[found.dependent]], scipy.sparse.csr_array(found.null @ axes))
 
-    def drifts(self, step: Floats) -> bool:
+    def diverges(self, step: Floats) -> bool:
         """Whether a step is as long as those on the way to infinity are."""
         likelihood = self.likelihood
 
@@ -177,13 +179,16 @@ class LikelihoodProblem:
             is_finite = (block.total_weights > 0) & ~likelihood.run_off(block)
             return Extent.of((likelihood.margins(block, step) * is_finite).ravel())
 
-        return self.rows.reduce(moves).high > _DRIFT * likelihood.unit
+        return self.rows.reduce(moves).high > _DIVERGING * likelihood.unit
 
-    def find_separation(self, view: View, spread: Floats, step: Floats, coefficients: Floats) -> Directions | None:
+    def find_separation(self, view: View, rms: Floats, step: Floats, coefficients: Floats) -> Directions | None:
         """A separating direction: among the margins that a step moves, or failing that among all."""
         likelihood, layout = self.likelihood, self.likelihood.layout
-        for is_suspect in (lambda part: likelihood.margins(part, step) > _DRIFT * likelihood.unit, lambda _: True):
-            margins = self._margins(np.eye(layout.width), layout, is_suspect)
-            if found := Search(margins, layout, view, spread).find([step, coefficients], thorough=True):
+        for is_candidate in (
+            lambda part: likelihood.margins(part, step) > _DIVERGING * likelihood.unit,
+            lambda _: True,
+        ):
+            margins = self._margins(np.eye(layout.width), layout, is_candidate)
+            if found := Search(margins, layout, view, rms).find([step, coefficients], thorough=True):
                 return found
         return None

@@ -14,7 +14,7 @@ from glmlite.engine.layout import View
 from glmlite.engine.rows import Block
 from glmlite.solve.glm.irls import Iterate
 from glmlite.solve.glm.problem import Problem, predictor, present, sides, working_at
-from glmlite.solve.separation import LinearForms, Search
+from glmlite.solve.separation import Constraints, Search
 from glmlite.solve.solution import Directions
 
 # The proof needs less than 1. The step comes from weights one iteration old, which are up to 8 times too large.
@@ -22,48 +22,48 @@ _SHARE_OF_RESIDUAL = 0.05
 # A row fitted this closely, as a squared Pearson residual, is lost in the rounding of the step.
 _FITTED_EXACTLY = 1e-10
 # A mean within this share of its response's distance from a bound has the deviance of the bound itself.
-_SUNKEN = 1e-8
+_AT_BOUND = 1e-8
 
 
 def find_separation(
-    problem: Problem, state: Iterate, spread: Floats, *, thorough: bool, final: bool = False
+    problem: Problem, state: Iterate, rms: Floats, *, thorough: bool, final: bool = False
 ) -> Directions | None:
     """A separating direction, if there is one among the suspects, or among all rows for a `final` verdict."""
     family = problem.family
     coefficients = state.coefficients
     step = state.step
-    if not _may_have_suspects(problem, state, float(step @ state.point.score)):
+    if not _may_have_candidates(problem, state, float(step @ state.point.score)):
         return None
 
-    def classify(block: Block) -> tuple[LinearForms, int]:
+    def classify(block: Block) -> tuple[Constraints, int]:
         signs = sides(family, block)
         _, score, weight = working_at(family, block, coefficients)
-        drifting = signs * block.design.times(step) * weight > _SHARE_OF_RESIDUAL * np.abs(score)
+        diverging = signs * block.design.times(step) * weight > _SHARE_OF_RESIDUAL * np.abs(score)
         exact = ~(score * score > _FITTED_EXACTLY * weight * block.total_weights)
-        return _forms(block, signs * (drifting | exact)), int(np.count_nonzero(drifting & ~exact))
+        return _constraints(block, signs * (diverging | exact)), int(np.count_nonzero(diverging & ~exact))
 
     classified = problem.rows.map(classify)
-    suspects, drifting = classified.reduce(lambda pair: (np.count_nonzero(pair[0].sides), pair[1]))
-    if not suspects:
+    candidates, diverging = classified.reduce(lambda pair: (np.count_nonzero(pair[0].sides), pair[1]))
+    if not candidates:
         return None
     view = state.inverse.gram.view
     hints = [step, coefficients]
-    found = Search(classified.map(lambda pair: pair[0]), problem.layout, view, spread).find(hints, thorough=thorough)
-    if found or not final or (state.converged and not drifting):
+    found = Search(classified.map(lambda pair: pair[0]), problem.layout, view, rms).find(hints, thorough=thorough)
+    if found or not final or (state.converged and not diverging):
         return found
-    return search_every_row(problem, view, spread, hints)
+    return search_every_row(problem, view, rms, hints)
 
 
-def search_every_row(problem: Problem, view: View, spread: Floats, hints: Sequence[Floats] = ()) -> Directions | None:
+def search_every_row(problem: Problem, view: View, rms: Floats, hints: Sequence[Floats] = ()) -> Directions | None:
     """A separating direction, with every row suspect whose response only η = ±∞ fits."""
     if not _infinite_bounds(problem):
         return None
     family = problem.family
-    every = problem.rows.map(lambda block: _forms(block, sides(family, block)))
-    return Search(every, problem.layout, view, spread).find(hints, thorough=True)
+    every = problem.rows.map(lambda block: _constraints(block, sides(family, block)))
+    return Search(every, problem.layout, view, rms).find(hints, thorough=True)
 
 
-def search_sunken_rows(problem: Problem, state: Iterate, spread: Floats) -> Directions | None:
+def search_rows_at_bounds(problem: Problem, state: Iterate, rms: Floats) -> Directions | None:
     """A direction that moves only rows whose means have all but reached a bound, at the highest peak.
 
     Responses beyond the bound can pull others there with them, as in a Gaussian level whose average is negative
@@ -74,19 +74,21 @@ def search_sunken_rows(problem: Problem, state: Iterate, spread: Floats) -> Dire
     family, coefficients, bounds = problem.family, state.coefficients, _infinite_bounds(problem)
     span = problem.totals.y.high - problem.totals.y.low or abs(problem.totals.y.low)
 
-    def sunken(block: Block) -> LinearForms:
+    def at_bounds(block: Block) -> Constraints:
         mu = family.link.inverse(predictor(family, block, coefficients))
         signs = np.zeros(len(block))
         for mean, eta in bounds:
-            signs += np.sign(eta) * (np.abs(mu - mean) < _SUNKEN * np.where(block.y == mean, span, abs(block.y - mean)))
-        return _forms(block, signs * present(block))
+            signs += np.sign(eta) * (
+                np.abs(mu - mean) < _AT_BOUND * np.where(block.y == mean, span, abs(block.y - mean))
+            )
+        return _constraints(block, signs * present(block))
 
-    search = Search(problem.rows.map(sunken), problem.layout, state.inverse.gram.view, spread)
+    search = Search(problem.rows.map(at_bounds), problem.layout, state.inverse.gram.view, rms)
     return search.find([coefficients], thorough=True)
 
 
-def _forms(block: Block, signs: Floats) -> LinearForms:
-    return LinearForms(block.design, signs, present(block) * (signs == 0))
+def _constraints(block: Block, signs: Floats) -> Constraints:
+    return Constraints(block.design, signs, present(block) * (signs == 0))
 
 
 def _infinite_bounds(problem: Problem) -> list[tuple[float, float]]:
@@ -94,7 +96,7 @@ def _infinite_bounds(problem: Problem) -> list[tuple[float, float]]:
     return [(mean, eta) for mean, eta in problem.touched_bounds() if math.isinf(eta)]
 
 
-def _may_have_suspects(problem: Problem, state: Iterate, drop: float) -> bool:
+def _may_have_candidates(problem: Problem, state: Iterate, drop: float) -> bool:
     """Rule suspects out without a pass: no row's W Δη² exceeds the step's whole predicted drop."""
     bounds = _infinite_bounds(problem)
     if not bounds:
