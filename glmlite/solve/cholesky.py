@@ -15,7 +15,7 @@ from glmlite.engine.rows import Rows, Triangle, merge_all
 from glmlite.solve.covariance import Covariance
 
 # Cholesky's relative error is about this times machine epsilon.
-_MOST_VARIANCE_INFLATION = 1e7
+MOST_VARIANCE_INFLATION = 1e7
 
 
 class HasDesign(Protocol):
@@ -64,7 +64,7 @@ class InverseGram:
         """How far rounding may leave a leverage of 1 from 1."""
         inflation = (np.square(self.root).sum(axis=0) * self.gram.square.diagonal()).max(initial=1.0)
         # Past Cholesky's limit the inverse comes from QR, which loses half as many digits.
-        loss = max(min(inflation, _MOST_VARIANCE_INFLATION), np.sqrt(inflation))
+        loss = max(min(inflation, MOST_VARIANCE_INFLATION), np.sqrt(inflation))
         return float(np.clip(200 * EPS * loss, 1e-10, 1e-4))
 
     def covariance(self) -> Covariance:
@@ -105,7 +105,7 @@ def residual_vectors(gram: Gram, coupling: Floats, combinations: Floats) -> Floa
     return vectors
 
 
-def invert(gram: Gram, most_inflation: float = _MOST_VARIANCE_INFLATION) -> InverseGram | None:
+def invert(gram: Gram, most_inflation: float = MOST_VARIANCE_INFLATION) -> InverseGram | None:
     """Invert by Cholesky; None unless the matrix is positive definite and well conditioned."""
     if len(gram.apart) and not gram.diagonal.min() > 0:
         return None

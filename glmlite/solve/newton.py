@@ -15,8 +15,10 @@ from glmlite.engine.gram import Gram
 from glmlite.errors import GlmliteError
 from glmlite.solve.cholesky import InverseGram
 
+R_EPSILON = 1e-8
+"""R's default tolerance for the relative change in deviance."""
 # Sums of rounded terms cannot show a smaller relative change.
-_DEVIANCE_NOISE = 1e-13
+DEVIANCE_NOISE = 1e-13
 # Where no step lowers the deviance, one within a million times the tolerance, or of this reach, is its rounding.
 _UNRESOLVED = 1e-6
 SHORT_STEP = 0.01
@@ -43,7 +45,7 @@ class Control:
     4
     """
 
-    epsilon: float = 1e-8
+    epsilon: float = R_EPSILON
     maxit: int | None = None
     threads: int | None = None
 
@@ -164,7 +166,7 @@ def _line_search(
     objective: Objective, origin: Floats, here: Evaluation, step: Floats, renew: bool
 ) -> tuple[Floats, Evaluation] | None:
     """Shorten a step until it is valid and lowers the deviance."""
-    noise = _DEVIANCE_NOISE * abs(here.deviance)
+    noise = DEVIANCE_NOISE * abs(here.deviance)
     for attempt in range(40):
         there = objective(origin + step, renew or attempt > 0)
         gain = float(step @ here.score)

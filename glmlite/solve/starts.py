@@ -14,6 +14,8 @@ from glmlite.engine.rows import Block, Rows
 
 SAME_PEAK = 1e-7
 """Deviances that agree to this share are taken for one peak's."""
+TRIAL_TIGHTENING = 100
+"""A start descends until its drop is this many times smaller, so that two ends at one peak do agree."""
 SAMPLING_ERROR = 0.1
 """A part of the data may rank two peaks wrongly if their deviances are within this share."""
 MOST_CLIMBS = 3

@@ -1,4 +1,4 @@
-"""Threads, memory, interruption, progress, and the shortcuts that large fits take."""
+"""Threads, memory, interruption and progress."""
 
 import _thread
 import io
@@ -8,7 +8,6 @@ import subprocess
 import sys
 import threading
 import tracemalloc
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -20,7 +19,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import glmlite as gl
 from glmlite.engine import machine, progress
 from glmlite.engine.threads import computing, map_in_order
-from glmlite.solve.glm import irls, problem
 
 
 def simulated(rows, numbers, levels=40, seed=0):
@@ -220,49 +218,3 @@ def test_prediction_builds_no_dummy_matrix():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * len(frame) * 20
-
-
-@pytest.mark.parametrize(("family", "link"), [("binomial", "logit"), ("binomial", "probit"), ("quasipoisson", "log")])
-@pytest.mark.parametrize(
-    "change", [{}, {"x1": lambda d: d.x2 + 1e-4 * d.x1}, {"x1": lambda d: 1e-25 * d.x1}, {"x1": 3.3}]
-)
-@pytest.mark.parametrize("maxit", [None, 2])
-@pytest.mark.filterwarnings("ignore::glmlite.ConvergenceWarning")
-def test_rough_early_solves_leave_the_answer(monkeypatch, family, link, change, maxit):
-    frame = simulated(5000, 18, levels=3).assign(**change)
-
-    def fit(costly):
-        monkeypatch.setattr(problem, "_COSTLY_PRODUCTS", costly)
-        return gl.fit("y ~ .", frame, family, link=link, control=gl.Control(maxit=maxit))
-
-    rough, exact = fit(0), fit(np.inf)
-    assert rough.iterations == exact.iterations
-    np.testing.assert_allclose(rough.bse, exact.bse, rtol=1e-4 if maxit else 1e-8)
-    np.testing.assert_allclose(rough.tvalues, exact.tvalues, atol=1e-3 if maxit else 1e-8)
-
-
-@pytest.mark.parametrize("family", ["binomial", "quasibinomial", "poisson", "quasipoisson"])
-def test_a_last_step_without_a_pass_changes_nothing(family, monkeypatch):
-    foresee, spared = irls._foreseen, []
-
-    def counted(*arguments):
-        spared.append(foresee(*arguments))
-        return spared[-1]
-
-    for seed in range(25):
-        rng = np.random.default_rng(seed)
-        rows = int(10 ** rng.uniform(1.5, 4))
-        x, group, weights = rng.standard_t(4, rows), rng.choice(list("abc"), rows), rng.integers(0, 4, rows)
-        y = rng.random(rows) < 1 / (1 + np.exp(-rng.normal() * x - 3 * rng.normal() * (group == "c")))
-        data = {"y": y.astype(float), "x": x, "group": group}
-        fits = []
-        for way in (counted, lambda *_: None):
-            monkeypatch.setattr(irls, "_foreseen", way)
-            with warnings.catch_warnings(action="ignore", category=gl.GlmliteWarning):
-                fits.append(gl.fit("y ~ x + group", data, family, weights=weights))
-        short, full = fits
-        assert (short.iterations, short.converged) == (full.iterations, full.converged)
-        assert short.params.equals(full.params)
-        assert short.bse.equals(full.bse)
-        assert short.deviance == pytest.approx(full.deviance, rel=1e-13)
-    assert any(spared) and not all(spared)

@@ -15,9 +15,8 @@ from glmlite.engine.rows import Block, Extent
 from glmlite.families import Family
 from glmlite.solve.glm.irls import Iterate
 from glmlite.solve.glm.problem import Problem, predictor, sides
-from glmlite.solve.newton import SHORT_STEP
+from glmlite.solve.newton import R_EPSILON, SHORT_STEP
 
-_R_EPSILON = 1e-8
 # The most standard errors that the step may have.
 _MOST_ERRORS = 0.03
 # Beyond so many rows, R's rule lets its last step be long in a small group, whose standard errors come from before
@@ -35,7 +34,7 @@ def unclamped(problem: Problem, state: Iterate) -> Iterate | None:
     point = problem.evaluate(state.coefficients, gram=False)
     if point is None:
         return None
-    agrees = problem.negligible(abs(point.deviance - state.point.deviance), point.deviance, _R_EPSILON)
+    agrees = problem.negligible(abs(point.deviance - state.point.deviance), point.deviance, R_EPSILON)
     return replace(state, point=point, converged=state.converged and agrees)
 
 
@@ -49,10 +48,10 @@ def is_the_estimate(problem: Problem, state: Iterate, epsilon: float) -> bool:
     drop = float(step @ point.score)
     if not problem.negligible(drop, point.deviance, epsilon):
         return False
-    slack = max(epsilon / _R_EPSILON, 1.0)
+    slack = max(epsilon / R_EPSILON, 1.0)
     dispersion = 1.0 if family.fixed_dispersion else point.deviance / max(problem.totals.observations, 1.0)
     # In an exact fit the dispersion is rounding too, and R's floor under the tolerance is all that can be asked.
-    if not problem.negligible(drop, _MOST_ERRORS**2 * dispersion / _R_EPSILON, slack * _R_EPSILON):
+    if not problem.negligible(drop, _MOST_ERRORS**2 * dispersion / R_EPSILON, slack * R_EPSILON):
         return False
     most = SHORT_STEP * math.sqrt(slack)
     if drop > _FEW_ERRORS**2 * slack * dispersion and point.deviance > _MANY_ROWS * dispersion:

@@ -18,11 +18,12 @@ from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Extent, Rows
 from glmlite.errors import DataError
 from glmlite.families import Family, Poisson, Sqrt
-from glmlite.solve.glm.driver import first_point, solve
+from glmlite.solve.glm.driver import solve
 from glmlite.solve.glm.peaks import other_peaks
 from glmlite.solve.glm.penalised import PenalisedOptimum, solve_penalised
 from glmlite.solve.glm.problem import Problem, predictor, working
 from glmlite.solve.glm.rescue import Deviance
+from glmlite.solve.glm.shortcuts import QuickPasses
 from glmlite.solve.newton import Budget, Control, descend
 from glmlite.solve.penalty import Penalty
 from glmlite.solve.starts import MOST_CLIMBS, SAMPLE_SIZES, sample_of
@@ -46,7 +47,7 @@ def solve_firth(problem: Problem, budget: Budget, start: Floats | None = None) -
         solution = replace(plain.solution, penalty=-plain.inverse.log_determinant())
         prior = Jeffreys(problem, plain.inverse.gram.view)
         return PenalisedOptimum(solution, plain.inverse, plain.rms, problem, plain.state, prior)
-    _, basis, rms = first_point(problem, View.of(problem.layout), None)
+    _, basis, rms = QuickPasses(problem).start(View.of(problem.layout), None)
     if start is None or not problem.evaluate(start, gram=False):
         start = solve(_shrunk(problem, len(basis.view)), Budget(_START_CONTROL), basis.view).solution.coefficients
     if (optimum := solve_penalised(problem, Jeffreys(problem, basis.view), budget, basis, rms, start)) is None:

@@ -1,22 +1,33 @@
-"""R's iterations, step for step."""
+"""Iteratively reweighted least squares (IRLS), step for step as in R's `glm.fit`.
+
+With η = Xβ + offset, the mean μ(η), its derivative μ′ and the prior weights m, the working weights and residuals are
+
+    w = m μ′² / V(μ),    r = (y − μ) / μ′.
+
+An iteration adds to β the step (X'WX)⁻¹ X'Wr, in which X'Wr is the score and X'WX the expected information. X is
+(n, p), and β, the score and the step are (p,). The first iteration starts from the family's starting means, not from
+coefficients, and regresses η − offset + r on X. A step is halved while its means are invalid. The loop ends when the
+deviance D changes by less than ε (|D| + 0.1).
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.engine import progress
-from glmlite.engine.rows import Extent
-from glmlite.solve.cholesky import InverseGram
-from glmlite.solve.glm.problem import Point, Problem
-from glmlite.solve.newton import Budget
+from glmlite.engine.layout import View
+from glmlite.solve.cholesky import InverseGram, weighted_gram
+from glmlite.solve.glm.problem import R_DEVIANCE_FLOOR, Point, Problem, present
+from glmlite.solve.newton import R_EPSILON, Budget
+from glmlite.solve.rank import Basis, find_basis
 
+# R's default `maxit`, which also limits its halvings of one step.
 _R_ITERATIONS = 25
-# A step that moves no η further than this cannot be one towards separation, which moves some η by about 1.
-_SHORT_REACH = 0.01
-_ROUNDING = 1e-14
+# The first steps often overshoot and recover, so a rise in deviance counts as a sign of cycling only after these.
+_SETTLING_ITERATIONS = 5
 
 
 @dataclass(slots=True, eq=False)
@@ -45,64 +56,84 @@ class Iterate:
         return self.inverse.solve(self.point.score)
 
 
-def iterate_as_r(problem: Problem, point: Point, inverse: InverseGram, budget: Budget) -> Iterator[Iterate]:
+class Start(NamedTuple):
+    """What the first pass finds."""
+
+    point: Point | None
+    """R's starting point, if it is valid."""
+    basis: Basis
+    rms: Floats
+    """Each column's root mean square, with 1 for 0."""
+
+
+@dataclass(slots=True, eq=False)
+class Passes:
+    """What the loop asks of the rows. This is R's way: each point gets one pass, which also forms X'WX."""
+
+    problem: Problem
+    epsilon: float = R_EPSILON
+
+    def start(self, view: View, coefficients: Floats | None) -> Start:
+        """Begin at some coefficients, or at the starting means."""
+        return self._start_at(self.problem.evaluate(coefficients, gram=True, clamp=True), view)
+
+    def inverse(self, point: Point, last: InverseGram) -> InverseGram:
+        """(X'WX)⁻¹ at a point, over the same columns as the `last` one."""
+        return self.problem.inverse(point, last.gram.view)
+
+    def advance(self, point: Point, view: View, step: Floats, halvings: int) -> Point | None:
+        """Where a step in a view's columns ends, once halved so often; None if the means there are invalid."""
+        return self.problem.evaluate(point.moved(step / 2**halvings), gram=True, clamp=True)
+
+    def finish(self, last: Iterate) -> Iterate:
+        """The last iterate, with an inverse that is fit to give standard errors."""
+        return last
+
+    def _start_at(self, point: Point | None, view: View) -> Start:
+        problem = self.problem
+        start = point.coefficients if point else None
+        is_clamped = point and start is not None and not point.eta.within(problem.family.link.plain_range)
+        # Any positive weights show the rank, so the first X'WX serves unless clamping has all but zeroed some.
+        if point and point.gram and point.weight > 0 and not is_clamped:
+            gram, total = point.gram, point.weight
+        else:
+            gram, total = weighted_gram(problem.layout, problem.rows, present)
+        basis = find_basis(gram.restrict(view), total, problem.layout, problem.rows, present)
+        if point is None or gram is not point.gram:
+            basis = replace(basis, inverse=None)
+        if point and start is not None:
+            point = replace(point, coefficients=start - basis.along_null(start))
+        rms = gram.norms() / np.sqrt(total or 1.0)
+        return Start(point, basis, np.where(rms > 0, rms, 1.0))
+
+
+def iterate_as_r(passes: Passes, point: Point, inverse: InverseGram, budget: Budget) -> Iterator[Iterate]:
     """Yield each of R's iterates. The stream ends where R would stop, with or without an answer."""
-    view = inverse.gram.view
-    epsilon = budget.epsilon
-    plain = problem.family.link.plain_range
-    constant = problem.family.constant_weights
     ever_rose = False
     for number in range(1, budget.left + 1):
         # A user's larger cap is R's to use, unless it is going round in circles.
         if number > _R_ITERATIONS and (ever_rose or not budget.capped):
             return
-        from_means = point.coefficients is None
-        # A smaller drop in deviance ends the loop.
-        last_drop = epsilon * (point.deviance + 0.1)
-        # The last solve gives the standard errors, so it is never rough.
-        if point.rough and (from_means or point.rough.solve(point.score) @ point.score > 2 * last_drop):
-            inverse = point.rough
-        elif number > 1 and not (constant and point.eta.within(plain)):
-            inverse = problem.inverse(point, view)
+
+        # Solve the weighted least squares.
+        if number > 1:
+            inverse = passes.inverse(point, inverse)
         step = inverse.solve(point.score)
-        origin = np.zeros_like(step) if point.coefficients is None else point.coefficients
-        drop = np.inf if from_means else float(step @ point.score)
-        # Newton's method squares the relative drop, which tells whether the next solve can be the last.
-        roughly = point.rough is not None and drop**2 > 3 * last_drop * point.deviance
-        needs_gram = not (drop < last_drop or constant)
-        foreseen = _foreseen(problem, point, step, drop) if drop < last_drop and len(view) == view.width else None
-        evaluate = problem.evaluate_roughly if roughly else partial(problem.evaluate, gram=needs_gram, clamp=True)
-        for halvings in range(1 if from_means else _R_ITERATIONS):
-            if new := foreseen or evaluate(origin + step / 2**halvings):
+
+        # Step, and halve while the means are invalid. The starting means have no coefficients to go back towards.
+        for halvings in range(1 if point.coefficients is None else _R_ITERATIONS):
+            if new := passes.advance(point, inverse.gram.view, step, halvings):
                 break
         if new is None:
             return
         budget.used += 1
         progress.iteration(budget.used, new.deviance)
-        converged = abs(new.deviance - point.deviance) < epsilon * (abs(new.deviance) + 0.1)
-        # R's second solve of least squares repeats its first, so only rounding could tell the two apart.
-        converged |= number == 2 and problem.family.is_least_squares
-        ever_rose |= number > 5 and new.deviance > point.deviance
+
+        # Test convergence. The second solve of least squares repeats the first, so only rounding could fail it.
+        converged = abs(new.deviance - point.deviance) < budget.epsilon * (abs(new.deviance) + R_DEVIANCE_FLOOR)
+        converged |= number == 2 and passes.problem.family.is_least_squares
         yield Iterate(new, point, inverse, converged, halved=halvings > 0)
         if converged:
             return
+        ever_rose |= number > _SETTLING_ITERATIONS and new.deviance > point.deviance
         point = new
-
-
-def _foreseen(problem: Problem, point: Point, step: Floats, drop: float) -> Point | None:
-    """Where a last step ends, without a pass, if the deviance there is known to within rounding.
-
-    The `drop` is the sum of W Δη² over the rows, so the least weight bounds each row's move. Over so short a
-    move, gentle weights keep the deviance within drop × reach of its quadratic model.
-    """
-    family, eta = problem.family, point.eta
-    if not family.gentle_weights or point.coefficients is None:
-        return None
-    least_weight = (
-        problem.totals.weights.low * family.variance(family.link.inverse(np.array([eta.low, eta.high]))).min()
-    )
-    reach = float(np.sqrt(np.divide(drop, least_weight)))
-    reached = Extent(eta.low - reach, eta.high + reach)
-    if reach < _SHORT_REACH and drop * reach < _ROUNDING * point.deviance and reached.within(family.link.plain_range):
-        return Point(point.coefficients + step, True, point.deviance - drop, reached, np.zeros_like(step), None, 0.0)
-    return None

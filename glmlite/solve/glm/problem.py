@@ -10,18 +10,19 @@ import numpy as np
 from glmlite.arrays import Floats, is_constant
 from glmlite.engine.gram import Gram, GramSums
 from glmlite.engine.layout import Layout, View
-from glmlite.engine.rows import Block, Extent, Rows
+from glmlite.engine.rows import Block, Extent, Rows, merge
 from glmlite.families import Family, Working
 from glmlite.families.links import WHOLE_LINE
 from glmlite.solve.cholesky import InverseGram, invert, invert_by_qr
 from glmlite.solve.newton import Evaluation, Objective
+from glmlite.solve.solution import Directions
 
 # Within this, y − μ keeps ten digits without the care that the tails need.
 _MODERATE = (-14.0, 14.0)
-# From this many products in X'WX, single precision saves time.
-_COSTLY_PRODUCTS = 5e7
-# The most variance inflation at which a single-precision inverse still gives good steps.
-_ROUGH_INFLATION = 300.0
+R_DEVIANCE_FLOOR = 0.1
+"""What R adds to the deviance in its test of convergence, so that an exact fit can pass."""
+# Residuals of a millionth of the mean give about this share of its square. A constant response has no other scale.
+_LEAST_NULL_DEVIANCE = 1e-12
 
 
 class Totals(NamedTuple):
@@ -85,8 +86,10 @@ class Point:
     gram: Gram | None
     weight: float
     """The sum of the weights in `gram`."""
-    rough: InverseGram | None = None
-    """In place of `gram`: an inverse that is good to about seven digits, enough for any step but the last."""
+
+    def moved(self, step: Floats) -> Floats:
+        """The coefficients after a step. From the starting means, the step is the coefficients themselves."""
+        return (0.0 if self.coefficients is None else self.coefficients) + step
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +116,27 @@ class Problem:
 
     def with_family(self, family: Family) -> "Problem":
         return replace(self, family=family).knowing(self.totals)
+
+    def without_separated(self, direction: Directions) -> "Problem":
+        """The problem with the rows that a direction moves made absent."""
+        family, separated = self.family, self.separated
+
+        def at_the_limit(block: Block) -> SeparatedSums:
+            signs = direction.signs(block.design)
+            moved = (signs != 0) & (block.total_weights > 0)
+            y, total_weights, mu = (
+                block.y[moved],
+                block.total_weights[moved],
+                family.link.inverse(signs[moved] * np.inf),
+            )
+            return SeparatedSums(
+                total_weights @ family.unit_deviance(y, mu), total_weights @ (np.square(y - mu) / family.variance(mu))
+            )
+
+        if self.has_responses_beyond:
+            separated = merge(separated, self.rows.reduce(at_the_limit))
+        rows = self.rows.map(lambda block: block.without(direction.signs(block.design) != 0))
+        return replace(self, rows=rows, separated=separated)
 
     @cached_property
     def ordinary_mean(self) -> float:
@@ -171,12 +195,12 @@ class Problem:
         """What tolerances add to the deviance: R's 0.1, but less where the response's own scale is tiny."""
         family, mean = self.family, self.ordinary_mean
         if family.fixed_dispersion and self.totals.weight >= 1:
-            return 0.1
+            return R_DEVIANCE_FLOOR
         null = self.rows.reduce(
             lambda block: (block.total_weights * family.unit_deviance(block.y, np.full(len(block), mean))).sum()
         )
-        rounding = 1e-12 * self.totals.weight * mean**2 / family.variance(np.array([mean]))[0]
-        return 0.1 * float(min(1.0, np.fmax(null, rounding) or 1.0))
+        least = _LEAST_NULL_DEVIANCE * self.totals.weight * mean**2 / family.variance(np.array([mean]))[0]
+        return R_DEVIANCE_FLOOR * float(min(1.0, np.fmax(null, least) or 1.0))
 
     def negligible(self, drop: float, deviance: float, epsilon: float) -> bool:
         """Whether a drop in deviance is within `epsilon`. Most are so without the pass that finds the floor."""
@@ -185,7 +209,10 @@ class Problem:
     def evaluate(
         self, coefficients: Floats | None, *, gram: bool, clamp: bool = False, rough: bool = False
     ) -> Point | None:
-        """One pass over the rows; None if the coefficients are invalid."""
+        """One pass over the rows; None if the coefficients are invalid.
+
+        With `clamp`, an extreme η is limited as in R. A `rough` X'WX is formed in single precision.
+        """
         family = self.family
 
         def visit(block: Block) -> Sums:
@@ -204,24 +231,6 @@ class Problem:
             return Sums(deviance, extent, design.crossprod(score), design.gram(weight, rough=rough), weight.sum())
 
         return self.point(coefficients, clamp, self.rows.reduce(visit))
-
-    def is_worth_roughing(self, view: View) -> bool:
-        """Whether X'WX takes most of a pass, and is formed anew in each."""
-        width = len(self.layout.dense)
-        is_costly = width >= 16 and self.totals.stored * width**2 >= _COSTLY_PRODUCTS
-        return is_costly and len(view) == view.width and not self.family.constant_weights
-
-    def evaluate_roughly(self, coefficients: Floats | None) -> Point | None:
-        """As R's loop evaluates, but with a rough inverse if the design is conditioned well enough for one."""
-        point = self.evaluate(coefficients, gram=True, clamp=True, rough=True)
-        if point and point.gram:
-            norms = point.gram.norms()
-            # Squares outside this range lose digits in single precision.
-            in_range = norms.min() > 1e-10 and norms.max() < 1e15
-            varies = (norms > 1e-9 * np.sqrt(point.weight) * np.abs(self.layout.centre)).all()
-            if in_range and varies and (inverse := invert(point.gram, _ROUGH_INFLATION)):
-                return replace(point, gram=None, rough=inverse)
-        return self.evaluate(coefficients, gram=True, clamp=True) if point else None
 
     def point(self, coefficients: Floats | None, clamp: bool, sums: Sums) -> Point | None:
         """The merged sums of a pass as a point, if they are finite."""

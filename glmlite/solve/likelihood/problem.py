@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import scipy
 
-from glmlite.arrays import Floats
+from glmlite.arrays import Floats, Ints
 from glmlite.engine.design import Design
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout, View
@@ -24,6 +24,10 @@ T = TypeVar("T")
 
 # Near a finite estimate Newton's step is far shorter than this share of a unit; on the way to infinity, far longer.
 _DIVERGING = 0.01
+STEP_INFLATION = 1e12
+"""Up to this variance inflation, Cholesky's inverse keeps the four digits or so that a step needs."""
+# A block's deviance above this comes from an outcome of probability zero, whose logarithm is cut off at −1e300.
+_IMPOSSIBLE = 1e290
 
 
 class Derivatives(NamedTuple):
@@ -92,7 +96,7 @@ class LikelihoodProblem:
 
         def visit(block: Block) -> Derivatives:
             derivatives = likelihood.derivatives(block, coefficients)
-            if not derivatives.deviance < 1e290:
+            if not derivatives.deviance < _IMPOSSIBLE:
                 return Derivatives(np.inf)
             score = likelihood.crossprod(block, derivatives.gradient)[0]
             if not curvature:
@@ -105,7 +109,7 @@ class LikelihoodProblem:
 
         return self.rows.reduce(visit)
 
-    def objective(self, view: View, most_inflation: float = 1e12, damping: Floats | float = 0.0) -> Objective:
+    def objective(self, view: View, most_inflation: float = STEP_INFLATION, damping: Floats | float = 0.0) -> Objective:
         """The deviance over a view. Steps need fewer digits of the inverse than standard errors do."""
 
         def evaluation(coefficients: Floats, curvature: bool) -> Evaluation | None:
@@ -192,3 +196,8 @@ class LikelihoodProblem:
             if found := Search(margins, layout, view, rms).find([step, coefficients], thorough=True):
                 return found
         return None
+
+
+def view_without(view: View, columns: Ints) -> View:
+    """The view, less any of these columns that it has."""
+    return view.only(np.flatnonzero(np.isin(view.columns, columns, invert=True)))
