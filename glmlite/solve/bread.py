@@ -21,7 +21,7 @@ from glmlite.engine.machine import require_memory
 from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.covariance import Covariance
 
-# A sum of squares loses about as many digits as this has, which past it are too many.
+# The meat loses about as many digits as the variance inflation has. Past this, it is summed in whitened axes.
 _MOST_INFLATION = 1e6
 # Whitened rows are dense. That is worth it unless a large factor has most of more columns than this.
 _FEW_COLUMNS = 200

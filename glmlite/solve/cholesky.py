@@ -1,4 +1,13 @@
-"""Solving with X'WX: by Cholesky when that is accurate, otherwise by QR of the rows themselves."""
+"""Solving with X'WX: by Cholesky when that is accurate, otherwise by QR of the rows themselves.
+
+A `Gram` has a diagonal block D, (m,), beside the square A, (r, r), of the other columns and their cross-products B,
+(r, m). With the coupling C = B D⁻¹, the Schur complement is S = A − C B' = L L', and X'WX (u, v) = (a, b) has
+
+    u = L⁻ᵀ L⁻¹ (a − C b),    v = D⁻¹ b − C' u.
+
+Column j has the variance inflation Aⱼⱼ (S⁻¹)ⱼⱼ. Where one is too large, L' is found instead as the R of a QR
+factorisation of W^½ (X_A − X_D C'), which does not square the condition number.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,15 +16,18 @@ from typing import Protocol, TypeVar
 import numpy as np
 import scipy
 
-from glmlite.arrays import EPS, Floats
+from glmlite.arrays import EPS, TINY, Floats
 from glmlite.engine.design import Design
 from glmlite.engine.gram import Gram, GramSums
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Rows, Triangle, merge_all
 from glmlite.solve.covariance import Covariance
 
-# Cholesky's relative error is about this times machine epsilon.
 MOST_VARIANCE_INFLATION = 1e7
+"""Cholesky's relative error is about this times machine epsilon, which leaves standard errors nine digits."""
+# A leverage's error is taken as this many times the inverse's, as a margin, but within a range: it is never exact, and
+# a row that is further from 1 has a residual of its own.
+_LEVERAGE_MARGIN, _LEVERAGE_ROUNDING = 200, (1e-10, 1e-4)
 
 
 class HasDesign(Protocol):
@@ -32,7 +44,7 @@ Item = TypeVar("Item", bound=HasDesign)
 class InverseGram:
     """The inverse of a `Gram`, with its diagonal block eliminated.
 
-    `root` is the inverse of the lower Cholesky factor of what remains, the Schur complement.
+    `coupling` is C, (r, m), and `root` is L⁻¹, (r, r).
     """
 
     gram: Gram
@@ -65,7 +77,7 @@ class InverseGram:
         inflation = (np.square(self.root).sum(axis=0) * self.gram.square.diagonal()).max(initial=1.0)
         # Past Cholesky's limit the inverse comes from QR, which loses half as many digits.
         loss = max(min(inflation, MOST_VARIANCE_INFLATION), np.sqrt(inflation))
-        return float(np.clip(200 * EPS * loss, 1e-10, 1e-4))
+        return float(np.clip(_LEVERAGE_MARGIN * EPS * loss, *_LEVERAGE_ROUNDING))
 
     def covariance(self) -> Covariance:
         """The inverse itself, over the whole design."""
@@ -124,7 +136,7 @@ def invert(gram: Gram, most_inflation: float = MOST_VARIANCE_INFLATION) -> Inver
 def invert_by_qr(gram: Gram, rows: Rows[Item], weigh: Callable[[Item], Floats]) -> InverseGram:
     """Invert from the rows, which keeps twice the digits. `weigh` gives the weights that made `gram`."""
     # A direction whose weights have all underflowed gets a long, finite step.
-    floor = 1e-300 + EPS**2 * gram.norms().max() ** 2 * (gram.diagonal <= 0)
+    floor = TINY + EPS**2 * gram.norms().max() ** 2 * (gram.diagonal <= 0)
     gram = Gram(gram.view, gram.rest, gram.square, gram.apart, np.maximum(gram.diagonal, floor), gram.cross)
     coupling = gram.cross / gram.diagonal
     if not len(gram.rest):

@@ -1,4 +1,8 @@
-"""A covariance matrix kept in factored form."""
+"""A covariance matrix kept in factored form: V = diag(d) + R' diag(c) R.
+
+The root R is (k, p), its scales c are (k,), and d is (p,). A combination g'β has the variance Σ dⱼ gⱼ² + Σ cᵢ (Rg)ᵢ²,
+so standard errors, predictions and Wald's tests need no (p, p) array.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -12,6 +16,10 @@ from glmlite.errors import warn
 
 # An unknown part below this share of a variance is rounding.
 _ROUNDING = 1e-9
+# An eigenvalue below this share of the largest is what rounding leaves of zero.
+_ZERO_EIGENVALUE = 1e-12
+# With a unit diagonal, rounding leaves no smaller eigenvalue any digit, so that is the least that is inverted.
+_LEAST_EIGENVALUE = 1e-15
 
 NO_VARIANCE = (
     "The robust covariance rests on residuals, and has none to show the variance of what is fitted exactly: the only "
@@ -40,7 +48,7 @@ class Covariance:
 
     def with_unknown(self, part: "Covariance") -> "Covariance":
         """Add a part of which only the directions and the rough size are known."""
-        kept = part.scales > 1e-12 * part.scales.max()
+        kept = part.scales > _ZERO_EIGENVALUE * part.scales.max()
         root = part.root[kept] * np.sqrt(part.scales[kept])[:, None]
         return replace(self, root=np.vstack([self.root, root]), scales=np.r_[self.scales, np.full(len(root), np.nan)])
 
@@ -176,4 +184,4 @@ def scaled_spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
 def inverse_root(matrix: Floats) -> Floats:
     """R such that R'R inverts the matrix, once its eigenvalues are made positive."""
     norms, values, vectors = scaled_spectrum(matrix)
-    return np.asarray(vectors / norms / np.sqrt(np.maximum(np.abs(values), 1e-15))[:, None])
+    return np.asarray(vectors / norms / np.sqrt(np.maximum(np.abs(values), _LEAST_EIGENVALUE))[:, None])

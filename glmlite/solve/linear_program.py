@@ -1,4 +1,8 @@
-"""Linear programs with a constraint for every row of the data, of which the solver sees only a few."""
+"""Linear programs with a constraint for every row of the data, by the cutting-plane method.
+
+To maximise g'x within bounds, subject to aᵢ'x + bᵢ ≥ 0 for every row i: solve with the constraints known so far, find
+in one pass those that the answer violates most, add them, and repeat until there are none. The solver sees few rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,8 +12,15 @@ import scipy
 
 from glmlite.arrays import Floats, Ints
 
+# Enough for a few passes to do, and few enough for the solver to stay quick.
 _CUTS_PER_PASS = 300
+# Only a program that cycles takes so many.
+_MOST_PASSES = 1000
+# The tightest tolerance that HiGHS accepts. A cut must be violated by clearly more, or adding it would change nothing.
 _FEASIBLE = 1e-10
+_VIOLATED = 5 * _FEASIBLE
+# Answers that agree to this share differ only by rounding.
+_UNMOVED = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +41,7 @@ class Cuts:
 
 def most_violated(values: Floats) -> Ints:
     """The positions of the lowest negative values, one for each distinct value, since rows often repeat."""
-    violated = np.flatnonzero(values < -5 * _FEASIBLE)
+    violated = np.flatnonzero(values < -_VIOLATED)
     return violated[np.unique(values[violated], return_index=True)[1][:_CUTS_PER_PASS]]
 
 
@@ -46,7 +57,7 @@ class LinearProgram:
     def maximise(self, gains: Floats) -> Floats | None:
         """The best point that meets every constraint, or None if the solver finds none."""
         last = None
-        for _ in range(1000):
+        for _ in range(_MOST_PASSES):
             answer = scipy.optimize.linprog(
                 -gains,
                 -self._normals,
@@ -59,7 +70,7 @@ class LinearProgram:
                 break
             cuts = self._violated(answer.x)
             # A point that its own cuts did not move violates them only by rounding.
-            if not len(cuts.values) or (last is not None and np.allclose(answer.x, last, 1e-12, 0)):
+            if not len(cuts.values) or (last is not None and np.allclose(answer.x, last, _UNMOVED, 0)):
                 return np.asarray(answer.x)
             last = answer.x
             self._normals = np.vstack([self._normals, cuts.normals])

@@ -1,4 +1,12 @@
-"""Newton's method with a line search, for any deviance, and the settings of all iterations."""
+"""Newton's method with a line search, for any deviance, and the settings of all iterations.
+
+The deviance D has the score s = −½ ∇D, (p,), and the information H = ½ ∇²D, (p, p). The step is d = H⁻¹s, and the
+quadratic model predicts that it lowers D by s'd, the squared Newton decrement, which is called the drop here. The line
+search shortens d until Armijo's condition holds: D(β + d) < D(β) − c s'd.
+
+Where H is costly, an old one is kept and corrected by limited-memory BFGS, from the last few steps and the changes in
+the score over them.
+"""
 
 import math
 from collections import deque
@@ -17,12 +25,22 @@ from glmlite.solve.cholesky import InverseGram
 
 R_EPSILON = 1e-8
 """R's default tolerance for the relative change in deviance."""
-# Sums of rounded terms cannot show a smaller relative change.
 DEVIANCE_NOISE = 1e-13
-# Where no step lowers the deviance, one within a million times the tolerance, or of this reach, is its rounding.
-_UNRESOLVED = 1e-6
+"""Sums of rounded terms cannot show a smaller relative change."""
 SHORT_STEP = 0.01
-"""The reach within which a quadratic model of the deviance is trusted."""
+"""The norm of a step within which a quadratic model of the deviance is trusted."""
+# Where no step lowers the deviance, one within a million times the tolerance, or of this norm, is its rounding.
+_UNRESOLVED = 1e-6
+# Without a user's cap: far more than the stages of a rescue need together, so that it only stops a fit that is stuck.
+_MOST_ITERATIONS = 2000
+# The usual constants of Wolfe's conditions for Newton's method: of sufficient decrease, and of curvature.
+_ARMIJO, _CURVATURE = 1e-4, 0.9
+# A step that a few halvings do not mend is out by orders of magnitude, so the other attempts cut it faster.
+_ATTEMPTS, _HALVINGS, _FASTER_CUT = 40, 4, 8
+# The steps that L-BFGS remembers. A few do, since it starts from a true Hessian.
+_MEMORY = 5
+# A drop above this share of the last one is slow enough to be worth a new Hessian.
+_SLOW_PROGRESS = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +82,7 @@ DEFAULT_CONTROL = Control()
 class Budget:
     """The iterations that one fit has used, against its cap."""
 
-    def __init__(self, control: Control, default_cap: int = 2000) -> None:
+    def __init__(self, control: Control, default_cap: int = _MOST_ITERATIONS) -> None:
         self.epsilon = control.epsilon
         self.capped = control.maxit is not None
         self.cap = control.maxit or default_cap
@@ -117,7 +135,7 @@ def descend(
     """Minimise until `negligible(predicted drop, deviance)` and the step is short; None if the start is invalid.
 
     `norm` gives a step's length, as the share by which it changes what the quadratic model holds constant. A
-    flat tail has a negligible drop too, but a long step. A finite `radius` is the first limit on that length,
+    flat tail has a negligible drop too, but a long step. A finite `radius` is the first trust region in that norm,
     which keeps the descent from leaping onto such a tail.
 
     With `secant`, the Hessian is renewed only when progress slows, and corrected in between from the last
@@ -127,7 +145,7 @@ def descend(
     here = objective(start, inverse is None)
     if here is None:
         return None
-    history: deque[tuple[Floats, Floats]] = deque(maxlen=5)
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
     last_drop = np.inf
     while True:
         if here.inverse:
@@ -139,7 +157,7 @@ def descend(
         length = norm(coefficients, step) if is_flat or radius < np.inf else 0.0
         if (done := is_flat and length < SHORT_STEP) or budget.left <= 0:
             return Minimum(coefficients, here, step, drop, done)
-        renew = not secant or (drop > 0.1 * last_drop and here.inverse is None)
+        renew = not secant or (drop > _SLOW_PROGRESS * last_drop and here.inverse is None)
         tried = step * (radius / length) if length > radius else step
         found = _line_search(objective, coefficients, here, tried, renew)
         if found is None:
@@ -167,27 +185,27 @@ def _line_search(
 ) -> tuple[Floats, Evaluation] | None:
     """Shorten a step until it is valid and lowers the deviance."""
     noise = DEVIANCE_NOISE * abs(here.deviance)
-    for attempt in range(40):
+    for attempt in range(_ATTEMPTS):
         there = objective(origin + step, renew or attempt > 0)
-        gain = float(step @ here.score)
-        if there and there.deviance < here.deviance - 1e-4 * gain:
+        drop = float(step @ here.score)
+        if there and there.deviance < here.deviance - _ARMIJO * drop:
             return step, there
         # Within rounding, a score that has shrunk along the step is the only sign of progress.
-        if there and there.deviance <= here.deviance + noise and abs(step @ there.score) < 0.9 * gain:
+        if there and there.deviance <= here.deviance + noise and abs(step @ there.score) < _CURVATURE * drop:
             return step, there
-        if not gain > noise:
+        if not drop > noise:
             break
-        step = step / (2 if attempt < 4 else 8)
+        step = step / (2 if attempt < _HALVINGS else _FASTER_CUT)
     return None
 
 
 def _secant_step(inverse: InverseGram, history: deque[tuple[Floats, Floats]], score: Floats) -> Floats:
-    """The limited-memory BFGS step, with `inverse` as its first guess."""
-    shares = []
+    """The L-BFGS step by the two-loop recursion, with `inverse` as the initial inverse Hessian."""
+    alphas = []
     for taken, change in reversed(history):
-        shares.append(taken @ score / (taken @ change))
-        score = score - shares[-1] * change
+        alphas.append(taken @ score / (taken @ change))
+        score = score - alphas[-1] * change
     step = inverse.solve(score)
-    for (taken, change), share in zip(history, reversed(shares), strict=True):
-        step = step + taken * (share - change @ step / (taken @ change))
+    for (taken, change), alpha in zip(history, reversed(alphas), strict=True):
+        step = step + taken * (alpha - change @ step / (taken @ change))
     return step

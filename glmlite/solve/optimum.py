@@ -14,12 +14,11 @@ from glmlite.errors import ConvergenceWarning, warn
 from glmlite.solve.bread import Bread
 from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.covariance import Covariance
-from glmlite.solve.newton import Objective
+from glmlite.solve.newton import DEVIANCE_NOISE, Objective
 from glmlite.solve.solution import Directions, Solution
 
-# What a refit's deviance may be out by: a share of the dispersion, far below the digits that a test shows, and the
-# share of itself that rounding leaves in a long sum.
-_REFIT_TOLERANCE, _ROUNDING = 1e-7, 1e-13
+# A refit's deviance may be out by this share of the dispersion, which is far below the digits that a test shows.
+_REFIT_TOLERANCE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +40,7 @@ class Refit:
 
 def ends_a_refit(drop: float, deviance: float, dispersion: float = 1.0) -> bool:
     """Whether a predicted drop in deviance is too small to matter to a test or an interval."""
-    return bool(drop <= _REFIT_TOLERANCE * np.fmin(dispersion, abs(deviance)) + _ROUNDING * abs(deviance))
+    return bool(drop <= _REFIT_TOLERANCE * np.fmin(dispersion, abs(deviance)) + DEVIANCE_NOISE * abs(deviance))
 
 
 class Scores(ABC):
@@ -129,5 +128,5 @@ class Optimum(ABC):
         return whole if whole.deviance < warm.deviance else warm
 
     def warm_start(self, held: Ints, moved: Floats) -> Floats | None:
-        """Where a refit may start once some coefficients have `moved`; None to solve the information for that."""
+        """Where a refit may start once the `held` coefficients are as in `moved`; None to solve the information."""
         return None

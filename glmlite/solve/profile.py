@@ -1,4 +1,12 @@
-"""Profile-likelihood bounds: where the root of the scaled deviance's rise reaches a normal quantile."""
+"""Profile-likelihood intervals.
+
+With D(b) the least deviance when one coefficient is held at b, and φ the dispersion, the likelihood root is
+
+    r(b) = √((D(b) − D(β̂)) / φ).
+
+A bound is where r reaches a normal quantile. As r is nearly linear on each side of the estimate, a safeguarded secant
+method from Wald's bound needs few refits. A bound that r never reaches is infinite.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +20,22 @@ from glmlite.solve.refit import Refits
 _CLOSE_ENOUGH = 2e-4
 # A profile has levelled off if, this many strides out, doubling the distance changes it by less than this share.
 _FAR, _LEVEL = 8.0, 1e-3
+# On a boundary the standard error can be next to nothing, so a first stride is at least this share of the scale.
+_LEAST_STRIDE = 1e-3
+# A bound is infinite if it is not within so many scales: of a finite estimate, and of a start from an infinite one.
+_FURTHEST, _FURTHEST_FROM_INFINITE = 1e6, 4096
+# Beyond so many scales, a coefficient's term leaves no digit to the others in η.
+_LARGEST_VALUE = 1e15
+# A refit above this many times the target may have lost the peak, if there are several, and guides no other.
+_HIGHEST_GUIDE = 1.5
+# Extending a line through two refits by more than this many times their distance magnifies their errors too much.
+_MOST_EXTRAPOLATION = 8
+# Until a bound is bracketed, the distance grows by at most this factor, so that each refit has a start nearby.
+_GROWTH = 4
+# After the first so many secant steps, every other is a bisection, which closes any bracket well within the second.
+_SECANT_STEPS, _MOST_STEPS = 8, 200
+# A bracket of this relative width has closed on a jump in the profile, as at a boundary.
+_CLOSED = 1e-9
 
 
 def profile_interval(refits: Refits, column: int, error: float, quantile: float) -> tuple[float, float]:
@@ -25,10 +49,9 @@ def profile_interval(refits: Refits, column: int, error: float, quantile: float)
     if np.isinf(estimate):
         bound = root.checked(_bound_of_infinite(root, np.sign(estimate) * unit, quantile))
         return (bound, estimate) if estimate > 0 else (estimate, bound)
-    # On a boundary the standard error can be next to nothing.
-    least = 1e-3 * unit if solution.boundary else 0.0
+    least = _LEAST_STRIDE * unit if solution.boundary else 0.0
     stride = max(error, least) if error > 0 else unit
-    furthest = 1e6 * max(stride, unit)
+    furthest = _FURTHEST * max(stride, unit)
     lower, upper = (
         root.checked(_bound(root, estimate, side * stride * quantile, quantile, furthest)) for side in (-1, 1)
     )
@@ -36,13 +59,12 @@ def profile_interval(refits: Refits, column: int, error: float, quantile: float)
 
 
 class _LikelihoodRoot:
-    """The root of the scaled deviance's rise when one coefficient is held. The refits so far guide the next."""
+    """r(b) for one coefficient. The refits so far guide the next."""
 
     def __init__(self, refits: Refits, column: int, target: float) -> None:
         self.refits = refits
         self._column = column
-        # A refit far above the target may have lost the peak, if there are several.
-        self._highest_guide = np.inf if refits.optimum.is_concave else 1.5 * target
+        self._highest_guide = np.inf if refits.optimum.is_concave else _HIGHEST_GUIDE * target
         self._path: dict[float, Floats] = {}
         self._last = refits.full
 
@@ -69,7 +91,9 @@ class _LikelihoodRoot:
             return None
         path = {**self._path, estimate: solution.coefficients}
         first, *others = sorted([*known, estimate], key=lambda other: abs(other - value))
-        second = next((other for other in others if abs(other - first) > abs(value - first) / 8), others[-1])
+        second = next(
+            (other for other in others if abs(other - first) > abs(value - first) / _MOST_EXTRAPOLATION), others[-1]
+        )
         return path[first] + (value - first) / (second - first) * (path[second] - path[first])
 
 
@@ -84,7 +108,7 @@ def _bound(root: _LikelihoodRoot, estimate: float, stride: float, target: float,
 
 
 def _unit(refits: Refits, column: int) -> float:
-    """The scale of a coefficient, as the columns' spreads give it."""
+    """The scale of a coefficient, as the columns' root mean squares give it."""
     layout = refits.solution.layout
     if column in layout.intercepts:
         return float(np.abs(layout.uncentred(np.diag(1 / refits.optimum.rms))[:, column]).sum())
@@ -94,9 +118,11 @@ def _unit(refits: Refits, column: int) -> float:
 def _bound_of_infinite(root: Callable[[float], float], unit: float, quantile: float) -> float:
     """The one finite bound of an estimate that is infinite in the direction of `unit`, if it has one."""
     inside = 0.0
-    while (level := root(inside)) >= quantile and abs(inside) < 1e15 * abs(unit):
-        inside = 4 * inside or unit
-    return _crossing(root, inside, level, -(inside / 2 or unit), quantile, 4096 * (abs(unit) + abs(inside)))
+    while (level := root(inside)) >= quantile and abs(inside) < _LARGEST_VALUE * abs(unit):
+        inside = _GROWTH * inside or unit
+    return _crossing(
+        root, inside, level, -(inside / 2 or unit), quantile, _FURTHEST_FROM_INFINITE * (abs(unit) + abs(inside))
+    )
 
 
 def _crossing(
@@ -117,7 +143,7 @@ def _crossing(
     inside, outside = 0.0, np.inf
     last_distance, last_level = 0.0, level
     distance = 1.0
-    for attempt in range(200):
+    for attempt in range(_MOST_STEPS):
         level = root(origin + distance * stride)
         if level < target:
             inside = distance
@@ -125,14 +151,14 @@ def _crossing(
             outside = distance
         slope = (level - last_level) / (distance - last_distance)
         guess = distance + (target - level) / slope if 0 < slope < np.inf else np.nan
-        if abs(level - target) < _CLOSE_ENOUGH or outside - inside < 1e-9 * inside:
+        if abs(level - target) < _CLOSE_ENOUGH or outside - inside < _CLOSED * inside:
             return float(origin + (guess if inside <= guess <= outside else distance) * stride)
         if np.isinf(outside):
             is_level = distance > max(_FAR, 2 * last_distance) and abs(level - last_level) < _LEVEL * (level - _LEVEL)
             if inside * abs(stride) > furthest or (may_level_off and is_level):
                 break
-            guess = min(guess, 4 * inside) if guess > inside else 4 * inside
-        elif not inside < guess < outside or (attempt > 8 and attempt % 2):
+            guess = min(guess, _GROWTH * inside) if guess > inside else _GROWTH * inside
+        elif not inside < guess < outside or (attempt > _SECANT_STEPS and attempt % 2):
             guess = (inside + outside) / 2
         last_distance, last_level = distance, level
         distance = guess

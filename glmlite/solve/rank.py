@@ -1,4 +1,13 @@
-"""Which columns of a design are independent, decided from left to right."""
+"""The rank of a design: which columns are independent, decided from left to right as in R.
+
+Column j is aliased if its residual on the earlier independent columns has a norm below 1e-11 ‖xⱼ‖. The coefficients
+of that regression give a vector v of the null space, Xv = 0, with vⱼ = 1. There are three ways, each tried only if the
+one before leaves a doubt:
+
+1. Cholesky's factorisation of X'WX is well conditioned, so no column is aliased.
+2. The eigenvectors of X'WX suggest the null space, and one pass confirms that Xv = 0.
+3. Gram-Schmidt, on the R of a QR factorisation of the rows, applies the rule itself.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +28,18 @@ from glmlite.solve.solution import Directions
 _TOLERANCE = 1e-11
 # Where large columns cancel, their own rounding can leave this share of their norms.
 _CANCELLATION = 4 * EPS
+# With singular values this many times the tolerance, no column can be near it.
+_CLEAR_MARGIN = 100
+# A residual above this share of its column cannot be the rounding of a cancellation, and needs no null vector to tell.
+_CLEAR_RESIDUAL = 1e-3
+# For each column, the eigenvalue that rounding can give to a singular X'WX with a unit diagonal.
+_ZERO_EIGENVALUE = 1e-12
+# An eigenvector has about half the digits, so an entry below this share of its largest is taken for zero.
+_ZERO_ENTRY = 1e-7
+# A null vector's term below this share of all its terms is rounding, and is dropped to keep the vector sparse.
+_ZERO_TERM = 1e-12
+# What a column's centre counts for in its size, beside its root mean square, as in the tolerances of `Directions`.
+_CENTRE_SHARE = 1e-4
 
 
 @dataclass(slots=True, eq=False)
@@ -28,7 +49,7 @@ class Basis:
     view: View
     dependent: Ints
     null: Any = None
-    """Sparse, with a row for each dependent column: a direction that moves no row, and is 1 at that column."""
+    """Sparse, with a row for each dependent column: a vector of the null space that is 1 at that column."""
     inverse: InverseGram | None = None
     """That of the Gram matrix from which the basis was found, if Cholesky could give it."""
 
@@ -38,16 +59,16 @@ class Basis:
         return cls(view, view.columns[:0], None, inverse)
 
     def along_null(self, coefficients: Floats) -> Floats:
-        """The direction that moves no row and agrees with `coefficients` on the dependent columns."""
+        """The vector of the null space that agrees with `coefficients` on the dependent columns."""
         if self.null is None:
             return np.zeros_like(coefficients)
         return np.asarray(self.null.T @ coefficients[self.dependent])
 
     def null_space(self, rms: Floats, layout: Layout) -> Directions | None:
-        """Two mixtures of the null directions: a row that neither moves is, almost surely, moved by none."""
+        """Two random vectors of the null space: a row orthogonal to both is, almost surely, orthogonal to it all."""
         if self.null is None:
             return None
-        sizes = abs(self.null) @ (rms + 1e-4 * np.abs(layout.centre))
+        sizes = abs(self.null) @ (rms + _CENTRE_SHARE * np.abs(layout.centre))
         mixtures = np.random.default_rng(0).uniform(0.5, 1.5, (2, len(sizes))) / sizes
         return Directions.of((self.null.T @ mixtures.T).T, rms, layout)
 
@@ -62,25 +83,25 @@ def find_basis(gram: Gram, total: float, layout: Layout, rows: Rows[Item], prese
     norms = gram.norms()
     sizes = _uncentred_sizes(norms, total, layout, view)
     # A constant column is zero once centred, up to the rounding of its mean.
-    alive = norms > _TOLERANCE * sizes
-    if alive.all() and (inverse := invert(gram)):
+    is_nonzero = norms > _TOLERANCE * sizes
+    if is_nonzero.all() and (inverse := invert(gram)):
         return Basis.whole(view, inverse)
-    empty = np.flatnonzero(~alive)
-    live = gram.restrict(view.only(np.flatnonzero(alive)))
-    dependent, null, inverse = _dependent_among(live, sizes[alive] / np.sqrt(total), layout, rows, present)
-    kept = live.view.only(np.delete(np.arange(len(live.view)), dependent))
+    empty = np.flatnonzero(~is_nonzero)
+    nonzero = gram.restrict(view.only(np.flatnonzero(is_nonzero)))
+    dependent, null, inverse = _dependent_among(nonzero, sizes[is_nonzero] / np.sqrt(total), layout, rows, present)
+    kept = nonzero.view.only(np.delete(np.arange(len(nonzero.view)), dependent))
     if len(kept) == len(view):
         return Basis.whole(view)
-    null[np.abs(null) * sizes[alive] < 1e-12 * (np.abs(null) @ norms[alive])[:, None]] = 0.0
+    null[np.abs(null) * sizes[is_nonzero] < _ZERO_TERM * (np.abs(null) @ norms[is_nonzero])[:, None]] = 0.0
     # An empty column is its own null direction.
     count = len(empty)
     units = scipy.sparse.csr_array((np.ones(count), (np.arange(count), view.columns[empty])), (count, view.width))
-    stacked = scipy.sparse.vstack([units, scipy.sparse.csr_array(live.view.expand(null))], format="csr")
-    return Basis(kept, np.r_[view.columns[empty], live.view.columns[dependent]], stacked, inverse)
+    stacked = scipy.sparse.vstack([units, scipy.sparse.csr_array(nonzero.view.expand(null))], format="csr")
+    return Basis(kept, np.r_[view.columns[empty], nonzero.view.columns[dependent]], stacked, inverse)
 
 
 def _uncentred_sizes(norms: Floats, total: float, layout: Layout, view: View) -> Floats:
-    """About the norms of the user's own columns, to which R's tolerance applies. A tie has given the centres back."""
+    """About the uncentred columns' norms, to which R's tolerance applies. With intercepts held, `norms` are these."""
     return np.asarray(norms + np.sqrt(total) * np.abs(layout.centre[view.columns]) * (view.held_intercepts is None))
 
 
@@ -93,7 +114,7 @@ def _dependent_among(
         return view.columns[:0], np.empty((0, len(view))), inverse
     if suggested := _suggest(gram):
         dependent, null, _ = suggested
-        if _hold_on_rows(dependent, null, sizes, view, rows, present):
+        if _are_null_on_rows(dependent, null, sizes, view, rows, present):
             return suggested
     return *_decide_by_qr(view, layout, rows, present), None
 
@@ -103,8 +124,8 @@ def _suggest(gram: Gram) -> tuple[Ints, Floats, InverseGram] | None:
     norms = gram.norms()
     coupling, schur = eliminate(gram)
     values, vectors = np.linalg.eigh(schur / np.outer(norms[gram.rest], norms[gram.rest]))
-    flat = vectors.T[values < 1e-12 * len(values)] / norms[gram.rest]
-    dependent = _last_entries(residual_vectors(gram, coupling, flat) * norms)
+    singular = vectors.T[values < _ZERO_EIGENVALUE * len(values)] / norms[gram.rest]
+    dependent = _last_entries(residual_vectors(gram, coupling, singular) * norms)
     kept = np.delete(np.arange(len(norms)), dependent)
     inverse = invert(gram.restrict(gram.view.only(kept))) if len(dependent) else None
     if inverse is None:
@@ -120,7 +141,7 @@ def _last_entries(vectors: Floats) -> Ints:
     found = []
     while len(vectors):
         vectors = vectors / np.abs(vectors).max(axis=1, keepdims=True)
-        last = np.flatnonzero((np.abs(vectors) > 1e-7).any(axis=0))[-1]
+        last = np.flatnonzero((np.abs(vectors) > _ZERO_ENTRY).any(axis=0))[-1]
         pivot = int(np.abs(vectors[:, last]).argmax())
         others = np.delete(vectors, pivot, axis=0)
         vectors = others - np.outer(others[:, last] / vectors[pivot, last], vectors[pivot])
@@ -128,7 +149,7 @@ def _last_entries(vectors: Floats) -> Ints:
     return np.array(sorted(found), dtype=np.intp)
 
 
-def _hold_on_rows(
+def _are_null_on_rows(
     dependent: Ints,
     null: Floats,
     sizes: Floats,
@@ -139,13 +160,13 @@ def _hold_on_rows(
     """Whether the null directions leave next to nothing in the rows. `sizes` are root mean squares."""
     directions = view.expand(null)
 
-    def leftovers(block: Item) -> tuple[Any, float]:
+    def residual_squares(block: Item) -> tuple[Any, float]:
         design = block.design
         weights = present(block)
         parts = design.slices(len(directions))
         return sum(np.square(design.take(part).times(directions)) @ weights[part] for part in parts), weights.sum()
 
-    squares, count = rows.reduce(leftovers)
+    squares, count = rows.reduce(residual_squares)
     allowed = np.maximum(_TOLERANCE * sizes[dependent], _CANCELLATION * (np.abs(null) @ sizes))
     return bool((np.sqrt(squares / count) <= allowed).all())
 
@@ -159,7 +180,7 @@ def _decide_by_qr(
     coupling = gram.cross / gram.diagonal
     r = schur_triangle(gram, coupling, rows, present)
     sizes = _uncentred_sizes(gram.norms(), count, layout, view)
-    if np.linalg.svd(r / sizes[gram.rest], compute_uv=False)[-1] > 100 * _TOLERANCE:
+    if np.linalg.svd(r / sizes[gram.rest], compute_uv=False)[-1] > _CLEAR_MARGIN * _TOLERANCE:
         return view.columns[:0], np.empty((0, len(view)))
     width = len(view)
     require_memory(4 * width**2, f"Finding the aliased among {width:,} columns", "Remove the redundant terms.")
@@ -185,7 +206,7 @@ def _left_to_right(columns: Floats, sizes: Floats) -> tuple[Ints, Floats]:
             shares = shares + more
             left = left - more @ units[:rank]
         remainder = np.linalg.norm(left)
-        if remainder < 1e-3 * sizes[position]:
+        if remainder < _CLEAR_RESIDUAL * sizes[position]:
             direction = np.zeros(width)
             direction[position] = 1.0
             direction[kept] = -scipy.linalg.solve_triangular(triangle[:rank, :rank], shares) if rank else 0.0

@@ -111,7 +111,7 @@ class Refits:
             near = moved + inverse.solve(score)
         start, budget = moved if near is None else near, Budget(Control(maxit=_WARM_ITERATIONS))
         found = descend(self.optimum.objective(view), start, budget, self._negligible, secant=True, inverse=inverse)
-        # A descent that stalls, as against a wall, is left to a whole fit.
+        # A descent that stalls, as at a boundary, is left to a whole fit.
         if not (found and self._negligible(abs(found.drop), found.evaluation.deviance)):
             return None
         rank = solution.rank - len(held)

@@ -20,6 +20,9 @@ from glmlite.solve.bread import STEP_ALLOWANCE, Bread, Meat
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.optimum import Optimum
 
+# 2⁶⁴ over the golden ratio, which is odd and mixes the bits of one hash before another is added.
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
 GroupScores = Callable[[Block, Ints, int], Floats]
 """Given a block, a group for each row and the number of groups, each group's sum of scores."""
 
@@ -78,7 +81,7 @@ def _sums_by_cluster(scores: GroupScores, ways: Sequence[int], block: Block) -> 
     # Ids are 64-bit hashes, and so is that of a cell of several ways.
     joint = block.clusters[ways[0]]
     for way in ways[1:]:
-        joint = joint * np.uint64(0x9E3779B97F4A7C15) + block.clusters[way]
+        joint = joint * _HASH_MULTIPLIER + block.clusters[way]
     ids, groups = np.unique(joint, return_inverse=True)
     has_weight = np.bincount(groups, block.weights, len(ids)) > 0
     return _ByCluster([(ids[has_weight], scores(block, groups, len(ids))[has_weight])])

@@ -1,7 +1,12 @@
-"""Directions along which a likelihood rises for ever.
+"""Separation: directions of recession, along which a likelihood rises for ever.
 
-Every model here has linear forms in its coefficients, such as each row's η. The likelihood has no maximum
-if some direction moves each form only towards the side that its outcome prefers, and moves at least one.
+Each linear predictor, or margin between two outcomes, is a'β for a row a of some design. A candidate row has a side
+σ = ±1, towards which its outcome grows likelier without limit. The others are held. A direction of recession d has
+
+    a'd = 0 in every held row,    σ a'd ≥ 0 in every candidate,    σ a'd > 0 in at least one.
+
+The first puts d in the held rows' null space: d = N'u, with N (k, p). The linear program then maximises Σ σ a'd over
+−1 ≤ u ≤ 1, subject to the second. Its maximum is positive if and only if there is such a direction.
 """
 
 from collections.abc import Sequence
@@ -18,25 +23,29 @@ from glmlite.solve.linear_program import Cuts, LinearProgram, most_violated
 from glmlite.solve.rank import Basis, find_basis
 from glmlite.solve.solution import Directions
 
-# A hint may move a row the wrong way by only this share of a probe's tolerance. Beside one group that has run very
+# A hint may move a row the wrong way by only this share of the usual tolerance. Beside one group that has run very
 # far, another's finite coefficients would otherwise pass for rounding.
 _HINT_TOLERANCE = 1e-4
+# Some row must move by this many tolerances, so that rounding alone never passes for separation.
+_CLEAR_MARGIN = 100
+# In columns of unit size, a smaller maximum is taken for zero, since the solver's own tolerance can give as much.
+_ZERO_MAXIMUM = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    """A block of linear forms, one in each row of `design`."""
+    """A block of constraints on a direction, one in each row of `design`."""
 
     design: Design
     sides: Floats
-    """For a suspect, +1 or −1: the way in which it may run off. Otherwise 0."""
+    """For a candidate, +1 or −1: the way in which it may diverge. Otherwise 0."""
     held: Floats
-    """1 for a form that must not move."""
+    """1 for a row that must not move."""
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """The search for a separating direction among suspect forms."""
+    """The search for a direction of recession in a view's columns."""
 
     constraints: Rows[Constraints]
     layout: Layout
@@ -44,14 +53,12 @@ class Search:
     rms: Floats
 
     def find(self, hints: Sequence[Floats], *, thorough: bool) -> Directions | None:
-        """A separating direction. Diverging iterations point along one, so `hints` are tried first.
+        """A direction of recession. Diverging iterations point along one, so `hints` are tried first.
 
         A hint that works proves separation. Only the linear program, run if `thorough`, can rule it out.
         """
-        gram, total = weighted_gram(self.layout, self.constraints, lambda constraints: constraints.held)
-        basis = find_basis(
-            gram.restrict(self.view), total, self.layout, self.constraints, lambda constraints: constraints.held
-        )
+        gram, total = weighted_gram(self.layout, self.constraints, lambda block: block.held)
+        basis = find_basis(gram.restrict(self.view), total, self.layout, self.constraints, lambda block: block.held)
         if basis.null is None:
             return None
         for hint in hints:
@@ -61,26 +68,24 @@ class Search:
 
     def _separating(self, direction: Floats, slack: float) -> Directions | None:
         directions = Directions.of(direction, self.rms, self.layout)
-        moves = self.constraints.reduce(
-            lambda constraints: Extent.of(constraints.sides * constraints.design.times(direction))
-        )
+        moves = self.constraints.reduce(lambda block: Extent.of(block.sides * block.design.times(direction)))
         return (
             directions
-            if moves.low >= -slack * directions.tolerances[0] and moves.high > 100 * directions.tolerances[0]
+            if moves.low >= -slack * directions.tolerances[0] and moves.high > _CLEAR_MARGIN * directions.tolerances[0]
             else None
         )
 
     def _widest_direction(self, basis: Basis) -> Floats:
-        """A direction that moves every suspect that can be moved, as a sum of the program's solutions."""
+        """A direction that moves every candidate that can be moved, as a sum of the program's solutions."""
         null = basis.null.multiply(1 / (abs(basis.null) @ self.rms)[:, None]).tocsr()
 
         def violated(shares: Floats) -> Cuts:
             direction = null.T @ shares
 
-            def worst(constraints: Constraints) -> Cuts:
-                moves = constraints.sides * constraints.design.times(direction)
+            def worst(block: Constraints) -> Cuts:
+                moves = block.sides * block.design.times(direction)
                 rows = most_violated(moves)
-                normals = (null @ constraints.design.take(rows).to_array().T * constraints.sides[rows]).T
+                normals = (null @ block.design.take(rows).to_array().T * block.sides[rows]).T
                 return Cuts(normals, np.zeros(len(rows)), moves[rows])
 
             return self.constraints.reduce(worst)
@@ -90,7 +95,7 @@ class Search:
         for _ in range(null.shape[0]):
             gains = null @ self._sum_of_unmoved(total)
             shares = program.maximise(gains / (np.abs(gains).max() or 1.0))
-            if shares is None or gains @ shares < 1e-7:
+            if shares is None or gains @ shares < _ZERO_MAXIMUM:
                 break
             total = total + null.T @ shares
         return total
@@ -98,22 +103,20 @@ class Search:
     def _sum_of_unmoved(self, direction: Floats) -> Floats:
         directions = Directions.of(direction, self.rms, self.layout)
         return self.constraints.reduce(
-            lambda constraints: constraints.design.crossprod(
-                constraints.sides * (directions.signs(constraints.design) == 0)
-            )
+            lambda block: block.design.crossprod(block.sides * (directions.signs(block.design) == 0))
         )
 
 
 def whole_recession(
     recession: Directions | None, remaining: Basis, rms: Floats, layout: Layout
 ) -> tuple[Directions | None, Floats]:
-    """All the directions in which an estimate runs off, and +1, −1 or 0 for what they do to the user's coefficients.
+    """All the directions in which an estimate diverges, and +1, −1 or 0 for what they do to the user's coefficients.
 
-    `recession` has the separating directions, and `remaining` is the basis of the forms that these do not move.
+    `recession` has those that were found, and `remaining` is the basis of the rows that these do not move.
     """
     if recession is None:
         return None, np.zeros(layout.width)
-    # What the remaining forms cannot tell is free to run off too, in either direction.
+    # The remaining rows' null space is free to diverge too, in either direction.
     if undetermined := remaining.null_space(rms, layout):
         recession = recession.then(undetermined)
     effects = layout.uncentred(recession.vectors) * rms

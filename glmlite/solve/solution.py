@@ -11,19 +11,26 @@ from glmlite.engine.design import Design
 from glmlite.engine.layout import Layout
 from glmlite.solve.covariance import Covariance
 
+# A direction's effect on a row is rounding below the first share of its terms' typical sizes, which allows for the
+# error of the direction itself, plus the second share of the centres, whose subtraction rounded the columns.
+_DIRECTION_ROUNDING, _CENTRING_ROUNDING = 1e-9, 1e-13
+
 
 @dataclass(frozen=True, eq=False)
 class Directions:
     """Directions, in order of precedence, each with the size below which its effect on a row is rounding."""
 
     vectors: Floats
+    """Directions × coefficients."""
     tolerances: Floats
 
     @classmethod
     def of(cls, directions: Floats, rms: Floats, layout: Layout) -> "Directions":
         """`rms` is the root mean square of each stored column."""
         directions = np.atleast_2d(directions)
-        return cls(directions, np.abs(directions) @ (1e-9 * rms + 1e-13 * np.abs(layout.centre)))
+        return cls(
+            directions, np.abs(directions) @ (_DIRECTION_ROUNDING * rms + _CENTRING_ROUNDING * np.abs(layout.centre))
+        )
 
     def then(self, later: "Directions") -> "Directions":
         return Directions(np.vstack([self.vectors, later.vectors]), np.r_[self.tolerances, later.tolerances])
@@ -45,7 +52,7 @@ class Solution:
     """Estimates, in centred coefficients.
 
     Under separation the estimate is a limit: `coefficients` fit the rows that are not separated, and the
-    estimate runs off from there along the directions of `recession`.
+    estimate diverges from there along the directions of `recession`.
     """
 
     layout: Layout
@@ -55,15 +62,15 @@ class Solution:
     infinite: Floats
     """+1 or −1 for each of the user's coefficients whose estimate is infinite, else 0."""
     null_space: Directions | None
-    """Moves the rows whose η the data cannot tell."""
+    """Directions in the design's null space. A new row that is not orthogonal to them is not estimable."""
     recession: Directions | None
-    """Moves the rows whose η is infinite."""
+    """The directions of recession. A row that is not orthogonal to them has an infinite η."""
     deviance: float
     iterations: int
     converged: bool
     boundary: bool = False
     penalty: float = 0.0
-    """What Firth's method adds to the deviance."""
+    """What a penalty adds to the deviance."""
 
     @property
     def rank(self) -> int:

@@ -1,7 +1,8 @@
-"""Where a search for a likelihood's highest peak starts from, and on which rows.
+"""What the multistart searches for a likelihood's highest peak share: their samples of rows, and their starts.
 
-A likelihood with flat or heavy tails has a peak for each set of rows that it can give up on. So each start fits a few
-random rows and ignores the others, as in robust regression. Seeds are fixed, so the same data give the same fit.
+A likelihood with flat or heavy tails has a peak for each set of rows that it can treat as outliers. So each start fits
+a few random rows and ignores the others, as the elemental subsets of robust regression do. The search is along axes
+whose effects on η, `moves` (axes, rows), are orthonormal. Seeds are fixed, so the same data give the same fit.
 """
 
 import math
@@ -9,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from glmlite.arrays import Floats
+from glmlite.arrays import TINY, Floats
 from glmlite.engine.rows import Block, Rows
 
 SAME_PEAK = 1e-7
@@ -19,12 +20,16 @@ TRIAL_TIGHTENING = 100
 SAMPLING_ERROR = 0.1
 """A part of the data may rank two peaks wrongly if their deviances are within this share."""
 MOST_CLIMBS = 3
-"""How many of the best places are climbed on all the rows."""
+"""How many of the best ends are climbed on all the rows."""
 SAMPLE_SIZES = (1000, 10_000)
 """The rows of a first search, and of a second where the first finds several peaks."""
 
 # Enough to keep a fit to a few rows determined.
 _IGNORED_WEIGHT = 1e-11
+# An axis whose singular value is below this share of the largest is aliased in the sample, by R's tolerance for rank.
+_ALIASED = 1e-11
+# A sample has so many equal parts: one for each of four kinds of extreme row, and four drawn at random.
+_PARTS, _DRAWN_PARTS = 8, 4
 
 
 def sample_of(rows: Rows[Block], count: int, size: int) -> list[Block]:
@@ -33,15 +38,15 @@ def sample_of(rows: Rows[Block], count: int, size: int) -> list[Block]:
 
     def of_block(block: Block) -> list[Block]:
         present = np.flatnonzero(block.total_weights > 0)
-        if share >= 1 or len(present) < 8:
+        if share >= 1 or len(present) < _PARTS:
             return [block.take(present)]
-        few = math.ceil(share * len(present) / 8)
+        few = math.ceil(share * len(present) / _PARTS)
         squares = np.square(block.design.dense)
-        distances = 1 / (squares.sum(axis=1) + 1e-300) @ squares
+        distances = 1 / (squares.sum(axis=1) + TINY) @ squares
         measures = (distances, block.y, -block.y, block.total_weights)
         extreme = np.unique([present[np.argpartition(-each[present], few)[:few]] for each in measures])
         others = np.delete(present, present.searchsorted(extreme))
-        drawn = block.take(np.random.default_rng(0).choice(others, min(4 * few, len(others)), replace=False))
+        drawn = block.take(np.random.default_rng(0).choice(others, min(_DRAWN_PARTS * few, len(others)), replace=False))
         return [block.take(extreme), replace(drawn, freq_weights=drawn.freq_weights * len(others) / max(len(drawn), 1))]
 
     return rows.reduce(of_block)
@@ -50,7 +55,7 @@ def sample_of(rows: Rows[Block], count: int, size: int) -> list[Block]:
 def orthonormal(directions: Floats, blocks: list[Block]) -> tuple[Floats, Floats]:
     """Combinations of some directions whose effects on the blocks' rows are orthonormal, and these effects."""
     left, sizes, moves = np.linalg.svd(np.hstack([block.design.times(directions) for block in blocks]), False)
-    seen = sizes > 1e-11 * sizes.max(initial=0.0)
+    seen = sizes > _ALIASED * sizes.max(initial=0.0)
     return (left[:, seen] / sizes[seen]).T @ directions, moves[seen]
 
 

@@ -69,11 +69,11 @@ def test_bounded_links_meet_the_kuhn_tucker_conditions(response, family, link, l
     matrix = gl.model_matrix(f"~ {terms}", data).to_numpy()
     y, eta = data[response].to_numpy(), matrix @ model.params.to_numpy() + data.o.to_numpy()
     slopes = (log_likelihood(family, link, y, eta + 1e-6) - log_likelihood(family, link, y, eta - 1e-6)) / 2e-6
-    walls = np.r_[-matrix[eta < low + 1e-5], matrix[eta > high - 1e-5], np.zeros((1, 3))]
+    normals = np.r_[-matrix[eta < low + 1e-5], matrix[eta > high - 1e-5], np.zeros((1, 3))]
     assert model.converged
     assert low - 1e-12 <= eta.min() and eta.max() <= high + 1e-12
-    # The score is zero, or pushes straight out through the walls that are touched.
-    assert optimize.nnls(walls.T, slopes @ matrix)[1] < 1e-2
+    # The score is zero, or pushes straight out through the boundaries that are touched.
+    assert optimize.nnls(normals.T, slopes @ matrix)[1] < 1e-2
 
 
 def test_an_estimate_on_the_boundary_is_announced():

@@ -17,11 +17,16 @@ from glmlite.solve.glm.irls import Iterate
 from glmlite.solve.glm.problem import Problem, predictor, sides
 from glmlite.solve.newton import R_EPSILON, SHORT_STEP
 
-# The most standard errors that the step may have.
+# The most standard errors that the step may have: too few to change any inference.
 _MOST_ERRORS = 0.03
 # Beyond so many rows, R's rule lets its last step be long in a small group, whose standard errors come from before
-# that step. Newton's method squares a step's length, so the next must then be very short, in errors or in reach.
+# that step. Newton's method squares a step's length, so the next must then be very short, in errors or in each row.
 _MANY_ROWS, _FEW_ERRORS = 10_000, 3e-4
+# A step is very short in each row if it is this many times shorter than `SHORT_STEP`.
+_SHORTER = 10
+# A mean within this of a response at a bound, which is 0 or 1, is on its way there.
+_NEAR_RESPONSE = 0.5
+# Iterative refinement gains several digits in a step, or else stops sooner.
 _MOST_REFINEMENTS = 10
 # A response whose range is below this share of its size has constant leading digits.
 _NEARLY_CONSTANT = 1e-3
@@ -55,9 +60,9 @@ def is_the_estimate(problem: Problem, state: Iterate, epsilon: float) -> bool:
         return False
     most = SHORT_STEP * math.sqrt(slack)
     if drop > _FEW_ERRORS**2 * slack * dispersion and point.deviance > _MANY_ROWS * dispersion:
-        most /= 10
+        most /= _SHORTER
     elif family.is_concave and (family.fixed_dispersion or not drop) and not problem.boundaries:
-        # There is no flat tail but separation's, and no group's step is hidden by another's spread.
+        # There is no flat tail but separation's, and no group's step is hidden by another's dispersion.
         return True
     return _is_short(problem, state.coefficients, step, drop, point.eta, most)
 
@@ -77,7 +82,7 @@ def _is_short(problem: Problem, coefficients: Floats, step: Floats, drop: float,
 
 
 def relative_change(problem: Problem, coefficients: Floats, step: Floats) -> float:
-    """The greatest share by which a step changes a row's dμ/dη, its variance, or its distance from a wall.
+    """The greatest share by which a step changes a row's dμ/dη, its variance, or its distance from a boundary.
 
     Rows that are nearing their own response at an infinite η are left to the search for separation.
     """
@@ -87,14 +92,14 @@ def relative_change(problem: Problem, coefficients: Floats, step: Floats) -> flo
         eta = predictor(family, block, coefficients)
         counted = block.total_weights > 0
         if (signs := sides(family, block)).any():
-            counted &= (signs == 0) | (np.abs(family.link.inverse(eta) - block.y.clip(*family.means)) > 0.5)
+            counted &= (signs == 0) | (np.abs(family.link.inverse(eta) - block.y.clip(*family.means)) > _NEAR_RESPONSE)
         return Extent.of((np.abs(block.design.times(step)) * _sensitivity(family, eta, boundaries))[counted])
 
     return max(problem.rows.reduce(shares).high, 0.0)
 
 
 def _sensitivity(family: Family, eta: Floats, boundaries: list[float]) -> Floats:
-    """The reach of a unit move in each η."""
+    """The relative change from a unit move in each η."""
     sensitivity = np.fmax(np.abs(family.link.log_slope_derivative(eta)), np.abs(family.log_variance_derivative(eta)))
     for boundary in boundaries:
         sensitivity = np.fmax(sensitivity, 1 / np.abs(eta - boundary))
@@ -102,7 +107,7 @@ def _sensitivity(family: Family, eta: Floats, boundaries: list[float]) -> Floats
 
 
 def refined(problem: Problem, state: Iterate) -> Iterate:
-    """Least squares, with the digits that the normal equations lost: each step from fresh residuals wins some back."""
+    """Iterative refinement of least squares: steps from fresh residuals regain what the normal equations lost."""
     y, view = problem.totals.y, state.inverse.gram.view
     if not (problem.layout.intercept and view.columns[0] == 0 and y.high - y.low < _NEARLY_CONSTANT * abs(y.low)):
         return _refined(problem, state)

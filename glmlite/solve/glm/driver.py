@@ -94,7 +94,7 @@ class GLMOptimum(Optimum):
 
     @property
     def has_runaway_means(self) -> bool:
-        """Whether this is a peak, other than R's, that gives up on rows by sending their means far past the data."""
+        """Whether this is a peak, other than R's, that sends some rows' means far past the data."""
         family, point, y = self.finite.family, self.state.point, self.finite.totals.y
         if family.is_concave or self.state.weighted_at is not point:
             return False

@@ -36,6 +36,8 @@ _OUTLYING = 0.5
 _START_CONTROL, _START_DROP = Control(epsilon=1e-4), 0.01
 # With this many times less of the prior, such a fit is steep enough for outlying rows to lose their weight.
 _WEAKER = 20
+# Such a fit need only head towards its peak.
+_WEAKER_CONTROL = Control(maxit=10)
 
 
 def solve_firth(problem: Problem, budget: Budget, start: Floats | None = None) -> PenalisedOptimum:
@@ -117,7 +119,7 @@ def _neighbours(problem: Problem, rank: int, view: View, origin: Floats) -> list
     if not starts:
         return []
     weaker = Deviance(_shrunk(problem, rank / _WEAKER), view)
-    steeper = descend(weaker, origin, Budget(Control(maxit=10)), lambda drop, _: drop < _START_DROP)
+    steeper = descend(weaker, origin, Budget(_WEAKER_CONTROL), lambda drop, _: drop < _START_DROP)
     chosen = [start for _, start in sorted(starts, key=lambda pair: -pair[0])[:MOST_CLIMBS]]
     return [*chosen, origin + 2 * view.expand(origin[view.columns]), *([steeper.coefficients] if steeper else [])]
 

@@ -1,5 +1,6 @@
-"""A GLM under any penalty, by Fisher scoring with secant corrections.
+"""A GLM under any penalty, by Fisher scoring with L-BFGS corrections.
 
+It minimises D(β) + P(β), with the step (X'WX + ½ ∇²P)⁻¹ (X'Wr − ½ ∇P), as far as the penalty gives its curvature.
 Refits keep the whole model's penalty, without which the likelihood ratios would not be χ².
 """
 

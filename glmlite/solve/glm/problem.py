@@ -1,4 +1,9 @@
-"""A GLM on row blocks, and one pass over them."""
+"""A GLM on row blocks, and one pass over them.
+
+At the coefficients β, (p,), a pass sums the deviance Σ mᵢ d(yᵢ, μᵢ), the score X'Wr and the expected information X'WX,
+with the prior weights m and the working weights and residuals of IRLS. A bound is an end of the mean's range. One that
+a finite η reaches is a boundary, on which the estimate may lie. One that needs an infinite η allows separation.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -29,6 +34,7 @@ class Totals(NamedTuple):
     """Sums over the rows that are present."""
 
     stored: int
+    """The number of rows, each of which may stand for several `observations`."""
     observations: float
     weight: float
     weighted_y: float
@@ -118,7 +124,7 @@ class Problem:
         return replace(self, family=family).knowing(self.totals)
 
     def without_separated(self, direction: Directions) -> "Problem":
-        """The problem with the rows that a direction moves made absent."""
+        """The problem with the rows that a direction of recession moves made absent."""
         family, separated = self.family, self.separated
 
         def at_the_limit(block: Block) -> SeparatedSums:
@@ -174,7 +180,7 @@ class Problem:
 
     @cached_property
     def barrier_boundaries(self) -> list[float]:
-        """The finite ends of η's range at which any response's deviance stays finite, as a Gaussian's does at 0."""
+        """The boundaries that need a barrier: every response's deviance stays finite there, as a Gaussian's at 0."""
         family, ordinary = self.family, np.array([self.ordinary_mean])
         ends = zip(family.means, family.eta_at_bounds, strict=True)
         return [

@@ -1,8 +1,12 @@
 """The maximum-likelihood estimate where R's iterations do not find it: Newton's method, unclamped.
 
-An estimate at an edge is reached through smooth problems whose minima lie inside and tend to it. Responses at a bound
-of the mean are pulled inward, a bounded distribution's corners are softened, and where the deviance is finite at the
-end of η's range whatever the response, it gains the barrier −2τ Σ mᵢ log |ηᵢ − end|, with mᵢ the row's weight.
+An estimate on a boundary is reached along a path of smooth problems, whose minima lie inside and tend to it as their
+relaxation t falls to zero. There are three relaxations:
+
+- A response at a bound of the mean is shrunk towards the overall mean: y + t (ȳ − y).
+- Where the deviance is finite on the boundary whatever the response, it gains the logarithmic barrier
+  −2τ Σ mᵢ log |ηᵢ − boundary|, with mᵢ the row's weight and τ = t × an average row's deviance.
+- A bounded distribution's link has its kinks rounded off, over t × the distribution's interquartile range.
 """
 
 from dataclasses import dataclass, replace
@@ -25,13 +29,20 @@ from glmlite.solve.glm.valid_start import no_valid_coefficients, valid_start
 from glmlite.solve.newton import Budget, Evaluation, Minimum, descend
 
 RELAXATIONS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
-"""Each stage's pull, corner or barrier, as a share of the mean, the error's spread or an average row's deviance."""
+"""Each stage's t. One stage's minimum is a good start for the next, and the last is closer than R's tolerance."""
 # A step that changes a mean by a few times at most cannot leap from its response onto a flat tail.
 _FIRST_RADIUS = 2.0
-# A step that predicts a drop of this many times the whole deviance comes from a useless quadratic.
+# A step that predicts a drop of this many times the whole deviance comes from a useless quadratic model.
 _MOST_PROMISED = 10.0
-# A row that only the relaxation holds off a wall comes 10 to 100 times as near in each stage. Others stay put.
+# A row that only the relaxation holds off a boundary comes 10 to 100 times as near in each stage. Others stay put.
 _NEARER = 3.0
+# A row keeps this share of its expected information, so that the curvature has the design's own rank.
+_LEAST_CURVATURE = 1e-12
+# The descent stops on the next step's drop, where R stops on the last one's, so it needs about the square of R's
+# tolerance to match R's digits. There is a floor, since rounding would keep it from ever meeting a smaller one.
+_TIGHTENING, _LEAST_EPSILON = 1e-7, 1e-20
+# The shares of the way back to valid coefficients that are tried in turn. The least that will do costs least deviance.
+_RETREATS = (0.0, 1e-8, 1e-6, 1e-4, 1e-2, 0.1, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +83,8 @@ class Deviance:
         def inverse() -> InverseGram:
             newton = invert(gram.restrict(self.view)) or self._positive_inverse(coefficients, secant=False)
             # On straight tails there is next to no curvature.
-            is_sane = newton.solve(point.score) @ point.score <= _MOST_PROMISED * abs(point.deviance)
-            return newton if is_sane else self._positive_inverse(coefficients, secant=True)
+            is_plausible = newton.solve(point.score) @ point.score <= _MOST_PROMISED * abs(point.deviance)
+            return newton if is_plausible else self._positive_inverse(coefficients, secant=True)
 
         return Evaluation(point.deviance, point.score, inverse, gram)
 
@@ -91,7 +102,9 @@ class Deviance:
         def weigh(block: Block) -> Floats:
             eta = predictor(family, block, coefficients)
             deviance, score, weight = working(family, block, eta, Extent.of(eta), False)
-            least = np.maximum(1e-12 * weight, finite_or_zero(score / deviance * score) * (deviance > 0) * secant)
+            least = np.maximum(
+                _LEAST_CURVATURE * weight, finite_or_zero(score / deviance * score) * (deviance > 0) * secant
+            )
             barrier_weights = sum(
                 barrier_terms(barrier * block.total_weights, eta - boundary).weight for boundary in boundaries
             )
@@ -102,7 +115,7 @@ class Deviance:
 
 
 def barrier_terms(strengths: Floats, gaps: Floats) -> Working:
-    """What the barrier adds to each row, from its τm and its η less the wall's."""
+    """What the barrier adds to each row, from its τm and its η less the boundary's."""
     return Working(-2 * strengths * np.log(np.abs(gaps)), strengths / gaps, strengths / np.square(gaps))
 
 
@@ -119,7 +132,7 @@ def rescue(problem: Problem, view: View, rms: Floats, budget: Budget, reached: P
 
 def climb(problem: Problem, view: View, start: Floats, budget: Budget, first_stage: int = 0) -> Iterate:
     """The peak above valid coefficients. From a later stage, the climb keeps nearer to them."""
-    epsilon = max(1e-7 * budget.epsilon, 1e-20)
+    epsilon = max(_TIGHTENING * budget.epsilon, _LEAST_EPSILON)
     radius = np.inf if problem.family.is_concave else _FIRST_RADIUS
 
     def negligible(drop: float, deviance: float) -> bool:
@@ -146,7 +159,7 @@ def _made_valid(problem: Problem, coefficients: Floats, inside: Floats) -> Float
     """Move towards valid coefficients no further than needed. A softened link allows what the true one rules out."""
     if not _has_kinks(problem):
         return coefficients
-    for share in (0.0, 1e-8, 1e-6, 1e-4, 1e-2, 0.1, 0.5):
+    for share in _RETREATS:
         moved = coefficients + share * (inside - coefficients)
         if problem.evaluate(moved, gram=False):
             return moved
@@ -172,7 +185,7 @@ def _stages(problem: Problem, view: View, start: Floats, first: int) -> list[Dev
 
 
 def relaxed(problem: Problem, view: View, share: float, deviance: float) -> Deviance:
-    """The objective whose minima keep off the walls by a share. `deviance` gives the barrier its scale."""
+    """The objective whose minima keep off the boundaries by a relaxation. `deviance` gives the barrier its scale."""
     bounds, mean = problem.reachable_bounds(), problem.ordinary_mean
 
     def shrink(block: Block) -> Block:
@@ -186,7 +199,7 @@ def relaxed(problem: Problem, view: View, share: float, deviance: float) -> Devi
 
 
 def _nearing_boundaries(problem: Problem, before: Floats, after: Floats) -> tuple[int, float]:
-    """How many rows came much nearer to a wall in the last stage, and the deviance of those whose response is there.
+    """How many rows came much nearer to a boundary in the last stage, and the deviance of those with a response there.
 
     That deviance is zero in the limit, but as a Tweedie's μ^(2 − p) it is slow to fall.
     """
@@ -204,7 +217,7 @@ def _nearing_boundaries(problem: Problem, before: Floats, after: Floats) -> tupl
 
 
 class Softened(DistributionLink):
-    """A bounded distribution's link with the corners at the ends of its support rounded off.
+    """A bounded distribution's link with the kinks at the ends of its support rounded off.
 
     The likelihood has a kink wherever a row meets an end, and its maximum often sits on one. Newton's
     method reaches it through a sequence of smaller `width`s.
@@ -221,7 +234,7 @@ class Softened(DistributionLink):
     def distribution(self) -> Any:
         return self._sharp.distribution
 
-    def _squeeze(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+    def _soft_clip(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         """η moved inside the support, the log of that map's slope, and the derivative of that log."""
         low, high = self._sharp.support
         above, below = (eta - low) / self._width, (high - eta) / self._width
@@ -234,7 +247,7 @@ class Softened(DistributionLink):
         return self._sharp.link(mu)
 
     def log_probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
-        inside, log_slope, _ = self._squeeze(eta)
+        inside, log_slope, _ = self._soft_clip(eta)
         log_mu, log_complement, log_density = self._sharp.log_probability(inside)
         return log_mu, log_complement, log_density + log_slope
 
@@ -243,5 +256,5 @@ class Softened(DistributionLink):
         return np.exp(log_mu), np.exp(log_complement), np.exp(log_density)
 
     def log_slope_derivative(self, eta: Floats) -> Floats:
-        inside, log_slope, own_derivative = self._squeeze(eta)
+        inside, log_slope, own_derivative = self._soft_clip(eta)
         return self._sharp.log_slope_derivative(inside) * np.exp(log_slope) + own_derivative

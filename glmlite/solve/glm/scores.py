@@ -19,7 +19,7 @@ from glmlite.solve.covariance import Covariance
 from glmlite.solve.glm.problem import working_at
 from glmlite.solve.optimum import Scores
 
-# A residual is known to this share of the numbers of which it is the difference.
+# A residual is known to this share of the numbers of which it is the difference: a few dozen roundings.
 _RESIDUAL_ROUNDING = 32 * EPS
 
 

@@ -1,7 +1,8 @@
-"""The rows of a GLM that may be separated, judged from the next scoring step.
+"""The rows of a GLM that are candidates for separation, judged from the next scoring step.
 
-If that step leaves every working residual its sign, what remains of the residuals proves that no
-direction separates any row. So only rows that the step would move far are suspects.
+After a step d, the working residuals r − Xd satisfy X'W(r − Xd) = 0. If each keeps the sign of its row's side, this is
+a certificate, by Stiemke's theorem, that no direction separates any row. So only rows that the step would move by much
+of their residual are candidates.
 """
 
 import math
@@ -21,6 +22,8 @@ from glmlite.solve.solution import Directions
 _SHARE_OF_RESIDUAL = 0.05
 # A row fitted this closely, as a squared Pearson residual, is lost in the rounding of the step.
 _FITTED_EXACTLY = 1e-10
+# A margin on the bound that rules candidates out without a pass.
+_BOUND_MARGIN = 3
 # A mean within this share of its response's distance from a bound has the deviance of the bound itself.
 _AT_BOUND = 1e-8
 
@@ -28,7 +31,7 @@ _AT_BOUND = 1e-8
 def find_separation(
     problem: Problem, state: Iterate, rms: Floats, *, thorough: bool, final: bool = False
 ) -> Directions | None:
-    """A separating direction, if there is one among the suspects, or among all rows for a `final` verdict."""
+    """A direction of recession, if there is one among the candidates, or among all rows for a `final` verdict."""
     family = problem.family
     coefficients = state.coefficients
     step = state.step
@@ -55,7 +58,7 @@ def find_separation(
 
 
 def search_every_row(problem: Problem, view: View, rms: Floats, hints: Sequence[Floats] = ()) -> Directions | None:
-    """A separating direction, with every row suspect whose response only η = ±∞ fits."""
+    """A direction of recession, with every row a candidate whose response only η = ±∞ fits."""
     if not _infinite_bounds(problem):
         return None
     family = problem.family
@@ -66,7 +69,7 @@ def search_every_row(problem: Problem, view: View, rms: Floats, hints: Sequence[
 def search_rows_at_bounds(problem: Problem, state: Iterate, rms: Floats) -> Directions | None:
     """A direction that moves only rows whose means have all but reached a bound, at the highest peak.
 
-    Responses beyond the bound can pull others there with them, as in a Gaussian level whose average is negative
+    Responses beyond the bound can draw others there with them, as in a Gaussian level whose average is negative
     under the log link. The deviance stays finite, and the estimate is infinite all the same.
     """
     if not problem.has_responses_beyond:
@@ -97,7 +100,7 @@ def _infinite_bounds(problem: Problem) -> list[tuple[float, float]]:
 
 
 def _may_have_candidates(problem: Problem, state: Iterate, drop: float) -> bool:
-    """Rule suspects out without a pass: no row's W Δη² exceeds the step's whole predicted drop."""
+    """Rule candidates out without a pass: no row's W Δη² exceeds the step's whole predicted drop."""
     bounds = _infinite_bounds(problem)
     if not bounds:
         return False
@@ -106,4 +109,6 @@ def _may_have_candidates(problem: Problem, state: Iterate, drop: float) -> bool:
     nearest = np.array([extent.high if eta > 0 else extent.low for _, eta in bounds])
     mu = family.link.inverse(nearest)
     least_pearson = float((np.square(y - mu) / family.variance(mu)).min())
-    return not least_pearson > max(_FITTED_EXACTLY, 3 * drop / (_SHARE_OF_RESIDUAL**2 * problem.totals.weights.low))
+    return not least_pearson > max(
+        _FITTED_EXACTLY, _BOUND_MARGIN * drop / (_SHARE_OF_RESIDUAL**2 * problem.totals.weights.low)
+    )

@@ -23,13 +23,19 @@ from glmlite.solve.newton import Budget, Control, descend
 
 # Beyond this times the root of the mean, the score is lost in rounding, and the distribution is as good as Poisson.
 _LARGEST_THETA = 1e7
+# Below this nearly all the probability is at zero, whatever the mean.
 _SMALLEST_THETA = 1e-10
 # In log θ. A peak and a trough this close together differ too little in height to matter.
 _STRIDE = 1.0
+# The moment estimate is usually near the peak, so strides from it start this many times shorter, and grow as fast.
+_GROWTH = 4
+# In log θ, so that θ has nine digits.
+_THETA_TOLERANCE = 1e-9
 # From this many times the largest count, the profile only creeps towards its limit.
 _NEARLY_POISSON = 100
 # The drop in deviance at which a last Newton step is within 1e-5 standard errors. Near the peak the drops are far less.
 _LAST_DROP = 1e-5
+# The fits at all the θs share one budget, which without a user's cap should never end the search.
 _MOST_ITERATIONS = 100_000
 
 Counts = tuple[Floats, Floats, Floats]
@@ -135,15 +141,17 @@ class _Profile:
             return self.limit
         here = float(np.log(min(squares / excess, self.largest / _NEARLY_POISSON)))
         uphill = float(np.sign(self.at(here).score))
-        stride = _STRIDE / 4
+        stride = _STRIDE / _GROWTH
         while np.sign(self.at(there := here + uphill * stride).score) == uphill != 0:
-            here, stride = there, min(4 * stride, 2 * _STRIDE)
+            here, stride = there, min(_GROWTH * stride, 2 * _STRIDE)
             if not _SMALLEST_THETA < np.exp(here) < self.largest:
                 return self.limit if uphill > 0 else self.at(here)
         return self._peak_between(here, there) if uphill else self.at(here)
 
     def _peak_between(self, one: float, other: float) -> _ProfilePoint:
-        return self.at(scipy.optimize.brentq(lambda log_theta: self.at(log_theta).score, one, other, xtol=1e-9))
+        return self.at(
+            scipy.optimize.brentq(lambda log_theta: self.at(log_theta).score, one, other, xtol=_THETA_TOLERANCE)
+        )
 
     def highest(self, first: _ProfilePoint) -> _ProfilePoint:
         """The highest of the Poisson limit, the first peak, and the peaks on either side of it."""

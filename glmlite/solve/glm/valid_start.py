@@ -1,4 +1,8 @@
-"""Coefficients at which every row's mean is valid, from which a rescue can start."""
+"""Coefficients at which every row's mean is valid, from which a rescue can start.
+
+A constant η at the response's mean will do, or else the least-squares fit to one. Failing both, a linear program
+maximises t subject to low + t ≤ ηᵢ ≤ high − t in every row, where (low, high) is the range of η.
+"""
 
 import numpy as np
 
@@ -11,6 +15,9 @@ from glmlite.families import DistributionLink, Family
 from glmlite.solve.cholesky import invert, invert_by_qr
 from glmlite.solve.glm.problem import Problem, present
 from glmlite.solve.linear_program import Cuts, LinearProgram, most_violated
+
+# The cost of a coefficient's size beside the gain of t: enough to break ties, and too little to matter otherwise.
+_L1_COST = 1e-6
 
 
 def valid_start(problem: Problem, view: View, rms: Floats) -> Floats:
@@ -72,7 +79,7 @@ def _furthest_inside(problem: Problem, view: View, rms: Floats, target: float) -
         return problem.rows.reduce(lambda block: worst(block, *boundaries[0]) + worst(block, *boundaries[-1]))
 
     program = LinearProgram([(0.0, np.inf)] * (2 * len(sizes)) + [(-np.inf, 1.0)], violated)
-    point = program.maximise(np.r_[np.full(2 * len(sizes), -1e-6), 1.0])
+    point = program.maximise(np.r_[np.full(2 * len(sizes), -_L1_COST), 1.0])
     return None if point is None else coefficients_of(point)
 
 

@@ -1,7 +1,12 @@
 """What a model of several outcomes tells the solver.
 
-Each has a few linear forms for every row, such as the outcomes' utilities. It gives the log-likelihood's derivatives
-with respect to these, and the chain rule does the rest. Arrays of forms are forms × rows.
+Each row has k linear predictors η = Jβ, such as the outcomes' utilities, where J is (k, p). The model gives the
+log-likelihood's gradient g, (k,), and minus its Hessian H, (k, k), with respect to η. By the chain rule,
+
+    score = Σ J'g,    information = Σ J'HJ,
+
+summed over the rows. J is never formed: `predictors` is the product with it, and `crossprod` that with its transpose.
+A block's predictors and gradient are (k, rows), and those of a stack of vectors are (vectors, k, rows).
 """
 
 from abc import ABC, abstractmethod
@@ -22,12 +27,12 @@ Groups = tuple[Ints, int] | None
 
 
 class RowDerivatives(NamedTuple):
-    """A block's deviance, and the log-likelihood's derivatives with respect to its forms."""
+    """A block's deviance, and the log-likelihood's derivatives with respect to its linear predictors."""
 
     deviance: float
     gradient: Floats
     hessian_times: Callable[[Floats], Floats]
-    """Minus the Hessian, times each of a stack of moves of the forms."""
+    """Minus the Hessian, times each of a stack of moves of the linear predictors."""
     information: Callable[[], Floats] | None = None
     """A quick way to minus the Hessian in the coefficients, if there is one."""
 
@@ -45,11 +50,11 @@ class Likelihood(ABC):
 
     @abstractmethod
     def predictors(self, block: Block, vectors: Floats) -> Floats:
-        """The forms, without offsets, for a vector of coefficients or for each of a stack."""
+        """The linear predictors, without offsets, for a vector of coefficients or for each of a stack."""
 
     @abstractmethod
     def crossprod(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
-        """A gradient in the forms as one in the coefficients, summed within each group."""
+        """A gradient in the linear predictors as one in the coefficients, summed within each group."""
 
     @abstractmethod
     def derivatives(self, block: Block, coefficients: Floats) -> RowDerivatives:
@@ -65,7 +70,7 @@ class Likelihood(ABC):
 
     @property
     def unit(self) -> float:
-        """A large change in a form."""
+        """A large change in a linear predictor."""
         return 1.0
 
     @property
@@ -93,7 +98,7 @@ class Likelihood(ABC):
         yield block
 
     def pinned(self, block: Block) -> Bools:
-        """The margins that can never run off. The rise of any other makes what was observed likelier."""
+        """The margins that can never diverge. The rise of any other makes what was observed likelier."""
         return np.ones(len(block), dtype=bool)
 
     def run_off(self, block: Block) -> Bools:
@@ -115,7 +120,7 @@ class Likelihood(ABC):
         return np.arange(len(block)), block.freq_weights
 
     def parts(self, block: Block) -> Iterator[Block]:
-        """Pieces of a block, short enough to hold their forms for every coefficient."""
+        """Pieces of a block, short enough to hold their linear predictors for every coefficient."""
         empty = self.predictors(block.take(slice(0)), np.zeros(self.layout.width))
         return map(block.take, block.design.slices(self.layout.width * len(empty)))
 

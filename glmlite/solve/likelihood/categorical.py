@@ -1,4 +1,8 @@
-"""What the multinomial and choice models share: a probability in proportion to the exponential of a utility."""
+"""Likelihoods of one outcome among several, and the softmax that the multinomial and choice models share.
+
+With the utilities u of the outcomes in a set, pⱼ = exp(uⱼ) / Σ exp(u). For the counts y, whose total is n, the
+deviance is −2 Σ yⱼ log pⱼ. With respect to u, the gradient is y − np and the information is n (diag(p) − pp').
+"""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -10,6 +14,9 @@ from glmlite.engine.rows import Block
 from glmlite.solve.likelihood.base import Likelihood, RowDerivatives
 from glmlite.solve.solution import Directions
 
+# Stands in for log 0, so that a count of zero times it is 0 and not NaN.
+_LOG_ZERO = -1e300
+
 
 class Categorical(Likelihood):
     """A likelihood that is the probability of one outcome among several, each of which may be ruled out."""
@@ -20,7 +27,7 @@ class Categorical(Likelihood):
 
     @abstractmethod
     def is_moved(self, block: Block, directions: Directions) -> Bools:
-        """The rows whose probabilities depend on how far the coefficients go along a probe."""
+        """The rows whose probabilities depend on how far the coefficients go along some directions."""
 
     def supposing(self, block: Block, outcome: int, probabilities: Floats) -> Block:
         """The block with one outcome in every row, counted by its probability. Its score is that sum's gradient."""
@@ -31,7 +38,7 @@ class Categorical(Likelihood):
 
 
 class Softmax(Categorical):
-    """A likelihood whose forms are the utilities of outcomes that compete within sets."""
+    """A likelihood whose linear predictors are the utilities of outcomes that compete within sets."""
 
     @abstractmethod
     def within_sets(self, operation: np.ufunc, block: Block, values: Floats) -> Floats:
@@ -89,4 +96,4 @@ class Softmax(Categorical):
 
 def deviance_of(observed: Floats, logs: Floats) -> float:
     """−2 Σ count × log probability, to which outcomes that did not occur add nothing."""
-    return -2 * float(np.vdot(observed, np.maximum(logs, -1e300)))
+    return -2 * float(np.vdot(observed, np.maximum(logs, _LOG_ZERO)))

@@ -134,7 +134,7 @@ class LikelihoodProblem:
         return evaluation
 
     def _invert_from_rows(self, gram: Gram, coefficients: Floats) -> InverseGram:
-        """Measure the curvature again along axes in which it is nearly round, and count all of it as positive."""
+        """Measure the curvature again along axes that nearly whiten it, and count all of it as positive."""
         likelihood = self.likelihood
         root = inverse_root(gram.square)
         axes = gram.view.expand(root)
@@ -144,7 +144,7 @@ class LikelihoodProblem:
         return InverseGram(gram, gram.cross, inverse_root(again) @ root)
 
     def _margins(self, vectors: Floats, layout: Layout, is_candidate: Callable[[Block], Any]) -> Rows[Constraints]:
-        """The finite margins as forms in `vectors`. Those that are not suspects are held."""
+        """The finite margins as constraints on combinations of `vectors`. Those that are not candidates are held."""
         likelihood = self.likelihood
 
         def constraints(part: Block) -> Constraints:
@@ -165,11 +165,9 @@ class LikelihoodProblem:
         margins = self._margins(axes, own, lambda _: False)
         square = axes @ information @ axes.T
         if view.held_intercepts is not None and len(view):
-            # A column can cancel against its tie, which leaves too much rounding in the information.
-            square, total = margins.reduce(
-                lambda constraints: (constraints.design.square(constraints.held), constraints.held.sum())
-            )
-        found = find_basis(Gram.whole(square), total, own, margins, lambda constraints: constraints.held)
+            # A column can cancel against a held intercept, which leaves too much rounding in the information.
+            square, total = margins.reduce(lambda block: (block.design.square(block.held), block.held.sum()))
+        found = find_basis(Gram.whole(square), total, own, margins, lambda block: block.held)
         if found.null is None:
             return Basis.whole(view)
         kept = view.only(np.sort(order[found.view.columns]))
@@ -186,7 +184,7 @@ class LikelihoodProblem:
         return self.rows.reduce(moves).high > _DIVERGING * likelihood.unit
 
     def find_separation(self, view: View, rms: Floats, step: Floats, coefficients: Floats) -> Directions | None:
-        """A separating direction: among the margins that a step moves, or failing that among all."""
+        """A direction of recession: among the margins that a step moves, or failing that among all."""
         likelihood, layout = self.likelihood, self.likelihood.layout
         for is_candidate in (
             lambda part: likelihood.margins(part, step) > _DIVERGING * likelihood.unit,
