@@ -31,7 +31,7 @@ from glmlite.models.choice.likelihood import ChoiceBlock, Conditional, Runs
 from glmlite.models.choice.sets import ChoicePreparation, Menu
 from glmlite.report import NamedFrame
 from glmlite.saving.formulas import FormulaReader, FormulaWriter, Plain
-from glmlite.solve.likelihood.driver import COLLAPSED
+from glmlite.solve.likelihood.ascent import COLLAPSED
 from glmlite.solve.solution import Solution
 
 # A λ below this, and below this share of its standard error, is on a likelihood that is flat all the way to 0.

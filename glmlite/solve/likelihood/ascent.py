@@ -42,6 +42,8 @@ _MOST_EPSILONS = 10
 _FINAL_TIGHTENING = 1e-5
 # A step below this share of the coefficients is well within the range of the quadratic model.
 _SHORT_STEP = 1e-3
+COLLAPSED = 1e-4
+"""An auxiliary parameter below this, whose neutral value is 1, is on its way to zero."""
 
 
 class Ascent:
@@ -104,16 +106,16 @@ class Ascent:
         unexplained = own - (np.linalg.lstsq(square, cross, rcond=None)[0] * cross).sum(axis=0)
         return np.asarray(auxiliary[np.abs(unexplained) > _IDENTIFIED * np.abs(own) + _LEAST_INFORMATION * self.total])
 
-    def with_auxiliary_free(self, view: View, auxiliary: Ints, start: Floats, least: float) -> Minimum:
-        """The maximum over a view that has auxiliary parameters. One that ends below `least` has collapsed."""
+    def with_auxiliary_free(self, view: View, auxiliary: Ints, start: Floats) -> Minimum:
+        """The maximum over a view that has auxiliary parameters."""
         found = self._descend(view, start, final=True)
-        collapsed = auxiliary[np.abs(found.coefficients[auxiliary]) < least]
+        collapsed = auxiliary[np.abs(found.coefficients[auxiliary]) < COLLAPSED]
         if found.converged or not len(collapsed):
             return found
         # Steps stall at the boundary of zero, so the others are fitted while that parameter is lowered by stages.
         others = view_without(view, collapsed)
         start = start.copy()
-        for value in (*_LOWERINGS, least / 2):
+        for value in (*_LOWERINGS, COLLAPSED / 2):
             start[collapsed] = value
             start = self._descend(others, start, final=False).coefficients
         return min(found, self._descend(view, start, final=True), key=lambda end: end.evaluation.deviance)

@@ -22,8 +22,6 @@ from glmlite.solve.optimum import Optimum, Refit
 from glmlite.solve.separation import whole_recession
 from glmlite.solve.solution import Solution
 
-COLLAPSED = 1e-4
-"""An auxiliary parameter below this, whose neutral value is 1, is on its way to zero."""
 # Along axes in which the information is about 1, a direction with less than this has none.
 _NO_INFORMATION = 1e-9
 
@@ -113,7 +111,7 @@ def maximise(
     auxiliary = ascent.identified_auxiliary(remaining.view, found.coefficients)
     free = ascent.view_of(remaining.view, auxiliary)
     if len(auxiliary):
-        found = ascent.with_auxiliary_free(free, auxiliary, found.coefficients, COLLAPSED)
+        found = ascent.with_auxiliary_free(free, auxiliary, found.coefficients)
     if (found.converged or ascent.budget.left or not ascent.budget.capped) and not problem.likelihood.is_concave:
         found = ascent.highest(free, found)
 
