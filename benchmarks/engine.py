@@ -23,11 +23,11 @@ def _floor(label: str) -> dict[str, str]:
     """The products that R's iterations need, X'X, Xβ and X'v for each, on the fit's own blocks and threads."""
     workload = WORKLOADS[label]
     seconds, model = _fit_seconds(workload, workload.frame())
-    rows = model.training.problem.rows
+    rows = model._state.frame.rows
     vector = np.ones(workload.columns)
     with computing("Multiplying"):
         gram, _ = median_seconds(lambda: rows.reduce(lambda block: np.dot(block.design.dense, block.design.dense.T)))
-        pair, _ = median_seconds(lambda: rows.reduce(lambda block: block.design.pull(block.design.times(vector))))
+        pair, _ = median_seconds(lambda: rows.reduce(lambda block: block.design.crossprod(block.design.times(vector))))
     bare = model.iterations * (gram + pair)
     return {
         "workload": label,
