@@ -106,9 +106,15 @@ def _dates_as_text(name: str, dates: Sequence[str], others: Sequence[str]) -> st
 def _words_among_numbers(name: str, words: Sequence[str]) -> str:
     """Only a word that means missing is advised for na_values=. Any other may be a real label, as chromosome X is."""
     message = f"{name} holds numbers as text, because of {listing(words)}. Correct any that is a mistake."
-    if marks := [word for word in words if folded(word) in _MISSING_AMONG_NUMBERS]:
+    if marks := _marks_among(words, _MISSING_AMONG_NUMBERS):
         return f"{message} If {listing(marks)} means missing, name it in na_values= when reading the file."
     return message
+
+
+def _marks_among(levels: Sequence[str], marks: set[str]) -> list[str]:
+    """The labels that mark a missing value. Beside a label with a plus, as in -, 1+, 2+, a dash is a negative."""
+    known = marks - _DASHES if any("+" in level for level in levels) else marks
+    return [level for level in levels if folded(level) in known]
 
 
 def _numbers_as_text(name: str, levels: Sequence[str]) -> str:
@@ -150,7 +156,6 @@ def _spelling_notices(name: str, levels: Sequence[str]) -> list[str]:
 
 
 def _missing_notices(name: str, levels: Sequence[str]) -> list[str]:
-    known = _MISSING_MARKS - _DASHES if "+" in levels else _MISSING_MARKS
-    marks = [level for level in levels if folded(level) in known]
+    marks = _marks_among(levels, _MISSING_MARKS)
     advice = "If it marks a missing value, name it in na_values= when reading the file."
     return [f"{name} has {listing(marks)} as a level. {advice}"] if marks else []

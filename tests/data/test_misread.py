@@ -125,7 +125,13 @@ CHROMOSOMES = [*map(str, range(1, 23)), "X", "Y"]
 
 @pytest.mark.parametrize(
     "labels",
-    [CHROMOSOMES, ["0", "5", "10", "placebo"], ["0.5", "1", "none"], [*map(str, range(20)), "20+"]],
+    [
+        CHROMOSOMES,
+        ["0", "5", "10", "placebo"],
+        ["0.5", "1", "none"],
+        ["1", "2", "3", "+", "-"],
+        [*map(str, range(20)), "20+"],
+    ],
     ids=lambda labels: labels[-1],
 )
 def test_the_advice_keeps_real_labels(labels):
@@ -213,6 +219,8 @@ def test_a_saved_index_is_noticed_in_a_dot():
         ["5 mg", "10 mg"],
         [f"{month} months" for month in range(1, 13)],
         ["+", "-"],
+        ["-", "1+", "2+"],
+        ["-", "++", "+/-"],
         ["--", "-", "+", "++"],
         ["AA", "Aa", "aa"],
         ["1", "2", "3", "4", "5+"],
