@@ -157,7 +157,7 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
             binding = Binding(Sample(source_of(frame.assign(**{name: y}))), names)
             roles = bind_roles(binding, freq_weights=weights)
             try:
-                return model.fit_call(FitCall(f"{name_label(name)} ~ {right.text}", binding, roles, options))
+                return model.fit(model.frame(FitCall(f"{name_label(name)} ~ {right.text}", binding, roles, options)))
             except DataError as error:
                 if self.missing == "raise" and frame.isna().any(axis=None):
                     raise DataError(f"X contains NaN. {error}") from None
@@ -168,7 +168,7 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "result_")
         frame, fitted = self._frame(X), state_of(self.result_, "predict", Fitted)
         predicted = fitted.predict(frame, "response").to_numpy(copy=True)
-        features = [each.name for each in inputs_of(fitted.description.specification) if isinstance(each, Column)]
+        features = [each.name for each in inputs_of(fitted.specification) if isinstance(each, Column)]
         if infinite := [name for name in features if name in frame and frame[name].isin([-np.inf, np.inf]).any()]:
             raise DataError(f"X has infinite values in {listing(infinite)}. Correct or clip them in the pipeline.")
         doubtful = _rows_with_nan(predicted)

@@ -33,7 +33,7 @@ class LinearMeans:
     @classmethod
     def over(cls, grid: Grid, fitted: HasMean) -> "LinearMeans":
         """One for each key. Each term is averaged over its own columns alone."""
-        specification, count = fitted.description.specification, len(grid.positions)
+        specification, count = fitted.specification, len(grid.positions)
         require_room(fitted, count, "means")
         rows = np.ones((count, specification.width))
         for term, start in zip(specification.terms, specification.starts, strict=False):
@@ -73,7 +73,7 @@ def require_room(fitted: Fitted, count: int, noun: str) -> None:
 
 def sets_exposure(grid: Grid) -> bool:
     """Whether a column of an offset is chosen, or shown although no term has it. Otherwise η's offsets are 0."""
-    exposures = columns_of(*(offset.expression for offset in grid.fitted.description.specification.offsets))
+    exposures = columns_of(*(offset.expression for offset in grid.fitted.specification.offsets))
     return bool(set(exposures) & {*grid.chosen, *(set(grid.shown) - set(columns_in_terms(grid.fitted)))})
 
 

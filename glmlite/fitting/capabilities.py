@@ -38,7 +38,7 @@ class HasMean(Fitted):
     def predictor(self, scale: str) -> Predictor:
         require_choice("type", scale, SCALES)
         link = self.link if scale == "response" else Identity()
-        return mean_predictor(self.description.specification, self.solution, link)
+        return mean_predictor(self.specification, self.solution, link)
 
     def predict(self, data: Any, scale: str) -> Any:
         predicted = self._predicted(data, scale)
@@ -128,7 +128,7 @@ class HasFamily(HasMean):
         if data is None:
             return self.frame.in_memory(function).values(work)
         own = self.description
-        return scored_values(data, own.specification, own.matrix_names, self.response, own.roles, work)
+        return scored_values(data, self.specification, own.matrix_names, self.response, own.roles, work)
 
 
 class HasLeverage(HasFamily):

@@ -114,7 +114,7 @@ class CategoricalFit(Fitted):
         return self.probability_predictor()
 
     def probability_predictor(self) -> Predictor:
-        return probability_predictor(self.description.specification, self.likelihood, self.solution)
+        return probability_predictor(self.specification, self.likelihood, self.solution)
 
     @property
     def outcomes(self) -> tuple[str, ...]:

@@ -38,11 +38,6 @@ class Description:
     """For the summary only; `notices` are warnings too."""
 
     @property
-    def specification(self) -> Specification:
-        """That of the first part."""
-        return self.parts[0]
-
-    @property
     def robust(self) -> str | None:
         """The covariance in words, unless it is the model's own."""
         return self.covariance_type.label

@@ -52,5 +52,5 @@ def describe(fitted: Fitted) -> list[str]:
 
 def describe_deviances(fitted: Fitted) -> list[str]:
     """As `describe`, for a table that shows the deviances of refits."""
-    penalty = ["Deviances include Firth's penalty"] if fitted.solution.penalty else []
+    penalty = [f"Deviances include {fitted.penalty_name}"] if fitted.solution.penalty else []
     return [*describe(fitted), *penalty]

@@ -24,7 +24,7 @@ class Coefficient(NamedTuple):
     """What a coefficient is, in any model. Its name cannot tell: level 2 of q1 is q12, as a column may be."""
 
     part: int | None
-    """The formula's; None for an auxiliary parameter, which multiplies no column."""
+    """The formula's; None for an auxiliary parameter that is reported among them, as a nest's λ is."""
     cell: frozenset[tuple[str, str]] = frozenset()
     """The variables' own columns of which its column is the product, in any order; none for an intercept."""
     outcome: Hashable = None
@@ -44,7 +44,7 @@ def coefficients_of(specification: Specification, part: int = 0) -> list[Coeffic
 
 
 class Auxiliary(NamedTuple):
-    """A parameter that is reported beside the coefficients, such as the negative binomial's θ."""
+    """A parameter that multiplies no column and is reported apart from the coefficients, as θ is."""
 
     name: str
     value: float

@@ -30,6 +30,7 @@ from glmlite.fitting.frames.response import response_of
 from glmlite.fitting.model import Model, Training
 from glmlite.fitting.predictions.predictor import Predictor
 from glmlite.formula.expression import columns_of
+from glmlite.formula.specification import Specification
 from glmlite.formula.update import ExpandedFormula
 from glmlite.report import CoefficientTable, TitledFrame, deviance_footer
 from glmlite.saving.formulas import FormulaReader, FormulaWriter, Plain
@@ -67,6 +68,7 @@ class Fitted(ABC):
     title: ClassVar[str]
     result: ClassVar[type[Any]]
     """The class that the user gets."""
+    penalty_name: ClassVar[str] = "the penalty"
     separation_does: ClassVar[str] = "gives a perfect prediction"
     separation_advice: ClassVar[str] = "For finite estimates, merge rare levels, or drop the term."
     needed: ClassVar[str] = "a fitted model, such as gl.fit returns"
@@ -74,8 +76,12 @@ class Fitted(ABC):
     """How a verb that asks for this capability refuses anything else."""
 
     def __init_subclass__(cls) -> None:
-        if "kind" in vars(cls):
-            KINDS[cls.kind] = cls
+        if "kind" not in vars(cls):
+            return
+        # A class of the same name is the same one, defined again in a notebook.
+        if (known := KINDS.get(cls.kind, cls)).__qualname__ != cls.__qualname__:
+            raise TypeError(f"The kind {cls.kind!r} is {known.__qualname__} already. Give this one another name.")
+        KINDS[cls.kind] = cls
 
     @staticmethod
     def applies_to(fitted: Any) -> bool:
@@ -90,11 +96,14 @@ class Fitted(ABC):
         optimum: Optimum,
         *,
         notices: Sequence[str] = (),
+        dispersion: float | None = None,
         figures: Mapping[str, float] | None = None,
         **own: Any,
     ) -> Self:
-        """From where a solver ended. `own` are the kind's fields."""
+        """From where a solver ended. `dispersion` is an estimated one, and `own` are the kind's fields."""
         schema, known = frame.schema, dict(figures or {})
+        if dispersion is not None:
+            known["dispersion"] = dispersion
         clusters = [way.label for way in schema.roles.clusters]
         estimated = model.covariance_type.estimate(optimum, clusters, known.get("dispersion", 1.0))
         description = Description(
@@ -110,7 +119,9 @@ class Fitted(ABC):
             matrix_names=schema.options.matrix_names,
         )
         training = Training(model, frame, optimum.on(MemoryRows([])))
-        return cls(description, optimum.solution, estimated.covariance, known, training, **own)
+        fitted = cls(description, optimum.solution, estimated.covariance, known, training, **own)
+        assert fitted.fixed_dispersion == (dispersion is None), "A dispersion is given where it is not fixed."
+        return fitted
 
     def announced(self) -> Any:
         """The result for the user, with its notices as warnings."""
@@ -143,23 +154,29 @@ class Fitted(ABC):
 
     # The estimates.
 
+    @property
+    def specification(self) -> Specification:
+        """That of the design in the blocks, as `Model.preparation` made it of the formula's parts."""
+        (part,) = self.description.parts
+        return part
+
     def coefficient_names(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
         """The coefficients' names, and the positions of each term's."""
-        specification = self.description.specification
-        return specification.names, specification.term_columns()
+        return self.specification.names, self.specification.term_columns()
 
     def coefficients(self) -> list[Coefficient]:
         """What each coefficient is, by which it is found in another model."""
-        return coefficients_of(self.description.specification)
+        return coefficients_of(self.specification)
 
     @property
     def auxiliary(self) -> tuple[Auxiliary, ...]:
+        """The auxiliary parameters that are not among the coefficients."""
         return ()
 
     @cached_property
     def estimates(self) -> Estimates:
         names, terms = self.coefficient_names()
-        df = np.inf if self.fixed_dispersion or self.description.robust else self.df_resid
+        df = self.description.covariance_type.reference_df(np.inf if self.fixed_dispersion else self.df_resid)
         covariance = self.solution.uncentred(self.covariance)
         return Estimates(names, self.solution.estimates, covariance, df, terms, self.auxiliary)
 
@@ -215,7 +232,7 @@ class Fitted(ABC):
 
     @property
     def n_parameters(self) -> int:
-        return self.solution.rank
+        return self.solution.rank + sum(own.error is not None for own in self.auxiliary)
 
     @property
     def aic(self) -> float:
@@ -285,11 +302,10 @@ class Fitted(ABC):
 
     def per_row(self, work: PerRow, labels: Labels, data: Any = None) -> Any:
         """Compute something for each row of the fit, or of new data."""
-        description = self.description
         with self.computing("Computing"):
             if data is None:
                 return self.frame.per_row(work, labels)
-            return per_new_row(data, description.specification, description.matrix_names, work, labels)
+            return per_new_row(data, self.specification, self.description.matrix_names, work, labels)
 
     def data_for_predictions(self, data: Any, function: str) -> pd.DataFrame:
         """The columns to show beside `predict(data)`: all of new data's, or those that the fit used."""
@@ -380,7 +396,8 @@ class Fitted(ABC):
         """The summary's lines below the coefficients."""
         missing = self.description.rows_missing
         deviances = deviance_footer(self.null_deviance, self.df_null, self.deviance, self.df_resid, missing, self.aic)
-        return (*deviances, "", f"Number of Newton iterations: {self.solution.iterations}")
+        auxiliary = (f"{name}: {value:.4g}" for name, value, _ in self.auxiliary)
+        return (*deviances, *auxiliary, "", f"Number of Newton iterations: {self.solution.iterations}")
 
     def warnings(self) -> list[Caution]:
         """What the user must know about the estimate itself."""

@@ -7,14 +7,15 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from glmlite.data.dask.partitions import source_of
-from glmlite.data.table import Source
+from glmlite.data.table import Source, Table
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.frames.blocks import Preparation
-from glmlite.fitting.frames.model_frame import ModelFrame
-from glmlite.fitting.frames.partitioned import model_frame
+from glmlite.fitting.frames.clusters import clusters_in
+from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame
+from glmlite.fitting.frames.partitioned import PartitionedFrame
 from glmlite.fitting.frames.response import Response
-from glmlite.fitting.robust import CovarianceType, checked_cov_type, clusters_in, covariance_type
+from glmlite.fitting.robust import CovarianceType, checked_cov_type, covariance_type
 from glmlite.formula.binding import Binding, bind_roles, caller_names
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.sample import Sample
@@ -59,17 +60,22 @@ class Model(ABC):
 
     def preparation(self, schema: Schema, source: Source) -> Preparation:
         """The way to make blocks, which by default hold the design of the formula's one part."""
-        response = self.response(schema, source)
-        return Preparation(DesignBuilder.plan(schema.parts[0], schema.count), response, schema.roles)
+        (part,), response = schema.parts, self.response(schema, source)
+        return Preparation(DesignBuilder.plan(part, schema.count), response, schema.roles)
 
     @property
     def covariance_type(self) -> CovarianceType:
         return covariance_type(self.cov_type, is_clustered=self.is_clustered, has_leverage=self.has_leverage)
 
-    def fit_call(self, call: FitCall) -> Any:
-        """From a call to its schema, its frame and its fit."""
-        schema = self.schema(call)
-        return self.fit(model_frame(call.source, schema, self.preparation(schema, call.source), self.control.threads))
+    def frame(self, call: FitCall) -> ModelFrame:
+        """The rows of a call, wherever its data is."""
+        schema, source = self.schema(call), call.source
+        preparation, threads = self.preparation(schema, source), self.control.threads
+        if isinstance(source, Table):
+            return MemoryFrame(source, schema, preparation, threads)
+        frame = PartitionedFrame(source, schema, preparation, threads)
+        _ = frame.specimens  # The files may be gone by the time that the model is saved.
+        return frame
 
     def fit_data(
         self,
@@ -85,12 +91,13 @@ class Model(ABC):
     ) -> Any:
         """The result for a user's arguments, with its warnings. `given` are the weights, the offset and the subset."""
         clusters = clusters_in(cluster)
-        model = self.with_settings(cov_type, control, is_clustered=bool(clusters))
+        cov_type = self.cov_type if cov_type is None else cov_type
+        model = self.with_settings(cov_type, self.control if control is None else control, is_clustered=bool(clusters))
         with computing("Fitting", model.control.threads):
             binding = Binding(Sample(source_of(data)), caller_names())
             roles = bind_roles(binding, **given, clusters=clusters)
             options = Options({} if contrasts is None else contrasts, missing)
-            fitted = model.fit_call(FitCall(formula, binding, roles, options))
+            fitted = model.fit(model.frame(FitCall(formula, binding, roles, options)))
         return fitted.announced()
 
     def with_settings(self, cov_type: str | None, control: Control | None, *, is_clustered: bool, **own: Any) -> Self:
@@ -130,7 +137,7 @@ class Training:
         clusters = clusters_in(changes["cluster"]) if "cluster" in changes else None
         has_clusters = bool(self.frame.schema.roles.clusters if clusters is None else clusters)
         model = self.model.updated(changes, has_clusters=has_clusters)
-        return model.fit_call(self.frame.call_again(formula, required, clusters))
+        return model.fit(model.frame(self.frame.call_again(formula, required, clusters)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Training, (self.model, self.frame, self.ended)

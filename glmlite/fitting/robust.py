@@ -3,27 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from glmlite.data.foreign import is_foreign
-from glmlite.data.table import Table
-from glmlite.errors import FormulaError, GlmliteError, listing, require_choice
+from glmlite.errors import GlmliteError, listing, require_choice
 from glmlite.fitting.estimates import Estimates
-from glmlite.formula.parser import Chain, Node, parse_expression
 from glmlite.solve.covariance import NO_VARIANCE, Covariance
 from glmlite.solve.optimum import Optimum
 from glmlite.solve.sandwich import cluster_sandwich, row_sandwich
 
-Clusters = list[tuple[str, Any]]
-"""Each way of clustering: a name for it, and what the user gave."""
-
 _TYPES = ("HC0", "HC1", "HC2", "HC3")
 _LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
-# Each further way doubles the passes over the data.
-_MOST_WAYS = 6
 
 
 class CovarianceType(ABC):
@@ -32,7 +23,7 @@ class CovarianceType(ABC):
     @property
     @abstractmethod
     def label(self) -> str | None:
-        """In words; None for the model's own."""
+        """In words; None for the model's own. A saved model holds this, so it is part of the format."""
 
     @abstractmethod
     def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> "Estimated":
@@ -41,6 +32,10 @@ class CovarianceType(ABC):
     @abstractmethod
     def why_untestable(self) -> str:
         """Why a joint test does not exist, where the covariance of its restrictions is singular."""
+
+    def reference_df(self, own: float) -> float:
+        """The degrees of freedom of t tests, where the model's `own` would be these; infinite for z tests."""
+        return own
 
     def missing_errors(self, estimates: Estimates) -> Iterator[str]:
         """Why some finite coefficients have no standard error, where this covariance is the cause."""
@@ -89,6 +84,10 @@ class HC(CovarianceType):
             return 1.0
         residual_df = optimum.nobs - optimum.solution.rank
         return count / residual_df if residual_df > 0 else np.nan
+
+    def reference_df(self, own: float) -> float:
+        """A sandwich holds only in large samples."""
+        return np.inf
 
     def why_untestable(self) -> str:
         return NO_VARIANCE
@@ -169,47 +168,8 @@ def covariance_type_from(label: str | None) -> CovarianceType:
     """The inverse of `CovarianceType.label`, which is what a saved model holds."""
     if label is None:
         return ModelBased()
-    name, _, rest = label.partition(", ")
-    return HC(name) if label == HC(name).label else Clustered(name, rest.removeprefix("clustered by "))
-
-
-def clusters_in(cluster: Any) -> Clusters:
-    """The ways in a `cluster` argument."""
-    if cluster is None:
-        return []
-    if isinstance(cluster, str):
-        return [("cluster", way) for way in _ways_in(cluster)]
-    if isinstance(cluster, pd.DataFrame):
-        return [(str(name), column) for name, column in cluster.items()]
-    if is_foreign(cluster) and hasattr(cluster, "shape") and hasattr(cluster, "columns"):
-        return [(str(name), column.array) for name, column in Table.of(cluster).to_pandas().items()]
-    # A long list of scalars is one column of groups.
-    is_several = (
-        isinstance(cluster, list | tuple)
-        and 0 < len(cluster) <= _MOST_WAYS
-        and all(isinstance(way, str) or np.ndim(way) for way in cluster)
-    )
-    if not is_several:
-        return [("cluster", cluster)]
-    return [(f"cluster {number + 1}", way) for number, each in enumerate(cluster) for _, way in clusters_in(each)]
-
-
-def _ways_in(text: str) -> list[str]:
-    """Read ``~ firm + year`` as two ways, and ``firm:year`` or ``firm^year`` as one. Ids are not for arithmetic."""
-
-    def operands(node: Node, *operators: str) -> list[Node]:
-        if isinstance(node, Chain) and all(operator in operators for operator, _ in node.rest):
-            return [node.first, *(each for _, each in node.rest)]
-        return [node]
-
-    def way(node: Node) -> str:
-        crossed = [each.text for part in operands(node, ":", "^") for each in operands(part, ":", "^")]
-        return f"interaction({', '.join(crossed)})" if len(crossed) > 1 else node.text
-
-    if not any(sign in text for sign in "~+:^"):
-        return [text]
-    try:
-        return list(map(way, operands(parse_expression(text.strip().removeprefix("~")), "+")))
-    except FormulaError:
-        # It may be a column's name.
-        return [text]
+    name, _, ways = label.partition(", clustered by ")
+    for known in (*map(HC, _TYPES), *(Clustered(own, ways) for own in _TYPES if own == name)):
+        if known.label == label:
+            return known
+    raise LookupError(f"no covariance {label!r}")

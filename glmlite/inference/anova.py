@@ -17,6 +17,7 @@ from glmlite.engine import progress
 from glmlite.errors import GlmliteError, listing, require_choice, warn
 from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.display import describe_deviances
+from glmlite.fitting.estimates import Coefficient
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.nested_models import compare_nested, deviance_tests
@@ -120,7 +121,7 @@ def _partial(fitted: Fitted, test: str, *, respect_margins: bool) -> pd.DataFram
     labels, left_out = list(map(str, fitted.expanded.terms)), _left_out(fitted, respect_margins)
     if test == "Wald":
         tests = [_wald_beyond(fitted, both, relatives) for both, relatives in left_out]
-        if not respect_margins and fitted.description.specification.intercept and not fitted.outcomes:
+        if not respect_margins and fitted.coefficients()[:1] == [Coefficient(part=0)]:
             labels.insert(0, fitted.estimates.names[0])
             tests.insert(0, wald_for_columns(fitted, np.array([0])))
         return pd.DataFrame(wald_columns(tests), labels)

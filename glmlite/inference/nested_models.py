@@ -179,4 +179,4 @@ def _outside_terms(fitted: Fitted) -> set[Coefficient]:
 
 
 def _offset_of(fitted: Fitted) -> str:
-    return f"({' + '.join(offset.label for offset in fitted.description.specification.offsets) or 0})"
+    return f"({' + '.join(offset.label for offset in fitted.specification.offsets) or 0})"

@@ -1,7 +1,7 @@
 """The multinomial logit: P(y = k) = exp(xβₖ) / Σⱼ exp(xβⱼ), with β = 0 for the reference outcome.
 
-With the counts n and the probabilities p of a row, the score of βₖ is Σ (nₖ − N pₖ) x, and the information's block for
-two outcomes is X' diag(N pₖ (δₖⱼ − pⱼ)) X.
+With a row's counts n, their total N and its probabilities p, the score of βₖ is Σ (nₖ − N pₖ) x, and the information's
+block for two outcomes is X' diag(N pₖ (δₖⱼ − pⱼ)) X.
 """
 
 from collections.abc import Mapping
@@ -133,7 +133,7 @@ class MultinomialFit(CategoricalFit):
 
     @cached_property
     def likelihood(self) -> Multinomial:
-        design = DesignBuilder.plan(self.description.specification, 0).layout
+        design = DesignBuilder.plan(self.specification, 0).layout
         return Multinomial(design, len(self.labels), self.labels.index(self.reference))
 
     @property

@@ -86,7 +86,7 @@ class Population:
 
     def mean_exposure(self) -> float:
         """The mean of exp(offset)."""
-        offsets = self.fitted.description.specification.offsets
+        offsets = self.fitted.specification.offsets
         offset = sum((each.read(self.table)[0] for each in offsets), np.zeros(len(self.table)))
         repeats = numbers(computed(self._freq_weights, self.table), "") if self._freq_weights else None
         return float(np.average(np.exp(offset), weights=repeats))
@@ -141,7 +141,7 @@ class EffectPlan:
         if others == "held" and has(fitted, HasChoosers):
             raise GlmliteError("A choice model's shares are averaged over its choosers. Leave out others=.")
         self.population = Population.of(fitted) if others == "averaged" else None
-        offsets = [offset.expression for offset in fitted.description.specification.offsets]
+        offsets = [offset.expression for offset in fitted.specification.offsets]
         # Under a log link an offset that is in no term is an exposure, which divides out of an average.
         is_exposure = isinstance(link, Log) and not {*columns_of(*offsets)} & {*term_columns(fitted)}
         can_leave_out = has(fitted, HasMean) and (is_exposure or others == "held")

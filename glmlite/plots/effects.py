@@ -266,6 +266,6 @@ def _prediction_name(fitted: Fitted, is_without_offset: bool) -> str:
         return f"Probability of {event_name(fitted)}"
     if not (is_without_offset and has(fitted, HasMean) and isinstance(fitted.link, Log)):
         return response
-    first, *more = (offset.expression for offset in fitted.description.specification.offsets)
+    first, *more = (offset.expression for offset in fitted.specification.offsets)
     logged = first.operands[0] if isinstance(first, Apply) and first.options.get("name") == "log" and not more else None
     return f"{response} per unit of {logged.label if logged else 'exposure'}"

@@ -27,7 +27,10 @@ class Penalty(ABC):
 
     @abstractmethod
     def add_to(self, information: Gram) -> Gram:
-        """The information with the penalty's curvature, which gives the steps and the standard errors."""
+        """The information with the penalty's curvature, which gives the steps and the standard errors.
+
+        A large factor's columns may be `apart` in it, and theirs then goes on its `diagonal`.
+        """
 
     @property
     def is_convex(self) -> bool:

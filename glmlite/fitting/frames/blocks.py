@@ -10,11 +10,12 @@ import pandas as pd
 
 from glmlite.arrays import Bools, Floats, Ints, constant
 from glmlite.data.table import Table
-from glmlite.data.values import Factor, Value, numbers
+from glmlite.data.values import numbers
 from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Block, block_ranges
 from glmlite.engine.threads import map_in_order
 from glmlite.errors import DataError
+from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.identical_rows import collapse
 from glmlite.fitting.frames.response import Response
 from glmlite.formula.binding import Roles
@@ -137,12 +138,3 @@ def _refuse(table: Table, at: slice | Ints, bad: Bools, values: Floats, rule: st
     if bad.any():
         first = int(bad.argmax())
         raise DataError(f"{rule}. Row {table.index[at][first : first + 1].tolist()[0]!r} has {values[first]:.10g}.")
-
-
-def cluster_ids(value: Value, label: str) -> Any:
-    """A 64-bit id for each row, which is the same for equal values in any table."""
-    if isinstance(value, Factor):
-        return pd.util.hash_array(np.array([*value.levels, ""], dtype=object), categorize=False)[value.codes]
-    if isinstance(value, np.ndarray) and value.dtype.kind != "f":
-        return pd.util.hash_array(value)
-    return pd.util.hash_array(numbers(value, label) + 0.0)  # Adding zero drops the sign of -0.0.

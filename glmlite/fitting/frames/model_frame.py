@@ -15,7 +15,10 @@ from glmlite.data.values import Matrix, Value, numbers
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, MemoryRows, Rows
 from glmlite.engine.threads import computing, map_in_order
+from glmlite.errors import DataError
+from glmlite.families import Family
 from glmlite.fitting.frames.blocks import Labels, PerRow, Preparation, labelled
+from glmlite.fitting.frames.clusters import Clusters
 from glmlite.fitting.frames.pickling import (
     gaps_column,
     presence,
@@ -24,7 +27,6 @@ from glmlite.fitting.frames.pickling import (
     without_idle,
     without_idle_columns,
 )
-from glmlite.fitting.robust import Clusters
 from glmlite.formula.binding import Binding, Roles, caller_names
 from glmlite.formula.expression import CallerFunction, columns_of, computed, walk
 from glmlite.formula.given_matrix import MATRIX
@@ -33,6 +35,7 @@ from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Schema
 from glmlite.formula.specification import Specification, Variable
 from glmlite.formula.specimens import ranges_of
+from glmlite.solve.glm.problem import Problem, Totals
 
 T = TypeVar("T")
 
@@ -86,6 +89,13 @@ class ModelFrame(ABC):
     @abstractmethod
     def in_memory(self, function: str) -> "MemoryFrame":
         """The frame itself, if it is in memory. `function` is for the error."""
+
+    def glm_problem(self, family: Family) -> Problem:
+        """The rows as the solvers of a GLM take them."""
+        totals = self.responses.reduce(Totals.of)
+        if not totals.observations:
+            raise DataError("No rows are left: every row has a weight of zero, or no trials.")
+        return Problem(self.rows, self.layout, family).knowing(totals)
 
     def call_again(self, formula: str, required: Sequence[str], clusters: Clusters | None) -> FitCall:
         """Another formula, on those of these rows in which the `required` variables are not missing.

@@ -10,7 +10,7 @@ import pandas as pd
 from glmlite.arrays import Ints
 from glmlite.data.dask.partitions import Partitions, from_frames
 from glmlite.data.pruning import pruned_frames
-from glmlite.data.table import Source, Table
+from glmlite.data.table import Table
 from glmlite.engine.rows import Block, Rows, merge_all
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, PartitionError
@@ -149,13 +149,3 @@ class PartitionedFrame(ModelFrame):
 
         with computing("Computing", self.threads):
             return from_frames(pruned_frames(self.source.reduce(of_table, self._columns)), self.source)
-
-
-def model_frame(source: Source, schema: Schema, preparation: Preparation, threads: int | None) -> ModelFrame:
-    """The frame of a schema, wherever its data is."""
-    if isinstance(source, Table):
-        return MemoryFrame(source, schema, preparation, threads)
-    frame = PartitionedFrame(source, schema, preparation, threads)
-    # The files may be gone by the time that the model is saved.
-    _ = frame.specimens
-    return frame

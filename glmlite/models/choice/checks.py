@@ -12,7 +12,7 @@ from glmlite.data.columns import label_of
 from glmlite.data.table import Table
 from glmlite.errors import DataError, GlmliteError, listing
 from glmlite.families import Binomial
-from glmlite.fitting.frames.blocks import cluster_ids
+from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.response import FamilyResponse, response_of
 from glmlite.formula.expression import computed
 from glmlite.formula.schema import Schema

@@ -136,12 +136,12 @@ class ChoiceFit(CategoricalFit, HasChoosers):
         return self.menu.choosers(table)[0]
 
     @cached_property
-    def _specification(self) -> Specification:
+    def specification(self) -> Specification:
         return self.menu.specification(self.description.parts)
 
     @cached_property
     def likelihood(self) -> Conditional:
-        return self.menu.likelihood(self._specification.width)
+        return self.menu.likelihood(self.specification.width)
 
     @property
     def label(self) -> str:
@@ -179,7 +179,7 @@ class ChoiceFit(CategoricalFit, HasChoosers):
             frame = self.frame.in_memory("predict")
             return frame.source, frame.positions, frame.positions
         table = Table.of(data)
-        inputs = (*inputs_of(self._specification), self.menu.alternative.expression)
+        inputs = (*inputs_of(self.specification), self.menu.alternative.expression)
         require_inputs(table, *inputs)
         choosers = self.menu.choosers(table)[0]
         complete = Selection(inputs).rows(table)
@@ -198,7 +198,7 @@ class ChoiceFit(CategoricalFit, HasChoosers):
             values = np.full((len(labels), len(self.labels)), np.nan)
             values[choosers[rows]] = absent
             if len(rows):
-                preparation = ChoicePreparation(DesignBuilder.plan(self._specification, len(rows)), menu=self.menu)
+                preparation = ChoicePreparation(DesignBuilder.plan(self.specification, len(rows)), menu=self.menu)
                 values[choosers[rows], self.menu.codes(table, rows)] = preparation.values(table, rows, work)
         return NamedFrame(values, labels, list(self.labels)).iloc[np.unique(choosers[shown])]
 

@@ -13,7 +13,7 @@ from glmlite.data.values import Matrix
 from glmlite.engine.threads import computing
 from glmlite.errors import DataError
 from glmlite.families import Family, Link
-from glmlite.fitting.robust import clusters_in
+from glmlite.fitting.frames.clusters import clusters_in
 from glmlite.formula.binding import Binding, bind_roles
 from glmlite.formula.given_matrix import MATRIX, given_response, matrix_table, matrix_terms
 from glmlite.formula.sample import Sample
@@ -168,6 +168,6 @@ def fit_matrix(
         options = Options({}, missing, {response: binding.array(y, "y"), **terms}, intercept or "", matrix.suffixes)
         formula = f"{response} ~ {' + '.join(['1' if intercept else '0', *terms])}"
         constants = frozenset(() if intercept else compress(matrix.suffixes, (matrix.columns == 1).all(axis=1)))
-        fitted = replace(model, constants=constants).fit_call(FitCall(formula, binding, roles, options))
+        fitted = replace(model, constants=constants).fit(model.frame(FitCall(formula, binding, roles, options)))
     result: GLMResult = fitted.announced()
     return result

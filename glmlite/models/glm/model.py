@@ -9,16 +9,16 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.data.table import Source
-from glmlite.errors import DataError, GlmliteError, listing, require_choice
+from glmlite.errors import GlmliteError, listing, require_choice
 from glmlite.families import Binomial, Family, Link, NegativeBinomial, Poisson, as_family
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.model import Model
 from glmlite.formula.schema import Schema
 from glmlite.models.glm.result import GLMFit
-from glmlite.solve.glm.driver import GLMOptimum, solve
+from glmlite.solve.glm.driver import FAR_PAST, GLMOptimum, solve
 from glmlite.solve.glm.firth import solve_firth
-from glmlite.solve.glm.problem import Problem, Totals
+from glmlite.solve.glm.problem import Problem
 from glmlite.solve.glm.theta import solve_with_theta
 from glmlite.solve.newton import Budget
 
@@ -64,19 +64,16 @@ class GLM(Model):
 
     def fit(self, frame: ModelFrame) -> GLMFit:
         specification, response = frame.specification, frame.response
-        problem = Problem(frame.rows, frame.layout, self.family).knowing(frame.responses.reduce(Totals.of))
-        if not problem.totals.observations:
-            raise DataError("No rows are left: every row has a weight of zero, or no trials.")
+        problem = frame.glm_problem(self.family)
         notices = response.notices(frame.responses)
         optimum, figures = self._solve(problem, specification.names)
         family = optimum.problem.family
-        if not family.fixed_dispersion:
-            figures["dispersion"] = _dispersion(optimum)
         return GLMFit.of(
             self,
             frame,
             optimum,
             notices=[*notices, *self._notices(optimum)],
+            dispersion=None if family.fixed_dispersion else _dispersion(optimum),
             figures=figures,
             response=response,
             family=family,
@@ -103,8 +100,9 @@ class GLM(Model):
             yield "The counts vary no more than Poisson counts would, so theta is infinite. Use family='poisson'."
         if optimum.has_runaway_means:
             yield (
-                "The likelihood is highest where some fitted means are over 100 times the largest response: it gives "
-                "up on those rows to fit the others. Do not predict from it; prefer family='Gamma' with link='log'."
+                f"The likelihood is highest where some fitted means are over {FAR_PAST} times the largest response: it "
+                "gives up on those rows to fit the others. Do not predict from it; prefer family='Gamma' with "
+                "link='log'."
             )
 
 

@@ -46,9 +46,9 @@ class GLMResult(Result):
     @property
     def theta(self) -> float:
         """The negative binomial's shape."""
-        if not (auxiliary := self._state.auxiliary):
+        if (theta := self._state.theta) is None:
             raise AttributeError("Only a negative binomial fit has a theta.")
-        return auxiliary[0].value
+        return theta.value
 
     @property
     def linear_predictor(self) -> Any:
@@ -110,6 +110,7 @@ class GLMFit(HasLeverage, IsBinary):
     kind = "glm"
     title = "Generalised linear model"
     result = GLMResult
+    penalty_name = "Firth's penalty"
     separation_advice = (
         "For finite estimates, merge rare levels, or use method='firth' with the binomial or Poisson family."
     )
@@ -142,10 +143,14 @@ class GLMFit(HasLeverage, IsBinary):
         return self.optimum.scores.working
 
     @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
+    def theta(self) -> Auxiliary | None:
         if not isinstance(self.family, NegativeBinomial) or self.family.theta is None:
-            return ()
-        return (Auxiliary("theta", self.family.theta, self.figures.get("theta_se")),)
+            return None
+        return Auxiliary("theta", self.family.theta, self.figures.get("theta_se"))
+
+    @property
+    def auxiliary(self) -> tuple[Auxiliary, ...]:
+        return (theta,) if (theta := self.theta) else ()
 
     def candidates(self, formula: str) -> Self:
         """θ stays as it is, so that deviances are on one scale."""
@@ -173,7 +178,7 @@ class GLMFit(HasLeverage, IsBinary):
         if not self.has_intercept:
             return self._deviance_at(None)
         totals, is_firth = self.optimum.problem.totals, self.method == "firth"
-        if self.description.specification.offsets or is_firth:
+        if self.specification.offsets or is_firth:
             layout = Layout.all_dense(np.zeros(1), intercept=True)
             rows = self.frame.responses.map(
                 lambda block: replace(block, design=Design(layout, np.ones((1, len(block)))))
@@ -257,6 +262,6 @@ class GLMFit(HasLeverage, IsBinary):
             aic=self.aic,
             iterations=self.solution.iterations,
         )
-        for _, theta, error in self.auxiliary:
-            footer += () if error is None else theta_footer(theta, error, self.llf)
+        if (theta := self.theta) and theta.error is not None:
+            footer += theta_footer(theta.value, theta.error, self.llf)
         return footer

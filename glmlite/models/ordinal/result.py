@@ -57,7 +57,7 @@ class OrdinalFit(CategoricalFit, HasCutPoints):
 
     @cached_property
     def likelihood(self) -> Ordinal:
-        return Ordinal(DesignBuilder.plan(self.description.specification, 0).layout, len(self.labels), self.link)
+        return Ordinal(DesignBuilder.plan(self.specification, 0).layout, len(self.labels), self.link)
 
     def coefficient_names(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
         names, terms = super().coefficient_names()

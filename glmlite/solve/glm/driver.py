@@ -28,7 +28,7 @@ from glmlite.solve.solution import Solution
 # Old weights ordinarily move the dispersion's fifth digit. Means near zero can move far in a step that gains nothing.
 _ONE_STEP_OLD = 0.005
 # No sensible fit has a mean this many times the largest response.
-_FAR_PAST = 100
+FAR_PAST = 100
 REFIT_CONTROL = Control(epsilon=1e-10)
 """Deviances that are subtracted from each other need two more digits than R's."""
 
@@ -99,7 +99,7 @@ class GLMOptimum(Optimum):
         if family.is_concave or self.state.weighted_at is not point:
             return False
         means = family.link.inverse(np.array([point.eta.low, point.eta.high]))
-        return bool(means.max() > _FAR_PAST * max(y.high, -y.low) > 0) and not family.takes_trials
+        return bool(means.max() > FAR_PAST * max(y.high, -y.low) > 0) and not family.takes_trials
 
     def pearson_as_in_r(self) -> float:
         """Pearson's statistic, with weights one step old, unless that step still changed it."""

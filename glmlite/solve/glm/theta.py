@@ -33,7 +33,7 @@ _GROWTH = 4
 _THETA_TOLERANCE = 1e-9
 # From this many times the largest count, the profile only creeps towards its limit.
 _NEARLY_POISSON = 100
-# The drop in deviance at which a last Newton step is within 1e-5 standard errors. Near the peak the drops are far less.
+# The drop in deviance at which a last Newton step ends within about 1e-5 standard errors of the estimate.
 _LAST_DROP = 1e-5
 # The fits at all the θs share one budget, which without a user's cap should never end the search.
 _MOST_ITERATIONS = 100_000

@@ -1,4 +1,4 @@
-"""What a model of several outcomes tells the solver.
+"""What a model with a density of its own tells the solver.
 
 Each row has k linear predictors η = Jβ, such as the outcomes' utilities, where J is (k, p). The model gives the
 log-likelihood's gradient g, (k,), and minus its Hessian H, (k, k), with respect to η. By the chain rule,
