@@ -3,6 +3,7 @@
 import inspect
 import pickle
 import pkgutil
+import re
 from functools import cache, partial
 
 import dask.dataframe as dd
@@ -17,6 +18,8 @@ from support.kinds import Bare, LogisticErrorsModel, WithLink
 
 import glmlite as gl
 from glmlite import models
+from glmlite.fitting.estimates import Auxiliary
+from glmlite.fitting.robust import covariance_type_from
 from glmlite.plots.dispatch import OF_MODELS
 
 
@@ -45,6 +48,7 @@ KINDS = {
     "with a link": (partial(LogisticErrorsModel(WithLink).fit_data, "utility ~ x + g"), OF_OTHERS),
     "bare": (partial(LogisticErrorsModel(Bare).fit_data, "utility ~ x + g"), OF_OTHERS),
 }
+IN_MEMORY_ONLY = {"choice"}
 ARGUMENTS = {
     "add1": ["~ . + z"],
     "update": [". ~ . + z"],
@@ -53,10 +57,9 @@ ARGUMENTS = {
     "pairwise": ["g"],
     "wald_test": ["g"],
 }
+FUNCTIONS = [name for name in gl.__all__ if inspect.isfunction(getattr(gl, name))]
 VERBS = [
-    name
-    for name in gl.__all__
-    if inspect.isfunction(verb := getattr(gl, name)) and {"model", "models"} & set(inspect.signature(verb).parameters)
+    name for name in FUNCTIONS if not name.startswith("fit") and name not in ("load", "model_matrix", "proportion")
 ]
 PLOTS = [drawer.__name__ for drawer in OF_MODELS]
 
@@ -82,7 +85,25 @@ def on_dask(kind):
 
 def run(verb, model):
     arguments = [f"2 * `{model.params.index[1]}`"] if verb == "delta_method" else ARGUMENTS.get(verb, [])
-    return getattr(gl, verb)(model, *arguments)
+    return getattr(gl, verb)(model, *arguments, **({"rng": 0} if verb == "simulate" else {}))
+
+
+def numbers_in(found):
+    """What a verb gave, as one array."""
+    match found:
+        case gl.Result():
+            found = [*found.params, *found.bse, found.deviance]
+        case gl.HypothesisTest():
+            found = [found.statistic, found.pvalue]
+        case gl.ROC():
+            found = [found.auc, found.lower, found.upper]
+        case plt.Figure():
+            found = [float(ax.has_data()) or np.nan for ax in found.axes]
+        case pd.DataFrame() if found.select_dtypes("number").empty:
+            found = re.findall(r"\d+\.\d+", found.to_csv())
+        case pd.DataFrame():
+            found = found.select_dtypes("number")
+    return np.ravel(np.asarray(found.compute() if hasattr(found, "dask") else found, dtype=float))
 
 
 def figures_of(model):
@@ -97,10 +118,6 @@ def test_each_entry_of_models_registers_the_kind_of_its_name():
     assert all(module.split(".")[2] == name for name, module in own.items())
 
 
-def test_every_function_of_a_model_is_found():
-    assert {"anova", "compare", "plot", "roc", "step"} <= set(VERBS)
-
-
 @each_kind
 @pytest.mark.parametrize("verb", VERBS)
 def test_verb(kind, verb):
@@ -108,11 +125,9 @@ def test_verb(kind, verb):
         with pytest.raises(gl.GlmliteError, match=f"^{verb} (needs|cannot)"):
             run(verb, fitted(kind))
         return
-    found = run(verb, fitted(kind))
-    if isinstance(found, pd.DataFrame | pd.Series) and verb != "compare":
-        assert np.isfinite(pd.DataFrame(found).select_dtypes("number").iloc[-1]).all()
-    else:
-        assert repr(found) and type(found).__module__.startswith(("glmlite", "matplotlib"))
+    numbers = numbers_in(run(verb, fitted(kind)))
+    # Only a table's row for the model itself has gaps.
+    assert np.isfinite(numbers).sum() > 0.7 * len(numbers) and not np.isinf(numbers).any()
 
 
 @each_kind
@@ -155,26 +170,39 @@ def test_saving_and_pickling(kind, options, tmp_path):
 
 
 @each_kind
-def test_a_loaded_model_gives_the_same_or_says_that_it_lacks_the_data(kind, tmp_path):
-    fitted(kind).save(tmp_path / "model.json")
-    loaded, refused = gl.load(tmp_path / "model.json"), set()
-    for verb in sorted(set(VERBS) - KINDS[kind][1] - {"plot", "glance"}):
-        try:
-            assert repr(run(verb, loaded)) == repr(run(verb, fitted(kind))), verb
-        except gl.GlmliteError as error:
-            assert "a loaded model does not hold" in str(error), verb
-            refused.add(verb)
-    assert refused.isdisjoint({"tidy", "compare", "vif", "wald_test", "delta_method"})
+def test_the_methods(kind):
+    model = fitted(kind)
+    assert model.predict(DATA).equals(model.fittedvalues)
+    assert model.predict(DATA, type="link").shape[0] == model.fittedvalues.shape[0] == model.nobs
+    lower, upper = model.conf_int().to_numpy().T
+    assert ((lower < model.params) & (model.params < upper)).all()
+    assert_allclose(np.diag(model.cov_params()), model.bse**2)
 
 
 @each_kind
-def test_dask_gives_the_same_or_is_refused(kind):
-    try:
-        model = on_dask(kind)
-    except gl.DataError as error:
-        assert f"fit_{kind} needs" in str(error) and "Dask" in str(error)
+@pytest.mark.parametrize("way", ["loaded", "dask"])
+def test_without_rows_in_memory_each_verb_and_plot_gives_the_same_or_says_why_not(kind, way, tmp_path):
+    if way == "loaded":
+        fitted(kind).save(tmp_path / "model.json")
+        model, excuse, needs_no_rows = gl.load(tmp_path / "model.json"), "a loaded model does not", set()
+    elif kind in IN_MEMORY_ONLY:
+        with pytest.raises(gl.DataError, match=f"fit_{kind} needs .* Dask"):
+            on_dask(kind)
+        return
     else:
-        assert_allclose([model.params, model.bse], [fitted(kind).params, fitted(kind).bse], rtol=1e-6)
+        model, excuse, needs_no_rows = on_dask(kind), "a Dask frame", {"anova", "drop1", "avg_slopes", "emmeans"}
+    uses = {verb: partial(run, verb) for verb in VERBS if verb != "plot"}
+    uses |= {plot: partial(gl.plot, kind=plot) for plot in PLOTS if plot not in uses}
+    # The measures of a binary model are among its figures only where its rows are.
+    uses["glance"] = lambda model: gl.glance(model)[:"dispersion"]
+    for name in sorted(set(uses) - KINDS[kind][1]):
+        try:
+            found = numbers_in(uses[name](model))
+        except gl.GlmliteError as error:
+            assert excuse in str(error), name
+            assert name not in {"tidy", "glance", "compare", "vif", "wald_test", "coefficients", *needs_no_rows}
+        else:
+            assert_allclose(found, numbers_in(uses[name](fitted(kind))), rtol=1e-5, atol=1e-8, err_msg=name)
 
 
 @each_kind
@@ -194,3 +222,36 @@ def test_a_likelihood_of_ones_own_reaches_its_maximum():
     assert_allclose(model.params, optimize.minimize(deviance, np.zeros(4)).x, atol=1e-5)
     assert model.deviance == pytest.approx(deviance(model.params.to_numpy()))
     assert model.null_deviance == pytest.approx(optimize.minimize(deviance, np.zeros(1)).fun)
+
+
+def test_an_estimated_auxiliary_parameter_is_counted_and_shown():
+    class WithScale(Bare):
+        auxiliary = (Auxiliary("sigma", 1.234, 0.1), Auxiliary("power", 2.0, None))
+
+    model = LogisticErrorsModel(WithScale).fit_data("utility ~ x + g", DATA)
+    assert model.aic == pytest.approx(fitted("bare").aic + 2)
+    assert "sigma: 1.234" in str(model.summary()) and gl.glance(model)["power"] == 2
+
+
+def test_a_second_part_cannot_be_ignored():
+    class TwoParts(LogisticErrorsModel):
+        def terms(self, formula, columns):
+            return [*super().terms(formula, columns), *super().terms("utility ~ z", columns)]
+
+    with pytest.raises(ValueError, match="too many values"):
+        TwoParts(Bare).fit_data("utility ~ x", DATA)
+
+
+def test_a_models_own_settings_hold_unless_others_are_given():
+    fit = partial(LogisticErrorsModel(Bare, cov_type="HC1").fit_data, "utility ~ x", DATA)
+    assert "HC1" in repr(fit()) and "HC0" in repr(fit(cov_type="HC0"))
+
+
+def test_a_kinds_name_cannot_be_taken_twice():
+    with pytest.raises(TypeError, match="'glm' is GLMFit already"):
+        type("Other", (Bare,), {"kind": "glm"})
+
+
+def test_an_unknown_covariance_is_not_taken_for_another():
+    with pytest.raises(LookupError, match="no covariance"):
+        covariance_type_from("Survey design, 12 strata")

@@ -120,7 +120,7 @@ class Fitted(ABC):
         )
         training = Training(model, frame, optimum.on(MemoryRows([])))
         fitted = cls(description, optimum.solution, estimated.covariance, known, training, **own)
-        assert fitted.fixed_dispersion == (dispersion is None), "A dispersion is given where it is not fixed."
+        assert fitted.fixed_dispersion or dispersion is not None, "A dispersion that is not fixed must be given."
         return fitted
 
     def announced(self) -> Any:

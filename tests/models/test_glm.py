@@ -143,3 +143,8 @@ def test_the_result_and_the_data_are_independent():
 def test_bad_options_name_the_fault(options, message):
     with pytest.raises(gl.GlmliteError, match=message):
         gl.fit("count ~ m", DATA, **options)
+
+
+def test_working_residuals_are_the_response_residuals_on_the_links_scale():
+    model = gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), "poisson")
+    assert_allclose(model.resid_working, model.resid_response / model.fittedvalues)

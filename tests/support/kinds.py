@@ -54,7 +54,7 @@ class Bare(Fitted):
         return self.per_row(lambda block: linear_predictor(solution, block), "fit", data)
 
     def predictor(self, scale):
-        return mean_predictor(self.description.specification, self.solution, gl.Identity())
+        return mean_predictor(self.specification, self.solution, gl.Identity())
 
 
 @dataclass(frozen=True, eq=False)
