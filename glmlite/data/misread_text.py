@@ -14,8 +14,8 @@ _NUMBER = re.compile(
     rf"'?[-+−(]?\s*{_CURRENCY}?\s*[-+−]?(?:\d+(?:[.,'’\s]\d+)*[.,]?|[.,]\d+)(?:[eE][-+]?\d+)?"
     rf"\s*(?:%|{_CURRENCY}|[A-Z]{{3}})?[-)]?"
 )
-# An ending of one character makes a code, such as room 101A.
-_WITH_AN_ENDING = re.compile(r"\s*[-+−]?\d[\d.,]*([^\d.,].+)")
+# A number and one word or sign. A whole number with a capital or "th" is a code, as room 101A or the 4th grade is.
+_WITH_AN_ENDING = re.compile(rf"(?!\d+(?:[A-Z]|th)$)\s*[-+−]?{_CURRENCY}?\d[\d.,\s]*([^\d\s.,_-]\S*)\s*")
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?\s*")
 # A label of a scale: a bound such as "<5", a range, a grade such as "3a", or a number and words, as in "4 or more".
 _SCALE_LABEL = re.compile(
@@ -121,7 +121,7 @@ def _numbers_as_text(name: str, levels: Sequence[str]) -> str:
     spelled = sorted((level for level in levels if not is_plain_number(level)), key=lambda level: "," not in level)
     if not spelled:
         advice = "Convert it with pd.to_numeric"
-    elif "," in spelled[0]:
+    elif "," in spelled[0] and is_plain_number(re.sub("[,.]", "", spelled[0])):
         advice = "Read the file with decimal=',' or thousands=','"
     else:
         advice = "Rewrite these as plain numbers, like -1234.5, and convert it with pd.to_numeric"

@@ -107,6 +107,10 @@ def test_a_stray_cell_among_numbers_is_shown(cell):
         (["₹50", "₹75"], "plain numbers"),
         ([f"{50 + step / 2} kg" for step in range(13)], "'50.0 kg'.*plain numbers"),
         ([*(f"{step}kr" for step in range(20)), "free"], "plain numbers"),
+        ([f"{step / 4}g" for step in range(20)], "plain numbers"),
+        ([f"{step / 4}L" for step in range(20)], "plain numbers"),
+        ([f"{step} 900 kr" for step in range(1, 20)], "plain numbers"),
+        (["$1,930.00", "$7.50"], "plain numbers"),
     ],
 )
 def test_numbers_as_text_are_refused_unless_meant(labels, cause):
@@ -218,6 +222,7 @@ def test_a_saved_index_is_noticed_in_a_dot():
         ["2024-01", "2024-02"],
         ["5 mg", "10 mg"],
         [f"{month} months" for month in range(1, 13)],
+        *([f"{number}{ending}" for number in range(4, 20)] for ending in ("th", "_ctrl", "-A", " Main St")),
         ["+", "-"],
         ["-", "1+", "2+"],
         ["-", "++", "+/-"],
