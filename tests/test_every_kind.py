@@ -255,3 +255,10 @@ def test_a_kinds_name_cannot_be_taken_twice():
 def test_an_unknown_covariance_is_not_taken_for_another():
     with pytest.raises(LookupError, match="no covariance"):
         covariance_type_from("Survey design, 12 strata")
+
+
+def test_a_file_of_an_unknown_kind_is_not_called_damaged(tmp_path, monkeypatch):
+    fitted("bare").save(tmp_path / "model.json")
+    monkeypatch.delitem(models.kinds(), "bare")
+    with pytest.raises(gl.GlmliteError, match=r"^The model is of the kind 'bare'.*Upgrade"):
+        gl.load(tmp_path / "model.json")

@@ -250,8 +250,8 @@ class Fitted(ABC):
 
     @property
     def null_deviance(self) -> float:
-        view, zeros = View.of(self.solution.layout, self._constants), np.zeros(self.solution.layout.width)
-        return self.figure("null_deviance", lambda: self.optimum.refit(view, zeros).deviance)
+        view = View.of(self.solution.layout, self._constants)
+        return self.figure("null_deviance", lambda: self.optimum.deviance_with_only(view))
 
     @property
     def df_null(self) -> float:

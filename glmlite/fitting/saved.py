@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from glmlite.engine.layout import Layout
+from glmlite.errors import GlmliteError
 from glmlite.fitting.description import Description
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.robust import covariance_type_from
@@ -37,7 +38,10 @@ def fitted_from(saved: Plain, kinds: Mapping[str, type[Fitted]], functions: Mapp
     """The inverse of `fitted_to`."""
     formulas = FormulaReader(saved["expressions"], saved["variables"], functions)
     if (kind := kinds.get(saved["kind"])) is None:
-        raise LookupError(f"no model of the kind {saved['kind']!r}")
+        raise GlmliteError(
+            f"The model is of the kind {saved['kind']!r}, which this glmlite does not have. Upgrade glmlite, or import "
+            "the module that defines the kind."
+        )
     covariance, path = saved["covariance"], saved["path"]
     return kind(
         _description_from(saved["description"], formulas),

@@ -122,6 +122,10 @@ class Optimum(ABC):
         """The coefficients that multiply no column, such as a nest's λ."""
         return np.empty(0, dtype=np.intp)
 
+    def deviance_with_only(self, view: View) -> float:
+        """The deviance of a view's columns alone, with no penalty in it."""
+        return self.refit(view, np.zeros(view.width)).deviance
+
     def highest(self, warm: Refit, view: View, origin: Floats) -> Refit:
         """The end of a warm descent, or of a whole fit with its search for peaks if that is better."""
         whole = self.refit(view, origin)

@@ -77,3 +77,9 @@ def test_a_penalty_wraps_a_likelihood_too():
     objective = Penalised(plain.objective(view), view, Ridge(STRENGTHS))
     found = descend(objective, np.zeros(5), Budget(Control()), lambda drop, _: drop < 1e-14)
     assert_allclose(plain.solution.layout.uncentred(found.coefficients), least(range(5)).x, atol=1e-5)
+
+
+def test_a_sub_models_own_deviance_leaves_the_penalty_out(optimum):
+    found = least([0, 1])
+    view = View.of(optimum.solution.layout, np.array([0, 1]))
+    assert optimum.deviance_with_only(view) == pytest.approx(found.fun - STRENGTHS[1] * found.x[1] ** 2)

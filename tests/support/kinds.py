@@ -34,6 +34,9 @@ class LogisticErrors(Likelihood):
     def crossprod(self, block, gradient, groups=None):
         return grouped_crossprod(block.design, gradient[0], groups)
 
+    def pinned(self, block):
+        return np.ones(len(block), dtype=bool)
+
     def derivatives(self, block, coefficients):
         errors, weights = block.y - block.predictor(coefficients), block.total_weights
         deviance = 4 * weights @ np.logaddexp(errors / 2, -errors / 2)

@@ -59,6 +59,10 @@ class PenalisedOptimum(GLMOptimum):
         first = Refit(found.evaluation.deviance, len(view), found.coefficients, None, found.converged)
         return self.highest(first, view, origin)
 
+    def deviance_with_only(self, view: View) -> float:
+        point = self.problem.evaluate(self.refit(view, np.zeros(view.width)).coefficients, gram=False)
+        return point.deviance if point else np.inf
+
     def highest(self, warm: Refit, view: View, origin: Floats) -> Refit:
         """A whole fit would search around its first peak in the same way."""
         peak = _higher_peak(self.objective(view), self.rms, warm.coefficients, warm.deviance, ends_a_refit)

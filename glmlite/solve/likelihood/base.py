@@ -60,6 +60,13 @@ class Likelihood(ABC):
     def derivatives(self, block: Block, coefficients: Floats) -> RowDerivatives:
         """The deviance, which is not finite for invalid coefficients, and its derivatives."""
 
+    @abstractmethod
+    def pinned(self, block: Block) -> Bools:
+        """The `margins` that can never run off. The rise of any other must make what was observed likelier.
+
+        Separation is looked for only among the others, so all are pinned only if the likelihood always has a peak.
+        """
+
     def start(self, rows: Rows[Block]) -> Floats:
         """Valid coefficients at which no term has an effect."""
         return np.zeros(self.layout.width)
@@ -96,10 +103,6 @@ class Likelihood(ABC):
     def expected(self, block: Block, coefficients: Floats) -> Iterator[Block]:
         """Blocks whose information adds up to that expected of this one, whatever its outcomes."""
         yield block
-
-    def pinned(self, block: Block) -> Bools:
-        """The margins that can never diverge. The rise of any other makes what was observed likelier."""
-        return np.ones(len(block), dtype=bool)
 
     def run_off(self, block: Block) -> Bools:
         """The margins that are infinite in the limit."""
