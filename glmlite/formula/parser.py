@@ -304,7 +304,8 @@ def _call(function: Name, arguments: list[tuple[str | None, Node]]) -> Call:
 def _too_deep() -> LimitError:
     return LimitError(
         f"The formula nests too deeply: the limit is {MOST_NESTING} levels, or fewer if each mixes many operators or "
-        "the calling code is itself hundreds of calls deep. Remove parentheses, or compute part of it as a column beforehand."
+        "the calling code is itself hundreds of calls deep. Remove parentheses, or compute part of it as a column "
+        "beforehand."
     )
 
 
