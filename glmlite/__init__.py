@@ -44,7 +44,6 @@ from glmlite.families import (
 from glmlite.fitting.description import Separation
 from glmlite.fitting.model_matrix import model_matrix
 from glmlite.fitting.result import Result
-from glmlite.models import load
 from glmlite.models.glm import GLMResult, fit, fit_matrix
 from glmlite.report import HypothesisTest
 from glmlite.solve.newton import Control
@@ -62,6 +61,7 @@ if TYPE_CHECKING:
     from glmlite.inference.stepwise import step, update
     from glmlite.inference.tables import augment, compare, glance, tidy
     from glmlite.inference.wald import delta_method, wald_test
+    from glmlite.loading import load
     from glmlite.models.choice import ChoiceResult, fit_choice
     from glmlite.models.multinomial import MultinomialResult, fit_multinomial
     from glmlite.models.ordinal import OrdinalResult, fit_ordinal
@@ -82,6 +82,7 @@ _ON_FIRST_USE = {
     "inference.stepwise": ["step", "update"],
     "inference.tables": ["augment", "compare", "glance", "tidy"],
     "inference.wald": ["delta_method", "wald_test"],
+    "loading": ["load"],
     "models.choice": ["ChoiceResult", "fit_choice"],
     "models.multinomial": ["MultinomialResult", "fit_multinomial"],
     "models.ordinal": ["OrdinalResult", "fit_ordinal"],

@@ -1,6 +1,5 @@
 """The errors and warnings that users see, and the pieces from which their messages are made."""
 
-import difflib
 import re
 import sys
 import warnings
@@ -94,6 +93,8 @@ def plural(count: float, noun: str) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the known words nearest to `word`, or nothing."""
+    import difflib  # Only an error needs it.
+
     folded = {name.strip().casefold(): name for name in known}
     close = difflib.get_close_matches(word.strip().casefold(), folded, n=2)
     return f" Did you mean {' or '.join(repr(folded[name]) for name in close)}?" if close else ""

@@ -20,6 +20,7 @@ import glmlite as gl
 from glmlite import models
 from glmlite.fitting.estimates import Auxiliary
 from glmlite.fitting.robust import covariance_type_from
+from glmlite.loading import kinds
 from glmlite.plots.dispatch import OF_MODELS
 
 
@@ -63,7 +64,7 @@ VERBS = [
 ]
 PLOTS = [drawer.__name__ for drawer in OF_MODELS]
 
-each_kind = pytest.mark.parametrize("kind", list(models.kinds()))
+each_kind = pytest.mark.parametrize("kind", list(kinds()))
 
 
 @pytest.fixture(autouse=True)
@@ -113,7 +114,7 @@ def figures_of(model):
 
 def test_each_entry_of_models_registers_the_kind_of_its_name():
     entries = {entry.name for entry in pkgutil.iter_modules(models.__path__)}
-    own = {name: kind.__module__ for name, kind in models.kinds().items() if kind.__module__.startswith("glmlite.")}
+    own = {name: kind.__module__ for name, kind in kinds().items() if kind.__module__.startswith("glmlite.")}
     assert set(own) == entries
     assert all(module.split(".")[2] == name for name, module in own.items())
 
@@ -259,6 +260,6 @@ def test_an_unknown_covariance_is_not_taken_for_another():
 
 def test_a_file_of_an_unknown_kind_is_not_called_damaged(tmp_path, monkeypatch):
     fitted("bare").save(tmp_path / "model.json")
-    monkeypatch.delitem(models.kinds(), "bare")
+    monkeypatch.delitem(kinds(), "bare")
     with pytest.raises(gl.GlmliteError, match=r"^The model is of the kind 'bare'.*Upgrade"):
         gl.load(tmp_path / "model.json")

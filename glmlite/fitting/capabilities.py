@@ -25,7 +25,6 @@ from glmlite.formula.specification import Variable
 _ON_THE_BOUND = 1e-9
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class HasMean(Fitted):
     """Its prediction is one mean for each row, which a link ties to one linear predictor."""
 

@@ -5,14 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeGuard, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.layout import View
-from glmlite.engine.rows import MemoryRows
 from glmlite.engine.threads import computing
 from glmlite.errors import (
     DataWarning,
@@ -33,11 +32,13 @@ from glmlite.formula.expression import columns_of
 from glmlite.formula.specification import Specification
 from glmlite.formula.update import ExpandedFormula
 from glmlite.report import CoefficientTable, TitledFrame, deviance_footer
-from glmlite.saving.formulas import FormulaReader, FormulaWriter, Plain
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.optimum import Optimum
 from glmlite.solve.refit import Refits
 from glmlite.solve.solution import Solution
+
+if TYPE_CHECKING:
+    from glmlite.saving.formulas import Plain, Reader, Writer
 
 SCALES = ["response", "link"]
 
@@ -118,7 +119,7 @@ class Fitted(ABC):
             notices=tuple(dict.fromkeys([*schema.notices, *notices])),
             matrix_names=schema.options.matrix_names,
         )
-        training = Training(model, frame, optimum.on(MemoryRows([])))
+        training = Training(model, frame, optimum)
         fitted = cls(description, optimum.solution, estimated.covariance, known, training, **own)
         assert fitted.fixed_dispersion or dispersion is not None, "A dispersion that is not fixed must be given."
         return fitted
@@ -139,13 +140,13 @@ class Fitted(ABC):
 
     # Saving.
 
-    def to_plain(self, writer: FormulaWriter) -> Plain:
+    def to_plain(self, writer: "Writer") -> "Plain":
         """The kind's own fields, as data for JSON."""
         return {}
 
     @classmethod
-    def fields_from(cls, saved: Plain, reader: FormulaReader, functions: Mapping[str, Any]) -> dict[str, Any]:
-        """The inverse of `to_plain`. `functions` are those given to `load`."""
+    def fields_from(cls, saved: "Plain", reader: "Reader") -> dict[str, Any]:
+        """The inverse of `to_plain`."""
         return {}
 
     def __getstate__(self) -> dict[str, Any]:

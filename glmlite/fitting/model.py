@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 from glmlite.data.dask.partitions import source_of
 from glmlite.data.table import Source, Table
+from glmlite.engine.rows import MemoryRows
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.frames.blocks import Preparation
@@ -126,7 +127,7 @@ class Training:
     model: Model
     frame: ModelFrame
     ended: Optimum
-    """Without its blocks, which a pickle leaves out and `optimum` puts back."""
+    """A pickle leaves out its blocks, and `optimum` puts them back."""
 
     @cached_property
     def optimum(self) -> Optimum:
@@ -140,4 +141,4 @@ class Training:
         return model.fit(model.frame(self.frame.call_again(formula, required, clusters)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Training, (self.model, self.frame, self.ended)
+        return Training, (self.model, self.frame, self.ended.on(MemoryRows([])))

@@ -15,10 +15,8 @@ from glmlite.fitting.description import Separation
 from glmlite.fitting.display import facts_of, summary_of_fit
 from glmlite.fitting.estimates import wanted_columns
 from glmlite.fitting.fitted import SCALES, F, Fitted, has
-from glmlite.fitting.saved import fitted_to
 from glmlite.formula.parser import names_in, parse_formula
 from glmlite.report import Displayed, Facts, NamedFrame, Summary, TitledFrame
-from glmlite.saving.files import write_document
 
 # The type that pandas gives to text. Looking it up by name each time would slow a small fit.
 _TEXT = pd.Index([""]).dtype
@@ -240,7 +238,9 @@ class Result(Displayed):
         >>> gl.load("model.json").formula
         'low ~ lwt'
         """
-        write_document(fitted_to(self._state), path)
+        from glmlite.fitting.saved import save  # A script that only fits does not wait for this.
+
+        save(self._state, path)
 
 
 R = TypeVar("R", bound=Result)

@@ -1,5 +1,6 @@
 """Any fitted model as plain data. A kind adds only its own fields."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,14 +13,20 @@ from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.robust import covariance_type_from
 from glmlite.formula.binding import Roles
 from glmlite.report import TitledFrame
-from glmlite.saving.formulas import FormulaReader, FormulaWriter, Plain
+from glmlite.saving.files import write_document
+from glmlite.saving.formulas import Plain, Reader, Writer
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.solution import Directions, Solution
 
 
-def fitted_to(fitted: Fitted) -> Plain:
+def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
+    """Write a model to a file."""
+    write_document(_fitted_to(fitted), path)
+
+
+def _fitted_to(fitted: Fitted) -> Plain:
     """Everything that a model needs to summarise and predict."""
-    formulas = FormulaWriter(fitted.frame.specimens if fitted.kept else {})
+    formulas = Writer(fitted.frame.specimens if fitted.kept else {})
     covariance = fitted.covariance
     return {
         "kind": fitted.kind,
@@ -35,8 +42,8 @@ def fitted_to(fitted: Fitted) -> Plain:
 
 
 def fitted_from(saved: Plain, kinds: Mapping[str, type[Fitted]], functions: Mapping[str, Any]) -> Fitted:
-    """The inverse of `fitted_to`."""
-    formulas = FormulaReader(saved["expressions"], saved["variables"], functions)
+    """The inverse of `_fitted_to`."""
+    formulas = Reader(saved["expressions"], saved["variables"], functions)
     if (kind := kinds.get(saved["kind"])) is None:
         raise GlmliteError(
             f"The model is of the kind {saved['kind']!r}, which this glmlite does not have. Upgrade glmlite, or import "
@@ -50,7 +57,7 @@ def fitted_from(saved: Plain, kinds: Mapping[str, type[Fitted]], functions: Mapp
         saved["figures"],
         kept=None,
         path=None if path is None else _path_from(path),
-        **kind.fields_from(saved, formulas, functions),
+        **kind.fields_from(saved, formulas),
     )
 
 
@@ -58,7 +65,7 @@ def _path_from(columns: list[Any]) -> TitledFrame:
     return TitledFrame.of(pd.DataFrame(dict(columns), pd.RangeIndex(1, len(columns[0][1]) + 1)), [], gap="")
 
 
-def _description_to(description: Description, formulas: FormulaWriter) -> Plain:
+def _description_to(description: Description, formulas: Writer) -> Plain:
     return {
         "formula": description.formula,
         "response": description.response,
@@ -75,7 +82,7 @@ def _description_to(description: Description, formulas: FormulaWriter) -> Plain:
     }
 
 
-def _description_from(saved: Plain, formulas: FormulaReader) -> Description:
+def _description_from(saved: Plain, formulas: Reader) -> Description:
     return Description(
         saved["formula"],
         saved["response"],

@@ -28,8 +28,8 @@ from glmlite.formula.parser import (
     Node,
     Unary,
     error_at,
-    nesting,
     parse_expression,
+    too_deep,
     unwrapped,
 )
 from glmlite.formula.sample import Sample
@@ -57,8 +57,10 @@ class Binding:
     def expression(self, node: Node, source: str) -> Expression:
         """Bind a part of `source`, in which an error shows its place."""
         self._source = source
-        with nesting():
+        try:
             return self._bind(node)
+        except RecursionError:
+            raise too_deep() from None
 
     def variable(self, node: Node, source: str) -> Expression:
         """Bind an expression that must give a value for each row."""

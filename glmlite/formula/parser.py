@@ -216,7 +216,7 @@ class _Parser:
     def expression(self, least: int) -> Node:
         """Parse as far as operators bind at least this tightly. Each call within another is a level of nesting."""
         if self.levels_left < 0:
-            raise _too_deep()
+            raise too_deep()
         self.levels_left -= 1
         chains: list[_OpenChain] = []
         node = self.operand()
@@ -301,7 +301,8 @@ def _call(function: Name, arguments: list[tuple[str | None, Node]]) -> Call:
     return Call(f"{function.text}({', '.join(texts)})", function.position, function.name, arguments)
 
 
-def _too_deep() -> LimitError:
+def too_deep() -> LimitError:
+    """The error for a formula that exhausts its levels of nesting, or Python's stack."""
     return LimitError(
         f"The formula nests too deeply: the limit is {MOST_NESTING} levels, or fewer if each mixes many operators or "
         "the calling code is itself hundreds of calls deep. Remove parentheses, or compute part of it as a column "
@@ -334,4 +335,4 @@ def nesting() -> Iterator[None]:
     try:
         yield
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None

@@ -27,7 +27,7 @@ from glmlite.fitting.model import Model
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.schema import Schema
 from glmlite.formula.specification import Variable
-from glmlite.saving.formulas import FormulaReader, FormulaWriter, Plain
+from glmlite.saving.formulas import Plain, Reader, Writer
 from glmlite.solve.likelihood.base import Groups, RowDerivatives, grouped_crossprod
 from glmlite.solve.likelihood.categorical import Softmax
 from glmlite.solve.likelihood.driver import maximise
@@ -124,11 +124,11 @@ class MultinomialFit(CategoricalFit):
     title = "Multinomial logit model"
     result = MultinomialResult
 
-    def to_plain(self, writer: FormulaWriter) -> Plain:
+    def to_plain(self, writer: Writer) -> Plain:
         return {"outcomes": self.labels, "reference": self.reference}
 
     @classmethod
-    def fields_from(cls, saved: Plain, reader: FormulaReader, functions: Mapping[str, Any]) -> dict[str, Any]:
+    def fields_from(cls, saved: Plain, reader: Reader) -> dict[str, Any]:
         return {"labels": tuple(saved["outcomes"]), "reference": saved["reference"]}
 
     @cached_property

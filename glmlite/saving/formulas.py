@@ -6,18 +6,21 @@ from typing import Any
 from glmlite.data.table import Argument
 from glmlite.data.values import Dates, Factor, Matrix, Value
 from glmlite.errors import GlmliteError, listing
+from glmlite.families import Family, Link
 from glmlite.formula.contrasts import Coding
 from glmlite.formula.expression import KERNELS, Apply, CallerFunction, Column, Constant, Expression, walk
 from glmlite.formula.specification import Specification, Term, Variable
+from glmlite.saving.families import family_from, family_to, link_from, link_to
 from glmlite.saving.functions import Loaded, Trial, checked
 
 Plain = dict[str, Any]
 
 
-class FormulaWriter:
+class Writer:
     """Collects the `expressions` and `variables` of what it is asked to write.
 
-    `specimens` are the arguments on which each function of the caller's is tried.
+    A kind of model also writes its family or link through it. `specimens` are the arguments on which each function of
+    the caller's is tried.
     """
 
     def __init__(self, specimens: Mapping[CallerFunction, Sequence[Value]]) -> None:
@@ -25,6 +28,12 @@ class FormulaWriter:
         self.expressions: list[Plain] = []
         self.variables: list[Plain] = []
         self._positions: dict[Expression | Variable, int] = {}
+
+    def family(self, family: Family) -> Plain:
+        return family_to(family)
+
+    def link(self, link: Link) -> Plain:
+        return link_to(link)
 
     def expression(self, root: Expression | None) -> int | None:
         # Backwards, a walk meets each node's operands before the node.
@@ -83,8 +92,8 @@ class FormulaWriter:
         }
 
 
-class FormulaReader:
-    """Rebuilds what a `FormulaWriter` wrote."""
+class Reader:
+    """Rebuilds what a `Writer` wrote."""
 
     def __init__(self, expressions: list[Plain], variables: list[Plain], functions: Mapping[str, Any]) -> None:
         needed = dict.fromkeys(node["name"] for node in expressions if node["type"] == "caller's function")
@@ -93,10 +102,17 @@ class FormulaReader:
                 f"The formula calls {listing(absent, quote=False)}, and a saved model holds no code. Load it with "
                 f"functions={{{', '.join(f'{name!r}: {name}' for name in needed)}}}."
             )
+        self._functions = functions
         self._expressions: list[Expression] = []
         for node in expressions:
             self._expressions.append(self._node(node, functions))
         self.variables = list(map(self._variable, variables))
+
+    def family(self, saved: Plain) -> Family:
+        return family_from(saved, self._functions)
+
+    def link(self, saved: Plain) -> Link:
+        return link_from(saved, self._functions)
 
     def expression(self, position: int | None) -> Expression | None:
         return None if position is None else self._expressions[position]

@@ -115,7 +115,7 @@ class Optimum(ABC):
 
     @abstractmethod
     def on(self, rows: Rows[Block]) -> Self:
-        """The same optimum, with these as its blocks. A result keeps it without any until they are needed."""
+        """The same optimum, with these as its blocks. A pickle holds it without any."""
 
     @property
     def auxiliary(self) -> Ints:

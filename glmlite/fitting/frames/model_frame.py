@@ -30,7 +30,7 @@ from glmlite.fitting.frames.pickling import (
 from glmlite.formula.binding import Binding, Roles, caller_names
 from glmlite.formula.expression import CallerFunction, columns_of, computed, walk
 from glmlite.formula.given_matrix import MATRIX
-from glmlite.formula.parser import nesting, parse_expression
+from glmlite.formula.parser import parse_expression
 from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Schema
 from glmlite.formula.specification import Specification, Variable
@@ -104,11 +104,11 @@ class ModelFrame(ABC):
         """
         roles, options = self.schema.roles, self.schema.options
         binding = Binding(Sample(self.source.extended(), roles.freq_weights), caller_names())
-        with nesting():
-            also = {own: options.known.get(own) or binding.variable(parse_expression(own), own) for own in required}
-            if clusters is not None:
-                ways = tuple(binding.argument(given, "cluster", label) for label, given in clusters)
-                roles = replace(roles, clusters=ways)
+        also = {own: options.known.get(own) or binding.variable(parse_expression(own), own) for own in required}
+        if clusters is not None:
+            roles = replace(
+                roles, clusters=tuple(binding.argument(given, "cluster", label) for label, given in clusters)
+            )
         roles = replace(roles, required=(*self.schema.selection.required, *also.values()))
         return FitCall(formula, binding, roles, replace(options, known={**options.known, **also}))
 

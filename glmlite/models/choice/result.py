@@ -1,6 +1,5 @@
 """A fitted discrete choice model."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -30,7 +29,7 @@ from glmlite.formula.specification import Specification, Variable
 from glmlite.models.choice.likelihood import ChoiceBlock, Conditional, Runs
 from glmlite.models.choice.sets import ChoicePreparation, Menu
 from glmlite.report import NamedFrame
-from glmlite.saving.formulas import FormulaReader, FormulaWriter, Plain
+from glmlite.saving.formulas import Plain, Reader, Writer
 from glmlite.solve.likelihood.ascent import COLLAPSED
 from glmlite.solve.solution import Solution
 
@@ -112,7 +111,7 @@ class ChoiceFit(CategoricalFit, HasChoosers):
     title = "Discrete choice model"
     result = ChoiceResult
 
-    def to_plain(self, writer: FormulaWriter) -> Plain:
+    def to_plain(self, writer: Writer) -> Plain:
         menu = self.menu
         alternative = writer.variable(menu.alternative)
         return {
@@ -123,7 +122,7 @@ class ChoiceFit(CategoricalFit, HasChoosers):
         }
 
     @classmethod
-    def fields_from(cls, saved: Plain, reader: FormulaReader, functions: Mapping[str, Any]) -> dict[str, Any]:
+    def fields_from(cls, saved: Plain, reader: Reader) -> dict[str, Any]:
         nests = {name: tuple(members) for name, members in saved["nests"]}
         menu = Menu(saved["chooser"], reader.variables[saved["alternative"]], nests)
         return {"labels": menu.alternatives, "menu": menu, "event": saved["event"]}

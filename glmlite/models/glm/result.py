@@ -1,8 +1,8 @@
 """A fitted generalised linear model: what the user reads, and the state behind it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.fitting.result import Result
 from glmlite.report import glm_footer, theta_footer
-from glmlite.saving.families import family_from, family_to
-from glmlite.saving.formulas import FormulaReader, FormulaWriter, Plain
 from glmlite.solve.glm.driver import REFIT_CONTROL, GLMOptimum, solve
 from glmlite.solve.glm.firth import solve_firth
 from glmlite.solve.glm.problem import Problem, working_at
 from glmlite.solve.newton import Budget
+
+if TYPE_CHECKING:
+    from glmlite.saving.formulas import Plain, Reader, Writer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,17 +116,17 @@ class GLMFit(HasLeverage, IsBinary):
         "For finite estimates, merge rare levels, or use method='firth' with the binomial or Poisson family."
     )
 
-    def to_plain(self, writer: FormulaWriter) -> Plain:
+    def to_plain(self, writer: "Writer") -> "Plain":
         return {
-            "family": family_to(self.family),
+            "family": writer.family(self.family),
             "response": writer.variable(self.response.variable),
             "method": self.method,
             "has_intercept": self.has_intercept,
         }
 
     @classmethod
-    def fields_from(cls, saved: Plain, reader: FormulaReader, functions: Mapping[str, Any]) -> dict[str, Any]:
-        family = family_from(saved["family"], functions)
+    def fields_from(cls, saved: "Plain", reader: "Reader") -> dict[str, Any]:
+        family = reader.family(saved["family"])
         response = FamilyResponse(reader.variables[saved["response"]], family)
         return {
             "family": family,

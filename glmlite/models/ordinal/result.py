@@ -1,6 +1,6 @@
 """A fitted cumulative link model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -20,8 +20,7 @@ from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.models.ordinal.likelihood import Ordinal
 from glmlite.models.ordinal.parallel_lines import SeparateSlopes
 from glmlite.report import CoefficientTable
-from glmlite.saving.families import link_from, link_to
-from glmlite.saving.formulas import FormulaReader, FormulaWriter, Plain
+from glmlite.saving.formulas import Plain, Reader, Writer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,12 +45,12 @@ class OrdinalFit(CategoricalFit, HasCutPoints):
     title = "Cumulative link model"
     result = OrdinalResult
 
-    def to_plain(self, writer: FormulaWriter) -> Plain:
-        return {"outcomes": self.labels, "link": link_to(self.link)}
+    def to_plain(self, writer: Writer) -> Plain:
+        return {"outcomes": self.labels, "link": writer.link(self.link)}
 
     @classmethod
-    def fields_from(cls, saved: Plain, reader: FormulaReader, functions: Mapping[str, Any]) -> dict[str, Any]:
-        if not isinstance(link := link_from(saved["link"], functions), DistributionLink):
+    def fields_from(cls, saved: Plain, reader: Reader) -> dict[str, Any]:
+        if not isinstance(link := reader.link(saved["link"]), DistributionLink):
             raise LookupError(f"no ordinal model with the {link.name} link")
         return {"labels": tuple(saved["outcomes"]), "link": link}
 
