@@ -16,7 +16,7 @@ from sklearn.utils.validation import assert_all_finite, check_array, check_is_fi
 
 from glmlite.arrays import Floats
 from glmlite.data.columns import label_of
-from glmlite.data.dask.partitions import source_of
+from glmlite.data.dask import source_of
 from glmlite.data.table import Table, unused_name
 from glmlite.data.text import name_label
 from glmlite.engine.machine import require_memory

@@ -24,12 +24,12 @@ _SCALE_LABEL = re.compile(
     re.IGNORECASE,
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]?\s+)?(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\s?\d\d?\2\s?\d\d(?:\d\d)?"
+# Compiled on first use, as that takes as long as importing a few modules.
+_DATE = (
+    rf"(?i)(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]?\s+)?(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\s?\d\d?\2\s?\d\d(?:\d\d)?"
     rf"|\d{{4}}年\d\d?月\d\d?日|{_MONTH}\s+\d\d?\s[\d:]{{8}}\s\d{{4}}"
     rf"|\d\d?(?:st|nd|rd|th|\.)?[-\s]?{_MONTH}[-\s,]*\d\d(?:\d\d)?|{_MONTH}[-\s]\d\d?(?:st|nd|rd|th)?[-\s,]+\d\d(?:\d\d)?)"
-    r"(?:[T\s,]+\d\d?:\d\d.*)?",
-    re.IGNORECASE,
+    r"(?:[T\s,]+\d\d?:\d\d.*)?"
 )
 _SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!"]
 _DASHES = {"-", "--", "–", "—"}
@@ -75,7 +75,8 @@ def _misreading(name: str, levels: Sequence[str]) -> str | None:
     """Why most labels, apart from marks for a missing value, look like dates or numbers, if they do."""
     levels = levels[:_MOST_EXAMINED]
     filled = [level for level in levels if folded(level) not in _MISSING_MARKS]
-    dates = dict.fromkeys(level for level in filled if _DATE.fullmatch(level.strip()))
+    is_date = re.compile(_DATE).fullmatch
+    dates = dict.fromkeys(level for level in filled if is_date(level.strip()))
     if 2 * len(dates) > len(filled):
         return _dates_as_text(name, list(dates), [level for level in filled if level not in dates])
     if measurements := _with_one_ending(filled):

@@ -98,7 +98,9 @@ class Layout:
 
     def _shift(self, coefficients: Floats, sign: float) -> Floats:
         shifted = np.array(coefficients, dtype=float)
-        shifted[..., self.intercepts] += sign * (coefficients @ self.intercept_shifts.T)
+        # A slice is quicker than a list of one.
+        intercepts = self.shifts[0] if self.shifts else slice(int(self.intercept))
+        shifted[..., intercepts] += sign * (coefficients @ self.intercept_shifts.T)
         return shifted
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-from glmlite.data.dask.partitions import source_of
+from glmlite.data.dask import source_of
 from glmlite.data.table import Source, Table
 from glmlite.engine.rows import MemoryRows
 from glmlite.engine.threads import computing
@@ -14,7 +14,6 @@ from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.clusters import clusters_in
 from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame
-from glmlite.fitting.frames.partitioned import PartitionedFrame
 from glmlite.fitting.frames.response import Response
 from glmlite.fitting.robust import CovarianceType, checked_cov_type, covariance_type
 from glmlite.formula.binding import Binding, bind_roles, caller_names
@@ -74,6 +73,8 @@ class Model(ABC):
         preparation, threads = self.preparation(schema, source), self.control.threads
         if isinstance(source, Table):
             return MemoryFrame(source, schema, preparation, threads)
+        from glmlite.fitting.frames.partitioned import PartitionedFrame
+
         frame = PartitionedFrame(source, schema, preparation, threads)
         _ = frame.specimens  # The files may be gone by the time that the model is saved.
         return frame

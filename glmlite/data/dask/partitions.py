@@ -32,16 +32,6 @@ _MERGED_AT_ONCE = 8
 _POLL_SECONDS = 0.5
 
 
-def is_dask_frame(data: object) -> bool:
-    """Whether the data is a Dask DataFrame. Dask is not imported to find out."""
-    return hasattr(type(data), "map_partitions") and isinstance(getattr(data, "_meta", None), pd.DataFrame)
-
-
-def source_of(data: Any) -> "Table | Partitions":
-    """Any supported frame, shielded from later changes to the original."""
-    return Partitions(data.copy()) if is_dask_frame(data) else Table.of(data, keep=True)
-
-
 @dataclass(frozen=True, eq=False)
 class _Task:
     """Work on one partition, with its columns in their `types`. Its own name saves Dask from hashing the work."""

@@ -162,7 +162,7 @@ class MemoryFrame(ModelFrame):
         self.preparation.require_memory(self.schema.count)
         return self.preparation.blocks(self.source, self._used)
 
-    @property
+    @cached_property
     def rows(self) -> Rows[Block]:
         return MemoryRows(self._blocks[0])
 

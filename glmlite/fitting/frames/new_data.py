@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from glmlite.arrays import Floats
-from glmlite.data.dask.partitions import Partitions, is_dask_frame
+from glmlite.data.dask import is_dask_frame
 from glmlite.data.table import Argument, Table
 from glmlite.errors import DataError
 from glmlite.fitting.frames.blocks import Labels, PerRow, Preparation, labelled, no_rows
@@ -81,6 +81,8 @@ def per_new_row(
 ) -> Any:
     """As `_values_on`, from any frame, and labelled by its index. A Dask frame gives a lazy result."""
     if matrix_names is None and is_dask_frame(data):
+        from glmlite.data.dask.partitions import Partitions
+
         source = Partitions(data)
         inputs = inputs_of(specification)
         require_inputs(source.head, *inputs)
