@@ -92,9 +92,12 @@ class Model(ABC):
         **given: Any,
     ) -> Any:
         """The result for a user's arguments, with its warnings. `given` are the weights, the offset and the subset."""
-        clusters = clusters_in(cluster)
-        cov_type = self.cov_type if cov_type is None else cov_type
-        model = self.with_settings(cov_type, self.control if control is None else control, is_clustered=bool(clusters))
+        model, clusters = self, clusters_in(cluster)
+        if clusters or cov_type is not None or control is not None:
+            cov_type = self.cov_type if cov_type is None else cov_type
+            model = self.with_settings(
+                cov_type, self.control if control is None else control, is_clustered=bool(clusters)
+            )
         with computing("Fitting", model.control.threads):
             binding = Binding(Sample(source_of(data)), caller_names())
             roles = bind_roles(binding, **given, clusters=clusters)

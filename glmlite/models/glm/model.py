@@ -15,11 +15,9 @@ from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.model import Model
 from glmlite.formula.schema import Schema
-from glmlite.models.glm.result import GLMFit
-from glmlite.solve.glm.driver import FAR_PAST, GLMOptimum, solve
-from glmlite.solve.glm.firth import solve_firth
+from glmlite.models.glm.result import GLMFit, solver_of
+from glmlite.solve.glm.driver import FAR_PAST, GLMOptimum
 from glmlite.solve.glm.problem import Problem
-from glmlite.solve.glm.theta import solve_with_theta
 from glmlite.solve.newton import Budget
 
 
@@ -89,10 +87,11 @@ class GLM(Model):
         """The optimum, and the first of the fit's `figures`."""
         start = None if self.start is None else problem.layout.centred(_start(self.start, names))
         if self._estimates_theta:
+            from glmlite.solve.glm.theta import solve_with_theta
+
             optimum, error = solve_with_theta(problem, self.control, start)
             return optimum, {"theta_se": error}
-        solver = solve_firth if self.method == "firth" else solve
-        return solver(problem, Budget(self.control), start=start), {}
+        return solver_of(self.method)(problem, Budget(self.control), start=start), {}
 
     def _notices(self, optimum: GLMOptimum) -> Iterator[str]:
         theta = getattr(optimum.problem.family, "theta", None)

@@ -20,7 +20,6 @@ from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.fitting.result import Result
 from glmlite.report import glm_footer, theta_footer
 from glmlite.solve.glm.driver import REFIT_CONTROL, GLMOptimum, solve
-from glmlite.solve.glm.firth import solve_firth
 from glmlite.solve.glm.problem import Problem, working_at
 from glmlite.solve.newton import Budget
 
@@ -184,7 +183,7 @@ class GLMFit(HasLeverage, IsBinary):
             rows = self.frame.responses.map(
                 lambda block: replace(block, design=Design(layout, np.ones((1, len(block)))))
             )
-            solver = solve_firth if is_firth else solve
+            solver = solver_of(self.method)
             return solver(Problem(rows, layout, self.family).knowing(totals), Budget(REFIT_CONTROL)).solution.deviance
         return 0.0 if totals.y.low == totals.y.high else self._deviance_at(totals.weighted_y / totals.weight)
 
@@ -266,3 +265,12 @@ class GLMFit(HasLeverage, IsBinary):
         if (theta := self.theta) and theta.error is not None:
             footer += theta_footer(theta.value, theta.error, self.llf)
         return footer
+
+
+def solver_of(method: str) -> Callable[..., GLMOptimum]:
+    """The solver of a `method`, which takes a problem, a budget and perhaps a start."""
+    if method == "ml":
+        return solve
+    from glmlite.solve.glm.firth import solve_firth
+
+    return solve_firth
