@@ -53,13 +53,15 @@ if TYPE_CHECKING:
     from glmlite.effects.emmeans import emmeans, pairwise
     from glmlite.inference.anova import anova
     from glmlite.inference.classification import ROC, calibration, confusion, hosmer_lemeshow, roc
+    from glmlite.inference.compare import compare
     from glmlite.inference.diagnostics import dfbetas, influence, vif
+    from glmlite.inference.glance import glance
     from glmlite.inference.latent import latent_utility
     from glmlite.inference.proportional_odds import proportional_odds
     from glmlite.inference.simulation import simulate
     from glmlite.inference.single_terms import add1, drop1
     from glmlite.inference.stepwise import step, update
-    from glmlite.inference.tables import augment, compare, glance, tidy
+    from glmlite.inference.tables import augment, tidy
     from glmlite.inference.wald import delta_method, wald_test
     from glmlite.loading import load
     from glmlite.models.choice import ChoiceResult, fit_choice
@@ -74,13 +76,15 @@ _ON_FIRST_USE = {
     "effects.emmeans": ["emmeans", "pairwise"],
     "inference.anova": ["anova"],
     "inference.classification": ["ROC", "calibration", "confusion", "hosmer_lemeshow", "roc"],
+    "inference.compare": ["compare"],
     "inference.diagnostics": ["dfbetas", "influence", "vif"],
+    "inference.glance": ["glance"],
     "inference.latent": ["latent_utility"],
     "inference.proportional_odds": ["proportional_odds"],
     "inference.simulation": ["simulate"],
     "inference.single_terms": ["add1", "drop1"],
     "inference.stepwise": ["step", "update"],
-    "inference.tables": ["augment", "compare", "glance", "tidy"],
+    "inference.tables": ["augment", "tidy"],
     "inference.wald": ["delta_method", "wald_test"],
     "loading": ["load"],
     "models.choice": ["ChoiceResult", "fit_choice"],

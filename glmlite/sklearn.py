@@ -28,10 +28,11 @@ from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.fitting.model import Model
 from glmlite.fitting.result import state_of
-from glmlite.formula.binding import Binding, bind_roles, caller_names
+from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.environment import Environment, outside_names
 from glmlite.formula.expression import Column
 from glmlite.formula.parser import Name, parse_formula
+from glmlite.formula.roles import bind_roles
 from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Options
 from glmlite.models.glm.model import GLM

@@ -7,11 +7,12 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 import pandas as pd
 
+from glmlite.arrays import Ints
 from glmlite.data.columns import read_column, read_object
 from glmlite.data.foreign import foreign_frame, frame_of_columns, to_series
 from glmlite.data.misread_text import folded
 from glmlite.data.pruning import pruned_frames, pruned_value
-from glmlite.data.values import Value
+from glmlite.data.values import Value, value_at
 from glmlite.errors import DataError, listing, suggestion
 
 T = TypeVar("T")
@@ -69,6 +70,8 @@ class Table:
     @classmethod
     def of(cls, data: Any, *, keep: bool = False) -> "Table":
         """Wrap any supported frame. One to `keep` is shielded from later changes to the original."""
+        if isinstance(data, Table):
+            return data
         if isinstance(data, pd.DataFrame):
             return cls(data.copy(deep=not _COPIES_ON_WRITE) if keep else data)
         if isinstance(data, np.ndarray) and data.dtype.names:
@@ -177,6 +180,11 @@ class Table:
         columns = {name: self.series(name).array for name in self.keys if name in names}
         frame = pd.DataFrame(columns, index=self.index, copy=False)
         return Table(frame, {name: value for name, value in self.extras.items() if name in names})
+
+    def take(self, rows: Ints) -> "Table":
+        """The rows at some positions, which may repeat."""
+        extras = {name: value_at(value, rows) for name, value in self.extras.items()}
+        return Table(self.to_pandas().iloc[rows], extras)
 
     def extended(self) -> "Table":
         """The same data, to which extras can be added without changing this table."""

@@ -106,6 +106,15 @@ class Matrix:
 Value: TypeAlias = NDArray[Any] | Factor | Dates | Matrix
 
 
+def value_at(value: Value, rows: Ints) -> Value:
+    """The value in some of its rows."""
+    if isinstance(value, Factor):
+        return replace(value, codes=value.codes[rows])
+    if isinstance(value, Dates):
+        return replace(value, seconds=value.seconds[rows], wall_seconds=value.wall_seconds[rows])
+    return replace(value, columns=value.columns[:, rows]) if isinstance(value, Matrix) else value[rows]
+
+
 def is_logical(value: Value) -> TypeGuard[Factor]:
     """Whether a value is true or false in each row."""
     return isinstance(value, Factor) and value.kind == "logical"

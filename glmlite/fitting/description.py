@@ -6,7 +6,7 @@ from typing import Any
 
 from glmlite.errors import ConvergenceWarning, GlmliteWarning, SeparationWarning, listing, plural
 from glmlite.fitting.robust import CovarianceType
-from glmlite.formula.binding import Roles
+from glmlite.formula.roles import Roles
 from glmlite.formula.specification import Specification
 from glmlite.report import Displayed, Facts
 from glmlite.solve.solution import Solution

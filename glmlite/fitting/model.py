@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-from glmlite.data.dask import source_of
 from glmlite.data.table import Source, Table
 from glmlite.engine.rows import MemoryRows
 from glmlite.engine.threads import computing
@@ -16,8 +15,10 @@ from glmlite.fitting.frames.clusters import clusters_in
 from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame
 from glmlite.fitting.frames.response import Response
 from glmlite.fitting.robust import CovarianceType, checked_cov_type, covariance_type
-from glmlite.formula.binding import Binding, bind_roles, caller_names
+from glmlite.formula.binding import Binding, caller_names
+from glmlite.formula.call_data import source_for
 from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.roles import bind_roles
 from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Options, Schema, learn, one_part
 from glmlite.formula.terms import Terms
@@ -99,7 +100,9 @@ class Model(ABC):
                 cov_type, self.control if control is None else control, is_clustered=bool(clusters)
             )
         with computing("Fitting", model.control.threads):
-            binding = Binding(Sample(source_of(data)), caller_names())
+            names = caller_names()
+            beside = [*given.values(), *(way for _, way in clusters)]
+            binding = Binding(Sample(source_for(formula, data, names, beside)), names)
             roles = bind_roles(binding, **given, clusters=clusters)
             options = Options({} if contrasts is None else contrasts, missing)
             fitted = model.fit(model.frame(FitCall(formula, binding, roles, options)))

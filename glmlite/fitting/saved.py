@@ -11,7 +11,7 @@ from glmlite.errors import GlmliteError
 from glmlite.fitting.description import Description
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.robust import covariance_type_from
-from glmlite.formula.binding import Roles
+from glmlite.formula.roles import Roles
 from glmlite.report import TitledFrame
 from glmlite.saving.files import write_document
 from glmlite.saving.formulas import Plain, Reader, Writer

@@ -3,8 +3,8 @@
 import datetime
 import math
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Number
 from typing import Any
 
@@ -228,45 +228,3 @@ def _literal(value: float | str | bool | None) -> Value:
 
 def _count_off_midnight(dates: Value) -> int:
     return int(np.count_nonzero(dates.wall_seconds % DAY > 0)) if isinstance(dates, Dates) else 0
-
-
-@dataclass(frozen=True, eq=False)
-class Roles:
-    """The expressions that accompany a formula. `required` are others that a row must have to be used."""
-
-    weights: Expression | None = None
-    freq_weights: Expression | None = None
-    offset: Expression | None = None
-    subset: Expression | None = None
-    clusters: tuple[Expression, ...] = ()
-    required: tuple[Expression, ...] = ()
-    keys: tuple[Expression, ...] = ()
-    """A choice model's chooser and alternative."""
-
-    def for_scoring(self) -> "Roles":
-        """Those that say how much a row counts."""
-        return Roles(self.weights, self.freq_weights)
-
-
-def bind_roles(
-    binding: Binding,
-    *,
-    weights: Any = None,
-    freq_weights: Any = None,
-    offset: Any = None,
-    subset: Any = None,
-    clusters: Sequence[tuple[str, Any]] = (),
-) -> Roles:
-    """Bind the accompanying arguments. From here on, what the binding learns respects the frequency weights."""
-
-    def bound(given: Any, role: str) -> Expression | None:
-        return None if given is None else binding.argument(given, role)
-
-    freq_weights = binding.sample.freq_weights = bound(freq_weights, "freq_weights")
-    return Roles(
-        bound(weights, "weights"),
-        freq_weights,
-        bound(offset, "offset"),
-        bound(subset, "subset"),
-        tuple(binding.argument(given, "cluster", label) for label, given in clusters),
-    )

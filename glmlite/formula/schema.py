@@ -16,12 +16,13 @@ from glmlite.data.table import Source, Table
 from glmlite.data.values import LOGICAL_LEVELS, numbers
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, FormulaError, LimitError, listing, plural, require_choice, suggestion
-from glmlite.formula.binding import Binding, Roles
+from glmlite.formula.binding import Binding
 from glmlite.formula.complete_cases import ColumnScan, Scan, Selection
 from glmlite.formula.contrasts import Coding, coding_for, default_contrast
 from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import given_names
 from glmlite.formula.parser import nesting, parse_expression, parse_formula
+from glmlite.formula.roles import Roles
 from glmlite.formula.sample import Sample
 from glmlite.formula.specification import INTERCEPT, Specification, Term, Variable
 from glmlite.formula.terms import Terms, expand, full_codings

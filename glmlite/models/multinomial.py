@@ -206,7 +206,7 @@ def _labels(schema: Schema, source: Source) -> tuple[str, ...]:
 
 def fit_multinomial(
     formula: str,
-    data: Any,
+    data: Any = None,
     *,
     reference: Any = None,
     freq_weights: Any = None,

@@ -10,8 +10,9 @@ import glmlite as gl
 from glmlite.data.table import Table
 from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.formula import model_matrix
-from glmlite.formula.binding import Binding, Roles
+from glmlite.formula.binding import Binding
 from glmlite.formula.complete_cases import Selection
+from glmlite.formula.roles import Roles
 from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Options, learn
 

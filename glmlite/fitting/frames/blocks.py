@@ -18,9 +18,9 @@ from glmlite.errors import DataError
 from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.identical_rows import collapse
 from glmlite.fitting.frames.response import Response
-from glmlite.formula.binding import Roles
 from glmlite.formula.expression import Expression, computed
 from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.roles import Roles
 from glmlite.report import NamedFrame
 
 PerRow = Callable[[Block], Floats]

@@ -27,10 +27,11 @@ from glmlite.fitting.frames.pickling import (
     without_idle,
     without_idle_columns,
 )
-from glmlite.formula.binding import Binding, Roles, caller_names
+from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.expression import CallerFunction, columns_of, computed, walk
 from glmlite.formula.given_matrix import MATRIX
 from glmlite.formula.parser import parse_expression
+from glmlite.formula.roles import Roles
 from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Schema
 from glmlite.formula.specification import Specification, Variable

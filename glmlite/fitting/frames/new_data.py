@@ -10,11 +10,11 @@ from glmlite.data.table import Argument, Table
 from glmlite.errors import DataError
 from glmlite.fitting.frames.blocks import Labels, PerRow, Preparation, labelled, no_rows
 from glmlite.fitting.frames.response import Response
-from glmlite.formula.binding import Roles
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of, require_row_wise
 from glmlite.formula.given_matrix import MATRIX, given_response, matrix_table
 from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.roles import Roles
 from glmlite.formula.specification import Specification
 
 

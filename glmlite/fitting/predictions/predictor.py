@@ -13,9 +13,9 @@ from glmlite.engine.rows import Block, merge_all
 from glmlite.engine.threads import map_in_order
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.new_data import inputs_of
-from glmlite.formula.binding import Roles
 from glmlite.formula.expression import Expression
 from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.roles import Roles
 from glmlite.formula.specification import Specification
 from glmlite.solve.solution import Solution
 

@@ -21,10 +21,10 @@ from glmlite.fitting.frames.new_data import inputs_of, require_inputs
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.predictions.predictor import DesignSlopes, Predicted, Predictor, Slopes, summed_slopes
 from glmlite.fitting.predictions.probabilities import predicted_gradients, probabilities, slope_sums, where_estimable
-from glmlite.formula.binding import Roles
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression
 from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.roles import Roles
 from glmlite.formula.specification import Specification, Variable
 from glmlite.models.choice.likelihood import ChoiceBlock, Conditional, Runs
 from glmlite.models.choice.sets import ChoicePreparation, Menu

@@ -14,8 +14,9 @@ from glmlite.engine.threads import computing
 from glmlite.errors import DataError
 from glmlite.families import Family, Link
 from glmlite.fitting.frames.clusters import clusters_in
-from glmlite.formula.binding import Binding, bind_roles
+from glmlite.formula.binding import Binding
 from glmlite.formula.given_matrix import MATRIX, given_response, matrix_table, matrix_terms
+from glmlite.formula.roles import bind_roles
 from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Options
 from glmlite.models.glm.model import GLM
@@ -25,7 +26,7 @@ from glmlite.solve.newton import Control
 
 def fit(
     formula: str,
-    data: Any,
+    data: Any = None,
     family: str | Family | type[Family] = "gaussian",
     *,
     link: str | Link | None = None,

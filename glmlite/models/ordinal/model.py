@@ -26,7 +26,7 @@ from glmlite.solve.newton import Control
 
 def fit_ordinal(
     formula: str,
-    data: Any,
+    data: Any = None,
     *,
     link: str | Link = "logit",
     freq_weights: Any = None,
