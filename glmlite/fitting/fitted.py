@@ -25,10 +25,11 @@ from glmlite.fitting.estimates import Auxiliary, Coefficient, Estimates, coeffic
 from glmlite.fitting.frames.blocks import Labels, PerRow
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.fitting.frames.new_data import new_table, per_new_row
+from glmlite.fitting.frames.pickling import used_by
 from glmlite.fitting.frames.response import response_of
 from glmlite.fitting.model import Model, Training
 from glmlite.fitting.predictions.predictor import Predictor
-from glmlite.formula.expression import columns_of
+from glmlite.formula.expression import CallerFunction, columns_of, walk
 from glmlite.formula.specification import Specification
 from glmlite.formula.update import ExpandedFormula
 from glmlite.report import CoefficientTable, TitledFrame, deviance_footer
@@ -354,12 +355,25 @@ class Fitted(ABC):
         return ExpandedFormula.of(self.description.response, self.description.parts)
 
     def refit(self, formula: str, changes: Mapping[str, Any] | None = None, *, required: Sequence[str] = ()) -> Self:
-        """Fit another formula to the same rows, with the `changes` of `update`, without warning of anything.
+        """Fit another formula, with the `changes` of `update`, without warning of anything.
 
-        Rows in which one of the `required` variables is missing are left out.
+        The rows are the same, unless one of the `Model.arguments` changes. Rows in which one of the `required`
+        variables is missing are left out.
         """
         fitted: Self = self.training.refit(formula, changes or {}, required)
         return fitted
+
+    def refit_on(self, rows: Ints, changes: Mapping[str, Any] | None = None) -> Self:
+        """As `refit`, on the rows at some positions in the data, which may repeat. All is learned again from these."""
+        fitted: Self = self.training.refit_on(str(self.expanded), rows, changes or {})
+        return fitted
+
+    @property
+    def learns(self) -> bool:
+        """Whether the design in a row depends on the other rows, other than by the levels that they have."""
+        schema = self.frame.schema
+        calls = (node for node in walk(*used_by(schema)) if isinstance(node, CallerFunction))
+        return schema.options.learns or not all(call.row_wise for call in calls)
 
     def candidates(self, formula: str) -> Self:
         """As `refit`, for a model that serves only to compare its terms' deviances."""

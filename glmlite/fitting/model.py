@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+from glmlite.arrays import Ints
 from glmlite.data.table import Source, Table
 from glmlite.engine.rows import MemoryRows
 from glmlite.engine.threads import computing
@@ -14,16 +15,19 @@ from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.clusters import clusters_in
 from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame
 from glmlite.fitting.frames.response import Response
+from glmlite.fitting.repeated_calls import new_call, resampled_call, same_rows_call
 from glmlite.fitting.robust import CovarianceType, checked_cov_type, covariance_type
-from glmlite.formula.binding import Binding, caller_names
+from glmlite.formula.binding import caller_names
 from glmlite.formula.call_data import source_for
+from glmlite.formula.closures import RepeatableBinding
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.roles import bind_roles
-from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Options, Schema, learn, one_part
 from glmlite.formula.terms import Terms
 from glmlite.solve.newton import DEFAULT_CONTROL, Control
 from glmlite.solve.optimum import Optimum
+
+_SETTINGS = ("cov_type", "cluster", "control")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,6 +40,8 @@ class Model(ABC):
 
     changeable: ClassVar[tuple[str, ...]] = ()
     """The kind's own settings that `update` may change."""
+    arguments: ClassVar[tuple[str, ...]] = ("data", "subset", "freq_weights", "contrasts", "missing")
+    """Those of its call that bear on the rows or the design. When `update` changes one, everything is learned again."""
     has_leverage: ClassVar[bool] = False
     """Whether its scores can be corrected for leverage, as HC2 and HC3 need."""
 
@@ -102,7 +108,7 @@ class Model(ABC):
         with computing("Fitting", model.control.threads):
             names = caller_names()
             beside = [*given.values(), *(way for _, way in clusters)]
-            binding = Binding(Sample(source_for(formula, data, names, beside)), names)
+            binding = RepeatableBinding(source_for(formula, data, names, beside), names)
             roles = bind_roles(binding, **given, clusters=clusters)
             options = Options({} if contrasts is None else contrasts, missing)
             fitted = model.fit(model.frame(FitCall(formula, binding, roles, options)))
@@ -115,8 +121,6 @@ class Model(ABC):
 
     def updated(self, changes: Mapping[str, Any], *, has_clusters: bool) -> Self:
         """The model with the `changes` of `update`, for rows that have clusters or not."""
-        if others := set(changes) - {"cov_type", "cluster", "control", *self.changeable}:
-            raise GlmliteError(f"update cannot change {listing(sorted(others))} in this model. Fit it anew.")
         cov_type, control = changes.get("cov_type", self.cov_type), changes.get("control", self.control)
         # cov_type=None asks for the model's own covariance, although the rows keep their clusters.
         is_robust = cov_type is not None or "cluster" in changes or (self.is_clustered and "cov_type" not in changes)
@@ -142,10 +146,21 @@ class Training:
 
     def refit(self, formula: str, changes: Mapping[str, Any], required: Sequence[str]) -> Any:
         """As `Fitted.refit`."""
-        clusters = clusters_in(changes["cluster"]) if "cluster" in changes else None
-        has_clusters = bool(self.frame.schema.roles.clusters if clusters is None else clusters)
-        model = self.model.updated(changes, has_clusters=has_clusters)
-        return model.fit(model.frame(self.frame.call_again(formula, required, clusters)))
+        schema, source = self.frame.schema, self.frame.source
+        if others := set(changes) - {*_SETTINGS, *self.model.arguments, *self.model.changeable}:
+            raise GlmliteError(f"update cannot change {listing(sorted(others))} in this model. Fit it anew.")
+        if changes.keys().isdisjoint(self.model.arguments):
+            return self._fit(same_rows_call(schema, source, formula, changes, required), changes)
+        return self._fit(new_call(schema, source, formula, changes), changes)
+
+    def refit_on(self, formula: str, rows: Ints, changes: Mapping[str, Any]) -> Any:
+        """As `Fitted.refit_on`."""
+        frame = self.frame.in_memory("A refit on some of the rows")
+        return self._fit(resampled_call(frame.schema, frame.source, formula, rows), changes)
+
+    def _fit(self, call: FitCall, changes: Mapping[str, Any]) -> Any:
+        model = self.model.updated(changes, has_clusters=bool(call.roles.clusters))
+        return model.fit(model.frame(call))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Training, (self.model, self.frame, self.ended.on(MemoryRows([])))

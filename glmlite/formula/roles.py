@@ -1,11 +1,18 @@
-"""The expressions that accompany a formula: weights, an offset, a subset and clusters."""
+"""The expressions that accompany a formula: weights, an offset, an exposure, a subset and clusters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from glmlite.data.table import Argument
+from glmlite.data.values import Value
+from glmlite.errors import DataError
 from glmlite.formula.binding import Binding
-from glmlite.formula.expression import Expression
+from glmlite.formula.expression import Apply, Column, Expression, Operand, kernel
+from glmlite.formula.functions.derivatives import KERNEL_SLOPES
+from glmlite.formula.parser import parse_expression
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +27,11 @@ class Roles:
     required: tuple[Expression, ...] = ()
     keys: tuple[Expression, ...] = ()
     """A choice model's chooser and alternative."""
+    exposure: Expression | None = None
+
+    def offsets(self) -> list[Expression]:
+        """The offset, and then the one that the exposure makes."""
+        return [each for each in (self.offset, self.exposure and log_of(self.exposure)) if each]
 
     def for_scoring(self) -> "Roles":
         """Those that say how much a row counts."""
@@ -32,13 +44,17 @@ def bind_roles(
     weights: Any = None,
     freq_weights: Any = None,
     offset: Any = None,
+    exposure: Any = None,
     subset: Any = None,
     clusters: Sequence[tuple[str, Any]] = (),
 ) -> Roles:
-    """Bind the accompanying arguments. From here on, what the binding learns respects the frequency weights."""
+    """Bind the accompanying arguments. From here on, what the binding learns respects the frequency weights.
+
+    Each is as a user gives it, or the expression that it was in an earlier fit.
+    """
 
     def bound(given: Any, role: str) -> Expression | None:
-        return None if given is None else binding.argument(given, role)
+        return None if given is None else _bound(binding, given, role)
 
     freq_weights = binding.sample.freq_weights = bound(freq_weights, "freq_weights")
     return Roles(
@@ -46,5 +62,34 @@ def bind_roles(
         freq_weights,
         bound(offset, "offset"),
         bound(subset, "subset"),
-        tuple(binding.argument(given, "cluster", label) for label, given in clusters),
+        tuple(_bound(binding, given, "cluster", label) for label, given in clusters),
+        exposure=bound(exposure, "exposure"),
     )
+
+
+def _bound(binding: Binding, given: Any, role: str, label: str | None = None) -> Expression:
+    if not isinstance(given, Expression):
+        return binding.argument(given, role, label)
+    if not isinstance(given, Column):
+        return binding.variable(parse_expression(given.label), given.label)
+    if given.name in binding.sample.source.head:
+        return binding.column(given.name, given.label)
+    if isinstance(given.name, Argument):
+        raise DataError(
+            f"The fit's {role} was an array, which does not carry over to other data. Pass {role}= again, or None."
+        )
+    return binding.argument(given.name, role)
+
+
+def log_of(exposure: Expression) -> Expression:
+    """The offset that an exposure makes."""
+    return Apply(f"log({exposure.label})", "exposure", (exposure,))
+
+
+@kernel("exposure")
+def _log_exposure(label: str, exposure: Operand) -> Value:
+    """A row that is not used may have any exposure, so it is the fit that refuses one of zero or less."""
+    return np.asarray(np.log(exposure.numbers))
+
+
+KERNEL_SLOPES["exposure"] = lambda exposure: exposure.slopes / exposure.numbers

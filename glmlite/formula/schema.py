@@ -17,6 +17,7 @@ from glmlite.data.values import LOGICAL_LEVELS, numbers
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, FormulaError, LimitError, listing, plural, require_choice, suggestion
 from glmlite.formula.binding import Binding
+from glmlite.formula.closures import Closures
 from glmlite.formula.complete_cases import ColumnScan, Scan, Selection
 from glmlite.formula.contrasts import Coding, coding_for, default_contrast
 from glmlite.formula.expression import Column, Expression, columns_of
@@ -31,14 +32,20 @@ from glmlite.limits import MOST_COLUMNS
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    """How to read a formula. `known` holds expressions that an earlier fit on the same data learned."""
+    """How to read a formula, and what it takes over from an earlier fit."""
 
     contrasts: Mapping[str, Any] = field(default_factory=dict)
     missing: str = "drop"
     known: Mapping[str, Expression] = field(default_factory=dict)
+    """The expressions that were learned on the same data."""
     intercept_name: str = INTERCEPT
     matrix_names: tuple[str, ...] | None = None
     """The columns of X, where the terms are those of a given matrix."""
+    earlier_contrasts: Mapping[str, Any] = field(default_factory=dict)
+    """Unlike `contrasts`, these may be for factors that the formula no longer has."""
+    closures: Closures = field(default_factory=dict)
+    learns: bool = False
+    """Whether anything but a factor's levels was learned from the data as a whole."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,24 +106,36 @@ def _learn(call: FitCall, parts: Sequence[Terms]) -> Schema:
     bound = {label: options.known.get(label) or binding.variable(node, call.formula) for label, node in nodes.items()}
     modelled = list(map(_modelled, parts))
     labels = {bound[label]: label for own in modelled for label in own.values()}
-    labels |= {own: own.label for own in (roles.weights, roles.freq_weights, roles.offset) if own and own not in labels}
+    given_offsets = roles.offsets()
+    beside = (roles.weights, roles.freq_weights, *given_offsets)
+    labels |= {own: own.label for own in beside if own and own not in labels}
 
     required = tuple(dict.fromkeys([*bound.values(), *labels, *roles.clusters, *roles.keys, *roles.required]))
     selection = Selection(required, roles.subset, roles.freq_weights)
     scan, rows = _scan(source, selection, labels)
     scans = dict(zip(required, scan.scans, strict=True))
+    if roles.exposure and (negative := scans[given_offsets[-1]].made_missing):
+        raise DataError(
+            f"The exposure {roles.exposure.label} is negative in {plural(negative, 'row')}. It is a time or a size, "
+            "whose log is taken: pass a log as offset=."
+        )
     notices = [notice for terms in parts for notice in terms.notices]
     notices += [*binding.sample.notices, *_check_rows(scan, scans, labels, options.missing)]
 
     options = replace(
-        options, contrasts=binding.contrasts | _by_label(options.contrasts), known={**options.known, **bound}
+        options,
+        contrasts={},
+        known={**options.known, **bound},
+        earlier_contrasts={**options.earlier_contrasts, **binding.contrasts, **_by_label(options.contrasts)},
+        closures=getattr(binding, "closures", {}),
+        learns=options.learns or getattr(binding.sample, "was_summarised", True),
     )
     variables = [
         _variables(terms, own, scans, scan.complete, options, notices)
         for terms, own in zip(parts, modelled, strict=True)
     ]
     specifications = tuple(
-        _specification(terms, own, call, roles.offset if terms is parts[0] else None)
+        _specification(terms, own, call, given_offsets if terms is parts[0] else ())
         for terms, own in zip(parts, variables, strict=True)
     )
     for terms in parts:
@@ -155,15 +174,16 @@ def _variables(
             variables[position] = _numeric_variable(label, expression, scans[expression], rows)
             continue
         levels = _checked_levels(label, expression, found, notices)
-        coding = _coding(label, levels, found.ordered, options.contrasts.get(label)) if position in predictors else None
+        request = options.earlier_contrasts.get(label)
+        coding = _coding(label, levels, found.ordered, request) if position in predictors else None
         variables[position] = Variable(label, expression, levels, coding)
     return variables
 
 
 def _specification(
-    terms: Terms, variables: dict[int, Variable], call: FitCall, given_offset: Expression | None
+    terms: Terms, variables: dict[int, Variable], call: FitCall, given_offsets: Sequence[Expression]
 ) -> Specification:
-    offsets = _offsets(terms, variables, given_offset, call.binding.sample)
+    offsets = _offsets(terms, variables, given_offsets, call.binding.sample)
     specification = Specification(_coded_terms(terms, variables), terms.intercept, offsets, call.options.intercept_name)
     _require_few_columns(specification)
     return specification
@@ -248,11 +268,10 @@ def _coding(label: str, levels: tuple[str, ...], ordered: bool, request: Any) ->
 
 
 def _offsets(
-    terms: Terms, variables: dict[int, Variable], given: Expression | None, sample: Sample
+    terms: Terms, variables: dict[int, Variable], given: Sequence[Expression], sample: Sample
 ) -> tuple[Variable, ...]:
     offsets = [variable for position, variable in variables.items() if terms.variables[position] in terms.offsets]
-    if given:
-        offsets.append(Variable(given.label, given, in_formula=False))
+    offsets += [Variable(each.label, each, in_formula=False) for each in given]
     for offset in offsets:
         # This refuses anything but one column of numbers.
         numbers(sample.typed(offset.expression), offset.label)
@@ -285,8 +304,7 @@ def _label(name: str) -> str:
 
 def _refuse_stray_contrasts(options: Options, parts: Sequence[Specification]) -> None:
     """Refuse the user's contrasts for anything but a factor in the formula."""
-    if options.known or not options.contrasts:
-        # An update may drop a factor whose contrasts the first fit was given.
+    if not options.contrasts:
         return
     factors = [variable.label for part in parts for variable in part.variables if variable.levels is not None]
     for name in options.contrasts:

@@ -42,7 +42,7 @@ class _Move(NamedTuple):
 
 
 def update(model: R, formula: str = ". ~ .", **changes: Any) -> R:
-    """Refit with a changed formula, on the rows and data of the model.
+    """Refit with a changed formula, other rows or other settings.
 
     Parameters
     ----------
@@ -51,8 +51,10 @@ def update(model: R, formula: str = ". ~ .", **changes: Any) -> R:
         On each side, ``.`` stands for what is there now, as in ``". ~ . - age + log(lwt)"``. Rows in which a
         new variable is missing are left out, with a warning.
     **changes
-        Other settings to change, such as ``family``, ``link``, ``method``, ``cov_type``, ``cluster`` or ``control``.
-        The rest stay as they are. A family that is only named keeps the ``link`` that the model was given.
+        Other arguments of the fit, each of which replaces the one that it had. ``family``, ``link``, ``method``,
+        ``cov_type``, ``cluster`` and ``control`` keep the model's rows and knots, and a family that is only named keeps
+        the ``link`` that the model was given. ``data``, ``subset``, ``weights``, ``freq_weights``, ``offset``,
+        ``exposure``, ``contrasts`` and ``missing`` make a new fit, which finds its rows, levels and knots again.
 
     Returns
     -------
@@ -63,12 +65,15 @@ def update(model: R, formula: str = ". ~ .", **changes: Any) -> R:
     >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
     >>> gl.update(model, ". ~ . - smoke + age").formula
     'low ~ lwt + age'
+    >>> gl.update(model, subset="age > 25").nobs
+    54
     """
     fitted = state_of(model, "update", Fitted)
     expanded, notices = fitted.expanded.updated(formula)
     with fitted.computing("Fitting"):
         updated = fitted.refit(str(expanded), changes)
-    if (lost := updated.description.rows_missing - fitted.description.rows_missing) > 0:
+    is_on_same_rows = changes.keys().isdisjoint(fitted.training.model.arguments)
+    if is_on_same_rows and (lost := updated.description.rows_missing - fitted.description.rows_missing) > 0:
         notices.append(f"The new variables are missing in {lost:,} of the model's rows, which are left out.")
     for notice in notices:
         warn(notice, DataWarning)

@@ -18,7 +18,6 @@ from glmlite.engine.threads import computing, map_in_order
 from glmlite.errors import DataError
 from glmlite.families import Family
 from glmlite.fitting.frames.blocks import Labels, PerRow, Preparation, labelled
-from glmlite.fitting.frames.clusters import Clusters
 from glmlite.fitting.frames.pickling import (
     gaps_column,
     presence,
@@ -27,13 +26,10 @@ from glmlite.fitting.frames.pickling import (
     without_idle,
     without_idle_columns,
 )
-from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.expression import CallerFunction, columns_of, computed, walk
 from glmlite.formula.given_matrix import MATRIX
-from glmlite.formula.parser import parse_expression
 from glmlite.formula.roles import Roles
-from glmlite.formula.sample import Sample
-from glmlite.formula.schema import FitCall, Schema
+from glmlite.formula.schema import Schema
 from glmlite.formula.specification import Specification, Variable
 from glmlite.formula.specimens import ranges_of
 from glmlite.solve.glm.problem import Problem, Totals
@@ -97,21 +93,6 @@ class ModelFrame(ABC):
         if not totals.observations:
             raise DataError("No rows are left: every row has a weight of zero, or no trials.")
         return Problem(self.rows, self.layout, family).knowing(totals)
-
-    def call_again(self, formula: str, required: Sequence[str], clusters: Clusters | None) -> FitCall:
-        """Another formula, on those of these rows in which the `required` variables are not missing.
-
-        What this formula learned, such as knots, stays. `clusters`, if given, replace the frame's own.
-        """
-        roles, options = self.schema.roles, self.schema.options
-        binding = Binding(Sample(self.source.extended(), roles.freq_weights), caller_names())
-        also = {own: options.known.get(own) or binding.variable(parse_expression(own), own) for own in required}
-        if clusters is not None:
-            roles = replace(
-                roles, clusters=tuple(binding.argument(given, "cluster", label) for label, given in clusters)
-            )
-        roles = replace(roles, required=(*self.schema.selection.required, *also.values()))
-        return FitCall(formula, binding, roles, replace(options, known={**options.known, **also}))
 
     @cached_property
     def specimens(self) -> dict[CallerFunction, list[Value]]:

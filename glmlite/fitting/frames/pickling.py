@@ -39,11 +39,13 @@ def without_idle(schema: Schema) -> tuple[Schema, Selection]:
     """Only what the model uses, and the selection that the idle variables make."""
     used, required = set(used_by(schema)), schema.selection.required
     known = {label: expression for label, expression in schema.options.known.items() if expression in used}
+    labels = {*known, *(each.label for each in (*used, schema.roles.subset, schema.roles.exposure) if each)}
+    closures = {text: names for text, names in schema.options.closures.items() if text in labels}
     slimmed = replace(
         schema,
         response_levels=None,
         roles=replace(schema.roles, required=()),
-        options=replace(schema.options, known=known),
+        options=replace(schema.options, known=known, closures=closures),
         selection=replace(schema.selection, required=tuple(each for each in required if each in used)),
     )
     return slimmed, Selection(tuple(each for each in required if each not in used))

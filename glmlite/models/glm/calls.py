@@ -14,10 +14,9 @@ from glmlite.engine.threads import computing
 from glmlite.errors import DataError
 from glmlite.families import Family, Link
 from glmlite.fitting.frames.clusters import clusters_in
-from glmlite.formula.binding import Binding
+from glmlite.formula.closures import RepeatableBinding
 from glmlite.formula.given_matrix import MATRIX, given_response, matrix_table, matrix_terms
 from glmlite.formula.roles import bind_roles
-from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Options
 from glmlite.models.glm.model import GLM
 from glmlite.models.glm.result import GLMResult
@@ -33,6 +32,7 @@ def fit(
     weights: Any = None,
     freq_weights: Any = None,
     offset: Any = None,
+    exposure: Any = None,
     subset: Any = None,
     contrasts: Mapping[str, Any] | None = None,
     missing: str = "drop",
@@ -56,12 +56,14 @@ def fit(
     link : str or Link, optional
         Replaces the family's link.
     weights : str or array_like, optional
-        R's prior weights; for a binomial proportion, the trials. Like the next three and `cluster`, it is an
+        R's prior weights; for a binomial proportion, the trials. Like the next four and `cluster`, it is an
         R expression over the data, an array, or a Series aligned on its index.
     freq_weights : str or array_like, optional
         The fit is as if each row were repeated this often.
     offset : str or array_like, optional
         Added to the linear predictor, besides any ``offset()`` in the formula.
+    exposure : str or array_like, optional
+        Each row's time or size at risk, whose log is one more offset. It needs the log or the cloglog link.
     subset : str or array_like, optional
         True for the rows to use.
     contrasts : dict, optional
@@ -93,7 +95,7 @@ def fit(
     >>> model.params.round(3).to_dict()
     {'(Intercept)': 0.806, 'lwt': -0.015, 'factor(race)2': 1.081, 'factor(race)3': 0.481}
     """
-    given = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "subset": subset}
+    given = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "exposure": exposure, "subset": subset}
     result: GLMResult = GLM.of(family, link, method, start).fit_data(
         formula,
         data,
@@ -116,6 +118,7 @@ def fit_matrix(
     weights: Any = None,
     freq_weights: Any = None,
     offset: Any = None,
+    exposure: Any = None,
     subset: Any = None,
     missing: str = "drop",
     start: Any = None,
@@ -133,7 +136,7 @@ def fit_matrix(
         of patsy's and formulaic's matrices, are kept.
     y : array_like
         The response. A binomial one may have two columns, successes and failures.
-    family, link, weights, freq_weights, offset, subset, missing, start, method, cov_type, cluster, control
+    family, link, weights, freq_weights, offset, exposure, subset, missing, start, method, cov_type, cluster, control
         As for `fit`, with arrays in place of expressions.
 
     Returns
@@ -147,9 +150,10 @@ def fit_matrix(
     >>> gl.fit_matrix(X, [2, 3, 6, 7], "poisson").params.round(3).to_dict()
     {'one': 0.348, 'x': 0.42}
     """
-    for given in (weights, freq_weights, offset, subset, cluster):
-        if isinstance(given, str):
-            raise DataError(f"fit_matrix has no data in which to look up {given!r}. Pass the values as an array.")
+    given = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "exposure": exposure, "subset": subset}
+    for each in (*given.values(), cluster):
+        if isinstance(each, str):
+            raise DataError(f"fit_matrix has no data in which to look up {each!r}. Pass the values as an array.")
     clusters = clusters_in(cluster)
     model = GLM.of(family, link, method, start).with_settings(cov_type, control, is_clustered=bool(clusters))
     with computing("Fitting", model.control.threads):
@@ -162,10 +166,8 @@ def fit_matrix(
             table = Table(pd.DataFrame(index=y.index), table.extras)
         terms, intercept = matrix_terms(X, table)
         response = name_label(unused_name("y", {*terms, *matrix.suffixes}))
-        binding = Binding(Sample(table), {})
-        roles = bind_roles(
-            binding, weights=weights, freq_weights=freq_weights, offset=offset, subset=subset, clusters=clusters
-        )
+        binding = RepeatableBinding(table, {})
+        roles = bind_roles(binding, **given, clusters=clusters)
         options = Options({}, missing, {response: binding.array(y, "y"), **terms}, intercept or "", matrix.suffixes)
         formula = f"{response} ~ {' + '.join(['1' if intercept else '0', *terms])}"
         constants = frozenset(() if intercept else compress(matrix.suffixes, (matrix.columns == 1).all(axis=1)))

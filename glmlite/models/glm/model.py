@@ -10,7 +10,7 @@ import pandas as pd
 from glmlite.arrays import Floats
 from glmlite.data.table import Source
 from glmlite.errors import GlmliteError, listing, require_choice
-from glmlite.families import Binomial, Family, Link, NegativeBinomial, Poisson, as_family
+from glmlite.families import Binomial, CLogLog, Family, Link, Log, NegativeBinomial, Poisson, as_family
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.model import Model
@@ -34,6 +34,7 @@ class GLM(Model):
     """A given matrix's columns of ones, any of which serves as an intercept."""
 
     changeable = ("family", "link", "method")
+    arguments = (*Model.arguments, "weights", "offset", "exposure")
     has_leverage = True
 
     @classmethod
@@ -58,6 +59,12 @@ class GLM(Model):
         return {"family": family, "method": method, "is_link_given": link is not None, "start": None}
 
     def response(self, schema: Schema, source: Source) -> FamilyResponse:
+        if schema.roles.exposure and not isinstance(self.family.link, Log | CLogLog):
+            raise GlmliteError(
+                f"exposure= multiplies a rate, so it needs the log link, or cloglog for a hazard, not the "
+                f"{self.family.link.name} link. Set link='log', or pass offset=. For a proportion's trials, "
+                "pass weights=."
+            )
         return FamilyResponse.of(schema, self.family, source.head)
 
     def fit(self, frame: ModelFrame) -> GLMFit:

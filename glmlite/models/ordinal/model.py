@@ -84,6 +84,7 @@ class OrdinalModel(Model):
     link: DistributionLink
 
     changeable = ("link",)
+    arguments = (*Model.arguments, "offset")
 
     def changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         return {"link": _distribution_link(changes.get("link", self.link))}

@@ -1,0 +1,72 @@
+"""What a fit's expressions took from the caller and from the data, so that they can be bound again on other rows.
+
+A name keeps the value that it had for the fit, as in a closure. So after a loop over k, each ``ns(x, k)`` is refitted
+with its own k.
+"""
+
+import copy
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+from glmlite.arrays import Floats
+from glmlite.data.table import Source
+from glmlite.formula.binding import Binding
+from glmlite.formula.expression import Expression
+from glmlite.formula.parser import Name, Node, names_in
+from glmlite.formula.sample import Sample
+
+Closures = Mapping[str, Mapping[str, Any]]
+"""For each expression, by its text, the caller's constants and functions that it read."""
+
+T = TypeVar("T")
+
+
+class _Noting(ChainMap[str, Any]):
+    """Each name that is read is noted in the first mapping."""
+
+    def __getitem__(self, name: str) -> Any:
+        return self.maps[0].setdefault(name, super().__getitem__(name))
+
+
+@dataclass(eq=False)
+class _WatchedSample(Sample):
+    was_summarised: bool = False
+
+    def reduce(self, expression: Expression, statistic: Callable[[Floats, Floats], T]) -> T:
+        self.was_summarised = True
+        return super().reduce(expression, statistic)
+
+
+class RepeatableBinding(Binding):
+    """A binding that notes its `closures`, and starts from those of an earlier fit."""
+
+    sample: _WatchedSample
+
+    def __init__(self, source: Source, names: Mapping[str, Any], closures: Closures | None = None) -> None:
+        super().__init__(_WatchedSample(source), names)
+        self.closures = dict(closures or {})
+        self._caller = names
+
+    def variable(self, node: Node, source: str) -> Expression:
+        head = self.sample.source.head
+        if isinstance(node, Name) and node.name in head:
+            return super().variable(node, source)
+        read = dict(self.closures.get(node.text, {}))
+        self.names = _Noting(read, cast(Any, self._caller))
+        bound = super().variable(node, source)
+        self.names = self._caller
+        # What has a value for each row is a column by now, and a frame is looked into, not kept.
+        self.closures[node.text] = {
+            name: value if callable(value) else copy.copy(value)
+            for name, value in read.items()
+            if name not in head and (callable(value) or not (hasattr(value, "columns") or isinstance(value, Mapping)))
+        }
+        return bound
+
+    def forget(self, node: Node) -> None:
+        """Have an expression read the caller's variables as they are now."""
+        self.closures.pop(node.text, None)
+        for name in filter(self._caller.__contains__, names_in(node)):
+            self.sample.source.head.extras.pop(name, None)
