@@ -19,13 +19,14 @@ from glmlite.fitting.frames.new_data import scored_values
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.predictions.mean import linear_predictor, mean_predictor, on_response_scale, residuals
 from glmlite.fitting.predictions.predictor import Predictor
+from glmlite.fitting.terms import HasTerms
 from glmlite.formula.specification import Variable
 
 # An estimate on the boundary predicts 0 or 1 only to about ten digits.
 _ON_THE_BOUND = 1e-9
 
 
-class HasMean(Fitted):
+class HasMean(HasTerms):
     """Its prediction is one mean for each row, which a link ties to one linear predictor."""
 
     needed = "a model of one mean, with a link"
@@ -188,7 +189,7 @@ class HasChoosers(Fitted):
         """A code for each row's chooser."""
 
 
-class HasCutPoints(Fitted):
+class HasCutPoints(HasTerms):
     """Its outcomes are ordered, and each term has the same coefficients at every cut-point between them."""
 
     needed = "a model from gl.fit_ordinal"

@@ -34,7 +34,7 @@ def test_any_changes_give_the_changed_call(seed):
         "cluster": [None, "site"],
     }
     first = {name: own[rng.integers(len(own))] for name, own in choices.items()}
-    names = ["subset", *rng.choice(list(choices), 3)][seed % 2 :] + ["weights"]
+    names = [rng.choice(["subset", "weights"]), *rng.choice(list(choices), 3)]
     changes = {name: choices[name][rng.integers(len(choices[name]))] for name in names}
     model = gl.fit(FORMULA, family="poisson", **first)
     assert_same(gl.update(model, **changes), gl.fit(FORMULA, family="poisson", **(first | changes)))
@@ -73,7 +73,7 @@ def test_the_callers_constants_keep_their_values_but_a_new_term_reads_them_afres
     models = []
     for df in (2, 4):
         models.append(gl.fit("count ~ ns(doubled(x), df)", DATA, "poisson"))
-    assert df == 4
+        assert len(models[-1].params) == df + 1
     found = gl.update(models[0], ". ~ . + ns(z, df)", data=HALF)
     assert_allclose(found.params, gl.fit("count ~ ns(2 * x, 2) + ns(z, 4)", HALF, "poisson").params)
 
@@ -99,7 +99,7 @@ def test_arrays_stay_with_their_rows():
     assert_same(
         gl.update(model, subset="year > 3"), gl.fit("count ~ x", DATA, "poisson", weights="w", subset="year > 3")
     )
-    with pytest.raises(gl.DataError, match="weights was an array.*weights= again"):
+    with pytest.raises(gl.DataError, match=r"weights was an array.*weights= again"):
         gl.update(model, data=DATA[::-1])
 
 
