@@ -160,7 +160,8 @@ def confidence_intervals(estimates: Estimates, refits: Refits | None, columns: l
         bounds = np.reshape(profiles, (len(columns), 2))
     else:
         bounds = (estimates.values + np.array([[-quantile], [quantile]]) * estimates.errors).T[columns]
-    return NamedFrame(bounds, [estimates.names[column] for column in columns], _percentages(level))
+    table = pd.DataFrame(bounds, [estimates.names[column] for column in columns], _percentages(level))
+    return NamedFrame.of(table, rows="term")
 
 
 def _percentages(level: float) -> list[str]:

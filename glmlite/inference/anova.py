@@ -80,7 +80,7 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
         else:
             table = _partial(fitted, chosen, respect_margins=kind == 2)
     title = "Analysis of deviance: terms added in order" if kind == 1 else f"Analysis of deviance: type {kind} tests"
-    return TitledFrame.of(table, [title, *describe_deviances(fitted)], gap="")
+    return TitledFrame.of(table, [title, *describe_deviances(fitted)], gap="", rows="term")
 
 
 def _default_test(fitted: Fitted, *, is_sequential: bool) -> str:

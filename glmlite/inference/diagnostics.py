@@ -169,7 +169,7 @@ def vif(model: Result) -> pd.DataFrame:
         factors = np.where(df > 0, np.exp(logs), np.nan)
         columns = {"GVIF": factors, "Df": df, "GVIF^(1/(2*Df))": factors ** (0.5 / df)}
     table = pd.DataFrame(columns, list(estimates.terms))
-    return TitledFrame.of(table, ["Variance inflation factors", *describe(fitted)])
+    return TitledFrame.of(table, ["Variance inflation factors", *describe(fitted)], rows="term")
 
 
 def _log_gvif(covariance: Covariance, widths: list[int]) -> list[float]:

@@ -56,7 +56,7 @@ def compare_nested(models: Sequence[Fitted], largest: Fitted, test: str) -> pd.D
             columns |= deviance_tests(test, largest, gain, _df_if_nested(pairs, df), scores)
     table = pd.DataFrame(columns, pd.RangeIndex(1, len(models) + 1))
     names = [f"Model {number + 1}: {fitted.label}" for number, fitted in enumerate(models)]
-    return TitledFrame.of(table, ["Analysis of deviance", *names, *covariance_lines(largest)], gap="")
+    return TitledFrame.of(table, ["Analysis of deviance", *names, *covariance_lines(largest)], gap="", rows="model")
 
 
 def deviance_tests(test: str, largest: Fitted, gain: Floats, df: Floats, scores: Floats | None) -> dict[str, Floats]:

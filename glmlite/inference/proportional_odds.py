@@ -44,4 +44,4 @@ def proportional_odds(model: Result) -> pd.DataFrame:
     freed = {"<all>": np.concatenate(list(estimated.values())), **estimated}
     with fitted.computing("Testing"):
         table = pd.DataFrame(wald_columns(fitted.separate_slopes_tests(list(freed.values()))), list(freed))
-    return TitledFrame.of(table, ["Score tests of proportional odds", *describe(fitted)], gap="")
+    return TitledFrame.of(table, ["Score tests of proportional odds", *describe(fitted)], gap="", rows="term")

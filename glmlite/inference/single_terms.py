@@ -70,7 +70,7 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
         terms = [term for term in expanded.terms if wanted.has(term)]
     with fitted.computing("Dropping terms"):
         table = deletions(fitted, terms, chosen, k)
-    return TitledFrame.of(table, ["Single term deletions", *describe_deviances(fitted)], gap="")
+    return TitledFrame.of(table, ["Single term deletions", *describe_deviances(fitted)], gap="", rows="term")
 
 
 def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) -> pd.DataFrame:
@@ -104,7 +104,7 @@ def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) ->
     with fitted.computing("Adding terms"):
         fitted = on_complete_rows(fitted, terms, "add1")
         table = additions(fitted, terms, chosen, k)
-    return TitledFrame.of(table, ["Single term additions", *describe_deviances(fitted)], gap="")
+    return TitledFrame.of(table, ["Single term additions", *describe_deviances(fitted)], gap="", rows="term")
 
 
 def require_penalty(k: object) -> None:

@@ -48,7 +48,7 @@ def tidy(model: Result, *, conf_int: bool = False, exponentiate: bool = False, l
         with np.errstate(over="ignore"):
             for name in ("estimate", "conf_low", "conf_high") if conf_int else ("estimate",):
                 table[name] = np.exp(table[name])
-    return TitledFrame.of(table, [])
+    return TitledFrame.of(table, rows="term")
 
 
 def augment(model: Result, data: Any = None) -> pd.DataFrame:

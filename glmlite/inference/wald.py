@@ -117,7 +117,7 @@ def delta_method(model: Result, expressions: str | Sequence[str], *, level: floa
     texts = _texts(expressions)
     values, gradients = _linearise(estimates, [_quote_names(text, estimates.names) for text in texts])
     table = estimate_table(values, estimates.covariance.of_each(gradients), pd.Index(texts), level)
-    return TitledFrame.of(table, ["Delta method"])
+    return TitledFrame.of(table, ["Delta method"], rows="term")
 
 
 def _texts(given: str | Sequence[str]) -> list[str]:

@@ -15,7 +15,7 @@ from glmlite.errors import DataWarning, GlmliteError, plural, require_choice, re
 from glmlite.proportions.counts import Counts
 from glmlite.proportions.empirical_prior import FittedPrior, fit_beta_prior
 from glmlite.proportions.intervals import INTERVALS, beta_quantile, confidence_bound, exact_p_value
-from glmlite.report import Displayed, Facts, HypothesisTest, NamedFrame
+from glmlite.report import Displayed, Exported, Facts, HypothesisTest, NamedFrame, Section
 
 _PRIORS = {"laplace": (1.0, 1.0), "jeffreys": (0.5, 0.5)}
 _RELATIONS = {"two-sided": "is", "less": "is at least", "greater": "is at most"}
@@ -86,7 +86,7 @@ def _beta_prior(prior: Any, counts: Counts) -> FittedPrior:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Proportion(Displayed):
+class Proportion(Displayed, Exported):
     """Estimated proportions. Values are floats, arrays or Series, as the counts were.
 
     Attributes
@@ -210,7 +210,7 @@ class Proportion(Displayed):
             counts.like_input(p_values, "pvalue"),
         )
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> NamedFrame:
         """A row for each item, with the columns ``k``, ``n``, ``estimate``, ``lower`` and ``upper``.
 
         With a prior there is also ``weight``, the share n / (n + a + b) that the data gets against its mean.
@@ -233,18 +233,24 @@ class Proportion(Displayed):
         }
         if self.prior:
             columns["weight"] = counts.trials / (counts.trials + sum(self.prior))
-        return NamedFrame(columns, counts.index, copy=True)
+        notes = [f"Prior: {self._prior_in_words()}", f"Lower and upper: {self._interval_name()}"]
+        title = "Proportions" if counts.shape else "Proportion"
+        return NamedFrame.of(pd.DataFrame(columns, counts.index, copy=True), [title], notes=notes)
+
+    def _sections(self) -> list[Section]:
+        return self.to_frame()._sections()
 
     def _interval_name(self) -> str:
         kind = f"{INTERVALS[self.interval]} confidence" if self.interval else "credible"
         return f"{100 * self.level:g}% {kind} interval"
 
-    def _facts(self) -> Facts:
+    def _prior_in_words(self) -> str:
         if self.prior:
-            prior = f"Beta({self.prior[0]:.4g}, {self.prior[1]:.4g}), so the estimate is the posterior mean"
-        else:
-            prior = "none, so the estimate is k / n"
-        facts = [("Prior", prior), ("In brackets", self._interval_name()), *self._first_items()]
+            return f"Beta({self.prior[0]:.4g}, {self.prior[1]:.4g}), so the estimate is the posterior mean"
+        return "none, so the estimate is k / n"
+
+    def _facts(self) -> Facts:
+        facts = [("Prior", self._prior_in_words()), ("In brackets", self._interval_name()), *self._first_items()]
         count = len(self._counts.trials)
         if count > _SHOWN:
             facts.append(("...", f"{count - _SHOWN:,} more in .to_frame()"))

@@ -1,16 +1,21 @@
-"""Reports as plain data, shown as R's text and as HTML."""
+"""Reports as plain data, shown as R's text and as HTML, and exported."""
 
+from glmlite.report.exports import Exported
 from glmlite.report.format import format_numbers, format_p_value
-from glmlite.report.frames import NamedFrame, TitledFrame
+from glmlite.report.frames import NamedFrame, NamedSeries, TitledFrame
 from glmlite.report.printout import CoefficientTable, deviance_footer, glm_footer, theta_footer
+from glmlite.report.sections import Section
 from glmlite.report.summary import Displayed, Facts, HypothesisTest, Summary
 
 __all__ = [
     "CoefficientTable",
     "Displayed",
+    "Exported",
     "Facts",
     "HypothesisTest",
     "NamedFrame",
+    "NamedSeries",
+    "Section",
     "Summary",
     "TitledFrame",
     "deviance_footer",

@@ -48,6 +48,12 @@ def format_number(value: float, digits: int = DEFAULT_DIGITS) -> str:
     return format_numbers([value], digits)[0]
 
 
+def format_column(values: Sequence[float], digits: int) -> list[str]:
+    """A common format, unless one extreme value would turn the whole column scientific."""
+    texts = format_numbers(values, digits)
+    return [format_number(value, digits) for value in values] if any("e" in text for text in texts) else texts
+
+
 def format_p_value(p: float) -> str:
     """Write one p-value as R's coefficient tables do.
 

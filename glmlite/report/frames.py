@@ -1,16 +1,18 @@
 """Tables that carry the user's labels, which stay text wherever they are shown or exported."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from glmlite.arrays import Floats
 from glmlite.errors import visible
 from glmlite.report import html
-from glmlite.report.export import Spelling, latex_text, spelled_frame, spelled_options, write_sheet
-from glmlite.report.format import format_number, format_numbers, format_p_value
+from glmlite.report.exports import Exported
+from glmlite.report.format import format_column, format_p_value
+from glmlite.report.sections import Lines, Margins, Section, is_p_value, without_row_name
+from glmlite.report.spelling import spelled_frame, spelled_options
 
 if TYPE_CHECKING:
     from glmlite.report.styler import NamedStyler
@@ -21,45 +23,99 @@ _DIGITS = 5
 _HTML_ROWS = 5000
 
 
-class NamedFrame(pd.DataFrame):
-    """An ordinary DataFrame, whose labels are never code: in a terminal, a notebook, LaTeX or Excel.
+class _Margined(Exported):
+    """What a frame and a Series share: margins, which pandas hands on, and exports that read back as pandas' do."""
+
+    _metadata = ["_margins"]  # noqa: RUF012 - pandas' own hook
+    _margins = Margins()
+
+    def to_excel(
+        self,
+        excel_writer: Any,
+        sheet_name: str = "Sheet1",
+        *,
+        heading: Lines = None,
+        notes: Lines = None,
+        titled: bool = False,
+        **options: Any,
+    ) -> None:
+        """As pandas', except that no text becomes a formula or a link.
+
+        The heading and notes go on a second sheet, or in a comment if you pass your own ``ExcelWriter``. With
+        ``titled=True`` they go above and below the table itself.
+        """
+        from glmlite.report.excel import write_table
+
+        if titled:
+            super().to_excel(excel_writer, sheet_name, heading=heading, notes=notes, **options)
+        else:
+            (section,) = self._sections_with(heading, notes)
+            write_table(section, excel_writer, sheet_name, options)
+
+    # A heading says what the numbers are, which is no longer true of their exponentials or their multiples.
+
+    def __array_ufunc__(self, *arguments: Any, **options: Any) -> Any:
+        return _untitled(super().__array_ufunc__(*arguments, **options))  # type: ignore[misc]
+
+    def _construct_result(self, *arguments: Any, **options: Any) -> Any:
+        return _untitled(super()._construct_result(*arguments, **options))  # type: ignore[misc]
+
+
+def _untitled(result: Any) -> Any:
+    if isinstance(result, _Margined):
+        result._margins = replace(result._margins, heading=(), notes=(), decimals={})
+    return result
+
+
+class NamedFrame(_Margined, pd.DataFrame):  # type: ignore[misc]
+    """An ordinary DataFrame, whose labels are never code: in a terminal, a notebook or an export.
 
     The same holds for the frames that are derived from it. ``pd.DataFrame(table)`` is a plain one.
     """
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        heading: Sequence[str] = (),
+        *,
+        gap: str = "NaN",
+        notes: Sequence[str] = (),
+        rows: str | None = None,
+    ) -> Self:
+        """`heading` is a title and then any remarks, and `notes` go below. `gap` is shown for NaN.
+
+        `rows` names the index, such as "term", for ``reset_index``. It is not shown.
+        """
+        table: Any = cls(frame if rows is None else frame.rename_axis(rows))
+        table._margins = Margins(tuple(heading), tuple(notes), gap, _DIGITS, rows)
+        return table  # type: ignore[no-any-return]
 
     @property
     def _constructor(self) -> type["NamedFrame"]:
         return NamedFrame
 
+    def _sections(self) -> list[Section]:
+        return [Section(pd.DataFrame(self), self._margins)]
+
+    def round(self, decimals: Any = 0, *arguments: Any, **options: Any) -> Self:
+        """As pandas'. In an export, a p-value that this rounds to 0 shows as a bound, such as ``<0.001``."""
+        rounded = super().round(decimals, *arguments, **options)
+        asked = dict(decimals) if isinstance(decimals, Mapping | pd.Series) else dict.fromkeys(self.columns, decimals)
+        before = self._margins.decimals
+        fewest = {name: min(int(count), before.get(name, int(count))) for name, count in asked.items()}
+        rounded._margins = replace(self._margins, decimals={**before, **fewest})
+        return rounded
+
     def _repr_html_(self) -> str | None:
-        plain = spelled_frame(self, visible, pd.get_option("display.max_rows"))
+        plain = spelled_frame(without_row_name(self, self._margins), visible, pd.get_option("display.max_rows"))
         table: str | None = plain._repr_html_()  # type: ignore[operator]
         return table and html.block(table)
 
     def to_string(self, buf: Any = None, **options: Any) -> Any:
         """As pandas', with control characters spelled out."""
-        plain = spelled_frame(self, visible, options.get("max_rows"))
+        plain = spelled_frame(without_row_name(self, self._margins), visible, options.get("max_rows"))
         return plain.to_string(buf, **spelled_options(options, visible))
-
-    def to_html(self, buf: Any = None, *, classes: Any = None, **options: Any) -> Any:
-        """As pandas', with control characters spelled out and hidden from MathJax, unless ``escape=False``."""
-        if not options.get("escape", True):
-            return super().to_html(buf, classes=classes, **options)
-        classes = [*(classes.split() if isinstance(classes, str) else classes or ()), html.NOT_MATHEMATICS]
-        return spelled_frame(self, visible).to_html(buf, classes=classes, **spelled_options(options, visible))
-
-    def to_latex(self, buf: Any = None, *, escape: bool | None = None, **options: Any) -> Any:
-        """As pandas', with the labels escaped unless ``escape=False``."""
-        spelling: Spelling = latex_text if escape or escape is None else str
-        return spelled_frame(self, spelling).to_latex(buf, escape=False, **spelled_options(options, spelling))
-
-    def to_excel(self, excel_writer: Any, sheet_name: str = "Sheet1", **options: Any) -> None:  # type: ignore[misc]
-        """As pandas', except that no text becomes a formula or a link."""
-
-        def write(writer: Any, spelling: Spelling) -> None:
-            spelled_frame(self, spelling).to_excel(writer, sheet_name=sheet_name, **spelled_options(options, spelling))
-
-        write_sheet(excel_writer, sheet_name, options, write)
 
     @property
     def style(self) -> "NamedStyler":
@@ -72,23 +128,26 @@ class NamedFrame(pd.DataFrame):
 class TitledFrame(NamedFrame):
     """A table at full precision, apart from its display. What is derived from it shows as pandas would show it."""
 
-    _metadata = ["heading", "gap"]  # noqa: RUF012 - pandas' own hook
-    heading: tuple[str, ...] = ()
-    gap = "NaN"
+    @property
+    def heading(self) -> tuple[str, ...]:
+        """The title, and then any remarks."""
+        return self._margins.heading
 
-    @classmethod
-    def of(cls, frame: pd.DataFrame, heading: Sequence[str], *, gap: str = "NaN") -> "TitledFrame":
-        """`heading` is a title and then any remarks. `gap` is shown for NaN."""
-        titled: Any = cls(frame)
-        titled.heading = tuple(heading)
-        titled.gap = gap
-        return titled  # type: ignore[no-any-return]
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The lines below the table."""
+        return self._margins.notes
+
+    @property
+    def gap(self) -> str:
+        """What is shown for NaN."""
+        return self._margins.gap
 
     def _shown(self, most: int | None) -> pd.DataFrame:
         """The cells as text. Of more than `most` rows, only enough from each end for pandas to show the gap."""
         rows = self.take(np.r_[:most, -most:0]) if most and len(self) > 2 * most else self
         columns = {position: self._texts(str(name), column) for position, (name, column) in enumerate(rows.items())}
-        return NamedFrame(columns, rows.index).set_axis(self.columns, axis=1)
+        return without_row_name(NamedFrame(columns, rows.index).set_axis(self.columns, axis=1), self._margins)
 
     def _texts(self, name: str, column: "pd.Series[Any]") -> Any:
         if column.dtype != float:
@@ -96,8 +155,8 @@ class TitledFrame(NamedFrame):
         values = column.to_numpy()
         known = ~np.isnan(values)
         texts = np.full(len(values), self.gap, dtype=object)
-        is_p_value = name == "p_value" or name.startswith("Pr(")
-        texts[known] = [format_p_value(p) for p in values[known]] if is_p_value else _number_texts(values[known])
+        numbers = values[known].tolist()
+        texts[known] = list(map(format_p_value, numbers)) if is_p_value(name) else format_column(numbers, _DIGITS)
         return texts
 
     def _omission(self, most: int | None) -> list[str]:
@@ -106,18 +165,38 @@ class TitledFrame(NamedFrame):
     def __repr__(self) -> str:
         most = pd.get_option("display.max_rows")
         table = self._shown(most).to_string(max_rows=most)
-        return "\n".join([*map(visible, self.heading), table, *self._omission(most)])
+        return "\n".join([*map(visible, self.heading), table, *self._omission(most), *map(visible, self.notes)])
 
     def _repr_html_(self) -> str:
         return html.block(
             *map(html.heading, self.heading[:1]),
             *map(html.remark, self.heading[1:]),
-            html.scrolling(self._shown(_HTML_ROWS).to_html(max_rows=_HTML_ROWS, border=0)),
-            *map(html.remark, self._omission(_HTML_ROWS)),
+            html.scrolling(spelled_frame(self._shown(_HTML_ROWS), visible).to_html(max_rows=_HTML_ROWS, border=0)),
+            *map(html.remark, [*self._omission(_HTML_ROWS), *self.notes]),
         )
 
 
-def _number_texts(values: Floats) -> list[str]:
-    """A common format, unless one extreme value would turn the whole column scientific."""
-    texts = format_numbers(values, _DIGITS)
-    return [format_number(value, _DIGITS) for value in values] if any("e" in text for text in texts) else texts
+class NamedSeries(_Margined, pd.Series):  # type: ignore[misc]
+    """An ordinary Series of unlike figures, which exports as a table does."""
+
+    _metadata = [*pd.Series._metadata, "_margins"]  # type: ignore[attr-defined]  # noqa: RUF012
+
+    @classmethod
+    def of(cls, figures: "pd.Series[Any]", heading: Sequence[str] = (), *, notes: Sequence[str] = ()) -> Self:
+        """The heading and the notes are for the exports. It shows as any Series."""
+        series = cls(figures)
+        series._margins = Margins(tuple(heading), tuple(notes))
+        return series
+
+    @property
+    def _constructor(self) -> type["NamedSeries"]:
+        return NamedSeries
+
+    @property
+    def _constructor_expanddim(self) -> type[NamedFrame]:
+        return NamedFrame
+
+    def _sections(self) -> list[Section]:
+        # As objects, each number gets a format of its own.
+        column = pd.Series(self, dtype=object)
+        return [Section(column.to_frame("value" if self.name is None else self.name), self._margins)]

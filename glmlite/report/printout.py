@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.errors import GlmliteError, visible
@@ -18,6 +20,7 @@ from glmlite.report.format import (
     format_p_values,
     round_decimals,
 )
+from glmlite.report.sections import Margins, Section
 
 STAR_LEGEND = "Signif. codes:  0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0.1 ‘ ’ 1"
 
@@ -84,6 +87,18 @@ class CoefficientTable:
         rows = zip(self.names, *numbers.values(), self._stars(), strict=True)
         return html.block(caption, html.scrolling(html.number_table(["", *numbers, ""], rows)))
 
+    def section(self) -> Section:
+        """The table for an export, in which the numbers are numbers."""
+        numbers = (self.estimate, self.std_error, self.statistic, self.p_value)
+        columns: dict[str, Any] = dict(zip(self._headings(), numbers, strict=True))
+        if self.has_stars:
+            columns[""] = self._stars()
+        frame = pd.DataFrame(columns, pd.Index(self.names, name="term"))
+        return Section(frame, Margins((self._caption(),), gap="NA", digits=_DIGITS, rows="term"))
+
+    def _headings(self) -> tuple[str, ...]:
+        return "Estimate", "Std. Error", f"{self.statistic_name} value", f"Pr(>|{self.statistic_name}|)"
+
     def _caption(self) -> str:
         if not self.names:
             return f"No {self.title}"
@@ -94,16 +109,11 @@ class CoefficientTable:
         """Each column's heading and cells."""
         estimates, std_errors = _format_together(self.estimate.tolist(), self.std_error.tolist())
         statistics = [round_decimals(value, _STATISTIC_DECIMALS) for value in self.statistic.tolist()]
-        columns = {
-            "Estimate": estimates,
-            "Std. Error": std_errors,
-            f"{self.statistic_name} value": format_numbers(statistics, _DIGITS),
-            f"Pr(>|{self.statistic_name}|)": format_p_values(self.p_value.tolist()),
-        }
+        columns = (estimates, std_errors, format_numbers(statistics, _DIGITS), format_p_values(self.p_value.tolist()))
         blanks = ["NaN" if finite else "NA" for finite in np.isfinite(self.estimate)]
         return {
             heading: [blank if cell.endswith("NaN") else cell for cell, blank in zip(cells, blanks, strict=True)]
-            for heading, cells in columns.items()
+            for heading, cells in zip(self._headings(), columns, strict=True)
         }
 
     def _stars(self) -> list[str]:

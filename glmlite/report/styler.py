@@ -9,7 +9,9 @@ from typing import Any
 from pandas.io.formats.style import Styler
 
 from glmlite.report import html
-from glmlite.report.export import Spelling, latex_text, spelled, spelled_frame, write_sheet
+from glmlite.report.excel import as_text, workbook
+from glmlite.report.latex import latex_text
+from glmlite.report.spelling import Spelling, spelled, spelled_frame
 
 # Where a Styler keeps its formats: for the cells, for each axis, and from pandas 3 for each axis' names.
 _LABEL_FORMATS = ("_display_funcs", "_display_funcs_index", "_display_funcs_columns")
@@ -35,13 +37,10 @@ class NamedStyler(Styler):
 
     def to_excel(self, excel_writer: Any, sheet_name: str = "Sheet1", **options: Any) -> None:  # type: ignore[override]
         """As pandas', except that no text becomes a formula or a link."""
-
-        def write(writer: Any, spelling: Spelling) -> None:
+        with workbook(excel_writer, options) as writer, as_text(writer, sheet_name) as spelling:
             styler: Any = copy.deepcopy(self)
             styler.data = spelled_frame(styler.data, spelling)
             Styler.to_excel(styler, writer, sheet_name=sheet_name, **options)
-
-        write_sheet(excel_writer, sheet_name, options, write)
 
 
 def _escaping(original: Styler, spelling: Spelling) -> Any:

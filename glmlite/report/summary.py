@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmlite.errors import visible
 from glmlite.report import html
+from glmlite.report.exports import Exported
 from glmlite.report.format import align_left, format_p_value
 from glmlite.report.printout import STAR_LEGEND, CoefficientTable
+from glmlite.report.sections import Margins, Section
 
 # A test of many proportions shows this many, which fit on one line.
 _SHOWN = 7
+_DIGITS = 5
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +45,10 @@ class Facts:
     def _repr_html_(self) -> str:
         return html.block(html.heading(self.title), html.labelled_values(self.facts), *map(html.notice, self.notices))
 
+    def lines(self) -> tuple[str, ...]:
+        """As the heading of an export."""
+        return (self.title, *(f"{label}: {value}" for label, value in self.facts), *self.notices)
+
 
 class Displayed(ABC):
     """Something that shows as its facts."""
@@ -56,7 +64,7 @@ class Displayed(ABC):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HypothesisTest(Displayed):
+class HypothesisTest(Displayed, Exported):
     """A test of one hypothesis.
 
     Attributes
@@ -77,7 +85,7 @@ class HypothesisTest(Displayed):
     def _facts(self) -> Facts:
         count = np.size(self.pvalue)
         more = f", ... ({count:,} in all)" if count > _SHOWN else ""
-        statistics = ", ".join(f"{value:.5g}" for value in np.ravel(self.statistic)[:_SHOWN])
+        statistics = ", ".join(f"{value:.{_DIGITS}g}" for value in np.ravel(self.statistic)[:_SHOWN])
         p_values = ", ".join(map(format_p_value, np.ravel(self.pvalue)[:_SHOWN]))
         if self.df is None:
             statistic = ("Successes", statistics + more)
@@ -85,8 +93,17 @@ class HypothesisTest(Displayed):
             statistic = ("Chi-squared", f"{statistics} on {self.df:g} df")
         return Facts(self.name, (("Hypothesis", self.hypothesis), statistic, ("p-value", p_values + more)))
 
+    def _sections(self) -> list[Section]:
+        statistic = {self._statistic_name(): np.ravel(self.statistic)} | ({} if self.df is None else {"df": self.df})
+        labels = self.pvalue.index if isinstance(self.pvalue, pd.Series) else None if np.ndim(self.pvalue) else [""]
+        frame = pd.DataFrame({**statistic, "p_value": np.ravel(self.pvalue)}, labels)
+        return [Section(frame, Margins((self.name, f"Hypothesis: {self.hypothesis}"), digits=_DIGITS))]
 
-class Summary:
+    def _statistic_name(self) -> str:
+        return "Successes" if self.df is None else "Chi-squared"
+
+
+class Summary(Exported):
     """A header, then R's ``summary`` text from ``Coefficients:`` on. A notebook shows it as HTML.
 
     Parameters
@@ -129,6 +146,13 @@ class Summary:
             html.preformatted([STAR_LEGEND] if self._has_stars() else []),
             html.preformatted(self._footer),
         )
+
+    def _sections(self) -> list[Section]:
+        sections = [table.section() for table in self._tables]
+        sections[0] = sections[0].with_lines((*self._head.lines(), *sections[0].margins.heading), None)
+        notes = (" ".join(line.split()) for line in (STAR_LEGEND if self._has_stars() else "", *self._footer) if line)
+        sections[-1] = sections[-1].with_lines(None, tuple(notes))
+        return sections
 
     def _has_stars(self) -> bool:
         return any(table.has_stars for table in self._tables)

@@ -61,7 +61,7 @@ def test_a_table_is_a_frame_with_a_heading():
     table = gl.drop1(births(), test="Chisq")
     assert repr(table).startswith("Single term deletions\nModel: low ~")
     assert repr(pickle.loads(pickle.dumps(table))) == repr(table)
-    assert repr(table.round(2)) == repr(pd.DataFrame(table).round(2))
+    assert repr(table.round(2)) == repr(pd.DataFrame(table).round(2).rename_axis(None))
 
 
 def test_labels_stay_text_in_html():

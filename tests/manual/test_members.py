@@ -8,6 +8,8 @@ from manual.test_reference import ENTRIES
 
 import glmlite as gl
 
+EXPORTS = {"to_latex", "to_markdown", "to_excel", "to_html"}
+
 
 def offered(result):
     return {name for name in dir(result) if not name.startswith("_")}
@@ -31,5 +33,5 @@ def test_hypothesis_test():
     assert offered(gl.proportion(7, 20).test()) == documented(gl.HypothesisTest)
 
 
-def test_a_summary_is_only_for_display():
-    assert offered(gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), "poisson").summary()) == set()
+def test_a_summary_is_only_for_display_and_export():
+    assert offered(gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), "poisson").summary()) == EXPORTS
