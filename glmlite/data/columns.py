@@ -1,5 +1,6 @@
 """A column of any dtype as numbers, a factor or dates."""
 
+from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -114,6 +115,13 @@ def _dates(column: "pd.Series[Any]", name: str) -> Dates:
 
     wall = seconds(moments.tz_localize(None))
     return Dates(wall if moments.tz is None else seconds(moments.tz_convert(None)), wall)
+
+
+def is_array(given: object) -> bool:
+    """Whether an object of the caller's is a sequence or a matrix."""
+    is_sized = pd.api.types.is_list_like(given) and hasattr(given, "__len__")
+    # Frames of every library have columns.
+    return is_sized and not isinstance(given, Mapping) and not hasattr(type(given), "columns")
 
 
 def read_object(item: Any, name: str) -> Value:

@@ -15,6 +15,12 @@ def is_foreign(item: object) -> bool:
     return type(item).__module__.startswith(("polars.", "pyarrow."))
 
 
+def is_query(item: object) -> bool:
+    """Whether an object is a lazy Polars frame or a DuckDB relation."""
+    kind = type(item)
+    return kind.__name__ == "DuckDBPyRelation" or (kind.__name__ == "LazyFrame" and is_foreign(item))
+
+
 def _refuse_lazy(item: object) -> None:
     if type(item).__module__.startswith(("dask.", "dask_expr.")):
         raise DataError(
@@ -35,7 +41,7 @@ def foreign_frame(data: Any) -> Any:
     frame = narwhals.from_native(data, pass_through=True)
     if isinstance(frame, narwhals.DataFrame):
         return frame.clone()
-    advice = "Pass a pandas, Polars or Arrow table, or a dict of columns."
+    advice = "Pass a pandas, Polars or Arrow table, a DuckDB relation, or a dict of columns."
     if isinstance(frame, narwhals.LazyFrame):
         advice = "Call .collect() on it first."
     elif isinstance(data, str | PathLike):

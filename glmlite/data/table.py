@@ -1,6 +1,7 @@
 """The user's data, read one column at a time."""
 
 from collections.abc import Callable, Collection, Container, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from glmlite.arrays import Ints
 from glmlite.data.columns import read_column, read_object
-from glmlite.data.foreign import foreign_frame, frame_of_columns, to_series
+from glmlite.data.foreign import foreign_frame, frame_of_columns, is_query, to_series
 from glmlite.data.misread_text import folded
 from glmlite.data.pruning import pruned_frames, pruned_value
 from glmlite.data.values import Value, value_at
@@ -41,6 +42,27 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return name
 
 
+@dataclass(frozen=True)
+class Origin:
+    """How a table stands to the caller's variables. It goes with the rows, so a formula can be bound to them again."""
+
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """The column that a text such as ``d$x`` stands for."""
+    only_frame: str | None = None
+    """In a call without data, the frame whose look-ups have their columns' own names here."""
+    is_gathered: bool = False
+    """Whether the call had no data."""
+    has_labels: bool = True
+    """Whether the index is the caller's, so that a Series can be matched to it."""
+
+    def knowing(self, column: str, *texts: str) -> "Origin":
+        """With more aliases of a column."""
+        return replace(self, aliases={**self.aliases, **dict.fromkeys(texts, column)})
+
+
+_GIVEN = Origin()
+
+
 class Source(Protocol):
     """Data that comes as one table or as many."""
 
@@ -61,22 +83,40 @@ class Table:
     `extras` are columns that the caller supplied beside the frame, such as an array of weights.
     """
 
-    def __init__(self, frame: Any, extras: Mapping[str, Value] | None = None) -> None:
+    def __init__(self, frame: Any, extras: Mapping[str, Value] | None = None, origin: Origin = _GIVEN) -> None:
         self.frame = frame
+        self.origin = origin
         self.extras = dict(extras or {})
         self.computed: dict[object, Value] = {}
         self._converted: dict[str, pd.Series[Any]] = {}
 
     @classmethod
-    def of(cls, data: Any, *, keep: bool = False) -> "Table":
-        """Wrap any supported frame. One to `keep` is shielded from later changes to the original."""
+    def of(cls, data: Any, columns: Collection[str] | None = None, *, keep: bool = False) -> "Table":
+        """Wrap any supported frame. One to `keep` is shielded from later changes to the original.
+
+        Of a query, only the `columns` are collected, if they are given.
+        """
         if isinstance(data, Table):
             return data
         if isinstance(data, pd.DataFrame):
             return cls(data.copy(deep=not _COPIES_ON_WRITE) if keep else data)
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
-        return cls(frame_of_columns(data) if isinstance(data, Mapping) else foreign_frame(data))
+        if is_query(data):
+            from glmlite.data.lazy import Collected
+
+            return Collected.of_query(data, columns)
+        return cls._of_dict(data) if isinstance(data, Mapping) else cls(foreign_frame(data))
+
+    @classmethod
+    def _of_dict(cls, columns: Mapping[Any, Any]) -> "Table":
+        """A matrix, which no frame can hold as one column, is an extra."""
+        matrices = {name: own for name, own in columns.items() if isinstance(own, np.ndarray) and own.ndim == 2}
+        flat = {name: own for name, own in columns.items() if name not in matrices}
+        rows = range(max(map(len, matrices.values()), default=0))
+        table = cls(frame_of_columns(flat) if flat or not matrices else pd.DataFrame(index=rows))
+        table.extras = {str(name): table.aligned(matrix, str(name)) for name, matrix in matrices.items()}
+        return table
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -105,6 +145,11 @@ class Table:
             keys.setdefault(str(key), []).append(key)
         return keys
 
+    @property
+    def names(self) -> list[str]:
+        """Those of the data's columns, in order. They may repeat."""
+        return list(map(str, self.frame.columns))
+
     def __contains__(self, name: str) -> bool:
         return name in self.keys or name in self.extras
 
@@ -131,8 +176,15 @@ class Table:
         return self._converted[name]
 
     def no_such_column(self, name: str) -> DataError:
-        names = list(self.keys)
-        if alike := [other for other in names if folded(other) == folded(name)]:
+        names = list(dict.fromkeys(self.names))
+        if self.origin.is_gathered:
+            return DataError(f"No data was given, and your code has no vector {name!r} of length {len(self):,}.")
+        if "$" in name or "[, " in name:
+            advice = (
+                "The fit took it from outside its data, so other rows do not have it. Put it in the fit's data, and "
+                "write its name alone."
+            )
+        elif alike := [other for other in names if folded(other) == folded(name)]:
             advice = (
                 f"It has {listing(alike)}, which differs in spaces or case: rename it, or write it so in backticks."
             )
@@ -152,7 +204,8 @@ class Table:
 
     def aligned(self, item: Any, name: str) -> Value:
         """The caller's array as a column: a Series by its index, and anything else by position."""
-        if isinstance(item, pd.Series) and isinstance(self.frame, pd.DataFrame) and not item.index.equals(self.index):
+        has_labels = isinstance(self.frame, pd.DataFrame) and self.origin.has_labels
+        if isinstance(item, pd.Series) and has_labels and not item.index.equals(self.index):
             if fault := self._misfit(item.index):
                 raise DataError(f"The index of {name} {fault}. To match rows by position, pass its .to_numpy().")
             item = item.reindex(self.index)
@@ -179,23 +232,23 @@ class Table:
         """A table with just these columns, and nothing else that the frame carried."""
         columns = {name: self.series(name).array for name in self.keys if name in names}
         frame = pd.DataFrame(columns, index=self.index, copy=False)
-        return Table(frame, {name: value for name, value in self.extras.items() if name in names})
+        origin = replace(self.origin, aliases={text: own for text, own in self.origin.aliases.items() if own in names})
+        return Table(frame, {name: value for name, value in self.extras.items() if name in names}, origin)
 
     def take(self, rows: Ints) -> "Table":
         """The rows at some positions, which may repeat."""
         extras = {name: value_at(value, rows) for name, value in self.extras.items()}
-        return Table(self.to_pandas().iloc[rows], extras)
+        return Table(self.to_pandas().iloc[rows], extras, self.origin)
 
     def extended(self) -> "Table":
         """The same data, to which extras can be added without changing this table."""
-        table = Table(self.frame, self.extras)
-        table.computed = dict(self.computed)
-        table._converted = self._converted
+        table = object.__new__(type(self))
+        vars(table).update(vars(self), extras=dict(self.extras), computed=dict(self.computed))
         return table
 
     def __reduce__(self) -> tuple[Any, ...]:
         extras = {name: pruned_value(value) for name, value in self.extras.items()}
-        return Table, (*pruned_frames([self.to_pandas()]), extras)
+        return Table, (*pruned_frames([self.to_pandas()]), extras, self.origin)
 
     def to_pandas(self) -> pd.DataFrame:
         if isinstance(self.frame, pd.DataFrame):

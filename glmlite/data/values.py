@@ -73,7 +73,8 @@ class Factor:
         if name is not None and is_other.any() and (unseen := is_other & self.used(rows)).any():
             raise DataError(
                 f"{name} has {listing(np.array(self.levels)[unseen])}, which the fit never saw. Its levels are "
-                f"{listing(levels)}. Correct these rows, or set them to missing."
+                f"{listing(levels)}. Correct these rows, or set them to missing; predict also takes unseen='nan' or "
+                "unseen='zero'."
             )
         codes = positions.astype(np.min_scalar_type(-len(levels) - 1))[self.codes]
         return Factor(codes, tuple(levels), "given", self.ordered)
@@ -113,6 +114,17 @@ def value_at(value: Value, rows: Ints) -> Value:
     if isinstance(value, Dates):
         return replace(value, seconds=value.seconds[rows], wall_seconds=value.wall_seconds[rows])
     return replace(value, columns=value.columns[:, rows]) if isinstance(value, Matrix) else value[rows]
+
+
+def is_same(left: Value, right: Value) -> bool:
+    """Whether two columns have the same type and levels, and the same entry in each row."""
+    if isinstance(left, Factor) and isinstance(right, Factor):
+        is_alike = (left.levels, left.kind, left.ordered) == (right.levels, right.kind, right.ordered)
+        return is_alike and np.array_equal(left.codes, right.codes)
+    if isinstance(left, Dates) and isinstance(right, Dates):
+        return is_same(left.seconds, right.seconds) and is_same(left.wall_seconds, right.wall_seconds)
+    is_numeric = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
+    return is_numeric and np.array_equal(np.asarray(left), np.asarray(right), equal_nan=True)
 
 
 def is_logical(value: Value) -> TypeGuard[Factor]:

@@ -9,33 +9,40 @@ from numbers import Number
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from glmlite.data.columns import read_object
-from glmlite.data.table import Argument, Table
-from glmlite.data.values import DAY, Dates, Factor, Value, logical
-from glmlite.errors import DataError, suggestion, user_frame
-from glmlite.formula.expression import CallerFunction, Column, Constant, Expression, require_row_wise, tried
+from glmlite.data.columns import is_array, read_object
+from glmlite.data.table import Argument, Table, unused_name
+from glmlite.data.text import name_label
+from glmlite.data.values import DAY, Dates, Factor, Value, is_same, logical
+from glmlite.errors import DataError, FormulaError, suggestion, type_name, user_frame
+from glmlite.formula.expression import CallerFunction, Column, Constant, Expression, columns_of, require_row_wise, tried
 from glmlite.formula.functions import BINDERS
 from glmlite.formula.functions.arithmetic import OPERATORS, column_names, is_ufunc
 from glmlite.formula.functions.contrasts import Contrasted
 from glmlite.formula.functions.registry import Arguments, Site
+from glmlite.formula.lookups import entry_of, key_of
 from glmlite.formula.parser import (
+    PYTHON_ADVICE,
     Call,
     Chain,
     Literal,
+    Lookup,
     Name,
     Node,
     Unary,
     error_at,
+    nodes_in,
     parse_expression,
+    parse_formula,
     too_deep,
     unwrapped,
 )
 from glmlite.formula.sample import Sample
 
-_DEFAULTS = {"pi": math.pi, "T": True, "F": False, "True": True, "False": False}
-_PREFIXES = ("splines::", "stats::", "base::")
+_DEFAULTS = {"pi": math.pi, "T": True, "F": False, "True": True, "False": False} | {
+    f"{module}.{name}": vars(np)[name] for module in ("np", "numpy") for name in ("inf", "nan", "pi", "e")
+}
+_PREFIXES = ("splines::", "stats::", "base::", "rms::")
 
 
 def caller_names() -> Mapping[str, Any]:
@@ -51,7 +58,7 @@ class Binding:
         self.sample = sample
         self.names = names
         self.contrasts: dict[str, Any] = {}
-        self._columns: dict[str, Column] = {}
+        self._columns: dict[tuple[str, str], Column] = {}
         self._source = ""
 
     def expression(self, node: Node, source: str) -> Expression:
@@ -69,14 +76,26 @@ class Binding:
             if isinstance(node, Name):
                 found = f"Your variable of that name has length {len(bound.value)}, not one value for each row."
                 raise DataError(f"{self.sample.source.head.no_such_column(node.name)} {found}")
+            if len(bound.value) > 1 and isinstance(table := self.sample.source, Table):
+                raise DataError(
+                    f"{node.text} has {len(bound.value):,} values, but there are {len(table):,} rows. "
+                    "Give one value for each row."
+                )
             raise error_at(source, node.position, f"{node.text} does not depend on the row. Use a column in it.")
         return bound
+
+    def dot_columns(self, formula: str) -> list[str]:
+        """The data's columns, but for any that the response looks up by position, as in ``d[, 1] ~ .``."""
+        head, left = self.sample.source.head, parse_formula(formula)[0] if "[" in str(formula) else None
+        lookups = [node for node in nodes_in(left) if isinstance(node, Lookup)] if left else []
+        taken = columns_of(*(self.expression(node, formula) for node in lookups))
+        return [name for name in head.keys if name not in taken]
 
     def argument(self, given: Any, role: str, label: str | None = None) -> Expression:
         """Bind weights, an offset or the like: an R expression, or an array with a value for each row."""
         if isinstance(given, str):
             if given in self.sample.source.head:
-                return self.column(given, given)
+                return self._name(given, given)
             return self.variable(parse_expression(given), given)
         return self.array(given, role, label)
 
@@ -98,20 +117,22 @@ class Binding:
         return self.column(name, label)
 
     def column(self, name: str, label: str) -> Column:
-        if name not in self._columns:
+        if (name, label) not in self._columns:
             source = self.sample.source
             column = Column(label, name)
             if isinstance(value := source.head.column(name), Dates):
                 in_days = not source.reduce(lambda table: _count_off_midnight(table.column(name)), [name])
                 column = Column(label, name, in_days, value.since_1970)
-            self._columns[name] = column
-        return self._columns[name]
+            self._columns[name, label] = column
+        return self._columns[name, label]
 
     def _bind(self, node: Node) -> Expression:
         """Bind any expression. Plain loops, unlike comprehensions, keep it to one frame for each node."""
         match node := unwrapped(node):
             case Name():
                 return self._name(node.name, node.text)
+            case Lookup():
+                return self._lookup(node)
             case Literal(value=None):
                 raise error_at(self._source, node.position, "NULL has no value to compute with.")
             case Literal(value=value):
@@ -131,27 +152,74 @@ class Binding:
             case Call(function="Q"):
                 return self._quoted(node)
         assert isinstance(node, Call)
-        arguments = []
+        name, arguments = self._function_name(node), []
         for keyword, argument in node.arguments:
+            if keyword == "FUN" and isinstance(argument, Name):
+                # A function is no value, so it goes by its name.
+                argument = Literal(argument.text, argument.position, argument.name)
             arguments.append((keyword, None if argument.text in ("NULL", "None") else self._bind(argument)))
-        return self._call(node, arguments)
+        return self._call(node, name, arguments)
 
     def _name(self, name: str, label: str) -> Expression:
         head = self.sample.source.head
-        if name in head:
+        origin = head.origin
+        if origin.aliases and (alias := origin.aliases.get(name_label(name))) is not None and alias in head:
+            return self.column(alias, label)
+        # Without data, the column x may be there only as d$x, and the caller's own x be something else.
+        is_shadowed = origin.only_frame is not None and name in origin.aliases.values()
+        if name in head and not (is_shadowed and self._has_rows(self.names.get(name))):
             return self.column(name, label)
         given: Any = self.names.get(name)
-        if _is_array(given):
-            if isinstance(self.sample.source, Table) and np.shape(given)[:1] == (len(head),):
+        if self._has_rows(given):
+            if name not in head:
                 return self._extra(name, label, given)
-        elif not isinstance(given, Number | str | np.generic | datetime.date):
+            return self._aliased(given, label, name, unused_name(name, head), name_label(name))
+        if not _is_value(given):
             if name not in _DEFAULTS:
-                raise head.no_such_column(name)
+                raise self._no_such_name(name)
             given = _DEFAULTS[name]
-        value = read_object(given, label)
-        if isinstance(value, Dates):
-            value = replace(value, in_days=not _count_off_midnight(value))
-        return Constant(label, value)
+        return _constant(given, label)
+
+    def _no_such_name(self, name: str) -> DataError:
+        head, owner = self.sample.source.head, name.partition(".")[0]
+        error = head.no_such_column(name)
+        is_attribute = owner != name and (owner in head or owner in self.names or owner in ("np", "numpy", "pd"))
+        return DataError(f"{error}{self._python_advice}") if is_attribute else error
+
+    @property
+    def _python_advice(self) -> str:
+        """Only a formula has other engines."""
+        return f" {PYTHON_ADVICE}" if "~" in self._source else ""
+
+    def _has_rows(self, given: Any) -> bool:
+        table = self.sample.source
+        return is_array(given) and isinstance(table, Table) and np.shape(given)[:1] == (len(table),)
+
+    def _lookup(self, node: Lookup) -> Expression:
+        """The table's own column if the look-up was met before, and otherwise an entry of the caller's frame."""
+        head = self.sample.source.head
+        aliases = head.origin.aliases
+        named = node.column.value if isinstance(node.column, Literal) else None
+        known = aliases.get(node.text) or (aliases.get(key_of(node, named)) if isinstance(named, str) else None)
+        # Other data must have what was a column of the first data. What came from outside may come from there again.
+        if known is not None and (known in head or known not in aliases):
+            return self.column(known, node.text)
+        column, key, values = entry_of(node, self.names)
+        if not self._has_rows(values):
+            if not _is_value(values):
+                raise FormulaError(f"{node.text} is {type_name(values)}, where a column or a constant is needed.")
+            return _constant(values, node.text)
+        is_own = column is not None and node.frame == head.origin.only_frame and column not in head
+        return self._aliased(values, node.text, column, column if is_own and column else key, node.text, key)
+
+    def _aliased(self, given: Any, label: str, column: str | None, otherwise: str, *texts: str) -> Expression:
+        """Bind the caller's vector as the table's `column` if it is just that, and else under another name."""
+        table = self.sample.source.head
+        value = table.aligned(given, label)
+        if column is None or column not in table or not is_same(value, table.column(column)):
+            table.extras[column := otherwise] = value
+        table.origin = table.origin.knowing(column, *texts)
+        return self.column(column, label)
 
     def _operate(self, node: Chain, operands: list[Expression]) -> Expression:
         operators = [operator for operator, _ in node.rest]
@@ -170,25 +238,31 @@ class Binding:
             return site.apply("arithmetic", *operands, operators=[operator])
         return BINDERS[operator](site, [(None, operand) for operand in operands])
 
-    def _call(self, node: Call, arguments: Arguments) -> Expression:
+    def _function_name(self, node: Call) -> str:
+        """A function's name without its prefix. An unknown one is refused before its arguments can be."""
         name = node.function.partition("::")[2] if node.function.startswith(_PREFIXES) else node.function
+        name = f"np.{name.removeprefix('numpy.')}" if name.startswith("numpy.") else name
+        is_numpys = name.startswith("np.") and is_ufunc(name[3:]) and not any(keyword for keyword, _ in node.arguments)
+        if (name in BINDERS and name[0].isalpha()) or is_numpys or name == "cbind" or callable(self.names.get(name)):
+            return name
+        known = [other for other in BINDERS if other[0].isalpha()]
+        advice = "Define it in Python and call it by a plain name, or compute the column beforehand."
+        message = f"{name} is not a function that formulas know.{suggestion(name.removeprefix('np.'), known)} {advice}"
+        raise error_at(self._source, node.position, message + self._python_advice)
+
+    def _call(self, node: Call, name: str, arguments: Arguments) -> Expression:
         site = self._site(node, name)
-        if name in BINDERS and name[0].isalpha():
+        if name in BINDERS and name[0].isalpha() and not BINDERS[name].gives_way_to(self.names.get(node.function)):
             return BINDERS[name](site, arguments)
         operands = [operand for keyword, operand in arguments if operand and not keyword]
         named = {keyword: operand for keyword, operand in arguments if operand and keyword}
-        module, _, attribute = name.partition(".")
-        if module in ("np", "numpy") and is_ufunc(attribute) and not named:
-            return site.apply("ufunc", *operands, name=attribute)
+        if name.startswith("np."):
+            return site.apply("ufunc", *operands, name=name[3:])
         if name == "cbind":
             if not arguments or len(operands) + len(named) < len(arguments):
                 raise site.error("cbind needs columns.")
             return site.apply("cbind", *(operand for _, operand in arguments if operand), names=column_names(node))
-        if not callable(function := self.names.get(name)):
-            known = [other for other in BINDERS if other[0].isalpha()]
-            advice = "Define it in Python and call it by a plain name, or compute the column beforehand."
-            message = f"{name} is not a function that formulas know.{suggestion(attribute or name, known)} {advice}"
-            raise error_at(self._source, node.position, message)
+        function = self.names[name]
         return self._callers(CallerFunction(node.text, name, function, (*operands, *named.values()), tuple(named)))
 
     def _callers(self, call: CallerFunction) -> Expression:
@@ -215,9 +289,15 @@ class Binding:
         return Site(node.text, function, self.sample)
 
 
-def _is_array(given: object) -> bool:
-    is_sized = pd.api.types.is_list_like(given) and hasattr(given, "__len__")
-    return is_sized and not isinstance(given, Mapping | pd.DataFrame)
+def _is_value(given: object) -> bool:
+    return is_array(given) or isinstance(given, Number | str | np.generic | datetime.date)
+
+
+def _constant(given: Any, label: str) -> Constant:
+    value = read_object(given, label)
+    if isinstance(value, Dates):
+        value = replace(value, in_days=not _count_off_midnight(value))
+    return Constant(label, value)
 
 
 def _literal(value: float | str | bool | None) -> Value:

@@ -12,6 +12,7 @@ from glmlite.arrays import Floats
 from glmlite.data.text import numbered
 from glmlite.engine.machine import require_memory
 from glmlite.errors import FormulaError, listing
+from glmlite.formula.parser import PYTHON_ADVICE
 from glmlite.formula.polynomials import learn_recurrence, orthonormal
 
 _SCHEMES = {
@@ -73,7 +74,11 @@ class Contrast:
         scheme = _SCHEMES.get(name.lower().removeprefix("mass::").removeprefix("contr."))
         if scheme is None:
             known = ", ".join(f"contr.{scheme}" for scheme in dict.fromkeys(_SCHEMES.values()))
-            raise FormulaError(f"The contrast {name!r} for {variable} is not known. Use one of {known}, or a matrix.")
+            # patsy's contrasts are classes.
+            advice = f" {PYTHON_ADVICE}" if name[:1].isupper() and variable.startswith("C(") else ""
+            raise FormulaError(
+                f"The contrast {name!r} for {variable} is not known. Use one of {known}, or a matrix.{advice}"
+            )
         return cls(scheme)
 
     def coding(self, variable: str, levels: tuple[str, ...]) -> Coding:

@@ -24,7 +24,8 @@ def outside_names(formula: Any) -> set[str]:
     # A variable depends on the row, so if it has only one name, that is a column.
     columns = set().union(*(names for names in mentions if len(names) == 1))
     called = {node.function for variable in variables for node in nodes_in(variable) if isinstance(node, Call)}
-    return (set().union(*mentions) - columns) | (called - {*BINDERS, "C", "Q", "cbind"})
+    built_in = {name for name, binder in BINDERS.items() if not binder.maskable} | {"C", "Q", "cbind"}
+    return (set().union(*mentions) - columns) | (called - built_in)
 
 
 def _variables(terms: Node) -> Iterator[Node]:

@@ -21,7 +21,7 @@ _TOKEN = re.compile(
     | (?P<name> (?:[^\W\d]|\.)[\w.]* (?:::[^\W\d][\w.]*)? )
     | (?P<quoted> `(?:[^`\\]|\\.)+` )
     | (?P<string> "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' )
-    | (?P<operator> %[^%\s]*% | \*\* | [<>=!]= | && | \|\| | [-+*/^:~<>!&|=(),\[\]] )
+    | (?P<operator> %[^%\s]*% | \*\* | [<>=!]= | && | \|\| | [-+*/^:~<>!&|=(),$\[\]] )
     | (?P<end> \Z ) | (?P<other> . ) )""",
     re.VERBOSE | re.DOTALL,
 )
@@ -39,9 +39,14 @@ _CONSTANTS: dict[str, float | bool | None] = {
     "TRUE": True, "FALSE": False, "NULL": None, "Inf": math.inf, "NA": math.nan, "NaN": math.nan,
     "NA_real_": math.nan, "NA_integer_": math.nan, "NA_character_": math.nan,
 }  # fmt: skip
+PYTHON_ADVICE = 'For a formula in Python, as statsmodels takes it, pass engine="patsy" or engine="formulaic".'
+_INDEXING = (
+    'Brackets look up one whole column, as in d[, "x"]. To choose rows use subset=, or make the column beforehand.'
+)
+_PYTHON_WORDS = frozenset(["and", "or", "not", "in", "is", "if", "else", "for", "lambda"])
 _ADVICE = {
-    "$": "Write the column's name alone; the data goes in its own argument.",
-    "[": "Indexing is not supported. Use subset=, or make the column beforehand.",
+    "$": "It comes between the names of a frame and a column, as in d$x.",
+    "[": _INDEXING,
     "=": "To compare, write ==.",
     "~": "A formula has one ~, with the response on its left.",
     **dict.fromkeys("\"'`", "This quote is never closed."),
@@ -70,6 +75,15 @@ class Name(Node):
     """A column, or a variable of the caller."""
 
     name: str
+
+
+@dataclass(slots=True, eq=False)
+class Lookup(Node):
+    """A column of one of the caller's frames, as in ``d$x``, ``d[["x"]]`` or, if it `has_comma`, ``d[, "x"]``."""
+
+    frame: str
+    column: Literal | Name
+    has_comma: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -125,7 +139,14 @@ def nodes_in(node: Node) -> Iterator[Node]:
 
 
 def names_in(node: Node) -> list[str]:
-    """The names of the variables that an expression mentions."""
+    """The names of the variables that an expression mentions, with the x of ``d$x``."""
+    columns = (inner.column for inner in nodes_in(node) if isinstance(inner, Lookup))
+    named = [column.value for column in columns if isinstance(column, Literal) and isinstance(column.value, str)]
+    return plain_names(node) + named
+
+
+def plain_names(node: Node) -> list[str]:
+    """The names that stand alone in an expression."""
     names = []
     for inner in nodes_in(node):
         match inner:
@@ -166,7 +187,7 @@ def parse_formula(source: str, most_nesting: int = MOST_NESTING) -> tuple[Node |
 @lru_cache(maxsize=32)
 def _parse_sides(source: str, most_nesting: int) -> tuple[Node | None, Node]:
     """Cached, since a bootstrap loop gives the same text many times."""
-    parser = _Parser(source, most_nesting)
+    parser = _Parser(source, most_nesting, is_formula=True)
     with nesting():
         left = None if parser.next.text == "~" else parser.expression(_ALL_BUT_TILDE)
         if parser.next.kind == "end":
@@ -186,8 +207,9 @@ class _OpenChain(NamedTuple):
 
 
 class _Parser:
-    def __init__(self, source: str, most_nesting: int) -> None:
+    def __init__(self, source: str, most_nesting: int, *, is_formula: bool = False) -> None:
         self.source = source
+        self.is_formula = is_formula
         self.matches = _TOKEN.finditer(source)
         self.next = _Token("end", "", 0)
         self.advance()
@@ -209,9 +231,15 @@ class _Parser:
         token = self.next
         found = "the end" if token.kind == "end" else repr(token.text)
         advice = _ADVICE.get(token.text, "")
-        if token.kind in ("name", "number"):
+        if token.kind in ("name", "number") and token.text not in _PYTHON_WORDS and token.text[0] != ".":
             advice = "A name with spaces, or that starts with a digit, goes in backticks: `my name`."
-        return error_at(self.source, token.position, f"Expected {wanted} but found {found}. {advice}".rstrip())
+        # A stray quote or dash, or an early end, is a mistake in Python too.
+        may_be_python = token.kind != "end" and not (token.kind == "other" and advice)
+        return self.error(token.position, f"Expected {wanted} but found {found}. {advice}".rstrip(), may_be_python)
+
+    def error(self, position: int, message: str, may_be_python: bool = True) -> FormulaError:
+        advice = f" {PYTHON_ADVICE}" if may_be_python and self.is_formula else ""
+        return error_at(self.source, position, message + advice)
 
     def expression(self, least: int) -> Node:
         """Parse as far as operators bind at least this tightly. Each call within another is a level of nesting."""
@@ -240,7 +268,7 @@ class _Parser:
     def closed(self, chain: _OpenChain, last: Node) -> Chain:
         first, *others = *chain.operands, last
         if chain.precedence == _PRECEDENCE["=="] and len(others) > 1:
-            raise error_at(self.source, first.position, "Comparisons do not chain. Write a < x & x < b.")
+            raise self.error(first.position, "Comparisons do not chain. Write a < x & x < b.")
         rest = list(zip(chain.operators, others, strict=True))
         texts = (sign + node.text if sign in _UNSPACED else f" {sign} {node.text}" for sign, node in rest)
         return Chain(first.text + "".join(texts), first.position, first, rest)
@@ -269,10 +297,29 @@ class _Parser:
             return _call(Name("c", position, "c"), self.arguments("]"))
         content = _unquoted(text) if kind == "quoted" else text
         name = Name(name_label(content) if kind == "quoted" else text, position, content)
+        if self.next.text in ("$", "["):
+            return self.lookup(name)
         if self.next.text != "(":
             return name
         self.advance()
         return _call(name, self.arguments(")"))
+
+    def lookup(self, frame: Name) -> Lookup:
+        bracket = self.advance()
+        if bracket.text == "$":
+            if self.next.kind not in ("name", "quoted", "string"):
+                raise self.unexpected("a column's name")
+            kind, text, position = self.advance()
+            name = text if kind == "name" else _unquoted(text)
+            text = text if kind == "name" else name_label(name)
+            return Lookup(f"{frame.text}${text}", frame.position, frame.name, Literal(text, position, name))
+        second = self.advance().text if self.next.text in ("[", ",") else ""
+        opening, closing = {"[": ("[[", "]]"), ",": ("[, ", "]"), "": ("[", "]")}[second]
+        is_plain = self.next.kind in ("name", "quoted", "string", "number")
+        column = self.expression(_PRECEDENCE["^"] + 1) if is_plain else None
+        if not isinstance(column, Literal | Name) or any(self.advance().text != mark for mark in closing):
+            raise self.error(bracket.position, _INDEXING)
+        return Lookup(frame.text + opening + column.text + closing, frame.position, frame.name, column, second == ",")
 
     def arguments(self, closer: str) -> list[tuple[str | None, Node]]:
         arguments: list[tuple[str | None, Node]] = []

@@ -11,7 +11,7 @@ from glmlite.formula.contrasts import Contrast, Leading, default_contrast
 from glmlite.formula.expression import Apply, Expression
 from glmlite.formula.functions.factors import bind_factor
 from glmlite.formula.functions.registry import Site
-from glmlite.formula.parser import Call, Literal, Name, Node
+from glmlite.formula.parser import PYTHON_ADVICE, Call, Literal, Name, Node
 from glmlite.limits import MOST_COLUMNS
 
 _KEYWORDS = {"contr", "contrast", "how.many", "levels", "base"}
@@ -62,7 +62,7 @@ class Contrasted:
         site, sample = self.site, self.site.sample
         contrast = Contrast.named(name, site.label)
         if name != "Treatment" or len(arguments) > 1:
-            raise site.error(f"{name} takes no such argument here. Pass a matrix in contrasts=.")
+            raise site.error(f"{name} takes no such argument here. Pass a matrix in contrasts=. {PYTHON_ADVICE}")
         reference = self.bind(arguments[0])
         number = None if isinstance(sample.constant(reference), Factor) else sample.number(reference)
         position = int(number) if number is not None and number % 1 == 0 else None

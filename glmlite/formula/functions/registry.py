@@ -11,6 +11,7 @@ import pandas as pd
 from glmlite.data.table import Table
 from glmlite.errors import FormulaError
 from glmlite.formula.expression import Apply, Constant, Expression
+from glmlite.formula.parser import PYTHON_ADVICE
 from glmlite.formula.sample import Sample
 
 Function = TypeVar("Function", bound=Callable[..., Expression])
@@ -56,6 +57,13 @@ class Binder:
 
     function: Callable[..., Expression]
     signature: inspect.Signature
+    maskable: bool = False
+    """Whether a function of the caller's with the same name goes first."""
+
+    def gives_way_to(self, own: object) -> bool:
+        """Those that were imported for statsmodels' formulas mean what these do, but could not keep what they learn."""
+        library = str(getattr(own, "__module__", "")).partition(".")[0]
+        return self.maskable and callable(own) and library not in ("patsy", "formulaic")
 
     def __call__(self, site: Site, arguments: Arguments) -> Expression:
         parameters = list(self.signature.parameters.values())[1:]
@@ -89,7 +97,10 @@ def _match(
         matches = [key] if key in names else [name for name in names if name.startswith(key) and not takes_dots]
         if len(matches) != 1 or matches[0] in named:
             known = ", ".join(name.replace("_", ".") for name in names)
-            raise site.error(f"{site.function} cannot take the argument {keyword!r}. Its arguments are {known}.")
+            advice = f" {PYTHON_ADVICE}" if "_" in keyword else ""
+            raise site.error(
+                f"{site.function} cannot take the argument {keyword!r}. Its arguments are {known}.{advice}"
+            )
         named[matches[0]] = argument
     if takes_dots:
         return named, positional
@@ -102,11 +113,11 @@ def _match(
 BINDERS: dict[str, Binder] = {}
 
 
-def binder(*names: str) -> Callable[[Function], Function]:
-    """Register a binder under R's names for it."""
+def binder(*names: str, maskable: bool = False) -> Callable[[Function], Function]:
+    """Register a binder under R's names for it. New ones are `maskable`, since programs may have their own."""
 
     def register(function: Function) -> Function:
-        BINDERS.update(dict.fromkeys(names, Binder(function, inspect.signature(function))))
+        BINDERS.update(dict.fromkeys(names, Binder(function, inspect.signature(function), maskable)))
         return function
 
     return register
