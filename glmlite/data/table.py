@@ -13,7 +13,7 @@ from glmlite.data.columns import read_column, read_object
 from glmlite.data.foreign import foreign_frame, frame_of_columns, is_query, to_series
 from glmlite.data.misread_text import folded
 from glmlite.data.pruning import pruned_frames, pruned_value
-from glmlite.data.values import Value, value_at
+from glmlite.data.values import Value, taken
 from glmlite.errors import DataError, listing, suggestion
 
 T = TypeVar("T")
@@ -237,7 +237,7 @@ class Table:
 
     def take(self, rows: Ints) -> "Table":
         """The rows at some positions, which may repeat."""
-        extras = {name: value_at(value, rows) for name, value in self.extras.items()}
+        extras = {name: taken(value, rows) for name, value in self.extras.items()}
         return Table(self.to_pandas().iloc[rows], extras, self.origin)
 
     def extended(self) -> "Table":

@@ -107,15 +107,6 @@ class Matrix:
 Value: TypeAlias = NDArray[Any] | Factor | Dates | Matrix
 
 
-def value_at(value: Value, rows: Ints) -> Value:
-    """The value in some of its rows."""
-    if isinstance(value, Factor):
-        return replace(value, codes=value.codes[rows])
-    if isinstance(value, Dates):
-        return replace(value, seconds=value.seconds[rows], wall_seconds=value.wall_seconds[rows])
-    return replace(value, columns=value.columns[:, rows]) if isinstance(value, Matrix) else value[rows]
-
-
 def is_same(left: Value, right: Value) -> bool:
     """Whether two columns have the same type and levels, and the same entry in each row."""
     if isinstance(left, Factor) and isinstance(right, Factor):

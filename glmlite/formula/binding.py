@@ -20,7 +20,7 @@ from glmlite.formula.functions import BINDERS
 from glmlite.formula.functions.arithmetic import OPERATORS, column_names, is_ufunc
 from glmlite.formula.functions.contrasts import Contrasted
 from glmlite.formula.functions.registry import Arguments, Site
-from glmlite.formula.lookups import entry_of, key_of
+from glmlite.formula.lookups import Entry, entry_of, key_of
 from glmlite.formula.parser import (
     PYTHON_ADVICE,
     Call,
@@ -34,6 +34,7 @@ from glmlite.formula.parser import (
     nodes_in,
     parse_expression,
     parse_formula,
+    plain_names,
     too_deep,
     unwrapped,
 )
@@ -204,13 +205,30 @@ class Binding:
         # Other data must have what was a column of the first data. What came from outside may come from there again.
         if known is not None and (known in head or known not in aliases):
             return self.column(known, node.text)
-        column, key, values = entry_of(node, self.names)
+        column, key, values = self.entry(node)
         if not self._has_rows(values):
             if not _is_value(values):
                 raise FormulaError(f"{node.text} is {type_name(values)}, where a column or a constant is needed.")
             return _constant(values, node.text)
         is_own = column is not None and node.frame == head.origin.only_frame and column not in head
         return self._aliased(values, node.text, column, column if is_own and column else key, node.text, key)
+
+    def entry(self, node: Lookup) -> Entry:
+        """What a look-up finds among the caller's variables."""
+        return entry_of(node, self.names)
+
+    def reread(self, node: Node) -> None:
+        """Have an expression take the caller's vectors as they are now, and not as the table has kept them."""
+        head = self.sample.source.head
+        for name in filter(self.names.__contains__, plain_names(node)):
+            head.extras.pop(name, None)
+            is_own = head.origin.is_gathered and name in head and name not in head.origin.aliases.values()
+            if is_own and self._has_rows(self.names[name]):
+                head.extras[name] = head.aligned(self.names[name], name)
+        aliases = head.origin.aliases
+        lookups = (each for each in nodes_in(node) if isinstance(each, Lookup) and each.frame in self.names)
+        stale = {aliases.get(each.text) for each in lookups} & set(head.extras)
+        head.origin = replace(head.origin, aliases={text: own for text, own in aliases.items() if own not in stale})
 
     def _aliased(self, given: Any, label: str, column: str | None, otherwise: str, *texts: str) -> Expression:
         """Bind the caller's vector as the table's `column` if it is just that, and else under another name."""
@@ -252,7 +270,7 @@ class Binding:
 
     def _call(self, node: Call, name: str, arguments: Arguments) -> Expression:
         site = self._site(node, name)
-        if name in BINDERS and name[0].isalpha() and not BINDERS[name].gives_way_to(self.names.get(node.function)):
+        if name in BINDERS and name[0].isalpha() and not BINDERS[name].gives_way_to(self.names, node.function):
             return BINDERS[name](site, arguments)
         operands = [operand for keyword, operand in arguments if operand and not keyword]
         named = {keyword: operand for keyword, operand in arguments if operand and keyword}

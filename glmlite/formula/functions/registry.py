@@ -1,7 +1,7 @@
 """Binders by R's names, and R's rules for matching arguments to them."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -60,10 +60,11 @@ class Binder:
     maskable: bool = False
     """Whether a function of the caller's with the same name goes first."""
 
-    def gives_way_to(self, own: object) -> bool:
+    def gives_way_to(self, names: Mapping[str, Any], name: str) -> bool:
         """Those that were imported for statsmodels' formulas mean what these do, but could not keep what they learn."""
-        library = str(getattr(own, "__module__", "")).partition(".")[0]
-        return self.maskable and callable(own) and library not in ("patsy", "formulaic")
+        if not self.maskable or not callable(own := names.get(name)):
+            return False
+        return str(getattr(own, "__module__", "")).partition(".")[0] not in ("patsy", "formulaic")
 
     def __call__(self, site: Site, arguments: Arguments) -> Expression:
         parameters = list(self.signature.parameters.values())[1:]
