@@ -137,6 +137,11 @@ class Tweedie(Family):
         self._full = _BY_POWER.get(self._power)
         self.mean_range = POSITIVE if power else WHOLE_LINE
 
+    @property
+    def power(self) -> float:
+        """The power of the mean in the variance."""
+        return self._power
+
     def variance(self, mu: Floats) -> Floats:
         return mu**self._power
 
