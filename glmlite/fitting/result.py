@@ -15,6 +15,7 @@ from glmlite.fitting.description import Separation
 from glmlite.fitting.display import facts_of, summary_of_fit
 from glmlite.fitting.estimates import wanted_columns
 from glmlite.fitting.fitted import SCALES, F, Fitted, has
+from glmlite.fitting.terms import HasTerms
 from glmlite.formula.parser import names_in, parse_formula
 from glmlite.report import Displayed, Facts, NamedFrame, Summary, TitledFrame
 
@@ -115,16 +116,32 @@ class Result(Displayed):
         """
         return self._state.intervals_of(wanted_columns(self._state.estimates, parm), level, method)
 
-    def predict(self, data: Any = None, *, type: str = "response") -> Any:
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        type: str = "response",
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+    ) -> Any:
         """Predict each row, offsets included.
 
         Parameters
         ----------
         data : data frame, optional
             New rows, or a matrix for a model from `fit_matrix`. The default is the rows of the fit.
-        type : {"response", "link"}, default "response"
+        type : {"response", "link", "terms"}, default "response"
             ``"link"`` gives a GLM's linear predictor, a multinomial model's log odds against the reference, an
-            ordinal model's xβ, and a choice model's utilities.
+            ordinal model's xβ, and a choice model's utilities. ``"terms"`` splits a GLM's or an ordinal model's into a
+            column for each term, centred on the rows of the fit if there is an intercept. These leave out the
+            offset, and the constant in the table's ``attrs["constant"]``.
+        offset, exposure : number, array, Series or str, optional
+            Each replaces the fit's argument of the same name, so ``exposure=1`` gives rates. Where the fit had no
+            such argument, it replaces the fit's offset. A string is a column, or an expression in the columns.
+        unseen : {"raise", "nan", "zero"}, default "raise"
+            For a row with a level that the fit never saw: an error; NaN; or zeros in the factor's columns, which
+            is the reference level under treatment contrasts, and the mean over the levels under the others.
 
         Returns
         -------
@@ -137,9 +154,16 @@ class Result(Displayed):
         >>> model = gl.fit("low ~ lwt", gl.datasets.birthwt(), "binomial")
         >>> model.predict({"lwt": [100, 200]}).round(3).tolist()
         [0.4, 0.14]
+        >>> model.predict({"lwt": [100, 200]}, type="terms").round(3).to_dict("list")
+        {'lwt': [0.419, -0.987]}
         """
-        require_choice("type", type, SCALES)
-        return self._state.predict(data, type)
+        require_choice("type", type, [*SCALES, "terms"])
+        if type == "terms":
+            if offset is not None or exposure is not None:
+                raise GlmliteError("type='terms' has no column for an offset. Leave out offset= and exposure=.")
+            return _predict_terms(state_of(self, "type='terms'", HasTerms), data, unseen)
+        fitted, data = predicting(self._state, data, offset, exposure, unseen)
+        return fitted.predict(data, type)
 
     @property
     def fittedvalues(self) -> Any:
@@ -167,6 +191,11 @@ class Result(Displayed):
         return self._state.df_null
 
     @property
+    def df_model(self) -> int:
+        """The coefficients that the null model lacks, and that are not aliased: `df_null` less `df_resid`."""
+        return round(self._state.df_null - self._state.df_resid)
+
+    @property
     def nobs(self) -> float:
         """The number of observations: rows of nonzero weight, each counted by its frequency weight."""
         return self._state.nobs
@@ -180,6 +209,14 @@ class Result(Displayed):
     def llf(self) -> float:
         """The log-likelihood; NaN for a family that has none."""
         return self._state.llf
+
+    @property
+    def llnull(self) -> float:
+        """The `llf` of the model of `null_deviance`. It has its own dispersion or theta, where these are estimated."""
+        return self._llnull()
+
+    def _llnull(self) -> float:
+        return self.llf - (self.null_deviance - self.deviance) / 2
 
     @property
     def aic(self) -> float:
@@ -244,6 +281,28 @@ class Result(Displayed):
 
 
 R = TypeVar("R", bound=Result)
+
+
+def predicting(fitted: F, data: Any, offset: Any, exposure: Any, unseen: str) -> tuple[F, Any]:
+    """The model and the data that predict as the options of `Result.predict` ask."""
+    require_choice("unseen", unseen, ["raise", "nan", "zero"])
+    if offset is None and exposure is None and unseen == "raise":
+        return fitted, data
+    from glmlite.fitting.prediction_options import with_offsets, with_unseen
+
+    if unseen != "raise":
+        if data is None:
+            raise GlmliteError("unseen= is for new data: the fit saw every level of its own rows. Leave it out.")
+        fitted = with_unseen(fitted, as_zero=unseen == "zero")
+    return (fitted, data) if offset is None and exposure is None else with_offsets(fitted, data, offset, exposure)
+
+
+def _predict_terms(fitted: HasTerms, data: Any, unseen: str) -> Any:
+    contributions = fitted.contributions()
+    table = predicting(fitted, data, None, None, unseen)[0].by_term(contributions, data)
+    if isinstance(table, pd.DataFrame):
+        table.attrs["constant"] = fitted.constant(contributions)
+    return table
 
 
 def state_of(model: object, function: str, capability: Callable[..., F]) -> F:

@@ -4,6 +4,7 @@ A term with the columns xₜ and the coefficients βₜ contributes (xₜ − x�
 matrix, or zeros in a model without an intercept. Then η is the sum of the terms, a constant and the offset.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,8 +15,9 @@ from glmlite.arrays import Floats, Ints
 from glmlite.engine.design import Design
 from glmlite.engine.rows import Block
 from glmlite.errors import GlmliteError
-from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.fitted import F, Fitted
 from glmlite.fitting.frames.blocks import PerRow
+from glmlite.formula.specification import Specification
 from glmlite.solve.solution import Solution
 
 COLUMN_SUMS = "column_sums"
@@ -27,12 +29,16 @@ def column_sums(block: Block) -> Floats:
     return block.design.crossprod(np.array(block.freq_weights))
 
 
-def require_saved(fitted: Fitted, figure: str, use: str) -> None:
-    """Refuse a use of a figure that a loaded model's file lacks."""
+def with_parts(fitted: F, *parts: Specification) -> F:
+    """The same estimates, with another way to read new rows into the same columns."""
+    return replace(fitted, description=replace(fitted.description, parts=parts))
+
+
+def require_saved(fitted: Fitted, figure: str, use: str, way: str = "Fit the model again, and save it again.") -> None:
+    """Refuse a use of a figure that a loaded model's file lacks, as those of format 1 do."""
     if fitted.kept is None and figure not in fitted.figures:
         raise GlmliteError(
-            f"{use} needs a figure that this model's file lacks, and a loaded model does not hold the data. Fit the "
-            "model again, and save it again."
+            f"{use} needs the data, which a loaded model does not hold: its file lacks the figure. {way}"
         )
 
 
@@ -43,34 +49,27 @@ class Contributions:
     solution: Solution
     bounds: Ints
     """Each term's first column in the design, and then the number of columns."""
-    positions: Ints
-    """Those of the terms' coefficients, in the order of their columns."""
+    in_columns: Callable[[Floats], Floats]
+    """As `HasTerms.in_columns`."""
     means: Floats
     """Those of the stored columns."""
 
     def __call__(self, block: Block) -> Floats:
         """Terms × rows. An aliased coefficient counts as zero, but its term is NaN where η is not estimable."""
-        solution = self.solution
-        values = replace(solution, null_space=None).evaluate(partial(self._centred, block.design))
+        solution, design = self.solution, block.design
+        values = replace(solution, null_space=None).evaluate(partial(self._centred, design))
         if null_space := solution.null_space:
-            # The fit's own rows are all orthogonal to the null space, and so is their mean.
-            moves = null_space.first_signs(self._centred(block.design, null_space.vectors).sum(axis=-2))
-            is_aliased = self._by_term(self._by_column(solution.aliased)) > 0
+            moves = null_space.first_signs(design.times(self.in_columns(null_space.vectors)))
+            is_aliased = self._by_term(self.in_columns(solution.aliased.astype(float))) > 0
             values[np.ix_(is_aliased, moves != 0)] = np.nan
         return values
-
-    def _by_column(self, vectors: Any) -> Floats:
-        """Coefficients, along the last axis, in the design's columns, with 0 for the intercept."""
-        placed = np.zeros((*vectors.shape[:-1], self.bounds[-1]))
-        placed[..., self.bounds[0] :] = vectors[..., self.positions]
-        return placed
 
     def _by_term(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.bounds[:-1], axis=-1)
 
     def _centred(self, design: Design, vectors: Floats) -> Floats:
         """For each vector of coefficients, terms × rows. A factor's columns stay as codes."""
-        layout, coefficients = design.layout, self._by_column(vectors)
+        layout, coefficients = design.layout, self.in_columns(vectors)
         products = np.zeros((*vectors.shape[:-1], len(self.bounds) - 1, len(design)))
         products -= self._by_term(coefficients * self.means)[..., None]
         ends = np.searchsorted(layout.dense, self.bounds)
@@ -91,21 +90,24 @@ class HasTerms(Fitted):
     needed = "a model with one linear predictor, such as a GLM or an ordinal model"
 
     @property
-    def term_positions(self) -> Ints:
-        """The coefficient of each of the design's columns, from the first term's on."""
-        return np.concatenate([np.empty(0, dtype=np.intp), *self.coefficient_names()[1].values()])
+    def _has_cut_points(self) -> bool:
+        """Whether the design's intercept has no coefficient, and others follow the terms' in its place."""
+        return self.specification.intercept and self.estimates.names[0] != self.specification.intercept_name
+
+    @property
+    def in_columns(self) -> Callable[[Floats], Floats]:
+        """Gives coefficients, along the last axis, as those of the design's columns. It holds no rows."""
+        return partial(_with_cut_point, self.specification.width - 1) if self._has_cut_points else np.asarray
 
     def contributions(self) -> Contributions:
         """The terms' parts of η, centred on the rows of this fit."""
         specification = self.specification
-        if not specification.terms:
-            raise GlmliteError("The model has no terms, so it has no parts to show. Use type='link'.")
         means = np.zeros(specification.width)
         if specification.intercept:
             require_saved(self, COLUMN_SUMS, "type='terms'")
             sums = self._column_sums()
             means = sums / sums[0]
-        return Contributions(self.solution, np.array(specification.starts), self.term_positions, means)
+        return Contributions(self.solution, np.array(specification.starts), self.in_columns, means)
 
     def _column_sums(self) -> Floats:
         figures: dict[str, Any] = self.figures
@@ -120,17 +122,19 @@ class HasTerms(Fitted):
         return super().all_figures()
 
     def by_term(self, work: PerRow, data: Any = None) -> Any:
-        """As `per_row`, with a column for each term."""
-        return self.per_row(work, [term.label for term in self.specification.terms], data)
+        """As `per_row`, with a column for each term. New data needs no offset."""
+        fitted = self if data is None else with_parts(self, replace(self.specification, offsets=()))
+        return fitted.per_row(work, [term.label for term in self.specification.terms], data)
 
     def constant(self, contributions: Contributions) -> float:
         """What η has besides the terms and the offset: its value at the means of the columns."""
-        layout, positions = self.solution.layout, contributions.positions
-        at_means = np.zeros(layout.width)
-        at_means[positions] = contributions.means[contributions.bounds[0] :]
-        if positions[0] == 1:
-            at_means[0] = 1.0
-        else:
-            # With no coefficient for an intercept, nothing has taken up the centres of the stored columns.
-            at_means += layout.centre
-        return float(replace(self.solution, null_space=None).combinations(at_means[None])[0])
+        row = contributions.means
+        if self._has_cut_points:
+            # They have taken up the centres of the stored columns, and are no part of η.
+            row = self.solution.layout.centre + np.pad(row[1:], (0, self.solution.layout.width + 1 - len(row)))
+        return float(replace(self.solution, null_space=None).combinations(row[None])[0])
+
+
+def _with_cut_point(slopes: int, vectors: Floats) -> Floats:
+    """A cut-point is subtracted from xβ, so the first, negated, serves as an intercept."""
+    return np.concatenate([-vectors[..., slopes : slopes + 1], vectors[..., :slopes]], axis=-1)

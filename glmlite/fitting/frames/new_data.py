@@ -1,21 +1,24 @@
 """A learned design on rows that the fit has not seen."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.data.dask import is_dask_frame
-from glmlite.data.table import Argument, Table
+from glmlite.data.table import Argument, Source, Table
 from glmlite.errors import DataError
 from glmlite.fitting.frames.blocks import Labels, PerRow, Preparation, labelled, no_rows
+from glmlite.fitting.frames.model_frame import ModelFrame
+from glmlite.fitting.frames.pickling import requiring
 from glmlite.fitting.frames.response import Response
 from glmlite.formula.complete_cases import Selection
-from glmlite.formula.expression import Expression, columns_of, require_row_wise
+from glmlite.formula.expression import Apply, Expression, columns_of, require_row_wise
 from glmlite.formula.given_matrix import MATRIX, given_response, matrix_table
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.roles import Roles
-from glmlite.formula.specification import Specification
+from glmlite.formula.specification import Specification, Variable
 
 
 def inputs_of(specification: Specification) -> tuple[Expression, ...]:
@@ -23,9 +26,20 @@ def inputs_of(specification: Specification) -> tuple[Expression, ...]:
     return tuple(variable.expression for variable in (*specification.variables, *specification.offsets))
 
 
+def is_exposure(offset: Variable) -> bool:
+    """Whether an offset is the log of what was given as ``exposure=``."""
+    return isinstance(offset.expression, Apply) and offset.expression.function == "exposure"
+
+
+def frame_with(frame: ModelFrame, builder: DesignBuilder, source: Source) -> ModelFrame:
+    """The rows of a fit, with other columns or offsets made of them. `source` has any arrays that these need."""
+    schema = requiring(frame.schema, *(offset.expression for offset in builder.specification.offsets))
+    return type(frame)(source, schema, replace(frame.preparation, builder=builder), frame.threads)
+
+
 def new_table(data: Any, matrix_names: tuple[str, ...] | None) -> Table:
     """New rows as a table."""
-    return Table.of(data) if matrix_names is None else matrix_table(data, matrix_names)
+    return Table.of(data) if matrix_names is None or isinstance(data, Table) else matrix_table(data, matrix_names)
 
 
 def require_inputs(table: Table, *expressions: Expression) -> None:
@@ -33,9 +47,12 @@ def require_inputs(table: Table, *expressions: Expression) -> None:
     require_row_wise(*expressions, use="carried to new data")
     for name in columns_of(*expressions):
         if name not in table and isinstance(name, Argument) and name != MATRIX:
+            role = name.rstrip("'")
+            option = f"Pass the new rows' own, as in predict(data, {role}=values); or put"
             raise DataError(
-                f"The fit's {name} was an array, which new data does not have. Put it in the data, and refit "
-                f"with gl.fit(..., {name}='column name')."
+                f"The fit's {role} was an array, which new data does not have. "
+                f"{option if role in ('offset', 'exposure') else 'Put'} it in the data, and refit with "
+                f"gl.fit(..., {role}='column name')."
             )
 
 
@@ -62,12 +79,12 @@ def scored_values(
     return preparation.values(table, Selection(needed).rows(table), work)
 
 
-def _values_on(table: Table, specification: Specification, work: PerRow) -> Floats:
+def _values_on(table: Table, specification: Specification, work: PerRow, centred: bool) -> Floats:
     """`work` for each row of a table, and NaN for rows with a missing input."""
     inputs = inputs_of(specification)
     require_inputs(table, *inputs)
     rows = Selection(inputs).rows(table)
-    preparation = Preparation(DesignBuilder.plan(specification, len(table)))
+    preparation = Preparation(DesignBuilder.plan(specification, len(table), centred=centred))
     values = preparation.values(table, rows, work)
     if rows is None:
         return values
@@ -77,7 +94,13 @@ def _values_on(table: Table, specification: Specification, work: PerRow) -> Floa
 
 
 def per_new_row(
-    data: Any, specification: Specification, matrix_names: tuple[str, ...] | None, work: PerRow, labels: Labels
+    data: Any,
+    specification: Specification,
+    matrix_names: tuple[str, ...] | None,
+    work: PerRow,
+    labels: Labels,
+    *,
+    centred: bool = True,
 ) -> Any:
     """As `_values_on`, from any frame, and labelled by its index. A Dask frame gives a lazy result."""
     if matrix_names is None and is_dask_frame(data):
@@ -87,9 +110,9 @@ def per_new_row(
         inputs = inputs_of(specification)
         require_inputs(source.head, *inputs)
         return source.lazily(
-            lambda table: labelled(_values_on(table, specification, work), table.index, labels),
+            lambda table: labelled(_values_on(table, specification, work, centred), table.index, labels),
             columns_of(*inputs),
             no_rows(source.head.index, labels),
         )
     table = new_table(data, matrix_names)
-    return labelled(_values_on(table, specification, work), table.index, labels)
+    return labelled(_values_on(table, specification, work, centred), table.index, labels)

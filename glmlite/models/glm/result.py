@@ -1,30 +1,33 @@
 """A fitted generalised linear model: what the user reads, and the state behind it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from glmlite.arrays import Floats
-from glmlite.engine.design import Design
-from glmlite.engine.layout import Layout
-from glmlite.engine.rows import Block, Extent
+from glmlite.engine.rows import Block, Rows
 from glmlite.errors import require_choice
 from glmlite.families import Family, Gaussian, NegativeBinomial
 from glmlite.fitting.capabilities import HasLeverage, IsBinary
 from glmlite.fitting.estimates import Auxiliary
 from glmlite.fitting.fitted import SCALES
 from glmlite.fitting.frames.response import FamilyResponse
-from glmlite.fitting.predictions.mean import linear_predictor
-from glmlite.fitting.result import Result
+from glmlite.fitting.predictions.mean import residuals
+from glmlite.fitting.result import Result, predicting
+from glmlite.fitting.terms import COLUMN_SUMS, column_sums, require_saved
+from glmlite.models.glm.likelihood import NullModel, Tally, log_likelihood, null_problem, with_own_theta
 from glmlite.report import glm_footer, theta_footer
 from glmlite.solve.glm.driver import REFIT_CONTROL, GLMOptimum, solve
-from glmlite.solve.glm.problem import Problem, working_at
 from glmlite.solve.newton import Budget
 
 if TYPE_CHECKING:
     from glmlite.saving.formulas import Plain, Reader, Writer
+
+# Each block's tally has an entry for every count up to the largest, and should be no longer than the block.
+_MOST_TALLIED = 2**16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +54,25 @@ class GLMResult(Result):
         return theta.value
 
     @property
+    def theta_se(self) -> float:
+        """The standard error of `theta`, where that was estimated."""
+        if (theta := self._state.theta) is None or theta.error is None:
+            raise AttributeError("Only a fit that estimates the negative binomial's theta has a theta_se.")
+        return theta.error
+
+    @property
+    def pearson_chi2(self) -> float:
+        """Pearson's statistic: the sum of the squared Pearson residuals, each counted by its frequency weight."""
+        return self._state.summed("pearson_chi2")
+
+    def _llnull(self) -> float:
+        fitted = self._state
+        # A file of format 1 lacks the figure. With nothing else to estimate, the deviances give it.
+        is_plain = fitted.fixed_dispersion and not fitted.estimates.has_fitted_auxiliary
+        is_lacking = fitted.kept is None and "llnull" not in fitted.figures
+        return super()._llnull() if is_plain and is_lacking else fitted.llnull
+
+    @property
     def linear_predictor(self) -> Any:
         """η for each row that was used, with the offset."""
         return self._state.predict(None, "link")
@@ -75,7 +97,23 @@ class GLMResult(Result):
         """The difference y − μ on the link's scale."""
         return self._state.residuals("working")
 
-    def predict_interval(self, data: Any = None, *, type: str = "response", level: float = 0.95) -> Any:
+    @property
+    def resid_partial(self) -> Any:
+        """A column for each term: its part of η, as in ``predict(type="terms")``, plus the working residual."""
+        fitted = self._state
+        parts, working = fitted.contributions(), partial(residuals, "working", fitted.family, fitted.solution)
+        return fitted.by_term(lambda block: parts(block) + working(block))
+
+    def predict_interval(
+        self,
+        data: Any = None,
+        *,
+        type: str = "response",
+        level: float = 0.95,
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+    ) -> Any:
         """Predict each row's mean, with a confidence interval formed on the link scale.
 
         Parameters
@@ -84,6 +122,8 @@ class GLMResult(Result):
             As for `predict`.
         type : {"response", "link"}, default "response"
         level : float, default 0.95
+        offset, exposure, unseen
+            As for `predict`.
 
         Returns
         -------
@@ -97,7 +137,8 @@ class GLMResult(Result):
         {'fit': 0.4, 'se': 0.053, 'lower': 0.302, 'upper': 0.506}
         """
         require_choice("type", type, SCALES)
-        return self._state.predict_interval(data, type, level)
+        fitted, data = predicting(self._state, data, offset, exposure, unseen)
+        return fitted.predict_interval(data, type, level)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -171,58 +212,87 @@ class GLMFit(HasLeverage, IsBinary):
 
     @property
     def null_deviance(self) -> float:
-        return self.figure("null_deviance", self._null_deviance)
+        return self.figure("null_deviance", lambda: self._null[1])
 
-    def _null_deviance(self) -> float:
-        """From the responses alone. Without an offset or a penalty, the null model's mean is theirs."""
+    @cached_property
+    def _null(self) -> tuple[NullModel, float]:
+        """With its deviance, from the responses alone. Without an offset or a penalty, its mean is theirs."""
+        family, totals, responses = self.family, self.optimum.problem.totals, self.frame.responses
         if not self.has_intercept:
-            return self._deviance_at(None)
-        totals, is_firth = self.optimum.problem.totals, self.method == "firth"
-        if self.specification.offsets or is_firth:
-            layout = Layout.all_dense(np.zeros(1), intercept=True)
-            rows = self.frame.responses.map(
-                lambda block: replace(block, design=Design(layout, np.ones((1, len(block)))))
-            )
-            solver = solver_of(self.method)
-            return solver(Problem(rows, layout, self.family).knowing(totals), Budget(REFIT_CONTROL)).solution.deviance
-        return 0.0 if totals.y.low == totals.y.high else self._deviance_at(totals.weighted_y / totals.weight)
-
-    def _deviance_at(self, mean: float | None) -> float:
-        """With one mean for every row or, for None, with the offset as η."""
-        family = self.family
-
-        def deviance(block: Block) -> float:
-            mu = family.link.inverse(np.array(block.offset)) if mean is None else np.full(len(block), mean)
-            unit_deviances = np.where(block.y == mu, 0.0, family.unit_deviance(block.y, mu))
-            return float((block.total_weights * unit_deviances)[block.total_weights > 0].sum())
-
-        return self.frame.responses.reduce(deviance)
+            return (null := NullModel(family)), responses.reduce(null.deviance)
+        if self.specification.offsets or self.method == "firth":
+            problem = null_problem(responses, family, intercept=True).knowing(totals)
+            solution = solver_of(self.method)(problem, Budget(REFIT_CONTROL)).solution
+            return NullModel(family, intercept=solution.estimates[0]), solution.deviance
+        if totals.y.low == totals.y.high:
+            return NullModel(family, totals.y.low), 0.0
+        return (null := NullModel(family, totals.weighted_y / totals.weight)), responses.reduce(null.deviance)
 
     @property
     def llf(self) -> float:
-        return self.figure("llf", self._log_likelihood)
+        return self.summed("llf")
 
-    def _log_likelihood(self) -> float:
+    @property
+    def llnull(self) -> float:
+        """As `llf` of the null model fitted on its own, which estimates its own θ if this one did."""
+        if not self.estimates.has_fitted_auxiliary:
+            return self.summed("llnull")
+        require_saved(self, "llnull", "llnull", "Fit the model again, read its llnull, and save it again.")
+        return self.figure("llnull", lambda: self._null_with_own_theta(self.frame.responses))
+
+    def _null_with_own_theta(self, responses: Rows[Block]) -> float:
+        return with_own_theta(null_problem(responses, self.family, intercept=self.has_intercept))
+
+    def summed(self, name: str) -> float:
+        """One of the `figures` that are sums over the rows."""
+        require_saved(self, name, name)
+        return self.figure(name, lambda: self.frame.rows.reduce(self._summand(name)))
+
+    def _summand(self, name: str) -> Callable[[Block], Any]:
+        """What gives a block's part of a figure. It holds no rows."""
         family, solution, totals = self.family, self.solution, self.optimum.problem.totals
-        scale = np.float64(family.likelihood_scale(solution.deviance, totals.observations, totals.weight))
-        if scale == 0:
-            return np.inf
 
-        def total(block: Block) -> float:
-            kept = block.total_weights > 0
-            eta = linear_predictor(solution, block)
-            mu = family.link.inverse(eta)
-            shortfall = 0.0
-            if family.fixed_dispersion and not Extent.of(eta[kept]).within(family.link.plain_range):
-                # μ has rounded to its bound, so go down from the saturated model by the deviance, which has not.
-                mu = block.y
-                shortfall = working_at(family, block.without(np.isinf(eta)), solution.coefficients).deviance.sum() / 2
-            densities = family.log_density(
-                block.y[kept], mu[kept], block.weights[kept], block.trials[kept], float(scale)
-            )
-            return float((block.freq_weights[kept] * densities).sum() - shortfall)
+        def scale(deviance: float) -> float:
+            return float(family.likelihood_scale(deviance, totals.observations, totals.weight))
 
-        return self.frame.rows.reduce(total)
+        def squares(block: Block) -> float:
+            each = block.freq_weights * residuals("pearson", family, solution, block) ** 2
+            return float(each[block.total_weights > 0].sum())
+
+        match name:
+            case "llf":
+                return partial(log_likelihood, family, solution, scale(solution.deviance))
+            case "llnull":
+                return partial(self._null[0].log_likelihood, scale(self._null[1]))
+            case "tally":
+                return partial(Tally.of, int(totals.y.high))
+        return {"pearson_chi2": squares, COLUMN_SUMS: column_sums}[name]
+
+    def pearson_statistic(self) -> float:
+        return self.summed("pearson_chi2")
+
+    def all_figures(self) -> dict[str, float]:
+        if self.kept:
+            with self.computing("Computing"):
+                self._sum_together()
+        return super().all_figures()
+
+    def _sum_together(self) -> None:
+        """Find the sums that are not known yet in one pass, which is all that a Dask frame can spare."""
+        names = ["llf", "pearson_chi2", *[COLUMN_SUMS] * self.specification.intercept]
+        if not self.estimates.has_fitted_auxiliary:
+            names.append("llnull")
+        elif self.holds_rows:
+            _ = self.llnull
+        elif "llf" not in self.figures and not self.specification.offsets:
+            # The null model's θ would take tens of passes. If no tally can replace them, it waits to be asked for.
+            names += ["tally"] * (self.optimum.problem.totals.y.high < _MOST_TALLIED)
+        if summands := {name: self._summand(name) for name in names if name not in self.figures}:
+            sums = self.frame.rows.reduce(lambda block: tuple(each(block) for each in summands.values()))
+            found = dict(zip(summands, sums, strict=True))
+            if (tally := found.pop("tally", None)) and not tally.fractions:
+                found["llnull"] = self._null_with_own_theta(tally.rows())
+            self.figures.update(found)
 
     def has_binary_response(self) -> bool:
         extent = self.optimum.problem.totals.y
