@@ -25,6 +25,9 @@ def plot(model: Result | Proportion, kind: str | None = None, *, ax: Any = None,
           changes in a choice model, and ``points=False`` leaves out the data.
         - ``"coefficients"``: a forest plot. ``terms=`` names terms or coefficients, ``exponentiate=True`` gives
           ratios, and ``method=`` is as for ``conf_int``.
+        - ``"ratio"``: an odds ratio or a rate ratio along the numbers of ``variable=``, against ``reference=``, which
+          is the median by default. ``by=`` and ``at=`` set the columns with which it interacts.
+        - ``"partial"``: partial residuals, with a panel for each of ``terms=``. ``points=False`` leaves only the lines.
         - ``"roc"`` and ``"calibration"``: as the functions of these names, with ``data=`` for new rows.
         - ``"binned"``: mean residuals in ``bins=`` groups of the prediction, or of ``variable=``.
         - ``"latent"``: the density of a binary model's utility, for typical rows or for those of ``data=``.

@@ -15,6 +15,8 @@ from glmlite.plots.style import PLAIN, add_legend
 
 # The notes' font size.
 _NOTE_POINTS = 8
+MOST_PANELS = 12
+"""Four rows of three panels fill a page. Those that are asked for by name may take three times as many."""
 
 
 class Canvas:

@@ -96,7 +96,7 @@ def forest(
         ax.axvline(float(place(null)), **guide())
     ax.set(xlim=place(edges + np.array([-0.02, 0.02]) * np.ptp(edges)), ylim=(len(names) - 0.4, -0.6))
     if as_ratios:
-        plain_log_ticks(ax)
+        plain_log_ticks(ax.xaxis)
     label_ticks(ax.yaxis, names, fontsize="medium" if len(names) < 20 else "small")
     return ax
 

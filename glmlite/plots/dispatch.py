@@ -12,13 +12,16 @@ from glmlite.errors import GlmliteError, listing, require_level, suggestion, typ
 from glmlite.fitting.capabilities import HasFamily, HasLeverage, IsBinary
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
+from glmlite.fitting.terms import HasTerms
 from glmlite.inference.binary_measures import latent_error
 from glmlite.plots.binary import calibration, latent, roc
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.coefficients import coefficients
 from glmlite.plots.effect_data import term_columns
 from glmlite.plots.effects import effects
+from glmlite.plots.partial_residuals import partial
 from glmlite.plots.proportions import MOST_DENSITIES, intervals, posterior, shrinkage
+from glmlite.plots.ratios import ratio
 from glmlite.plots.residuals import binned, diagnostics
 from glmlite.proportions.proportion import Proportion, counts_of
 
@@ -31,6 +34,8 @@ OF_MODELS: dict[Callable[..., None], Any] = {
     calibration: IsBinary,
     binned: HasFamily,
     latent: IsBinary,
+    partial: HasFamily,
+    ratio: HasTerms,
 }
 _OF_PROPORTIONS: tuple[Callable[..., None], ...] = (posterior, shrinkage, intervals)
 
@@ -81,11 +86,15 @@ def _why_not_for_model(fitted: Fitted, drawer: Callable[..., None], has_data: bo
         return f"needs {OF_MODELS[drawer].needed}"
     if drawer is latent and has(fitted, IsBinary) and latent_error(fitted.link) is None:
         return "needs a link that is a distribution's quantile function"
+    if drawer is ratio and "ratio" not in fitted.ratio_name.lower():
+        return "needs a link under which effects are ratios, such as the logit or the log"
     if not (fitted.holds_rows or (takes_data and has_data)):
         origin = "a model fitted to a Dask frame" if fitted.kept else "a loaded model"
         advice = "; pass some as data=" if takes_data else ""
         return f"needs rows in memory, which {origin} does not have{advice}"
-    if drawer is effects and (fitted.description.matrix_names is not None or not term_columns(fitted)):
+    if drawer is partial and not fitted.specification.terms:
+        return "needs a model with a term"
+    if drawer in (effects, ratio) and (fitted.description.matrix_names is not None or not term_columns(fitted)):
         return "needs a formula that uses a column of the data"
     return None
 

@@ -25,15 +25,13 @@ from glmlite.fitting.predictions.mean import on_response_scale
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of, computed
 from glmlite.plots.canvas import Canvas
-from glmlite.plots.style import shortened
+from glmlite.plots.style import MOST_LEVELS, shortened
 from glmlite.plots.variables import PlottedColumn
 
 # Each point of a curve predicts every row, so a larger fit is averaged over a sample of about this many.
 _MOST_AVERAGED = 10_000
 # There are this many markers by which to tell groups apart.
 _MOST_GROUPS = 8
-# More levels' names do not fit along a panel's axis.
-_MOST_LEVELS = 30
 
 
 def term_columns(fitted: Fitted) -> list[str]:
@@ -197,11 +195,11 @@ class EffectPlan:
             is_spread = np.nanmin(own) < np.nanmax(own)
             low, high = (np.nanmin(own), np.nanmax(own)) if is_spread else (summary.low, summary.high)
             return list(np.linspace(low, high, 51 if self.population else 101))
-        if len(values) <= _MOST_LEVELS or variable.name in self.chosen:
+        if len(values) <= MOST_LEVELS or variable.name in self.chosen:
             return values
-        self.canvas.note(f"Of the {len(values):,} levels of {variable.name}, these {_MOST_LEVELS} have the most rows.")
+        self.canvas.note(f"Of the {len(values):,} levels of {variable.name}, these {MOST_LEVELS} have the most rows.")
         counts = np.bincount(variable.values[~np.isnan(variable.values)].astype(np.intp))
-        return [values[code] for code in np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])]
+        return [values[code] for code in np.sort(np.argsort(-counts, kind="stable")[:MOST_LEVELS])]
 
     def panel(self, variable: PlottedColumn, target: str, rows: Bools, level: float) -> Panel:
         values = self._values(variable, rows)

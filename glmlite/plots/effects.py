@@ -17,20 +17,16 @@ from glmlite.families import Identity, Log
 from glmlite.fitting.capabilities import HasChoosers, HasMean, IsBinary
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.formula.expression import Apply
-from glmlite.plots.canvas import Canvas
+from glmlite.plots.canvas import MOST_PANELS, Canvas
 from glmlite.plots.effect_data import EffectPlan, Panel, term_columns
-from glmlite.plots.scatter import bin_means, equal_width_bins, relative_areas, scatter
-from glmlite.plots.style import GREY, Look, label_axes, label_levels, look, percent
+from glmlite.plots.scatter import bin_means, relative_areas, rug, scatter
+from glmlite.plots.style import GREY, Look, interval_note, label_axes, label_levels, look
 from glmlite.plots.variables import event_name, response_name
 
 # More observed rates than this hide the curve, so they are pooled in bins.
 _MOST_RATES = 500
-# Four rows of three panels fill a page. Variables that are asked for by name may take three times as many.
-_MOST_PANELS = 12
 # More curves in one panel cannot be told apart.
 _MOST_OUTCOMES = 12
-# As a share of the panel's height: just clear of the axis.
-_RUG_HEIGHT = 0.012
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +123,7 @@ def _panels(plan: EffectPlan, alternative: str | None, level: float) -> list[Pan
     if by in names or not names:
         raise GlmliteError(f"{by!r} cannot be both the variable and by=. Leave out by=, or name another column.")
     wanted = ((each, *target) for each in map(plan.variable, names) for target in plan.targets(each, alternative))
-    most = _MOST_PANELS * (3 if plan.asked else 1) // (len(plan.groups) if by and plan.fitted.outcomes else 1)
+    most = MOST_PANELS * (3 if plan.asked else 1) // (len(plan.groups) if by and plan.fitted.outcomes else 1)
     panels = [plan.panel(*each, level) for each in islice(wanted, most)]
     if next(wanted, None):
         plan.canvas.note("There is no room for the other variables' panels.")
@@ -168,7 +164,7 @@ def _draw(plan: EffectPlan, panels: list[Panel], observed: _Observed | None, *, 
         entries = _draw_panel(ax, panel, series, observed, members)
         variable, group = panel.variable, series[0].group
         if with_rugs and not panel.is_discrete:
-            _rug(ax, variable.placed(variable.values[panel.rows & members[group]]))
+            rug(ax, variable.placed(variable.values[panel.rows & members[group]]))
         title = f"{plan.by.name} = {groups[group]}" if plan.by and fitted.outcomes else ""
         name = f"{variable.label} of {panel.target}" if panel.target else variable.label
         label_axes(ax, name, _prediction_name(fitted, plan.is_without_offset), title)
@@ -234,20 +230,12 @@ def _draw_series(ax: Axes, x: Floats, curves: Floats, style: Look, is_discrete: 
     return Line2D([], [], color=style.colour, linestyle=style.line, marker=style.marker, markersize=5)
 
 
-def _rug(ax: Axes, x: Floats) -> None:
-    """Ticks along the x axis where there are rows."""
-    if len(x := x[np.isfinite(x)]):
-        x = x[np.unique(equal_width_bins(x, 600).astype(np.int16), return_index=True)[1]]
-        ax.plot(x, np.full(len(x), _RUG_HEIGHT), "|", color=GREY, alpha=0.5, transform=ax.get_xaxis_transform())
-
-
 def _note_marks(
     fitted: Fitted, canvas: Canvas, observed: _Observed | None, is_without_offset: bool, level: float
 ) -> None:
     if is_without_offset:
         canvas.note("The offset is taken out.")
-    robust = fitted.description.robust
-    canvas.note(f"{percent(level)} confidence intervals{f' ({robust})' if robust else ''}.")
+    canvas.note(interval_note(level, fitted.description.robust))
     if observed and observed.is_binned:
         canvas.note("Hollow marks: observed rates, not adjusted.")
 

@@ -82,7 +82,7 @@ def shrinkage(rates: Proportion, canvas: Canvas) -> None:
 
     ax = canvas.panel()
     ax.set(xscale="log", xlim=(trials.min() / 1.5, trials.max() * 1.5))
-    plain_log_ticks(ax)
+    plain_log_ticks(ax.xaxis)
     if is_rare := raw.max() > 10 * np.median(shrunk):
         _root_axis(ax, max(raw.max(), mean))
     if len(items) <= _MOST_JOINED:

@@ -1,4 +1,4 @@
-"""Many rows as few marks: thinned scatter plots, means in bins, and a smoother.
+"""Many rows as few marks: thinned scatter plots, means in bins, a rug, and a smoother.
 
 The smoother is Cleveland's, without robustness iterations. At each point it fits a line by least squares with the
 tricube weights (1 − |d / h|³)³, where d is a row's distance and the bandwidth h takes in the nearest two thirds.
@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from glmlite.arrays import TINY, Floats, Ints
+from glmlite.plots.style import GREY
 
 # More points than this overlap too much to be told apart, and are thinned.
 _ALL_DRAWN = 5000
@@ -23,6 +24,8 @@ _COUNT_ROUNDING = 1e-7
 _WIDENING = 1e-9
 # Neighbours whose variance is below this share of x's squared range give no usable slope, so their mean is taken.
 _LEAST_VARIANCE = 1e-6
+# As a share of the panel's height: just clear of the axis.
+_RUG_HEIGHT = 0.012
 
 
 def scatter(ax: Axes, x: Floats, y: Floats, colour: Any, *, weights: Floats | None = None, **style: Any) -> Any:
@@ -42,6 +45,13 @@ def scatter(ax: Axes, x: Floats, y: Floats, colour: Any, *, weights: Floats | No
         opacity = 0.55
     style = {"s": areas, "alpha": opacity, "linewidths": 0, "rasterized": is_many, **style}
     return ax.scatter(x[shown], y[shown], color=colour, **style)
+
+
+def rug(ax: Axes, x: Floats) -> None:
+    """Ticks along the x axis where there are rows."""
+    if len(x := x[np.isfinite(x)]):
+        x = x[np.unique(equal_width_bins(x, 600).astype(np.int16), return_index=True)[1]]
+        ax.plot(x, np.full(len(x), _RUG_HEIGHT), "|", color=GREY, alpha=0.5, transform=ax.get_xaxis_transform())
 
 
 def thinned(x: Floats, y: Floats, cells: int = _CELLS) -> tuple[Ints, Ints]:

@@ -18,6 +18,8 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _LINES = ("-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 3)))
 _MARKERS = "os^DvPX*"
 GREY = "#888888"
+MOST_LEVELS = 30
+"""More levels' names do not fit along a panel's axis."""
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which neither mathtext nor TeX reads a string."""
@@ -67,6 +69,11 @@ def percent(level: float) -> str:
     return f"{100 * level:g}%"
 
 
+def interval_note(level: float, robust: str | None) -> str:
+    """What a plot's bands are."""
+    return f"{percent(level)} confidence intervals{f' ({robust})' if robust else ''}."
+
+
 def label_axes(ax: Axes, x: str, y: str = "", title: str = "") -> None:
     """Name the axes, and the panel."""
     ax.set_xlabel(textwrap.fill(shortened(x, 90), 45), **PLAIN)
@@ -88,13 +95,14 @@ def label_levels(ax: Axes, names: Sequence[object]) -> None:
     ax.set_xlim(-0.5, len(names) - 0.5)
 
 
-def plain_log_ticks(ax: Axes) -> None:
-    """Plain numbers along a log x axis whose limits are set, and enough of them however short it is."""
-    low, high = ax.get_xlim()
+def plain_log_ticks(axis: Axis) -> None:
+    """Plain numbers along a log axis whose limits are set, and enough of them however short it is."""
+    low, high = axis.get_view_interval()
     if high < 1000 * low:
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(6) if high < 8 * low else ticker.LogLocator(subs=(1, 2, 5)))
-    ax.xaxis.set_major_formatter("{x:,g}")
-    ax.xaxis.set_minor_locator(ticker.NullLocator())
+        even = ticker.MaxNLocator(6, steps=[1, 2, 2.5, 5, 10])
+        axis.set_major_locator(even if high < 8 * low else ticker.LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_locator(ticker.NullLocator())
 
 
 def add_legend(owner: Axes | FigureBase, entries: Sequence[tuple[Any, str]], title: str = "", **style: Any) -> None:

@@ -1,0 +1,163 @@
+"""Component-plus-residual plots: each term's part of η, and that plus the working residual.
+
+The smooth is of the residuals, with the working weights, and is added to the component. So it follows a term that
+fits, however much that bends.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from glmlite.arguments import listed_names
+from glmlite.arrays import Floats, Ints
+from glmlite.data.values import Factor, Matrix
+from glmlite.effects.columns import ColumnSummary, input_columns
+from glmlite.engine.machine import require_memory
+from glmlite.engine.rows import Block
+from glmlite.errors import GlmliteError, listing, plural, suggestion
+from glmlite.fitting.capabilities import HasFamily
+from glmlite.fitting.predictions.mean import linear_predictor, residuals
+from glmlite.formula.expression import columns_of
+from glmlite.formula.specification import Term
+from glmlite.plots.canvas import MOST_PANELS, Canvas
+from glmlite.plots.scatter import equal_width_bins, rug, scatter, smoothed
+from glmlite.plots.style import GREY, MOST_LEVELS, label_axes, label_levels, look, shortened
+from glmlite.plots.variables import PlottedColumn, response_name
+
+# A component is drawn through a row in each of so many stretches of the axis, and of the sorted rows, for a skewed x.
+_CURVE_POINTS = 400
+# How much of the gap between two levels their points take.
+_JITTER = 0.5
+
+
+class _Across(NamedTuple):
+    """What a panel has along its x axis. Of a factor's rows, those of levels that are not shown are NaN."""
+
+    label: str
+    x: Floats
+    levels: Sequence[str] = ()
+    column: PlottedColumn | None = None
+
+
+def partial(
+    fitted: HasFamily, canvas: Canvas, *, terms: str | Sequence[str] | None = None, points: bool = True
+) -> None:
+    """A panel for each term."""
+    chosen = _chosen(fitted, canvas, listed_names(terms, "terms"))
+    repeats, weights, residual, *components = _rows(fitted, canvas, chosen)
+    panels = []
+    for term, component in zip(chosen, components, strict=True):
+        if np.isinf(component).any():
+            canvas.note(f"Not shown: {shortened(term.label)}, which separation makes infinite.")
+        else:
+            panels.append((term, component, _across(fitted, canvas, term, component)))
+    if not panels:
+        raise GlmliteError("Separation makes these terms infinite, so they have no partial residuals to plot.")
+    canvas.note("Solid: the term's part of the linear predictor.")
+    size = (6.0, 4.2) if len(panels) == 1 else (3.8, 3.0)
+    axes = canvas.panels(len(panels), *size, advice=", or name one term with terms=")
+    for ax, (term, component, across) in zip(axes, panels, strict=True):
+        shown = np.isfinite(across.x) & np.isfinite(component + residual)
+        x, component = across.x[shown], component[shown]
+        if points:
+            jitter = np.random.default_rng(0).uniform(-0.5, 0.5, len(x)) * (_JITTER if across.levels else 0.0)
+            scatter(ax, x + jitter, component + residual[shown], GREY, weights=repeats[shown], zorder=1)
+        if across.levels:
+            _draw_levels(ax, across.levels, x, component)
+        elif _draw_curves(ax, x, component, residual[shown], weights[shown]):
+            canvas.note("Dashed: a smooth of the partial residuals.")
+        if across.column:
+            across.column.format_axis(ax)
+        if not (points or across.levels):
+            rug(ax, x)
+        title = "" if term.label == across.label else term.label
+        label_axes(ax, across.label, f"Partial residual of {response_name(fitted)}", title)
+
+
+def _chosen(fitted: HasFamily, canvas: Canvas, asked: Sequence[str]) -> list[Term]:
+    by_label = {term.label: term for term in fitted.specification.terms}
+    for name in asked:
+        if name not in by_label:
+            raise GlmliteError(
+                f"{name!r} is not a term of the model.{suggestion(name, by_label)} Its terms are "
+                f"{listing(by_label, 12)}."
+            )
+    names, most = list(dict.fromkeys(asked or by_label)), MOST_PANELS * (3 if asked else 1)
+    if len(names) > most:
+        canvas.note("There is no room for the other terms' panels.")
+    return [by_label[name] for name in names[:most]]
+
+
+def _rows(fitted: HasFamily, canvas: Canvas, terms: Sequence[Term]) -> Floats:
+    """Frequency weights, working weights, residuals, and the terms. A row that took no part has no residual."""
+    family, solution, contributions = fitted.family, fitted.solution, fitted.contributions()
+    wanted = list(map(fitted.specification.terms.index, terms))
+    require_memory(2 * (len(terms) + 3) * fitted.frame.rows_held, "This plot", "Name fewer terms with terms=.")
+
+    def columns(block: Block) -> Floats:
+        eta = linear_predictor(solution, block)
+        weights = family.working_in_tails(block.y, block.total_weights, eta)[2]
+        residual = np.where(block.total_weights > 0, residuals("working", family, solution, block), np.nan)
+        residual[np.isinf(eta) & (block.total_weights > 0)] = np.inf
+        return np.vstack([block.freq_weights, weights, residual, contributions(block)[wanted]])
+
+    values = fitted.observed(columns, None, "plot")
+    if separated := int(np.isinf(values[2]).sum()):
+        canvas.note(f"Not shown: {plural(separated, 'row')} that separation fits perfectly.")
+    return values
+
+
+def _across(fitted: HasFamily, canvas: Canvas, term: Term, component: Floats) -> _Across:
+    """A factor's levels; else the term's one column of the data, its one column of the design, or its own value."""
+    frame = fitted.frame.in_memory("plot")
+    first, *others = term.variables
+    if first.levels and not others:
+        codes = first.read(frame.source, frame.positions)[frame.positions].astype(np.intp)
+        return _commonest(canvas, term.label, codes, first.levels)
+    name, *more = columns_of(*(variable.expression for variable in term.variables))
+    column = None if more else input_columns(fitted).get(name)
+    if column and not isinstance(frame.source.column(name), Factor | Matrix):
+        plotted = PlottedColumn.read(fitted, ColumnSummary(column, None))
+        if len(distinct := pd.unique(plotted.values)) == 2 and not np.isnan(distinct).any():
+            levels = list(map(plotted.text, np.sort(distinct)))
+            return _Across(plotted.label, (plotted.values == distinct.max()).astype(float), levels)
+        return _Across(plotted.label, plotted.placed(plotted.values), column=plotted)
+    if not others and term.width == 1:
+        return _Across(term.label, first.read(frame.source)[0, frame.positions].astype(float))
+    return _Across("The term's part of the linear predictor", component)
+
+
+def _commonest(canvas: Canvas, label: str, codes: Ints, levels: Sequence[str]) -> _Across:
+    kept = np.sort(np.argsort(-np.bincount(codes, minlength=len(levels)), kind="stable")[:MOST_LEVELS])
+    if len(kept) < len(levels):
+        canvas.note(f"Of the {len(levels):,} levels of {shortened(label)}, these {MOST_LEVELS} have the most rows.")
+    places = np.full(len(levels), np.nan)
+    places[kept] = np.arange(len(kept))
+    return _Across(label, places[codes], [levels[code] for code in kept])
+
+
+def _draw_levels(ax: Axes, levels: Sequence[str], x: Floats, component: Floats) -> None:
+    at, rows = np.unique(x, return_index=True)
+    ax.hlines(component[rows], at - 0.7 * _JITTER, at + 0.7 * _JITTER, color=look(ax).colour, linewidth=1.8)
+    label_levels(ax, levels)
+
+
+def _draw_curves(ax: Axes, x: Floats, component: Floats, residual: Floats, weights: Floats) -> bool:
+    """Draw the component, and the smooth if x has enough values for one. Say whether it has."""
+    if not len(x):
+        return False
+    order = np.argsort(x)
+    spread = np.unique(equal_width_bins(x, _CURVE_POINTS), return_index=True)[1]
+    rows = np.r_[spread, order[:: len(x) // _CURVE_POINTS + 1], order[-1]]
+    rows = rows[np.unique(x[rows], return_index=True)[1]]
+    ax.plot(x[rows], component[rows], color=look(ax).colour, linewidth=1.8)
+    if len(rows) < 3 or not weights.any():
+        return False
+    at, smooth = smoothed(x, residual, weights / weights.mean())
+    departures = np.interp(x[rows], at, smooth, np.nan, np.nan)
+    colour, line, _ = look(ax, 1)
+    ax.plot(x[rows], component[rows] + departures, color=colour, linestyle=line, linewidth=1.8)
+    return True
