@@ -86,7 +86,7 @@ class Result(Displayed):
         estimates = self._state.estimates
         matrix, unknown = estimates.covariance.matrix(), ~np.isfinite(estimates.values)
         matrix[unknown] = matrix[:, unknown] = np.nan
-        return NamedFrame(matrix, self._names.view(), self._names.view(), copy=False)
+        return NamedFrame.of(pd.DataFrame(matrix, self._names.view(), self._names.view(), copy=False), rows="term")
 
     def conf_int(
         self, parm: str | Sequence[str] | None = None, *, level: float = 0.95, method: str | None = None
@@ -259,7 +259,7 @@ class Result(Displayed):
     def path(self) -> pd.DataFrame | None:
         """For a model that `step` chose, the moves that led to it."""
         table = self._state.path
-        return None if table is None else TitledFrame.of(table.copy(), table.heading, gap=table.gap)
+        return None if table is None else TitledFrame.of(table.copy(), table.heading, gap=table.gap, rows="step")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON that holds no rows and no code, for `load` to open.
