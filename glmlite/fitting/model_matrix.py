@@ -15,10 +15,11 @@ from glmlite.engine.rows import Block
 from glmlite.errors import DataWarning, GlmliteError, warn
 from glmlite.fitting.capabilities import HasChoosers
 from glmlite.fitting.fitted import Fitted, has
-from glmlite.fitting.frames.new_data import frame_with, new_table, per_new_row
+from glmlite.fitting.frames.new_data import frame_with, inputs_of, new_table, per_new_row
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.call_data import source_for
+from glmlite.formula.expression import columns_of
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.roles import Roles
 from glmlite.formula.sample import Sample
@@ -86,7 +87,8 @@ def _of_fit(fitted: Fitted, data: Any) -> Any:
             builder = DesignBuilder.plan(specification, frame.schema.count, centred=False)
             return frame_with(frame, builder, frame.source).per_row(entries, names)
         if not is_dask_frame(data):
-            _require_room(len(data := new_table(data, matrix_names)), width)
+            data = new_table(data, matrix_names, columns_of(*inputs_of(specification)))
+            _require_room(len(data), width)
         return per_new_row(data, specification, matrix_names, entries, names, centred=False).dropna()
 
 

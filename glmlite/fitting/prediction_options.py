@@ -1,5 +1,6 @@
 """The options of `predict`. Each gives the same estimates another specification, so no kind has to know of them."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,14 +9,15 @@ import numpy as np
 from glmlite.data.dask import is_dask_frame, source_of
 from glmlite.data.table import Source, Table
 from glmlite.data.values import Value, numbers
-from glmlite.errors import DataError, GlmliteError, listing
+from glmlite.errors import DataError, FormulaError, GlmliteError, listing
 from glmlite.families import CLogLog, Log
 from glmlite.fitting.capabilities import HasMean
 from glmlite.fitting.fitted import F, Fitted, has
-from glmlite.fitting.frames.new_data import frame_with, is_exposure, new_table
+from glmlite.fitting.frames.new_data import frame_with, inputs_of, is_exposure, new_table
 from glmlite.fitting.terms import with_parts
 from glmlite.formula.binding import Binding, caller_names
-from glmlite.formula.expression import Apply, Constant
+from glmlite.formula.expression import Apply, Constant, columns_of
+from glmlite.formula.parser import names_in, parse_expression
 from glmlite.formula.roles import log_of
 from glmlite.formula.sample import Sample
 from glmlite.formula.specification import Variable
@@ -30,7 +32,7 @@ def with_unseen(fitted: F, *, as_zero: bool) -> F:
 def with_offsets(fitted: F, data: Any, offset: Any, exposure: Any) -> tuple[F, Any]:
     """The model with another offset or exposure, and the data with any array that was given for these."""
     _require_room_for(fitted, offset, exposure)
-    source = _source(fitted, data)
+    source = _source(fitted, data, [each for each in (offset, exposure) if isinstance(each, str)])
     binding = Binding(Sample(source), caller_names())
     given = {"offset": offset, "exposure": exposure}
     new = [_bound(binding, value, role) for role, value in given.items() if value is not None]
@@ -53,12 +55,19 @@ def _require_room_for(fitted: Fitted, offset: Any, exposure: Any) -> None:
         raise GlmliteError("offset= needs a model of one mean, or one that was fitted with an offset. Leave it out.")
 
 
-def _source(fitted: Fitted, data: Any) -> Source:
-    """The rows to predict, to which arrays can be added."""
+def _source(fitted: Fitted, data: Any, texts: list[str]) -> Source:
+    """The rows to predict, to which arrays can be added. `texts` are the options that name columns."""
     if data is None:
         return fitted.frame.source.extended()
     names = fitted.description.matrix_names
-    return source_of(data) if names is None and is_dask_frame(data) else new_table(data, names).extended()
+    if names is None and is_dask_frame(data):
+        return source_of(data)
+    columns = [*columns_of(*inputs_of(fitted.specification)), *texts]
+    for text in texts:
+        # A column's plain name need not be an expression.
+        with suppress(FormulaError):
+            columns += names_in(parse_expression(text))
+    return new_table(data, names, columns).extended()
 
 
 class _InEveryRow(Constant):

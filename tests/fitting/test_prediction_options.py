@@ -92,6 +92,15 @@ def test_dask_frames_stay_lazy():
         model.predict(frame, offset=DATA.t)
 
 
+def test_a_query_gives_only_the_columns_in_use():
+    pl = pytest.importorskip("polars")
+    model = counts("+ offset(log(t))")
+    query = pl.from_pandas(NEW).lazy().with_columns(fails=pl.col("g").cast(int))
+    for given in ({}, {"exposure": "w + 1"}, {"type": "terms"}):
+        assert_allclose(model.predict(query, **given), model.predict(NEW, **given))
+    assert_allclose(gl.model_matrix(model, query), gl.model_matrix(model, NEW))
+
+
 def test_offsets_of_other_kinds():
     model = gl.fit_ordinal("w ~ x + offset(t / 9)", DATA)
     assert_allclose(model.predict(NEW, offset=1), model.predict(NEW.assign(t=9)))

@@ -1,5 +1,6 @@
 """A learned design on rows that the fit has not seen."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -37,9 +38,11 @@ def frame_with(frame: ModelFrame, builder: DesignBuilder, source: Source) -> Mod
     return type(frame)(source, schema, replace(frame.preparation, builder=builder), frame.threads)
 
 
-def new_table(data: Any, matrix_names: tuple[str, ...] | None) -> Table:
-    """New rows as a table."""
-    return Table.of(data) if matrix_names is None or isinstance(data, Table) else matrix_table(data, matrix_names)
+def new_table(data: Any, matrix_names: tuple[str, ...] | None, columns: Collection[str] | None = None) -> Table:
+    """New rows as a table. Of a query, only the `columns` are collected, if they are given."""
+    if matrix_names is None or isinstance(data, Table):
+        return Table.of(data, columns)
+    return matrix_table(data, matrix_names)
 
 
 def require_inputs(table: Table, *expressions: Expression) -> None:
@@ -65,15 +68,15 @@ def scored_values(
     work: PerRow,
 ) -> Floats:
     """`work` for the complete rows of new data that has the response too. For a matrix, `data` is (X, y)."""
+    weightings = filter(None, (roles.weights, roles.freq_weights))
+    needed = (*inputs_of(specification), response.variable.expression, *weightings)
     if matrix_names is None:
-        table = Table.of(data)
+        table = Table.of(data, columns_of(*needed))
     elif isinstance(data, tuple) and len(data) == 2:
         table = matrix_table(data[0], matrix_names)
         table.extras[Argument("y")] = table.aligned(given_response(data[1]), "y")
     else:
         raise DataError("For a model from fit_matrix, give new data as a pair (X, y).")
-    weightings = filter(None, (roles.weights, roles.freq_weights))
-    needed = (*inputs_of(specification), response.variable.expression, *weightings)
     require_inputs(table, *needed)
     preparation = Preparation(DesignBuilder.plan(specification, len(table)), response, roles)
     return preparation.values(table, Selection(needed).rows(table), work)
@@ -103,16 +106,16 @@ def per_new_row(
     centred: bool = True,
 ) -> Any:
     """As `_values_on`, from any frame, and labelled by its index. A Dask frame gives a lazy result."""
+    inputs = inputs_of(specification)
     if matrix_names is None and is_dask_frame(data):
         from glmlite.data.dask.partitions import Partitions
 
         source = Partitions(data)
-        inputs = inputs_of(specification)
         require_inputs(source.head, *inputs)
         return source.lazily(
             lambda table: labelled(_values_on(table, specification, work, centred), table.index, labels),
             columns_of(*inputs),
             no_rows(source.head.index, labels),
         )
-    table = new_table(data, matrix_names)
+    table = new_table(data, matrix_names, columns_of(*inputs))
     return labelled(_values_on(table, specification, work, centred), table.index, labels)
