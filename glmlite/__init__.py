@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from glmlite.inference.glance import glance
     from glmlite.inference.latent import latent_utility
     from glmlite.inference.proportional_odds import proportional_odds
+    from glmlite.inference.resampling.bootstrap import Bootstrap, bootstrap
     from glmlite.inference.simulation import simulate
     from glmlite.inference.single_terms import add1, drop1
     from glmlite.inference.stepwise import step, update
@@ -81,6 +82,7 @@ _ON_FIRST_USE = {
     "inference.glance": ["glance"],
     "inference.latent": ["latent_utility"],
     "inference.proportional_odds": ["proportional_odds"],
+    "inference.resampling.bootstrap": ["Bootstrap", "bootstrap"],
     "inference.simulation": ["simulate"],
     "inference.single_terms": ["add1", "drop1"],
     "inference.stepwise": ["step", "update"],

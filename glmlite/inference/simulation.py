@@ -46,10 +46,7 @@ def simulate(model: Result, n: int = 1, *, rng: Any = None) -> pd.DataFrame:
     fitted = state_of(model, "simulate", HasFamily)
     if not (isinstance(n, int | np.integer) and n >= 1):
         raise GlmliteError(f"n={n!r} must be a whole number of draws, from 1 up.")
-    try:
-        generator = np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise GlmliteError(f"rng={rng!r} must be a whole number from 0 up, or a numpy Generator.") from None
+    generator = generator_of(rng)
     family, solution = fitted.family, fitted.solution
     with computing("Simulating"):
         eta, weights = fitted.observed(
@@ -71,3 +68,11 @@ def simulate(model: Result, n: int = 1, *, rng: Any = None) -> pd.DataFrame:
     table: pd.DataFrame = labelled(draws, fitted.frame.in_memory("simulate").index, names)
     are_counts = (draws == np.rint(draws)).all() and np.abs(draws).max() < _LARGEST_EXACT_INTEGER
     return table.astype(np.int64) if are_counts else table
+
+
+def generator_of(rng: Any) -> np.random.Generator:
+    """A user's `rng`: a seed, a Generator, or None for a fresh one."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise GlmliteError(f"rng={rng!r} must be a whole number from 0 up, or a numpy Generator.") from None

@@ -119,7 +119,12 @@ def whole_recession(
     # The remaining rows' null space is free to diverge too, in either direction.
     if undetermined := remaining.null_space(rms, layout):
         recession = recession.then(undetermined)
-    effects = layout.uncentred(recession.vectors) * rms
+    return recession, signs_of_coefficients(recession, rms, layout)
+
+
+def signs_of_coefficients(directions: Directions, rms: Floats, layout: Layout) -> Floats:
+    """+1, −1 or 0 for what the first direction that moves each of the user's coefficients does to it."""
+    effects = layout.uncentred(directions.vectors) * rms
     # An intercept is an extrapolation to zero, which magnifies rounding.
-    effects[:, layout.intercepts] /= 1 + np.abs(layout.intercept_shifts / rms) @ recession.vectors.any(axis=0)
-    return recession, recession.first_signs(effects)
+    effects[:, layout.intercepts] /= 1 + np.abs(layout.intercept_shifts / rms) @ directions.vectors.any(axis=0)
+    return directions.first_signs(effects)

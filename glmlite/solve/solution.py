@@ -71,6 +71,8 @@ class Solution:
     boundary: bool = False
     penalty: float = 0.0
     """What a penalty adds to the deviance."""
+    undetermined: Bools | None = None
+    """Coefficients that are not to be reported, since aliasing has given them another meaning than is wanted."""
 
     @property
     def rank(self) -> int:
@@ -83,6 +85,8 @@ class Solution:
         values[self.aliased] = np.nan
         if self.recession:
             values[self.infinite > 0], values[self.infinite < 0] = np.inf, -np.inf
+        if self.undetermined is not None:
+            values[self.undetermined] = np.nan
         return values
 
     def uncentred(self, covariance: Covariance) -> Covariance:

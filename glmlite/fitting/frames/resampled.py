@@ -1,0 +1,74 @@
+"""A frame's rows, drawn again. What the formula learned stays, so that each coefficient keeps its meaning."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Floats, Ints
+from glmlite.data.table import Argument, Table
+from glmlite.data.values import numbers, value_at
+from glmlite.engine.rows import Block
+from glmlite.fitting.frames.clusters import cluster_ids
+from glmlite.fitting.frames.model_frame import MemoryFrame
+from glmlite.formula.expression import Column, Expression, computed
+from glmlite.formula.roles import Roles
+
+
+def freq_weights_of(frame: MemoryFrame) -> Floats | None:
+    """Those of the frame's rows, if it has any."""
+    expression = frame.schema.roles.freq_weights
+    return expression and numbers(computed(expression, frame.source), "freq_weights")[frame.positions].astype(float)
+
+
+def blocks_of_rows(frame: MemoryFrame) -> list[Block]:
+    """Blocks that have each of the frame's rows, in order: the fit's own, unless it merged identical ones."""
+    own = frame.rows.reduce(lambda block: [block])
+    if sum(map(len, own)) == frame.rows_held:
+        return own
+    return list(frame.preparation.visit(frame.source, frame.positions, lambda block: block))
+
+
+def reweighted(frame: MemoryFrame, freq_weights: Floats) -> MemoryFrame:
+    """The frame with other frequency weights for its rows. No column is read or computed again."""
+    table, spread = frame.source.extended(), np.zeros(len(frame.source))
+    spread[frame.positions] = freq_weights
+    roles = replace(frame.schema.roles, freq_weights=_added(table, "freq_weights", spread))
+    return _on(frame, table, np.flatnonzero(spread), roles)
+
+
+def repeated(frame: MemoryFrame, positions: Ints, copies: Ints, *, are_clusters_copied: bool) -> MemoryFrame:
+    """A frame of the data's rows at some positions, each of which is a row of its own however often it comes.
+
+    `copies` numbers each position's repeats from 0. Each copy of a chooser is another one, and so may a cluster's be.
+    """
+    source, roles = frame.source, frame.schema.roles
+    table = source.take(positions)
+    # A caller's function need not give the same values on other rows.
+    table.computed = {own: value_at(computed(own, source), positions) for own in frame.schema.selection.expressions}
+
+    def told_apart(expression: Expression) -> Floats:
+        ids = cluster_ids(table.computed[expression], expression.label)
+        return np.asarray(pd.factorize(ids)[0] * (copies.max() + 1) + copies, dtype=float)
+
+    if are_clusters_copied:
+        roles = replace(roles, clusters=tuple(_added(table, way.label, told_apart(way)) for way in roles.clusters))
+    if roles.keys and isinstance(chooser := roles.keys[0], Column):
+        table.frame = table.frame.copy(deep=False)
+        table.frame[source.keys[chooser.name][0]] = table.computed[chooser] = told_apart(chooser)
+    return _on(frame, table, None, roles)
+
+
+def _added(table: Table, label: str, values: Floats) -> Column:
+    name = Argument("resampled")
+    while name in table:
+        name = Argument(f"{name}'")
+    table.extras[name] = values
+    return Column(label, name)
+
+
+def _on(frame: MemoryFrame, table: Table, rows: Ints | None, roles: Roles) -> MemoryFrame:
+    count = len(table) if rows is None else len(rows)
+    selection = replace(frame.schema.selection, freq_weights=roles.freq_weights)
+    schema = replace(frame.schema, roles=roles, selection=selection, rows=rows, count=count, dropped=0, notices=())
+    return MemoryFrame(table, schema, replace(frame.preparation, roles=roles), frame.threads)

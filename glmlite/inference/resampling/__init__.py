@@ -1,0 +1,1 @@
+"""The bootstrap and cross-validation, and the units that both draw."""

@@ -1,0 +1,173 @@
+"""What resampling takes to be independent: observations, choosers or clusters."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Floats, Ints
+from glmlite.data.values import is_missing
+from glmlite.engine import progress
+from glmlite.engine.threads import map_in_order, thread_count
+from glmlite.errors import DataError, GlmliteError, listing, plural
+from glmlite.families.counts import is_whole
+from glmlite.fitting.capabilities import HasChoosers
+from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.frames.clusters import cluster_ids, clusters_in
+from glmlite.fitting.frames.model_frame import MemoryFrame, weighted_rows
+from glmlite.fitting.frames.resampled import freq_weights_of
+from glmlite.formula.binding import Binding, caller_names
+from glmlite.formula.expression import Expression, computed
+from glmlite.formula.sample import Sample
+
+Item = TypeVar("Item")
+T = TypeVar("T")
+
+# numpy cannot draw without replacement from more.
+_MOST_TO_DEAL = 10**9 - 1
+# Each thread has so many pieces of work in hand, which keeps it busy and few results waiting.
+_IN_HAND = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The units of a frame's rows. A count for each unit becomes a frequency weight for each row."""
+
+    noun: str
+    """What one is called."""
+    by: str | None
+    codes: Ints | None
+    """Each row's unit; None if every row is its own. Rows that have no weight get one past the last."""
+    count: int
+    sizes: Ints | None = None
+    """How many observations each stands for, if frequency weights say so."""
+    scale: Floats | None = None
+    """Each row's frequency weight, where a unit is drawn with all that it stands for."""
+
+    @property
+    def total(self) -> int:
+        return self.count if self.sizes is None else int(self.sizes.sum())
+
+    @property
+    def in_words(self) -> str:
+        return plural(self.total, self.noun) + (f", by {self.by}" if self.by else "")
+
+    def of_rows(self, counts: Ints) -> Ints:
+        """A count for each unit as one for each row."""
+        return counts if self.codes is None else np.append(counts, 0)[self.codes]
+
+    def freq_weights(self, counts: Ints) -> Floats:
+        return self.of_rows(counts) * (1.0 if self.scale is None else self.scale)
+
+    def sums(self, values: Floats) -> Floats:
+        """For each unit, the sum over what it brings to a draw, from a value for one observation in each row."""
+        values = values if self.scale is None else values * self.scale
+        return values if self.codes is None else np.bincount(self.codes, values).astype(float)
+
+    def draw(self, rng: np.random.Generator) -> Ints:
+        """How often each comes in a sample with replacement."""
+        if self.sizes is None:
+            return np.bincount(rng.integers(self.count, size=self.count), minlength=self.count)
+        return rng.multinomial(self.total, self.sizes / self.total)
+
+    def deal(self, folds: int, rng: np.random.Generator) -> Iterator[Ints]:
+        """How many of each are in each of some folds, whose sizes differ by one at most."""
+        if self.sizes is None:
+            labels = rng.permutation(self.count) % folds
+            yield from ((labels == fold).astype(np.intp) for fold in range(folds))
+            return
+        left = self.sizes
+        for folds_left in range(folds, 0, -1):
+            if (total := int(left.sum())) > _MOST_TO_DEAL:
+                dealt = rng.binomial(left, 1 / folds_left)
+            else:
+                dealt = rng.multivariate_hypergeometric(left, total // folds_left)
+            left = left - dealt
+            yield dealt
+
+
+def units_of(fitted: Fitted, frame: MemoryFrame, way: Expression | None) -> Units:
+    """The clusters of one `way`, or else choosers or rows. Those with fractional frequency weights stay whole."""
+    table, positions, schema = frame.source, frame.positions, frame.schema
+    freq_weights = freq_weights_of(frame)
+    choosers = fitted.choosers(table)[positions] if has(fitted, HasChoosers) else None
+    if way:
+        noun, by, ids = "cluster", way.label, labels_of_rows(way, frame, choosers)
+    elif choosers is not None:
+        noun, by, ids = "chooser", None, choosers
+    else:
+        noun, by, ids = "row", None, positions
+    has_weight = np.isin(positions, weighted_rows(table, positions, schema.roles, schema.response))
+    found, distinct = pd.factorize(ids[has_weight])
+    codes = np.full(len(positions), len(distinct))
+    codes[has_weight] = found
+    own = None if len(distinct) == len(positions) else codes
+    if way or freq_weights is None or not is_whole(freq_weights).all():
+        return Units(noun, by, own, len(distinct), scale=freq_weights)
+    sizes = np.zeros(len(distinct), dtype=np.int64)
+    sizes[found] = np.rint(freq_weights[has_weight])
+    return Units("observation" if choosers is None else noun, by, own, len(distinct), sizes)
+
+
+def labels_of_rows(expression: Expression, frame: MemoryFrame, choosers: Ints | None) -> Any:
+    """An id for the cluster or the fold of each of the frame's rows."""
+    value, label = computed(expression, frame.source), expression.label
+    if gaps := int(is_missing(value)[frame.positions].sum()):
+        raise DataError(f"{label} is missing in {plural(gaps, 'row')} that the fit used. Give each a label.")
+    ids = cluster_ids(value, label)[frame.positions]
+    if choosers is not None and ((np.diff(choosers) == 0) & (ids[1:] != ids[:-1])).any():
+        raise DataError(f"{label} differs between one chooser's rows. Give all of them the same label.")
+    return ids
+
+
+def bound(frame: MemoryFrame, given: Any, role: str, label: str | None = None) -> tuple[MemoryFrame, Expression]:
+    """A column's name, an expression or an array as an expression, with a frame whose table can compute it."""
+    table = frame.source.extended()
+    if pd.api.types.is_list_like(given) and len(given) == frame.rows_held < len(table):
+        given = _spread(given, frame)
+    expression = Binding(Sample(table, frame.schema.roles.freq_weights), caller_names()).argument(given, role, label)
+    return MemoryFrame(table, frame.schema, frame.preparation, frame.threads), expression
+
+
+def _spread(given: Any, frame: MemoryFrame) -> Any:
+    """Labels for the rows that the fit used, as labels for all the data's."""
+    used = np.sort(frame.positions)
+    index = frame.source.index[used]
+    if isinstance(given, pd.Series) and isinstance(frame.source.frame, pd.DataFrame) and not given.index.equals(index):
+        if not (given.index.is_unique and index.isin(given.index).all()):
+            return given
+        given = given.reindex(index)
+    return pd.Series(pd.Series(given).array, used).reindex(range(len(frame.source))).array
+
+
+def way_of_clustering(frame: MemoryFrame, cluster: Any, way_out: str) -> tuple[MemoryFrame, Expression | None]:
+    """The one that `cluster` names, or by default the fit's; and a frame whose table can compute it."""
+    if cluster is False:
+        return frame, None
+    if cluster is None:
+        ways = frame.schema.roles.clusters
+        labels = [way.label for way in ways]
+    else:
+        given = clusters_in(cluster)
+        labels = [own if isinstance(own, str) else label for label, own in given]
+    if len(labels) > 1:
+        raise GlmliteError(f"Rows can be resampled by one way of clustering, not by {listing(labels)}. {way_out}")
+    if cluster is None:
+        return frame, ways[0] if ways else None
+    return bound(frame, given[0][1], "cluster", given[0][0])
+
+
+def without_sandwich(fitted: Fitted) -> Any:
+    """The fit's model, for refits of which only the estimates are used."""
+    model = fitted.training.model
+    return model.with_settings(None, model.control, is_clustered=False)
+
+
+def in_turns(work: Callable[[Item], T], items: Sequence[Item], *, is_shared: bool) -> Iterator[T]:
+    """As `map_in_order`, with no more than a few results waiting however slowly they are taken."""
+    size = _IN_HAND * thread_count() if is_shared else 1
+    for start in range(0, len(items), size):
+        yield from list(map_in_order(work, items[start : start + size]))
+        progress.pulse()
