@@ -52,13 +52,16 @@ if TYPE_CHECKING:
     from glmlite.effects.averages import avg_comparisons, avg_predictions, avg_slopes, elasticities
     from glmlite.effects.emmeans import emmeans, pairwise
     from glmlite.inference.anova import anova
-    from glmlite.inference.classification import ROC, calibration, confusion, hosmer_lemeshow, roc
+    from glmlite.inference.calibration import calibration, hosmer_lemeshow
+    from glmlite.inference.classification import ROC, ROCTest, confusion, roc, roc_test
     from glmlite.inference.compare import compare
     from glmlite.inference.diagnostics import dfbetas, influence, vif
     from glmlite.inference.glance import glance
     from glmlite.inference.latent import latent_utility
+    from glmlite.inference.pooling import pool
     from glmlite.inference.proportional_odds import proportional_odds
     from glmlite.inference.resampling.bootstrap import Bootstrap, bootstrap
+    from glmlite.inference.resampling.cross_validation import CrossValidation, cross_validate
     from glmlite.inference.simulation import simulate
     from glmlite.inference.single_terms import add1, drop1
     from glmlite.inference.stepwise import step, update

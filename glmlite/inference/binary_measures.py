@@ -11,7 +11,7 @@ and the latent error e:
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -23,15 +23,37 @@ from glmlite.families import DistributionLink, Identity, Link, Log
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.predictions.mean import linear_predictor
 
-# Identical rows can differ in their last bits, and must still tie.
-_TIED = 1e-13
+TIED = 1e-13
+"""Identical rows' predictions can differ by this share, in their last bits, and must still tie."""
+
+
+class Placements(NamedTuple):
+    """DeLong's: in each row, an event's share of the non-events below it, and the reverse, with ties as halves."""
+
+    of_events: Floats
+    of_non_events: Floats
+    events: Floats
+    non_events: Floats
+
+    @property
+    def auc(self) -> float:
+        """NaN if only one outcome occurs."""
+        return float(self.events @ self.of_events / self.events.sum())
+
+    @property
+    def std_error(self) -> float:
+        if min(self.events.sum(), self.non_events.sum()) <= 1:
+            return np.nan
+        sides = ((self.of_events, self.events), (self.of_non_events, self.non_events))
+        variances = (np.average(np.square(own - self.auc), weights=counts) / (counts.sum() - 1) for own, counts in sides)
+        return float(np.sqrt(sum(variances)))
 
 
 @dataclass(frozen=True, eq=False)
 class RankedTrials:
     """Rows in order of predicted probability, with their numbers of events and of non-events.
 
-    `starts` are the first rows of the runs of tied predictions.
+    `starts` are the first rows of the runs of tied predictions, and `order` is where each row came from.
     """
 
     eta: Floats
@@ -39,6 +61,7 @@ class RankedTrials:
     events: Floats
     non_events: Floats
     starts: Ints
+    order: Ints
 
     @property
     def trials(self) -> Floats:
@@ -48,32 +71,65 @@ class RankedTrials:
         """The mean over trials."""
         return float(np.average(values, weights=self.trials))
 
+    def shares_below(self) -> tuple[Floats, Floats]:
+        """The shares of the events and of the non-events that lie below each run, and then below infinity."""
+        events, others = (np.cumsum(np.add.reduceat(own, self.starts)) for own in (self.events, self.non_events))
+        return np.r_[0, events] / events[-1], np.r_[0, others] / others[-1]
 
-def ranked_trials(fitted: IsBinary, data: Any, function: str) -> RankedTrials:
-    """Rows count as their trials. Those with a missing value or no estimable prediction are left out."""
+    def placements(self) -> Placements:
+        """For the rows in the order in which they came."""
+        runs = np.repeat(np.arange(len(self.starts)), np.diff(self.starts, append=len(self.order)))
+        events_below, others_below = ((own[:-1] + own[1:])[runs] / 2 for own in self.shares_below())
+        columns = np.empty((4, len(runs)))
+        columns[:, self.order] = others_below, 1 - events_below, self.events, self.non_events
+        return Placements(*columns)
+
+
+def trials_of(fitted: IsBinary, data: Any, function: str) -> Floats:
+    """η, the events and the non-events, for each row of the fit or each complete row of new data."""
     solution = fitted.solution
 
     def columns(block: Block) -> Floats:
         trials = block.total_weights
         return np.array([linear_predictor(solution, block), trials * block.y, trials * (1 - block.y)])
 
-    eta, events, non_events = fitted.observed(columns, data, function)
-    kept = np.flatnonzero(~np.isnan(eta) & (events + non_events > 0))
-    if not len(kept):
-        raise DataError(f"{function} has no rows to work on: each has a missing value or no weight.")
-    if min(events.min(), non_events.min()) < 0:
+    found = fitted.observed(columns, data, function)
+    if found[1:].min(initial=0.0) < 0:
         raise DataError(
             f"{function} needs a response of zeros and ones, but {fitted.description.response} has other values."
         )
-    link = fitted.link
+    return found
+
+
+def ranked_trials(fitted: IsBinary, data: Any, function: str) -> RankedTrials:
+    """Rows count as their trials. Those with a missing value or no estimable prediction are left out."""
+    found = trials_of(fitted, data, function)
+    return rank(fitted.link, *found[:, usable_rows(found, function)])
+
+
+def usable_rows(trials: Floats, function: str) -> Ints:
+    """Those of `trials_of` that have weight and a prediction."""
+    eta, events, non_events = trials
+    kept = np.flatnonzero(~np.isnan(eta) & (events + non_events > 0))
+    if not len(kept):
+        raise DataError(f"{function} has no rows to work on: each has a missing value or no weight.")
+    return kept
+
+
+def rank(link: Link, eta: Floats, events: Floats, non_events: Floats) -> RankedTrials:
+    """Put rows in order."""
     # Probabilities round to 1 long before the odds stop growing.
-    scores = _log_odds(link, eta[kept]) if isinstance(link, DistributionLink) else link.inverse(eta[kept])
-    order = np.argsort(scores)
-    scores, kept = scores[order], kept[order]
-    is_new = np.r_[True, ~np.isclose(scores[1:], scores[:-1], rtol=_TIED, atol=_TIED)]
-    starts = np.flatnonzero(is_new)
-    probability = np.maximum.accumulate(link.inverse(eta[kept[starts]]))[np.cumsum(is_new) - 1]
-    return RankedTrials(eta[kept], probability, events[kept], non_events[kept], starts)
+    scores = _log_odds(link, eta) if isinstance(link, DistributionLink) else link.inverse(eta)
+    order, starts = runs_of(scores, TIED)
+    probability = np.maximum.accumulate(link.inverse(eta[order[starts]])).repeat(np.diff(starts, append=len(order)))
+    return RankedTrials(eta[order], probability, events[order], non_events[order], starts, order)
+
+
+def runs_of(values: Floats, floor: float = 0.0) -> tuple[Ints, Ints]:
+    """The order of some values, and where in it each run of ties starts. A gap below the `floor` is a tie too."""
+    order = np.argsort(values)
+    in_order = values[order]
+    return order, np.flatnonzero(np.r_[True, ~np.isclose(in_order[1:], in_order[:-1], rtol=TIED, atol=floor)])
 
 
 def latent_error(link: Link) -> Any:
@@ -85,12 +141,11 @@ def latent_error(link: Link) -> Any:
     return scipy.stats.weibull_max(1) if isinstance(link, Log) else None
 
 
-def binary_measures(fitted: IsBinary, data: Any) -> dict[str, float]:
+def binary_measures(fitted: IsBinary, ranked: RankedTrials, *, is_own_rows: bool) -> dict[str, float]:
     """The measures, by their names in `glance`. On new data the null model is their own rate."""
-    ranked = ranked_trials(fitted, data, "glance")
     events, non_events, probability = ranked.events, ranked.non_events, ranked.probability
     trials = ranked.trials.sum()
-    own, null = _log_likelihoods(fitted, ranked, is_own_rows=data is None)
+    own, null = _log_likelihoods(fitted, ranked, is_own_rows=is_own_rows)
     return {
         "r2_mcfadden": float(1 - np.divide(own, null)),
         "r2_nagelkerke": float(np.expm1(2 * (null - own) / trials) / np.expm1(2 * null / trials)),

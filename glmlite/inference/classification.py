@@ -1,8 +1,8 @@
-"""A binary model's predictions against what happened: the ROC curve, confusion and calibration.
+"""How a binary model ranks and classifies: the ROC curve, a test between two, and confusion.
 
 The area under the curve is the chance that an event is ranked above a non-event, with ties as halves. Its variance is
 DeLong's: that of each event's share of non-events below it, over the events' number, plus the same for non-events.
-Hosmer and Lemeshow's statistic is Σ n (o − p)² / (p (1 − p)) over bins of n trials, with the observed rate o.
+The difference between two areas has the same formula, with each row's difference between its two shares.
 """
 
 from dataclasses import dataclass
@@ -12,21 +12,20 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from glmlite.arguments import require_count
-from glmlite.data.quantiles import weighted_quantiles
+from glmlite.arrays import Floats
+from glmlite.data.table import Table
 from glmlite.engine.threads import computing
-from glmlite.errors import DataError, GlmliteError, plural
+from glmlite.errors import DataError, GlmliteError
 from glmlite.fitting.capabilities import IsBinary
-from glmlite.fitting.estimates import normal_quantile, upper_share
+from glmlite.fitting.estimates import normal_quantile
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.binary_measures import RankedTrials, ranked_trials
-from glmlite.proportions.intervals import confidence_bound
-from glmlite.report import Displayed, Facts, HypothesisTest, NamedFrame
+from glmlite.inference.binary_measures import Placements, RankedTrials, rank, ranked_trials, trials_of, usable_rows
+from glmlite.inference.held_out import complete_rows, inputs_for
+from glmlite.inference.same_rows import row_for_row
+from glmlite.report import Displayed, Facts, HypothesisTest, NamedFrame, format_p_value
 
 # Successes that come from a proportion times its trials are whole only to within rounding.
 _WHOLE = 1e-6
-# Far more than a table or a plot can show, so a larger number is a mistake.
-MOST_BINS = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,22 +78,9 @@ def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
     fitted = state_of(model, "roc", IsBinary)
     with computing("ROC"):
         ranked = ranked_trials(fitted, data, "roc")
-        events, non_events = (np.add.reduceat(counts, ranked.starts) for counts in (ranked.events, ranked.non_events))
-        if not (events.any() and non_events.any()):
-            raise DataError(f"roc needs both outcomes, but {fitted.description.response} has only one in these rows.")
-        # At each threshold, the shares of events and of non-events that lie below it.
-        false_negative_rate, specificity = (
-            np.r_[0, np.cumsum(counts)] / counts.sum() for counts in (events, non_events)
-        )
-        # DeLong's placements: each event's share of the non-events below it, and the reverse, with ties as halves.
-        event_placements = (specificity[:-1] + specificity[1:]) / 2
-        non_event_placements = 1 - (false_negative_rate[:-1] + false_negative_rate[1:]) / 2
-        auc = float(np.average(event_placements, weights=events))
-        variance = sum(
-            np.average(np.square(shares - auc), weights=counts) / (counts.sum() - 1)
-            for shares, counts in ((event_placements, events), (non_event_placements, non_events))
-        )
-        error = float(np.sqrt(variance)) if min(events.sum(), non_events.sum()) > 1 else np.nan
+        placements = _placements(fitted, ranked, "roc")
+        auc, error = placements.auc, placements.std_error
+        false_negative_rate, specificity = ranked.shares_below()
     lower, upper = np.clip(auc + np.array([-1, 1]) * normal_quantile(level) * error, 0, 1).tolist()
     curve = pd.DataFrame(
         {
@@ -104,6 +90,104 @@ def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
         }
     )
     return ROC(auc, error, lower, upper, level, curve)
+
+
+def _placements(fitted: IsBinary, ranked: RankedTrials, function: str) -> Placements:
+    if not (ranked.events.any() and ranked.non_events.any()):
+        raise DataError(f"{function} needs both outcomes, but {fitted.description.response} has only one in these rows.")
+    return ranked.placements()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ROCTest(HypothesisTest):
+    """A test between two ROC curves' areas, whose `statistic` is z.
+
+    Attributes
+    ----------
+    aucs : tuple of float
+        The two areas.
+    difference, std_error : float
+        The first less the second, and DeLong's standard error.
+    lower, upper, level : float
+        The difference's confidence interval.
+    """
+
+    aucs: tuple[float, float]
+    difference: float
+    std_error: float
+    lower: float
+    upper: float
+    level: float
+
+    def _facts(self) -> Facts:
+        facts = {
+            "Hypothesis": self.hypothesis,
+            "Areas": " and ".join(f"{auc:.4f}" for auc in self.aucs),
+            "Difference": f"{self.difference:.4f}",
+            f"{100 * self.level:g}% interval": f"[{self.lower:.4f}, {self.upper:.4f}]",
+            "z": f"{self.statistic:.5g}",
+            "p-value": format_p_value(self.pvalue),
+        }
+        return Facts(self.name, tuple(facts.items()))
+
+
+def roc_test(model: Result, other: Result, data: Any = None, *, level: float = 0.95) -> ROCTest:
+    """Test whether two models' ROC curves have the same area, by DeLong's paired test, as ``pROC::roc.test`` does.
+
+    Parameters
+    ----------
+    model, other : GLMResult
+        Binary models of one response. Without `data`, they must have been fitted to the same rows.
+    data : data frame, optional
+        New rows, as for `roc`. Those that both models can predict are used.
+    level : float, default 0.95
+
+    Returns
+    -------
+    ROCTest
+
+    Examples
+    --------
+    >>> births = gl.datasets.birthwt()
+    >>> one, other = (gl.fit(formula, births, "binomial") for formula in ("low ~ lwt + smoke", "low ~ age"))
+    >>> round(gl.roc_test(one, other).pvalue, 2)
+    0.12
+    """
+    pair = state_of(model, "roc_test", IsBinary), state_of(other, "roc_test", IsBinary)
+    quantile = normal_quantile(level)
+    with computing("ROC"):
+        first, second = (
+            _placements(fitted, rank(fitted.link, *trials), "roc_test")
+            for fitted, trials in zip(pair, _paired_trials(*pair, data), strict=True)
+        )
+        gaps = first._replace(
+            of_events=first.of_events - second.of_events, of_non_events=first.of_non_events - second.of_non_events
+        )
+        difference, error = gaps.auc, gaps.std_error
+        # Models that rank every row alike have no difference, and no error in it.
+        z = 0.0 if difference == error == 0 else float(np.divide(difference, error))
+    test = "DeLong's test of two ROC curves", "the areas are equal", z, None, float(2 * scipy.special.ndtr(-abs(z)))
+    ends = difference - quantile * error, difference + quantile * error
+    return ROCTest(*test, (first.auc, second.auc), difference, error, *ends, level)
+
+
+def _paired_trials(one: IsBinary, other: IsBinary, data: Any) -> tuple[Floats, Floats]:
+    """Each model's `trials_of`, row for row."""
+    if data is not None and not (one.description.matrix_names or other.description.matrix_names):
+        data = complete_rows(Table.of(data), *(own for fitted in (one, other) for own in inputs_for(fitted, fitted.response)))
+    first, second = (trials_of(fitted, data, "roc_test") for fitted in (one, other))
+    if data is None:
+        frames = (fitted.frame.in_memory("roc_test") for fitted in (one, other))
+        if (order := row_for_row(*frames)) is None:
+            raise GlmliteError(
+                "roc_test pairs rows, but the models were fitted to different ones, as when a variable of one has "
+                "missing values. Fit both to the same rows, or pass the rows to compare them on as data=."
+            )
+        second = second[:, order]
+    if first.shape != second.shape or not np.allclose(first[1:], second[1:], _WHOLE, 0):
+        raise GlmliteError("roc_test needs models of the same outcome, but their events or their weights differ.")
+    kept = usable_rows(np.vstack([np.where(np.isnan(second[0]), np.nan, first[0]), first[1:]]), "roc_test")
+    return first[:, kept], second[:, kept]
 
 
 def confusion(model: Result, data: Any = None, *, threshold: float = 0.5) -> pd.DataFrame:
@@ -145,89 +229,3 @@ def confusion(model: Result, data: Any = None, *, threshold: float = 0.5) -> pd.
     )
 
 
-def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float = 0.95) -> pd.DataFrame:
-    """Compare predicted with observed rates, in bins of about equally many trials.
-
-    Parameters
-    ----------
-    model, data
-        As for `roc`.
-    bins : int, default 10
-        Tied predictions share a bin, so there may be fewer.
-    level : float, default 0.95
-
-    Returns
-    -------
-    pandas.DataFrame
-        For each bin: ``trials``, ``events``, the mean ``predicted`` probability, and the ``observed`` rate with
-        Wilson's interval, ``lower`` to ``upper``.
-
-    Examples
-    --------
-    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
-    >>> gl.calibration(model, bins=3)["observed"].round(2).tolist()
-    [0.23, 0.3, 0.41]
-    """
-    fitted = state_of(model, "calibration", IsBinary)
-    with computing("Binning"):
-        table = _binned(ranked_trials(fitted, data, "calibration"), bins)
-        share = upper_share(level)
-        events, trials = table["events"].to_numpy(), table["trials"].to_numpy()
-        return table.assign(
-            lower=confidence_bound(events, trials, "wilson", 1 - share),
-            upper=confidence_bound(events, trials, "wilson", share),
-        )
-
-
-def hosmer_lemeshow(model: Result, data: Any = None, *, bins: int = 10) -> HypothesisTest:
-    """Test whether observed rates agree with predicted ones across the bins of `calibration`.
-
-    Parameters
-    ----------
-    model, data, bins
-        As for `calibration`.
-
-    Returns
-    -------
-    HypothesisTest
-        On two degrees of freedom fewer than the bins; on new data, which the fit has not used, on as many.
-
-    Examples
-    --------
-    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
-    >>> round(gl.hosmer_lemeshow(model).pvalue, 2)
-    0.55
-    """
-    fitted = state_of(model, "hosmer_lemeshow", IsBinary)
-    with computing("Binning"):
-        table = _binned(ranked_trials(fitted, data, "hosmer_lemeshow"), bins)
-        trials, observed, predicted = (table[name].to_numpy() for name in ("trials", "observed", "predicted"))
-        if (np.abs(predicted - 0.5) > 0.5).any():
-            raise DataError("Some bins' predicted probabilities are outside [0, 1]. Use the logit or probit link.")
-        contributions = np.where(
-            observed == predicted, 0.0, trials * np.square(observed - predicted) / (predicted * (1 - predicted))
-        )
-    df = len(table) - (2 if data is None else 0)
-    if df < 1:
-        raise DataError(
-            f"The predictions fall into only {plural(len(table), 'bin')}, and the test needs three. "
-            "Use gl.anova to compare models."
-        )
-    statistic = float(contributions.sum())
-    hypothesis = f"the model is calibrated in {len(table)} bins"
-    return HypothesisTest("Hosmer-Lemeshow test", hypothesis, statistic, df, float(scipy.special.chdtrc(df, statistic)))
-
-
-def _binned(ranked: RankedTrials, bins: int) -> pd.DataFrame:
-    require_count("bins", bins, 1, MOST_BINS)
-    edges = weighted_quantiles(ranked.probability, ranked.trials, np.linspace(0, 1, bins + 1))
-    distinct = np.unique(ranked.probability)
-    # With few distinct predictions, the lowest two would otherwise share the first bin.
-    cuts = distinct[:-1] if len(distinct) <= bins else np.unique(edges)[1:-1]
-    starts = np.unique(np.r_[0, ranked.probability.searchsorted(cuts, "right")])
-    starts = starts[starts < len(ranked.trials)]
-    trials, events, expected = (
-        np.add.reduceat(column, starts) for column in (ranked.trials, ranked.events, ranked.trials * ranked.probability)
-    )
-    columns = {"trials": trials, "events": events, "predicted": expected / trials, "observed": events / trials}
-    return pd.DataFrame(columns, pd.RangeIndex(1, len(starts) + 1, name="bin"))

@@ -1,5 +1,6 @@
 """A model's fit in a few numbers."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -7,7 +8,8 @@ import pandas as pd
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.binary_measures import binary_measures
+from glmlite.inference.binary_measures import binary_measures, ranked_trials
+from glmlite.inference.held_out import measures_on
 
 
 def glance(model: Result, data: Any = None) -> "pd.Series[float]":
@@ -17,13 +19,17 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
     ----------
     model : fitted model
     data : data frame, optional
-        For a binary model: new rows on which to compute the pseudo-R² measures and Brier's score, alone.
+        New rows, with the response and any weights and offset, on which to score the predictions.
 
     Returns
     -------
     pandas.Series
-        Deviances, degrees of freedom, ``llf``, ``aic``, ``bic`` and ``nobs``. A binary model with its rows in
+        Deviances, degrees of freedom, ``llf``, ``aic``, ``aicc``, ``bic`` and ``nobs``. A binary model with its rows in
         memory adds ``r2_mcfadden``, ``r2_nagelkerke``, ``r2_tjur``, ``r2_mckelvey_zavoina`` and ``brier``.
+
+        On new rows: ``nobs``, ``deviance``, ``null_deviance``, ``rmse``, ``mae`` and ``gini``, to which a binary model
+        adds ``auc`` and those five. A model of several outcomes gives ``nobs``, ``deviance``, ``brier`` and
+        ``accuracy``.
 
     Examples
     --------
@@ -32,10 +38,10 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
     {'aic': 230.34, 'r2_tjur': 0.05}
     """
     fitted = state_of(model, "glance", Fitted)
-    figures = _figures(fitted) if data is None else {}
-    if data is not None or (has(fitted, IsBinary) and fitted.holds_rows):
-        with fitted.computing("Computing"):
-            figures |= binary_measures(state_of(model, "glance", IsBinary), data)
+    with fitted.computing("Computing"):
+        figures = _figures(fitted) if data is None else measures_on(fitted, data)
+        if data is None and has(fitted, IsBinary) and fitted.holds_rows:
+            figures |= binary_measures(fitted, ranked_trials(fitted, None, "glance"), is_own_rows=True)
     return pd.Series(figures, dtype=float)
 
 
@@ -45,6 +51,7 @@ def _figures(fitted: Fitted) -> dict[str, float]:
         "df_null": fitted.df_null,
         "llf": fitted.llf,
         "aic": fitted.aic,
+        "aicc": _corrected_aic(fitted),
         "bic": fitted.bic,
         "deviance": fitted.deviance,
         "df_resid": fitted.df_resid,
@@ -52,3 +59,9 @@ def _figures(fitted: Fitted) -> dict[str, float]:
         "dispersion": fitted.dispersion,
         **{parameter.name: parameter.value for parameter in fitted.estimates.auxiliary},
     }
+
+
+def _corrected_aic(fitted: Fitted) -> float:
+    """Hurvich and Tsai's, whose correction grows without limit as the observations fall to the parameters plus 1."""
+    count, spare = fitted.n_parameters, fitted.nobs - fitted.n_parameters - 1
+    return fitted.aic + (2 * count * (count + 1) / spare if spare > 0 else math.inf)

@@ -20,7 +20,7 @@ from glmlite.engine.rows import Block, merge_all
 from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.frames.blocks import Preparation
-from glmlite.fitting.frames.model_frame import ModelFrame
+from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame
 from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import MATRIX
 from glmlite.formula.model_matrix import DesignBuilder
@@ -78,6 +78,23 @@ def compare_rows(one: Fitted, other: Fitted) -> bool:
     raise GlmliteError(
         "The models were fitted to different rows, responses or weights. Make one from the other with gl.update."
     )
+
+
+def row_for_row(one: MemoryFrame, other: MemoryFrame) -> Ints | None:
+    """Where each of a frame's rows is in another, by label; None if the labels or a column of both differ."""
+    if one.index.equals(other.index):
+        order = np.arange(len(one.index))
+    elif len(one.index) == len(other.index) and one.index.is_unique and other.index.is_unique:
+        order = other.index.get_indexer(one.index)
+    else:
+        return None
+    if (order < 0).any():
+        return None
+    for name in _predictor_columns(one) & _predictor_columns(other) - {MATRIX}:
+        own, others = (_as_numbers(frame.source.column(name))[:, frame.positions] for frame in (one, other))
+        if own.shape != others.shape or not np.allclose(own, others[:, order], _SAME_VALUE, 0, equal_nan=True):
+            return None
+    return order
 
 
 def _require_same_variables(one: ModelFrame, other: ModelFrame) -> None:

@@ -1,4 +1,4 @@
-"""A binary model's ROC curve, its calibration, and the density of its latent utility."""
+"""A binary model's ROC curve, and the density of its latent utility."""
 
 from typing import Any
 
@@ -12,7 +12,6 @@ from glmlite.errors import GlmliteError
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.inference.binary_measures import latent_error
-from glmlite.inference.classification import calibration as calibration_table
 from glmlite.inference.classification import roc as roc_curve
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.scatter import thinned
@@ -46,23 +45,6 @@ def roc(fitted: IsBinary, canvas: Canvas, *, data: Any = None, level: float = 0.
     label_axes(ax, "1 − specificity", "Sensitivity", f"ROC curve: {event_name(fitted)}")
     if interval and not earlier:
         canvas.note(f"In brackets: DeLong's {percent(level)} interval.")
-
-
-def calibration(fitted: IsBinary, canvas: Canvas, *, data: Any = None, bins: int = 10, level: float = 0.95) -> None:
-    """Observed against predicted rates."""
-    table = calibration_table(fitted.as_result(), data, bins=bins, level=level)
-    ax = canvas.panel(4.8, 4.4)
-    colour = look(ax).colour
-    ax.vlines(table["predicted"], table["lower"], table["upper"], color=colour, linewidth=1)
-    ax.plot(table["predicted"], table["observed"], "o", color=colour, markersize=5)
-    rates = table[["predicted", "lower", "upper"]].to_numpy()
-    ends = [rates.min(), rates.max()]
-    ax.plot(ends, ends, **guide())
-    ax.set_aspect("equal")
-    ax.locator_params(nbins=5)
-    title = f"Calibration{'' if data is None else ' on new rows'}: {event_name(fitted)}"
-    label_axes(ax, "Predicted probability", "Observed rate", title)
-    canvas.note(f"Bins of about equally many trials, with {percent(level)} Wilson intervals.")
 
 
 def latent(fitted: IsBinary, canvas: Canvas, *, data: Any = None) -> None:
