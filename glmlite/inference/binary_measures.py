@@ -45,7 +45,9 @@ class Placements(NamedTuple):
         if min(self.events.sum(), self.non_events.sum()) <= 1:
             return np.nan
         sides = ((self.of_events, self.events), (self.of_non_events, self.non_events))
-        variances = (np.average(np.square(own - self.auc), weights=counts) / (counts.sum() - 1) for own, counts in sides)
+        variances = (
+            np.average(np.square(own - self.auc), weights=counts) / (counts.sum() - 1) for own, counts in sides
+        )
         return float(np.sqrt(sum(variances)))
 
 

@@ -1,6 +1,6 @@
 """Predicted against observed means, in bins of the predictions.
 
-A bin's rows have the weights w and the exposures e, which are 1 without an offset on the log scale. Its observed mean is
+A bin's rows have the weights w and the exposures e, which are 1 but for an offset under a log link. Its mean is
 Σ w y / Σ w e, which under the model has the variance φ Σ w V(μ) / (Σ w e)². Proportions get Wilson's interval instead.
 Hosmer and Lemeshow's statistic is Σ n (o − p)² / (p (1 − p)) over bins of n trials, with the observed rate o.
 """

@@ -94,7 +94,9 @@ def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
 
 def _placements(fitted: IsBinary, ranked: RankedTrials, function: str) -> Placements:
     if not (ranked.events.any() and ranked.non_events.any()):
-        raise DataError(f"{function} needs both outcomes, but {fitted.description.response} has only one in these rows.")
+        raise DataError(
+            f"{function} needs both outcomes, but {fitted.description.response} has only one in these rows."
+        )
     return ranked.placements()
 
 
@@ -174,7 +176,9 @@ def roc_test(model: Result, other: Result, data: Any = None, *, level: float = 0
 def _paired_trials(one: IsBinary, other: IsBinary, data: Any) -> tuple[Floats, Floats]:
     """Each model's `trials_of`, row for row."""
     if data is not None and not (one.description.matrix_names or other.description.matrix_names):
-        data = complete_rows(Table.of(data), *(own for fitted in (one, other) for own in inputs_for(fitted, fitted.response)))
+        data = complete_rows(
+            Table.of(data), *(own for fitted in (one, other) for own in inputs_for(fitted, fitted.response))
+        )
     first, second = (trials_of(fitted, data, "roc_test") for fitted in (one, other))
     if data is None:
         frames = (fitted.frame.in_memory("roc_test") for fitted in (one, other))
@@ -227,5 +231,3 @@ def confusion(model: Result, data: Any = None, *, threshold: float = 0.5) -> pd.
         pd.Index(labels, name="observed"),
         pd.Index(labels, name="predicted"),
     )
-
-

@@ -1,7 +1,7 @@
 """How well predictions match what happened, in rows that the fit has not seen.
 
-A row has the weight w and, under a log link, the exposure e = exp(offset). Gini's index sets the rates y / e against the
-mid-ranks r of the predicted rates, with each row counted by w e:
+A row has the weight w and, under a log link, the exposure e = exp(offset). Gini's index sets the rates y / e against
+the mid-ranks r of the predicted rates, with each row counted by w e:
 
     Σ w y (r − ½), over the same sum with the rows ranked by their own rates.
 
@@ -27,9 +27,9 @@ from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.new_data import inputs_of, require_inputs
 from glmlite.fitting.frames.response import Response
-from glmlite.formula.expression import Expression
 from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.formula.complete_cases import Selection
+from glmlite.formula.expression import Expression
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.inference.binary_measures import TIED, binary_measures, rank, runs_of
 from glmlite.solve.glm.driver import REFIT_CONTROL, solve
@@ -53,7 +53,9 @@ class Scored:
         solution = fitted.solution
 
         def columns(block: Block) -> Floats:
-            return np.array([linear_predictor(solution, block), block.y, block.weights, block.freq_weights, block.offset])
+            return np.array(
+                [linear_predictor(solution, block), block.y, block.weights, block.freq_weights, block.offset]
+            )
 
         return cls(*fitted.observed(columns, data, function))
 
@@ -139,8 +141,8 @@ def _deviance(family: Family, scored: Scored, function: str) -> float:
     is_impossible = ~is_inside & (np.isnan(units) | (mu < family.mean_range[0]) | (mu > family.mean_range[1]))
     if outside := int((is_impossible & np.isfinite(eta)).sum()):
         warn(
-            f"{function} finds an infinite deviance: in {plural(outside, 'row')} the {family.link.name} link predicts a "
-            f"mean that the {family.name} family cannot have. Use another link for predictions that far out."
+            f"{function} finds an infinite deviance: in {plural(outside, 'row')} the {family.link.name} link predicts "
+            f"a mean that the {family.name} family cannot have. Use another link for predictions that far out."
         )
     return np.inf if is_impossible.any() else float(scored.total_weights @ units)
 

@@ -158,6 +158,9 @@ def _are_alike(first: Any, second: Any) -> bool:
         return all(_are_alike(getattr(first, own.name), getattr(second, own.name)) for own in fields(first))
     if isinstance(first, Mapping) and isinstance(second, Mapping):
         return first.keys() == second.keys() and all(_are_alike(first[key], second[key]) for key in first)
+    if isinstance(first, np.ndarray) and first.dtype.kind == "f" and np.shape(second) == first.shape:
+        rounding = _SAME_CONSTANT * np.nanmax(np.abs(first), initial=0.0)
+        return bool(np.allclose(first, second, 0, rounding, equal_nan=True))
     sequences = (list, tuple, np.ndarray)
     if isinstance(first, sequences) and isinstance(second, sequences):
         return len(first) == len(second) and all(map(_are_alike, first, second))
@@ -210,7 +213,12 @@ def _by_rubins_rules(values: Floats, errors: Floats, complete_df: float, share: 
 
 def _cautions(fits: list[Fitted], values: Floats) -> Iterable[Caution]:
     if infinite := fits[0].estimates.names_where(np.isinf(values).any(axis=0)):
-        message = f"Separation makes {listing(infinite, quote=False)} infinite in some imputations, which leaves no test."
+        message = (
+            f"Separation makes {listing(infinite, quote=False)} infinite in some imputations, which leaves no test."
+        )
         yield f"{message} {fits[0].separation_advice}", SeparationWarning
     if stopped := [number for number, fitted in enumerate(fits, 1) if not fitted.converged]:
-        yield f"These models did not converge, so the table is unreliable: {listing(stopped, quote=False)}.", ConvergenceWarning
+        yield (
+            f"These models did not converge, so the table is unreliable: {listing(stopped, quote=False)}.",
+            ConvergenceWarning,
+        )

@@ -14,7 +14,8 @@ from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
 from glmlite.fitting.terms import HasTerms
 from glmlite.inference.binary_measures import latent_error
-from glmlite.plots.binary import calibration, latent, roc
+from glmlite.plots.binary import latent, roc
+from glmlite.plots.calibration import calibration
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.coefficients import coefficients
 from glmlite.plots.effect_data import term_columns
@@ -31,7 +32,7 @@ OF_MODELS: dict[Callable[..., None], Any] = {
     effects: Fitted,
     coefficients: Fitted,
     roc: IsBinary,
-    calibration: IsBinary,
+    calibration: HasFamily,
     binned: HasFamily,
     latent: IsBinary,
     partial: HasFamily,

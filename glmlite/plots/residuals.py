@@ -16,7 +16,7 @@ from glmlite.fitting.capabilities import HasFamily, HasLeverage, IsBinary
 from glmlite.fitting.estimates import normal_quantile
 from glmlite.fitting.fitted import has
 from glmlite.fitting.predictions.mean import linear_predictor, residuals
-from glmlite.inference.classification import MOST_BINS
+from glmlite.inference.calibration import MOST_BINS
 from glmlite.inference.diagnostics import influence
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.scatter import bin_means, scatter, smoothed

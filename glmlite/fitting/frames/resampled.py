@@ -7,7 +7,7 @@ import pandas as pd
 
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Argument, Table
-from glmlite.data.values import numbers, value_at
+from glmlite.data.values import numbers, taken
 from glmlite.engine.rows import Block
 from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.model_frame import MemoryFrame
@@ -45,7 +45,7 @@ def repeated(frame: MemoryFrame, positions: Ints, copies: Ints, *, are_clusters_
     source, roles = frame.source, frame.schema.roles
     table = source.take(positions)
     # A caller's function need not give the same values on other rows.
-    table.computed = {own: value_at(computed(own, source), positions) for own in frame.schema.selection.expressions}
+    table.computed = {own: taken(computed(own, source), positions) for own in frame.schema.selection.expressions}
 
     def told_apart(expression: Expression) -> Floats:
         ids = cluster_ids(table.computed[expression], expression.label)

@@ -24,7 +24,8 @@ from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.resampled import blocks_of_rows, repeated, reweighted
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.resampling.units import Units, in_turns, units_of, way_of_clustering, without_sandwich
+from glmlite.inference.resampling.units import Units, in_turns, units_of, way_of_clustering, fit_again
+from glmlite.inference.same_coefficients import coefficient_keys
 from glmlite.inference.simulation import generator_of
 from glmlite.report import NamedFrame, TitledFrame
 from glmlite.solve.glm.reweighted import Reweighting
@@ -32,8 +33,6 @@ from glmlite.solve.separation import signs_of_coefficients
 
 # Far more than any interval needs, so a larger number is a mistake.
 MOST_DRAWS = 10_000_000
-# A fit to fewer rows × columns is mostly the interpreter's work, for which threads would only take turns.
-_WORTH_THREADS = 50_000
 # Hyndman and Fan's definition that puts the quantile p at the rank (n + 1) p.
 _PERCENTILES = 6
 _TROUBLES = ["separated", "deficient", "failed"]
@@ -167,22 +166,18 @@ class _Draws:
     def frame(self) -> MemoryFrame:
         return self.fitted.frame.in_memory("bootstrap")
 
-    @property
-    def is_shared(self) -> bool:
-        return self.frame.rows_held * len(self.fitted.estimates.names) >= _WORTH_THREADS
-
     def counts(self, number: int) -> Ints:
         return self.units.draw(np.random.default_rng([*self.seed, number]))
 
     def coefficients(self, n: int) -> Iterator[_Draw]:
         """A draw is a vector of frequency weights. Most GLMs' are solved in stacks, and any other gets a whole fit."""
-        fitted, model, layout = self.fitted, without_sandwich(self.fitted), self.fitted.solution.layout
+        fitted, layout = self.fitted, self.fitted.solution.layout
         quick = self._reweighting()
         size = quick.stack_size if quick else 1
 
         def whole(freq_weights: Floats) -> _Draw:
-            draw = self._fit(model, reweighted(self.frame, freq_weights))
-            return draw._replace(found=draw.found and draw.found.solution.estimates)
+            draw = self._fit(reweighted(self.frame, freq_weights), with_sandwich=False)
+            return draw._replace(found=draw.found and self._coefficients_of(draw.found))
 
         def of_stack(start: int) -> list[_Draw]:
             stack = np.array([self.units.freq_weights(self.counts(at)) for at in range(start, min(start + size, n))])
@@ -193,8 +188,17 @@ class _Draws:
             each = zip(values, np.isnan(centred[:, 0]), stack, strict=True)
             return [whole(weights) if is_left else _Draw(own) for own, is_left, weights in each]
 
-        for stack in in_turns(of_stack, range(0, n, size), is_shared=self.is_shared):
+        for stack in in_turns(of_stack, range(0, n, size), fitted):
             yield from stack
+
+    def _coefficients_of(self, fit: Fitted) -> Floats:
+        """In the order of the fit's own. A draw that lacks an ordered outcome has other cut-points."""
+        values = fit.solution.estimates
+        if fit.outcomes == self.fitted.outcomes:
+            return values
+        own, wanted = coefficient_keys([fit, self.fitted])
+        by_key = dict(zip(own, values, strict=True))
+        return np.array([by_key.get(key, np.nan) for key in wanted])
 
     def _reweighting(self) -> Reweighting | None:
         fitted = self.fitted
@@ -203,9 +207,8 @@ class _Draws:
         return Reweighting.of(fitted.optimum, blocks_of_rows(self.frame), fitted.dispersion, self.units.sums)
 
     def statistics(self, n: int, statistic: Callable[[Any], Any], labels: "pd.Index[Any]") -> Iterator[_Draw]:
-        """The fits share the threads. The user's function stays in the caller's, since it need not be safe in others."""
-        model = self.fitted.training.model
-        for draw in in_turns(lambda at: self._fit(model, self._rows_drawn(at)), range(n), is_shared=self.is_shared):
+        """The fits share the threads. The user's function stays in the caller's, as it may not be safe in others."""
+        for draw in in_turns(lambda at: self._fit(self._rows_drawn(at), with_sandwich=True), range(n), self.fitted):
             if draw.failure:
                 yield draw
                 continue
@@ -224,9 +227,9 @@ class _Draws:
         copies = np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
         return repeated(frame, frame.positions[rows], copies, are_clusters_copied=bool(units.by))
 
-    def _fit(self, model: Any, frame: MemoryFrame) -> _Draw:
+    def _fit(self, frame: MemoryFrame, *, with_sandwich: bool) -> _Draw:
         try:
-            fit: Fitted = model.fit(frame)
+            fit = fit_again(self.fitted, frame, with_sandwich=with_sandwich)
         except GlmliteError as error:
             return _Draw(failure=str(error))
         if not fit.converged:

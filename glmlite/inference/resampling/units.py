@@ -1,7 +1,7 @@
 """What resampling takes to be independent: observations, choosers or clusters."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from glmlite.engine import progress
 from glmlite.engine.threads import map_in_order, thread_count
 from glmlite.errors import DataError, GlmliteError, listing, plural
 from glmlite.families.counts import is_whole
-from glmlite.fitting.capabilities import HasChoosers
+from glmlite.fitting.capabilities import HasChoosers, HasCutPoints
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.clusters import cluster_ids, clusters_in
 from glmlite.fitting.frames.model_frame import MemoryFrame, weighted_rows
@@ -27,6 +27,8 @@ T = TypeVar("T")
 
 # numpy cannot draw without replacement from more.
 _MOST_TO_DEAL = 10**9 - 1
+# A fit to fewer rows × columns is mostly the interpreter's work, for which threads would only take turns.
+_WORTH_THREADS = 50_000
 # Each thread has so many pieces of work in hand, which keeps it busy and few results waiting.
 _IN_HAND = 4
 
@@ -159,14 +161,22 @@ def way_of_clustering(frame: MemoryFrame, cluster: Any, way_out: str) -> tuple[M
     return bound(frame, given[0][1], "cluster", given[0][0])
 
 
-def without_sandwich(fitted: Fitted) -> Any:
-    """The fit's model, for refits of which only the estimates are used."""
+def fit_again(fitted: Fitted, frame: MemoryFrame, *, with_sandwich: bool = False) -> Fitted:
+    """The fit's model on some of its rows, without warning of anything."""
     model = fitted.training.model
-    return model.with_settings(None, model.control, is_clustered=False)
+    if not with_sandwich:
+        model = model.with_settings(None, model.control, is_clustered=False)
+    if has(fitted, HasCutPoints):
+        # An outcome that does not occur has no room between two cut-points, so the outcomes are found again.
+        schema = replace(frame.schema, response_levels=None)
+        frame = MemoryFrame(frame.source, schema, model.preparation(schema, frame.source), frame.threads)
+    found: Fitted = model.fit(frame)
+    return found
 
 
-def in_turns(work: Callable[[Item], T], items: Sequence[Item], *, is_shared: bool) -> Iterator[T]:
-    """As `map_in_order`, with no more than a few results waiting however slowly they are taken."""
+def in_turns(work: Callable[[Item], T], items: Sequence[Item], fitted: Fitted) -> Iterator[T]:
+    """As `map_in_order`, with no more than a few results waiting however slowly they are taken. Each is a refit."""
+    is_shared = fitted.frame.rows_held * len(fitted.estimates.names) >= _WORTH_THREADS
     size = _IN_HAND * thread_count() if is_shared else 1
     for start in range(0, len(items), size):
         yield from list(map_in_order(work, items[start : start + size]))

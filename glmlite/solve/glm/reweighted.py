@@ -103,7 +103,9 @@ class Reweighting:
     def solve(self, freq_weights: Floats) -> Floats:
         """The centred coefficients for each set of weights; NaN for those that need a whole fit."""
         # The first step always has the fit's own information, and so needs only the scores that are known.
-        points = merge_all(np.dot(freq_weights[:, own.rows] * self.scores[own.rows], own.moves.T) for own in self.strips)
+        points = merge_all(
+            np.dot(freq_weights[:, own.rows] * self.scores[own.rows], own.moves.T) for own in self.strips
+        )
         found, active = np.full_like(points, np.nan), np.arange(len(points))
         for _ in range(_MOST_STEPS):
             steps, is_last, is_sound = self._steps(points, freq_weights)

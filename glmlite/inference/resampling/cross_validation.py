@@ -1,0 +1,332 @@
+"""Cross-validation: each row is predicted by a fit that has not seen its fold, and all these predictions are scored.
+
+Where a formula learns constants, such as knots, each fold learns its own. Where it does not, a fold is the fit's rows
+with other frequency weights, which gives the same predictions.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arguments import require_count
+from glmlite.arrays import Bools, Floats, Ints
+from glmlite.data.values import as_factor
+from glmlite.engine import progress
+from glmlite.errors import (
+    ConvergenceWarning,
+    DataError,
+    DataWarning,
+    GlmliteError,
+    SeparationWarning,
+    listing,
+    plural,
+    warn,
+)
+from glmlite.fitting.capabilities import HasChoosers, HasFamily
+from glmlite.fitting.description import Caution
+from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.frames.clusters import cluster_ids
+from glmlite.fitting.frames.model_frame import MemoryFrame
+from glmlite.fitting.frames.new_data import inputs_of
+from glmlite.fitting.frames.pickling import used_by
+from glmlite.fitting.frames.resampled import freq_weights_of, reweighted
+from glmlite.fitting.result import Result, state_of
+from glmlite.formula.complete_cases import Selection
+from glmlite.formula.expression import computed, require_row_wise
+from glmlite.formula.specification import Variable
+from glmlite.inference.held_out import (
+    Scored,
+    counts_of_outcomes,
+    measures_of_means,
+    measures_of_outcomes,
+    require_scorable,
+)
+from glmlite.inference.resampling.units import (
+    bound,
+    in_turns,
+    labels_of_rows,
+    units_of,
+    way_of_clustering,
+    fit_again,
+)
+from glmlite.inference.simulation import generator_of
+from glmlite.report import Displayed, Facts, NamedFrame
+
+_NAME = "cross_validate"
+_NO_ROWS = np.empty(0, dtype=np.intp)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation(Displayed):
+    """A model's predictions out of fold, and how well they do.
+
+    Attributes
+    ----------
+    predictions : pandas.Series or pandas.DataFrame
+        As ``model.predict()``, each from the fit that left the row out. A row whose frequency weight was dealt to
+        several folds has the mean of theirs.
+    scores : pandas.Series
+        What `glance` gives on new data, for all the predictions together.
+    design : str
+        How the rows were split.
+    notices : tuple of str
+        What went wrong in some folds, if anything did.
+    """
+
+    predictions: Any
+    scores: "pd.Series[float]"
+    design: str
+    notices: tuple[str, ...]
+
+    def _facts(self) -> Facts:
+        scores = tuple(
+            (str(name), f"{value:,.10g}" if name == "nobs" else f"{value:.6g}") for name, value in self.scores.items()
+        )
+        return Facts(f"Cross-validation: {self.design}", scores, self.notices)
+
+
+class _Fold(NamedTuple):
+    """The frame's rows that are held out, and how many observations of each."""
+
+    name: str
+    rows: Ints
+    freq_weights: Floats
+    incomplete: Ints = _NO_ROWS
+    """The positions in the data of other rows that have its label."""
+
+
+class _Predicted(NamedTuple):
+    """A fold's predictions: η, or outcomes' probabilities, for some of the rows that `predict` has."""
+
+    at: Ints
+    values: Floats
+    freq_weights: Floats
+    unseen: list[str]
+    """The levels that only this fold has."""
+    is_certain: bool
+    """Whether the refit rules out some responses: it is separated, or never saw an outcome."""
+    converged: bool
+
+
+def cross_validate(model: Result, folds: Any = 10, *, cluster: Any = None, rng: Any = None) -> CrossValidation:
+    """Predict each row from a refit without its fold, as ``boot::cv.glm`` does, and score the predictions.
+
+    Each refit learns its own knots and other constants.
+
+    Parameters
+    ----------
+    model : fitted model
+    folds : int, str or array, default 10
+        A number of random folds; or each row's fold, as a column's name, an expression or an array.
+    cluster : str, array or False, optional
+        Random folds keep these clusters whole. The default is the fit's clusters if it has any, which False ignores.
+    rng : int or numpy.random.Generator, optional
+        For random folds.
+
+    Returns
+    -------
+    CrossValidation
+
+    Examples
+    --------
+    >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
+    >>> gl.cross_validate(model, np.arange(189) % 5).scores[["deviance", "auc"]].round(2).to_dict()
+    {'deviance': 230.0, 'auc': 0.6}
+    """
+    fitted = state_of(model, _NAME, Fitted)
+    require_scorable(fitted, _NAME)
+    frame = fitted.frame.in_memory(_NAME)
+    require_row_wise(*inputs_of(fitted.specification), use="carried to rows that are held out")
+    with fitted.computing("Cross-validating"):
+        if isinstance(folds, Number):
+            split, design = _random_folds(fitted, frame, folds, cluster, rng)
+        elif cluster is not None or rng is not None:
+            raise GlmliteError("cluster= and rng= are for random folds. Leave them out, or give folds= as a number.")
+        else:
+            split, design = _given_folds(fitted, frame, folds)
+        refits = _Refits.of(fitted, frame)
+        pending = in_turns(refits.predicted, split, fitted)
+        found = [next(pending) for _ in progress.counted(split, "fold")]
+        predictions, scores, unpredicted = _scored(fitted, frame, found)
+    cautions = _cautions(split, found, unpredicted)
+    for message, category in cautions:
+        warn(message, category)
+    return CrossValidation(predictions, pd.Series(scores, dtype=float), design, tuple(text for text, _ in cautions))
+
+
+def _random_folds(fitted: Fitted, frame: MemoryFrame, count: Any, cluster: Any, rng: Any) -> tuple[list[_Fold], str]:
+    units = units_of(fitted, *way_of_clustering(frame, cluster, "Name one with cluster=, or give folds= as labels."))
+    if isinstance(count, int | np.integer) and count > units.total:
+        raise GlmliteError(f"folds={count} is more than the fit's {units.in_words}. Use fewer.")
+    require_count("folds", count, 2, units.total)
+    folds = []
+    for number, counts in enumerate(units.deal(count, generator_of(rng))):
+        freq_weights = units.freq_weights(counts)
+        # Rows without weight are in no fit, so any fold can predict them.
+        rows = np.flatnonzero((freq_weights > 0) | (number == 0 and units.of_rows(np.ones_like(counts)) == 0))
+        folds.append(_Fold(str(number + 1), rows, freq_weights[rows]))
+    return folds, f"{count:,} random folds of {units.in_words}"
+
+
+def _given_folds(fitted: Fitted, frame: MemoryFrame, given: Any) -> tuple[list[_Fold], str]:
+    if not isinstance(given, str) and np.ndim(given) != 1:
+        raise GlmliteError("folds must be a number, a column's name, or a label for each row.")
+    frame, expression = bound(frame, given, "folds")
+    choosers = fitted.choosers(frame.source)[frame.positions] if has(fitted, HasChoosers) else None
+    codes, ids = pd.factorize(labels_of_rows(expression, frame, choosers))
+    if len(ids) < 2:
+        raise DataError(
+            f"{expression.label} is the same in every row, which leaves none to fit. Give two or more labels."
+        )
+    value, freq_weights = computed(expression, frame.source), _freq_weights(frame)
+    labels, incomplete = as_factor(value, expression.label).labels(), _incomplete(frame)
+    others = cluster_ids(value, expression.label)[incomplete]
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    folds = [
+        _Fold(str(labels[frame.positions[rows[0]]]), rows, freq_weights[rows], incomplete[others == own])
+        for own, rows in zip(ids, members, strict=True)
+    ]
+    return folds, f"{len(folds):,} given folds" + (f", by {given}" if isinstance(given, str) else "")
+
+
+def _freq_weights(frame: MemoryFrame) -> Floats:
+    own = freq_weights_of(frame)
+    return np.ones(frame.rows_held) if own is None else own
+
+
+def _incomplete(frame: MemoryFrame) -> Ints:
+    """The data's rows that lack a variable. As in R, they are in no fit, but knots are learned from what they have."""
+    complete = Selection(tuple(used_by(frame.schema))).rows(frame.source)
+    return _NO_ROWS if complete is None else np.delete(np.arange(len(frame.source)), complete)
+
+
+def _rows_of_predictions(fitted: Fitted, frame: MemoryFrame) -> Ints:
+    """For each of the frame's rows, its row in `predict`."""
+    if not has(fitted, HasChoosers):
+        return np.arange(frame.rows_held)
+    return np.unique(fitted.choosers(frame.source)[frame.positions], return_inverse=True)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class _Refits:
+    """What every fold's refit needs, for each of the frame's rows."""
+
+    fitted: Fitted
+    frame: MemoryFrame
+    freq_weights: Floats
+    predicted_at: Ints
+    factors: dict[Variable, Ints]
+    incomplete: Ints
+
+    @classmethod
+    def of(cls, fitted: Fitted, frame: MemoryFrame) -> "_Refits":
+        table, rows = frame.source, frame.positions
+        factors = {
+            own: own.read(table, rows)[rows].astype(np.intp) for own in fitted.specification.variables if own.levels
+        }
+        return cls(
+            fitted, frame, _freq_weights(frame), _rows_of_predictions(fitted, frame), factors, _incomplete(frame)
+        )
+
+    def predicted(self, fold: _Fold) -> _Predicted:
+        left = self.freq_weights.copy()
+        left[fold.rows] -= fold.freq_weights
+        is_unseen, unseen = self._unseen(fold, left > 0)
+        at, first = np.unique(self.predicted_at[fold.rows], return_index=True)
+        is_known = np.isin(at, self.predicted_at[fold.rows[is_unseen]], invert=True)
+        values = np.full((len(at), len(self.fitted.outcomes) or 1), np.nan)
+        try:
+            refit = self._refit(fold, left)
+            if is_known.any():
+                values[is_known] = self._predictions(
+                    refit, fold.rows[np.isin(self.predicted_at[fold.rows], at[is_known])]
+                )
+        except GlmliteError as error:
+            raise type(error)(f"Without fold {fold.name}: {error.args[0]}") from error
+        is_certain = bool(refit.solution.recession) or refit.outcomes != self.fitted.outcomes
+        return _Predicted(at, values, fold.freq_weights[first], unseen, is_certain, refit.converged)
+
+    def _unseen(self, fold: _Fold, is_left: Bools) -> tuple[Bools, list[str]]:
+        """Which of a fold's rows have a level that no other row has, and these levels."""
+        is_unseen, names = np.zeros(len(fold.rows), dtype=bool), []
+        for variable, codes in self.factors.items():
+            levels, own = variable.levels or (), codes[fold.rows]
+            is_new = np.bincount(codes[is_left], minlength=len(levels))[own] == 0
+            is_unseen |= is_new
+            names += [f"{levels[code]!r} of {variable.label}" for code in np.unique(own[is_new])]
+        return is_unseen, names
+
+    def _refit(self, fold: _Fold, left: Floats) -> Fitted:
+        fitted, frame = self.fitted, self.frame
+        if not fitted.learns:
+            return fit_again(fitted, reweighted(frame, left))
+        if left[fold.rows].any():
+            fitted = replace(fitted, kept=replace(fitted.training, frame=reweighted(frame, left)))
+        rows = np.union1d(frame.positions[left > 0], np.setdiff1d(self.incomplete, fold.incomplete))
+        return fitted.refit_on(rows, {"cov_type": None})
+
+    def _predictions(self, refit: Fitted, rows: Ints) -> Floats:
+        table, outcomes = self.frame.source.take(self.frame.positions[rows]), self.fitted.outcomes
+        if not outcomes:
+            return np.asarray(refit.predict(table, "link"))[:, None]
+        # An outcome that the refit never saw has no probability.
+        return np.asarray(refit.predict(table, "response").reindex(columns=outcomes, fill_value=0.0))
+
+
+def _scored(fitted: Fitted, frame: MemoryFrame, found: list[_Predicted]) -> tuple[Any, dict[str, float], int]:
+    """The predictions as `predict` has them, their scores, and how many rows have none."""
+    at, values, freq_weights = (np.concatenate(each) for each in zip(*(own[:3] for own in found), strict=True))
+    is_known = ~np.isnan(values).any(axis=1)
+    if not is_known.any():
+        raise DataError(
+            "No fold can be predicted from the others, as when each has a level of its own. Use other folds."
+        )
+    if has(fitted, HasFamily):
+        scored = replace(Scored.of(fitted, None, _NAME).take(at), eta=values[:, 0], freq_weights=freq_weights)
+        scores = measures_of_means(fitted, scored.take(np.flatnonzero(is_known)), _NAME)
+        predictions: Any = pd.Series(
+            _means(at, fitted.link.inverse(values[:, 0]), freq_weights), frame.index, name="fit"
+        )
+    else:
+        counts = counts_of_outcomes(fitted, frame.source, frame.positions, once=True)[at] * freq_weights[:, None]
+        scores = measures_of_outcomes(values[is_known], counts[is_known], _NAME)
+        means = np.transpose([_means(at, column, freq_weights) for column in values.T])
+        predictions = NamedFrame(means, fitted.fittedvalues.index, list(fitted.outcomes))
+    return predictions, scores, len(np.unique(at[~is_known]))
+
+
+def _means(at: Ints, values: Floats, freq_weights: Floats) -> Floats:
+    """Each row's mean over the folds that have a part of it."""
+    weights = np.where(freq_weights > 0, freq_weights, 1.0)
+    return np.asarray(np.bincount(at, weights * values) / np.bincount(at, weights))
+
+
+def _cautions(folds: list[_Fold], found: list[_Predicted], unpredicted: int) -> list[Caution]:
+    def named(flags: Iterable[bool]) -> str:
+        names = [fold.name for fold, flag in zip(folds, flags, strict=True) if flag]
+        return f"fold{'s' * (len(names) > 1)} {listing(names, quote=False)}" if names else ""
+
+    cautions: list[Caution] = []
+    if unpredicted:
+        levels = listing(dict.fromkeys(level for own in found for level in own.unseen), quote=False)
+        cause = (
+            f"have what no other fold has, such as the level {levels}"
+            if levels
+            else "are not estimable from the other folds"
+        )
+        message = f"The scores leave out {plural(unpredicted, 'prediction')}, given as NaN: their rows {cause}."
+        cautions.append((f"{message} Merge rare levels, or use other folds.", DataWarning))
+    if names := named(own.is_certain for own in found):
+        message = (
+            f"The fit without {names} is separated or lacks an outcome, so the deviance may be infinite."
+        )
+        cautions.append((message, SeparationWarning))
+    if names := named(not own.converged for own in found):
+        cautions.append(
+            (f"The fit did not converge without {names}, so the scores are unreliable.", ConvergenceWarning)
+        )
+    return cautions
