@@ -45,6 +45,13 @@ def covariance_lines(fitted: Fitted) -> list[str]:
     return [f"Covariance: {robust}"] if robust else []
 
 
+def interval_name(fitted: Fitted, method: str | None) -> str:
+    """The kind of interval that `conf_int` gives, in words."""
+    if (method or ("wald" if fitted.description.robust else "profile")) == "wald":
+        return "Wald"
+    return "penalised profile likelihood" if fitted.solution.penalty else "profile likelihood"
+
+
 def describe(fitted: Fitted) -> list[str]:
     """The model and its covariance."""
     return [f"Model: {fitted.label}", *covariance_lines(fitted)]

@@ -1,24 +1,50 @@
-"""Several models side by side."""
+"""Several models side by side, as journals print them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmlite.arguments import as_list, require_count
-from glmlite.errors import GlmliteError
+from glmlite.errors import GlmliteError, listing, require_choice, require_level, suggestion
+from glmlite.fitting.display import interval_name
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.same_coefficients import coefficient_keys
-from glmlite.inference.tables import tidy
+from glmlite.inference.row_labels import Labels
+from glmlite.inference.table_notes import (
+    Column,
+    adjustment_notes,
+    by_model,
+    coding_notes,
+    contrast_notes,
+    ratio_notes,
+    ratio_title,
+)
+from glmlite.inference.table_rows import Row, rows_of, table_rows
 from glmlite.report import TitledFrame
 
 # The conventional levels of significance, each of which earns a star.
 _STAR_LEVELS = (0.05, 0.01, 0.001)
+# All that a float holds.
+_MOST_DIGITS = 15
+_LEVEL = 0.95
 
 
 def compare(
-    *models: Result, names: Sequence[str] | None = None, exponentiate: bool = False, digits: int = 3
+    *models: Result,
+    names: Sequence[str] | None = None,
+    exponentiate: bool = False,
+    statistic: str = "std_error",
+    level: float = _LEVEL,
+    method: str | None = None,
+    digits: int = 3,
+    terms: str | Sequence[str] | None = None,
+    omit: str | Sequence[str] = (),
+    references: bool = False,
+    labels: Mapping[Any, str] | None = None,
+    footer: str | Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """Set several models side by side.
 
@@ -28,54 +54,137 @@ def compare(
     names : list of str, optional
         The columns' titles.
     exponentiate : bool, default False
-        Show odds or rate ratios, with their own standard errors.
+        Show odds or rate ratios, with their own standard errors. Cut-points and nests' parameters stay as they are.
+    statistic : {"std_error", "conf_int", "p_value"}, default "std_error"
+        What follows each estimate, in brackets. Only standard errors come with stars.
+    level : float, default 0.95
+    method : {"profile", "wald"}, optional
+        The intervals are those of ``model.conf_int(level=, method=)``. A loaded model has only Wald's.
     digits : int, default 3
-        Significant digits. The criteria, of which only differences matter, get one decimal fewer than this.
+        Significant digits; more where an interval's ends would look equal. The criteria, of which only
+        differences matter, get one decimal fewer than this.
+    terms, omit : str or list of str, optional
+        The terms or coefficients to show, in this order, and those to leave out. ``"(Intercept)"`` stands for
+        every intercept and cut-point.
+    references : bool, default False
+        Give each factor's reference level a row.
+    labels : dict, optional
+        Your own words. A key is a term, a variable, a coefficient, an outcome, a row of the footer, or a pair
+        ``(factor, level)``.
+    footer : list of str, optional
+        The rows below the coefficients, such as ``["Observations", "AIC"]``. The default is all.
 
     Returns
     -------
     pandas.DataFrame
-        Text cells, "estimate (standard error)" with R's stars, above each model's size and criteria. Export it
-        with ``to_csv``, ``to_excel``, ``to_latex`` or ``to_html``.
+        Cells of text, between a heading and notes. Export it with ``to_latex``, ``to_markdown``, ``to_excel`` or
+        ``to_html``.
 
     Examples
     --------
     >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
     >>> gl.compare(model, gl.update(model, ". ~ . - lwt")).loc["smoke"].tolist()
     ['0.677* (0.325)', '0.704* (0.320)']
+    >>> gl.compare(model, exponentiate=True, statistic="conf_int", labels={"smoke": "Smoked"}).loc["Smoked"].tolist()
+    ['1.97 (1.04, 3.73)']
     """
     titles = [f"Model {number + 1}" for number in range(len(models))] if names is None else as_list(names)
     if not models or len(titles) != len(models) or len(set(titles)) < len(titles):
         raise GlmliteError("compare needs at least one model, and a different name for each.")
-    require_count("digits", digits, 1, 15)
+    cells = _Cells(exponentiate, statistic, level, method, digits)
     states = [state_of(model, "compare", Fitted) for model in models]
-    rows: dict[Hashable, tuple[str, list[str]]] = {}
-    for number, (fitted, keys) in enumerate(zip(states, coefficient_keys(states), strict=True)):
-        for key, name, cell in zip(
-            keys, fitted.estimates.names, _coefficient_cells(fitted, exponentiate, digits), strict=True
-        ):
-            rows.setdefault(key, (name, [""] * len(models)))[1][number] = cell
-    footers = pd.DataFrame([_footer_cells(fitted, digits) for fitted in states]).T.fillna("")
-    lines = [*rows.values(), *zip(footers.index, footers.to_numpy().tolist(), strict=True)]
-    table = pd.DataFrame([cells for _, cells in lines], [name for name, _ in lines], titles)
-    title = "Exponentiated coefficients" if exponentiate else "Coefficients"
-    return TitledFrame.of(table, [title, "Standard errors in brackets; * p < 0.05, ** p < 0.01, *** p < 0.001"])
+    own_rows = rows_of(states, references=references)
+    every = [row for rows in own_rows for row in rows]
+    shown = table_rows(every, None if terms is None else _texts(terms), _texts(omit))
+    columns = [Column.of(*own, shown) for own in zip(map(str, titles), states, own_rows, strict=True)]
+    measures = [_footer_cells(fitted, digits) for fitted in states]
+    known = list(dict.fromkeys(name for own in measures for name in own))
+    below = known if footer is None else _footer_rows(footer, known)
+    words = Labels.checked({} if labels is None else labels, states, every, known)
+
+    texts = {}
+    for title, column, own in zip(titles, columns, measures, strict=True):
+        by_key = cells.of(column)
+        texts[title] = [by_key.get(key, "") for key in shown] + [own.get(name, "") for name in below]
+    table = pd.DataFrame(texts, [*map(words.of_row, shown.values()), *map(words.of_name, below)])
+    heading = [ratio_title(columns) if exponentiate else "Coefficients", cells.legend]
+    return TitledFrame.of(table, heading, notes=_notes(columns, cells, words), rows="term")
 
 
-def _coefficient_cells(fitted: Fitted, exponentiate: bool, digits: int) -> list[str]:
-    table = tidy(fitted.as_result(), exponentiate=exponentiate)
-    errors = table["std_error"] * (table["estimate"] if exponentiate else 1)
-    rows = zip(table["estimate"], errors, table["p_value"], strict=True)
-    return [_cell(estimate, error, p_value, digits) for estimate, error, p_value in rows]
+def _texts(given: Any) -> list[str]:
+    return list(map(str, as_list(given)))
 
 
-def _cell(estimate: float, error: float, p_value: float, digits: int) -> str:
-    if not np.isfinite(estimate):
-        return "NA" if np.isnan(estimate) else f"{estimate:g}".replace("inf", "Inf")
-    if np.isnan(error):
-        return f"{_significant(estimate, digits)} (NA)"
-    stars = "*" * sum(p_value < cut for cut in _STAR_LEVELS)
-    return f"{_significant(estimate, digits)}{stars} ({_significant(error, digits)})"
+@dataclass(frozen=True)
+class _Cells:
+    """How a coefficient is written."""
+
+    exponentiate: bool
+    statistic: str
+    level: float
+    method: str | None
+    digits: int
+
+    def __post_init__(self) -> None:
+        require_choice("statistic", self.statistic, ["std_error", "conf_int", "p_value"])
+        require_level(self.level)
+        require_count("digits", self.digits, 1, _MOST_DIGITS)
+        if not self.has_intervals and (self.level != _LEVEL or self.method is not None):
+            raise GlmliteError("level= and method= are for intervals, which need statistic='conf_int'.")
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.statistic == "conf_int"
+
+    @property
+    def legend(self) -> str:
+        if self.has_intervals:
+            return f"{100 * self.level:g}% confidence intervals in brackets"
+        stars = ", ".join(f"{'*' * count} p < {cut}" for count, cut in enumerate(_STAR_LEVELS, 1))
+        return "p-values in brackets" if self.statistic == "p_value" else f"Standard errors in brackets; {stars}"
+
+    def of(self, column: Column) -> dict[Hashable, str]:
+        """A model's cells, by their rows' keys."""
+        rows = {row.column: row for row in column.shown if row.column is not None}
+        estimates, positions = column.fitted.estimates, list(rows)
+        if self.has_intervals:
+            extras = column.fitted.intervals_of(positions, self.level, self.method).to_numpy()
+        else:
+            extras = np.c_[estimates.errors, estimates.p_values(estimates.statistics)][positions]
+        references = dict.fromkeys((row.key for row in column.shown), f"{int(self.exponentiate)} (reference)")
+        found = zip(rows.values(), estimates.values[positions], extras, strict=True)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return references | {row.key: self._cell(row, value, *extra) for row, value, extra in found}
+
+    def _cell(self, row: Row, value: float, first: float, second: float) -> str:
+        """The last two are the interval's ends, or else the standard error and the p-value."""
+        is_ratio = self.exponentiate and row.is_log
+        if np.isnan(value):
+            return "NA"
+        if self.has_intervals:
+            numbers = np.array([value, first, second])
+            return _with_interval(*(np.exp(numbers) if is_ratio else numbers), self.digits)
+        estimate, error = (np.exp(value), np.exp(value) * first) if is_ratio else (value, first)
+        text = _significant(estimate, self.digits)
+        if np.isinf(estimate):
+            return text
+        if self.statistic == "p_value":
+            return f"{text} ({_significant(second, self.digits) if second else '<1e-300'})"
+        return f"{text}{'*' * sum(second < cut for cut in _STAR_LEVELS)} ({_significant(error, self.digits)})"
+
+
+def _with_interval(estimate: float, lower: float, upper: float, digits: int) -> str:
+    while lower < upper and digits < _MOST_DIGITS and _significant(lower, digits) == _significant(upper, digits):
+        digits += 1
+    own, low, high = (_significant(value, digits) if value else "0" for value in (estimate, lower, upper))
+    return f"{own} (NA)" if low == high == "NA" else f"{own} ({low}, {high})"
+
+
+def _significant(value: float, digits: int) -> str:
+    if not np.isfinite(value):
+        return "NA" if np.isnan(value) else f"{value:g}".replace("inf", "Inf")
+    text = f"{value:#.{digits}g}".replace(".e", "e").rstrip(".")
+    return f"{value:.0f}" if "e+" in text and abs(value) < 10**_MOST_DIGITS else text
 
 
 def _footer_cells(fitted: Fitted, digits: int) -> dict[str, str]:
@@ -87,5 +196,30 @@ def _footer_cells(fitted: Fitted, digits: int) -> dict[str, str]:
     return cells | {own.name.capitalize(): _significant(own.value, digits) for own in fitted.estimates.auxiliary}
 
 
-def _significant(value: float, digits: int) -> str:
-    return f"{value:#.{digits}g}".rstrip(".") if abs(value) < 10**digits else f"{value:.0f}"
+def _footer_rows(footer: Any, known: list[str]) -> list[str]:
+    wanted = _texts(footer)
+    for name in wanted:
+        if name not in known:
+            raise GlmliteError(
+                f"footer= has {name!r}, which these models lack.{suggestion(name, known)} "
+                f"They have {listing(known, 12)}. For no footer, give []."
+            )
+    return wanted
+
+
+def _notes(columns: list[Column], cells: _Cells, labels: Labels) -> list[str]:
+    fits = [column.fitted for column in columns]
+    notes = ratio_notes(columns, labels) if cells.exponentiate else []
+    notes += coding_notes(columns, labels, always=cells.has_intervals)
+    notes += contrast_notes(columns, labels) + adjustment_notes(columns, labels)
+    if cells.has_intervals:
+        notes += by_model(columns, "Intervals", (interval_name(fitted, cells.method) for fitted in fits))
+    if cells.has_intervals or any(fitted.description.robust for fitted in fits):
+        notes += by_model(columns, "Covariance", (fitted.description.robust or "model-based" for fitted in fits))
+    return notes + by_model(columns, "Warning", map(_trouble, fits))
+
+
+def _trouble(fitted: Fitted) -> str:
+    if not fitted.converged:
+        return "the fit did not converge"
+    return "separation makes some coefficients infinite" if fitted.separation else ""

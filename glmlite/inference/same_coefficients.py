@@ -18,7 +18,7 @@ _PROJECTIONS = 3
 def coefficient_keys(models: Sequence[Fitted]) -> list[list[Hashable]]:
     """A key for each coefficient of each model, whatever their data. A matrix's columns have only their names."""
     has_matrix = any(fitted.description.matrix_names for fitted in models)
-    return [_numbered(fitted.estimates.names if has_matrix else fitted.coefficients()) for fitted in models]
+    return [numbered(fitted.estimates.names if has_matrix else fitted.coefficients()) for fitted in models]
 
 
 def positions_in(larger: Fitted, smaller: Fitted) -> Ints:
@@ -30,14 +30,14 @@ def positions_in(larger: Fitted, smaller: Fitted) -> Ints:
     return np.array([positions.get(key, -1) for key in own], dtype=np.intp)
 
 
-def _numbered(keys: Iterable[Hashable]) -> list[Hashable]:
+def numbered(keys: Iterable[Hashable]) -> list[Hashable]:
     """Tell equal keys apart by their order, as for the unnamed columns of a ``cbind``."""
     seen: Counter[Hashable] = Counter()
-    numbered: list[Hashable] = []
+    found: list[Hashable] = []
     for key in keys:
-        numbered.append((key, seen[key]))
+        found.append((key, seen[key]))
         seen[key] += 1
-    return numbered
+    return found
 
 
 def _positions_by_values(larger: Fitted, smaller: Fitted) -> Ints:

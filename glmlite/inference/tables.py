@@ -7,6 +7,7 @@ import pandas as pd
 
 from glmlite.errors import warn
 from glmlite.fitting.capabilities import HasFamily, HasLeverage, HasMean
+from glmlite.fitting.display import covariance_lines, interval_name
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.diagnostics import influence
@@ -36,7 +37,7 @@ def tidy(model: Result, *, conf_int: bool = False, exponentiate: bool = False, l
     >>> gl.tidy(model, exponentiate=True)["estimate"].round(2).to_dict()
     {'(Intercept)': 1.86, 'lwt': 0.99, 'smoke': 1.97}
     """
-    state_of(model, "tidy", Fitted)
+    fitted = state_of(model, "tidy", Fitted)
     table = pd.DataFrame(
         {"estimate": model.params, "std_error": model.bse, "statistic": model.tvalues, "p_value": model.pvalues}
     )
@@ -48,7 +49,14 @@ def tidy(model: Result, *, conf_int: bool = False, exponentiate: bool = False, l
         with np.errstate(over="ignore"):
             for name in ("estimate", "conf_low", "conf_high") if conf_int else ("estimate",):
                 table[name] = np.exp(table[name])
-    return TitledFrame.of(table, rows="term")
+    return TitledFrame.of(table, notes=_tidy_notes(fitted, conf_int, exponentiate, level), rows="term")
+
+
+def _tidy_notes(fitted: Fitted, conf_int: bool, exponentiate: bool, level: float) -> list[str]:
+    notes = ["The estimates are exponentiated, and their standard errors are not."] if exponentiate else []
+    if conf_int:
+        notes.append(f"Intervals: {100 * level:g}%, {interval_name(fitted, None)}")
+    return [*notes, *covariance_lines(fitted)]
 
 
 def augment(model: Result, data: Any = None) -> pd.DataFrame:
