@@ -228,6 +228,7 @@ class Binding:
         aliases = head.origin.aliases
         lookups = (each for each in nodes_in(node) if isinstance(each, Lookup) and each.frame in self.names)
         stale = {aliases.get(each.text) for each in lookups} & set(head.extras)
+        head.extras = {name: value for name, value in head.extras.items() if name not in stale}
         head.origin = replace(head.origin, aliases={text: own for text, own in aliases.items() if own not in stale})
 
     def _aliased(self, given: Any, label: str, column: str | None, otherwise: str, *texts: str) -> Expression:
