@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from glmlite.errors import ConvergenceWarning, GlmliteWarning, SeparationWarning, listing, plural
 from glmlite.fitting.robust import CovarianceType
@@ -10,6 +10,9 @@ from glmlite.formula.roles import Roles
 from glmlite.formula.specification import Specification
 from glmlite.report import Displayed, Facts
 from glmlite.solve.solution import Solution
+
+if TYPE_CHECKING:
+    from glmlite.formula.python.design import PythonDesign
 
 Caution = tuple[str, type[GlmliteWarning]]
 """A warning's message and its category."""
@@ -36,6 +39,8 @@ class Description:
     """The columns of X, for a fit to a matrix."""
     remarks: tuple[str, ...] = ()
     """For the summary only; `notices` are warnings too."""
+    design: "PythonDesign | None" = None
+    """What patsy or formulaic learned, if one of them read the formula."""
 
     @property
     def robust(self) -> str | None:

@@ -119,6 +119,7 @@ class Fitted(ABC):
             covariance_type=estimated.type,
             notices=tuple(dict.fromkeys([*schema.notices, *notices])),
             matrix_names=schema.options.matrix_names,
+            design=schema.options.design,
         )
         training = Training(model, frame, optimum)
         fitted = cls(description, optimum.solution, estimated.covariance, known, training, **own)
@@ -352,7 +353,8 @@ class Fitted(ABC):
     @property
     def expanded(self) -> ExpandedFormula:
         """The formula with its terms written out."""
-        return ExpandedFormula.of(self.description.response, self.description.parts)
+        own = self.description
+        return own.design.expanded if own.design else ExpandedFormula.of(own.response, own.parts)
 
     def refit(self, formula: str, changes: Mapping[str, Any] | None = None, *, required: Sequence[str] = ()) -> Self:
         """Fit another formula, with the `changes` of `update`, without warning of anything.

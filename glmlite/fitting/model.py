@@ -11,17 +11,13 @@ from glmlite.data.table import Source, Table
 from glmlite.engine.rows import MemoryRows
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, listing
+from glmlite.fitting.calls import first_call, new_call, resampled_call, same_rows_call
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.clusters import clusters_in
 from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame
 from glmlite.fitting.frames.response import Response
-from glmlite.fitting.repeated_calls import new_call, resampled_call, same_rows_call
 from glmlite.fitting.robust import CovarianceType, checked_cov_type, covariance_type
-from glmlite.formula.binding import caller_names
-from glmlite.formula.call_data import source_for
-from glmlite.formula.closures import RepeatableBinding
 from glmlite.formula.model_matrix import DesignBuilder
-from glmlite.formula.roles import bind_roles
 from glmlite.formula.schema import FitCall, Options, Schema, learn, one_part
 from glmlite.formula.terms import Terms
 from glmlite.solve.newton import DEFAULT_CONTROL, Control
@@ -63,7 +59,11 @@ class Model(ABC):
         return one_part(formula, columns)
 
     def schema(self, call: FitCall) -> Schema:
-        return learn(call, self.terms)
+        if call.options.engine == "R":
+            return learn(call, self.terms)
+        from glmlite.formula.python.schema import learn_with_library
+
+        return learn_with_library(call)
 
     def preparation(self, schema: Schema, source: Source) -> Preparation:
         """The way to make blocks, which by default hold the design of the formula's one part."""
@@ -93,6 +93,7 @@ class Model(ABC):
         *,
         contrasts: Mapping[str, Any] | None = None,
         missing: str = "drop",
+        engine: str = "R",
         cov_type: str | None = None,
         cluster: Any = None,
         control: Control | None = None,
@@ -106,12 +107,8 @@ class Model(ABC):
                 cov_type, self.control if control is None else control, is_clustered=bool(clusters)
             )
         with computing("Fitting", model.control.threads):
-            names = caller_names()
-            beside = [*given.values(), *(way for _, way in clusters)]
-            binding = RepeatableBinding(source_for(formula, data, names, beside), names)
-            roles = bind_roles(binding, **given, clusters=clusters)
-            options = Options({} if contrasts is None else contrasts, missing)
-            fitted = model.fit(model.frame(FitCall(formula, binding, roles, options)))
+            options = Options({} if contrasts is None else contrasts, missing, engine=engine)
+            fitted = model.fit(model.frame(first_call(formula, data, given, clusters, options)))
         return fitted.announced()
 
     def with_settings(self, cov_type: str | None, control: Control | None, *, is_clustered: bool, **own: Any) -> Self:

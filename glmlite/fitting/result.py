@@ -251,8 +251,8 @@ class Result(Displayed):
     @property
     def formula(self) -> str:
         """The formula as it was given or, as in R, with the terms written out if it has a ``.`` for them."""
-        given = self._state.description.formula
-        has_dot = "." in given and "." in names_in(parse_formula(given)[1])
+        given, design = self._state.description.formula, self._state.description.design
+        has_dot = "." in given and not design and "." in names_in(parse_formula(given)[1])
         return str(self._state.expanded) if has_dot else given
 
     @property

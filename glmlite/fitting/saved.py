@@ -21,6 +21,11 @@ from glmlite.solve.solution import Directions, Solution
 
 def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
     """Write a model to a file."""
+    if design := fitted.description.design:
+        raise GlmliteError(
+            f"save cannot write a formula for engine={design.engine!r}, which is Python code, and a saved file holds "
+            "none. Write the formula in R's syntax, or pickle the model."
+        )
     write_document(_fitted_to(fitted), path)
 
 

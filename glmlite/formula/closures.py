@@ -14,7 +14,7 @@ from glmlite.arrays import Floats
 from glmlite.data.table import Source
 from glmlite.formula.binding import Binding
 from glmlite.formula.expression import Expression
-from glmlite.formula.parser import Name, Node, names_in
+from glmlite.formula.parser import Name, Node
 from glmlite.formula.sample import Sample
 
 Closures = Mapping[str, Mapping[str, Any]]
@@ -68,5 +68,4 @@ class RepeatableBinding(Binding):
     def forget(self, node: Node) -> None:
         """Have an expression read the caller's variables as they are now."""
         self.closures.pop(node.text, None)
-        for name in filter(self._caller.__contains__, names_in(node)):
-            self.sample.source.head.extras.pop(name, None)
+        self.reread(node)

@@ -110,6 +110,11 @@ class CallerFunction:
     keywords: tuple[str, ...]
     row_wise: bool = True
 
+    @property
+    def remedy(self) -> str:
+        """How to make it row-wise."""
+        return f"pass {self.name} what it needs to know, as in {self.name}(x, mean(x))"
+
     def evaluate(self, table: Table) -> Value:
         return _evaluate(self, table)
 
@@ -267,5 +272,5 @@ def require_row_wise(*expressions: Expression, use: str) -> None:
         if isinstance(node, CallerFunction) and not node.row_wise:
             raise DataError(
                 f"The value of {node.label} in a row depends on the other rows, so it cannot be {use}. Compute it as a "
-                f"column beforehand, or pass {node.name} what it needs to know, as in {node.name}(x, mean(x))."
+                f"column beforehand, or {node.remedy}."
             )

@@ -190,7 +190,7 @@ def _given_columns(label: str, matrix: Operand, start: int, names: list[str]) ->
 
 
 def given_names(expression: Expression) -> tuple[str, ...] | None:
-    """The names of the columns, for a term of a given matrix."""
+    """The names of the columns, for a term of a given matrix or of a library's."""
     if isinstance(expression, Apply) and expression.function == _COLUMNS:
         return tuple(expression.options["names"])
-    return None
+    return getattr(expression, "names", None)

@@ -6,7 +6,7 @@ the levels that no longer occur.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from glmlite.arrays import Ints
 from glmlite.data.levels import Levels
@@ -29,6 +29,9 @@ from glmlite.formula.specification import INTERCEPT, Specification, Term, Variab
 from glmlite.formula.terms import Terms, expand, full_codings
 from glmlite.limits import MOST_COLUMNS
 
+if TYPE_CHECKING:
+    from glmlite.formula.python.design import PythonDesign
+
 
 @dataclass(frozen=True, eq=False)
 class Options:
@@ -46,6 +49,11 @@ class Options:
     closures: Closures = field(default_factory=dict)
     learns: bool = False
     """Whether anything but a factor's levels was learned from the data as a whole."""
+    engine: str = "R"
+    design: "PythonDesign | None" = None
+    """What another engine's library learned."""
+    kept: Column | None = None
+    """It is missing in the rows that the library left out."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -99,6 +99,15 @@ def row_for_row(one: MemoryFrame, other: MemoryFrame) -> Ints | None:
 
 def _require_same_variables(one: ModelFrame, other: ModelFrame) -> None:
     """Refuse variables that have one label and other values, as I(x > k) has once k has changed."""
+    designs = one.schema.options.design, other.schema.options.design
+    if designs[0] and designs[1] and (changed := designs[0].changed_names(designs[1])):
+        raise GlmliteError(
+            f"{listing(changed, quote=False)} had other values in each model. Write out what differs, or make one "
+            "model from the other with gl.update."
+        )
+    if any(designs):
+        # A library's variable is a whole term, whose coding depends on the other terms.
+        return
     own = {variable.label: variable.expression for variable in one.specification.variables}
     for variable in other.specification.variables:
         first, second = own.get(variable.label, variable.expression), variable.expression

@@ -216,6 +216,7 @@ def fit_multinomial(
     cov_type: str | None = None,
     cluster: Any = None,
     control: Control | None = None,
+    engine: str = "R",
 ) -> MultinomialResult:
     """Fit a multinomial logit model, as ``nnet::multinom`` does.
 
@@ -226,7 +227,7 @@ def fit_multinomial(
     data : data frame
     reference : label, optional
         The outcome against which the others' log odds are modelled. The default is the first.
-    freq_weights, subset, contrasts, missing, cluster, control
+    freq_weights, subset, contrasts, missing, cluster, control, engine
         As for `fit`.
     cov_type : {"HC0", "HC1"}, optional
         A robust covariance.
@@ -252,5 +253,6 @@ def fit_multinomial(
         cov_type=cov_type,
         cluster=cluster,
         control=control,
+        engine=engine,
     )
     return result

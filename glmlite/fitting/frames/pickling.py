@@ -28,6 +28,7 @@ def used_by(schema: Schema) -> list[Expression]:
     used = (
         roles.weights,
         roles.freq_weights,
+        schema.options.kept,
         *roles.clusters,
         *roles.keys,
         *(each.expression for each in variables if each),

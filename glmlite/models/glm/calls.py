@@ -41,6 +41,7 @@ def fit(
     cov_type: str | None = None,
     cluster: Any = None,
     control: Control | None = None,
+    engine: str = "R",
 ) -> GLMResult:
     """Fit a generalised linear model, as R's ``glm`` does.
 
@@ -79,6 +80,9 @@ def fit(
     cluster : str, array_like or list of these, optional
         Groups for a clustered covariance, as ``sandwich::vcovCL``.
     control : Control, optional
+    engine : {"R", "patsy", "formulaic"}, default "R"
+        What reads the formula. The last two give their own syntax, Python's expressions and their own names for the
+        coefficients, as in statsmodels.
 
     Returns
     -------
@@ -104,6 +108,7 @@ def fit(
         cov_type=cov_type,
         cluster=cluster,
         control=control,
+        engine=engine,
         **given,
     )
     return result

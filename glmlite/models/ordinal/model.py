@@ -7,7 +7,7 @@ from typing import Any
 from glmlite.data.levels import Levels
 from glmlite.data.table import Source
 from glmlite.data.values import is_number_label
-from glmlite.errors import DataError, GlmliteError, listing
+from glmlite.errors import DataError, FormulaError, GlmliteError, listing
 from glmlite.families import Link, as_link
 from glmlite.families.distribution_links import DistributionLink
 from glmlite.fitting.categorical import Categories, outcome_levels, require_room
@@ -37,6 +37,7 @@ def fit_ordinal(
     cov_type: str | None = None,
     cluster: Any = None,
     control: Control | None = None,
+    engine: str = "R",
 ) -> OrdinalResult:
     """Fit a cumulative link model, P(y ≤ k) = F(θₖ − xβ), as ``MASS::polr`` does.
 
@@ -47,7 +48,7 @@ def fit_ordinal(
     data : data frame
     link : str or Link, default "logit"
         The latent error's distribution F: also ``"probit"``, ``"cloglog"``, ``"loglog"``, ``"cauchit"`` or a `CDFLink`.
-    freq_weights, offset, subset, contrasts, missing, cluster, control
+    freq_weights, offset, subset, contrasts, missing, cluster, control, engine
         As for `fit`.
     cov_type : {"HC0", "HC1"}, optional
         A robust covariance.
@@ -72,6 +73,7 @@ def fit_ordinal(
         cov_type=cov_type,
         cluster=cluster,
         control=control,
+        engine=engine,
         **given,
     )
     return result
@@ -95,6 +97,10 @@ class OrdinalModel(Model):
 
     def response(self, schema: Schema, source: Source) -> Categories:
         variable = response_of(schema)
+        if not schema.parts[0].intercept:
+            raise FormulaError(
+                "The cut-points take the intercept's place, so the formula needs one. Remove the 0 or -1."
+            )
         if len(variable.suffixes) > 1:
             raise DataError(
                 f"The response {variable.label} has several columns. "
@@ -122,7 +128,11 @@ def _distribution_link(link: str | Link) -> DistributionLink:
 
 def _states_order(response: str) -> bool:
     """Whether the formula itself puts the levels in order, as ``cut`` and ``factor(y, levels = ...)`` do."""
-    node = parse_expression(response)
+    try:
+        node = parse_expression(response)
+    except FormulaError:
+        # It is in the syntax of another engine.
+        return False
     if not isinstance(node, Call):
         return False
     keywords = [keyword for keyword, _ in node.arguments]

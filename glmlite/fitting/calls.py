@@ -1,4 +1,4 @@
-"""A fit's call made again: on the same rows with what it learned, or anew on other rows."""
+"""A fit's call: as it is first made, on the same rows with what it learned, and anew on other rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,17 +6,25 @@ from typing import Any
 
 from glmlite.arrays import Ints
 from glmlite.data.table import Argument, Source, Table
-from glmlite.errors import GlmliteError
-from glmlite.fitting.frames.clusters import clusters_in
+from glmlite.errors import GlmliteError, require_choice
+from glmlite.fitting.frames.clusters import Clusters, clusters_in
 from glmlite.formula.binding import caller_names
 from glmlite.formula.call_data import source_for
 from glmlite.formula.closures import RepeatableBinding
 from glmlite.formula.expression import Column, Expression
 from glmlite.formula.parser import parse_expression
 from glmlite.formula.roles import bind_roles
-from glmlite.formula.schema import FitCall, Schema
+from glmlite.formula.schema import FitCall, Options, Schema
 
 _ROLES = ("weights", "freq_weights", "offset", "exposure", "subset")
+
+
+def first_call(formula: str, data: Any, given: Mapping[str, Any], clusters: Clusters, options: Options) -> FitCall:
+    """From a user's arguments. `given` are the weights, the offset and the like."""
+    require_choice("engine", options.engine, ["R", "patsy", "formulaic"])
+    names = caller_names()
+    binding = RepeatableBinding(_source(options.engine, formula, data, names, given, clusters), names)
+    return FitCall(formula, binding, bind_roles(binding, **given, clusters=clusters), options)
 
 
 def same_rows_call(
@@ -29,7 +37,13 @@ def same_rows_call(
     roles, options = schema.roles, schema.options
     binding = RepeatableBinding(source.extended(), caller_names(), options.closures)
     binding.sample.freq_weights = roles.freq_weights
-    also = {own: options.known.get(own) or binding.variable(parse_expression(own), own) for own in required}
+    also: dict[str, Expression] = {}
+    if not options.design:
+        also = {own: options.known.get(own) or binding.variable(parse_expression(own), own) for own in required}
+    elif required:
+        from glmlite.formula.python.schema import complete_rows
+
+        also = {"": complete_rows(FitCall(formula, binding, roles, options), required)}
     if "cluster" in changes:
         ways = clusters_in(changes["cluster"])
         roles = replace(roles, clusters=tuple(binding.argument(given, "cluster", label) for label, given in ways))
@@ -47,8 +61,7 @@ def new_call(schema: Schema, source: Source, formula: str, changes: Mapping[str,
     elif options.matrix_names is not None:
         raise GlmliteError("update cannot give a fit to a matrix other data. Call gl.fit_matrix, or pass subset=.")
     else:
-        beside = (*given.values(), *(way for _, way in clusters))
-        source = source_for(formula, changes["data"], names, map(_as_written, beside))
+        source = _source(options.engine, formula, changes["data"], names, given, clusters, source)
     binding = RepeatableBinding(source, names, options.closures)
     for role in _ROLES:
         if isinstance(text := changes.get(role), str) and text not in source.head.keys:
@@ -66,7 +79,26 @@ def new_call(schema: Schema, source: Source, formula: str, changes: Mapping[str,
 
 def resampled_call(schema: Schema, table: Table, formula: str, rows: Ints) -> FitCall:
     """The call on just the rows at some positions, whatever its subset would now choose."""
+    if schema.options.design:
+        schema.options.design.require_own_rows()
     return new_call(schema, table.take(rows), formula, {"subset": None})
+
+
+def _source(
+    engine: str,
+    formula: str,
+    data: Any,
+    names: Mapping[str, Any],
+    given: Mapping[str, Any],
+    clusters: Clusters,
+    instead_of: Source | None = None,
+) -> Source:
+    beside = [_as_written(each) for each in (*given.values(), *(way for _, way in clusters)) if each is not None]
+    if engine == "R":
+        return source_for(formula, data, names, beside, instead_of=instead_of)
+    from glmlite.formula.python.schema import table_for
+
+    return table_for(engine, formula, data, [each for each in beside if isinstance(each, str)])
 
 
 def _as_written(argument: Any) -> Any:

@@ -1,0 +1,133 @@
+"""A library's response and terms as expressions, which is how fits, predictions and effects reach them.
+
+Each is a function of the columns that its code names. In the fit's own table it is computed only in the rows that the
+library kept, as another row may hold a level that it never learned.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Bools, Ints
+from glmlite.data.columns import labels_of
+from glmlite.data.table import Table
+from glmlite.data.text import numbered
+from glmlite.data.values import DAY, LOGICAL_LEVELS, Factor, Matrix, Value, numbers
+from glmlite.engine.rows import Extent
+from glmlite.errors import FormulaError
+from glmlite.formula.expression import Apply, CallerFunction, Column
+from glmlite.formula.python.design import reported
+
+
+@dataclass(frozen=True, eq=False)
+class IsKept(Apply):
+    """1 in each row, but for those in which the fit's own table has a gap in the column that `options` names."""
+
+    def value_from(self, values: list[Value], table: Table) -> Value:
+        key = self.options["column"]
+        return np.isfinite(numbers(table.column(key), key)).astype(float) if key in table else np.ones(len(table))
+
+
+@dataclass(frozen=True, eq=False)
+class PandasType:
+    """How a column was held when the library saw it, on which code such as ``day.dt.month`` depends."""
+
+    column: Column
+    dtype: Any
+    objects: dict[str, Any]
+    """What each label stands for."""
+    extent: Extent | None
+    """That of its numbers."""
+
+    @classmethod
+    def of(cls, column: Column, series: "pd.Series[Any]", value: Value) -> Self:
+        """From the column as pandas has it, and as glmlite read it."""
+        if not isinstance(value, Factor):
+            known = numbers(value, column.label)
+            return cls(column, series.dtype, {}, Extent.of(known[~np.isnan(known)]))
+        distinct = series.dropna().unique().tolist()
+        return cls(column, series.dtype, dict(zip(labels_of(pd.Index(distinct)), distinct, strict=True)), None)
+
+    def is_beyond(self, values: Any) -> Any:
+        """Whether each number is outside those of the fit."""
+        return self.extent is not None and ((values < self.extent.low) | (values > self.extent.high))
+
+    def series(self, values: Any) -> "pd.Series[Any]":
+        """From the array that a caller's function would be given. The type is restored where no value changes."""
+        if self.column.in_days is not None:
+            return self._times(pd.Series(values * (DAY if self.column.in_days else 1.0)))
+        series = pd.Series(values, dtype=values.dtype)
+        if values.dtype == object:
+            series = series.map(lambda label: self.objects.get(label, label))
+        if isinstance(self.dtype, pd.CategoricalDtype):
+            return series.astype(self.dtype) if series.dropna().isin(self.dtype.categories).all() else series
+        if pd.api.types.is_float_dtype(self.dtype) and values.dtype != object:
+            return series
+        with suppress(TypeError, ValueError):
+            if values.dtype == object or (series.astype(self.dtype) == series)[series.notna()].all():
+                return series.astype(self.dtype)
+        return series
+
+    def _times(self, seconds: "pd.Series[Any]") -> "pd.Series[Any]":
+        if not self.column.since_1970:
+            return pd.to_timedelta(seconds, unit="s").dt.round("us")
+        times, zone = pd.to_datetime(seconds, unit="s").dt.round("us"), getattr(self.dtype, "tz", None)
+        # Days are counted on the wall clock, and seconds in UTC.
+        return times.dt.tz_localize(zone if self.column.in_days else zone and "UTC").astype(self.dtype)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LibraryColumns(CallerFunction):
+    """The response or a term. Its operands start with the columns that have `types`, and end with `IsKept`.
+
+    One that is not row-wise cannot be computed again, so its last operand is the value that the library gave.
+    """
+
+    types: tuple[PandasType, ...]
+    width: int
+    names: tuple[str, ...] | None
+    """Those of a term's columns."""
+    levels: tuple[str, ...] | None
+    """Those of a response that the library coded as indicators."""
+
+    @property
+    def remedy(self) -> str:
+        return "use a transform that remembers the data, such as center(x)"
+
+    def value_from(self, values: list[Value], table: Table) -> Value:
+        return self._built(self.arguments_from(values)) if self.row_wise else values[-1]
+
+    def call(self, arguments: list[Any], rows: int | None) -> Value:
+        """For a slope. A spline may refuse a step past the data: those rows are missing, and so step the other way."""
+        try:
+            return self._built(arguments)
+        except FormulaError:
+            pairs = zip(self.types, arguments, strict=False)
+            return self._built(
+                arguments, reduce(np.logical_or, (own.is_beyond(values) for own, values in pairs), False)
+            )
+
+    def _built(self, arguments: list[Any], is_skipped: Any = False) -> Value:
+        is_kept = arguments[-1] > 0
+        rows = np.flatnonzero(is_kept & np.logical_not(is_skipped))
+        pairs = zip(self.types, arguments, strict=False)
+        with reported(f"{self.name} could not compute {self.label} in these rows"):
+            columns = {own.column.name: own.series(values[rows]) for own, values in pairs}
+            if not len(rows):
+                return self.value_of(pd.DataFrame(np.empty((0, self.width))), rows, is_kept)
+            built = self.function(pd.DataFrame(columns, pd.RangeIndex(len(rows))))
+            return self.value_of(built, rows[built.index], is_kept)
+
+    def value_of(self, built: pd.DataFrame, rows: Ints, is_kept: Bools) -> Value:
+        """From the library's matrix for some rows. The others are missing, or 0 if they are left out in any case."""
+        columns = np.tile(np.where(is_kept, np.nan, 0.0), (self.width, 1))
+        columns[:, rows] = built.to_numpy(float).T
+        if self.levels is None:
+            return Matrix(columns, numbered(len(columns))) if len(columns) > 1 else columns[0]
+        codes = np.where(np.isnan(columns[0]), -1, columns.argmax(axis=0))
+        is_ordered = any(getattr(own.dtype, "ordered", False) for own in self.types if own.column.name == self.label)
+        return Factor(codes, self.levels, "logical" if self.levels == LOGICAL_LEVELS else "given", is_ordered)
