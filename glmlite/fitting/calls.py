@@ -63,8 +63,9 @@ def new_call(schema: Schema, source: Source, formula: str, changes: Mapping[str,
     else:
         source = _source(options.engine, formula, changes["data"], names, given, clusters, source)
     binding = RepeatableBinding(source, names, options.closures)
+    head = source.head
     for role in _ROLES:
-        if isinstance(text := changes.get(role), str) and text not in source.head.keys:
+        if isinstance(text := changes.get(role), str) and (head.origin.is_gathered or text not in head.names):
             binding.forget(parse_expression(text))
     options = replace(
         options,

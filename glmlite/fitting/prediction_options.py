@@ -26,6 +26,11 @@ from glmlite.formula.unseen import admitting_unseen
 
 def with_unseen(fitted: F, *, as_zero: bool) -> F:
     """The model in which a level that the fit never saw has zeros for its columns, or else is missing."""
+    if design := fitted.description.design:
+        raise GlmliteError(
+            f"unseen= needs a formula in R's syntax, as {design.engine} keeps the levels to itself. Refit without "
+            "engine=, or set the new levels to missing."
+        )
     return with_parts(fitted, *(admitting_unseen(part, as_zero=as_zero) for part in fitted.description.parts))
 
 

@@ -14,7 +14,8 @@ from glmlite.arrays import Floats
 from glmlite.data.table import Source
 from glmlite.formula.binding import Binding
 from glmlite.formula.expression import Expression
-from glmlite.formula.parser import Name, Node
+from glmlite.formula.lookups import Entry
+from glmlite.formula.parser import Lookup, Name, Node, nodes_in, plain_names
 from glmlite.formula.sample import Sample
 
 Closures = Mapping[str, Mapping[str, Any]]
@@ -58,12 +59,21 @@ class RepeatableBinding(Binding):
         bound = super().variable(node, source)
         self.names = self._caller
         # What has a value for each row is a column by now, and a frame is looked into, not kept.
+        constants = {*plain_names(node), *(each.text for each in nodes_in(node) if isinstance(each, Lookup))}
         self.closures[node.text] = {
             name: value if callable(value) else copy.copy(value)
             for name, value in read.items()
-            if name not in head and (callable(value) or not (hasattr(value, "columns") or isinstance(value, Mapping)))
+            if callable(value) or (name in constants and name not in head and name not in head.origin.aliases)
         }
         return bound
+
+    def entry(self, node: Lookup) -> Entry:
+        if node.text in self.names:
+            return Entry(None, node.text, self.names[node.text])
+        entry = super().entry(node)
+        if isinstance(self.names, _Noting):
+            self.names[node.text] = entry.values
+        return entry
 
     def forget(self, node: Node) -> None:
         """Have an expression read the caller's variables as they are now."""

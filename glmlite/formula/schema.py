@@ -101,12 +101,13 @@ def one_part(formula: str, columns: list[str]) -> list[Terms]:
 def learn(call: FitCall, expansion: Expansion = one_part) -> Schema:
     """Learn every part of a formula, in one scan of the rows that are complete in all."""
     with nesting():
-        schema = _learn(call, expansion(call.formula, list(call.source.head.keys)))
+        schema = learn_terms(call, expansion(call.formula, call.binding.dot_columns(call.formula)))
     _refuse_stray_contrasts(call.options, schema.parts)
     return schema
 
 
-def _learn(call: FitCall, parts: Sequence[Terms]) -> Schema:
+def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
+    """As `learn`, for a formula that is expanded already."""
     binding, roles, options, source = call.binding, call.roles, call.options, call.source
     require_choice("missing", options.missing, ["drop", "raise"])
     _require_size(source, sum(len(terms.terms) for terms in parts))

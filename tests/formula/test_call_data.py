@@ -239,3 +239,33 @@ def test_errors_outside_the_formula_name_no_engine(d):
     with pytest.raises(gl.FormulaError) as raised:
         gl.fit("y ~ x", d, subset="x > 0 and z > 0")
     assert "engine" not in str(raised.value)
+
+
+def test_the_dot_leaves_out_a_response_that_is_looked_up_by_position(d):
+    d = d[["y", "x"]]
+    assert list(gl.fit("d[, 1] ~ .", d).params.index) == ["(Intercept)", "x"]
+
+
+@pytest.mark.parametrize("with_data", [False, True])
+def test_other_data_takes_the_place_of_the_frame(d, with_data):
+    settings, new = {"df": 2}, simulated(1).set_axis(d.index)
+    model = gl.fit("d$y ~ ns(d[, 2], settings$df)", d if with_data else None, weights="d$w")
+    settings["df"] = 4
+    assert_allclose(gl.update(model, data=new).params, gl.fit("y ~ ns(x, 2)", new, weights="w").params)
+    with pytest.raises(gl.DataError, match="no column 'x'"):
+        gl.update(model, data=new.drop(columns="x"))
+
+
+def test_an_argument_that_is_given_anew_is_read_anew(d):
+    y, x, w, other = d["y"], d["x"], d["w"], {"v": d["w"]}  # noqa: F841
+    models = {"w": gl.fit("y ~ x", weights="w"), "other$v": gl.fit("y ~ x", d, weights="other$v")}
+    w = other["v"] = d["a b"]
+    for text, model in models.items():
+        assert_allclose(gl.update(model, weights=text).params, gl.fit("y ~ x", d, weights=w).params)
+
+
+def test_a_pickle_holds_no_other_column_of_a_matrix(d):
+    y, X, scale = d["y"].to_numpy(), d[["x", "z"]].to_numpy(), "a secret"  # noqa: F841
+    pickled = pickle.dumps(gl.fit("y ~ scale(X[, 1])"))
+    assert X[0, 1].tobytes() not in pickled
+    assert b"secret" not in pickled

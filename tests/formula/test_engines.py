@@ -173,6 +173,7 @@ def test_a_pickle_holds_no_unused_column_or_variable(engine):
     [
         (lambda engine: gl.fit("count ~ nothing", ROWS, engine=engine), "could not read.*nothing"),
         (lambda engine: gl.fit("~ x", ROWS, engine=engine), "could not read"),
+        (lambda engine: gl.fit("count ~ f", ROWS, engine=engine).predict(ROWS, unseen="nan"), "unseen= needs"),
         (lambda engine: gl.fit("count ~ x", engine=engine), "needs data="),
         (lambda engine: gl.fit("count ~ f", ROWS, engine=engine, contrasts={"f": "contr.sum"}), "C.group, Sum"),
         (lambda engine: gl.fit("count ~ center(m)", ROWS, engine=engine), "dropna"),

@@ -25,7 +25,7 @@ from glmlite.formula.parser import Name, Node
 from glmlite.formula.python.design import PythonDesign, mentioned, names_read
 from glmlite.formula.python.expressions import IsKept, LibraryColumns, PandasType
 from glmlite.formula.python.libraries import Columns
-from glmlite.formula.schema import FitCall, Schema, learn
+from glmlite.formula.schema import FitCall, Schema, learn_terms
 from glmlite.formula.terms import Terms
 
 # A column as it is, or as a factor, has a value that depends on no other row.
@@ -66,7 +66,7 @@ def learn_with_library(call: FitCall) -> Schema:
         learns=True,
     )
     roles = replace(call.roles, required=(*call.roles.required, kept))
-    return learn(replace(call, roles=roles, options=options), lambda formula, columns: [terms])
+    return learn_terms(replace(call, roles=roles, options=options), [terms])
 
 
 def complete_rows(call: FitCall, factors: Sequence[str]) -> Column:
