@@ -1,20 +1,35 @@
 """The data's columns that a model uses: their names, what they hold, and how to give them other values."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from glmlite.arrays import Bools, Ints
 from glmlite.data.levels import Levels
-from glmlite.data.table import Argument, Table
-from glmlite.data.values import DAY, Dates, Factor, Value, as_factor, numbers
+from glmlite.data.table import Argument, Source, Table
+from glmlite.data.values import (
+    DAY,
+    LOGICAL_LEVELS,
+    Dates,
+    Factor,
+    Kind,
+    Value,
+    as_factor,
+    is_logical,
+    is_number_label,
+    numbers,
+    taken,
+    truth,
+)
 from glmlite.engine.rows import Extent
 from glmlite.errors import FormulaError, GlmliteError, listing, suggestion
 from glmlite.fitting.fitted import Fitted
 from glmlite.formula.expression import Apply, Column, Expression, columns_of, computed, require_row_wise, walk
 from glmlite.formula.specification import Variable
+
+T = TypeVar("T")
 
 Change: TypeAlias = Callable[[Value, Bools], Value]
 """Given a column and which rows to change, the changed column."""
@@ -22,6 +37,22 @@ Change: TypeAlias = Callable[[Value, Bools], Value]
 # The kernels that make a factor of their operand.
 _MAKE_FACTORS = ("factor", "relabel", "learned levels", "as text")
 _MICROSECONDS_PER_SECOND = 1_000_000
+_NO_ROWS = np.empty(0, dtype=np.intp)
+
+
+class Tables(Protocol):
+    """Some rows, in one table or in many: those of a fit, or those to average over."""
+
+    def over_tables(self, statistic: Callable[[Table, Ints], T], also: Sequence[str] = ()) -> T:
+        """Merge a statistic of each table and its rows. It may read the columns `also`."""
+
+
+@dataclass(frozen=True, eq=False)
+class _AllRows:
+    source: Source
+
+    def over_tables(self, statistic: Callable[[Table, Ints], T], also: Sequence[str] = ()) -> T:
+        return self.source.reduce(lambda table: statistic(table, np.arange(len(table))), also)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +65,8 @@ class ColumnSummary:
     low: float = np.nan
     high: float = np.nan
     has_two_values: bool = False
+    like: Value = field(default_factory=lambda: np.empty(0))
+    """A column of its type, without rows."""
 
     @property
     def seconds_per_unit(self) -> float:
@@ -72,6 +105,9 @@ class ColumnSummary:
         """The change that gives rows a level, or a number."""
 
         def change(old: Value, where: Bools) -> Value:
+            if isinstance(old, Factor) != isinstance(self.like, Factor):
+                # Other data may have logicals where the fit had zeros and ones, or numbers for labels.
+                old = self._in_own_type(old)
             new: Any = self.holding([value], old)
             if isinstance(old, Factor):
                 return replace(old, codes=np.where(where, new.codes, old.codes), levels=new.levels)
@@ -81,6 +117,12 @@ class ColumnSummary:
             return np.where(where, new, numbers(old, self.column.label))
 
         return change
+
+    def _in_own_type(self, value: Value) -> Value:
+        label = self.column.label
+        if not self.levels:
+            return numbers(value, label)
+        return truth(value, label) if self.levels == LOGICAL_LEVELS else as_factor(value, label).recoded(self.levels)
 
     def shift_by(self, amount: float) -> Change:
         """The change that adds to rows, in the units in which the model counts the column."""
@@ -93,6 +135,18 @@ class ColumnSummary:
             return numbers(old, self.column.label) + amount * where
 
         return change
+
+
+def changed_table(table: Table, name: str, value: Value) -> Table:
+    """A table with one column replaced. What was computed from it is forgotten."""
+    changed = table.extended()
+    changed.extras[name] = value
+    changed.computed = {
+        key: old
+        for key, old in changed.computed.items()
+        if not isinstance(key, Expression) or name not in columns_of(key)
+    }
+    return changed
 
 
 def require_formula(fitted: Fitted) -> None:
@@ -119,14 +173,14 @@ def _variables(fitted: Fitted) -> dict[Variable, list[str]]:
     return {each: list(columns_of(each.expression)) for part in fitted.description.parts for each in part.variables}
 
 
-def column_name(fitted: Fitted, name: str) -> str:
+def column_name(fitted: Fitted, name: str, source: Source | None = None) -> str:
     """The column behind a name as the formula writes it, such as ``factor(race)``; any other name as it is."""
     for variable, used in _variables(fitted).items():
         if variable.label != name or len(used) != 1:
             continue
         if not isinstance(variable.expression, Column):
             # cut(age, 3) has levels of its own, and log(dose) units of its own.
-            levels = summary_of(fitted, used[0]).levels
+            levels = summary_of(fitted, used[0], source, to_be_set=True).levels
             if not levels or len(levels) != len(variable.levels or ()):
                 raise FormulaError(
                     f"{name} is computed from {used[0]!r}. Name that column, or add {name} to the data as a column "
@@ -136,11 +190,14 @@ def column_name(fitted: Fitted, name: str) -> str:
     return name
 
 
-def summary_of(fitted: Fitted, name: str) -> ColumnSummary:
-    """Summarise one of the model's columns, named as in the data or as the formula writes it."""
+def summary_of(fitted: Fitted, name: str, source: Source | None = None, *, to_be_set: bool = False) -> ColumnSummary:
+    """Summarise one of the model's columns, named as in the data or as the formula writes it.
+
+    With a `source`, that and the formula stand in for the rows of the fit. It may lack a column that is `to_be_set`.
+    """
     columns = input_columns(fitted)
     if name not in columns:
-        name = column_name(fitted, name)
+        name = column_name(fitted, name, source)
     if name not in columns and any(sign in str(name) for sign in "~|:*+"):
         raise FormulaError(f"{name!r} is not a column. Give several as a list, and those to group by in by=.")
     if name not in columns:
@@ -151,22 +208,28 @@ def summary_of(fitted: Fitted, name: str) -> ColumnSummary:
     column = columns[name]
     inputs = fitted.predictor("response").inputs
     require_row_wise(*(each for each in inputs if name in columns_of(each)), use="recomputed for other values")
-    if _is_factor(fitted, name, inputs):
-        return ColumnSummary(column, _levels_in_models_order(fitted, column))
-    return _summary_of_numbers(fitted, column)
+    if source is not None:
+        return _summary_without_fit(fitted, column, source, to_be_set)
+    frame = fitted.frame
+    like = taken(frame.source.head.column(name), _NO_ROWS)
+    if isinstance(like, Factor) or _is_made_factor(name, inputs):
+        levels = levels_of(frame, column).occurring()
+        known = (own for own in _models_levels(fitted, name).values() if set(own) == set(levels))
+        return ColumnSummary(column, next(known, levels), like=like)
+    return _summary_of_numbers(frame, column, frame.schema.roles.freq_weights, like)
 
 
-def levels_of(fitted: Fitted, column: Expression) -> Levels:
-    """A column's levels in the rows of a fit."""
-    return fitted.frame.over_tables(
+def levels_of(tables: Tables, column: Expression) -> Levels:
+    """A column's levels in some rows."""
+    return tables.over_tables(
         lambda table, rows: Levels.of(column.label, as_factor(computed(column, table), column.label), rows),
         columns_of(column),
     )
 
 
-def _is_factor(fitted: Fitted, name: str, inputs: Sequence[Expression]) -> bool:
-    """Whether a column is a factor in the data, or the formula makes it one."""
-    return isinstance(fitted.frame.source.head.column(name), Factor) or any(
+def _is_made_factor(name: str, inputs: Sequence[Expression]) -> bool:
+    """Whether the formula makes a factor of a column."""
+    return any(
         isinstance(node, Apply)
         and node.function in _MAKE_FACTORS
         and any(isinstance(operand, Column) and operand.name == name for operand in node.operands)
@@ -174,17 +237,52 @@ def _is_factor(fitted: Fitted, name: str, inputs: Sequence[Expression]) -> bool:
     )
 
 
-def _levels_in_models_order(fitted: Fitted, column: Column) -> tuple[str, ...]:
-    levels = levels_of(fitted, column).occurring()
-    for variable, used in _variables(fitted).items():
-        if used == [column.name] and variable.levels and set(variable.levels) == set(levels):
-            return variable.levels
-    return levels
+def _models_levels(fitted: Fitted, name: str) -> dict[Expression, tuple[str, ...]]:
+    """The levels of each factor in the formula that reads this column alone."""
+    return {each.expression: each.levels for each, used in _variables(fitted).items() if used == [name] and each.levels}
 
 
-def _summary_of_numbers(fitted: Fitted, column: Column) -> ColumnSummary:
-    freq_weights = fitted.frame.schema.roles.freq_weights
+def _summary_without_fit(fitted: Fitted, column: Column, source: Source, to_be_set: bool) -> ColumnSummary:
+    """The formula has the levels of most factors. Whatever else is needed comes from other rows."""
+    name, rows = column.name, _AllRows(source)
+    factors = _models_levels(fitted, name)
+    levels = next((own for expression, own in factors.items() if _keeps_labels(expression)), None)
+    is_given = name in source.head or not to_be_set
+    like = taken(source.head.column(name), _NO_ROWS) if is_given else np.empty(0)
+    if column.in_days is not None:
+        like = Dates(np.empty(0), np.empty(0), column.since_1970, column.in_days)
+    if levels and column.in_days is None:
+        is_number = not isinstance(like, Factor) and all(map(is_number_label, levels))
+        kind: Kind = "logical" if levels == LOGICAL_LEVELS else "given"
+        return ColumnSummary(column, levels, like=like if is_number else Factor(_NO_ROWS, levels, kind))
+    if levels or not is_given:
+        return ColumnSummary(column, levels, like=like)
+    # The fit's mean of the column, if it is a term as it stands.
+    means = [each.centre[0] for each in _variables(fitted) if each.label == column.label]
+    if (isinstance(like, Factor) and not means) or _is_made_factor(name, fitted.predictor("response").inputs):
+        return ColumnSummary(
+            column, LOGICAL_LEVELS if is_logical(like) else levels_of(rows, column).occurring(), like=like
+        )
+    summary = _summary_of_numbers(rows, column, None, np.empty(0) if isinstance(like, Factor) else like)
+    # These rows may be the smokers alone, or may have just two of the fit's many values.
+    is_indicator = set(summary.categories or {summary.low, summary.high}) <= {0, 1} and all(
+        0 < own < 1 for own in means
+    )
+    if is_indicator and (summary.has_two_values or summary.low == summary.high):
+        return replace(summary, low=0.0, high=1.0, has_two_values=True)
+    return replace(summary, has_two_values=False)
 
+
+def _keeps_labels(expression: Expression) -> bool:
+    """Whether a factor's levels are its column's own labels."""
+    while isinstance(expression, Apply) and expression.function in _MAKE_FACTORS:
+        if expression.function == "relabel" and expression.options["levels"] != expression.options["labels"]:
+            return False
+        (expression,) = expression.operands
+    return isinstance(expression, Column)
+
+
+def _summary_of_numbers(tables: Tables, column: Column, freq_weights: Expression | None, like: Value) -> ColumnSummary:
     def moments(table: Table, rows: Ints) -> tuple[Any, ...]:
         values = numbers(computed(column, table), column.name)[rows]
         repeats = numbers(computed(freq_weights, table), "")[rows] if freq_weights else np.ones(len(rows))
@@ -193,5 +291,5 @@ def _summary_of_numbers(fitted: Fitted, column: Column) -> ColumnSummary:
         # Three distinct values are enough to show that there are more than two.
         return repeats.sum(), repeats @ values, Extent.of(values), np.unique(values)[:3].tolist()
 
-    count, total, extent, distinct = fitted.frame.over_tables(moments)
-    return ColumnSummary(column, None, float(total / count), extent.low, extent.high, len(set(distinct)) == 2)
+    count, total, extent, distinct = tables.over_tables(moments, [column.name])
+    return ColumnSummary(column, None, float(total / count), extent.low, extent.high, len(set(distinct)) == 2, like)

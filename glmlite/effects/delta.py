@@ -18,6 +18,7 @@ import pandas as pd
 import scipy
 
 from glmlite.arrays import Floats
+from glmlite.engine.machine import require_memory
 from glmlite.errors import GlmliteError
 from glmlite.fitting.estimates import upper_share
 from glmlite.fitting.fitted import Fitted
@@ -27,6 +28,9 @@ Key = tuple[str, ...]
 """A row's label, with a part for each level of the index."""
 
 _COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+# The memory that an estimate takes in labels, Python's objects and the table's columns, counted in floats.
+_ROW_OF_A_TABLE = 80
+FEWER_CELLS = "Choose fewer values with at=, or use gl.avg_predictions."
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +50,10 @@ class Mean:
     def joined(cls, means: Sequence["Mean"]) -> "Mean":
         """Several means, one after another."""
         return cls(np.concatenate([mean.values for mean in means]), np.concatenate([mean.gradients for mean in means]))
+
+    def combined(self, weights: Any) -> "Mean":
+        """The linear combination in each row of a sparse matrix."""
+        return Mean(weights @ self.values, weights @ self.gradients)
 
 
 def difference(first: Mean, second: Mean) -> Mean:
@@ -73,7 +81,13 @@ def log_odds_ratio(first: Mean, second: Mean) -> Mean:
 
 
 def estimate_table(
-    values: Floats, variances: Floats, index: "pd.Index[Any]", level: float, *, df: float = np.inf, null: float = 0.0
+    values: Floats,
+    variances: Floats,
+    index: "pd.Index[Any]",
+    level: float,
+    *,
+    df: float = np.inf,
+    null: Floats | float = 0.0,
 ) -> pd.DataFrame:
     """Estimates with Wald tests against `null`, and Wald intervals."""
     with np.errstate(all="ignore"):
@@ -85,17 +99,10 @@ def estimate_table(
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index)
 
 
-def mean_table(
-    fitted: Fitted, found: Sequence[tuple[Key, Mean]], names: list[str], level: float, *, null: float = 0.0
-) -> pd.DataFrame:
-    """A table of estimates with a row for each key and outcome."""
-    keys = [key for key, _ in found]
-    if outcomes := fitted.outcomes:
-        keys = [(*key, outcome) for key in keys for outcome in outcomes]
-        names = [*names, "outcome"]
-    means = Mean.joined([mean for _, mean in found])
-    variances = fitted.covariance.of_each(means.gradients)
-    return estimate_table(means.values, variances, index_of(keys, names), level, null=null)
+def require_room(fitted: Fitted, count: int, noun: str) -> None:
+    """Refuse more estimates than fit in memory with their gradients, each of which is copied a few times."""
+    each = 3 * fitted.solution.layout.width + 2 * len(fitted.covariance.root) + _ROW_OF_A_TABLE
+    require_memory(count * (len(fitted.outcomes) or 1) * each, f"A table of {count:,} {noun}", FEWER_CELLS)
 
 
 def level_names(fitted: Fitted, columns: Sequence[str], *others: str) -> list[str]:

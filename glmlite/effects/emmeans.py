@@ -1,28 +1,26 @@
-"""Marginal means over a balanced grid of the predictors, and their pairwise comparisons, after R's emmeans.
+"""Marginal means over a balanced grid of the predictors, and contrasts among them, after R's emmeans.
 
 With a link g, a marginal mean is g⁻¹(l'β), where l is the mean of the grid's rows of the design. Its test and interval
 come from l'β, which has the variance l'Vl. Other models have their predictions averaged, and use the delta method.
-
-Tukey's adjustment refers each of the k (k − 1) / 2 differences d between k means to the studentised range Q of k
-means. With the standard error s of d,
-
-    p = P(Q ≥ √2 |d| / s),    and the interval is d ± s q / √2, for the quantile q of Q at the confidence level.
+A contrast of means has the same contrast of their l, and on a log or logit scale is the logarithm of a ratio.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from glmlite.arguments import listed_names
-from glmlite.arrays import Ints
-from glmlite.effects.delta import Key, difference, estimate_table, index_of, level_names, mean_table
+from glmlite.effects.chosen_values import held_line, value_label
+from glmlite.effects.columns import ColumnSummary, columns_in_terms
+from glmlite.effects.contrasts import Contrast, Rows
+from glmlite.effects.delta import Mean, level_names, require_room
 from glmlite.effects.grid import Grid
-from glmlite.effects.grid_means import LinearMeans, mean_predictions, require_room
-from glmlite.effects.nested_factors import ranks_of
-from glmlite.errors import GlmliteError, listing
+from glmlite.effects.grid_means import LinearMeans, mean_predictions, sets_exposure
+from glmlite.effects.hypotheses import Estimated, Hypotheses
+from glmlite.errors import GlmliteError, listing, require_choice
 from glmlite.families import Gamma, Gaussian, Identity, Link, Log, Logit
 from glmlite.fitting.capabilities import HasChoosers, HasFamily, HasMean
 from glmlite.fitting.display import describe
@@ -35,11 +33,6 @@ from glmlite.report import TitledFrame
 
 # The base of each logarithm that a response can be transformed back from.
 _BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}
-
-# So many means have 4,950 pairs, each with an integral for its p-value.
-_MOST_COMPARED = 100
-# The studentised range's integral is good to about 1e-11 only, so below this Bonferroni's bound is the closer.
-_LEAST_TUKEY = 1e-9
 
 
 class Transformation(NamedTuple):
@@ -88,6 +81,9 @@ def emmeans(
     *,
     by: str | Sequence[str] | None = None,
     at: Mapping[str, Any] | None = None,
+    weights: str = "equal",
+    contrast: Contrast | None = None,
+    adjust: str | None = None,
     type: str = "response",
     level: float = 0.95,
 ) -> pd.DataFrame:
@@ -105,6 +101,14 @@ def emmeans(
     at : dict, optional
         Values for some columns, in place of their means or all their levels. A number with only two values
         is otherwise treated as a factor.
+    weights : {"equal", "proportional"}, default "equal"
+        How the other factors' combinations count: all alike, or by their shares of the data.
+    contrast : {"pairwise", "revpairwise", "trt.vs.ctrl", "consec", "poly"} or dict, optional
+        Gives contrasts of the means in their place, within each level of `by`. A dict has each contrast's label and
+        weights. They are ratios where `pairwise` gives ratios, if their weights add up to zero.
+    adjust : {"none", "tukey", "holm", "bonferroni", "sidak", "fdr", "mvt"}, optional
+        For p-values and intervals, within each level of `by`. The default is "tukey" for all pairs, "mvt" for
+        "trt.vs.ctrl", and otherwise "none".
     type : {"response", "link"}, default "response"
         The response scale also undoes a logarithm or a square root on the formula's left, as in ``log(y + 1)``.
     level : float, default 0.95
@@ -119,20 +123,11 @@ def emmeans(
     >>> model = gl.fit("breaks ~ wool + tension", gl.datasets.warpbreaks(), "poisson")
     >>> gl.emmeans(model, "tension")["estimate"].round(1).to_dict()
     {'L': 36.2, 'M': 26.2, 'H': 21.6}
+    >>> gl.emmeans(model, "tension", contrast="trt.vs.ctrl")["estimate"].round(2).to_dict()
+    {'M / L': 0.73, 'H / L': 0.6}
     """
     fitted = _state_for_means(model, "emmeans", type)
-    with fitted.computing("Averaging"):
-        grid, _ = _grid(fitted, factor, by, at)
-        names = level_names(fitted, grid.shown)
-        if has(fitted, HasMean):
-            table = _linear_table(LinearMeans.over(grid, fitted), grid.keys, names, level)
-            table = _back_transformed(fitted, table) if type == "response" else table
-        else:
-            table = mean_table(fitted, list(zip(grid.keys, mean_predictions(grid), strict=True)), names, level)
-        title = f"Marginal means on the {type} scale"
-        if type == "response" and (transformation := _transformation(fitted)):
-            table, title = transformation.undone(table), f"Marginal means, transformed back from {transformation.label}"
-    return TitledFrame.of(table, [title, *describe(fitted), *_nesting_lines(grid)])
+    return _table(fitted, factor, by, at, weights, Hypotheses.of(contrast, adjust, level, of_means=True), type)
 
 
 def pairwise(
@@ -141,6 +136,8 @@ def pairwise(
     *,
     by: str | Sequence[str] | None = None,
     at: Mapping[str, Any] | None = None,
+    weights: str = "equal",
+    adjust: str = "tukey",
     type: str = "response",
     level: float = 0.95,
 ) -> pd.DataFrame:
@@ -148,7 +145,7 @@ def pairwise(
 
     Parameters
     ----------
-    model, factor, by, at, level
+    model, factor, by, at, weights, adjust, level
         As for `emmeans`. The adjustment, of p-values and intervals alike, is within each level of `by`,
         and counts only the comparisons that are estimable.
     type : {"response", "link"}, default "response"
@@ -166,18 +163,53 @@ def pairwise(
     {'L / M': 1.38, 'L / H': 1.68, 'M / H': 1.22}
     """
     fitted = _state_for_means(model, "pairwise", type)
-    link = fitted.link if has(fitted, HasMean) else Identity()
-    transformation = _transformation(fitted)
-    base = _base_of_ratios(link, transformation) if type == "response" else None
-    with fitted.computing("Comparing"):
+    return _table(fitted, factor, by, at, weights, Hypotheses.of("pairwise", adjust, level, of_means=True), type)
+
+
+def _table(
+    fitted: Fitted,
+    factor: str | Sequence[str],
+    by: str | Sequence[str] | None,
+    at: Mapping[str, Any] | None,
+    weights: str,
+    hypotheses: Hypotheses,
+    scale: str,
+) -> pd.DataFrame:
+    """The means or their contrasts. They are tested on the scale on which they are averaged, and then transformed."""
+    if not isinstance(weights, str):
+        raise GlmliteError("weights must be 'equal' or 'proportional' here. To weight rows, use gl.avg_predictions.")
+    require_choice("weights", weights, ["equal", "proportional"])
+    link, transformation = fitted.link if has(fitted, HasMean) else Identity(), _transformation(fitted)
+    base = _base_of_ratios(link, transformation) if scale == "response" and hypotheses.are_differences else None
+    with fitted.computing("Averaging"):
         grid, within = _grid(fitted, factor, by, at)
-        table, families = _differences(grid, within, " / " if base else " - ", level)
-        counts = np.bincount(families, table["estimate"].notna()).astype(int)[families]
-        table = _with_tukey(table, counts, _reference_df(fitted), level)
-        if base:
-            table = Transformation("", base, 0.0).undone(table)
-    title = f"{_comparison_name(link, transformation, as_ratio=bool(base))}, with Tukey's adjustment"
-    return TitledFrame.of(table, [f"{title} for {_family_name(counts)}", *describe(fitted), *_nesting_lines(grid)])
+        grid = replace(grid, is_proportional=weights == "proportional")
+        rows, sign = _rows(grid, within, hypotheses), "/" if base else "-"
+        table, ending = hypotheses.tested(fitted, _means(grid), rows, df=_reference_df(fitted), sign=sign)
+        title = f"Marginal means on the {scale} scale"
+        if hypotheses.contrast is not None:
+            title = _comparison_name(link, transformation, hypotheses, as_ratio=bool(base))
+            table = Transformation("", base, 0.0).undone(table) if base else table
+        elif scale == "response":
+            table = _back_transformed(fitted, table) if has(fitted, HasMean) else table
+            if transformation:
+                table = transformation.undone(table)
+                title = f"Marginal means, transformed back from {transformation.label}"
+    return TitledFrame.of(table, [title + ending, *describe(fitted), *_grid_lines(grid), *_nesting_lines(grid)])
+
+
+def _means(grid: Grid) -> Estimated:
+    fitted = grid.fitted
+    return LinearMeans.over(grid, fitted) if has(fitted, HasMean) else Mean.joined(mean_predictions(grid))
+
+
+def _rows(grid: Grid, within: int, hypotheses: Hypotheses) -> Rows:
+    require_room(grid.fitted, len(grid.positions), "means")
+    keys = grid.keys
+    if hypotheses.contrast is None:
+        return Rows(keys, level_names(grid.fitted, grid.shown), within)
+    labels = [" ".join(reversed(key[within:])) for key in keys]
+    return Rows(keys, level_names(grid.fitted, grid.shown[:within], "contrast"), within, labels)
 
 
 def _state_for_means(model: Result, function: str, scale: str) -> Fitted:
@@ -210,6 +242,34 @@ def _grid(
     return grid.showing([*groups, *(name for name in reversed(fastest) if name not in groups)]), len(groups)
 
 
+def _grid_lines(grid: Grid) -> list[str]:
+    """What the means are averaged over, and what is held."""
+    fitted = grid.fitted
+    has_no_offsets = has(fitted, HasMean) and bool(fitted.specification.offsets) and not sets_exposure(grid)
+    hidden = [name for name in (columns_in_terms(fitted) if has_no_offsets else grid.values) if name not in grid.shown]
+    held, averaged = {}, []
+    for name in hidden:
+        values = grid.values[name]
+        if name in grid.chosen:
+            held[name] = list(map(value_label, values))
+        elif len(values) == 1:
+            held[name] = [value_label(values[0]) if grid.summaries[name].levels else _mean_label(grid.summaries[name])]
+        if len(values) > 1:
+            averaged.append(name)
+    weights = "weighted as in the data" if grid.is_proportional else "with equal weights"
+    lines = [f"Averaged over: {listing(averaged, 12, quote=False)}, {weights}"] if averaged else []
+    return lines + held_line(held, *(["offsets of 0"] if has_no_offsets else []))
+
+
+def _mean_label(summary: ColumnSummary) -> str:
+    if summary.column.in_days is not None and summary.column.since_1970:
+        moment = pd.Timestamp(round(summary.mean * summary.seconds_per_unit), unit="s")
+        return f"{moment} (mean)"
+    # A year needs its decimals as much as an age does.
+    digits = 4 + int(np.log10(abs(summary.mean) / (summary.high - summary.low or np.inf) + 1))
+    return f"{summary.mean:.{digits}g} (mean)"
+
+
 def _nesting_lines(grid: Grid) -> list[str]:
     nests = [f"{name} in {listing(nest.outer, quote=False)}" for name, nest in grid.nests.items()]
     return [f"Nested: {'; '.join(nests)}"] if nests else []
@@ -224,41 +284,12 @@ def _reference_df(fitted: Fitted) -> float:
     return fitted.estimates.df if has(fitted, HasFamily) and isinstance(fitted.family, Gaussian | Gamma) else np.inf
 
 
-def _linear_table(means: LinearMeans, keys: list[Key], names: list[str], level: float) -> pd.DataFrame:
-    return estimate_table(means.values, means.variances, index_of(keys, names), level, df=_reference_df(means.fitted))
-
-
 def _back_transformed(fitted: HasMean, table: pd.DataFrame) -> pd.DataFrame:
     """Link-scale estimates and intervals on the response scale."""
     eta, errors = table["estimate"].to_numpy(), table["std_error"].to_numpy()
     critical = np.nan_to_num((table["conf_high"].to_numpy() - eta) / errors)
     estimate, std_error, low, high = on_response_scale(fitted.link, eta, errors, critical)
     return table.assign(estimate=estimate, std_error=std_error, conf_low=low, conf_high=high)
-
-
-def _differences(grid: Grid, within: int, sign: str, level: float) -> tuple[pd.DataFrame, Ints]:
-    """Each pair of the means that share their first `within` shown columns, and the family of each row."""
-    fitted, families = grid.fitted, ranks_of(grid.positions[:, :within])
-    sizes = np.bincount(families)
-    if not 2 <= sizes.max() <= _MOST_COMPARED:
-        raise GlmliteError(
-            f"pairwise needs from 2 to {_MOST_COMPARED} means to compare, not {sizes.max():,}. "
-            "Name a factor that varies within by=, or choose values with at=."
-        )
-    require_room(fitted, int(sizes @ (sizes - 1)) // 2 + len(families), "comparisons and means")
-    starts = sizes.cumsum() - sizes
-    first, second = np.hstack([np.add(np.triu_indices(size, 1), at) for size, at in zip(sizes, starts, strict=True)])
-    keys = grid.keys
-    compared = [" ".join(reversed(key[within:])) for key in keys]
-    labels = [(*keys[a][:within], f"{compared[a]}{sign}{compared[b]}") for a, b in zip(first, second, strict=True)]
-    names = [*level_names(fitted, grid.shown[:within], "contrast"), "contrast"]
-    if has(fitted, HasMean):
-        differences = LinearMeans.over(grid, fitted).differences(first, second)
-        return _linear_table(differences, labels, names, level), families[first]
-    means, outcomes = mean_predictions(grid), len(fitted.outcomes) or 1
-    found = [(label, difference(means[a], means[b])) for label, a, b in zip(labels, first, second, strict=True)]
-    # Each outcome's comparisons are a family of their own.
-    return mean_table(fitted, found, names, level), (families[first, None] * outcomes + np.arange(outcomes)).ravel()
 
 
 def _base_of_ratios(link: Link, transformation: Transformation | None) -> float | None:
@@ -268,32 +299,11 @@ def _base_of_ratios(link: Link, transformation: Transformation | None) -> float 
     return transformation.base if isinstance(link, Identity) and not transformation.shift else None
 
 
-def _comparison_name(link: Link, transformation: Transformation | None, *, as_ratio: bool) -> str:
+def _comparison_name(
+    link: Link, transformation: Transformation | None, hypotheses: Hypotheses, *, as_ratio: bool
+) -> str:
     if as_ratio:
         return "Odds ratios" if isinstance(link, Logit) else "Ratios"
-    subject = f"Differences in {transformation.label}" if transformation else "Differences"
+    noun = "Differences" if hypotheses.are_differences else "Combinations of means"
+    subject = f"{noun} in {transformation.label}" if transformation else noun
     return subject if isinstance(link, Identity) else f"{subject} on the {link.name} scale"
-
-
-def _with_tukey(table: pd.DataFrame, counts: Ints, df: float, level: float) -> pd.DataFrame:
-    """Adjust p-values and intervals. `counts` has, for each row, the number of estimable comparisons in its family."""
-    estimates, errors, statistics = table[["estimate", "std_error", "statistic"]].to_numpy().T
-    p_values, lows, highs = table[["p_value", "conf_low", "conf_high"]].to_numpy(copy=True).T
-    for count in np.unique(counts[counts > 1]):
-        distribution, rows = scipy.stats.studentized_range(_number_of_means(count), df), counts == count
-        p_values[rows] *= count  # Bonferroni's bound.
-        large = rows & (p_values >= _LEAST_TUKEY)
-        p_values[large] = np.minimum(distribution.sf(np.sqrt(2) * np.abs(statistics[large])), p_values[large])
-        half_width = distribution.ppf(level) / np.sqrt(2) * errors[rows]
-        lows[rows], highs[rows] = estimates[rows] - half_width, estimates[rows] + half_width
-    return table.assign(p_value=p_values, conf_low=lows, conf_high=highs)
-
-
-def _number_of_means(comparisons: float) -> float:
-    """How many means have so many pairs. As in emmeans, it is a fraction if only some pairs are estimable."""
-    return float(1 + np.sqrt(1 + 8 * comparisons)) / 2
-
-
-def _family_name(counts: Ints) -> str:
-    sizes = set(map(_number_of_means, np.unique(counts[counts > 0])))
-    return f"{size:.0f} means" if len(sizes) == 1 and (size := sizes.pop()).is_integer() else "the estimable pairs"

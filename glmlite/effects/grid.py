@@ -3,6 +3,9 @@
 Crossed columns take every combination of their values. A nested factor takes only the levels that occur with those of
 the factors around it. A mean gives the same weight to each value of each column that is not shown, within the columns
 before it: to each area, and within an area to each of its sites.
+
+Proportional weights are instead the shares that the combinations of the hidden factors have in the data, the same for
+every mean. A factor that is nested in a shown one has its shares within the factors around it.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -13,22 +16,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmlite.arguments import as_list
 from glmlite.arrays import Bools, Floats, Ints
-from glmlite.data.columns import label_of
 from glmlite.data.table import Table
-from glmlite.data.text import number_label
 from glmlite.data.values import Value, taken
+from glmlite.effects.chosen_values import value_label, values_at
 from glmlite.effects.columns import ColumnSummary, input_columns, require_formula, summary_of
-from glmlite.effects.delta import Key
+from glmlite.effects.delta import FEWER_CELLS, Key
 from glmlite.effects.nested_factors import Nest, distinct_rows, nests_of, positions_among, ranks_of
 from glmlite.engine.machine import require_memory
-from glmlite.errors import DataError, GlmliteError, LimitError, listing
+from glmlite.errors import GlmliteError, LimitError, listing
 from glmlite.fitting.fitted import Fitted
 
 # The cells multiply with each column, and every one becomes a row of data.
 _MOST_CELLS = 1_000_000
-FEWER_CELLS = "Choose fewer values with at=, or use gl.avg_predictions."
 
 
 class Cells(NamedTuple):
@@ -54,29 +54,17 @@ class Grid:
     chosen: list[str]
     found_nests: dict[str, Nest]
     shown: Sequence[str] = ()
+    is_proportional: bool = False
 
     @classmethod
     def of(cls, fitted: Fitted, at: Mapping[str, Any] | None = None) -> "Grid":
         """The grid of all the columns that a prediction reads. `at` replaces the default values of some."""
         require_formula(fitted)
-        if not isinstance(at, Mapping | None):
-            raise GlmliteError("at must be a dict of columns and their values, such as {'age': [20, 30]}.")
         summaries = {name: summary_of(fitted, name) for name in input_columns(fitted)}
-        chosen: dict[str, Sequence[Any]] = {}
-        for name, given in (at or {}).items():
-            own = summaries.get(name) or summary_of(fitted, name)
-            if own.column.name in chosen:
-                raise GlmliteError(f"at= names {own.column.name!r} twice. Give all its values in one list.")
-            chosen[own.column.name] = _chosen_values(own, given)
+        asked = values_at(at, lambda name: summaries.get(name) or summary_of(fitted, name))
+        chosen = {summary.column.name: own for summary, own in asked.items()}
         values = {name: _default_values(summary) for name, summary in summaries.items()} | chosen
-        grid = cls(fitted, summaries, values, list(chosen), nests_of(fitted, summaries))
-        for name in chosen:
-            if summaries[name].levels and (unknown := grid._codes(name) < 0).any():
-                raise DataError(
-                    f"at= gives {name} {listing(np.array(values[name])[unknown])}, which the fit never saw. "
-                    f"Its levels are {listing(summaries[name].categories)}."
-                )
-        return grid
+        return cls(fitted, summaries, values, list(chosen), nests_of(fitted, summaries))
 
     def name_of(self, name: str) -> str:
         """The column behind a name as the data or the formula writes it."""
@@ -87,13 +75,19 @@ class Grid:
         return replace(self, shown=names, values={**self.values, **(values or {})})
 
     @cached_property
+    def _places(self) -> dict[str, Ints]:
+        """For each column whose values are all among its categories, each category's position among them, or −1."""
+        places = {}
+        for name, summary in self.summaries.items():
+            if summary.categories and ((codes := self._codes(name)) >= 0).all():
+                places[name] = np.full(len(summary.categories), -1)
+                places[name][codes] = np.arange(len(codes))
+        return places
+
+    @cached_property
     def nests(self) -> dict[str, Nest]:
         """The nests, with cells as positions among the values. A number that is set between its two is in none."""
-        positions = {}
-        for name in {name for inner, nest in self.found_nests.items() for name in (inner, *nest.outer)}:
-            if ((codes := self._codes(name)) >= 0).all():
-                positions[name] = np.full(len(self.summaries[name].categories), -1)
-                positions[name][codes] = np.arange(len(codes))
+        positions = self._places
         nests = {}
         for inner, nest in self.found_nests.items():
             if inner in positions and (outer := tuple(name for name in nest.outer if name in positions)):
@@ -116,7 +110,7 @@ class Grid:
     def keys(self) -> list[Key]:
         """The labels of the shown combinations."""
         labels = [
-            np.array([each if isinstance(each, str) else number_label(each) for each in self.values[name]], object)[at]
+            np.array(list(map(value_label, self.values[name])), object)[at]
             for name, at in zip(self.shown, self.positions.T, strict=True)
         ]
         return list(zip(*labels, strict=True))
@@ -130,18 +124,58 @@ class Grid:
         restricts_outer = {*used, *self.outer(*used)} & set(self.outer(*narrowed))
         names, positions, is_empty = self._combinations([*used, *(narrowed if restricts_outer else ())])
         shown = [name for name in self.shown if name in names]
-        shared = positions[:, [names.index(name) for name in shown]]
-        groups = coarse = ranks_of(shared)
         weights = np.where(is_empty, np.nan, 1.0)
-        # Each column that is not shown divides the weight so far equally among its values.
+        counted = [name for name in names if self.is_proportional and name in self._places and name not in shown]
+        if counted:
+            # A combination that never occurs has no part in a mean, even if it cannot be estimated.
+            shares = self._shares(counted, names, positions)
+            positions, weights = positions[shares != 0], (weights * shares)[shares != 0]
+        shared = positions[:, [names.index(name) for name in shown]]
+        groups = ranks_of(shared)
+        coarse = ranks_of(positions[:, [names.index(name) for name in (*shown, *counted)]])
+        # Each other column that is not shown divides the weight so far equally among its values.
         for name, column in zip(names, positions.T, strict=True):
-            if name not in shown:
+            if name not in (*shown, *counted):
                 fine = ranks_of(np.column_stack([coarse, column]))
                 parents = np.zeros(fine.max() + 1, dtype=np.intp)
                 parents[fine] = coarse
                 weights, coarse = weights / np.bincount(parents)[coarse], fine
         keys = self.positions[:, [self.shown.index(name) for name in shown]]
         return Cells(names, positions, groups, weights, positions_among(distinct_rows(shared), keys))
+
+    def _shares(self, counted: list[str], names: list[str], positions: Ints) -> Floats:
+        """The proportional weight that some hidden factors give to each cell of the columns `names`."""
+        seen, counts = self._counts
+
+        def count(columns: Sequence[str]) -> Floats:
+            own = seen[:, [list(self._places).index(name) for name in columns]]
+            found = positions_among(distinct_rows(own), positions[:, [names.index(name) for name in columns]])
+            return np.asarray(np.r_[np.bincount(ranks_of(own), counts), 0.0][found])
+
+        inner = [name for name in counted if set(self.outer(name)) & set(self.shown)]
+        shares = count([name for name in counted if name not in inner]) / counts.sum()
+        for name in inner:
+            shares = np.where(shares == 0, 0.0, shares * count([*self.outer(name), name]) / count(self.outer(name)))
+        return np.asarray(shares)
+
+    @cached_property
+    def _counts(self) -> tuple[Ints, Floats]:
+        """The cells of `_places` that occur in the fit, and their sums of weights, trials and frequencies."""
+        places, preparation = self._places, self.fitted.frame.preparation
+        summaries = [self.summaries[name] for name in places]
+
+        def of_table(table: Table, rows: Ints) -> list[tuple[Ints, Any]]:
+            cells = np.array([np.r_[places[each.column.name], -1][each.codes(table)[rows]] for each in summaries]).T
+            weights = preparation.values(table, rows, lambda block: block.total_weights)
+            in_grid = (cells >= 0).all(axis=1)
+            return [(distinct_rows(cells[in_grid]), np.bincount(ranks_of(cells[in_grid]), weights[in_grid]))]
+
+        cells, counts = map(np.concatenate, zip(*self.fitted.frame.over_tables(of_table), strict=True))
+        if not len(cells):
+            raise GlmliteError(
+                "No row of the fit has the levels that at= chooses, so there are no proportions. Choose others."
+            )
+        return cells, counts
 
     def table(self, names: Sequence[str], positions: Ints) -> Table:
         """Some cells as rows of data."""
@@ -150,8 +184,7 @@ class Grid:
 
     @cached_property
     def _columns(self) -> dict[str, Value]:
-        head = self.fitted.frame.source.head
-        return {name: self.summaries[name].holding(values, head.column(name)) for name, values in self.values.items()}
+        return {name: own.holding(self.values[name], own.like) for name, own in self.summaries.items()}
 
     def _codes(self, name: str) -> Ints:
         return self.summaries[name].codes(self.table([name], np.arange(len(self.values[name]))[:, None]))
@@ -193,31 +226,3 @@ def _require_room(names: list[str], count: int) -> None:
 def _default_values(summary: ColumnSummary) -> Sequence[Any]:
     """Each value of a factor or of a two-valued number, and the mean of another number."""
     return summary.categories or [summary.mean]
-
-
-def _chosen_values(summary: ColumnSummary, given: Any) -> list[Any]:
-    """What `at` asks for in one column."""
-    listed = as_list(given)
-    column = summary.column
-    try:
-        if not listed or pd.isna(listed).any():
-            raise ValueError
-        if summary.levels:
-            return list(dict.fromkeys(map(label_of, listed)))
-        if column.in_days is None:
-            return list(map(float, listed))
-        if not column.since_1970:
-            unit = pd.Timedelta(seconds=summary.seconds_per_unit)
-            return [each if _is_number(each) else pd.Timedelta(each) / unit for each in listed]
-        return [
-            each if _is_number(each) else pd.Timestamp(each).isoformat().removesuffix("T00:00:00") for each in listed
-        ]
-    except (TypeError, ValueError):
-        quantities = "numbers" if column.in_days is None else "dates" if column.since_1970 else "durations"
-        kind = "levels" if summary.levels else quantities
-        raise GlmliteError(f"at= needs one or more {kind} for {column.name!r}, not {given!r}.") from None
-
-
-def _is_number(value: object) -> bool:
-    """To numpy a duration is an integer too."""
-    return pd.api.types.is_number(value) and not isinstance(value, np.timedelta64)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,17 +10,13 @@ from glmlite.arrays import Bools, Floats, Ints
 from glmlite.data.table import Table
 from glmlite.data.values import as_factor, is_missing
 from glmlite.effects.columns import columns_in_terms
-from glmlite.effects.delta import Mean
-from glmlite.effects.grid import FEWER_CELLS, Cells, Grid
+from glmlite.effects.delta import FEWER_CELLS, Mean, require_room
+from glmlite.effects.grid import Cells, Grid
 from glmlite.engine.machine import require_memory
 from glmlite.fitting.capabilities import HasMean
-from glmlite.fitting.fitted import Fitted
 from glmlite.formula.expression import Constant, columns_of, computed
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.specification import Specification, Term, Variable
-
-# The memory that an estimate takes in labels, Python's objects and the table's columns, counted in floats.
-_ROW_OF_A_TABLE = 80
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +40,13 @@ class LinearMeans:
         offset_means = (_term_means(grid, Term((offset,), (False,)))[:, 0] for offset in offsets)
         return cls(fitted, rows, sum(offset_means, np.zeros(count)))
 
-    def differences(self, first: Ints, second: Ints) -> "LinearMeans":
-        rows, offsets = self.rows, self.offsets
-        return LinearMeans(self.fitted, rows[first] - rows[second], offsets[first] - offsets[second])
+    def combined(self, weights: Any) -> "LinearMeans":
+        """The linear combination in each row of a sparse matrix. It may be estimable where the means are not."""
+        return LinearMeans(self.fitted, weights @ self.rows, weights @ self.offsets)
+
+    @property
+    def gradients(self) -> Floats:
+        return self.rows
 
     @property
     def values(self) -> Floats:
@@ -63,12 +64,6 @@ def mean_predictions(grid: Grid) -> list[Mean]:
     cells = grid.cells(columns_of(*predictor.inputs))
     members = np.split(np.argsort(cells.groups, kind="stable"), np.bincount(cells.groups).cumsum())
     return [_mean_prediction(grid, cells, members[group]) for group in cells.of_keys]
-
-
-def require_room(fitted: Fitted, count: int, noun: str) -> None:
-    """Refuse more estimates than fit in memory with their gradients, each of which is copied a few times."""
-    each = 3 * fitted.solution.layout.width + 2 * len(fitted.covariance.root) + _ROW_OF_A_TABLE
-    require_memory(count * (len(fitted.outcomes) or 1) * each, f"A table of {count:,} {noun}", FEWER_CELLS)
 
 
 def sets_exposure(grid: Grid) -> bool:

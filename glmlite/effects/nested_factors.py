@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmlite.arrays import Ints
 from glmlite.data.table import Table
-from glmlite.effects.columns import ColumnSummary, columns_in_terms
+from glmlite.effects.columns import ColumnSummary, Tables, columns_in_terms
 from glmlite.fitting.fitted import Fitted
 from glmlite.formula.expression import columns_of
 
@@ -39,7 +39,7 @@ def nests_of(fitted: Fitted, summaries: Mapping[str, ColumnSummary]) -> dict[str
     nests = {}
     for name in filter(outer.get, factors):
         ordered = sorted((each for each in factors if each in outer[name]), key=lambda each: len(outer[each]))
-        nests[name] = Nest(tuple(ordered), occurring_cells(fitted, [factors[each] for each in (*ordered, name)]))
+        nests[name] = Nest(tuple(ordered), occurring_cells(fitted.frame, [factors[each] for each in (*ordered, name)]))
     return nests
 
 
@@ -83,14 +83,14 @@ def _deciding_cells(inner: Ints, other: Ints, size: int) -> Ints:
     return np.column_stack([np.arange(size), partners])[partners >= 0]
 
 
-def occurring_cells(fitted: Fitted, summaries: Sequence[ColumnSummary]) -> Ints:
-    """The combinations of some columns' codes in the rows of a fit, in order, as cells × columns."""
+def occurring_cells(tables: Tables, summaries: Sequence[ColumnSummary]) -> Ints:
+    """The combinations of some columns' codes in some rows, in order, as cells × columns."""
 
     def cells(table: Table, rows: Ints) -> list[Ints]:
         codes = np.array([summary.codes(table)[rows] for summary in summaries]).T
         return [distinct_rows(codes[(codes >= 0).all(axis=1)])]
 
-    return distinct_rows(np.vstack(fitted.frame.over_tables(cells, [each.column.name for each in summaries])))
+    return distinct_rows(np.vstack(tables.over_tables(cells, [each.column.name for each in summaries])))
 
 
 def distinct_rows(codes: Ints) -> Ints:

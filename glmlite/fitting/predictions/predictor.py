@@ -81,6 +81,9 @@ class Predictor(Protocol):
     def inputs(self) -> tuple[Expression, ...]:
         """What it evaluates."""
 
+    def in_order(self, table: Table, is_complete: Bools) -> Ints:
+        """The rows of new data that can be predicted, in the order in which `sums` takes them."""
+
     def sums(self, table: Table, rows: Ints, freq_weights: Expression | None) -> Predicted:
         """Sum over some rows of a table, each repeated by its frequency weight."""
 
@@ -102,6 +105,9 @@ class RowPredictor:
     @property
     def inputs(self) -> tuple[Expression, ...]:
         return inputs_of(self.specification)
+
+    def in_order(self, table: Table, is_complete: Bools) -> Ints:
+        return np.flatnonzero(is_complete)
 
     def sums(self, table: Table, rows: Ints, freq_weights: Expression | None) -> Predicted:
         preparation = self._preparation(rows, freq_weights)

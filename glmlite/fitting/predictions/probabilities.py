@@ -64,7 +64,7 @@ def slope_sums(
 ) -> Predicted:
     """The summed slope of each outcome's probability, and its gradient. `found` are the probabilities."""
     limiting = replace(likelihood, recession=solution.recession)
-    units = likelihood.units(block)[0]
+    units, repeats = likelihood.units(block)
     starts = np.flatnonzero(np.diff(units, prepend=-1))
     # Intercepts, cut-points and nests' parameters multiply no column of the data.
     moves = np.ones(likelihood.layout.width)
@@ -92,7 +92,7 @@ def slope_sums(
 
     supposed = (limiting.supposing(block, outcome, found) for outcome in range(outcomes))
     values, gradients = zip(*map(of_outcome, supposed), strict=True)
-    return Predicted(likelihood.observations(block).sum(), np.array(values), np.array(gradients))
+    return Predicted(repeats.sum(), np.array(values), np.array(gradients))
 
 
 def probability_predictor(specification: Specification, likelihood: Categorical, solution: Solution) -> Predictor:

@@ -9,20 +9,20 @@ import pandas as pd
 
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.data.table import Table
+from glmlite.data.values import is_missing
 from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Block, merge_all
-from glmlite.errors import ConvergenceWarning, DataError, GlmliteWarning, listing
+from glmlite.errors import ConvergenceWarning, GlmliteWarning, listing
 from glmlite.fitting.capabilities import HasChoosers
 from glmlite.fitting.categorical import CategoricalFit, CategoricalResult
 from glmlite.fitting.description import Caution
 from glmlite.fitting.estimates import Coefficient
 from glmlite.fitting.frames.blocks import PerRow
 from glmlite.fitting.frames.new_data import inputs_of, require_inputs
-from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.predictions.predictor import DesignSlopes, Predicted, Predictor, Slopes, summed_slopes
 from glmlite.fitting.predictions.probabilities import predicted_gradients, probabilities, slope_sums, where_estimable
 from glmlite.formula.complete_cases import Selection
-from glmlite.formula.expression import Expression
+from glmlite.formula.expression import Expression, computed
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.roles import Roles
 from glmlite.formula.specification import Specification, Variable
@@ -37,35 +37,34 @@ from glmlite.solve.solution import Solution
 _NEARLY_ZERO = 0.01
 
 
-def _whole_sets(block: Block) -> ChoiceBlock:
-    assert isinstance(block, ChoiceBlock)
-    if (block.sets.total(block.y) != 1).any():
-        raise DataError("by= splits a chooser's alternatives. Group by something that describes the chooser.")
-    return block
-
-
 @dataclass(frozen=True, eq=False)
 class ChoicePredictor:
     """Predicts each alternative's share of the choosers."""
 
     menu: Menu
     parts: tuple[Specification, ...]
-    response: FamilyResponse
     solution: Solution
 
     @property
     def inputs(self) -> tuple[Expression, ...]:
         return tuple(expression for part in self.parts for expression in inputs_of(part))
 
+    def in_order(self, table: Table, is_complete: Bools) -> Ints:
+        """A chooser with a gap in any row is left out."""
+        choosers = self.menu.choosers(table)[0]
+        is_complete = is_complete & ~is_missing(computed(self.menu.alternative.expression, table))
+        return self.menu.in_order(table, np.flatnonzero((choosers >= 0) & ~np.isin(choosers, choosers[~is_complete])))
+
     def sums(self, table: Table, rows: Ints, freq_weights: Expression | None) -> Predicted:
         preparation, likelihood = self._preparation(rows, freq_weights)
         outcomes = len(self.menu.alternatives)
 
         def of_block(block: Block) -> Predicted:
-            found = probabilities(likelihood, self.solution, sets := _whole_sets(block))
+            assert isinstance(block, ChoiceBlock)
+            found = probabilities(likelihood, self.solution, block)
             return Predicted(
-                likelihood.observations(block).sum(),
-                np.bincount(sets.alternatives, block.freq_weights * found[0], outcomes).astype(float),
+                likelihood.units(block)[1].sum(),
+                np.bincount(block.alternatives, block.freq_weights * found[0], outcomes).astype(float),
                 predicted_gradients(likelihood, self.solution, outcomes, block, found),
             )
 
@@ -75,14 +74,14 @@ class ChoicePredictor:
         preparation, likelihood = self._preparation(rows, freq_weights)
 
         def of_block(block: Block, moves: DesignSlopes) -> Predicted:
-            found = probabilities(likelihood, self.solution, _whole_sets(block))
+            found = probabilities(likelihood, self.solution, block)
             return slope_sums(likelihood, self.solution, len(self.menu.alternatives), block, found, moves)
 
         return summed_slopes(preparation, table, rows, slopes, of_block)
 
     def _preparation(self, rows: Ints, freq_weights: Expression | None) -> tuple[ChoicePreparation, Conditional]:
         builder = DesignBuilder.plan(self.menu.specification(self.parts), len(rows))
-        preparation = ChoicePreparation(builder, self.response, Roles(freq_weights=freq_weights), menu=self.menu)
+        preparation = ChoicePreparation(builder, None, Roles(freq_weights=freq_weights), menu=self.menu)
         return preparation, self.menu.likelihood(builder.layout.width)
 
     def targets(self, table: Table, rows: Ints, column: str) -> dict[str, Bools]:
@@ -154,7 +153,7 @@ class ChoiceFit(CategoricalFit, HasChoosers):
         return self.menu.coefficients(self.description.parts)
 
     def probability_predictor(self) -> Predictor:
-        return ChoicePredictor(self.menu, self.description.parts, self.frame.response, self.solution)
+        return ChoicePredictor(self.menu, self.description.parts, self.solution)
 
     def predict_probabilities(self, data: Any) -> Any:
         return self._by_chooser(lambda block: probabilities(self.likelihood, self.solution, block)[0], data, absent=0.0)
@@ -178,13 +177,11 @@ class ChoiceFit(CategoricalFit, HasChoosers):
             frame = self.frame.in_memory("predict")
             return frame.source, frame.positions, frame.positions
         table = Table.of(data)
-        inputs = (*inputs_of(self.specification), self.menu.alternative.expression)
-        require_inputs(table, *inputs)
-        choosers = self.menu.choosers(table)[0]
-        complete = Selection(inputs).rows(table)
-        shown = np.flatnonzero(choosers >= 0)
-        with_gaps = choosers[:0] if complete is None else np.delete(choosers, complete)
-        return table, shown, self.menu.in_order(table, shown[np.isin(choosers[shown], with_gaps, invert=True)])
+        predictor = self.probability_predictor()
+        require_inputs(table, *predictor.inputs, self.menu.alternative.expression)
+        complete = Selection(predictor.inputs).rows(table)
+        is_complete = np.ones(len(table), dtype=bool) if complete is None else np.isin(np.arange(len(table)), complete)
+        return table, np.flatnonzero(self.choosers(table) >= 0), predictor.in_order(table, is_complete)
 
     def _by_chooser(self, work: PerRow, data: Any, absent: float) -> pd.DataFrame:
         """A value of each row, as choosers × alternatives. `absent` is for an alternative that is not on offer."""
