@@ -52,7 +52,8 @@ def write_report(sections: Sequence[Section], target: Any, sheet_name: str, opti
         for section in sections:
             heading, notes = section.margins.heading, section.margins.notes
             start = row + len(heading)
-            placed = {**options, "startrow": start, "freeze_panes": None}
+            frozen = options.get("freeze_panes")
+            placed = {**options, "startrow": start, "freeze_panes": frozen and (frozen[0] + len(heading), frozen[1])}
             _write_frame(writer, sheet_name, _with_floors(section), spelling, placed)
             end = start + _height(section.frame, options)
             for at, line in (*enumerate(heading, row), *enumerate(notes, end)):

@@ -57,7 +57,7 @@ class Exported:
         heading, notes : str or list of str, optional
             Your own lines above and below the table, or ``""`` for none.
         **options
-            Those of pandas' ``to_markdown``. The ones that it hands to tabulate need that package.
+            Those of pandas' ``to_markdown``. Any but ``index``, ``floatfmt`` and ``mode`` need the package tabulate.
 
         Examples
         --------

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+import pandas as pd
+
 from glmlite.errors import visible
 from glmlite.report.format import align_left, align_right
 from glmlite.report.sections import Section, holds_figures, with_row_labels, without_row_name
@@ -24,9 +26,11 @@ def markdown_text(text: str) -> str:
 
 
 def markdown_of(section: Section, options: dict[str, Any]) -> str:
-    """The heading, the table and the notes. `options` but ``index`` are tabulate's, which then writes the table."""
-    if options.keys() <= {"index"}:
-        table = _pipe_table(section, index=options.get("index", True))
+    """The heading, the table and the notes. Given an option that only tabulate has, that writes the table."""
+    spec = options.get("floatfmt", "")
+    if options.keys() <= {"index", "floatfmt"} and isinstance(spec, str):
+        shown = section.as_text({"float_format": f"{{:{spec}}}".format} if spec else {})
+        table = _pipe_table(shown, index=options.get("index", True))
     else:
         plain = spelled_frame(without_row_name(section.frame, section.margins), markdown_text)
         table = plain.to_markdown(**options)
@@ -38,8 +42,7 @@ def _paragraph(line: str) -> str:
     return _LINE_START.sub(r"\\", markdown_text(line.strip()))
 
 
-def _pipe_table(section: Section, *, index: bool) -> str:
-    shown = section.as_text({})
+def _pipe_table(shown: pd.DataFrame, *, index: bool) -> str:
     shown.columns = [" ".join(map(str, name)) if isinstance(name, tuple) else name for name in shown.columns]
     labels = shown.index.nlevels if index else 0
     columns = []

@@ -101,7 +101,9 @@ class Section:
 
     def _number_texts(self, name: Hashable, values: list[float], *, is_column: bool) -> list[str]:
         """Only a column of one quantity shares a format."""
-        is_rounded = name in self.margins.decimals
+        decimals = self.margins.decimals.get(name)
+        # The column may have been given other numbers since it was rounded.
+        is_rounded = decimals is not None and np.array_equal(np.round(values, decimals), values)
         digits = _ALL_DIGITS if is_rounded else self.margins.digits
         if is_p_value(name):
             below = f"<{self.p_value_floor(name):g}"

@@ -11,6 +11,8 @@ from glmlite.report.spelling import spelled_frame, spelled_options
 
 # Without it, Word reads a file in the computer's own encoding.
 _CHARSET = '<meta charset="{}">'
+# LibreOffice takes the padding only from the attribute.
+_TABLE = 'style="border-collapse:collapse" cellpadding="5"'
 _RULE = "1pt solid"
 _CELL = "padding:2pt 6pt;white-space:nowrap"
 _CELL_TAG = re.compile(r'<(t[dh])\b([^>]*?)(?: style="([^"]*)")?>')
@@ -54,7 +56,7 @@ def _styled(table: str, figures: list[bool], *, is_justified: bool) -> str:
 
         return _CELL_TAG.sub(styled_cell, found[0])
 
-    return _ROW.sub(styled_row, table).replace("<table", '<table style="border-collapse:collapse"', 1)
+    return _ROW.sub(styled_row, table).replace("<table", f"<table {_TABLE}", 1)
 
 
 def fragment(body: str) -> str:
