@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmlite.data.foreign import is_query
+from glmlite.data.table import Table
 from glmlite.errors import warn
 from glmlite.fitting.capabilities import HasFamily, HasLeverage, HasMean
 from glmlite.fitting.display import covariance_lines, interval_name
@@ -82,6 +84,9 @@ def augment(model: Result, data: Any = None) -> pd.DataFrame:
     ['lwt', 'smoke', '.fitted', '.se', '.linear_predictor']
     """
     fitted = state_of(model, "augment", Fitted)
+    if is_query(data):
+        # Run twice, a query may give its rows in another order.
+        data = Table.of(data)
     frame = fitted.data_for_predictions(data, "augment")
     if has(fitted, HasMean):
         added = _columns_of_mean(fitted, data)
