@@ -48,7 +48,9 @@ def test_agrees_with_boot():
     table = gl.bootstrap(gl.fit("low ~ lwt + smoke", BIRTHS, "binomial"), 10_000, rng=0).table
     errors = np.array(R["bootstrap"]["std_error"])
     assert_allclose(table["std_error"], errors, 0.04)
-    assert_allclose((table[["conf_low", "conf_high"]] - np.array(R["bootstrap"]["interval"])) / errors[:, None], 0, atol=0.15)
+    assert_allclose(
+        (table[["conf_low", "conf_high"]] - np.array(R["bootstrap"]["interval"])) / errors[:, None], 0, atol=0.15
+    )
     assert table.index.name == "term" and table.columns.tolist() == ["estimate", "std_error", "conf_low", "conf_high"]
 
 

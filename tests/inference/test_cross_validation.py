@@ -113,7 +113,10 @@ def test_matrices_pickles_and_threads():
     model = gl.fit("hit ~ 0 + x + w", data, "binomial", control=gl.Control(threads=1))
     expected = gl.cross_validate(model, 4, rng=0).predictions
     assert expected.equals(gl.cross_validate(gl.update(model, control=gl.Control(threads=3)), 4, rng=0).predictions)
-    for other in (gl.fit_matrix(data[["x", "w"]].to_numpy(), data["hit"], "binomial"), pickle.loads(pickle.dumps(model))):
+    for other in (
+        gl.fit_matrix(data[["x", "w"]].to_numpy(), data["hit"], "binomial"),
+        pickle.loads(pickle.dumps(model)),
+    ):
         assert_allclose(gl.cross_validate(other, 4, rng=0).predictions, expected)
 
 

@@ -113,7 +113,9 @@ def two_models(data, **options):
 def test_roc_test_agrees_with_proc(rows):
     found = gl.roc_test(*two_models(BIRTHS)) if rows == "own" else gl.roc_test(*two_models(BIRTHS[::2]), BIRTHS[1::2])
     expected = R["delong"][rows]
-    assert_allclose([found.statistic, found.pvalue, *found.aucs], [expected["z"], expected["p"], *expected["aucs"]], 1e-9)
+    assert_allclose(
+        [found.statistic, found.pvalue, *found.aucs], [expected["z"], expected["p"], *expected["aucs"]], 1e-9
+    )
     assert_allclose([found.lower, found.upper], expected["interval"], 1e-9)
     assert "Areas" in repr(found)
 

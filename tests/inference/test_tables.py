@@ -53,7 +53,7 @@ def test_compare():
     assert table.loc["smoke"].tolist() == ["", "1.05** (0.380)", ""]
     assert table.loc["armc", "trial"] == "-Inf"
     assert table.loc["Observations"].tolist() == ["189", "189", "3"]
-    assert table.to_csv().startswith(",age,all,trial")
+    assert table.to_csv().startswith("term,age,all,trial")
     assert gl.compare(births(), exponentiate=True).loc["smoke", "Model 1"] == "2.87** (1.09)"
 
 
