@@ -267,8 +267,13 @@ def _agrees(call: CallerFunction, arguments: list[Any], expected: Any) -> bool:
 
 
 def require_row_wise(*expressions: Expression, use: str) -> None:
-    """Refuse a caller's function that would give other values on other rows."""
+    """Refuse a function that would give other values on other rows."""
     for node in walk(*expressions):
+        if isinstance(node, Apply) and node.function == "rank in order":
+            raise DataError(
+                f"The value of {node.label} in a row depends on the order of the rows, so it cannot be {use}. Compute "
+                'it as a column beforehand, or rank with na.last = "keep" and the ties "average".'
+            )
         if isinstance(node, CallerFunction) and not node.row_wise:
             raise DataError(
                 f"The value of {node.label} in a row depends on the other rows, so it cannot be {use}. Compute it as a "

@@ -14,7 +14,7 @@ from glmlite.formula.expression import CallerFunction, Constant, computed
 # Enough to cover a range, and few enough to keep in a saved file.
 SPECIMEN_ROWS = 128
 # A label of fewer rows than this, or one among more labels than this, may be someone's name, or a remark.
-_FEWEST_ROWS, _MOST_LABELS = 5, 8
+FEWEST_ROWS, _MOST_LABELS = 5, 8
 _MADE_UP_LABELS = ("a", "Bc d", "12")
 # The grid comes this close to zero, as a share of the range, for a variable that spans orders of magnitude.
 _NEAREST_SHARE = 1e-6
@@ -50,7 +50,7 @@ class Range(NamedTuple):
             return np.r_[chosen[:-1], np.nan] if self.missing else chosen
 
         if self.kind.value == "labels":
-            common = sorted(label for label, count in self.labels.items() if count >= _FEWEST_ROWS)
+            common = sorted(label for label, count in self.labels.items() if count >= FEWEST_ROWS)
             labels = tuple(common) if common and len(+self.labels) <= _MOST_LABELS else _MADE_UP_LABELS
             return Factor(np.nan_to_num(spread(np.arange(len(labels))), nan=-1).astype(np.intp), labels, "text")
         columns = [spread(_grid(extent, not fractions), at) for at, (extent, fractions) in enumerate(self.columns)]

@@ -9,6 +9,7 @@ from glmlite.errors import GlmliteError, listing
 from glmlite.families import Family, Link
 from glmlite.formula.contrasts import Coding
 from glmlite.formula.expression import KERNELS, Apply, CallerFunction, Column, Constant, Expression, walk
+from glmlite.formula.functions.among_rows import require_no_rows
 from glmlite.formula.specification import Specification, Term, Variable
 from glmlite.saving.families import family_from, family_to, link_from, link_to
 from glmlite.saving.functions import Loaded, Trial, checked
@@ -51,6 +52,7 @@ class Writer:
             return {"type": kind, "name": node.name, "in_days": node.in_days, "since_1970": node.since_1970}
         operands = [self._positions[operand] for operand in node.operands]
         if isinstance(node, Apply):
+            require_no_rows(node)
             return {"type": "function", "name": node.function, "operands": operands, "options": dict(node.options)}
         return {
             "type": "caller's function",

@@ -4,7 +4,30 @@ A function has two halves. Its binder runs once, sees the whole sample, and retu
 Its kernel is what that expression applies to rows.
 """
 
-from glmlite.formula.functions import arithmetic, bases, comparisons, cut, factors, summaries
+from glmlite.formula.functions import (
+    among_rows,
+    arithmetic,
+    bases,
+    comparisons,
+    conversions,
+    cut,
+    distributions,
+    factors,
+    restricted_splines,
+    summaries,
+)
 from glmlite.formula.functions.registry import BINDERS
 
-__all__ = ["BINDERS", "arithmetic", "bases", "comparisons", "cut", "factors", "summaries"]
+__all__ = [
+    "BINDERS",
+    "among_rows",
+    "arithmetic",
+    "bases",
+    "comparisons",
+    "conversions",
+    "cut",
+    "distributions",
+    "factors",
+    "restricted_splines",
+    "summaries",
+]

@@ -48,7 +48,8 @@ def entries_of(operand: Operand) -> Any:
     return operand.value.columns if isinstance(operand.value, Matrix) else operand.numbers
 
 
-def _shaped_like(values: Any, operands: tuple[Operand, ...]) -> Value:
+def shaped_like(values: Any, operands: tuple[Operand, ...]) -> Value:
+    """Numbers as a matrix, if an operand is one."""
     matrices = [operand.value for operand in operands if isinstance(operand.value, Matrix)]
     return replace(max(matrices, key=lambda matrix: len(matrix.suffixes)), columns=values) if matrices else values
 
@@ -72,7 +73,7 @@ def _arithmetic(label: str, *operands: Operand, operators: list[str]) -> Value:
     values = entries_of(operands[0])
     for operator, operand in zip(operators, operands[1:], strict=True):
         values = OPERATORS[operator](values, entries_of(operand))
-    return _shaped_like(values, operands)
+    return shaped_like(values, operands)
 
 
 @kernel("ufunc")
@@ -87,7 +88,7 @@ def _ufunc(label: str, *operands: Operand, name: str) -> Value:
         raise FormulaError(f"In {label}, {name} does not work on real numbers.") from error
     if values.dtype.kind == "b" and values.ndim == 1:
         return logical(values, None if name.startswith("is") else np.isnan(sum(np.abs(entry) for entry in entries)))
-    return _shaped_like(values.astype(float, copy=False), operands)
+    return shaped_like(values.astype(float, copy=False), operands)
 
 
 @binder(*_UFUNCS)
@@ -119,7 +120,7 @@ def _round(label: str, x: Operand, digits: int) -> Value:
     lower = np.floor(values * unit)
     down, up = lower / unit, np.ceil(values * unit) / unit
     nearer_up = (up - values < values - down) | ((up - values == values - down) & (lower % 2 == 1))
-    return _shaped_like(np.where(nearer_up, up, down), (x,))
+    return shaped_like(np.where(nearer_up, up, down), (x,))
 
 
 @binder("pmin", "pmax")
@@ -129,6 +130,12 @@ def _parallel(site: Site, *operands: Expression, na_rm: Expression | None = None
     return reduce(lambda left, right: site.apply("ufunc", left, right, name=name), operands)
 
 
+@binder("np.clip")
+def _clip(site: Site, a: Expression, a_min: Expression | None = None, a_max: Expression | None = None) -> Expression:
+    a = site.apply("ufunc", a, a_min, name="maximum") if a_min else a
+    return site.apply("ufunc", a, a_max, name="minimum") if a_max else a
+
+
 @binder("I", "offset")
 def _as_is(site: Site, x: Expression) -> Expression:
     return x
@@ -136,6 +143,8 @@ def _as_is(site: Site, x: Expression) -> Expression:
 
 @binder("c")
 def _combine(site: Site, *operands: Expression) -> Expression:
+    if len(operands) == 1 and not isinstance(operands[0], Constant):
+        return site.one_column(operands[0])
     values = [Operand(site.sample.constant(operand), operand.label) for operand in operands]
     if any(has_labels(item.value) for item in values):
         labels = np.concatenate([as_factor(item.value, item.label).labels() for item in values])

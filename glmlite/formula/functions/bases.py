@@ -23,7 +23,7 @@ from glmlite.limits import MOST_COLUMNS
 
 # Far more than a model needs. They stop a mistyped argument before it takes much time or memory.
 _MOST_DEGREE = 100
-_MOST_KNOTS = 1000
+MOST_KNOTS = 1000
 
 
 @binder("poly")
@@ -116,13 +116,13 @@ def _spline(
     inner = np.sort(sample.numbers(knots)) if knots else np.empty(0)
     if df and not knots:
         least = (1 if natural else degree) + with_intercept
-        wanted = sample.whole(df, f"In {site.label}, df", 1, _MOST_KNOTS)
+        wanted = sample.whole(df, f"In {site.label}, df", 1, MOST_KNOTS)
         if wanted < least:
             sample.notices.append(f"In {site.label}, df is too small, so {least} is used.")
         if wanted > least:
             shares = np.linspace(0, 1, wanted - least + 2)[1:-1]
             inner = _off_the_ends(sample.quantiles(x, shares, (ends[0], ends[1])), ends)
-    if len(inner) > _MOST_KNOTS or (len(inner) and not ends[0] <= inner[0] <= inner[-1] < ends[1]):
+    if len(inner) > MOST_KNOTS or (len(inner) and not ends[0] <= inner[0] <= inner[-1] < ends[1]):
         raise site.error(
             f"the knots must be at least {ends[0]:g} and below {ends[1]:g}, the boundary knots. "
             "Use fewer, or move them."

@@ -188,6 +188,11 @@ def _bind_ifelse(site: Site, test: Expression, yes: Expression, no: Expression) 
     return site.apply("ifelse", test, *branches)
 
 
+@binder("np.where")
+def _bind_where(site: Site, condition: Expression, x: Expression, y: Expression) -> Expression:
+    return site.apply("ifelse", condition, x, y)
+
+
 @kernel("ifelse")
 def _ifelse(label: str, test: Operand, yes: Operand, no: Operand) -> Value:
     chosen = truth(test.value, test.label).codes

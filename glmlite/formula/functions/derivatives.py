@@ -13,9 +13,12 @@ import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.data.values import DAY, Dates, truth
+from glmlite.errors import FormulaError
 from glmlite.formula.expression import KERNELS, Operand
 from glmlite.formula.functions.arithmetic import OPERATORS, entries_of, in_one_unit
 from glmlite.formula.functions.bases import exponents, spline_of
+from glmlite.formula.functions.distributions import distribution
+from glmlite.formula.functions.restricted_splines import restricted_basis
 from glmlite.formula.polynomials import orthonormal, orthonormal_slopes
 
 _LOG_2, _LOG_10 = np.log(2), np.log(10)
@@ -194,6 +197,26 @@ def _spline(x: Dual, knots: Floats, degree: int, intercept: bool, natural: bool)
     return _times(spline(at.clip(knots[0], knots[-1]) if natural else at, 1).T, slopes)
 
 
+def _restricted_spline(x: Dual, knots: Floats, name: str) -> Any:
+    rises = np.vstack([np.ones(len(x.numbers)), restricted_basis(x.numbers, knots, slopes=True)])
+    return _times(rises, np.ravel(x.slopes))
+
+
+def _probability(x: Dual, name: str, log: bool) -> Any:
+    own, z = distribution(name), entries_of(x)
+    return _times(np.exp(own.log_density(z) - (own.probability[log](z) if log else 0)), x.slopes)
+
+
+def _quantile(x: Dual, name: str, log: bool) -> Any:
+    own, p = distribution(name), entries_of(x)
+    return _times(np.exp((p if log else 0) - own.log_density(own.quantile[log](p))), x.slopes)
+
+
+def _rank(x: Dual, **learned: Any) -> Any:
+    """Zero, the slope of steps, would say that the variable has no effect."""
+    raise FormulaError(f"The rank of {x.label} moves in steps, so it has no slope. Use gl.avg_comparisons.")
+
+
 KERNEL_SLOPES: dict[str, Callable[..., Any]] = {
     "arithmetic": _arithmetic,
     "ufunc": _ufunc,
@@ -201,6 +224,10 @@ KERNEL_SLOPES: dict[str, Callable[..., Any]] = {
     "ifelse": _ifelse,
     "poly": _poly,
     "spline": _spline,
+    "restricted spline": _restricted_spline,
+    "probability": _probability,
+    "quantile": _quantile,
+    "rank": _rank,
     "as number": lambda x, whole: None if whole else x.slope,
 }
 """Each takes a kernel's operands and options. The other kernels of a formula give factors, or steps."""

@@ -115,6 +115,12 @@ def _as_factor(site: Site, x: Expression) -> Expression:
     return x if isinstance(value, Factor) and value.kind == "given" else bind_factor(site, x)
 
 
+@binder("addNA", maskable=True)
+def _add_missing(site: Site, x: Expression, ifany: Expression | None = None) -> Expression:
+    """A level that no row has is dropped from a model, so `ifany` changes nothing."""
+    return bind_factor(site, x, exclude=None)
+
+
 @kernel("factor")
 def _factor(label: str, x: Operand, ordered: bool) -> Value:
     return replace(as_factor(x.value, x.label), ordered=ordered)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmlite.data.table import Table
+from glmlite.data.values import Matrix
 from glmlite.errors import FormulaError
 from glmlite.formula.expression import Apply, Constant, Expression
 from glmlite.formula.parser import PYTHON_ADVICE
@@ -43,6 +44,12 @@ class Site:
                     "To match any of several values, use %in%."
                 )
         return Constant(self.label, applied.evaluate(_NO_ROWS)) if all_constant else applied
+
+    def one_column(self, x: Expression) -> Expression:
+        """An operand that R would string out into one long vector if it had several columns."""
+        if isinstance(value := self.sample.typed(x), Matrix) and len(value.suffixes) > 1:
+            raise self.error(f"{self.function} takes one column at a time.")
+        return x
 
     def constant(self, values: Any) -> Constant:
         return Constant(self.label, np.atleast_1d(np.asarray(values, dtype=float)))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from glmlite.data.quantiles import in_units
-from glmlite.data.values import Factor, Matrix
+from glmlite.data.values import Factor
 from glmlite.engine.rows import Extent, merge_all
 from glmlite.formula.expression import Constant, Expression
 from glmlite.formula.functions.registry import Site, binder
@@ -63,6 +63,13 @@ def _quantile(
     return site.constant(site.sample.quantiles(x, shares, definition=definition))
 
 
+@binder("IQR", maskable=True)
+def _interquartile_range(
+    site: Site, x: Expression, na_rm: Expression | None = None, type: Expression | None = None
+) -> Expression:
+    return site.constant(np.diff(site.sample.numbers(_quantile(site, x, site.constant([0.25, 0.75]), type=type))))
+
+
 @binder("scale")
 def _scale(site: Site, x: Expression, center: Expression | None = None, scale: Expression | None = None) -> Expression:
     sample = site.sample
@@ -73,11 +80,37 @@ def _scale(site: Site, x: Expression, center: Expression | None = None, scale: E
             return sample.number(option)
         return learn() if sample.flag(option, True) else off
 
-    if isinstance(value := sample.typed(x), Matrix) and len(value.suffixes) > 1:
-        raise site.error("scale takes one column at a time.")
+    site.one_column(x)
     middle = setting(center, lambda: sample.mean(x), 0.0)
     unit = setting(scale, lambda: sample.root_mean_square(x, middle), 1.0)
-    if not (np.isfinite(unit) and abs(unit) > _LEAST_SPREAD * abs(middle)):
+    return _scaled(site, x, middle, unit, middle)
+
+
+@binder("center", maskable=True)
+def _center(site: Site, x: Expression) -> Expression:
+    return _scaled(site, x, mean := site.sample.mean(site.one_column(x)), None, mean)
+
+
+@binder("standardize", maskable=True)
+def _standardize(
+    site: Site,
+    x: Expression,
+    center: Expression | None = None,
+    rescale: Expression | None = None,
+    ddof: Expression | None = None,
+) -> Expression:
+    """patsy's, which divides by the deviation about the mean even where that is not taken away."""
+    sample = site.sample
+    mean = sample.mean(site.one_column(x))
+    count, _, squares = sample.moments(x, mean)
+    lost = sample.number(ddof) * sample.unit(x) if ddof else 0.0
+    unit = float(np.sqrt(np.divide(squares, count - lost))) if sample.flag(rescale, True) else None
+    return _scaled(site, x, mean if sample.flag(center, True) else 0.0, unit, mean)
+
+
+def _scaled(site: Site, x: Expression, middle: float, unit: float | None, mean: float) -> Expression:
+    """X less its `middle`, in a `unit` that was measured about the `mean`, if in any."""
+    if unit is not None and not (np.isfinite(unit) and abs(unit) > _LEAST_SPREAD * abs(mean)):
         raise site.error(f"{x.label} is constant, infinite or all missing, so it cannot be scaled. Leave it out.")
-    constants = (Constant(name, np.array([value])) for name, value in (("center", middle), ("scale", unit)))
+    constants = (Constant(name, np.array([value])) for name, value in (("center", middle), ("scale", unit or 1.0)))
     return site.apply("arithmetic", x, *constants, operators=["-", "/"])

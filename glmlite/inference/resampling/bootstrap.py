@@ -24,7 +24,7 @@ from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.resampled import blocks_of_rows, repeated, reweighted
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.resampling.units import Units, in_turns, units_of, way_of_clustering, fit_again
+from glmlite.inference.resampling.units import Units, fit_again, in_turns, units_of, way_of_clustering
 from glmlite.inference.same_coefficients import coefficient_keys
 from glmlite.inference.simulation import generator_of
 from glmlite.report import NamedFrame, TitledFrame

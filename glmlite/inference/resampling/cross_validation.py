@@ -47,11 +47,11 @@ from glmlite.inference.held_out import (
 )
 from glmlite.inference.resampling.units import (
     bound,
+    fit_again,
     in_turns,
     labels_of_rows,
     units_of,
     way_of_clustering,
-    fit_again,
 )
 from glmlite.inference.simulation import generator_of
 from glmlite.report import Displayed, Facts, NamedFrame
@@ -321,9 +321,7 @@ def _cautions(folds: list[_Fold], found: list[_Predicted], unpredicted: int) -> 
         message = f"The scores leave out {plural(unpredicted, 'prediction')}, given as NaN: their rows {cause}."
         cautions.append((f"{message} Merge rare levels, or use other folds.", DataWarning))
     if names := named(own.is_certain for own in found):
-        message = (
-            f"The fit without {names} is separated or lacks an outcome, so the deviance may be infinite."
-        )
+        message = f"The fit without {names} is separated or lacks an outcome, so the deviance may be infinite."
         cautions.append((message, SeparationWarning))
     if names := named(not own.converged for own in found):
         cautions.append(
