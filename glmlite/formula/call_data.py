@@ -13,7 +13,7 @@ from glmlite.data.foreign import foreign_column, is_query
 from glmlite.data.table import Origin, Source, Table
 from glmlite.errors import DataError, DataWarning, FormulaError, listing, warn
 from glmlite.families import Family
-from glmlite.families.lookup import FAMILIES
+from glmlite.families.lookup import kind_named
 from glmlite.formula.lookups import column_of, entry_of, key_of
 from glmlite.formula.parser import Lookup, Name, Node, names_in, nodes_in, parse_expression, parse_formula, plain_names
 
@@ -47,7 +47,7 @@ def source_for(
 
 
 def _refuse_family(data: Any) -> None:
-    is_named = isinstance(data, str) and data.partition("(")[0].rpartition("::")[2].strip().lower() in FAMILIES
+    is_named = isinstance(data, str) and kind_named(data) is not None
     if is_named or isinstance(data, Family) or (isinstance(data, type) and issubclass(data, Family)):
         raise DataError(
             "The data comes straight after the formula, and here a family does. Name it, as in "

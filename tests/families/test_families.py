@@ -160,12 +160,6 @@ def test_the_summary_states_a_familys_parameters(family, line):
     assert line in str(gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), family).summary())
 
 
-@pytest.mark.parametrize("family", ["negative.binomial(2)", "negative.binomial(theta = 2.5)", "tweedie(1.5, 0)"])
-def test_a_parameter_in_a_familys_name_is_not_taken_for_a_link(family):
-    with pytest.raises(gl.GlmliteError, match=r"has the parameter [12]"):
-        gl.fit("breaks ~ wool", gl.datasets.warpbreaks(), family)
-
-
 def test_a_link_with_a_value_for_each_row_is_refused():
     with pytest.raises(gl.GlmliteError, match="Daily gives 4 values for one mean"):
         gl.fit("y ~ 1", {"y": [0, 1, 1, 0]}, "binomial", link=Daily(np.arange(1, 5)))

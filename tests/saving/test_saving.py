@@ -57,11 +57,18 @@ def test_files_of_version_1_still_open(name):
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
 
 
+@pytest.mark.parametrize("file", sorted((V1.parent / "v2").glob("*.csv")), ids=lambda file: file.stem)
+def test_files_of_version_2_still_open(file):
+    found = predictions(gl.load(file.with_suffix(".json")), NEW)
+    np.testing.assert_allclose(found, pd.read_csv(file, index_col=0), rtol=1e-9, atol=1e-12)
+
+
 def test_every_kernel_is_in_a_saved_file():
     """Kernels' names and options are part of the format. Add a model to write.py for a new one."""
     models = [json.loads(file.read_text())["model"] for file in V1.parent.glob("v*/*.json")]
     nodes = [node for model in models for node in model["expressions"]]
-    assert {node["name"] for node in nodes if node["type"] == "function"} == set(KERNELS)
+    # A table of ranks is never saved.
+    assert {node["name"] for node in nodes if node["type"] == "function"} == set(KERNELS) - {"rank"}
     constants = {node["value"]["type"] for node in nodes if node["type"] == "constant"}
     assert constants == {"numbers", "factor", "dates", "matrix"}
     assert {model["kind"] for model in models} == {"glm", "multinomial", "ordinal", "choice"}

@@ -1,0 +1,32 @@
+"""Wrote the files in this folder, for what format 2 adds, from the simulated data of format 1's.
+
+For each model there is NAME.json, and in NAME.csv its predictions. Running this adds those of any model that has none.
+"""
+
+import runpy
+import warnings
+from pathlib import Path
+
+import glmlite as gl
+
+FOLDER = Path(__file__).parent
+EARLIER = runpy.run_path(str(FOLDER.parent / "v1" / "write.py"))
+
+MODELS = {
+    "functions": lambda d: gl.fit(
+        "amount ~ rcs(d$z, 4) + pnorm(x) + qlogis(t / 4) + paste(g, h) + as.logical(k - 1) + ave(x, k)", d
+    ),
+    "exposure": lambda d: gl.fit("count ~ x", d, "poisson", exposure="t"),
+}
+# This one cannot predict for other rows.
+RANKED = 'amount ~ rank(k, ties.method = "first")'
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", gl.GlmliteWarning)
+    for name, fitted in MODELS.items():
+        if not (FOLDER / f"{name}.json").exists():
+            model = fitted(EARLIER["simulated"]())
+            model.save(FOLDER / f"{name}.json")
+            model.predict_interval(EARLIER["new_rows"]()).to_csv(FOLDER / f"{name}.csv")
+    if not (FOLDER / "ranked.json").exists():
+        gl.fit(RANKED, EARLIER["simulated"]()).save(FOLDER / "ranked.json")
