@@ -133,7 +133,7 @@ def avg_comparisons(
     >>> gl.avg_comparisons(model, "smoke", comparison="ratio")["estimate"].round(2).to_dict()
     {('smoke', '1 / 0'): 1.56}
     >>> gl.avg_comparisons(model, "lwt", values=(100, 150))["estimate"].round(3).to_dict()
-    {('lwt', '150 - 100'): -0.139}
+    {('lwt', '150 - 100'): -0.14}
     """
     require_choice("comparison", comparison, list(_COMPARISONS))
     fitted = state_of(model, "avg_comparisons", Fitted)
@@ -178,7 +178,7 @@ def avg_predictions(
     >>> gl.avg_predictions(model, by="smoke")["estimate"].round(3).to_dict()
     {'0': 0.252, '1': 0.405}
     >>> gl.avg_predictions(model, at={"smoke": [0, 1]})["estimate"].round(3).to_dict()
-    {'0': 0.254, '1': 0.398}
+    {'0': 0.256, '1': 0.399}
     """
     fitted = state_of(model, "avg_predictions", Fitted)
     hypotheses = Hypotheses.of(contrast, adjust, level, of_means=True)

@@ -11,7 +11,6 @@ import pandas as pd
 from glmlite.arguments import as_list
 from glmlite.data.columns import label_of
 from glmlite.data.table import Source, Table
-from glmlite.data.text import number_label
 from glmlite.data.values import LOGICAL_LEVELS, Value, taken
 from glmlite.effects.columns import ColumnSummary, changed_table, require_formula, summary_of
 from glmlite.effects.delta import Key
@@ -62,7 +61,7 @@ def _summary(fitted: Fitted, name: str, source: Source | None) -> ColumnSummary:
 
 def value_label(value: str | float) -> str:
     """A level, a date or a number, as a table shows it."""
-    return value if isinstance(value, str) else number_label(value)
+    return value if isinstance(value, str) else label_of(value)
 
 
 def held_line(labels: Mapping[str, Sequence[str]], *others: str) -> list[str]:
