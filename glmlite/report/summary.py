@@ -94,13 +94,12 @@ class HypothesisTest(Displayed, Exported):
         return Facts(self.name, (("Hypothesis", self.hypothesis), statistic, ("p-value", p_values + more)))
 
     def _sections(self) -> list[Section]:
-        statistic = {self._statistic_name(): np.ravel(self.statistic)} | ({} if self.df is None else {"df": self.df})
+        # A test's last two facts are its statistic and its p-value, which go in the table as numbers.
+        *above, (statistic, _), _ = self._facts().facts
+        columns = {statistic: np.ravel(self.statistic)} | ({} if self.df is None else {"df": self.df})
         labels = self.pvalue.index if isinstance(self.pvalue, pd.Series) else None if np.ndim(self.pvalue) else [""]
-        frame = pd.DataFrame({**statistic, "p_value": np.ravel(self.pvalue)}, labels)
-        return [Section(frame, Margins((self.name, f"Hypothesis: {self.hypothesis}"), digits=_DIGITS))]
-
-    def _statistic_name(self) -> str:
-        return "Successes" if self.df is None else "Chi-squared"
+        frame = pd.DataFrame({**columns, "p_value": np.ravel(self.pvalue)}, labels)
+        return [Section(frame, Margins(Facts(self.name, tuple(above)).lines(), digits=_DIGITS))]
 
 
 class Summary(Exported):

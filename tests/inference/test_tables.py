@@ -26,7 +26,8 @@ def test_tidy_under_separation():
 
 def test_glance():
     model = gl.fit("count ~ x", DATA, "negative.binomial")
-    assert gl.glance(model).to_dict() == {name: getattr(model, name) for name in gl.glance(model).index}
+    figures = gl.glance(model).drop("aicc")
+    assert figures.to_dict() == {name: getattr(model, name) for name in figures.index}
     assert "theta" in gl.glance(model)
     assert_close(gl.glance(births())["r2_mcfadden"], 1 - births().deviance / births().null_deviance)
 

@@ -221,6 +221,15 @@ def test_terms_are_a_named_column(make):
     assert not re.search(r"^term", repr(table), re.MULTILINE)
 
 
+def test_a_test_exports_all_that_it_shows():
+    births = gl.datasets.birthwt()
+    test = gl.roc_test(*(gl.fit(f"low ~ {name}", births, "binomial") for name in ("lwt", "age")))
+    *above, head, numbers = excel(test)
+    assert any(row[0].startswith("Areas: ") for row in above)
+    assert head[1:] == ("z", "p_value")
+    assert numbers[1:] == pytest.approx((test.statistic, test.pvalue))
+
+
 def test_a_heading_must_be_text():
     with pytest.raises(gl.GlmliteError, match="For none, give ''"):
         titled(estimate=[1.5]).to_latex(heading=False)
