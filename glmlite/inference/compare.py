@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arguments import as_list, require_count
+from glmlite.arrays import Floats
 from glmlite.errors import GlmliteError, listing, require_choice, require_level, suggestion
 from glmlite.fitting.display import interval_name
 from glmlite.fitting.fitted import Fitted
@@ -163,7 +164,7 @@ class _Cells:
             return "NA"
         if self.has_intervals:
             numbers = np.array([value, first, second])
-            return _with_interval(*(np.exp(numbers) if is_ratio else numbers), self.digits)
+            return _with_interval(np.exp(numbers) if is_ratio else numbers, self.digits)
         estimate, error = (np.exp(value), np.exp(value) * first) if is_ratio else (value, first)
         text = _significant(estimate, self.digits)
         if np.isinf(estimate):
@@ -173,10 +174,11 @@ class _Cells:
         return f"{text}{'*' * sum(second < cut for cut in _STAR_LEVELS)} ({_significant(error, self.digits)})"
 
 
-def _with_interval(estimate: float, lower: float, upper: float, digits: int) -> str:
+def _with_interval(numbers: Floats, digits: int) -> str:
+    _, lower, upper = numbers
     while lower < upper and digits < _MOST_DIGITS and _significant(lower, digits) == _significant(upper, digits):
         digits += 1
-    own, low, high = (_significant(value, digits) if value else "0" for value in (estimate, lower, upper))
+    own, low, high = (_significant(value, digits) if value else "0" for value in numbers)
     return f"{own} (NA)" if low == high == "NA" else f"{own} ({low}, {high})"
 
 

@@ -64,8 +64,10 @@ class Labels:
             # Cut-points have the intercept's term, and must still be told apart.
             own = self.of_term(row) if row.is_log else f"{self.of_term(row)}: {row.name}"
         elif row.term in self.given and row.term not in row.variables:
-            details = ", ".join(filter(None, map(self._detail, row.pieces)))
-            own = ": ".join(filter(None, [self.of_term(row), details or (row.name if len(row.pieces) == 1 else "")]))
+            # The columns of a Python formula's term have only their names.
+            unparsed = row.name.removeprefix(row.term) if len(row.pieces) == 1 else ""
+            details = ", ".join(filter(None, map(self._detail, row.pieces))) or unparsed
+            own = ": ".join(filter(None, [self.of_term(row), details]))
         else:
             own = " × ".join(map(self._of_piece, row.pieces))
         return own if row.outcome is None else f"{self.of_name(row.outcome)} – {own}"

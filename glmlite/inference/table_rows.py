@@ -70,6 +70,8 @@ def rows_of(models: Sequence[Fitted], *, references: bool) -> list[list[Row]]:
         rows += _reference_rows(fitted, rows) if references else []
         keys = numbered(row.name if by_name else row.key for row in rows)
         every.append([replace(row, key=key) for row, key in zip(rows, keys, strict=True)])
+    if references and all(row.column is not None for rows in every for row in rows):
+        raise GlmliteError("references=True needs a factor with a reference level, in a formula of R's. Leave it out.")
     return every
 
 

@@ -121,6 +121,14 @@ def test_other_contrasts_have_no_reference_and_share_no_row():
     assert (table != "").sum(axis=1).tolist() == [1, 1, 1, 2, 2, 1, 1]
 
 
+def test_a_python_formula_has_labels_but_no_known_levels():
+    model = logit("C(g) + lwt", engine="patsy")
+    table = ratios(model, omit="(Intercept)", labels={"C(g)": "G", "C(g)[T.c]": "C", "lwt": "W"})
+    assert table.index.tolist() == ["G: [T.b]", "C", "W"]
+    with pytest.raises(gl.GlmliteError, match="needs a factor with a reference level"):
+        ratios(model, references=True)
+
+
 def test_reference_levels_for_each_outcome():
     table = ratios(KINDS["multinomial"](), references=True, omit="(Intercept)")
     assert table.index.tolist() == ["Medium:ContLow", "Medium:ContHigh", "High:ContLow", "High:ContHigh"]
