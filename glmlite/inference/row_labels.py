@@ -65,7 +65,7 @@ class Labels:
             own = self.of_term(row) if row.is_log else f"{self.of_term(row)}: {row.name}"
         elif row.term in self.given and row.term not in row.variables:
             # The columns of a Python formula's term have only their names.
-            unparsed = row.name.removeprefix(row.term) if len(row.pieces) == 1 else ""
+            unparsed = row.name.removeprefix(str(row.term)) if len(row.pieces) == 1 else ""
             details = ", ".join(filter(None, map(self._detail, row.pieces))) or unparsed
             own = ": ".join(filter(None, [self.of_term(row), details]))
         else:

@@ -37,7 +37,7 @@ class Exported:
         \toprule
         Successes & p\_value \\
         \midrule
-        7 & 0.0365 \\
+        7 & 0.037 \\
         \bottomrule
         \end{tabular}
         """
@@ -64,7 +64,7 @@ class Exported:
         >>> print(gl.proportion(7, 20).test(0.6).to_markdown(heading="", index=False))
         | Successes | p_value |
         | --------: | ------: |
-        |         7 |  0.0365 |
+        |         7 |   0.037 |
         """
         from glmlite.report.markdown import markdown_of
 

@@ -13,7 +13,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import glmlite as gl
-from glmlite.report import NamedFrame, NamedSeries, TitledFrame
+from glmlite.report import Facts, NamedFrame, NamedSeries, TitledFrame
 
 ENGINES = ["openpyxl", "xlsxwriter"]
 RNG = np.random.default_rng(0)
@@ -222,12 +222,13 @@ def test_terms_are_a_named_column(make):
 
 
 def test_a_test_exports_all_that_it_shows():
-    births = gl.datasets.birthwt()
-    test = gl.roc_test(*(gl.fit(f"low ~ {name}", births, "binomial") for name in ("lwt", "age")))
-    *above, head, numbers = excel(test)
-    assert any(row[0].startswith("Areas: ") for row in above)
-    assert head[1:] == ("z", "p_value")
-    assert numbers[1:] == pytest.approx((test.statistic, test.pvalue))
+    class ZTest(gl.HypothesisTest):
+        def _facts(self):
+            return Facts(self.name, (("Difference", "0.3"), ("z", "1.5"), ("p-value", "0.134")))
+
+    *above, head, numbers = excel(ZTest("Title", "", 1.5, None, 0.1336))
+    assert [row[0] for row in above] == ["Title", "Difference: 0.3"]
+    assert (head[1:], numbers[1:]) == (("z", "p_value"), (1.5, 0.1336))
 
 
 def test_a_heading_must_be_text():
