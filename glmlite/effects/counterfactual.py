@@ -12,8 +12,7 @@ from glmlite.arguments import listed_names
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.data.table import Table
 from glmlite.data.values import Factor, is_missing, number_columns, numbers
-from glmlite.effects.columns import Change, ColumnSummary, column_name, levels_of
-from glmlite.effects.columns import changed_table as changed_table
+from glmlite.effects.columns import Change, ColumnSummary, changed_table, column_name, levels_of
 from glmlite.effects.delta import Key, Mean, require_room
 from glmlite.effects.nested_factors import occurring_cells, positions_among
 from glmlite.effects.population import Population

@@ -12,8 +12,7 @@ import pandas as pd
 from glmlite.arrays import Bools, Floats
 from glmlite.data.table import Table
 from glmlite.data.values import numbers, taken
-from glmlite.effects.columns import columns_in_terms
-from glmlite.effects.counterfactual import changed_table
+from glmlite.effects.columns import changed_table, columns_in_terms
 from glmlite.effects.delta import Mean
 from glmlite.effects.grid import Grid
 from glmlite.effects.grid_means import LinearMeans, mean_predictions, sets_exposure
