@@ -41,7 +41,7 @@ def same_rows_call(
     if not options.design:
         also = {own: options.known.get(own) or binding.variable(parse_expression(own), own) for own in required}
     elif required:
-        from glmlite.formula.python.schema import complete_rows
+        from glmlite.formula.python_schema import complete_rows
 
         also = {"": complete_rows(FitCall(formula, binding, roles, options), required)}
     if "cluster" in changes:
@@ -97,7 +97,7 @@ def _source(
     beside = [_as_written(each) for each in (*given.values(), *(way for _, way in clusters)) if each is not None]
     if engine == "R":
         return source_for(formula, data, names, beside, instead_of=instead_of)
-    from glmlite.formula.python.schema import table_for
+    from glmlite.formula.python_schema import table_for
 
     return table_for(engine, formula, data, [each for each in beside if isinstance(each, str)])
 

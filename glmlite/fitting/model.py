@@ -61,7 +61,7 @@ class Model(ABC):
     def schema(self, call: FitCall) -> Schema:
         if call.options.engine == "R":
             return learn(call, self.terms)
-        from glmlite.formula.python.schema import learn_with_library
+        from glmlite.formula.python_schema import learn_with_library
 
         return learn_with_library(call)
 
