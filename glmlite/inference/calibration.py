@@ -23,7 +23,7 @@ from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import RankedTrials, ranked_trials, runs_of
 from glmlite.inference.held_out import Scored, has_exposure
 from glmlite.proportions.intervals import confidence_bound
-from glmlite.report import HypothesisTest
+from glmlite.report import HypothesisTest, NamedFrame
 
 # Far more than a table or a plot can show, so a larger number is a mistake.
 MOST_BINS = 10_000
@@ -57,15 +57,12 @@ def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float
     """
     fitted = state_of(model, "calibration", HasFamily)
     with computing("Binning"):
-        if not has(fitted, IsBinary):
-            return _of_means(fitted, Scored.of(fitted, data, "calibration").usable("calibration"), bins, level)
-        table = _binned(ranked_trials(fitted, data, "calibration"), bins)
-        share = upper_share(level)
-        events, trials = table["events"].to_numpy(), table["trials"].to_numpy()
-        return table.assign(
-            lower=confidence_bound(events, trials, "wilson", 1 - share),
-            upper=confidence_bound(events, trials, "wilson", share),
-        )
+        if has(fitted, IsBinary):
+            table = _of_trials(ranked_trials(fitted, data, "calibration"), bins, level)
+        else:
+            table = _of_means(fitted, Scored.of(fitted, data, "calibration").usable("calibration"), bins, level)
+    title = f"Calibration{'' if data is None else ' on new rows'}, with {100 * level:g}% intervals"
+    return NamedFrame.of(table, [title, f"Model: {fitted.label}"])
 
 
 def hosmer_lemeshow(model: Result, data: Any = None, *, bins: int = 10) -> HypothesisTest:
@@ -105,6 +102,15 @@ def hosmer_lemeshow(model: Result, data: Any = None, *, bins: int = 10) -> Hypot
     statistic = float(contributions.sum())
     hypothesis = f"the model is calibrated in {len(table)} bins"
     return HypothesisTest("Hosmer-Lemeshow test", hypothesis, statistic, df, float(scipy.special.chdtrc(df, statistic)))
+
+
+def _of_trials(ranked: RankedTrials, bins: int, level: float) -> pd.DataFrame:
+    table, share = _binned(ranked, bins), upper_share(level)
+    events, trials = table["events"].to_numpy(), table["trials"].to_numpy()
+    return table.assign(
+        lower=confidence_bound(events, trials, "wilson", 1 - share),
+        upper=confidence_bound(events, trials, "wilson", share),
+    )
 
 
 def _of_means(fitted: HasFamily, scored: Scored, bins: int, level: float) -> pd.DataFrame:

@@ -13,7 +13,6 @@ import pandas as pd
 import scipy
 
 from glmlite.arrays import Floats
-from glmlite.data.table import Table
 from glmlite.engine.threads import computing
 from glmlite.errors import DataError, GlmliteError
 from glmlite.fitting.capabilities import IsBinary
@@ -22,7 +21,7 @@ from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import Placements, RankedTrials, rank, ranked_trials, trials_of, usable_rows
 from glmlite.inference.held_out import complete_rows, inputs_for
 from glmlite.inference.same_rows import row_for_row
-from glmlite.report import Displayed, Facts, HypothesisTest, NamedFrame, format_p_value
+from glmlite.report import Displayed, Facts, HypothesisTest, NamedFrame, Section, format_p_value
 
 # Successes that come from a proportion times its trials are whole only to within rounding.
 _WHOLE = 1e-6
@@ -82,7 +81,7 @@ def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
         auc, error = placements.auc, placements.std_error
         false_negative_rate, specificity = ranked.shares_below()
     lower, upper = np.clip(auc + np.array([-1, 1]) * normal_quantile(level) * error, 0, 1).tolist()
-    curve = pd.DataFrame(
+    curve = NamedFrame(
         {
             "threshold": np.r_[ranked.probability[ranked.starts], np.inf],
             "sensitivity": np.maximum(1 - false_negative_rate, 0),
@@ -132,6 +131,12 @@ class ROCTest(HypothesisTest):
         }
         return Facts(self.name, tuple(facts.items()))
 
+    def _sections(self) -> list[Section]:
+        names = ["auc_1", "auc_2", "difference", "std_error", "conf_low", "conf_high", "z", "p_value"]
+        row = [*self.aucs, self.difference, self.std_error, self.lower, self.upper, self.statistic, self.pvalue]
+        heading = [f"{self.name}, with a {100 * self.level:g}% interval", f"Hypothesis: {self.hypothesis}"]
+        return NamedFrame.of(pd.DataFrame([row], [""], names), heading)._sections()
+
 
 def roc_test(model: Result, other: Result, data: Any = None, *, level: float = 0.95) -> ROCTest:
     """Test whether two models' ROC curves have the same area, by DeLong's paired test, as ``pROC::roc.test`` does.
@@ -153,7 +158,7 @@ def roc_test(model: Result, other: Result, data: Any = None, *, level: float = 0
     >>> births = gl.datasets.birthwt()
     >>> one, other = (gl.fit(formula, births, "binomial") for formula in ("low ~ lwt + smoke", "low ~ age"))
     >>> round(gl.roc_test(one, other).pvalue, 2)
-    0.12
+    0.13
     """
     pair = state_of(model, "roc_test", IsBinary), state_of(other, "roc_test", IsBinary)
     quantile = normal_quantile(level)
@@ -176,9 +181,7 @@ def roc_test(model: Result, other: Result, data: Any = None, *, level: float = 0
 def _paired_trials(one: IsBinary, other: IsBinary, data: Any) -> tuple[Floats, Floats]:
     """Each model's `trials_of`, row for row."""
     if data is not None and not (one.description.matrix_names or other.description.matrix_names):
-        data = complete_rows(
-            Table.of(data), *(own for fitted in (one, other) for own in inputs_for(fitted, fitted.response))
-        )
+        data = complete_rows(data, *(own for fitted in (one, other) for own in inputs_for(fitted, fitted.response)))
     first, second = (trials_of(fitted, data, "roc_test") for fitted in (one, other))
     if data is None:
         frames = (fitted.frame.in_memory("roc_test") for fitted in (one, other))

@@ -6,10 +6,12 @@ from typing import Any
 import pandas as pd
 
 from glmlite.fitting.capabilities import IsBinary
+from glmlite.fitting.display import describe
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import binary_measures, ranked_trials
 from glmlite.inference.held_out import measures_on
+from glmlite.report import NamedSeries
 
 
 def glance(model: Result, data: Any = None) -> "pd.Series[float]":
@@ -42,7 +44,8 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
         figures = _figures(fitted) if data is None else measures_on(fitted, data)
         if data is None and has(fitted, IsBinary) and fitted.holds_rows:
             figures |= binary_measures(fitted, ranked_trials(fitted, None, "glance"), is_own_rows=True)
-    return pd.Series(figures, dtype=float)
+    title = "Measures of fit" if data is None else "Measures on new rows"
+    return NamedSeries.of(pd.Series(figures, dtype=float), [title, *describe(fitted)])
 
 
 def _figures(fitted: Fitted) -> dict[str, float]:

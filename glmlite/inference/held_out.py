@@ -29,7 +29,7 @@ from glmlite.fitting.frames.new_data import inputs_of, require_inputs
 from glmlite.fitting.frames.response import Response
 from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.formula.complete_cases import Selection
-from glmlite.formula.expression import Expression
+from glmlite.formula.expression import Expression, columns_of
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.inference.binary_measures import TIED, binary_measures, rank, runs_of
 from glmlite.solve.glm.driver import REFIT_CONTROL, solve
@@ -107,7 +107,7 @@ def measures_on(fitted: Fitted, data: Any) -> dict[str, float]:
             "glance needs to read the response in new data, which a loaded model of several outcomes cannot. "
             "Fit the model again."
         )
-    table = complete_rows(Table.of(data), *inputs_for(fitted, fitted.frame.response), *fitted.frame.schema.roles.keys)
+    table = complete_rows(data, *inputs_for(fitted, fitted.frame.response), *fitted.frame.schema.roles.keys)
     counts = counts_of_outcomes(fitted, table, np.arange(len(table)))
     return measures_of_outcomes(fitted.predict(table, "response").to_numpy(), counts, "glance")
 
@@ -183,8 +183,9 @@ def inputs_for(fitted: Fitted, response: Response) -> tuple[Expression, ...]:
     return *inputs_of(fitted.specification), response.variable.expression, *weightings
 
 
-def complete_rows(table: Table, *needed: Expression) -> Table:
+def complete_rows(data: Any, *needed: Expression) -> Table:
     """New data's rows in which none of some expressions is missing."""
+    table = Table.of(data, columns_of(*needed))
     require_inputs(table, *needed)
     rows = Selection(needed).rows(table)
     if not len(table) or (rows is not None and not len(rows)):
@@ -212,7 +213,7 @@ def counts_of_outcomes(fitted: Fitted, table: Table, rows: Ints, *, once: bool =
 
 def measures_of_outcomes(predicted: Floats, counts: Floats, function: str) -> dict[str, float]:
     """For a model of several outcomes, from their probabilities and counts. Tied outcomes share a prediction."""
-    has_weight, is_unknown = counts.any(axis=1), np.isnan(predicted).any(axis=1)
+    has_weight, is_unknown = counts.sum(axis=1) > 0, np.isnan(predicted.sum(axis=1))
     _check_predictions(function, is_unknown[has_weight])
     predicted, counts = predicted[has_weight & ~is_unknown], counts[has_weight & ~is_unknown]
     total, is_likeliest = counts.sum(), np.isclose(predicted, predicted.max(axis=1, keepdims=True), TIED, 0)

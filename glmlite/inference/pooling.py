@@ -10,6 +10,7 @@ residual degrees of freedom of complete data. The fraction of missing informatio
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,14 @@ from glmlite.arrays import Floats
 from glmlite.errors import ConvergenceWarning, GlmliteError, SeparationWarning, listing, type_name, warn
 from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.description import Caution
+from glmlite.fitting.display import describe
 from glmlite.fitting.estimates import upper_share
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.expression import Apply, CallerFunction, Constant, Expression, walk
 from glmlite.formula.specification import Variable
 from glmlite.inference.same_coefficients import coefficient_keys
+from glmlite.inference.same_rows import values_differ
 from glmlite.report import TitledFrame
 
 # Constants that were learned from the same values, summed in another order, agree to this share.
@@ -64,14 +67,12 @@ def pool(models: Iterable[Result], *, exponentiate: bool = False, level: float =
         if exponentiate:
             table[["estimate", "conf_low", "conf_high"]] = np.exp(table[["estimate", "conf_low", "conf_high"]])
     heading = [f"Pooled over {len(fits):,} imputations by Rubin's rules, with {100 * level:g}% intervals"]
-    if exponentiate:
-        heading.append(f"{first.ratio_name}: the estimates and intervals are exponentiated.")
-    if first.description.robust:
-        heading.append(f"Covariance: {first.description.robust}")
+    heading += describe(first)
+    notes = [f"{first.ratio_name}: the estimates and intervals are exponentiated."] if exponentiate else []
     for note, category in _cautions(fits, values):
-        heading.append(note)
+        notes.append(note)
         warn(note, category)
-    return TitledFrame.of(table.set_axis(pd.Index(first.estimates.names, name="term")), heading)
+    return TitledFrame.of(table.set_axis(list(first.estimates.names)), heading, notes=notes, rows="term")
 
 
 def _fits(models: Any) -> list[Fitted]:
@@ -98,7 +99,7 @@ def _traits(fitted: Fitted) -> dict[str, tuple[object, str]]:
     offsets = sorted(offset.label for offset in fitted.specification.offsets)
     # A clustered covariance's label goes on to the numbers of groups, which may differ.
     covariance = (own.robust or "the model's own").partition(" (")[0]
-    traits = {
+    traits: dict[str, tuple[object, str]] = {
         "kind": (fitted.assumptions, fitted.assumptions_in_words),
         "response": (own.response, own.response),
         "outcomes": (fitted.outcomes, listing(fitted.outcomes)),
@@ -123,7 +124,7 @@ def _require_same_variables(one: Fitted, other: Fitted, number: int) -> None:
                 f"{label} has other levels or contrasts in model {number} than in model 1, so its coefficients would "
                 "not mean the same. Give it the same ones in every imputation, and merge any level that some lack."
             )
-        if not _are_alike(_constants(first.expression), _constants(second.expression)):
+        if not _are_one_function(one, first.expression, second.expression):
             raise GlmliteError(
                 f"{label} has other knots or constants in model {number} than in model 1, as it learns them from each "
                 "imputation, so its coefficients cannot be averaged. State them, as in ns(x, knots = c(2, 5), "
@@ -136,6 +137,19 @@ def _are_coded_alike(first: Variable, second: Variable) -> bool:
     if any(own.contrasts and own.contrasts.matrix is not None for own in (first, second)):
         return first.levels == second.levels and _are_alike(first.contrasts, second.contrasts)
     return set(first.levels or ()) == set(second.levels or ())
+
+
+def _are_one_function(fitted: Fitted, first: Expression, second: Expression) -> bool:
+    """Python code, as a term of patsy's is, keeps its constants out of sight, so it is tried on a fit's rows."""
+    if not _are_alike(_constants(first), _constants(second)):
+        return False
+    if not (fitted.holds_rows and any(isinstance(node, CallerFunction) for node in walk(first))):
+        return True
+    try:
+        with fitted.computing("Pooling"):
+            return not fitted.frame.over_tables(partial(values_differ, first, second))
+    except GlmliteError:
+        return False
 
 
 def _constants(expression: Expression) -> list[Any]:
@@ -212,7 +226,7 @@ def _by_rubins_rules(values: Floats, errors: Floats, complete_df: float, share: 
 
 
 def _cautions(fits: list[Fitted], values: Floats) -> Iterable[Caution]:
-    if infinite := fits[0].estimates.names_where(np.isinf(values).any(axis=0)):
+    if infinite := fits[0].estimates.names_where(np.isinf(values).sum(axis=0) > 0):
         message = (
             f"Separation makes {listing(infinite, quote=False)} infinite in some imputations, which leaves no test."
         )

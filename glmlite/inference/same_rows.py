@@ -114,14 +114,15 @@ def _require_same_variables(one: ModelFrame, other: ModelFrame) -> None:
         names = set(columns_of(first))
         if first is second or MATRIX in names or (isinstance(first, Column) and isinstance(second, Column)):
             continue
-        if names != set(columns_of(second)) or one.over_tables(partial(_differ, first, second)):
+        if names != set(columns_of(second)) or one.over_tables(partial(values_differ, first, second)):
             raise GlmliteError(
                 f"{variable.label} has other values in each model, as when a variable or function in it has changed. "
                 "Write out what differs, or make one model from the other with gl.update."
             )
 
 
-def _differ(first: Expression, second: Expression, table: Table, rows: Ints) -> int:
+def values_differ(first: Expression, second: Expression, table: Table, rows: Ints) -> int:
+    """1 if two expressions have other values in some rows, and else 0, so that partitions can add it."""
     one, other = (_as_numbers(each.evaluate(table))[:, rows] for each in (first, second))
     rounding = _SAME_VALUE * np.abs(one).max(axis=1, keepdims=True, initial=0.0)
     return int(one.shape != other.shape or not np.allclose(one, other, 0, rounding, equal_nan=True))

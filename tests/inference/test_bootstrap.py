@@ -144,6 +144,8 @@ def test_choosers_are_drawn_whole():
     for fit, drawn in zip(fits_of(model), gl.bootstrap(model, 6, rng=1).draws.to_numpy(), strict=True):
         assert fit.nobs == len(fit.predict()) == 210
         assert_allclose(fit.params, drawn, 1e-6)
+    for fit in fits_of(CHOICE(trips, cluster="income"), 3):
+        assert fit.nobs == len(fit.predict()) and f"({trips['income'].nunique()} groups)" in repr(fit.summary())
     with pytest.raises(gl.DataError, match="differs between one chooser's rows"):
         gl.bootstrap(model, cluster="mode")
     assert trips.equals(gl.datasets.travel_mode())

@@ -55,6 +55,14 @@ def test_a_basis_that_each_learned(term):
         gl.pool([gl.fit(f"amount ~ {term}", data) for data in NOISY])
 
 
+@pytest.mark.parametrize("engine", ["patsy", "formulaic"])
+def test_a_basis_that_a_library_learned(engine):
+    table = gl.pool([gl.fit("amount ~ x + C(g) + center(w)", data, engine=engine) for data in NOISY])
+    assert_allclose(table.loc["x"], gl.pool([gl.fit("amount ~ x + g + w", data) for data in NOISY]).loc["x"])
+    with pytest.raises(gl.GlmliteError, match="other knots or constants in model 2"):
+        gl.pool([gl.fit("amount ~ center(x)", data, engine=engine) for data in NOISY])
+
+
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [

@@ -17,8 +17,9 @@ from glmlite.formula.roles import Roles
 
 def freq_weights_of(frame: MemoryFrame) -> Floats | None:
     """Those of the frame's rows, if it has any."""
-    expression = frame.schema.roles.freq_weights
-    return expression and numbers(computed(expression, frame.source), "freq_weights")[frame.positions].astype(float)
+    if (expression := frame.schema.roles.freq_weights) is None:
+        return None
+    return numbers(computed(expression, frame.source), "freq_weights")[frame.positions].astype(float)
 
 
 def blocks_of_rows(frame: MemoryFrame) -> list[Block]:
@@ -45,17 +46,19 @@ def repeated(frame: MemoryFrame, positions: Ints, copies: Ints, *, are_clusters_
     source, roles = frame.source, frame.schema.roles
     table = source.take(positions)
     # A caller's function need not give the same values on other rows.
-    table.computed = {own: taken(computed(own, source), positions) for own in frame.schema.selection.expressions}
+    values = {own: taken(computed(own, source), positions) for own in frame.schema.selection.expressions}
 
     def told_apart(expression: Expression) -> Floats:
-        ids = cluster_ids(table.computed[expression], expression.label)
+        ids = cluster_ids(values[expression], expression.label)
         return np.asarray(pd.factorize(ids)[0] * (copies.max() + 1) + copies, dtype=float)
 
     if are_clusters_copied:
         roles = replace(roles, clusters=tuple(_added(table, way.label, told_apart(way)) for way in roles.clusters))
     if roles.keys and isinstance(chooser := roles.keys[0], Column):
-        table.frame = table.frame.copy(deep=False)
-        table.frame[source.keys[chooser.name][0]] = table.computed[chooser] = told_apart(chooser)
+        relabelled = table.frame.copy(deep=False)
+        relabelled[table.keys[chooser.name][0]] = values[chooser] = told_apart(chooser)
+        table = Table(relabelled, table.extras)
+    table.computed.update(values.items())
     return _on(frame, table, None, roles)
 
 

@@ -27,7 +27,7 @@ from glmlite.fitting.result import Result, state_of
 from glmlite.inference.resampling.units import Units, fit_again, in_turns, units_of, way_of_clustering
 from glmlite.inference.same_coefficients import coefficient_keys
 from glmlite.inference.simulation import generator_of
-from glmlite.report import NamedFrame, TitledFrame
+from glmlite.report import Exported, NamedFrame, Section, TitledFrame
 from glmlite.solve.glm.reweighted import Reweighting
 from glmlite.solve.separation import signs_of_coefficients
 
@@ -39,8 +39,8 @@ _TROUBLES = ["separated", "deficient", "failed"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap:
-    """A statistic's bootstrap distribution. It shows as its table.
+class Bootstrap(Exported):
+    """A statistic's bootstrap distribution. It shows and exports as its table.
 
     Attributes
     ----------
@@ -55,7 +55,7 @@ class Bootstrap:
         How many were.
     """
 
-    table: pd.DataFrame
+    table: TitledFrame
     draws: pd.DataFrame
     troubles: pd.DataFrame
     separated: int
@@ -65,8 +65,11 @@ class Bootstrap:
     def __repr__(self) -> str:
         return repr(self.table)
 
-    def _repr_html_(self) -> Any:
-        return self.table._repr_html_()  # type: ignore[operator]
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
+
+    def _sections(self) -> list[Section]:
+        return self.table._sections()
 
 
 class _Draw(NamedTuple):
@@ -112,8 +115,8 @@ def bootstrap(
     Examples
     --------
     >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
-    >>> gl.bootstrap(model, 1000, rng=0).table["std_error"].round(1).to_dict()
-    {'(Intercept)': 0.8, 'lwt': 0.0, 'smoke': 0.3}
+    >>> gl.bootstrap(model, 1000, rng=0).table.loc["smoke"].round(1).to_dict()
+    {'estimate': 0.7, 'std_error': 0.3, 'conf_low': -0.1, 'conf_high': 1.3}
     """
     fitted = state_of(model, "bootstrap", Fitted)
     require_count("n", n, 2, MOST_DRAWS)
@@ -128,13 +131,13 @@ def bootstrap(
         values, flags, failure = _collected(found, n, len(estimate))
         table = _table(estimate, values, share)
     counts = flags.sum(axis=0).tolist()
-    notes = list(_notes(*counts, failure, values[:, ~np.isnan(estimate.to_numpy())]))
+    notes = list(_notes(counts, failure, values[:, ~np.isnan(estimate.to_numpy())]))
     if notes:
         warn(" ".join([f"Of {n:,} draws:", *notes]))
     title = f"Bootstrap: {n:,} draws of {draws.units.in_words}, with {100 * level:g}% percentile intervals"
-    index = pd.RangeIndex(n, name="draw")
+    index, rows = pd.RangeIndex(n, name="draw"), None if table.index.nlevels > 1 else "term"
     return Bootstrap(
-        TitledFrame.of(table, [title, *notes]),
+        TitledFrame.of(table, [title, f"Model: {fitted.label}"], notes=notes, rows=rows),
         NamedFrame(values, index, table.index),
         NamedFrame(flags, index, _TROUBLES),
         *counts,
@@ -261,10 +264,10 @@ def _as_series(given: Any) -> "pd.Series[float]":
 def _matched(values: "pd.Series[float]", labels: "pd.Index[Any]") -> Floats:
     """A draw's values in the order of the fit's own, with NaN for those that it lacks."""
     if values.index.equals(labels):
-        return values.to_numpy(copy=True)
+        return np.array(values)
     if isinstance(labels, pd.RangeIndex) or not (labels.is_unique and values.index.is_unique):
         raise GlmliteError(f"its {plural(len(values), 'value')} cannot be matched to the fit's own by their labels")
-    return values.reindex(labels).to_numpy()
+    return np.array(values.reindex(labels))
 
 
 def _collected(found: Iterator[_Draw], n: int, width: int) -> tuple[Floats, Any, str | None]:
@@ -290,20 +293,20 @@ def _table(estimate: "pd.Series[float]", values: Floats, share: float) -> pd.Dat
         ends = interpolated(lambda whole: known[whole.astype(np.intp)], ranks)
         return [finite.std(ddof=1) if len(finite) > 1 else np.nan, *ends]
 
-    index = estimate.index if estimate.index.nlevels > 1 else estimate.index.rename("term")
     rows = [[own, *summary(column)] for own, column in zip(estimate, values.T, strict=True)]
-    return pd.DataFrame(rows, index, ["estimate", "std_error", "conf_low", "conf_high"])
+    return pd.DataFrame(rows, estimate.index, ["estimate", "std_error", "conf_low", "conf_high"])
 
 
-def _notes(separated: int, deficient: int, failed: int, failure: str | None, values: Floats) -> Iterator[str]:
+def _notes(counts: list[int], failure: str | None, values: Floats) -> Iterator[str]:
     """What the user must know of the draws. `values` are those of which the fit itself has an estimate."""
+    separated, deficient, failed = counts
     if separated:
         yield f"{separated:,} separated. An infinite value counts in the interval, but not in the standard error."
     elif infinite := int(np.isinf(values).any(axis=1).sum()):
         yield f"{infinite:,} gave an infinite value, which counts in the interval, but not in the standard error."
     if deficient:
-        yield f"{deficient:,} lacked a level or a column's variation. What that leaves undetermined is NaN in them."
+        yield f"{deficient:,} lacked a level or a column's variation, and have NaN for what that leaves undetermined."
     if failed:
         yield f"{failed:,} failed and gave NaN, the first because {str(failure).rstrip('.')}."
     if gaps := int(np.isnan(values).any(axis=1).sum()):
-        yield f"{gaps:,} in all had a NaN. Each row of the table is of the draws that have its value."
+        yield f"{gaps:,} in all had a NaN, and each row of the table leaves out its own."

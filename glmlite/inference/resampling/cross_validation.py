@@ -4,7 +4,7 @@ Where a formula learns constants, such as knots, each fold learns its own. Where
 with other frequency weights, which gives the same predictions.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any, NamedTuple
@@ -54,14 +54,14 @@ from glmlite.inference.resampling.units import (
     way_of_clustering,
 )
 from glmlite.inference.simulation import generator_of
-from glmlite.report import Displayed, Facts, NamedFrame
+from glmlite.report import Displayed, Exported, Facts, NamedFrame, NamedSeries, Section
 
 _NAME = "cross_validate"
 _NO_ROWS = np.empty(0, dtype=np.intp)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(Displayed):
+class CrossValidation(Displayed, Exported):
     """A model's predictions out of fold, and how well they do.
 
     Attributes
@@ -78,7 +78,7 @@ class CrossValidation(Displayed):
     """
 
     predictions: Any
-    scores: "pd.Series[float]"
+    scores: NamedSeries
     design: str
     notices: tuple[str, ...]
 
@@ -87,6 +87,9 @@ class CrossValidation(Displayed):
             (str(name), f"{value:,.10g}" if name == "nobs" else f"{value:.6g}") for name, value in self.scores.items()
         )
         return Facts(f"Cross-validation: {self.design}", scores, self.notices)
+
+    def _sections(self) -> list[Section]:
+        return self.scores._sections()
 
 
 class _Fold(NamedTuple):
@@ -135,7 +138,7 @@ def cross_validate(model: Result, folds: Any = 10, *, cluster: Any = None, rng: 
     --------
     >>> model = gl.fit("low ~ lwt + smoke", gl.datasets.birthwt(), "binomial")
     >>> gl.cross_validate(model, np.arange(189) % 5).scores[["deviance", "auc"]].round(2).to_dict()
-    {'deviance': 230.0, 'auc': 0.6}
+    {'deviance': 227.79, 'auc': 0.61}
     """
     fitted = state_of(model, _NAME, Fitted)
     require_scorable(fitted, _NAME)
@@ -155,7 +158,9 @@ def cross_validate(model: Result, folds: Any = 10, *, cluster: Any = None, rng: 
     cautions = _cautions(split, found, unpredicted)
     for message, category in cautions:
         warn(message, category)
-    return CrossValidation(predictions, pd.Series(scores, dtype=float), design, tuple(text for text, _ in cautions))
+    heading, notices = [f"Cross-validation: {design}", f"Model: {fitted.label}"], tuple(text for text, _ in cautions)
+    titled = NamedSeries.of(pd.Series(scores, dtype=float), heading, notes=notices)
+    return CrossValidation(predictions, titled, design, notices)
 
 
 def _random_folds(fitted: Fitted, frame: MemoryFrame, count: Any, cluster: Any, rng: Any) -> tuple[list[_Fold], str]:
@@ -219,7 +224,7 @@ class _Refits:
     frame: MemoryFrame
     freq_weights: Floats
     predicted_at: Ints
-    factors: dict[Variable, Ints]
+    factors: Mapping[Variable, Ints]
     incomplete: Ints
 
     @classmethod

@@ -61,7 +61,7 @@ class Units:
         return counts if self.codes is None else np.append(counts, 0)[self.codes]
 
     def freq_weights(self, counts: Ints) -> Floats:
-        return self.of_rows(counts) * (1.0 if self.scale is None else self.scale)
+        return np.asarray(self.of_rows(counts) * (1.0 if self.scale is None else self.scale))
 
     def sums(self, values: Floats) -> Floats:
         """For each unit, the sum over what it brings to a draw, from a value for one observation in each row."""

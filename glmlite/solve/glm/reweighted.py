@@ -128,11 +128,12 @@ class Reweighting:
 
         wants_curvature = not self.keeps_information
         scores, information = merge_all(map(sums, self.strips))
-        steps, is_sound = scores, np.isfinite(scores).all(axis=1)
+        steps, is_sound = np.asarray(scores), np.asarray(np.isfinite(scores).all(axis=1))
         if information is not None:
             is_sound &= np.isfinite(information).all(axis=(1, 2))
             information[~is_sound] = 0.0
-            steps = np.linalg.solve(information + _RIDGE * np.eye(len(self.axes)), scores[..., None])[..., 0]
+            ridged = information + _RIDGE * np.eye(len(self.axes))
+            steps = np.linalg.solve(ridged, scores[..., None])[..., 0].astype(float)
         is_last = np.abs((steps * scores).sum(axis=1)) <= _LAST_DROP * self.dispersion
         if is_last.any() and information is not None:
             is_sound[is_last] &= np.linalg.eigvalsh(information[is_last])[:, 0] > _LEAST_INFORMATION
