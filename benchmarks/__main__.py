@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import categorical, engine, fits, inference, peaks, proportions, scale
+from benchmarks import categorical, engine, fits, inference, peaks, proportions, resampling, scale
 from benchmarks.measure import hardware
 from benchmarks.workloads import SHAPES, WORKLOADS
 
@@ -11,6 +11,7 @@ _OTHERS = {
     "engine": engine.run,
     "proportions": proportions.run,
     "inference": inference.run,
+    "resampling": resampling.run,
     "peaks": peaks.run,
     "categorical": categorical.run,
     "scale": scale.run,
