@@ -94,7 +94,7 @@ class Table:
     def of(cls, data: Any, columns: Collection[str] | None = None, *, keep: bool = False) -> "Table":
         """Wrap any supported frame. One to `keep` is shielded from later changes to the original.
 
-        Of a query, only the `columns` are collected, if they are given.
+        If the `columns` in use are given, only they are collected from a query, and in a dict they may be matrices.
         """
         if isinstance(data, Table):
             return data
@@ -106,16 +106,16 @@ class Table:
             from glmlite.data.lazy import Collected
 
             return Collected.of_query(data, columns)
-        return cls._of_dict(data) if isinstance(data, Mapping) else cls(foreign_frame(data))
+        return cls._of_dict(data, columns or ()) if isinstance(data, Mapping) else cls(foreign_frame(data))
 
     @classmethod
-    def _of_dict(cls, columns: Mapping[Any, Any]) -> "Table":
+    def _of_dict(cls, columns: Mapping[Any, Any], used: Collection[str]) -> "Table":
         """A matrix, which no frame can hold as one column, is an extra."""
-        matrices = {name: own for name, own in columns.items() if isinstance(own, np.ndarray) and own.ndim == 2}
+        matrices = {name: own for name in used if isinstance(own := columns.get(name), np.ndarray) and own.ndim == 2}
         flat = {name: own for name, own in columns.items() if name not in matrices}
         rows = range(max(map(len, matrices.values()), default=0))
         table = cls(frame_of_columns(flat) if flat or not matrices else pd.DataFrame(index=rows))
-        table.extras = {str(name): table.aligned(matrix, str(name)) for name, matrix in matrices.items()}
+        table.extras = {name: table.aligned(matrix, name) for name, matrix in matrices.items()}
         return table
 
     def __len__(self) -> int:

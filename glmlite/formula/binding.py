@@ -15,7 +15,16 @@ from glmlite.data.table import Argument, Table, unused_name
 from glmlite.data.text import name_label
 from glmlite.data.values import DAY, Dates, Factor, Value, is_same, logical
 from glmlite.errors import DataError, FormulaError, suggestion, type_name, user_frame
-from glmlite.formula.expression import CallerFunction, Column, Constant, Expression, columns_of, require_row_wise, tried
+from glmlite.formula.expression import (
+    CallerFunction,
+    Column,
+    Constant,
+    Expression,
+    columns_of,
+    import_rarer_functions,
+    require_row_wise,
+    tried,
+)
 from glmlite.formula.functions import BINDERS
 from glmlite.formula.functions.arithmetic import OPERATORS, column_names, is_ufunc
 from glmlite.formula.functions.contrasts import Contrasted
@@ -174,7 +183,7 @@ class Binding:
         if self._has_rows(given):
             if name not in head:
                 return self._extra(name, label, given)
-            return self._aliased(given, label, name, unused_name(name, head), name_label(name))
+            return self._aliased(given, label, name, unused_name(name, {*head.keys, *head.extras}), name_label(name))
         if not _is_value(given):
             if name not in _DEFAULTS:
                 raise self._no_such_name(name)
@@ -261,6 +270,8 @@ class Binding:
         """A function's name without its prefix. An unknown one is refused before its arguments can be."""
         name = node.function.partition("::")[2] if node.function.startswith(_PREFIXES) else node.function
         name = f"np.{name.removeprefix('numpy.')}" if name.startswith("numpy.") else name
+        if name not in BINDERS:
+            import_rarer_functions()
         is_numpys = name.startswith("np.") and is_ufunc(name[3:]) and not any(keyword for keyword, _ in node.arguments)
         if (name in BINDERS and name[0].isalpha()) or is_numpys or name == "cbind" or callable(self.names.get(name)):
             return name

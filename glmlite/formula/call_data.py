@@ -38,7 +38,10 @@ def source_for(
     _refuse_family(data)
     if is_query(data):
         return _collected(data, _expressions(formula, texts), names, texts, aliases)
-    source = source_of(data)
+    if isinstance(data, Mapping):
+        source: Source = Table.of(data, [name for each in _expressions(formula, texts) for name in plain_names(each)])
+    else:
+        source = source_of(data)
     if any("$" in text or "[" in text for text in (str(formula), *texts)):
         aliases = _aliases_into(data, source.head.names, _expressions(formula, texts), names, aliases)
     if aliases:

@@ -6,6 +6,7 @@ in the tree, so it gives the same answer on new data, on a partition, or after b
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,7 +21,24 @@ from glmlite.errors import DataError, FormulaError, GlmliteError
 T = TypeVar("T")
 
 Kernel: TypeAlias = Callable[..., Value]
-KERNELS: dict[str, Kernel] = {}
+
+
+def import_rarer_functions() -> None:
+    """Register the functions that few formulas use, and that `import glmlite` therefore leaves out."""
+    for module in ("among_rows", "conversions", "distributions", "restricted_splines"):
+        import_module(f"glmlite.formula.functions.{module}")
+
+
+class _Kernels(dict[str, Kernel]):
+    def __missing__(self, name: str) -> Kernel:
+        """A pickle or a task may bring an expression to a process that has bound none."""
+        import_rarer_functions()
+        if name not in self:
+            raise KeyError(name)
+        return self[name]
+
+
+KERNELS = _Kernels()
 """Row-wise functions by name. Each takes the call's label, then its operands, then its options."""
 
 # A function is row-wise if its values on fewer rows differ only by rounding: relative to each, or to the largest.

@@ -8,7 +8,16 @@ from glmlite.data.values import Dates, Factor, Matrix, Value
 from glmlite.errors import GlmliteError, listing
 from glmlite.families import Family, Link
 from glmlite.formula.contrasts import Coding
-from glmlite.formula.expression import KERNELS, Apply, CallerFunction, Column, Constant, Expression, walk
+from glmlite.formula.expression import (
+    KERNELS,
+    Apply,
+    CallerFunction,
+    Column,
+    Constant,
+    Expression,
+    import_rarer_functions,
+    walk,
+)
 from glmlite.formula.functions.among_rows import require_no_rows
 from glmlite.formula.specification import Specification, Term, Variable
 from glmlite.saving.families import family_from, family_to, link_from, link_to
@@ -104,6 +113,7 @@ class Reader:
                 f"The formula calls {listing(absent, quote=False)}, and a saved model holds no code. Load it with "
                 f"functions={{{', '.join(f'{name!r}: {name}' for name in needed)}}}."
             )
+        import_rarer_functions()
         self._functions = functions
         self._expressions: list[Expression] = []
         for node in expressions:

@@ -55,6 +55,13 @@ def test_a_matrix_is_a_variable_and_so_are_its_columns(d):
     assert_allclose(gl.fit("y ~ X[, 1] + X[, 2]").params, expected.params)
 
 
+def test_a_dict_may_hold_a_matrix_that_the_formula_names(d):
+    data = {"y": d["y"].to_numpy(), "X": d[["x", "z"]].to_numpy()}
+    assert_allclose(gl.fit("y ~ X", data).params, gl.fit("y ~ x + z", d).params)
+    with pytest.raises(gl.DataError, match="do not form a table"):
+        gl.fit("y ~ .", data)
+
+
 def test_later_changes_to_a_vector_change_no_result(d):
     y, x = d["y"].to_numpy(), d["x"].to_numpy().copy()  # noqa: F841
     model = gl.fit("y ~ x")

@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -154,8 +156,11 @@ def test_ranks_by_the_order_of_rows_stay_with_them():
 
 def test_a_group_that_is_new_is_refused_and_one_that_is_missing_has_no_value():
     model = gl.fit("y ~ ave(x, g)", simulated())
-    with pytest.raises(gl.DataError, match="no value for 'new'"):
+    with pytest.raises(gl.DataError, match="g has 'new', which the fit never saw"):
         model.predict({"g": ["a", "new"]})
+    assert model.predict({"g": ["a", "new"]}, unseen="nan").isna().tolist() == [False, True]
+    with pytest.raises(gl.DataError, match="no value for 'a, 0'"):
+        gl.fit("y ~ ave(x, g, k)", simulated().query("g != 'a' or k > 0")).predict({"g": ["a"], "k": [0]})
     assert model.predict({"g": ["a", None]}).isna().tolist() == [False, True]
 
 
@@ -164,6 +169,14 @@ def test_a_table_that_would_give_away_rows_is_not_saved(term, tmp_path):
     with pytest.raises(gl.DataError, match="holds no rows of the data"):
         gl.fit(f"y ~ {term}", simulated()).save(tmp_path / "model.json")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_fresh_process_finds_the_functions_that_are_imported_late(tmp_path):
+    model = gl.fit("y ~ rcs(x, 3) + pnorm(p)", simulated())
+    (tmp_path / "model").write_bytes(pickle.dumps(model))
+    code = "import pickle; print(pickle.load(open('model', 'rb')).predict({'x': [1], 'p': [0]})[0])"
+    printed = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, check=True).stdout
+    assert_allclose(float(printed), model.predict({"x": [1], "p": [0]}))
 
 
 def test_the_callers_own_function_goes_first_unless_it_is_patsys():

@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 
 import glmlite as gl
-from glmlite.formula.expression import KERNELS
+from glmlite.formula.expression import KERNELS, import_rarer_functions
 from glmlite.saving.files import _checksum
 
 pytestmark = pytest.mark.filterwarnings("ignore::glmlite.GlmliteWarning")
@@ -67,6 +67,7 @@ def test_every_kernel_is_in_a_saved_file():
     """Kernels' names and options are part of the format. Add a model to write.py for a new one."""
     models = [json.loads(file.read_text())["model"] for file in V1.parent.glob("v*/*.json")]
     nodes = [node for model in models for node in model["expressions"]]
+    import_rarer_functions()
     # A table of ranks is never saved.
     assert {node["name"] for node in nodes if node["type"] == "function"} == set(KERNELS) - {"rank"}
     constants = {node["value"]["type"] for node in nodes if node["type"] == "constant"}

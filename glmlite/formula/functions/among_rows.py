@@ -14,9 +14,10 @@ from glmlite.arrays import Floats, Ints
 from glmlite.data.quantiles import in_units
 from glmlite.data.table import Table
 from glmlite.data.values import Factor, Value, as_factor, has_labels, is_missing, numbers
-from glmlite.errors import DataError, listing, plural
+from glmlite.errors import DataError, FormulaError, listing, plural
 from glmlite.formula.expression import Apply, Constant, Expression, Operand, columns_of, computed, kernel
-from glmlite.formula.functions.factors import with_learned_levels
+from glmlite.formula.functions.derivatives import KERNEL_SLOPES, Dual
+from glmlite.formula.functions.factors import learned, with_learned_levels
 from glmlite.formula.functions.registry import Site, binder
 from glmlite.formula.specimens import FEWEST_ROWS
 
@@ -34,14 +35,15 @@ def _bind_ave(site: Site, *operands: Expression, fun: Expression | None = None) 
         raise site.error(f"medians of groups need all the rows at once, and not a Dask frame. {_AS_A_COLUMN}")
     if constants := [each.label for each in operands if isinstance(each, Constant)]:
         raise site.error(f"{constants[0]} must have a value for each row.")
-    x, groups = operands[0], [replace(site, label=by.label).apply("factor", by, ordered=False) for by in operands[1:]]
+    x, *groups = operands
     table = _by_group(site, x, groups, summary)
     values = table["value"].to_numpy(float)
     if not groups:
         return site.constant(values)
     labels = [table.index.get_level_values(at).tolist() for at in range(len(groups))]
     fewest = int(table["rows"][table["rows"] > 0].min()) if table["rows"].any() else 0
-    return site.apply("group value", *groups, labels=labels, values=values, fewest=fewest)
+    factors = [learned(site, by, list(dict.fromkeys(own)), False) for by, own in zip(groups, labels, strict=True)]
+    return site.apply("group value", *factors, labels=labels, values=values, fewest=fewest)
 
 
 def _by_group(site: Site, x: Expression, groups: list[Expression], summary: str) -> pd.DataFrame:
@@ -55,7 +57,8 @@ def _by_group(site: Site, x: Expression, groups: list[Expression], summary: str)
 
     def of_table(table: Table) -> list[pd.DataFrame]:
         factors = [as_factor(computed(each, table), each.label) for each in groups]
-        keys = pd.MultiIndex([own.levels for own in factors], [own.codes for own in factors]) if factors else None
+        codes: list[Any] = [own.codes for own in factors]
+        keys = pd.MultiIndex([own.levels for own in factors], codes) if factors else None
         weights = numbers(computed(repeated, table), "freq_weights") if repeated else np.ones(len(table))
         values = numbers(computed(x, table), x.label)
         return [_sums(keys, values, np.nan_to_num(weights).clip(0), centre, unit if summary == "median" else None)]
@@ -175,6 +178,14 @@ def _rank(label: str, x: Operand, distinct: Floats, totals: Floats, ties: str) -
     lowest, highest = totals[distinct.searchsorted(values, "left")] + 1, totals[distinct.searchsorted(values, "right")]
     ranks = lowest if ties == "min" else highest if ties == "max" else (lowest + highest) / 2
     return np.where(np.isnan(values), np.nan, ranks)
+
+
+def _slope_of_rank(x: Dual, **options: Any) -> Any:
+    """Zero, the slope of steps, would say that the variable has no effect."""
+    raise FormulaError(f"The rank of {x.label} moves in steps, so it has no slope. Use gl.avg_comparisons.")
+
+
+KERNEL_SLOPES["rank"] = _slope_of_rank
 
 
 @kernel("rank in order")

@@ -13,12 +13,9 @@ import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.data.values import DAY, Dates, truth
-from glmlite.errors import FormulaError
 from glmlite.formula.expression import KERNELS, Operand
 from glmlite.formula.functions.arithmetic import OPERATORS, entries_of, in_one_unit
 from glmlite.formula.functions.bases import exponents, spline_of
-from glmlite.formula.functions.distributions import distribution
-from glmlite.formula.functions.restricted_splines import restricted_basis
 from glmlite.formula.polynomials import orthonormal, orthonormal_slopes
 
 _LOG_2, _LOG_10 = np.log(2), np.log(10)
@@ -36,19 +33,19 @@ class Dual(Operand):
         return np.zeros(entries.shape) if self.slope is None else np.broadcast_to(self.slope, entries.shape)
 
 
-def _times(partial: Any, slope: Any) -> Any:
+def times(partial: Any, slope: Any) -> Any:
     """The chain rule, in which a slope of zero gives zero even where the partial derivative is infinite."""
     return np.where(slope == 0, 0.0, partial * slope)
 
 
 def _product(x: Any, y: Any, dx: Any, dy: Any) -> Any:
     """A factor that passes smoothly through zero hides the other's slope, as in x √x."""
-    by_x = np.where((y == 0) & np.isfinite(dy), 0.0, _times(y, dx))
-    return by_x + np.where((x == 0) & np.isfinite(dx), 0.0, _times(x, dy))
+    by_x = np.where((y == 0) & np.isfinite(dy), 0.0, times(y, dx))
+    return by_x + np.where((x == 0) & np.isfinite(dx), 0.0, times(x, dy))
 
 
 def _power(x: Any, y: Any, dx: Any, dy: Any) -> Any:
-    return _times(_times(x ** (y - 1), y), dx) + _times(_times(np.log(x), x**y), dy)
+    return times(times(x ** (y - 1), y), dx) + times(times(np.log(x), x**y), dy)
 
 
 def _greater(x: Any, y: Any, dx: Any, dy: Any) -> Any:
@@ -65,20 +62,20 @@ def _lesser(x: Any, y: Any, dx: Any, dy: Any) -> Any:
 
 def _hypot(x: Any, y: Any, dx: Any, dy: Any) -> Any:
     length = np.hypot(x, y)
-    return np.where(length == 0, np.hypot(dx, dy), _times(x / length, dx) + _times(y / length, dy))
+    return np.where(length == 0, np.hypot(dx, dy), times(x / length, dx) + times(y / length, dy))
 
 
 def _angle(y: Any, x: Any, dy: Any, dx: Any) -> Any:
     length = np.hypot(x, y)
-    return _times(x / length / length, dy) - _times(y / length / length, dx)
+    return times(x / length / length, dy) - times(y / length / length, dx)
 
 
 def _log_sum(x: Any, y: Any, dx: Any, dy: Any) -> Any:
-    return _times(1 / (1 + np.exp(y - x)), dx) + _times(1 / (1 + np.exp(x - y)), dy)
+    return times(1 / (1 + np.exp(y - x)), dx) + times(1 / (1 + np.exp(x - y)), dy)
 
 
 def _chained(derivative: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda x, dx: _times(derivative(x), dx)
+    return lambda x, dx: times(derivative(x), dx)
 
 
 _SMOOTH: dict[np.ufunc, Callable[[Any], Any]] = {
@@ -120,9 +117,9 @@ UFUNC_SLOPES: dict[np.ufunc, Callable[..., Any]] = {
     np.add: lambda x, y, dx, dy: dx + dy,
     np.subtract: lambda x, y, dx, dy: dx - dy,
     np.multiply: _product,
-    np.divide: lambda x, y, dx, dy: _product(x, 1 / y, dx, _times(-1 / y, dy / y)),
-    np.remainder: lambda x, y, dx, dy: dx - _times(x // y, dy),
-    np.fmod: lambda x, y, dx, dy: dx - _times(np.rint((x - np.fmod(x, y)) / y), dy),
+    np.divide: lambda x, y, dx, dy: _product(x, 1 / y, dx, times(-1 / y, dy / y)),
+    np.remainder: lambda x, y, dx, dy: dx - times(x // y, dy),
+    np.fmod: lambda x, y, dx, dy: dx - times(np.rint((x - np.fmod(x, y)) / y), dy),
     np.copysign: lambda x, y, dx, dy: np.copysign(1.0, np.where(y == 0, dy, y)) * _absolute(x, dx),
     np.heaviside: lambda x, y, dx, dy: np.where(x == 0, dy, 0.0),
     np.nextafter: lambda x, y, dx, dy: dx,
@@ -177,7 +174,7 @@ def _poly(*operands: Dual, degree: int, recurrences: list[Floats] | None) -> Any
         else:
             basis = orthonormal(x.numbers, recurrences[position])
             slopes = orthonormal_slopes(x.numbers, recurrences[position], basis)[1:]
-        bases.append((basis[1:], _times(slopes, x.slopes)))
+        bases.append((basis[1:], times(slopes, x.slopes)))
 
     def multiplied(left: tuple[Any, Any], right: tuple[Any, Any]) -> tuple[Any, Any]:
         return left[0] * right[0], _product(left[0], right[0], left[1], right[1])
@@ -194,27 +191,7 @@ def _spline(x: Dual, knots: Floats, degree: int, intercept: bool, natural: bool)
     # At a knot scipy takes the piece on the right, and a linear spline's slope differs on the left.
     at = np.where((slopes < 0) & np.isin(x.numbers, knots), np.nextafter(x.numbers, -np.inf), x.numbers)
     spline = spline_of(knots, degree, intercept, natural)
-    return _times(spline(at.clip(knots[0], knots[-1]) if natural else at, 1).T, slopes)
-
-
-def _restricted_spline(x: Dual, knots: Floats, name: str) -> Any:
-    rises = np.vstack([np.ones(len(x.numbers)), restricted_basis(x.numbers, knots, slopes=True)])
-    return _times(rises, np.ravel(x.slopes))
-
-
-def _probability(x: Dual, name: str, log: bool) -> Any:
-    own, z = distribution(name), entries_of(x)
-    return _times(np.exp(own.log_density(z) - (own.probability[log](z) if log else 0)), x.slopes)
-
-
-def _quantile(x: Dual, name: str, log: bool) -> Any:
-    own, p = distribution(name), entries_of(x)
-    return _times(np.exp((p if log else 0) - own.log_density(own.quantile[log](p))), x.slopes)
-
-
-def _rank(x: Dual, **learned: Any) -> Any:
-    """Zero, the slope of steps, would say that the variable has no effect."""
-    raise FormulaError(f"The rank of {x.label} moves in steps, so it has no slope. Use gl.avg_comparisons.")
+    return times(spline(at.clip(knots[0], knots[-1]) if natural else at, 1).T, slopes)
 
 
 KERNEL_SLOPES: dict[str, Callable[..., Any]] = {
@@ -224,10 +201,6 @@ KERNEL_SLOPES: dict[str, Callable[..., Any]] = {
     "ifelse": _ifelse,
     "poly": _poly,
     "spline": _spline,
-    "restricted spline": _restricted_spline,
-    "probability": _probability,
-    "quantile": _quantile,
-    "rank": _rank,
     "as number": lambda x, whole: None if whole else x.slope,
 }
-"""Each takes a kernel's operands and options. The other kernels of a formula give factors, or steps."""
+"""Each takes a kernel's operands and options. The rarer functions add theirs. The others give factors, or steps."""

@@ -12,10 +12,11 @@ import scipy
 from glmlite.data.values import Value
 from glmlite.formula.expression import Constant, Expression, Operand, kernel
 from glmlite.formula.functions.arithmetic import entries_of, shaped_like
+from glmlite.formula.functions.derivatives import KERNEL_SLOPES, Dual, times
 from glmlite.formula.functions.registry import Site, binder
 
 
-class Distribution(NamedTuple):
+class _Distribution(NamedTuple):
     """A standard distribution. The pairs are for plain probabilities and for their logs."""
 
     log_density: Callable[[Any], Any]
@@ -23,16 +24,16 @@ class Distribution(NamedTuple):
     quantile: tuple[Callable[[Any], Any], Callable[[Any], Any]]
 
 
-def distribution(name: str) -> Distribution:
+def _distribution(name: str) -> _Distribution:
     """By the ending of R's functions."""
     special = scipy.special
     if name == "norm":
-        return Distribution(
+        return _Distribution(
             lambda z: -(z * z + np.log(2 * np.pi)) / 2,
             (special.ndtr, special.log_ndtr),
             (special.ndtri, special.ndtri_exp),
         )
-    return Distribution(
+    return _Distribution(
         lambda z: special.log_expit(z) + special.log_expit(-z),
         (special.expit, special.log_expit),
         (special.logit, lambda log_p: log_p - np.log(-np.expm1(log_p))),
@@ -105,9 +106,22 @@ def _positive(site: Site, scale: Expression) -> Expression:
 
 @kernel("probability")
 def _probability(label: str, x: Operand, name: str, log: bool) -> Value:
-    return shaped_like(distribution(name).probability[log](entries_of(x)), (x,))
+    return shaped_like(_distribution(name).probability[log](entries_of(x)), (x,))
 
 
 @kernel("quantile")
 def _quantile(label: str, x: Operand, name: str, log: bool) -> Value:
-    return shaped_like(distribution(name).quantile[log](entries_of(x)), (x,))
+    return shaped_like(_distribution(name).quantile[log](entries_of(x)), (x,))
+
+
+def _slope_of_probability(x: Dual, name: str, log: bool) -> Any:
+    own, z = _distribution(name), entries_of(x)
+    return times(np.exp(own.log_density(z) - (own.probability[log](z) if log else 0)), x.slopes)
+
+
+def _slope_of_quantile(x: Dual, name: str, log: bool) -> Any:
+    own, p = _distribution(name), entries_of(x)
+    return times(np.exp((p if log else 0) - own.log_density(own.quantile[log](p))), x.slopes)
+
+
+KERNEL_SLOPES.update(probability=_slope_of_probability, quantile=_slope_of_quantile)

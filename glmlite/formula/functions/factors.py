@@ -34,12 +34,13 @@ def with_learned_levels(site: Site, x: Expression, named: Collection[str] = ()) 
     """
     found = site.sample.levels(x)
     levels = _without_unused_labels(site, x, found, found.all(), named)
-    return _learned(site, x, levels, found.ordered, by_position=True)
+    return learned(site, x, levels, found.ordered, by_position=True)
 
 
-def _learned(
+def learned(
     site: Site, x: Expression, levels: Sequence[str | None], ordered: bool, *, by_position: bool = False
 ) -> Expression:
+    """A factor with these levels, which refuses any other."""
     own = replace(site, label=x.label)
     return own.apply("learned levels", x, levels=list(levels), ordered=ordered, by_position=by_position)
 
@@ -93,7 +94,7 @@ def bind_factor(
             )
     else:
         found = sample.levels(x)
-        x = _learned(site, x, found.occurring(), found.ordered)
+        x = learned(site, x, found.occurring(), found.ordered)
         if exclude is None or not is_missing(sample.constant(exclude)).any():
             x = replace(site, label=x.label).apply("missing as level", x)
         old = list(sample.levels(x).occurring())
@@ -152,12 +153,12 @@ def _relevel(site: Site, x: Expression, ref: Expression) -> Expression:
     if len(wanted) != 1 or wanted[0] not in levels:
         raise site.error(f"ref must be one of the levels {listing(levels)}, not {ref.label}.")
     moved = (wanted[0], *(level for level in levels if level != wanted[0]))
-    return _learned(site, x, _without_unused_labels(site, x, found, moved), ordered=False)
+    return learned(site, x, _without_unused_labels(site, x, found, moved), ordered=False)
 
 
 def _crossed(site: Site, x: Expression) -> Expression:
     found = site.sample.levels(x)
-    return _learned(site, x, _without_unused_labels(site, x, found, found.all()), found.ordered)
+    return learned(site, x, _without_unused_labels(site, x, found, found.all()), found.ordered)
 
 
 @binder("interaction")

@@ -19,6 +19,7 @@ from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Extent
 from glmlite.formula.expression import Expression, Operand, kernel
 from glmlite.formula.functions.bases import MOST_KNOTS
+from glmlite.formula.functions.derivatives import KERNEL_SLOPES, Dual, times
 from glmlite.formula.functions.registry import Site, binder
 from glmlite.formula.parser import Lookup, Name, nodes_in, parse_expression
 
@@ -134,7 +135,7 @@ def _quantile_knots(values: _Values, count: int, first: list[float], last: list[
     return [*first, *knots, *last]
 
 
-def restricted_basis(x: Floats, knots: Floats, *, slopes: bool = False) -> Floats:
+def _restricted_basis(x: Floats, knots: Floats, *, slopes: bool = False) -> Floats:
     """The columns after x itself, or their slopes, as columns × rows."""
     span, inside = knots[-1] - knots[0], np.minimum(x, knots[-1])
     beyond = np.maximum(inside - knots[:-1, None], 0) / span
@@ -148,4 +149,12 @@ def _restricted_spline(label: str, x: Operand, knots: Floats, name: str) -> Valu
     values = x.numbers
     require_memory(4 * len(values) * len(knots), label, "Use fewer knots.")
     suffixes = tuple(name + "'" * primes for primes in range(len(knots) - 1))
-    return Matrix(np.vstack([values, restricted_basis(values, knots)]), suffixes)
+    return Matrix(np.vstack([values, _restricted_basis(values, knots)]), suffixes)
+
+
+def _slopes(x: Dual, knots: Floats, name: str) -> Any:
+    rises = np.vstack([np.ones(len(x.numbers)), _restricted_basis(x.numbers, knots, slopes=True)])
+    return times(rises, np.ravel(x.slopes))
+
+
+KERNEL_SLOPES["restricted spline"] = _slopes
