@@ -380,7 +380,7 @@ def test_a_loaded_model_plots_what_needs_no_rows(tmp_path):
     [
         (BIRTHS, None, {}, "not a DataFrame"),
         (LOW, "effect", {}, "Did you mean 'effects'"),
-        (CLAIMS, "roc", {}, "yes/no.*'diagnostics', 'effects', 'coefficients', 'binned'"),
+        (CLAIMS, "roc", {}, "yes/no.*'diagnostics', 'effects', 'coefficients', 'calibration'"),
         (gl.fit_matrix(BIRTHS[["lwt"]], BIRTHS.bwt), "effects", {}, "needs a formula"),
         (gl.proportion(1, 2), "posterior", {}, "needs a prior"),
         (LOW, "roc", {"bins": 3}, "no option bins="),
