@@ -103,8 +103,6 @@ class Table:
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
         if is_query(data):
-            from glmlite.data.lazy import Collected
-
             return Collected.of_query(data, columns)
         return cls._of_dict(data, columns or ()) if isinstance(data, Mapping) else cls(foreign_frame(data))
 
@@ -254,3 +252,50 @@ class Table:
         if isinstance(self.frame, pd.DataFrame):
             return self.frame
         return pd.DataFrame({name: self.series(name) for name in self.keys}, index=self.index)
+
+
+class Collected(Table):
+    """Some columns of a query. Another is collected when it is asked for, if the query still gives these rows.
+
+    A query need not give its rows in the same order twice, so all the columns always come from one collection.
+    """
+
+    def __init__(self, query: Any, names: list[str], frame: Any) -> None:
+        super().__init__(frame)
+        self._query = query
+        self._names = names
+
+    @classmethod
+    def of_query(cls, query: Any, columns: Collection[str] | None) -> "Collected":
+        """With those of the `columns` that the query has; None for all."""
+        from glmlite.data.lazy import collect, column_names
+
+        names = column_names(query)
+        # Without any column, one is still needed to count the rows.
+        wanted = [name for name in names if columns is None or name in columns] or names[:1]
+        return cls(query, names, collect(query, names, wanted))
+
+    @property
+    def names(self) -> list[str]:
+        return self._names
+
+    def __contains__(self, name: str) -> bool:
+        return super().__contains__(name) or name in self._names
+
+    def series(self, name: str) -> "pd.Series[Any]":
+        if name not in self.keys and name in self._names:
+            self._add(name)
+        return super().series(name)
+
+    def _add(self, name: str) -> None:
+        refusal = (
+            f"The column {name!r} was not collected from the query, which {{}}. Fit anew with it in the formula, or "
+            "collect the query first and fit to that."
+        )
+        try:
+            wider = Collected.of_query(self._query, {*self.keys, name})
+        except DataError as error:
+            raise DataError(refusal.replace("{}", "can no longer be run")) from error
+        if not all(own in wider.keys and wider.series(own).equals(self.series(own)) for own in self.keys):
+            raise DataError(refusal.replace("{}", "now gives other rows, or gives them in another order"))
+        self.frame, self.keys, self._converted = wider.frame, wider.keys, wider._converted

@@ -10,7 +10,7 @@ import pandas as pd
 from glmlite.data.columns import is_array, read_object
 from glmlite.data.dask import source_of
 from glmlite.data.foreign import foreign_column, is_query
-from glmlite.data.table import Origin, Source, Table
+from glmlite.data.table import Collected, Origin, Source, Table
 from glmlite.errors import DataError, DataWarning, FormulaError, listing, warn
 from glmlite.families import Family
 from glmlite.families.lookup import kind_named
@@ -86,7 +86,7 @@ def _aliases_into(
 def _collected(
     query: Any, expressions: list[Node], names: Mapping[str, Any], texts: list[str], aliases: dict[str, str]
 ) -> Table:
-    from glmlite.data.lazy import Collected, column_names
+    from glmlite.data.lazy import column_names
 
     aliases = _aliases_into(query, column_names(query), expressions, names, aliases)
     wanted = {*texts, *aliases.values(), *(name for expression in expressions for name in plain_names(expression))}
