@@ -10,6 +10,7 @@ nav:
       - tutorials/logistic-regression.ipynb
       - tutorials/click-through-rates.ipynb
       - tutorials/r-analysis.ipynb
+      - tutorials/cohort.ipynb
       - tutorials/rates-and-choices.ipynb
   - Fitting:
       - data.md
@@ -19,6 +20,8 @@ nav:
   - After the fit:
       - inference.md
       - effects.md
+      - validation.md
+      - tables.md
       - plots.md
       - saving.md
   - Binary outcomes:
@@ -32,8 +35,9 @@ nav:
   - Large data:
       - dask.md
       - performance.md
-  - Coming from R:
+  - Coming from R or statsmodels:
       - from-r.md
+      - python-formulas.md
       - differences.md
   - reference.md
   - architecture.md

@@ -45,6 +45,7 @@ from glmlite.fitting.description import Separation
 from glmlite.fitting.model_matrix import model_matrix
 from glmlite.fitting.result import Result
 from glmlite.models.glm import GLMResult, fit, fit_matrix
+from glmlite.refusals import way_for as _way_for
 from glmlite.report import HypothesisTest
 from glmlite.solve.newton import Control
 
@@ -205,4 +206,5 @@ if not TYPE_CHECKING:
         for module, names in _ON_FIRST_USE.items():
             if name in names:
                 return globals().setdefault(name, getattr(import_module(f"glmlite.{module}"), name))
-        raise AttributeError(f"module 'glmlite' has no attribute {name!r}")
+        members = {member: f"model.{member}" for member in dir(GLMResult) if not member.startswith("_")}
+        raise AttributeError(f"module 'glmlite' has no attribute {name!r}.{_way_for(name, __all__, members)}")

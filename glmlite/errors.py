@@ -3,7 +3,7 @@
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from numbers import Real
 from types import FrameType
 
@@ -13,6 +13,8 @@ _INTERMEDIATE_PACKAGES = ("glmlite", "sklearn", "joblib", "pandas")
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # A message, an indented excerpt of the formula, and a caret.
 _EXCERPT = re.compile(r"(.*)\n(  .*)\n( +)\^", re.DOTALL)
+# The share of their letters that two words must have in common, in order. At difflib's own 0.6, rcs is close to cos.
+_CLOSE = 0.8
 
 
 def visible(text: str) -> str:
@@ -92,18 +94,22 @@ def plural(count: float, noun: str) -> str:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known words nearest to `word`, or nothing."""
+    """A sentence that offers the known words of which `word` may be a misspelling, or nothing."""
     import difflib  # Only an error needs it.
 
-    folded = {name.strip().casefold(): name for name in known}
-    close = difflib.get_close_matches(word.strip().casefold(), folded, n=2)
-    return f" Did you mean {' or '.join(repr(folded[name]) for name in close)}?" if close else ""
+    word, folded = word.strip().casefold(), {name.strip().casefold(): name for name in known}
+    close = difflib.get_close_matches(word, folded, n=2, cutoff=_CLOSE) or [
+        other for other in folded if _is_slip(word, other)
+    ]
+    return f" Did you mean {' or '.join(repr(folded[name]) for name in close[:2])}?" if close else ""
 
 
-def require_choice(option: str, value: object, choices: Sequence[object]) -> None:
-    """Refuse a value of `option` that is not among `choices`."""
-    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
-        raise GlmliteError(f"{option}={value!r} is not known. Use one of {', '.join(map(repr, choices))}.")
+def _is_slip(word: str, other: str) -> bool:
+    """For short words: one letter doubled, two that follow each other swapped, or one of at least four mistyped."""
+    if len(word) != len(other):
+        return abs(len(word) - len(other)) == 1 and [*dict.fromkeys(word)] == [*dict.fromkeys(other)]
+    at = [position for position, (one, two) in enumerate(zip(word, other, strict=True)) if one != two]
+    return len(word) >= 4 if len(at) == 1 else len(at) == 2 and at[1] - at[0] == 1 and sorted(word) == sorted(other)
 
 
 def require_level(level: float) -> None:

@@ -10,6 +10,7 @@ from glmlite import models
 from glmlite.errors import GlmliteError
 from glmlite.fitting.fitted import KINDS, Fitted
 from glmlite.fitting.saved import fitted_from
+from glmlite.refusals import knows_habits
 from glmlite.saving.files import damaged, read_document, revived
 from glmlite.saving.migration import migrated
 
@@ -21,6 +22,7 @@ def kinds() -> Mapping[str, type[Fitted]]:
     return KINDS
 
 
+@knows_habits
 def load(path: str | os.PathLike[str], *, functions: Mapping[str, Any] | None = None) -> Any:
     """Open a model that `save` wrote.
 

@@ -34,25 +34,29 @@ def simulated():
 
 
 DATA = simulated()
-OF_FAMILIES = {"influence", "dfbetas", "simulate", "diagnostics", "binned"}
-OF_BINARY = {"roc", "confusion", "calibration", "hosmer_lemeshow", "latent_utility", "latent"}
+OF_FAMILIES = {"influence", "dfbetas", "simulate", "calibration", "diagnostics", "binned", "partial"}
+OF_BINARY = {"roc", "roc_test", "confusion", "hosmer_lemeshow", "latent_utility", "latent"}
 OF_OTHERS = OF_FAMILIES | OF_BINARY | {"proportional_odds"}
 # For each kind: a fit to some data, and the verbs and plots that it refuses.
 KINDS = {
     "glm": (partial(gl.fit, "y ~ x + g", family="binomial"), {"proportional_odds"}),
-    "multinomial": (partial(gl.fit_multinomial, "grade ~ x + g"), OF_OTHERS),
+    "multinomial": (partial(gl.fit_multinomial, "grade ~ x + g"), OF_OTHERS | {"ratio"}),
     "ordinal": (partial(gl.fit_ordinal, "grade ~ x + g"), OF_FAMILIES | OF_BINARY),
     "choice": (
         partial(gl.fit_choice, "chosen ~ x | g", chooser="person", alternative="mode"),
-        OF_OTHERS | {"emmeans", "pairwise"},
+        OF_OTHERS | {"emmeans", "pairwise", "ratio"},
     ),
-    "with a link": (partial(LogisticErrorsModel(WithLink).fit_data, "utility ~ x + g"), OF_OTHERS),
-    "bare": (partial(LogisticErrorsModel(Bare).fit_data, "utility ~ x + g"), OF_OTHERS),
+    "with a link": (
+        partial(LogisticErrorsModel(WithLink).fit_data, "utility ~ x + g"),
+        OF_OTHERS | {"cross_validate", "ratio"},
+    ),
+    "bare": (partial(LogisticErrorsModel(Bare).fit_data, "utility ~ x + g"), OF_OTHERS | {"cross_validate", "ratio"}),
 }
 IN_MEMORY_ONLY = {"choice"}
 ARGUMENTS = {
     "add1": ["~ . + z"],
     "update": [". ~ . + z"],
+    "bootstrap": [5],
     "elasticities": ["x"],
     "emmeans": ["g"],
     "pairwise": ["g"],
@@ -85,8 +89,11 @@ def on_dask(kind):
 
 
 def run(verb, model):
+    if verb in ("pool", "roc_test"):
+        return gl.pool([model, model]) if verb == "pool" else gl.roc_test(model, model)
     arguments = [f"2 * `{model.params.index[1]}`"] if verb == "delta_method" else ARGUMENTS.get(verb, [])
-    return getattr(gl, verb)(model, *arguments, **({"rng": 0} if verb == "simulate" else {}))
+    is_random = verb in ("simulate", "bootstrap", "cross_validate")
+    return getattr(gl, verb)(model, *arguments, **({"rng": 0} if is_random else {}))
 
 
 def numbers_in(found):
@@ -96,6 +103,10 @@ def numbers_in(found):
             found = [*found.params, *found.bse, found.deviance]
         case gl.HypothesisTest():
             found = [found.statistic, found.pvalue]
+        case gl.Bootstrap():
+            found = found.table
+        case gl.CrossValidation():
+            found = found.scores
         case gl.ROC():
             found = [found.auc, found.lower, found.upper]
         case plt.Figure():
@@ -144,7 +155,7 @@ def test_plot(kind, plot):
 @pytest.mark.parametrize("verb", VERBS)
 def test_a_verb_refuses_what_is_no_model(verb):
     with pytest.raises(gl.GlmliteError, match=f"^{verb} needs"):
-        getattr(gl, verb)(DATA, *ARGUMENTS.get(verb, ["x"] if verb == "delta_method" else []))
+        getattr(gl, verb)(DATA, *ARGUMENTS.get(verb, ["x"] if verb in ("delta_method", "roc_test") else []))
 
 
 @each_kind
@@ -153,7 +164,7 @@ def test_a_result_offers_only_its_documented_members(kind):
     documented = {*ENTRIES["glmlite.Result"], *ENTRIES[f"glmlite.{type(model).__name__}"]}
     model.summary(), model.conf_int(), model.params  # These fill what is cached.
     assert {name for name in dir(model) if not name.startswith("_")} == documented
-    assert all(getattr(model, name) is not None for name in documented - {"path", "separation", "theta"})
+    assert all(getattr(model, name) is not None for name in documented - {"path", "separation", "theta", "theta_se"})
 
 
 @each_kind

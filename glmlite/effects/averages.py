@@ -25,11 +25,12 @@ from glmlite.effects.delta import Key, Mean, difference, level_names, log_odds_r
 from glmlite.effects.hypotheses import Hypotheses
 from glmlite.effects.population import Population
 from glmlite.engine import progress
-from glmlite.errors import GlmliteError, listing, require_choice
+from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.display import describe
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.expression import columns_of
+from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
 
 # Each has its function of two means, and the pattern of its label.
@@ -41,6 +42,7 @@ _COMPARISONS = {
 }
 
 
+@knows_habits
 def avg_slopes(
     model: Result,
     variable: str | Sequence[str] | None = None,
@@ -95,6 +97,7 @@ def avg_slopes(
         return _effects(Population.of(fitted, data, weights, at), variable, by, type, hypotheses, None, None)
 
 
+@knows_habits
 def avg_comparisons(
     model: Result,
     variable: str | Sequence[str] | None = None,
@@ -146,6 +149,7 @@ def avg_comparisons(
         return _effects(Population.of(fitted, data, weights, at), variable, by, type, hypotheses, comparison, values)
 
 
+@knows_habits
 def avg_predictions(
     model: Result,
     by: str | Sequence[str] | None = None,
@@ -192,6 +196,7 @@ def avg_predictions(
         )
 
 
+@knows_habits
 def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.DataFrame:
     """Estimate the elasticity of each predicted share, or of a GLM's average prediction.
 

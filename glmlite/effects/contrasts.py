@@ -12,8 +12,9 @@ import scipy
 from glmlite.arrays import Floats, Ints
 from glmlite.data.columns import label_of
 from glmlite.effects.delta import Key, index_of, require_room
-from glmlite.errors import GlmliteError, listing, plural, require_choice
+from glmlite.errors import GlmliteError, listing, plural
 from glmlite.fitting.fitted import Fitted
+from glmlite.refusals import require_choice
 
 Contrast: TypeAlias = str | Mapping[str, Any]
 """The name of a set of contrasts, or each one's label and weights."""

@@ -20,7 +20,7 @@ from glmlite.effects.delta import Mean, level_names, require_room
 from glmlite.effects.grid import Grid
 from glmlite.effects.grid_means import LinearMeans, mean_predictions, sets_exposure
 from glmlite.effects.hypotheses import Estimated, Hypotheses
-from glmlite.errors import GlmliteError, listing, require_choice
+from glmlite.errors import GlmliteError, listing
 from glmlite.families import Gamma, Gaussian, Identity, Link, Log, Logit
 from glmlite.fitting.capabilities import HasChoosers, HasFamily, HasMean
 from glmlite.fitting.display import describe
@@ -29,6 +29,7 @@ from glmlite.fitting.frames.response import response_of
 from glmlite.fitting.predictions.mean import on_response_scale
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.expression import Apply, Constant, Expression
+from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
 
 # The base of each logarithm that a response can be transformed back from.
@@ -75,6 +76,7 @@ def _shift(inner: Expression) -> float:
     return 0.0
 
 
+@knows_habits
 def emmeans(
     model: Result,
     factor: str | Sequence[str],
@@ -130,6 +132,7 @@ def emmeans(
     return _table(fitted, factor, by, at, weights, Hypotheses.of(contrast, adjust, level, of_means=True), type)
 
 
+@knows_habits
 def pairwise(
     model: Result,
     factor: str | Sequence[str],

@@ -15,8 +15,9 @@ from glmlite.arrays import Bools, Floats, Ints
 from glmlite.effects.adjustments import ADJUSTMENTS, adjusted
 from glmlite.effects.contrasts import ALL_PAIRS, Contrast, Rows, checked_contrast, contrast_rows
 from glmlite.effects.delta import estimate_table, index_of
-from glmlite.errors import require_choice, require_level, warn
+from glmlite.errors import require_level, warn
 from glmlite.fitting.fitted import Fitted
+from glmlite.refusals import require_choice
 
 # What is left of a sum below this share of its terms' sizes is rounding.
 _CANCELLED = 1e-10

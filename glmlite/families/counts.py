@@ -15,6 +15,7 @@ from glmlite.arrays import Bools, Floats
 from glmlite.errors import GlmliteError
 from glmlite.families.base import Family, Working, relative_entropy, weighted
 from glmlite.families.links import POSITIVE, Link, Log
+from glmlite.refusals import knows_habits
 
 START_ABOVE_ZERO = 0.1
 """What R adds to a count of zero for its starting mean, whose logarithm must be finite."""
@@ -116,6 +117,7 @@ class NegativeBinomial(CountFamily):
     1.25
     """
 
+    @knows_habits
     def __init__(self, theta: float | None = None, link: str | Link | None = None) -> None:
         super().__init__(link)
         if theta is not None and not (isinstance(theta, int | float | np.number) and theta > 0):

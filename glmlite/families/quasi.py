@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from glmlite.arrays import Bools, Floats
-from glmlite.errors import GlmliteError, require_choice
+from glmlite.errors import GlmliteError
 from glmlite.families.base import Family, Working
 from glmlite.families.binomial import Binomial
 from glmlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from glmlite.families.counts import START_ABOVE_ZERO, Poisson
 from glmlite.families.links import POSITIVE, WHOLE_LINE, Identity, Link
+from glmlite.refusals import knows_habits, require_choice
 
 # R starts a quasi model of proportions this far inside 0 and 1, where the link is finite.
 _START_MARGIN = 0.001
@@ -129,6 +130,7 @@ class Tweedie(Family):
     name = "Tweedie"
     default_link = "log"
 
+    @knows_habits
     def __init__(self, power: float = 1.5, link: str | Link | None = None) -> None:
         super().__init__(link)
         if not (isinstance(power, int | float | np.number) and (power == 0 or 1 <= power < np.inf)):

@@ -6,7 +6,7 @@ from typing import Any
 
 from glmlite.arrays import Ints
 from glmlite.data.table import Argument, Source, Table
-from glmlite.errors import GlmliteError, require_choice
+from glmlite.errors import GlmliteError
 from glmlite.fitting.frames.clusters import Clusters, clusters_in
 from glmlite.formula.binding import caller_names
 from glmlite.formula.call_data import source_for
@@ -15,6 +15,7 @@ from glmlite.formula.expression import Column, Expression
 from glmlite.formula.parser import parse_expression
 from glmlite.formula.roles import bind_roles
 from glmlite.formula.schema import FitCall, Options, Schema
+from glmlite.refusals import require_choice
 
 _ROLES = ("weights", "freq_weights", "offset", "exposure", "subset")
 

@@ -11,7 +11,7 @@ import numpy as np
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Table
 from glmlite.engine.rows import Block
-from glmlite.errors import plural, require_choice, warn
+from glmlite.errors import plural, warn
 from glmlite.families import CLogLog, Family, Gamma, Gaussian, Identity, InverseGaussian, Link, Log, Logit, Tweedie
 from glmlite.fitting.fitted import SCALES, Fitted, has
 from glmlite.fitting.frames.blocks import PerRow
@@ -21,6 +21,7 @@ from glmlite.fitting.predictions.mean import linear_predictor, mean_predictor, o
 from glmlite.fitting.predictions.predictor import Predictor
 from glmlite.fitting.terms import HasTerms
 from glmlite.formula.specification import Variable
+from glmlite.refusals import require_choice
 
 # An estimate on the boundary predicts 0 or 1 only to about ten digits.
 _ON_THE_BOUND = 1e-9

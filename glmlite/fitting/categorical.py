@@ -12,7 +12,7 @@ from glmlite.data.levels import Levels
 from glmlite.data.table import Source, Table
 from glmlite.data.values import as_factor
 from glmlite.engine.machine import require_memory
-from glmlite.errors import DataError, GlmliteError, LimitError, listing, require_choice
+from glmlite.errors import DataError, GlmliteError, LimitError, listing
 from glmlite.fitting.fitted import SCALES, Fitted
 from glmlite.fitting.frames.response import Refuse, response_of
 from glmlite.fitting.predictions.predictor import Predictor
@@ -21,6 +21,7 @@ from glmlite.fitting.result import Result
 from glmlite.formula.expression import columns_of, computed
 from glmlite.formula.schema import Schema
 from glmlite.formula.specification import Variable
+from glmlite.refusals import require_choice
 from glmlite.solve.likelihood.categorical import Categorical
 
 # The information has a block for each pair of outcomes, and a response with more is usually a measurement or an id.

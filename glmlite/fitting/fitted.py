@@ -13,13 +13,7 @@ import pandas as pd
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.layout import View
 from glmlite.engine.threads import computing
-from glmlite.errors import (
-    DataWarning,
-    GlmliteError,
-    GlmliteWarning,
-    require_choice,
-    warn,
-)
+from glmlite.errors import DataWarning, GlmliteError, GlmliteWarning, warn
 from glmlite.fitting.description import Caution, Description, Separation, convergence_warnings, separation_warning
 from glmlite.fitting.estimates import Auxiliary, Coefficient, Estimates, coefficients_of, confidence_intervals
 from glmlite.fitting.frames.blocks import Labels, PerRow
@@ -32,6 +26,7 @@ from glmlite.fitting.predictions.predictor import Predictor
 from glmlite.formula.expression import CallerFunction, columns_of, walk
 from glmlite.formula.specification import Specification
 from glmlite.formula.update import ExpandedFormula
+from glmlite.refusals import require_choice
 from glmlite.report import CoefficientTable, TitledFrame, deviance_footer
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.optimum import Optimum

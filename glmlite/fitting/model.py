@@ -10,7 +10,7 @@ from glmlite.arrays import Ints
 from glmlite.data.table import Source, Table
 from glmlite.engine.rows import MemoryRows
 from glmlite.engine.threads import computing
-from glmlite.errors import GlmliteError, listing
+from glmlite.errors import GlmliteError
 from glmlite.fitting.calls import first_call, new_call, resampled_call, same_rows_call
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.clusters import clusters_in
@@ -20,6 +20,7 @@ from glmlite.fitting.robust import CovarianceType, checked_cov_type, covariance_
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.schema import FitCall, Options, Schema, learn, one_part
 from glmlite.formula.terms import Terms
+from glmlite.refusals import require_arguments
 from glmlite.solve.newton import DEFAULT_CONTROL, Control
 from glmlite.solve.optimum import Optimum
 
@@ -144,8 +145,9 @@ class Training:
     def refit(self, formula: str, changes: Mapping[str, Any], required: Sequence[str]) -> Any:
         """As `Fitted.refit`."""
         schema, source = self.frame.schema, self.frame.source
-        if others := set(changes) - {*_SETTINGS, *self.model.arguments, *self.model.changeable}:
-            raise GlmliteError(f"update cannot change {listing(sorted(others))} in this model. Fit it anew.")
+        require_arguments(
+            "For this model, update", changes, [*self.model.arguments, *self.model.changeable, *_SETTINGS]
+        )
         if changes.keys().isdisjoint(self.model.arguments):
             return self._fit(same_rows_call(schema, source, formula, changes, required), changes)
         return self._fit(new_call(schema, source, formula, changes), changes)

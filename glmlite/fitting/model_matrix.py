@@ -24,9 +24,11 @@ from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.roles import Roles
 from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Options, learn
+from glmlite.refusals import knows_habits
 from glmlite.report import NamedFrame
 
 
+@knows_habits
 def model_matrix(formula: str | Result, data: Any = None, contrasts: Mapping[str, Any] | None = None) -> pd.DataFrame:
     """Build the design matrix of a formula or of a fitted model, as R's ``model.matrix`` does.
 

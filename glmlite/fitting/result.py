@@ -1,22 +1,24 @@
 """What a user reads from any fitted model. Each public member here is in the manual."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats
-from glmlite.errors import GlmliteError, require_choice, type_name
+from glmlite.errors import GlmliteError, type_name
 from glmlite.fitting.description import Separation
 from glmlite.fitting.display import facts_of, summary_of_fit
 from glmlite.fitting.estimates import wanted_columns
 from glmlite.fitting.fitted import SCALES, F, Fitted, has
 from glmlite.fitting.terms import HasTerms
 from glmlite.formula.parser import names_in, parse_formula
+from glmlite.refusals import knows_habits, require_arguments, require_choice, way_for
 from glmlite.report import Displayed, Facts, NamedFrame, Summary, TitledFrame
 
 # The type that pandas gives to text. Looking it up by name each time would slow a small fit.
@@ -29,6 +31,7 @@ class Result(Displayed):
 
     _state: Fitted
 
+    @knows_habits
     def summary(self) -> Summary:
         """R's report, under a header that says what was fitted. It shows as text, or as HTML in a notebook.
 
@@ -42,6 +45,15 @@ class Result(Displayed):
         ...
         """
         return summary_of_fit(self._state)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or hasattr(type(self), name):
+                # A member that this fit lacks, such as theta, gives its own reason.
+                return object.__getattribute__(self, name)
+            verbs = {verb: f"gl.{verb}(model)" for verb in sys.modules["glmlite"].__all__ if verb.islower()}
+            raise AttributeError(f"A result has no {name!r}.{way_for(name, dir(self), verbs)}")
 
     def _facts(self) -> Facts:
         return facts_of(self._state)
@@ -74,6 +86,7 @@ class Result(Displayed):
         estimates = self._state.estimates
         return self._by_name(estimates.p_values(estimates.statistics))
 
+    @knows_habits
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients, with NaN for those that are aliased or infinite.
 
@@ -88,6 +101,7 @@ class Result(Displayed):
         matrix[unknown] = matrix[:, unknown] = np.nan
         return NamedFrame.of(pd.DataFrame(matrix, self._names.view(), self._names.view(), copy=False), rows="term")
 
+    @knows_habits
     def conf_int(
         self, parm: str | Sequence[str] | None = None, *, level: float = 0.95, method: str | None = None
     ) -> pd.DataFrame:
@@ -114,8 +128,12 @@ class Result(Displayed):
         >>> model.conf_int().loc["smoke"].round(2).to_dict()
         {'2.5 %': 0.08, '97.5 %': 1.34}
         """
+        if isinstance(parm, float):
+            # statsmodels' first argument.
+            require_arguments("conf_int", ["alpha"], ["parm", "level", "method"])
         return self._state.intervals_of(wanted_columns(self._state.estimates, parm), level, method)
 
+    @knows_habits
     def predict(
         self,
         data: Any = None,

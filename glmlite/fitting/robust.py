@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmlite.errors import GlmliteError, listing, require_choice
+from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.estimates import Estimates
+from glmlite.refusals import require_choice
 from glmlite.solve.covariance import NO_VARIANCE, Covariance
 from glmlite.solve.optimum import Optimum
 from glmlite.solve.sandwich import cluster_sandwich, row_sandwich

@@ -15,7 +15,7 @@ from glmlite.data.misread_text import is_plain_number, label_notices, refuse_mis
 from glmlite.data.table import Source, Table
 from glmlite.data.values import LOGICAL_LEVELS, numbers
 from glmlite.engine.machine import require_memory
-from glmlite.errors import DataError, FormulaError, LimitError, listing, plural, require_choice, suggestion
+from glmlite.errors import DataError, FormulaError, LimitError, listing, plural, suggestion
 from glmlite.formula.binding import Binding
 from glmlite.formula.closures import Closures
 from glmlite.formula.complete_cases import ColumnScan, Scan, Selection
@@ -28,6 +28,7 @@ from glmlite.formula.sample import Sample
 from glmlite.formula.specification import INTERCEPT, Specification, Term, Variable
 from glmlite.formula.terms import Terms, expand, full_codings
 from glmlite.limits import MOST_COLUMNS
+from glmlite.refusals import require_choice
 
 if TYPE_CHECKING:
     from glmlite.formula.python.design import PythonDesign

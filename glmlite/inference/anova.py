@@ -14,7 +14,7 @@ import pandas as pd
 
 from glmlite.arrays import Floats, Ints
 from glmlite.engine import progress
-from glmlite.errors import GlmliteError, listing, require_choice, warn
+from glmlite.errors import GlmliteError, listing, warn
 from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.display import describe_deviances
 from glmlite.fitting.estimates import Coefficient
@@ -29,10 +29,12 @@ from glmlite.inference.significance import (
     wald_columns,
     wald_for_columns,
 )
+from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
 from glmlite.solve.refit import Refits
 
 
+@knows_habits
 def anova(model: Result, *others: Result, test: str | None = None, type: int | str = 1) -> pd.DataFrame:
     """Test a model's terms, or compare nested models.
 

@@ -23,12 +23,14 @@ from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import RankedTrials, ranked_trials, runs_of
 from glmlite.inference.held_out import Scored, has_exposure
 from glmlite.proportions.intervals import confidence_bound
+from glmlite.refusals import knows_habits
 from glmlite.report import HypothesisTest, NamedFrame
 
 # Far more than a table or a plot can show, so a larger number is a mistake.
 MOST_BINS = 10_000
 
 
+@knows_habits
 def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float = 0.95) -> pd.DataFrame:
     """Compare predicted with observed means, in bins of about equal weight.
 
@@ -65,6 +67,7 @@ def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float
     return NamedFrame.of(table, [title, f"Model: {fitted.label}"])
 
 
+@knows_habits
 def hosmer_lemeshow(model: Result, data: Any = None, *, bins: int = 10) -> HypothesisTest:
     """Test whether observed rates agree with predicted ones across the bins of `calibration`.
 

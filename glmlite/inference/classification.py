@@ -21,6 +21,7 @@ from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import Placements, RankedTrials, rank, ranked_trials, trials_of, usable_rows
 from glmlite.inference.held_out import complete_rows, inputs_for
 from glmlite.inference.same_rows import row_for_row
+from glmlite.refusals import knows_habits
 from glmlite.report import Displayed, Facts, HypothesisTest, NamedFrame, Section, format_p_value
 
 # Successes that come from a proportion times its trials are whole only to within rounding.
@@ -53,6 +54,7 @@ class ROC(Displayed):
         return Facts("ROC curve", (("Area", f"{self.auc:.4f}"), interval, ("Points in .curve", f"{len(self.curve):,}")))
 
 
+@knows_habits
 def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
     """Compute the ROC curve and its area, with DeLong's interval, as ``pROC`` does.
 
@@ -138,6 +140,7 @@ class ROCTest(HypothesisTest):
         return NamedFrame.of(pd.DataFrame([row], [""], names), heading)._sections()
 
 
+@knows_habits
 def roc_test(model: Result, other: Result, data: Any = None, *, level: float = 0.95) -> ROCTest:
     """Test whether two models' ROC curves have the same area, by DeLong's paired test, as ``pROC::roc.test`` does.
 
@@ -197,6 +200,7 @@ def _paired_trials(one: IsBinary, other: IsBinary, data: Any) -> tuple[Floats, F
     return first[:, kept], second[:, kept]
 
 
+@knows_habits
 def confusion(model: Result, data: Any = None, *, threshold: float = 0.5) -> pd.DataFrame:
     """Count outcomes by whether they were predicted.
 

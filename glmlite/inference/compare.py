@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmlite.arguments import as_list, require_count
 from glmlite.arrays import Floats
-from glmlite.errors import GlmliteError, listing, require_choice, require_level, suggestion
+from glmlite.errors import GlmliteError, listing, require_level, suggestion
 from glmlite.fitting.display import interval_name
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.result import Result, state_of
@@ -24,6 +24,7 @@ from glmlite.inference.table_notes import (
     ratio_title,
 )
 from glmlite.inference.table_rows import Row, rows_of, table_rows
+from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
 
 # The conventional levels of significance, each of which earns a star.
@@ -33,6 +34,7 @@ _MOST_DIGITS = 15
 _LEVEL = 0.95
 
 
+@knows_habits
 def compare(
     *models: Result,
     names: Sequence[str] | None = None,

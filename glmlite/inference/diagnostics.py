@@ -29,6 +29,7 @@ from glmlite.fitting.display import describe
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.predictions.mean import residuals
 from glmlite.fitting.result import Result, state_of
+from glmlite.refusals import knows_habits
 from glmlite.report import TitledFrame
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.solution import Solution
@@ -88,6 +89,7 @@ class _Deletion:
         return np.asarray((shifts / scales).T * (np.sqrt(weights) * deviance / (complement * sigma)))
 
 
+@knows_habits
 def influence(model: Result) -> Any:
     """Measure how much each row moves the fit.
 
@@ -112,6 +114,7 @@ def influence(model: Result) -> Any:
     return fitted.per_row(_Deletion.of(fitted).measures, _MEASURES)
 
 
+@knows_habits
 def dfbetas(model: Result) -> Any:
     """Measure how much each row moves each coefficient, in standard errors, as R's ``dfbetas`` does.
 
@@ -137,6 +140,7 @@ def dfbetas(model: Result) -> Any:
     return fitted.per_row(_Deletion.of(fitted).dfbetas, names)
 
 
+@knows_habits
 def vif(model: Result) -> pd.DataFrame:
     """Measure each term's collinearity with the others, as ``car::vif`` does.
 

@@ -11,9 +11,11 @@ from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import binary_measures, ranked_trials
 from glmlite.inference.held_out import measures_on
+from glmlite.refusals import knows_habits
 from glmlite.report import NamedSeries
 
 
+@knows_habits
 def glance(model: Result, data: Any = None) -> "pd.Series[float]":
     """Summarise a model's fit in a few numbers.
 

@@ -24,6 +24,7 @@ from glmlite.fitting.frames.blocks import labelled
 from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import latent_error
+from glmlite.refusals import knows_habits
 
 # The grid has this many quantiles of the rows' η, so that it is fine wherever there are rows.
 _ROW_QUANTILES = 2001
@@ -31,6 +32,7 @@ _ROW_QUANTILES = 2001
 _TAIL_SHARES = 1 / (1 + np.exp(np.linspace(25, 0, 501)))
 
 
+@knows_habits
 def latent_utility(model: Result) -> Any:
     """Estimate each row's latent utility, given its outcome.
 

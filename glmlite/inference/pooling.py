@@ -29,12 +29,14 @@ from glmlite.formula.expression import Apply, CallerFunction, Constant, Expressi
 from glmlite.formula.specification import Variable
 from glmlite.inference.same_coefficients import coefficient_keys
 from glmlite.inference.same_rows import values_differ
+from glmlite.refusals import knows_habits
 from glmlite.report import TitledFrame
 
 # Constants that were learned from the same values, summed in another order, agree to this share.
 _SAME_CONSTANT = 1e-9
 
 
+@knows_habits
 def pool(models: Iterable[Result], *, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
     """Combine one model's fits to several imputed data sets by Rubin's rules, as ``mice::pool`` does.
 

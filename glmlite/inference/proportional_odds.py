@@ -12,9 +12,11 @@ from glmlite.fitting.capabilities import HasCutPoints
 from glmlite.fitting.display import describe
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.significance import note_ignored_covariance, wald_columns
+from glmlite.refusals import knows_habits
 from glmlite.report import TitledFrame
 
 
+@knows_habits
 def proportional_odds(model: Result) -> pd.DataFrame:
     """Test whether each term has the same coefficients at every cut-point.
 

@@ -13,6 +13,7 @@ from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.frames.blocks import labelled
 from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.fitting.result import Result, state_of
+from glmlite.refusals import knows_habits
 
 # A perfect fit has a dispersion of zero, which numpy's samplers cannot take. This is as good as zero.
 _LEAST_DISPERSION = 1e-100
@@ -20,6 +21,7 @@ _LEAST_DISPERSION = 1e-100
 _LARGEST_EXACT_INTEGER = 2**53
 
 
+@knows_habits
 def simulate(model: Result, n: int = 1, *, rng: Any = None) -> pd.DataFrame:
     """Draw responses from the fitted distribution of each row.
 

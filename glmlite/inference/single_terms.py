@@ -27,10 +27,12 @@ from glmlite.inference.significance import (
     wald_columns,
     wald_for_columns,
 )
+from glmlite.refusals import knows_habits
 from glmlite.report import TitledFrame
 from glmlite.solve.optimum import Refit
 
 
+@knows_habits
 def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float = 2) -> pd.DataFrame:
     """Drop each term in turn, as R's ``drop1`` does.
 
@@ -73,6 +75,7 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
     return TitledFrame.of(table, ["Single term deletions", *describe_deviances(fitted)], gap="", rows="term")
 
 
+@knows_habits
 def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) -> pd.DataFrame:
     """Add each term in turn, as R's ``add1`` does.
 

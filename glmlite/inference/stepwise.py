@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats
-from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, require_choice, warn
+from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, warn
 from glmlite.fitting.fitted import F, Fitted
 from glmlite.fitting.result import R, state_of
 from glmlite.formula.update import ExpandedFormula, TermKey
 from glmlite.inference.same_coefficients import coefficient_keys
 from glmlite.inference.significance import note_ignored_covariance
 from glmlite.inference.single_terms import additions, deletions, expanded_scope, on_complete_rows, require_penalty
+from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
 
 # A move must lower AIC by more than rounding could.
@@ -80,6 +81,7 @@ def update(model: R, formula: str = ". ~ .", **changes: Any) -> R:
     return cast(R, updated.announced())
 
 
+@knows_habits
 def step(model: R, scope: Any = None, *, direction: str | None = None, k: float = 2) -> R:
     """Choose terms by AIC, one move at a time, as R's ``step`` does.
 

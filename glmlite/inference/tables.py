@@ -13,9 +13,11 @@ from glmlite.fitting.display import covariance_lines, interval_name
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.diagnostics import influence
+from glmlite.refusals import knows_habits
 from glmlite.report import NamedFrame, TitledFrame
 
 
+@knows_habits
 def tidy(model: Result, *, conf_int: bool = False, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
     """Tabulate the coefficients.
 
@@ -61,6 +63,7 @@ def _tidy_notes(fitted: Fitted, conf_int: bool, exponentiate: bool, level: float
     return [*notes, *covariance_lines(fitted)]
 
 
+@knows_habits
 def augment(model: Result, data: Any = None) -> pd.DataFrame:
     """Put a model's predictions and diagnostics beside its data.
 

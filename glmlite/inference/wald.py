@@ -28,6 +28,7 @@ from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.parser import Node, names_in, parse_expression
 from glmlite.formula.sample import Sample
 from glmlite.inference.significance import NO_COLUMNS, chi_squared_tail, wald_statistic
+from glmlite.refusals import knows_habits
 from glmlite.report import HypothesisTest, TitledFrame
 from glmlite.solve.covariance import Covariance
 
@@ -45,6 +46,7 @@ _LEAST_SCALE = 1e-3
 _MOST_NAMES_SHOWN = 12
 
 
+@knows_habits
 def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
     """Test restrictions on the coefficients jointly, as ``car::linearHypothesis`` does.
 
@@ -91,6 +93,7 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
     return HypothesisTest("Wald test", stated, statistic, len(values), p_value)
 
 
+@knows_habits
 def delta_method(model: Result, expressions: str | Sequence[str], *, level: float = 0.95) -> pd.DataFrame:
     """Estimate functions of the coefficients, with standard errors, as ``car::deltaMethod`` does.
 

@@ -27,6 +27,7 @@ from glmlite.fitting.model import Model
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.schema import Schema
 from glmlite.formula.specification import Variable
+from glmlite.refusals import knows_habits
 from glmlite.saving.formulas import Plain, Reader, Writer
 from glmlite.solve.likelihood.base import Groups, RowDerivatives, grouped_crossprod
 from glmlite.solve.likelihood.categorical import Softmax
@@ -204,6 +205,7 @@ def _labels(schema: Schema, source: Source) -> tuple[str, ...]:
     return labels
 
 
+@knows_habits
 def fit_multinomial(
     formula: str,
     data: Any = None,

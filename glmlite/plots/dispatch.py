@@ -25,6 +25,7 @@ from glmlite.plots.proportions import MOST_DENSITIES, intervals, posterior, shri
 from glmlite.plots.ratios import ratio
 from glmlite.plots.residuals import binned, diagnostics
 from glmlite.proportions.proportion import Proportion, counts_of
+from glmlite.refusals import require_arguments
 
 # With the capability that each needs, in the order in which they are the default.
 OF_MODELS: dict[Callable[..., None], Any] = {
@@ -55,11 +56,7 @@ def draw(subject: object, kind: str | None, ax: Any, options: dict[str, Any]) ->
         raise GlmliteError(f"plot needs a fitted model or the result of gl.proportion, not {type_name(subject)}.")
     drawer = _chosen(kind, obstacles)
     known = list(signature(drawer).parameters)[2:]
-    if unknown := [name for name in options if name not in known]:
-        raise GlmliteError(
-            f"kind={drawer.__name__!r} has no option {unknown[0]}=.{suggestion(unknown[0], known)} It takes "
-            f"{listing(['ax', *known], 12, quote=False)}."
-        )
+    require_arguments(f"kind={drawer.__name__!r}", options, ["ax", *known])
     if "level" in options:
         require_level(options["level"])
     canvas = Canvas(ax)

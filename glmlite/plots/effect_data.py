@@ -16,7 +16,7 @@ from glmlite.effects.columns import changed_table, columns_in_terms
 from glmlite.effects.delta import Mean
 from glmlite.effects.grid import Grid
 from glmlite.effects.grid_means import LinearMeans, mean_predictions, sets_exposure
-from glmlite.errors import DataError, GlmliteError, listing, require_choice
+from glmlite.errors import DataError, GlmliteError, listing
 from glmlite.families import DistributionLink, Identity, Link, Log, Logit
 from glmlite.fitting.capabilities import HasChoosers, HasMean
 from glmlite.fitting.fitted import Fitted, has
@@ -26,6 +26,7 @@ from glmlite.formula.expression import Expression, columns_of, computed
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.style import MOST_LEVELS, shortened
 from glmlite.plots.variables import PlottedColumn
+from glmlite.refusals import require_choice
 
 # Each point of a curve predicts every row, so a larger fit is averaged over a sample of about this many.
 _MOST_AVERAGED = 10_000

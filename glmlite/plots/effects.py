@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from glmlite.arguments import listed_names
 from glmlite.arrays import Bools, Floats
 from glmlite.engine.rows import Block
-from glmlite.errors import GlmliteError, require_choice
+from glmlite.errors import GlmliteError
 from glmlite.families import Identity, Log
 from glmlite.fitting.capabilities import HasChoosers, HasMean, IsBinary
 from glmlite.fitting.fitted import Fitted, has
@@ -22,6 +22,7 @@ from glmlite.plots.effect_data import EffectPlan, Panel, term_columns
 from glmlite.plots.scatter import bin_means, relative_areas, rug, scatter
 from glmlite.plots.style import GREY, Look, interval_note, label_axes, label_levels, look
 from glmlite.plots.variables import event_name, response_name
+from glmlite.refusals import require_choice
 
 # More observed rates than this hide the curve, so they are pooled in bins.
 _MOST_RATES = 500

@@ -11,10 +11,11 @@ import scipy
 
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.threads import computing
-from glmlite.errors import DataWarning, GlmliteError, plural, require_choice, require_level, warn
+from glmlite.errors import DataWarning, GlmliteError, plural, require_level, warn
 from glmlite.proportions.counts import Counts
 from glmlite.proportions.empirical_prior import FittedPrior, fit_beta_prior
 from glmlite.proportions.intervals import INTERVALS, beta_quantile, confidence_bound, exact_p_value
+from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import Displayed, Exported, Facts, HypothesisTest, NamedFrame, Section
 
 _PRIORS = {"laplace": (1.0, 1.0), "jeffreys": (0.5, 0.5)}
@@ -23,6 +24,7 @@ _RELATIONS = {"two-sided": "is", "less": "is at least", "greater": "is at most"}
 _SHOWN = 5
 
 
+@knows_habits
 def proportion(
     k: Any, n: Any, prior: str | tuple[float, float] | None = None, interval: str | None = None, level: float = 0.95
 ) -> "Proportion":

@@ -21,6 +21,7 @@ from glmlite.arrays import Floats
 from glmlite.engine import progress
 from glmlite.engine.gram import Gram
 from glmlite.errors import GlmliteError
+from glmlite.refusals import knows_habits
 from glmlite.solve.cholesky import InverseGram
 
 R_EPSILON = 1e-8
@@ -76,6 +77,7 @@ class Control:
                 raise GlmliteError(f"{name}={value!r} must be a whole number from 1 up, or None.")
 
 
+Control.__init__ = knows_habits(Control.__init__)  # type: ignore[method-assign]
 DEFAULT_CONTROL = Control()
 
 

@@ -198,7 +198,7 @@ def test_wald_test_of_a_term():
         (lambda model: gl.step(model, direction="forward"), "scope"),
         (lambda model: gl.step(model, {"lower": "~ ht"}), "lacks"),
         (lambda model: gl.step(gl.update(model, family="quasibinomial")), "finite AIC"),
-        (lambda model: gl.update(model, nests={}), "cannot change"),
+        (lambda model: gl.update(model, nests={}), "update has no argument"),
         (lambda model: gl.wald_test(model, "agee = 0"), "mean 'age'"),
         (lambda model: gl.wald_test(model, ["age = 0", "age = 1"]), "contradict"),
         (lambda model: gl.wald_test(model, "age = lwt = 0"), "more than one"),

@@ -112,5 +112,5 @@ def test_a_matrix_takes_a_subset_but_no_data():
 
 
 def test_a_kind_refuses_an_argument_that_it_lacks():
-    with pytest.raises(gl.GlmliteError, match="cannot change 'weights'"):
+    with pytest.raises(gl.GlmliteError, match=r"no argument 'weights'. Use freq_weights="):
         gl.update(gl.fit_multinomial("f ~ x", DATA), weights="w")

@@ -13,7 +13,16 @@ from manual.test_reference import ENTRIES
 import glmlite as gl
 
 # Users receive these, and never construct them.
-RECEIVED = (Exception, gl.Result, gl.Separation, gl.HypothesisTest, gl.ROC, gl.Proportion)
+RECEIVED = (
+    Exception,
+    gl.Result,
+    gl.Separation,
+    gl.HypothesisTest,
+    gl.ROC,
+    gl.Proportion,
+    gl.Bootstrap,
+    gl.CrossValidation,
+)
 
 
 def documented():

@@ -27,6 +27,7 @@ from glmlite.fitting.result import Result, state_of
 from glmlite.inference.resampling.units import Units, fit_again, in_turns, units_of, way_of_clustering
 from glmlite.inference.same_coefficients import coefficient_keys
 from glmlite.inference.simulation import generator_of
+from glmlite.refusals import knows_habits
 from glmlite.report import Exported, NamedFrame, Section, TitledFrame
 from glmlite.solve.glm.reweighted import Reweighting
 from glmlite.solve.separation import signs_of_coefficients
@@ -81,6 +82,7 @@ class _Draw(NamedTuple):
     failure: str | None = None
 
 
+@knows_habits
 def bootstrap(
     model: Result,
     n: int = 1000,

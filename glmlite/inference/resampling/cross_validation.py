@@ -54,6 +54,7 @@ from glmlite.inference.resampling.units import (
     way_of_clustering,
 )
 from glmlite.inference.simulation import generator_of
+from glmlite.refusals import knows_habits
 from glmlite.report import Displayed, Exported, Facts, NamedFrame, NamedSeries, Section
 
 _NAME = "cross_validate"
@@ -115,6 +116,7 @@ class _Predicted(NamedTuple):
     converged: bool
 
 
+@knows_habits
 def cross_validate(model: Result, folds: Any = 10, *, cluster: Any = None, rng: Any = None) -> CrossValidation:
     """Predict each row from a refit without its fold, as ``boot::cv.glm`` does, and score the predictions.
 

@@ -32,6 +32,7 @@ from glmlite.models.choice.checks import (
 )
 from glmlite.models.choice.result import ChoiceFit, ChoiceResult
 from glmlite.models.choice.sets import ChoicePreparation, Menu, choosers_of
+from glmlite.refusals import knows_habits
 from glmlite.solve.likelihood.driver import maximise
 from glmlite.solve.likelihood.problem import LikelihoodProblem
 from glmlite.solve.newton import Control
@@ -39,6 +40,7 @@ from glmlite.solve.newton import Control
 _HAS_CHOICE = Argument("has a choice")
 
 
+@knows_habits
 def fit_choice(
     formula: str,
     data: Any,

@@ -20,9 +20,11 @@ from glmlite.formula.roles import bind_roles
 from glmlite.formula.schema import FitCall, Options
 from glmlite.models.glm.model import GLM
 from glmlite.models.glm.result import GLMResult
+from glmlite.refusals import knows_habits
 from glmlite.solve.newton import Control
 
 
+@knows_habits
 def fit(
     formula: str,
     data: Any = None,
@@ -114,6 +116,7 @@ def fit(
     return result
 
 
+@knows_habits
 def fit_matrix(
     X: Any,
     y: Any,

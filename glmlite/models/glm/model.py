@@ -9,13 +9,14 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.data.table import Source
-from glmlite.errors import GlmliteError, listing, require_choice
+from glmlite.errors import GlmliteError, listing
 from glmlite.families import Binomial, CLogLog, Family, Link, Log, NegativeBinomial, Poisson, as_family
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.model import Model
 from glmlite.formula.schema import Schema
 from glmlite.models.glm.result import GLMFit, solver_of
+from glmlite.refusals import require_choice
 from glmlite.solve.glm.driver import FAR_PAST, GLMOptimum
 from glmlite.solve.glm.problem import Problem
 from glmlite.solve.newton import Budget

@@ -9,7 +9,6 @@ import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.engine.rows import Block, Rows
-from glmlite.errors import require_choice
 from glmlite.families import Family, Gaussian, NegativeBinomial
 from glmlite.fitting.capabilities import HasLeverage, IsBinary
 from glmlite.fitting.estimates import Auxiliary
@@ -19,6 +18,7 @@ from glmlite.fitting.predictions.mean import residuals
 from glmlite.fitting.result import Result, predicting
 from glmlite.fitting.terms import COLUMN_SUMS, column_sums, require_saved
 from glmlite.models.glm.likelihood import NullModel, Tally, log_likelihood, null_problem, with_own_theta
+from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import glm_footer, theta_footer
 from glmlite.solve.glm.driver import REFIT_CONTROL, GLMOptimum, solve
 from glmlite.solve.newton import Budget
@@ -104,6 +104,7 @@ class GLMResult(Result):
         parts, working = fitted.contributions(), partial(residuals, "working", fitted.family, fitted.solution)
         return fitted.by_term(lambda block: parts(block) + working(block))
 
+    @knows_habits
     def predict_interval(
         self,
         data: Any = None,

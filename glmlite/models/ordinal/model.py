@@ -19,11 +19,13 @@ from glmlite.formula.schema import Schema
 from glmlite.formula.terms import Terms
 from glmlite.models.ordinal.likelihood import Ordinal
 from glmlite.models.ordinal.result import OrdinalFit, OrdinalResult
+from glmlite.refusals import knows_habits
 from glmlite.solve.likelihood.driver import maximise
 from glmlite.solve.likelihood.problem import LikelihoodProblem
 from glmlite.solve.newton import Control
 
 
+@knows_habits
 def fit_ordinal(
     formula: str,
     data: Any = None,

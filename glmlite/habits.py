@@ -1,0 +1,145 @@
+"""What those who come from R or statsmodels type, and glmlite's way. Errors give these; none is an alias.
+
+A key may hold several names, between spaces. R's dots are written as underscores.
+"""
+
+from collections.abc import Mapping
+
+ARGUMENTS = {
+    "newdata new_data exog X": "data=",
+    "var_weights weight prior_weights wts sample_weight": "weights=",
+    "weights var_weights weight wts sample_weight frequency_weights fweights": (
+        "freq_weights=, which counts how often a row occurs"
+    ),
+    "alpha": "level=, as in level=0.95 for alpha=0.05",
+    "conf_level ci_level confidence": "level=",
+    "alpha dispersion init_theta size": "theta=, which is 1 / alpha",
+    "var_power p": "power=",
+    "link_power": "link=, as in link=gl.Power(0.5)",
+    "na_action": "missing=, with 'drop' for na.omit or 'raise' for na.fail",
+    "start_params": "start=",
+    "maxit maxiter max_iter epsilon tol atol rtol": "control=, as in control=gl.Control(maxit=50, epsilon=1e-10)",
+    "maxiter max_iter": "maxit=",
+    "tol atol rtol": "epsilon=",
+    "n_jobs ncpus parallel": "threads=",
+    "cov_kwds groups clusters": "cluster=",
+    "vcov robust": "cov_type=, as in cov_type='HC3'",
+    "eval_env": "engine='patsy', which reads the caller's variables",
+    "distr method": "link=",
+    "which linear": "type=, with 'response' or 'link'",
+    "typ": "type=",
+    "test_statistic": "test=",
+    "allow_new_levels": "unseen='zero'",
+    "variables var": "variable=",
+    "specs variables": "factor=",
+    "atexog": "at=",
+    "hypothesis": "contrast=",
+    "r_matrix hypothesis hypothesis_matrix": "hypotheses=",
+    "p_adjust": "adjust=",
+    "exp eform": "exponentiate=True",
+    "ci conf": "conf_int=True",
+    "cols": "parm=",
+    "seed random_state": "rng=",
+    "R B nsim n_boot n_resamples": "n=",
+    "K k cv v n_splits": "folds=",
+    "g n_bins": "bins=",
+    "coef_map coef_rename": "labels=",
+    "coef_omit": "omit=",
+    "gof_map": "footer=",
+    "model_names": "names=",
+    "x successes count": "k=",
+    "method ci_method": "interval=",
+    "ref refLevel reflevel": "reference=",
+}
+"""For an argument, ours. It is offered by the functions that take the argument with which the text starts."""
+
+ELSEWHERE = {
+    "se_fit interval": "For standard errors and intervals, call predict_interval.",
+    "vcov cov_type cov_kwds robust cluster": "The covariance is the fit's: use gl.update(model, cov_type=, cluster=).",
+    "trace disp verbose": "Leave it out: nothing is printed, and step's moves are in the result's path.",
+    "scale": "For an estimated dispersion, fit family='quasibinomial' or family='quasipoisson'.",
+    "adjust contrast": "Use gl.emmeans, which takes contrast= and adjust=.",
+}
+"""For an argument that the function has nothing like, the way out."""
+
+VALUES = {
+    "type=lp type=linear type=linear_predictor": "type='link'",
+    "type=mean type=probs type=prob": "type='response'",
+    "type=class": "model.predict(data).idxmax(axis=1), or for two outcomes, model.predict(data) > 0.5",
+    "missing=none missing=na_fail": "missing='raise'",
+    "missing=na_omit missing=na_exclude missing=omit": "missing='drop'",
+    "method=IRLS method=glm_fit method=newton method=bfgs": "method='ml', the default",
+    "method=brglmFit method=logistf": "method='firth'",
+    "adjust=BH adjust=fdr_bh": "adjust='fdr'",
+    "adjust=dunnett adjust=dunnettx": "adjust='mvt'",
+    "contrast=dunnett contrast=reference": "contrast='trt.vs.ctrl'",
+    "contrast=sequential": "contrast='consec'",
+    "statistic=conf_int": "statistic='conf_int'",
+}
+"""For a value of an option, ours."""
+
+MEMBERS = {
+    "coef coefficients coef_": "model.params",
+    "se std_errors stderr": "model.bse",
+    "zvalues": "model.tvalues",
+    "vcov normalized_cov_params": "model.cov_params()",
+    "confint": "model.conf_int()",
+    "fitted fitted_values mu": "model.fittedvalues",
+    "linear_predictors": "model.predict(type='link')",
+    "residuals resid resid_dev resid_anscombe": "model.resid_deviance, model.resid_pearson or model.resid_response",
+    "logLik loglik llf_scaled": "model.llf",
+    "AIC": "model.aic",
+    "BIC bic_llf bic_deviance": "model.bic",
+    "AICc aicc info_criteria pseudo_rsquared prsquared rsquared glance": "gl.glance(model)",
+    "scale": "model.dispersion",
+    "df_residual": "model.df_resid",
+    "rank": "model.df_model, which leaves out the intercept",
+    "iter fit_history mle_retvals": "model.iterations",
+    "SE_theta": "model.theta_se",
+    "llr llr_pvalue": "gl.anova(gl.update(model, '. ~ 1'), model)",
+    "summary2 tidy": "gl.tidy(model)",
+    "fit": "the model itself: gl.fit has fitted it already",
+    "model exog model_matrix": "gl.model_matrix(model) for the design, or gl.augment(model) for the rows",
+    "get_prediction": "model.predict_interval(data)",
+    "predict_proba": "model.predict(data)",
+    "get_margeff margins": "gl.avg_slopes(model)",
+    "get_influence get_hat_matrix_diag hatvalues cooks_distance rstandard rstudent": "gl.influence(model)",
+    "get_robustcov_results vcovHC vcovCL": "gl.update(model, cov_type='HC3'), or cluster=",
+    "t_test f_test wald_test linearHypothesis": "gl.wald_test(model, 'a = b')",
+    "t_test_pairwise glht TukeyHSD": "gl.pairwise(model, 'g')",
+    "wald_test_terms Anova anova_lm": "gl.anova(model, type=2)",
+    "score_test compare_lr_test lrtest waldtest": "gl.anova(smaller, larger), with test= for Rao's or Wald's",
+    "pred_table": "gl.confusion(model)",
+    "plot_partial_residuals termplot crPlots": "gl.plot(model, 'partial')",
+    "remove_data saveRDS": "model.save(path), which writes no rows",
+}
+"""For an attribute of a result, or a function of R's that takes one, ours."""
+
+FUNCTIONS = {
+    "glm lm GLM ols": "gl.fit(formula, data, family)",
+    "logit probit": "gl.fit(formula, data, 'binomial', link=)",
+    "glm_nb negativebinomial": "gl.fit(formula, data, 'negative.binomial')",
+    "glm_fit": "gl.fit_matrix(X, y, family)",
+    "polr clm OrderedModel": "gl.fit_ordinal",
+    "multinom mnlogit MNLogit": "gl.fit_multinomial",
+    "mlogit": "gl.fit_choice",
+    "families binomial poisson gaussian quasibinomial quasipoisson": "family='binomial' or the like, or gl.Binomial()",
+    "links": "a name such as link='probit', or gl.Probit()",
+    "glm_control": "gl.Control",
+    "stepAIC": "gl.step",
+    "deltaMethod dose_p": "gl.delta_method",
+    "contrast lsmeans": "gl.emmeans(model, 'g', contrast=)",
+    "pairs": "gl.pairwise",
+    "boot Boot": "gl.bootstrap",
+    "cv_glm cross_val_score": "gl.cross_validate",
+    "auc": "gl.roc(model).auc",
+    "modelsummary stargazer summary_col tbl_regression": "gl.compare",
+    "binom_test prop_test": "gl.proportion(k, n).test(p)",
+    "readRDS": "gl.load",
+}
+"""For a function of the package, ours."""
+
+
+def ways(table: Mapping[str, str], typed: str) -> list[str]:
+    """A table's entries for a name."""
+    return [way for names, way in table.items() if typed.replace(".", "_") in names.split()]
