@@ -101,7 +101,25 @@ def rates_and_choices(found):
     ]
 
 
+def cohort(found):
+    fall, most, least = -100 * found.difference[INTERVAL].iloc[0]
+    assert (
+        least < -100 * found.truth < most and found.ratios.conf_low["drugyes"] < 0.6 < found.ratios.conf_high["drugyes"]
+    )
+    assert "Table 2" in (found.folder / "table2.html").read_text("utf-8")
+    return [
+        "{1:.1%} died, against {0:.1%}".format(*found.crude_risks.estimate),
+        "{:.2f} (95% interval {:.2f} to {:.2f})".format(*found.ratios.loc["drugyes", INTERVAL]),
+        "from {:.1%} to {:.1%}".format(*found.risks.estimate),
+        f"{fall:.1f} percentage points ({least:.1f} to {most:.1f}), where the truth is {-100 * found.truth:.1f}",
+        "{0:.1f} points in stage I, and {2:.1f} in stage III".format(*-100 * found.by_stage.estimate),
+        f"{found.boot.table.std_error.iloc[0]:.4f}, against {found.difference.std_error.iloc[0]:.4f}",
+        f"deviance by {found.scores.linear['deviance'] - found.scores.spline['deviance']:.0f}",
+    ]
+
+
 QUOTED = {
+    "cohort": cohort,
     "logistic-regression": logistic_regression,
     "click-through-rates": click_through_rates,
     "r-analysis": r_analysis,
