@@ -60,7 +60,9 @@ def model_matrix(formula: str | Result, data: Any = None, contrasts: Mapping[str
             raise GlmliteError("A fitted model keeps its own contrasts. Leave out contrasts=, or pass a formula.")
         return cast(pd.DataFrame, _of_fit(state_of(formula, "model_matrix", Fitted), data))
     names = caller_names()
-    table = Table.of(data) if data is not None else cast(Table, source_for(formula, data, names))
+    # Table.of refuses a Dask frame, and spares any other frame its copy.
+    is_frame = isinstance(data, pd.DataFrame) or is_dask_frame(data)
+    table = Table.of(data if is_frame else source_for(formula, data, names))
     with np.errstate(all="ignore"):
         options = Options({} if contrasts is None else contrasts)
         schema = learn(FitCall(formula, Binding(Sample(table), names), Roles(), options))

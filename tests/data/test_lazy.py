@@ -61,6 +61,8 @@ def test_a_query_gives_the_fit_of_its_rows(d, query, formula):
 
 def test_only_the_columns_in_use_are_collected(d, with_a_failing_column):
     assert_allclose(gl.fit("y ~ g", with_a_failing_column).params, gl.fit("y ~ g", d).params)
+    assert_allclose(gl.model_matrix("~ g", with_a_failing_column), gl.model_matrix("~ g", d))
+    assert_allclose(gl.fit("y ~ g", d).predict(with_a_failing_column), gl.fit("y ~ g", d).fittedvalues)
     with pytest.raises(gl.DataError, match="The query failed"):
         gl.fit("y ~ .", with_a_failing_column)
 

@@ -22,7 +22,7 @@ from glmlite.fitting.frames.new_data import inputs_of, require_inputs
 from glmlite.fitting.predictions.predictor import DesignSlopes, Predicted, Predictor, Slopes, summed_slopes
 from glmlite.fitting.predictions.probabilities import predicted_gradients, probabilities, slope_sums, where_estimable
 from glmlite.formula.complete_cases import Selection
-from glmlite.formula.expression import Expression, computed
+from glmlite.formula.expression import Expression, columns_of, computed
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.roles import Roles
 from glmlite.formula.specification import Specification, Variable
@@ -176,8 +176,8 @@ class ChoiceFit(CategoricalFit, HasChoosers):
         if data is None:
             frame = self.frame.in_memory("predict")
             return frame.source, frame.positions, frame.positions
-        table = Table.of(data)
         predictor = self.probability_predictor()
+        table = Table.of(data, [self.menu.chooser, *columns_of(*predictor.inputs, self.menu.alternative.expression)])
         require_inputs(table, *predictor.inputs, self.menu.alternative.expression)
         complete = Selection(predictor.inputs).rows(table)
         is_complete = np.ones(len(table), dtype=bool) if complete is None else np.isin(np.arange(len(table)), complete)
