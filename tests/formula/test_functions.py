@@ -64,6 +64,21 @@ def test_a_restricted_spline_is_a_natural_one_even_far_outside():
     assert_allclose(gl.fit("y ~ rcs(x, c(0.5, 1, 2, 4))", data).predict(far), natural.predict(far), rtol=1e-9)
 
 
+@allow_notices
+@pytest.mark.parametrize("seed", range(6))
+def test_partitions_find_the_same_heaps(seed):
+    rng = np.random.default_rng(seed)
+    x = np.where(rng.random(200) < 0.05, 1.0, rng.normal(1, size=200).clip(0, 2.5))
+    for frame in (pd.DataFrame({"x": x}), pd.DataFrame({"x": np.sort(x)})):
+        assert_allclose(knots_of("rcs(x)", partitioned(frame)), knots_of("rcs(x)", frame))
+
+
+def test_rounding_gives_no_twin_knots():
+    # Of nine values the fifth is the median and both outer knots.
+    with_nine = {"x": np.sqrt(np.arange(9.0))}
+    assert len(knots_of("rcs(x, 5)", with_nine)) == 3
+
+
 def test_fewer_knots_than_asked_for_are_announced():
     with pytest.warns(gl.DataWarning, match="there are 4 knots"):
         gl.model_matrix("~ rcs(k, 5)", d)
@@ -194,6 +209,8 @@ def test_the_callers_own_function_goes_first_unless_it_is_patsys():
     ("term", "message"),
     [
         ("rcs(x, 2)", "from 3 to"),
+        ("rcs(x, c(1, 1, 2, 3))", "finite and different"),
+        ("rcs(x, c(1, 2))", "from 3 to"),
         ("rcs(k, 3)", "make it a factor"),
         ("rcs(g, 3)", "g holds|g is"),
         ("pnorm(x, sd = -1)", "must be positive"),

@@ -1,11 +1,10 @@
-"""rms's restricted cubic splines.
+"""`rcs`, the restricted cubic spline in Harrell's truncated-power basis, with the knots and names that rms gives.
 
-The columns are x itself and, for each but the last two of the knots t₁ < … < tₖ,
+For knots t₁ < … < tₖ, write a = tₖ₋₁ and b = tₖ. The columns are x and, for each other knot t,
 
-    [(x − tⱼ)₊³ − (1 + rⱼ) (x − tₖ₋₁)₊³ + rⱼ (x − tₖ)₊³] / (tₖ − t₁)²,   with rⱼ = (tₖ₋₁ − tⱼ) / (tₖ − tₖ₋₁).
+    [(x − t)₊³ − (x − a)₊³ (b − t) / (b − a) + (x − b)₊³ (a − t) / (b − a)] / (b − t₁)².
 
-Beyond tₖ the cubes cancel to a straight line, which is computed as one. The default knots are evenly spaced quantiles,
-but for the cases that `_default_knots` lists.
+Beyond b that is a straight line, and is computed as one, since far out the cubes would cancel.
 """
 
 from typing import Any
@@ -13,148 +12,151 @@ from typing import Any
 import numpy as np
 
 from glmlite.arrays import Floats
-from glmlite.data.quantiles import in_units
+from glmlite.data.quantiles import in_units, quantile_ranks
 from glmlite.data.values import Matrix, Value
 from glmlite.engine.machine import require_memory
-from glmlite.engine.rows import Extent
-from glmlite.formula.expression import Expression, Operand, kernel
+from glmlite.formula.expression import Expression, Operand, columns_of, kernel
 from glmlite.formula.functions.bases import MOST_KNOTS
 from glmlite.formula.functions.derivatives import KERNEL_SLOPES, Dual, times
 from glmlite.formula.functions.registry import Site, binder
 from glmlite.formula.parser import Lookup, Name, nodes_in, parse_expression
+from glmlite.formula.sample import Sample
 
-_DEFAULT_COUNT, _FEWEST_KNOTS, _FEWEST_VALUES = 5, 3, 6
-# A value that this share of the observations have is a heap.
+_FEWEST_KNOTS, _USUAL_KNOTS = 3, 5
+# A value with this share of the rows is a heap.
 _HEAP = 0.05
-# With fewer observations, the outer knots are the fifth from each end.
-_SMALL_SAMPLE, _FIFTH = 100, 4
+# Among fewer rows than this, an outer knot is the fifth value from its end.
+_SMALL_SAMPLE, _FROM_THE_END = 100, 5
+# A rank this close to a whole one is whole, or rounding would give two knots that nearly coincide.
+_RANK_ROUNDING = 1e-9
 
 
 @binder("rcs", maskable=True)
 def _bind_rcs(site: Site, x: Expression, parms: Expression | None = None) -> Expression:
-    sample = site.sample
-    given = sample.numbers(parms) if parms else np.array([_DEFAULT_COUNT])
+    x = site.one_column(x)
+    given = site.sample.numbers(parms) if parms else np.array([_USUAL_KNOTS])
     if given.tolist() == [0]:
-        return x
+        # No knots, so a straight line.
+        return site.apply("ufunc", x, name="positive")
     if len(given) == 1:
         what = f"In {site.label}, the number of knots"
-        count = sample.whole(parms, what, _FEWEST_KNOTS, MOST_KNOTS) if parms else _DEFAULT_COUNT
-        knots = np.unique(_default_knots(_Values(site, x), count))
-        if _FEWEST_KNOTS <= len(knots) != count:
-            sample.notices.append(f"In {site.label}, {x.label} has many ties, so there are {len(knots)} knots.")
+        wanted = site.sample.whole(parms, what, _FEWEST_KNOTS, MOST_KNOTS) if parms else _USUAL_KNOTS
+        knots = _placed(site, x, wanted)
     else:
         knots = np.unique(given)
-    if not (_FEWEST_KNOTS <= len(knots) <= MOST_KNOTS and np.isfinite(knots).all()):
+        if not _FEWEST_KNOTS <= len(knots) == len(given) <= MOST_KNOTS or np.isinf(knots).any():
+            raise site.error(f"give from {_FEWEST_KNOTS} to {MOST_KNOTS:,} knots, all finite and different.")
+    return site.apply("restricted spline", x, knots=knots, name=_first_variable(x))
+
+
+def _first_variable(x: Expression) -> str:
+    """What the columns are named after: z in log(z), and d in d$z."""
+    variables = [node for node in nodes_in(parse_expression(x.label)) if isinstance(node, Name | Lookup)]
+    if not variables:
+        return next(iter(columns_of(x)), x.label)
+    first = min(variables, key=lambda node: node.position)
+    return first.frame if isinstance(first, Lookup) else first.name
+
+
+def _placed(site: Site, x: Expression, wanted: int) -> Floats:
+    """The default knots, with an error if they are too few and a notice if ties change their number."""
+    # This refuses infinite values, and a column with none.
+    site.sample.extent(x)
+    knots = _default_knots(site.sample, x, wanted)
+    if len(knots) < _FEWEST_KNOTS:
         raise site.error(
-            f"a spline needs from {_FEWEST_KNOTS} to {MOST_KNOTS:,} different, finite knots. Give them, as in "
-            f"rcs({x.label}, c(1, 2, 3)); or if {x.label} has few values, make it a factor."
+            f"{x.label} has too few values, or too many ties, to place {_FEWEST_KNOTS} knots. "
+            f"Give the knots, as in rcs({x.label}, c(1, 2, 3)), or make it a factor."
         )
-    return site.apply("restricted spline", x, knots=knots, name=_first_name(x.label))
-
-
-def _first_name(text: str) -> str:
-    """Rms calls the columns after the first variable that it reads, which in ``d$x`` is d."""
-    found = [node for node in nodes_in(parse_expression(text)) if isinstance(node, Name | Lookup)]
-    first = min(found, key=lambda node: node.position, default=None)
-    return first.name if isinstance(first, Name) else first.frame if first else text
-
-
-class _Values:
-    """The observations of a variable, of which only small summaries are held, so that they may be in partitions."""
-
-    def __init__(self, site: Site, x: Expression) -> None:
-        self.site, self.x, self.sample = site, x, site.sample
-        self.extent = self.sample.extent(x)
-        self._unit = self.sample.unit(x)
-
-    def count(self, low: float = -np.inf, high: float = np.inf) -> float:
-        """How many lie within some bounds."""
-        return float(
-            self.sample.reduce(self.x, lambda x, weights: in_units(weights, self._unit) @ ((low <= x) & (x <= high)))
+    if len(knots) != wanted:
+        site.sample.notices.append(
+            f"In {site.label}, {x.label} has few values or many ties, so there are {len(knots)} knots and not {wanted}."
         )
-
-    def least(self, count: int) -> Floats:
-        """So many of the least distinct values, or all if there are fewer."""
-        return np.unique(self.sample.reduce(self.x, lambda x, _: np.unique(x)[:count].tolist()))[:count]
-
-    def inner(self) -> Extent:
-        """The second least and the second greatest distinct value."""
-        ends = self.extent
-        return self.sample.reduce(self.x, lambda x, _: Extent.of(x[(ends.low < x) & (x < ends.high)]))
-
-    def has_inner_heap(self, least: float) -> bool:
-        """Whether a value other than the two extremes has at least so many observations."""
-
-        def candidates(x: Floats, weights: Floats) -> list[float]:
-            # A heap of the whole is one of some partition too. Half its share leaves room for rounding.
-            distinct, which = np.unique(x, return_inverse=True)
-            return list(distinct[np.bincount(which, weights) >= _HEAP / 2 * weights.sum()])
-
-        inner = set(self.sample.reduce(self.x, candidates)) - {self.extent.low, self.extent.high}
-        values = np.array(sorted(inner))
-
-        def counts(x: Floats, weights: Floats) -> Floats:
-            return np.array([in_units(weights[x == value], self._unit).sum() for value in values])
-
-        return bool(inner) and bool(self.sample.reduce(self.x, counts).max() >= least)
+    return knots
 
 
-def _default_knots(values: _Values, count: int) -> Any:
-    """Of few distinct values, all but the extremes. A heap at an end is set aside, and its neighbour is a knot."""
-    if (total := values.count()) < _FEWEST_VALUES:
-        raise values.site.error(f"knots cannot be placed among fewer than {_FEWEST_VALUES} values. Give them.")
-    if len(distinct := values.least(count + 3)) <= count + 2:
-        return distinct[1:-1]
-    # The margin keeps a share of exactly one in twenty a heap.
-    heap, ends = np.nextafter(_HEAP * total, 0), values.extent
-    is_low, is_high = (values.count(end, end) >= heap for end in (ends.low, ends.high))
-    if not (is_low or is_high) or values.has_inner_heap(heap):
-        return _quantile_knots(values, count, [], [])
-    inner = values.inner()
-    return _quantile_knots(values, count, [inner.low] if is_low else [], [inner.high] if is_high else [])
+def _default_knots(sample: Sample, x: Expression, wanted: int) -> Floats:
+    values, counts, rows = _notable_values(sample, x, wanted + 3)
+    if rows <= _FROM_THE_END:
+        return np.empty(0)
+    if len(values) <= wanted + 2:
+        return values[1:-1]
+    # A heap at an end puts a knot on the value next to it, unless there is also a heap in between.
+    heaps = counts / rows >= _HEAP
+    low, high = (0, 0) if heaps[1:-1].any() else (int(heaps[0]), int(heaps[-1]))
+    beside_heaps = [values[1]] * low + [values[-2]] * high
+    # The other knots go among the rows that lie further in.
+    within = (
+        np.nextafter(values[1], np.inf) if low else -np.inf,
+        np.nextafter(values[-2], -np.inf) if high else np.inf,
+    )
+    rows -= low * counts[:2].sum() + high * counts[-2:].sum()
+    left, tail = wanted - low - high, 0.1 if wanted == 3 else 0.05 if wanted <= 6 else 0.025
+
+    knots = _quantiles(sample, x, np.linspace(tail if left > 2 else 0.5, 1 - tail, left), within)
+    if len(np.unique(knots)) < min(left, _FEWEST_KNOTS):
+        # Ties have merged them, so look twice as closely.
+        knots = _quantiles(sample, x, np.linspace(tail, 1 - tail, 2 * left), within)
+    if _FROM_THE_END <= rows < _SMALL_SAMPLE:
+        fifths = sample.at_ranks(x, lambda count: np.array([_FROM_THE_END - 1.0, count - _FROM_THE_END]), within)
+        # These places hold among twice as many quantiles too, which gives the knots that rms does.
+        outer = [0, left - 1]
+        knots[outer] = np.where([low, high], knots[outer], fifths)
+    return np.unique(np.r_[knots, beside_heaps])
 
 
-def _quantile_knots(values: _Values, count: int, first: list[float], last: list[float]) -> Any:
-    """The `first` and `last` knots, where these are settled, and quantiles of the values between them."""
-    within = (np.nextafter(first[0], np.inf) if first else -np.inf, np.nextafter(last[0], -np.inf) if last else np.inf)
-    tail, free = 0.1 if count == 3 else 0.05 if count < 7 else 0.025, count - len(first) - len(last)
+def _quantiles(sample: Sample, x: Expression, shares: Floats, within: tuple[float, float]) -> Floats:
+    def ranks_among(count: float) -> Floats:
+        ranks = quantile_ranks(count, shares)
+        return np.where(np.abs(ranks - ranks.round()) < _RANK_ROUNDING, ranks.round(), ranks)
 
-    def quantiles(shares: Any) -> Floats:
-        return values.sample.quantiles(values.x, np.asarray(shares), within)
-
-    if free == 1:
-        return [*first, *quantiles([0.5]), *last]
-    knots = quantiles(np.linspace(0.5 if free == 2 else tail, 1 - tail, free))
-    if len(set(knots)) < min(free, _FEWEST_KNOTS):
-        knots = quantiles(np.linspace(tail, 1 - tail, 2 * free))
-        if first and len(set(knots)) < _FEWEST_KNOTS:
-            knots = np.r_[first, (first[0] + last[0]) / 2, last] if last else np.r_[first, quantiles([0.5, 1 - tail])]
-    if _FIFTH < values.count(*within) < _SMALL_SAMPLE:
-        fifths = values.sample.at_ranks(values.x, lambda rows: np.array([_FIFTH, rows - 1 - _FIFTH]), within)
-        knots[0], knots[free - 1] = knots[0] if first else fifths[0], knots[free - 1] if last else fifths[1]
-    return [*first, *knots, *last]
+    return sample.at_ranks(x, ranks_among, within)
 
 
-def _restricted_basis(x: Floats, knots: Floats, *, slopes: bool = False) -> Floats:
-    """The columns after x itself, or their slopes, as columns × rows."""
-    span, inside = knots[-1] - knots[0], np.minimum(x, knots[-1])
-    beyond = np.maximum(inside - knots[:-1, None], 0) / span
-    weights = ((knots[-1] - knots[:-2]) / (knots[-1] - knots[-2]))[:, None]
-    rises = 3 * (beyond[:-1] ** 2 - weights * beyond[-1] ** 2)
-    return np.asarray(rises if slopes else span * (beyond[:-1] ** 3 - weights * beyond[-1] ** 3) + rises * (x - inside))
+def _notable_values(sample: Sample, x: Expression, lowest: int) -> tuple[Floats, Floats, float]:
+    """Sorted values that include the `lowest` few, the two highest and all heaps; their counts; and that of all rows.
+
+    A heap of the whole sample is one in some partition, so no partition has to hand over all its values.
+    """
+    unit = sample.unit(x)
+
+    def candidates(values: Floats, weights: Floats) -> list[Floats]:
+        distinct, which = np.unique(values, return_inverse=True)
+        # Half the share, so that rounding loses none.
+        heavy = np.bincount(which, weights, len(distinct)) >= _HEAP / 2 * weights.sum()
+        return [distinct[:lowest], distinct[heavy], distinct[-2:]]
+
+    notable = np.unique(np.concatenate(sample.reduce(x, candidates)))
+
+    def tally(values: Floats, weights: Floats) -> tuple[Any, float]:
+        repeats, at = in_units(weights, unit), notable.searchsorted(values)
+        return np.bincount(at, repeats * (notable[at] == values), len(notable)), repeats.sum()
+
+    counts, rows = sample.reduce(x, tally)
+    return notable, counts, rows
+
+
+def _truncated_powers(x: Floats, knots: Floats, power: int) -> Floats:
+    """The nonlinear columns, with `power` in the place of the cube, at x or at the last knot if that is lower."""
+    span = knots[-1] - knots[0]
+    # In units of the span, so that no power overflows.
+    powers = (np.maximum(np.minimum(x, knots[-1]) - knots[:-1, None], 0) / span) ** power
+    ratios = (knots[-1] - knots[:-2, None]) / (knots[-1] - knots[-2])
+    return np.asarray((powers[:-1] - ratios * powers[-1]) * span ** (power - 2))
 
 
 @kernel("restricted spline")
 def _restricted_spline(label: str, x: Operand, knots: Floats, name: str) -> Value:
     values = x.numbers
-    require_memory(4 * len(values) * len(knots), label, "Use fewer knots.")
-    suffixes = tuple(name + "'" * primes for primes in range(len(knots) - 1))
-    return Matrix(np.vstack([values, _restricted_basis(values, knots)]), suffixes)
+    require_memory(3 * len(values) * len(knots), label, "Use fewer knots.")
+    last_slopes = 3 * _truncated_powers(knots[-1:], knots, 2)
+    curves = _truncated_powers(values, knots, 3) + last_slopes * np.maximum(values - knots[-1], 0)
+    return Matrix(np.vstack([values, curves]), tuple(name + "'" * primes for primes in range(len(knots) - 1)))
 
 
 def _slopes(x: Dual, knots: Floats, name: str) -> Any:
-    rises = np.vstack([np.ones(len(x.numbers)), _restricted_basis(x.numbers, knots, slopes=True)])
-    return times(rises, np.ravel(x.slopes))
+    values = x.numbers
+    return times(np.vstack([np.ones(len(values)), 3 * _truncated_powers(values, knots, 2)]), np.ravel(x.slopes))
 
 
 KERNEL_SLOPES["restricted spline"] = _slopes
