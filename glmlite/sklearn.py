@@ -28,12 +28,12 @@ from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.fitting.model import Model
 from glmlite.fitting.result import state_of
-from glmlite.formula.binding import Binding, caller_names
+from glmlite.formula.binding import caller_names
+from glmlite.formula.closures import RepeatableBinding
 from glmlite.formula.environment import Environment, outside_names
 from glmlite.formula.expression import Column
 from glmlite.formula.parser import Name, parse_formula
 from glmlite.formula.roles import bind_roles
-from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Options
 from glmlite.models.glm.model import GLM
 from glmlite.models.multinomial import MultinomialModel
@@ -155,7 +155,7 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
         names = {**caller_names(), **self._environment.look_up(self._names())}
         options = Options({} if self.contrasts is None else self.contrasts, self.missing)
         with computing("Fitting"):
-            binding = Binding(Sample(source_of(frame.assign(**{name: y}))), names)
+            binding = RepeatableBinding(source_of(frame.assign(**{name: y})), names)
             roles = bind_roles(binding, freq_weights=weights)
             try:
                 return model.fit(model.frame(FitCall(f"{name_label(name)} ~ {right.text}", binding, roles, options)))

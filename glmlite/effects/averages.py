@@ -94,7 +94,7 @@ def avg_slopes(
     fitted = state_of(model, "avg_slopes", Fitted)
     hypotheses = Hypotheses.of(contrast, adjust, level, of_means=False)
     with fitted.computing("Averaging"):
-        return _effects(Population.of(fitted, data, weights, at), variable, by, type, hypotheses, None, None)
+        return _effects(Population.of(fitted, data, weights, at, by), variable, by, type, hypotheses, None, None)
 
 
 @knows_habits
@@ -146,7 +146,9 @@ def avg_comparisons(
             "values= needs the variable that is to take them, as in avg_comparisons(m, 'age', values=5)."
         )
     with fitted.computing("Averaging"):
-        return _effects(Population.of(fitted, data, weights, at), variable, by, type, hypotheses, comparison, values)
+        return _effects(
+            Population.of(fitted, data, weights, at, by), variable, by, type, hypotheses, comparison, values
+        )
 
 
 @knows_habits
@@ -187,7 +189,7 @@ def avg_predictions(
     fitted = state_of(model, "avg_predictions", Fitted)
     hypotheses = Hypotheses.of(contrast, adjust, level, of_means=True)
     with fitted.computing("Averaging"):
-        population = Population.of(fitted, data, weights, at)
+        population = Population.of(fitted, data, weights, at, by)
         groups = Groups.of(population, by)
         found = {key or ("all",): mean for key, mean in predicted_means(population, type, groups).items()}
         names = level_names(fitted, [*population.settings.names, *groups.names]) or ["rows"]

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from glmlite.arguments import as_list
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.data.dask import is_dask_frame, source_of
 from glmlite.data.table import Argument, Source, Table
@@ -19,6 +20,7 @@ from glmlite.fitting.frames.new_data import new_table, require_inputs
 from glmlite.fitting.predictions.predictor import Predictor
 from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.expression import Column, Expression, columns_of, computed
+from glmlite.formula.roles import names_in_arguments
 from glmlite.formula.sample import Sample
 
 T = TypeVar("T")
@@ -79,13 +81,13 @@ class Population:
 
     @classmethod
     def of(
-        cls, fitted: Fitted, data: Any = None, weights: Any = None, at: Mapping[str, Any] | None = None
+        cls, fitted: Fitted, data: Any = None, weights: Any = None, at: Mapping[str, Any] | None = None, by: Any = None
     ) -> "Population":
         if data is None and fitted.kept is None:
             raise GlmliteError(
                 "This needs the data, which a loaded model does not hold. Pass rows to average as data=."
             )
-        other = None if data is None else _source(fitted, data)
+        other = None if data is None else _source(fitted, data, [weights, *as_list(by)])
         settings = Settings.of(fitted, at, None if fitted.holds_rows else other)
         if has(fitted, HasChoosers) and set(settings.names) & set(columns_of(fitted.alternative.expression)):
             raise GlmliteError(
@@ -199,8 +201,10 @@ class Population:
         return f"Averaged over: {text}" + (f"; left out: {', '.join(left_out)}" if left_out else "")
 
 
-def _source(fitted: Fitted, data: Any) -> Source:
-    """Other rows. Those in memory are only read, and so need no copy."""
+def _source(fitted: Fitted, data: Any, arguments: list[Any]) -> Source:
+    """Other rows. Those in memory are only read, and so need no copy. The `arguments` may name more columns."""
+    inputs, frequencies = fitted.predictor("response").inputs, fitted.description.roles.freq_weights
+    columns = [*columns_of(*inputs, *filter(None, [frequencies])), *names_in_arguments(arguments)]
     matrix_names = fitted.description.matrix_names
     if matrix_names is None and is_dask_frame(data):
         if has(fitted, HasChoosers):
@@ -208,9 +212,9 @@ def _source(fitted: Fitted, data: Any) -> Source:
                 "A choice model needs each chooser's rows together, so data= takes no Dask frame. Call .compute()."
             )
         source = source_of(data)
-    elif not len(source := new_table(data, matrix_names)):
+    elif not len(source := new_table(data, matrix_names, None if has(fitted, HasChoosers) else columns)):
         raise DataError("data= has no rows. Check the filter that made it.")
-    require_inputs(source.head, *fitted.predictor("response").inputs)
+    require_inputs(source.head, *inputs)
     return source
 
 

@@ -17,12 +17,12 @@ from glmlite.fitting.capabilities import HasChoosers
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.new_data import frame_with, inputs_of, new_table, per_new_row
 from glmlite.fitting.result import Result, state_of
-from glmlite.formula.binding import Binding, caller_names
+from glmlite.formula.binding import caller_names
 from glmlite.formula.call_data import source_for
+from glmlite.formula.closures import RepeatableBinding
 from glmlite.formula.expression import columns_of
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.roles import Roles
-from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Options, learn
 from glmlite.refusals import knows_habits
 from glmlite.report import NamedFrame
@@ -65,7 +65,7 @@ def model_matrix(formula: str | Result, data: Any = None, contrasts: Mapping[str
     table = Table.of(data if is_frame else source_for(formula, data, names))
     with np.errstate(all="ignore"):
         options = Options({} if contrasts is None else contrasts)
-        schema = learn(FitCall(formula, Binding(Sample(table), names), Roles(), options))
+        schema = learn(FitCall(formula, RepeatableBinding(table, names), Roles(), options))
         specification = schema.parts[0]
         rows = slice(None) if schema.rows is None else schema.rows
         _require_room(schema.count, specification.width)

@@ -1,6 +1,5 @@
 """The options of `predict`. Each gives the same estimates another specification, so no kind has to know of them."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from glmlite.data.dask import is_dask_frame, source_of
 from glmlite.data.table import Source, Table
 from glmlite.data.values import Value, numbers
-from glmlite.errors import DataError, FormulaError, GlmliteError, listing
+from glmlite.errors import DataError, GlmliteError, listing
 from glmlite.families import CLogLog, Log
 from glmlite.fitting.capabilities import HasMean
 from glmlite.fitting.fitted import F, Fitted, has
@@ -17,8 +16,7 @@ from glmlite.fitting.frames.new_data import frame_with, inputs_of, is_exposure, 
 from glmlite.fitting.terms import with_parts
 from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.expression import Apply, Constant, columns_of
-from glmlite.formula.parser import names_in, parse_expression
-from glmlite.formula.roles import log_of
+from glmlite.formula.roles import log_of, names_in_arguments
 from glmlite.formula.sample import Sample
 from glmlite.formula.specification import Variable
 from glmlite.formula.unseen import admitting_unseen
@@ -37,7 +35,7 @@ def with_unseen(fitted: F, *, as_zero: bool) -> F:
 def with_offsets(fitted: F, data: Any, offset: Any, exposure: Any) -> tuple[F, Any]:
     """The model with another offset or exposure, and the data with any array that was given for these."""
     _require_room_for(fitted, offset, exposure)
-    source = _source(fitted, data, [each for each in (offset, exposure) if isinstance(each, str)])
+    source = _source(fitted, data, [offset, exposure])
     binding = Binding(Sample(source), caller_names())
     given = {"offset": offset, "exposure": exposure}
     new = [_bound(binding, value, role) for role, value in given.items() if value is not None]
@@ -60,18 +58,14 @@ def _require_room_for(fitted: Fitted, offset: Any, exposure: Any) -> None:
         raise GlmliteError("offset= needs a model of one mean, or one that was fitted with an offset. Leave it out.")
 
 
-def _source(fitted: Fitted, data: Any, texts: list[str]) -> Source:
-    """The rows to predict, to which arrays can be added. `texts` are the options that name columns."""
+def _source(fitted: Fitted, data: Any, arguments: list[Any]) -> Source:
+    """The rows to predict, to which arrays can be added. The `arguments` may name more columns."""
     if data is None:
         return fitted.frame.source.extended()
     names = fitted.description.matrix_names
     if names is None and is_dask_frame(data):
         return source_of(data)
-    columns = [*columns_of(*inputs_of(fitted.specification)), *texts]
-    for text in texts:
-        # A column's plain name need not be an expression.
-        with suppress(FormulaError):
-            columns += names_in(parse_expression(text))
+    columns = [*columns_of(*inputs_of(fitted.specification)), *names_in_arguments(arguments)]
     return new_table(data, names, columns).extended()
 
 

@@ -6,11 +6,9 @@ with its own k.
 
 import copy
 from collections import ChainMap
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from collections.abc import Mapping
+from typing import Any, cast
 
-from glmlite.arrays import Floats
 from glmlite.data.table import Source
 from glmlite.formula.binding import Binding
 from glmlite.formula.expression import Expression
@@ -18,10 +16,8 @@ from glmlite.formula.lookups import Entry
 from glmlite.formula.parser import Lookup, Name, Node, nodes_in, plain_names
 from glmlite.formula.sample import Sample
 
-Closures = Mapping[str, Mapping[str, Any]]
-"""For each expression, by its text, the caller's constants and functions that it read."""
-
-T = TypeVar("T")
+Closures = Mapping[str, dict[str, Any]]
+"""For each expression, by its text, the caller's constants and functions that it read, and None for each column."""
 
 
 class _Noting(ChainMap[str, Any]):
@@ -31,23 +27,12 @@ class _Noting(ChainMap[str, Any]):
         return self.maps[0].setdefault(name, super().__getitem__(name))
 
 
-@dataclass(eq=False)
-class _WatchedSample(Sample):
-    was_summarised: bool = False
-
-    def reduce(self, expression: Expression, statistic: Callable[[Floats, Floats], T]) -> T:
-        self.was_summarised = True
-        return super().reduce(expression, statistic)
-
-
 class RepeatableBinding(Binding):
     """A binding that notes its `closures`, and starts from those of an earlier fit."""
 
-    sample: _WatchedSample
-
     def __init__(self, source: Source, names: Mapping[str, Any], closures: Closures | None = None) -> None:
-        super().__init__(_WatchedSample(source), names)
-        self.closures = dict(closures or {})
+        super().__init__(Sample(source), names)
+        self.closures: dict[str, dict[str, Any]] = dict(closures or {})
         self._caller = names
 
     def variable(self, node: Node, source: str) -> Expression:
@@ -65,6 +50,8 @@ class RepeatableBinding(Binding):
             for name, value in read.items()
             if callable(value) or (name in constants and name not in head and name not in head.origin.aliases)
         }
+        # What was a column must stay one, though a pickle may drop it and the caller have a vector of its name.
+        self.closures[node.text] |= {name: None for name in constants if name in head.keys and name not in read}
         return bound
 
     def entry(self, node: Lookup) -> Entry:

@@ -1,6 +1,7 @@
 """The expressions that accompany a formula: weights, an offset, an exposure, a subset and clusters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,11 @@ import numpy as np
 
 from glmlite.data.table import Argument
 from glmlite.data.values import Value
-from glmlite.errors import DataError
+from glmlite.errors import DataError, FormulaError
 from glmlite.formula.binding import Binding
 from glmlite.formula.expression import Apply, Column, Expression, Operand, kernel
 from glmlite.formula.functions.derivatives import KERNEL_SLOPES
-from glmlite.formula.parser import parse_expression
+from glmlite.formula.parser import names_in, parse_expression
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,3 +94,13 @@ def _log_exposure(label: str, exposure: Operand) -> Value:
 
 
 KERNEL_SLOPES["exposure"] = lambda exposure: exposure.slopes / exposure.numbers
+
+
+def names_in_arguments(arguments: Iterable[Any]) -> list[str]:
+    """The columns that some arguments may name, as they are or in an expression."""
+    names = [each for each in arguments if isinstance(each, str)]
+    for text in list(names):
+        # A column's plain name need not be an expression.
+        with suppress(FormulaError):
+            names += names_in(parse_expression(text))
+    return names

@@ -35,6 +35,8 @@ class Sample:
     source: Source
     freq_weights: Expression | None = None
     notices: list[str] = field(default_factory=list)
+    was_summarised: bool = False
+    """Whether anything but levels has been learned from it."""
 
     def typed(self, expression: Expression) -> Value:
         """A value of the expression's type."""
@@ -74,6 +76,7 @@ class Sample:
     def reduce(self, expression: Expression, statistic: Callable[[Floats, Floats], T]) -> T:
         """Merge `statistic(values, weights)` over the rows in which the expression is not missing."""
         weights = self.freq_weights
+        self.was_summarised |= not isinstance(expression, Constant)
 
         def of_table(table: Table) -> T:
             values = numbers(computed(expression, table), expression.label)

@@ -16,8 +16,7 @@ from glmlite.data.table import Source, Table
 from glmlite.data.values import LOGICAL_LEVELS, numbers
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, FormulaError, LimitError, listing, plural, suggestion
-from glmlite.formula.binding import Binding
-from glmlite.formula.closures import Closures
+from glmlite.formula.closures import Closures, RepeatableBinding
 from glmlite.formula.complete_cases import ColumnScan, Scan, Selection
 from glmlite.formula.contrasts import Coding, coding_for, default_contrast
 from glmlite.formula.expression import Column, Expression, columns_of
@@ -62,7 +61,7 @@ class FitCall:
     """A formula, with its data and the expressions that accompany it."""
 
     formula: str
-    binding: Binding
+    binding: RepeatableBinding
     roles: Roles
     options: Options
 
@@ -137,8 +136,8 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
         contrasts={},
         known={**options.known, **bound},
         earlier_contrasts={**options.earlier_contrasts, **binding.contrasts, **_by_label(options.contrasts)},
-        closures=getattr(binding, "closures", {}),
-        learns=options.learns or getattr(binding.sample, "was_summarised", True),
+        closures=binding.closures,
+        learns=options.learns or binding.sample.was_summarised,
     )
     variables = [
         _variables(terms, own, scans, scan.complete, options, notices)

@@ -22,14 +22,14 @@ DATA = pd.DataFrame(
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (None, "cannot be a NoneType"),
+        (None, "No data was given"),
         ("file.csv", "cannot be a str.*read_csv"),
         (DATA.iloc[0], r"cannot be a Series.*iloc\[\[0\]\]"),
         (DATA.to_numpy(), "cannot be a ndarray"),
         (DATA[:0], "no rows"),
         ({"y": [1, 2, 3], "x": [1, 2]}, r"y \(3,\), x \(2,\)"),
         ({"y": [1, 2, 3], "x": [[1], [1, 2]]}, r"y \(3,\), x \(2,\)"),
-        ({"y": [1, 2, 3], "x": np.ones((3, 2))}, r"x \(3, 2\)"),
+        ({"y": [1, 2, 3], "x": np.ones((3, 2, 2))}, r"x \(3, 2, 2\)"),
         (DATA.rename(columns={"x": "xx"}), "Did you mean 'xx'"),
         (DATA.set_index("x"), "reset_index"),
         (DATA.groupby("group").agg({"y": ["mean"], "x": ["mean"]}), "several rows of names"),
@@ -64,11 +64,6 @@ def test_arguments_in_the_order_of_r():
 def test_habits_from_other_packages(options, way_out):
     with pytest.raises(gl.GlmliteError, match=way_out):
         gl.fit("count ~ x", DATA, **options)
-
-
-def test_a_lazy_frame():
-    with pytest.raises(gl.GlmliteError, match="collect"):
-        gl.fit("y ~ x", pytest.importorskip("polars").LazyFrame({"y": [1], "x": [1]}))
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,9 @@ import glmlite as gl
 from glmlite.data.table import Table
 from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.formula import model_matrix
-from glmlite.formula.binding import Binding
+from glmlite.formula.closures import RepeatableBinding
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.roles import Roles
-from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Options, learn
 
 DATA, NEW, CASES = load("formula.json")
@@ -39,7 +38,7 @@ def test_design_is_rs(case, small_design, monkeypatch):
 @allow_notices
 @pytest.mark.parametrize("case", [case for case in CASES if "new_sums" in case], ids=lambda case: case["formula"])
 def test_new_rows_get_rs_design(case):
-    binding = Binding(Sample(Table.of(DATA)), {})
+    binding = RepeatableBinding(Table.of(DATA), {})
     specification = learn(FitCall(case["formula"], binding, Roles(), Options(case["contrasts"] or {}))).parts[0]
     table = Table.of(NEW)
     rows = Selection(inputs_of(specification)).rows(table)

@@ -114,3 +114,10 @@ def test_a_matrix_takes_a_subset_but_no_data():
 def test_a_kind_refuses_an_argument_that_it_lacks():
     with pytest.raises(gl.GlmliteError, match=r"no argument 'weights'. Use freq_weights="):
         gl.update(gl.fit_multinomial("f ~ x", DATA), weights="w")
+
+
+def test_a_column_that_a_pickle_dropped_is_not_taken_from_the_caller():
+    z = np.zeros(len(DATA))  # noqa: F841
+    model = pickle.loads(pickle.dumps(gl.fit("count ~ I(x - mean(z))", DATA, "poisson")))
+    with pytest.raises(gl.DataError, match="no column 'z'"):
+        gl.update(model, subset="x > 1")

@@ -383,7 +383,7 @@ def test_a_loaded_model_plots_what_needs_no_rows(tmp_path):
         (CLAIMS, "roc", {}, "yes/no.*'diagnostics', 'effects', 'coefficients', 'calibration'"),
         (gl.fit_matrix(BIRTHS[["lwt"]], BIRTHS.bwt), "effects", {}, "needs a formula"),
         (gl.proportion(1, 2), "posterior", {}, "needs a prior"),
-        (LOW, "roc", {"bins": 3}, "no option bins="),
+        (LOW, "roc", {"bins": 3}, "no argument 'bins'"),
         (LOW, "roc", {"ax": 1}, "must be a matplotlib Axes"),
         (LOW, "binned", {"bins": 0}, "whole number"),
         (LOW, "latent", {"data": BIRTHS}, "1 to 12 rows"),

@@ -234,6 +234,11 @@ class ChoiceFit(CategoricalFit, HasChoosers):
             found.append((message, ConvergenceWarning))
         return found
 
+    @property
+    def ratio_name(self) -> str:
+        """Within a nest, utilities are divided by its parameter."""
+        return "exp(coefficient)" if self.menu.scaled_nests else super().ratio_name
+
     def header(self) -> list[tuple[str, str]]:
         menu = self.menu
         nests = "; ".join(f"{name}: {listing(members, 12, quote=False)}" for name, members in menu.nests.items())
