@@ -88,9 +88,20 @@ def on_dask(kind):
     return KINDS[kind][0](dd.from_pandas(DATA, npartitions=2))
 
 
+@cache
+def on_fewer_rows(kind):
+    return gl.update(fitted(kind), subset="person > 9")
+
+
+@cache
+def smaller(kind):
+    return gl.update(fitted(kind), ". ~ . - x")
+
+
 def run(verb, model):
     if verb in ("pool", "roc_test"):
-        return gl.pool([model, model]) if verb == "pool" else gl.roc_test(model, model)
+        kind = model._state.kind
+        return gl.pool([model, on_fewer_rows(kind)]) if verb == "pool" else gl.roc_test(model, smaller(kind))
     arguments = [f"2 * `{model.params.index[1]}`"] if verb == "delta_method" else ARGUMENTS.get(verb, [])
     is_random = verb in ("simulate", "bootstrap", "cross_validate")
     return getattr(gl, verb)(model, *arguments, **({"rng": 0} if is_random else {}))
@@ -220,9 +231,9 @@ def test_without_rows_in_memory_each_verb_and_plot_gives_the_same_or_says_why_no
 @each_kind
 def test_tests_of_terms_agree_with_separate_fits(kind):
     model = fitted(kind)
-    smaller = gl.update(model, ". ~ . - x")
-    assert gl.drop1(model).loc["x", "Deviance"] == pytest.approx(smaller.deviance)
-    assert gl.anova(smaller, model, test="Wald")["Chisq"].iloc[1] == pytest.approx(gl.wald_test(model, "x").statistic)
+    reduced = smaller(kind)
+    assert gl.drop1(model).loc["x", "Deviance"] == pytest.approx(reduced.deviance)
+    assert gl.anova(reduced, model, test="Wald")["Chisq"].iloc[1] == pytest.approx(gl.wald_test(model, "x").statistic)
 
 
 def test_a_likelihood_of_ones_own_reaches_its_maximum():
@@ -274,3 +285,13 @@ def test_a_file_of_an_unknown_kind_is_not_called_damaged(tmp_path, monkeypatch):
     monkeypatch.delitem(kinds(), "bare")
     with pytest.raises(gl.GlmliteError, match=r"^The model is of the kind 'bare'.*Upgrade"):
         gl.load(tmp_path / "model.json")
+
+
+def test_terms_do_not_depend_on_the_names_of_the_coefficients():
+    class Prefixed(WithLink):
+        def coefficient_names(self):
+            names, terms = super().coefficient_names()
+            return tuple(f"count_{name}" for name in names), terms
+
+    model = LogisticErrorsModel(Prefixed).fit_data("utility ~ x + g", DATA)
+    assert_allclose(model.predict(type="terms"), fitted("with a link").predict(type="terms"))

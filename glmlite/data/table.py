@@ -54,6 +54,8 @@ class Origin:
     """Whether the call had no data."""
     has_labels: bool = True
     """Whether the index is the caller's, so that a Series can be matched to it."""
+    is_drawn: bool = False
+    """Whether the rows are a bootstrap's, so that the caller's arrays are in another order, though just as long."""
 
     def knowing(self, column: str, *texts: str) -> "Origin":
         """With more aliases of a column."""
@@ -203,7 +205,13 @@ class Table:
     def aligned(self, item: Any, name: str) -> Value:
         """The caller's array as a column: a Series by its index, and anything else by position."""
         has_labels = isinstance(self.frame, pd.DataFrame) and self.origin.has_labels
-        if isinstance(item, pd.Series) and has_labels and not item.index.equals(self.index):
+        is_own = isinstance(item, pd.Series) and item.index.equals(self.index)
+        if self.origin.is_drawn and not is_own:
+            raise DataError(
+                f"{name} has a value for each of the original rows, which cannot follow them into a draw. Make it a "
+                "column of the data, and give that column's name."
+            )
+        if isinstance(item, pd.Series) and has_labels and not is_own:
             if fault := self._misfit(item.index):
                 raise DataError(f"The index of {name} {fault}. To match rows by position, pass its .to_numpy().")
             item = item.reindex(self.index)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from glmlite.arguments import as_list
 from glmlite.arrays import Bools, Floats, Ints
@@ -159,15 +158,7 @@ class Population:
             raise GlmliteError(f"weights must be a column, an expression, or a value for each row, not {weights!r}.")
         if self.other is not None or not self.fitted.holds_rows:
             return weights
-        frame = self.fitted.frame.in_memory("weights")
-        used = np.sort(frame.positions)
-        if not len(used) == len(weights) < len(frame.source):
-            return weights
-        spread = np.full(len(frame.source), np.nan)
-        spread[used] = numbers(
-            Table(pd.DataFrame(index=frame.source.index[used])).aligned(weights, "weights"), "weights"
-        )
-        return spread
+        return self.fitted.frame.in_memory("weights").for_all_rows(weights)
 
     def require_whole_sets(self, fault: str, values: Callable[[Table], Any]) -> None:
         """In a choice model, refuse what would take some of a chooser's alternatives without the others."""

@@ -195,6 +195,20 @@ class HasCutPoints(HasTerms):
 
     needed = "a model from gl.fit_ordinal"
 
+    @property
+    def in_columns(self) -> Callable[[Floats], Floats]:
+        return partial(_with_cut_point, self.specification.width - 1)
+
+    def row_at(self, means: Floats) -> Floats:
+        """The cut-points have taken up the centres of the stored columns, and are no part of η."""
+        layout = self.solution.layout
+        return np.asarray(layout.centre + np.pad(means[1:], (0, layout.width + 1 - len(means))))
+
     @abstractmethod
     def separate_slopes_tests(self, freed: Sequence[Ints]) -> list[tuple[float, int]]:
         """For each set of coefficients, Rao's statistic for their differing between cut-points, and its df."""
+
+
+def _with_cut_point(slopes: int, vectors: Floats) -> Floats:
+    """A cut-point is subtracted from xβ, so the first, negated, serves as an intercept."""
+    return np.concatenate([-vectors[..., slopes : slopes + 1], vectors[..., :slopes]], axis=-1)

@@ -229,6 +229,11 @@ class Fitted(ABC):
         return -self.deviance / 2
 
     @property
+    def llnull(self) -> float:
+        """The null model's log-likelihood. A kind that estimates a dispersion or the like gives its own."""
+        return self.llf - (self.null_deviance - self.deviance) / 2
+
+    @property
     def n_parameters(self) -> int:
         return self.solution.rank + sum(own.error is not None for own in self.auxiliary)
 

@@ -16,6 +16,7 @@ from glmlite.fitting.frames.new_data import frame_with, inputs_of, is_exposure, 
 from glmlite.fitting.terms import with_parts
 from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.expression import Apply, Constant, columns_of
+from glmlite.formula.python.expressions import skipping_unseen
 from glmlite.formula.roles import log_of, names_in_arguments
 from glmlite.formula.sample import Sample
 from glmlite.formula.specification import Variable
@@ -25,10 +26,12 @@ from glmlite.formula.unseen import admitting_unseen
 def with_unseen(fitted: F, *, as_zero: bool) -> F:
     """The model in which a level that the fit never saw has zeros for its columns, or else is missing."""
     if design := fitted.description.design:
-        raise GlmliteError(
-            f"unseen= needs a formula in R's syntax, as {design.engine} keeps the levels to itself. Refit without "
-            "engine=, or set the new levels to missing."
-        )
+        if as_zero:
+            raise GlmliteError(
+                f"unseen='zero' needs a formula in R's syntax, as {design.engine} codes the factors itself. Refit "
+                "without engine=, or use unseen='nan'."
+            )
+        return with_parts(fitted, skipping_unseen(fitted.specification))
     return with_parts(fitted, *(admitting_unseen(part, as_zero=as_zero) for part in fitted.description.parts))
 
 
@@ -38,6 +41,8 @@ def with_offsets(fitted: F, data: Any, offset: Any, exposure: Any) -> tuple[F, A
     source = _source(fitted, data, [offset, exposure])
     binding = Binding(Sample(source), caller_names())
     given = {"offset": offset, "exposure": exposure}
+    if data is None and fitted.holds_rows:
+        given = {role: fitted.frame.in_memory("predict").for_all_rows(value) for role, value in given.items()}
     new = [_bound(binding, value, role) for role, value in given.items() if value is not None]
     first, *others = fitted.description.parts
     offsets = (*_staying(first.offsets, offset is not None, exposure is not None), *new)

@@ -231,10 +231,7 @@ class Result(Displayed):
     @property
     def llnull(self) -> float:
         """The `llf` of the model of `null_deviance`. It has its own dispersion or theta, where these are estimated."""
-        return self._llnull()
-
-    def _llnull(self) -> float:
-        return self.llf - (self.null_deviance - self.deviance) / 2
+        return self._state.llnull
 
     @property
     def aic(self) -> float:

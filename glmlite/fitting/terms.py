@@ -90,14 +90,9 @@ class HasTerms(Fitted):
     needed = "a model with one linear predictor, such as a GLM or an ordinal model"
 
     @property
-    def _has_cut_points(self) -> bool:
-        """Whether the design's intercept has no coefficient, and others follow the terms' in its place."""
-        return self.specification.intercept and self.estimates.names[0] != self.specification.intercept_name
-
-    @property
     def in_columns(self) -> Callable[[Floats], Floats]:
         """Gives coefficients, along the last axis, as those of the design's columns. It holds no rows."""
-        return partial(_with_cut_point, self.specification.width - 1) if self._has_cut_points else np.asarray
+        return np.asarray
 
     def contributions(self) -> Contributions:
         """The terms' parts of η, centred on the rows of this fit."""
@@ -128,13 +123,9 @@ class HasTerms(Fitted):
 
     def constant(self, contributions: Contributions) -> float:
         """What η has besides the terms and the offset: its value at the means of the columns."""
-        row = contributions.means
-        if self._has_cut_points:
-            # They have taken up the centres of the stored columns, and are no part of η.
-            row = self.solution.layout.centre + np.pad(row[1:], (0, self.solution.layout.width + 1 - len(row)))
+        row = self.row_at(contributions.means)
         return float(replace(self.solution, null_space=None).combinations(row[None])[0])
 
-
-def _with_cut_point(slopes: int, vectors: Floats) -> Floats:
-    """A cut-point is subtracted from xβ, so the first, negated, serves as an intercept."""
-    return np.concatenate([-vectors[..., slopes : slopes + 1], vectors[..., :slopes]], axis=-1)
+    def row_at(self, means: Floats) -> Floats:
+        """The multipliers of the coefficients that give η at some values of the design's stored columns."""
+        return means

@@ -12,12 +12,13 @@ from typing import Any, cast
 from glmlite.data.table import Source
 from glmlite.formula.binding import Binding
 from glmlite.formula.expression import Expression
+from glmlite.formula.functions import BINDERS
 from glmlite.formula.lookups import Entry
-from glmlite.formula.parser import Lookup, Name, Node, nodes_in, plain_names
+from glmlite.formula.parser import Call, Lookup, Name, Node, nodes_in, plain_names
 from glmlite.formula.sample import Sample
 
 Closures = Mapping[str, dict[str, Any]]
-"""For each expression, by its text, the caller's constants and functions that it read, and None for each column."""
+"""For each expression's text, the caller's constants and functions that it read; None for columns and built-ins."""
 
 
 class _Noting(ChainMap[str, Any]):
@@ -52,6 +53,11 @@ class RepeatableBinding(Binding):
         }
         # What was a column must stay one, though a pickle may drop it and the caller have a vector of its name.
         self.closures[node.text] |= {name: None for name in constants if name in head.keys and name not in read}
+        # So must a built-in function, whatever the caller defines later.
+        called = (each.function for each in nodes_in(node) if isinstance(each, Call) and each.function not in constants)
+        self.closures[node.text] |= {
+            name: None for name in called if name in BINDERS and not BINDERS[name].gives_way_to(read, name)
+        }
         return bound
 
     def entry(self, node: Lookup) -> Entry:

@@ -15,8 +15,9 @@ from glmlite.data.columns import label_of
 from glmlite.data.dask import is_dask_frame
 from glmlite.data.foreign import is_query
 from glmlite.data.lazy import column_names
+from glmlite.data.levels import Levels
 from glmlite.data.table import Table
-from glmlite.data.values import Factor, Value, number_columns, numbers, taken
+from glmlite.data.values import Factor, Value, as_factor, number_columns, numbers, taken
 from glmlite.errors import DataError, FormulaError, GlmliteError, listing, plural, type_name
 from glmlite.formula.binding import Binding
 from glmlite.formula.complete_cases import Selection
@@ -104,11 +105,13 @@ def _design(call: FitCall, formula: str) -> tuple[PythonDesign, Column]:
     # What an earlier fit read keeps its value.
     names = ChainMap(options.design.names if options.design else {}, cast(Any, call.binding.names))
     design = PythonDesign(options.engine, formula, frame, names)
+    if table.origin.is_drawn:
+        design.require_own_rows()
     gaps = np.full(len(table), np.nan)
     gaps[positions[frame.index.get_indexer(design.response.values.index)]] = 0.0
     with_gaps = [name for name, column in design.frame.drop(design.response.values.index).items() if column.hasnans]
     label = listing(with_gaps, quote=False) or "the formula"
-    return design, cast(Column, call.binding.array(gaps, "kept rows", label))
+    return design, cast(Column, call.binding.array(pd.Series(gaps, table.index), "kept rows", label))
 
 
 def _count_undefined(design: PythonDesign) -> int:
@@ -122,7 +125,8 @@ def _expression(binding: Binding, design: PythonDesign, number: int, kept: Colum
     rows = np.flatnonzero(is_kept)
     columns = [binding.column(name, name) for name in names_read(part.factors) if name in design.frame]
     types = tuple(PandasType.of(own, design.frame[own.name], taken(table.column(own.name), rows)) for own in columns)
-    operands = (*columns, *_as_factors(design, part, columns), IsKept(kept.label, "", (), {"column": kept.name}))
+    factors = list(_as_factors(design, part, columns))
+    operands = (*columns, *factors, IsKept(kept.label, "", (), {"column": kept.name}))
     expression = LibraryColumns(
         (":" if number else " + ").join(part.factors),
         design.engine,
@@ -130,6 +134,9 @@ def _expression(binding: Binding, design: PythonDesign, number: int, kept: Colum
         operands,
         (),
         types=types,
+        known=tuple(
+            Levels.of(own.label, as_factor(own.evaluate(table), own.label), rows).occurring() for own in factors
+        ),
         width=part.values.shape[1],
         names=tuple(map(str, part.values.columns)) if number else None,
         levels=None if number else _response_levels(part),
@@ -137,7 +144,7 @@ def _expression(binding: Binding, design: PythonDesign, number: int, kept: Colum
     value = expression.value_of(part.values, rows, is_kept)
     is_plain = all(map(_PLAIN.fullmatch, part.factors)) and design.names.keys().isdisjoint(names_read(part.factors))
     if not is_plain and not _is_row_wise(expression, table, rows, value):
-        stored = binding.array(np.zeros(len(table)), expression.label)
+        stored = binding.array(pd.Series(0.0, table.index), expression.label)
         table.extras[cast(Column, stored).name] = value
         expression = replace(expression, operands=(*columns, stored), row_wise=False)
     table.computed[expression] = value
@@ -145,12 +152,12 @@ def _expression(binding: Binding, design: PythonDesign, number: int, kept: Colum
 
 
 def _as_factors(design: PythonDesign, part: Columns, columns: Sequence[Column]) -> Iterator[Expression]:
-    """Each column of numbers that the library takes as a factor, marked as R's ``factor`` is, for effects to find."""
+    """Each column that the library takes as a factor, marked as R's ``factor`` is, for effects to find."""
     rows = part.values.index
     for factor, levels in part.levels.items():
         own = [column for column in columns if column.name in names_read((factor,))]
         if len(own) == 1 and design.frame[own[0].name].loc[rows].nunique() <= len(levels):
-            yield Apply(factor, "factor", (own[0],), {"ordered": False})
+            yield Apply(own[0].label, "factor", (own[0],), {"ordered": False})
 
 
 def _response_levels(response: Columns) -> tuple[str, ...] | None:

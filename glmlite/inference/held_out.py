@@ -27,13 +27,13 @@ from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.new_data import inputs_of, require_inputs
 from glmlite.fitting.frames.response import Response
+from glmlite.fitting.likelihood import null_problem
 from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.inference.binary_measures import TIED, binary_measures, rank, runs_of
 from glmlite.solve.glm.driver import REFIT_CONTROL, solve
-from glmlite.solve.glm.problem import Problem
 from glmlite.solve.newton import Budget
 
 
@@ -153,11 +153,10 @@ def _null_deviance(family: Family, scored: Scored) -> float:
     if not scored.offset.any():
         mean = np.full(len(y), np.average(y, weights=weights))
         return float(weights @ family.unit_deviance(y, mean)) if np.ptp(y) else 0.0
-    layout = Layout.all_dense(np.zeros(1), intercept=True)
-    design = Design(layout, np.ones((1, len(y))))
+    design = Design(Layout.all_dense(np.zeros(0), intercept=False), np.empty((0, len(y))))
     rows = MemoryRows([Block(design, y, scored.weights, scored.freq_weights, scored.weights, scored.offset)])
     try:
-        return solve(Problem(rows, layout, family), Budget(REFIT_CONTROL)).solution.deviance
+        return solve(null_problem(rows, family, intercept=True), Budget(REFIT_CONTROL)).solution.deviance
     except DataError:
         return np.nan
 

@@ -1,5 +1,6 @@
 """The lines around a table of several models, which say what its numbers are and where the models differ."""
 
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -32,7 +33,7 @@ def ratio_title(columns: list[Column]) -> str:
     """What the exponentials are, if all the models agree on it."""
     names = {column.fitted.ratio_name for column in columns}
     name = names.pop() if len(names) == 1 else ""
-    return name.replace("atio", "atios") if "atio" in name else "Exponentiated coefficients"
+    return re.sub("([Rr]atio)", r"\1s", name) if "ratio" in name.lower() else "Exponentiated coefficients"
 
 
 def by_model(columns: list[Column], subject: str, texts: Iterable[str]) -> list[str]:

@@ -72,6 +72,8 @@ def test_the_fit_is_that_to_the_librarys_matrix(engine, formula):
         lambda model: gl.step(model).aic,
         lambda model: gl.update(model, subset="year > 3").predict(ROWS),
         lambda model: gl.glance(model, ROWS[::2]),
+        lambda model: gl.cross_validate(model, np.arange(len(ROWS)) % 3).predictions,
+        lambda model: gl.bootstrap(model, 3, statistic=lambda fit: gl.update(fit, ". ~ . - m").deviance, rng=0).draws,
         lambda model: [model.null_deviance, model.df_null, model.nobs],
     ],
 )
@@ -113,8 +115,15 @@ def test_a_level_outside_the_subset_is_unknown(engine):
     assert len(model.params) == 3
     assert len(gl.avg_comparisons(pickle.loads(pickle.dumps(model)))) == 2
     assert len(gl.anova(gl.update(model, ". ~ . - x"), model)) == 2
-    with pytest.raises(gl.GlmliteError, match="'hi'"):
+    with pytest.raises(gl.GlmliteError, match=r"'hi'.*unseen="):
         model.predict(ROWS)
+    assert model.predict(ROWS, unseen="nan").isna().equals(ROWS["word"] == "hi")
+
+
+def test_a_level_that_one_fold_has_is_not_predicted(engine):
+    model = gl.fit("count ~ C(code) + x", ROWS.assign(code=[7, *ROWS["code"][1:]]), "poisson", engine=engine)
+    with pytest.warns(gl.DataWarning, match="leave out 1 prediction"):
+        assert gl.cross_validate(model, 4, rng=0).predictions.isna().tolist() == [True] + [False] * (len(ROWS) - 1)
 
 
 def test_missing_values(engine):
@@ -155,6 +164,14 @@ def test_a_constant_keeps_its_value(engine):
         gl.anova(first, gl.fit("count ~ I(x > cut) + z", ROWS, "poisson", engine=engine))
 
 
+def test_later_changes_to_the_callers_objects_change_nothing(engine):
+    other, settings, knots = ROWS.copy(), {"shift": 1.0}, [1.5]
+    formula = "count ~ I(x - other.x.mean()) + I(np.exp(z - settings['shift'])) + I(x > knots[0])"
+    model = gl.fit(formula, ROWS, engine=engine)
+    other["x"], settings["shift"], knots[0] = other["x"] + 10, 2.0, 0.0
+    assert_allclose(model.predict(ROWS), model.fittedvalues)
+
+
 def test_other_frames(engine):
     rows = ROWS[["count", "x", "word", "z"]]
     expected = gl.fit("count ~ x + word", rows, engine=engine, weights="z").params
@@ -163,9 +180,16 @@ def test_other_frames(engine):
 
 
 def test_a_pickle_holds_no_unused_column_or_variable(engine):
-    df = pd.DataFrame({"secret": ["Lovelace"]})
-    model = gl.fit("count ~ bs(x, df=4)", ROWS.assign(name=df["secret"][0]), engine=engine)
-    assert b"Lovelace" not in pickle.dumps(model)
+    df, other = "Lovelace", ROWS.assign(name="Lovelace")
+    model = gl.fit("count ~ bs(x, df=4) + I(z - other.z.mean())", other, engine=engine)
+    assert df.encode() not in pickle.dumps(model)
+
+
+def test_an_imported_transform_does_not_stop_a_pickle(engine):
+    center = patsy.center  # noqa: F841
+    for each in ("R", "patsy"):
+        model = gl.fit("count ~ center(x)", ROWS, engine=each)
+        assert_allclose(pickle.loads(pickle.dumps(model)).predict(ROWS), model.fittedvalues)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +197,7 @@ def test_a_pickle_holds_no_unused_column_or_variable(engine):
     [
         (lambda engine: gl.fit("count ~ nothing", ROWS, engine=engine), "could not read.*nothing"),
         (lambda engine: gl.fit("~ x", ROWS, engine=engine), "could not read"),
-        (lambda engine: gl.fit("count ~ f", ROWS, engine=engine).predict(ROWS, unseen="nan"), "unseen= needs"),
+        (lambda engine: gl.fit("count ~ f", ROWS, engine=engine).predict(ROWS, unseen="zero"), "unseen='zero' needs"),
         (lambda engine: gl.fit("count ~ x", engine=engine), "needs data="),
         (lambda engine: gl.fit("count ~ f", ROWS, engine=engine, contrasts={"f": "contr.sum"}), "C.group, Sum"),
         (lambda engine: gl.fit("count ~ center(m)", ROWS, engine=engine), "dropna"),

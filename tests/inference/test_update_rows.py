@@ -121,3 +121,25 @@ def test_a_column_that_a_pickle_dropped_is_not_taken_from_the_caller():
     model = pickle.loads(pickle.dumps(gl.fit("count ~ I(x - mean(z))", DATA, "poisson")))
     with pytest.raises(gl.DataError, match="no column 'z'"):
         gl.update(model, subset="x > 1")
+
+
+def test_a_built_in_function_stays_one():
+    model = gl.fit("count ~ center(x)", DATA, "poisson")
+
+    def center(x):
+        return 100 * x
+
+    assert_same(gl.update(model, data=DATA), model)
+
+
+@pytest.mark.parametrize("engine", ["R", "patsy"])
+def test_the_callers_arrays_are_not_matched_to_a_draws_rows(engine):
+    model, extra = gl.fit("count ~ x", DATA, "poisson", engine=engine), DATA["z"].to_numpy()
+    for statistic in (
+        lambda fit: gl.avg_predictions(fit, weights=extra)["estimate"],
+        lambda fit, extra=extra: gl.update(fit, ". ~ . + extra").params,
+    ):
+        with pytest.raises(gl.GlmliteError, match=r"Every draw failed.*cannot follow"):
+            gl.bootstrap(model, 3, statistic=statistic)
+    own = gl.bootstrap(model, 3, statistic=lambda fit: gl.avg_predictions(fit, weights=fit.fittedvalues)["estimate"])
+    assert own.failed == 0

@@ -156,6 +156,22 @@ class MemoryFrame(ModelFrame):
     def index(self) -> "pd.Index[Any]":
         return self.source.index if self._used is None else self.source.index[self._used]
 
+    def for_all_rows(self, given: Any) -> Any:
+        """Values for just the rows that are used, as fitted values are, with gaps for the others. Else as it is."""
+        used = np.sort(self.positions)
+        if not (pd.api.types.is_list_like(given) and len(given) == len(used) < len(self.source)):
+            return given
+        index = self.source.index[used]
+        if (
+            isinstance(given, pd.Series)
+            and isinstance(self.source.frame, pd.DataFrame)
+            and not given.index.equals(index)
+        ):
+            if not (given.index.is_unique and index.isin(given.index).all()):
+                return given
+            given = given.reindex(index)
+        return pd.Series(pd.Series(given).array, used).reindex(range(len(self.source))).set_axis(self.source.index)
+
     def values(self, work: PerRow) -> Floats:
         """`work` for every row, in the data's order."""
         blocks, merged = self._blocks

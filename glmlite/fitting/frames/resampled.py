@@ -58,6 +58,7 @@ def repeated(frame: MemoryFrame, positions: Ints, copies: Ints, *, are_clusters_
         relabelled = table.frame.copy(deep=False)
         relabelled[table.keys[chooser.name][0]] = values[chooser] = told_apart(chooser)
         table = Table(relabelled, table.extras)
+    table.origin = replace(source.origin, is_drawn=True)
     table.computed.update(values.items())
     return _on(frame, table, None, roles)
 

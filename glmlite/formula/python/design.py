@@ -1,14 +1,15 @@
 """A formula as a library learned it, and as lists of terms to add to and drop from."""
 
 import ast
+import copy
+import pkgutil
 import re
-from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sized, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,9 @@ from glmlite.formula.update import ExpandedFormula, TermKey
 
 # A dot that is no part of a name or a number, and not in quotes.
 _DOT = re.compile(r"""("[^"]*"|'[^']*'|`[^`]*`)|(?<![\w.)\]])\.(?![\w.])""")
+# A name that is neither an attribute nor a keyword argument.
+_WORD = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!\s*=[^=])")
+_CHANGEABLE = (list, set, dict, np.ndarray, pd.Series, pd.DataFrame)
 _BACKTICKS = re.compile(r"`([^`]*)`")
 
 
@@ -53,6 +57,22 @@ def names_read(factors: Factors) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _as_they_are_now(names: Names, formula: str, frame: pd.DataFrame) -> dict[str, Any]:
+    """The caller's variables that a formula may read, out of the reach of later changes to them."""
+    words = dict.fromkeys(_WORD.findall(formula))
+    return {word: _copied(names[word], word, formula) for word in words if word in names and word not in frame}
+
+
+def _copied(value: Any, name: str, formula: str) -> Any:
+    """Of a frame or a dict that is only ever asked for its entries by name, just those."""
+    if isinstance(value, pd.DataFrame | dict):
+        uses = re.findall(rf"""(?<![\w.]){name}\b(?!\s*=[^=])(?:\.(\w+)|\[["']([^"']*)["']\])?""", formula)
+        keys = list(dict.fromkeys(map("".join, uses)))
+        if all(key in value for key in keys):
+            value = value[keys] if isinstance(value, pd.DataFrame) else {key: value[key] for key in keys}
+    return copy.deepcopy(value) if isinstance(value, _CHANGEABLE) else value
+
+
 class PythonDesign:
     """The response and the terms that a library made of a frame.
 
@@ -62,7 +82,7 @@ class PythonDesign:
 
     def __init__(self, engine: str, formula: str, frame: pd.DataFrame, names: Names) -> None:
         self.engine, self.formula = engine, formula
-        names = ChainMap(cast(Any, names), {"np": np})
+        names = {"np": np} | _as_they_are_now(names, formula, frame)
         with reported(f"{engine} could not read the formula"):
             self.response, terms = LIBRARIES[engine].learn(formula, frame, names)
         self.intercept = next((str(term.values.columns[0]) for term in terms if not term.factors), None)
@@ -70,9 +90,7 @@ class PythonDesign:
         self.terms = [term for term in terms if term.factors and term.values.shape[1]]
         read = names_read(tuple(factor for part in (self.response, *terms) for factor in part.factors))
         self.frame = frame[[name for name in read if name in frame]]
-        # Copies, as a list of knots may be changed afterwards.
-        found = {name: names[name] for name in read if name not in frame and name in names}
-        self.names = {name: own.copy() if isinstance(own, list | np.ndarray) else own for name, own in found.items()}
+        self.names = {name: names[name] for name in read if name not in frame and name in names}
 
     def build(self, number: int, frame: pd.DataFrame) -> pd.DataFrame:
         """For the complete rows of a frame, the response, which is number 0, or a term."""
@@ -87,27 +105,42 @@ class PythonDesign:
     def changed_names(self, other: "PythonDesign") -> list[str]:
         """The caller's variables that both read, and that had other values."""
         pairs = ((name, value, other.names.get(name, value)) for name, value in self.names.items())
-        return [name for name, own, others in pairs if own is not others and not np.array_equal(own, others)]
+        return [name for name, own, others in pairs if own is not others and not _are_equal(own, others)]
 
     def require_own_rows(self) -> None:
         """Refuse to be learned on other rows if some of its values would stay with these."""
         for name, value in self.names.items():
-            if pd.api.types.is_list_like(value) and not isinstance(value, Mapping) and len(value) == len(self.frame):
+            if isinstance(value, Sized) and not isinstance(value, Mapping | str) and len(value) == len(self.frame):
                 raise DataError(
                     f"The formula reads {name}, which is not in the data, and so cannot follow its rows into a "
                     "resample. Make its values a column of the data, and refit."
                 )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        modules = {name: value.__name__ for name, value in self.names.items() if isinstance(value, ModuleType)}
-        others = {name: value for name, value in self.names.items() if name not in modules}
-        return _learned_again, (self.engine, self.formula, self.frame, others, modules)
+        imported = {name: path for name, value in self.names.items() if (path := _import_path(value))}
+        others = {name: value for name, value in self.names.items() if name not in imported}
+        return _learned_again, (self.engine, self.formula, self.frame, others, imported)
 
 
-def _learned_again(engine: str, formula: str, frame: Any, names: Names, modules: dict[str, str]) -> PythonDesign:
+def _are_equal(one: Any, other: Any) -> bool:
+    """Two copies of a frame may have different columns."""
+    if isinstance(one, pd.DataFrame | dict) and isinstance(other, pd.DataFrame | dict):
+        return all(_are_equal(one[key], other[key]) for key in one if key in other)
+    return one.equals(other) if isinstance(one, pd.Series) else bool(np.array_equal(one, other))
+
+
+def _import_path(value: Any) -> str | None:
+    """For a module, or one of patsy's transforms, neither of which can be pickled."""
+    if isinstance(value, ModuleType):
+        return value.__name__
+    own = vars(sys.modules["patsy"]) if callable(value) and "patsy" in sys.modules else {}
+    return next((f"patsy:{name}" for name, other in own.items() if other is value), None)
+
+
+def _learned_again(engine: str, formula: str, frame: Any, names: Names, imported: dict[str, str]) -> PythonDesign:
     with np.errstate(all="ignore"):
         return PythonDesign(
-            engine, formula, frame, {**names, **{name: import_module(own) for name, own in modules.items()}}
+            engine, formula, frame, {**names, **{name: pkgutil.resolve_name(path) for name, path in imported.items()}}
         )
 
 

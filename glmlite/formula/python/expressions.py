@@ -5,9 +5,9 @@ library kept, as another row may hold a level that it never learned.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from glmlite.engine.rows import Extent
 from glmlite.errors import FormulaError
 from glmlite.formula.expression import Apply, CallerFunction, Column
 from glmlite.formula.python.design import reported
+from glmlite.formula.specification import Specification, Term, Variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,24 +83,40 @@ class PandasType:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LibraryColumns(CallerFunction):
-    """The response or a term. Its operands start with the columns that have `types`, and end with `IsKept`.
+    """The response or a term. Its operands are the columns that have `types`, the factors among these, and `IsKept`.
 
     One that is not row-wise cannot be computed again, so its last operand is the value that the library gave.
     """
 
     types: tuple[PandasType, ...]
+    known: tuple[tuple[str, ...], ...]
+    """The levels that each of those factors had."""
     width: int
     names: tuple[str, ...] | None
     """Those of a term's columns."""
     levels: tuple[str, ...] | None
     """Those of a response that the library coded as indicators."""
+    skips_unseen: bool = False
+    """Whether a row with another level is missing, and not an error."""
 
     @property
     def remedy(self) -> str:
         return "use a transform that remembers the data, such as center(x)"
 
     def value_from(self, values: list[Value], table: Table) -> Value:
-        return self._built(self.arguments_from(values)) if self.row_wise else values[-1]
+        if not self.row_wise:
+            return values[-1]
+        arguments, start = self.arguments_from(values), len(self.types)
+        factors = list(zip(cast(list[Factor], values[start:-1]), self.known, self.operands[start:], strict=False))
+        if self.skips_unseen:
+            return self._built(arguments, np.any([own.recoded(known).codes < 0 for own, known, _ in factors], axis=0))
+        try:
+            return self._built(arguments)
+        except FormulaError:
+            for own, known, operand in factors:
+                # If a new level is the cause, this gives the error that names the ways out.
+                own.recoded(known, operand.label, np.flatnonzero(arguments[-1]))
+            raise
 
     def call(self, arguments: list[Any], rows: int | None) -> Value:
         """For a slope. A spline may refuse a step past the data: those rows are missing, and so step the other way."""
@@ -131,3 +148,14 @@ class LibraryColumns(CallerFunction):
         codes = np.where(np.isnan(columns[0]), -1, columns.argmax(axis=0))
         is_ordered = any(getattr(own.dtype, "ordered", False) for own in self.types if own.column.name == self.label)
         return Factor(codes, self.levels, "logical" if self.levels == LOGICAL_LEVELS else "given", is_ordered)
+
+
+def skipping_unseen(specification: Specification) -> Specification:
+    """The same columns, which are missing in a row with a level that the fit never saw."""
+
+    def skipping(variable: Variable) -> Variable:
+        return replace(variable, expression=replace(cast(LibraryColumns, variable.expression), skips_unseen=True))
+
+    return replace(
+        specification, terms=tuple(Term((skipping(*term.variables),), term.full) for term in specification.terms)
+    )

@@ -1,5 +1,6 @@
 """What glmlite asks of patsy and of formulaic, in one form. Each is imported when a formula is handed to it."""
 
+import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -10,6 +11,9 @@ import pandas as pd
 Names = Mapping[str, Any]
 Factors = tuple[str, ...]
 """A term's factors, which in these libraries are all its variables, each as a formula would write it."""
+
+# The filters of warnings belong to the process, and folds are predicted in threads.
+_FILTERS = threading.RLock()
 
 
 class Columns(NamedTuple):
@@ -118,7 +122,7 @@ class _Formulaic:
         from formulaic.errors import DataMismatchWarning
 
         # A level that it never saw would get the reference level's prediction.
-        with warnings.catch_warnings(action="error", category=DataMismatchWarning):
+        with _FILTERS, warnings.catch_warnings(action="error", category=DataMismatchWarning):
             return specification.get_model_matrix(frame, context=names).__wrapped__
 
 

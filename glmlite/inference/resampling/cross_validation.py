@@ -34,6 +34,7 @@ from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.fitting.frames.pickling import used_by
 from glmlite.fitting.frames.resampled import freq_weights_of, reweighted
+from glmlite.fitting.prediction_options import with_unseen
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import computed, require_row_wise
@@ -206,9 +207,12 @@ def _freq_weights(frame: MemoryFrame) -> Floats:
 
 
 def _incomplete(frame: MemoryFrame) -> Ints:
-    """The data's rows that lack a variable. As in R, they are in no fit, but knots are learned from what they have."""
-    complete = Selection(tuple(used_by(frame.schema))).rows(frame.source)
-    return _NO_ROWS if complete is None else np.delete(np.arange(len(frame.source)), complete)
+    """The subset's rows that lack a variable. As in R, they are in no fit, but count towards its knots."""
+    table, every = frame.source, np.arange(len(frame.source))
+    if (complete := Selection(tuple(used_by(frame.schema))).rows(table)) is None:
+        return _NO_ROWS
+    wanted = Selection((), frame.schema.roles.subset).rows(table)
+    return np.setdiff1d(every if wanted is None else wanted, complete)
 
 
 def _rows_of_predictions(fitted: Fitted, frame: MemoryFrame) -> Ints:
@@ -274,7 +278,8 @@ class _Refits:
         if left[fold.rows].any():
             fitted = replace(fitted, kept=replace(fitted.training, frame=reweighted(frame, left)))
         rows = np.union1d(frame.positions[left > 0], np.setdiff1d(self.incomplete, fold.incomplete))
-        return fitted.refit_on(rows, {"cov_type": None})
+        # A level may be inside a variable, as a group is in ave(x, g), where `_unseen` does not see it.
+        return with_unseen(fitted.refit_on(rows, {"cov_type": None}), as_zero=False)
 
     def _predictions(self, refit: Fitted, rows: Ints) -> Floats:
         table, outcomes = self.frame.source.take(self.frame.positions[rows]), self.fitted.outcomes
@@ -286,7 +291,9 @@ class _Refits:
 
 def _scored(fitted: Fitted, frame: MemoryFrame, found: list[_Predicted]) -> tuple[Any, dict[str, float], int]:
     """The predictions as `predict` has them, their scores, and how many rows have none."""
-    at, values, freq_weights = (np.concatenate(each) for each in zip(*(own[:3] for own in found), strict=True))
+    at, values, freq_weights = (
+        np.concatenate(each) for each in zip(*((own.at, own.values, own.freq_weights) for own in found), strict=True)
+    )
     is_known = ~np.isnan(values).any(axis=1)
     if not is_known.any():
         raise DataError(

@@ -127,21 +127,9 @@ def labels_of_rows(expression: Expression, frame: MemoryFrame, choosers: Ints | 
 def bound(frame: MemoryFrame, given: Any, role: str, label: str | None = None) -> tuple[MemoryFrame, Expression]:
     """A column's name, an expression or an array as an expression, with a frame whose table can compute it."""
     table = frame.source.extended()
-    if pd.api.types.is_list_like(given) and len(given) == frame.rows_held < len(table):
-        given = _spread(given, frame)
+    given = frame.for_all_rows(given)
     expression = Binding(Sample(table, frame.schema.roles.freq_weights), caller_names()).argument(given, role, label)
     return MemoryFrame(table, frame.schema, frame.preparation, frame.threads), expression
-
-
-def _spread(given: Any, frame: MemoryFrame) -> Any:
-    """Labels for the rows that the fit used, as labels for all the data's."""
-    used = np.sort(frame.positions)
-    index = frame.source.index[used]
-    if isinstance(given, pd.Series) and isinstance(frame.source.frame, pd.DataFrame) and not given.index.equals(index):
-        if not (given.index.is_unique and index.isin(given.index).all()):
-            return given
-        given = given.reindex(index)
-    return pd.Series(pd.Series(given).array, used).reindex(range(len(frame.source))).array
 
 
 def way_of_clustering(frame: MemoryFrame, cluster: Any, way_out: str) -> tuple[MemoryFrame, Expression | None]:

@@ -14,10 +14,10 @@ from glmlite.fitting.capabilities import HasLeverage, IsBinary
 from glmlite.fitting.estimates import Auxiliary
 from glmlite.fitting.fitted import SCALES
 from glmlite.fitting.frames.response import FamilyResponse
+from glmlite.fitting.likelihood import NullModel, Tally, log_likelihood, null_problem, with_own_theta
 from glmlite.fitting.predictions.mean import residuals
 from glmlite.fitting.result import Result, predicting
 from glmlite.fitting.terms import COLUMN_SUMS, column_sums, require_saved
-from glmlite.models.glm.likelihood import NullModel, Tally, log_likelihood, null_problem, with_own_theta
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import glm_footer, theta_footer
 from glmlite.solve.glm.driver import REFIT_CONTROL, GLMOptimum, solve
@@ -64,13 +64,6 @@ class GLMResult(Result):
     def pearson_chi2(self) -> float:
         """Pearson's statistic: the sum of the squared Pearson residuals, each counted by its frequency weight."""
         return self._state.summed("pearson_chi2")
-
-    def _llnull(self) -> float:
-        fitted = self._state
-        # A file of format 1 lacks the figure. With nothing else to estimate, the deviances give it.
-        is_plain = fitted.fixed_dispersion and not fitted.estimates.has_fitted_auxiliary
-        is_lacking = fitted.kept is None and "llnull" not in fitted.figures
-        return super()._llnull() if is_plain and is_lacking else fitted.llnull
 
     @property
     def linear_predictor(self) -> Any:
@@ -237,7 +230,9 @@ class GLMFit(HasLeverage, IsBinary):
     def llnull(self) -> float:
         """As `llf` of the null model fitted on its own, which estimates its own θ if this one did."""
         if not self.estimates.has_fitted_auxiliary:
-            return self.summed("llnull")
+            # A file of format 1 lacks the figure. With nothing else to estimate, the deviances give it.
+            is_lacking = self.kept is None and "llnull" not in self.figures
+            return super().llnull if is_lacking and self.fixed_dispersion else self.summed("llnull")
         require_saved(self, "llnull", "llnull", "Fit the model again, read its llnull, and save it again.")
         return self.figure("llnull", lambda: self._null_with_own_theta(self.frame.responses))
 

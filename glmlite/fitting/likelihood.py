@@ -1,4 +1,4 @@
-"""A GLM's log-likelihood, and its null model: the intercept, if there is one, and the offset.
+"""A family's log-likelihood, and its null model: the intercept, if there is one, and the offset.
 
 Where the dispersion is estimated, each model's likelihood is taken at its own, as R's ``logLik`` takes it.
 """
