@@ -161,7 +161,8 @@ def confidence_intervals(estimates: Estimates, refits: Refits | None, columns: l
     else:
         bounds = (estimates.values + np.array([[-quantile], [quantile]]) * estimates.errors).T[columns]
     table = pd.DataFrame(bounds, [estimates.names[column] for column in columns], _percentages(level))
-    return NamedFrame.of(table, rows="term")
+    kind = "Wald" if not refits else f"{'penalised ' if refits.solution.penalty else ''}profile likelihood"
+    return NamedFrame.of(table, [f"{100 * level:g}% confidence intervals"], notes=[f"Intervals: {kind}"], rows="term")
 
 
 def _percentages(level: float) -> list[str]:

@@ -1,15 +1,17 @@
 """Tables as spreadsheets, in which numbers stay numbers and text never becomes a formula or a link."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from glmlite.errors import GlmliteError
-from glmlite.report.sections import Section, is_p_value, with_row_labels
+from glmlite.report.quantities import P_VALUE
+from glmlite.report.sections import Section, with_row_labels
 from glmlite.report.spelling import Spelling, spelled_frame, spelled_options
 
 _WRITER_OPTIONS = ("engine", "storage_options", "engine_kwargs")
@@ -23,6 +25,13 @@ _COMMENT_SIZE = {"width": 480, "height": 160}
 _ENGINES = ("openpyxl", "xlsxwriter")
 
 
+@dataclass(frozen=True)
+class _Zero:
+    """A cell that holds 0, and shows some text."""
+
+    shown: str
+
+
 def write_table(section: Section, target: Any, sheet_name: str, options: dict[str, Any]) -> None:
     """Write the table where pandas would, so that it reads back as it was, and its heading and notes apart.
 
@@ -30,7 +39,7 @@ def write_table(section: Section, target: Any, sheet_name: str, options: dict[st
     """
     with workbook(target, options) as writer:
         with as_text(writer, sheet_name) as spelling:
-            _write_frame(writer, sheet_name, section.frame, spelling, options)
+            _write_frame(writer, sheet_name, section, spelling, options, _Zero if writer.engine in _ENGINES else str)
         if not section.lines or writer.engine not in _ENGINES:
             return
         if writer is target:
@@ -54,7 +63,7 @@ def write_report(sections: Sequence[Section], target: Any, sheet_name: str, opti
             start = row + len(heading)
             frozen = options.get("freeze_panes")
             placed = {**options, "startrow": start, "freeze_panes": frozen and (frozen[0] + len(heading), frozen[1])}
-            _write_frame(writer, sheet_name, _with_floors(section), spelling, placed)
+            _write_frame(writer, sheet_name, section, spelling, placed, str)
             end = start + _height(section.frame, options)
             for at, line in (*enumerate(heading, row), *enumerate(notes, end)):
                 _write_line(writer, sheet_name, at, column, spelling(line), is_bold=at == row)
@@ -62,32 +71,48 @@ def write_report(sections: Sequence[Section], target: Any, sheet_name: str, opti
         _widen(writer, sheet_name, sections, options)
 
 
-def _write_frame(writer: Any, sheet: str, frame: pd.DataFrame, spelling: Spelling, options: dict[str, Any]) -> None:
+def _write_frame(
+    writer: Any, sheet: str, section: Section, spelling: Spelling, options: dict[str, Any], bound: Callable[[str], Any]
+) -> None:
     options = {name: value for name, value in options.items() if name not in _WRITER_OPTIONS}
-    plain = spelled_frame(frame, spelling)
-    if form := options.pop("float_format", None):
-        # pandas' own would round the small p-values away.
-        for position, (name, column) in enumerate(frame.items()):
-            if column.dtype.kind in "fO":
-                rounded = plain.iloc[:, position].map(partial(_rounded, form, is_p_value(name)))
-                plain.isetitem(position, rounded.to_numpy())
-    plain.to_excel(writer, sheet_name=sheet, **spelled_options(options, spelling))
+    frame = section.by_quantity(partial(_with_small_p_values, options.pop("float_format", None), bound))
+    # xlsxwriter cannot style a cell once it is written, so the cells are styled on their way to the engine.
+    write_cells = writer._write_cells
+    writer._write_cells = lambda cells, *arguments, **others: write_cells(_styled(cells), *arguments, **others)
+    try:
+        spelled_frame(frame, spelling).to_excel(writer, sheet_name=sheet, **spelled_options(options, spelling))
+    finally:
+        del writer._write_cells
+
+
+def _styled(cells: Iterable[Any]) -> Iterator[Any]:
+    """A group's label goes beside its first row."""
+    for cell in cells:
+        if isinstance(cell.val, _Zero):
+            cell.val, cell.style = 0, {"number_format": {"format_code": f'[=0]"{cell.val.shown}";General'}}
+        elif cell.mergestart is not None:
+            cell.style = {"alignment": {"vertical": "top"}, **(cell.style or {})}
+        yield cell
+
+
+def _with_small_p_values(form: str | None, bound: Callable[[str], Any], section: Section) -> pd.DataFrame:
+    """The numbers in the user's format, which spares small p-values. One already rounded to 0 becomes a `bound`."""
+    frame = section.frame.copy(deep=False)
+    for position, (name, column) in enumerate(section.frame.items()):
+        is_p_value, cells = section.margins.quantity(name) == P_VALUE, column
+        if form and column.dtype.kind in "fO":
+            cells = cells.map(partial(_rounded, form, is_p_value))
+        if is_p_value and name in section.margins.decimals:
+            cells = cells.astype(object).mask(column == 0, bound(f"<{section.p_value_floor(name):g}"))
+        if cells is not column:
+            frame.isetitem(position, cells.to_numpy())
+    return frame
 
 
 def _rounded(form: str, keep_small: bool, cell: Any) -> Any:
     if not isinstance(cell, float):
         return cell
     return float(form % cell) or (cell if keep_small else 0.0)
-
-
-def _with_floors(section: Section) -> pd.DataFrame:
-    """A p-value that the user rounded to 0 has no number left, and shows as the bound that it is below."""
-    frame = section.frame.copy(deep=False)
-    for position, (name, column) in enumerate(section.frame.items()):
-        if is_p_value(name) and name in section.margins.decimals:
-            bounded = column.astype(object).mask(column == 0, f"<{section.p_value_floor(name):g}")
-            frame.isetitem(position, bounded.to_numpy())
-    return frame
 
 
 def _height(frame: pd.DataFrame, options: dict[str, Any]) -> int:

@@ -28,7 +28,8 @@ class Exported:
         heading, notes : str or list of str, optional
             Your own lines above and below the table, or ``""`` for none.
         **options
-            Those of pandas' ``to_latex``. Labels are escaped, unless ``escape=False``.
+            Those of pandas' ``to_latex``. Labels and captions are escaped, unless ``escape=False``.
+            ``longtable=True`` breaks a table over pages, and needs the package longtable too.
 
         Examples
         --------
@@ -57,7 +58,8 @@ class Exported:
         heading, notes : str or list of str, optional
             Your own lines above and below the table, or ``""`` for none.
         **options
-            Those of pandas' ``to_markdown``. Any but ``index``, ``floatfmt`` and ``mode`` need the package tabulate.
+            ``float_format``, and those of pandas' ``to_markdown``. Any but ``index``, ``floatfmt``, ``mode`` and a
+            ``tablefmt`` of pipes need the package tabulate.
 
         Examples
         --------

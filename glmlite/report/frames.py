@@ -1,6 +1,6 @@
 """Tables that carry the user's labels, which stay text wherever they are shown or exported."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +11,8 @@ from glmlite.errors import visible
 from glmlite.report import html
 from glmlite.report.exports import Exported
 from glmlite.report.format import format_column, format_p_value
-from glmlite.report.sections import Lines, Margins, Section, is_p_value, without_row_name
+from glmlite.report.quantities import P_VALUE
+from glmlite.report.sections import Lines, Margins, Section, without_row_name
 from glmlite.report.spelling import spelled_frame, spelled_options
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 _DIGITS = 5
 # A notebook's table scrolls, so it can show far more rows than a terminal, but a longer one slows the page.
 _HTML_ROWS = 5000
+# The methods that, as arithmetic does, put other numbers in the cells.
+_COMPUTING = {"apply", "map", "transform", "__neg__", "cumsum", "cumprod", "diff", "rank"}
 
 
 class _Margined(Exported):
@@ -60,10 +63,17 @@ class _Margined(Exported):
     def _construct_result(self, *arguments: Any, **options: Any) -> Any:
         return _untitled(super()._construct_result(*arguments, **options))  # type: ignore[misc]
 
+    def __finalize__(self, other: Any, method: str | None = None, **options: Any) -> Any:
+        result = super().__finalize__(other, method, **options)  # type: ignore[misc]
+        # A function that gives text has only written the same numbers out.
+        if method in _COMPUTING and any(dtype.kind in "iuf" for dtype in pd.DataFrame(result).dtypes):
+            return _untitled(result)
+        return result
+
 
 def _untitled(result: Any) -> Any:
     if isinstance(result, _Margined):
-        result._margins = replace(result._margins, heading=(), notes=(), decimals={})
+        result._margins = replace(result._margins, heading=(), notes=())
     return result
 
 
@@ -98,10 +108,28 @@ class NamedFrame(_Margined, pd.DataFrame):  # type: ignore[misc]
     def _sections(self) -> list[Section]:
         return [Section(pd.DataFrame(self), self._margins)]
 
+    # P-values are still p-values under the user's own names.
+
+    def _set_axis(self, axis: int, labels: Any) -> None:
+        before, margins = self.axes, self._margins
+        quantities = 0 if margins.is_transposed(self) else 1
+        super()._set_axis(axis, labels)  # type: ignore[misc]
+        if not self.axes[quantities].is_(before[quantities]):
+            self._margins = margins.relabelled(before[quantities], self.axes[quantities])
+
+    def __finalize__(self, other: Any, method: str | None = None, **options: Any) -> Any:
+        own, result = self._margins, super().__finalize__(other, method, **options)
+        if method == "rename":
+            # The copy has been through `_set_axis`, so its margins are the newer.
+            result._margins = own
+        return result
+
     def round(self, decimals: Any = 0, *arguments: Any, **options: Any) -> Self:
         """As pandas'. In an export, a p-value that this rounds to 0 shows as a bound, such as ``<0.001``."""
         rounded = super().round(decimals, *arguments, **options)
         asked = dict(decimals) if isinstance(decimals, Mapping | pd.Series) else dict.fromkeys(self.columns, decimals)
+        if asked and self._margins.is_transposed(self):
+            asked = dict.fromkeys(self.index, min(asked.values()))
         before = self._margins.decimals
         fewest = {name: min(int(count), before.get(name, int(count))) for name, count in asked.items()}
         rounded._margins = replace(self._margins, decimals={**before, **fewest})
@@ -146,17 +174,19 @@ class TitledFrame(NamedFrame):
     def _shown(self, most: int | None) -> pd.DataFrame:
         """The cells as text. Of more than `most` rows, only enough from each end for pandas to show the gap."""
         rows = self.take(np.r_[:most, -most:0]) if most and len(self) > 2 * most else self
-        columns = {position: self._texts(str(name), column) for position, (name, column) in enumerate(rows.items())}
+        digits = self._margins.column_digits(rows)
+        columns = {at: self._texts(name, column, digits[at]) for at, (name, column) in enumerate(rows.items())}
         return without_row_name(NamedFrame(columns, rows.index).set_axis(self.columns, axis=1), self._margins)
 
-    def _texts(self, name: str, column: "pd.Series[Any]") -> Any:
+    def _texts(self, name: Hashable, column: "pd.Series[Any]", digits: int) -> Any:
         if column.dtype != float:
             return column.to_numpy()
         values = column.to_numpy()
         known = ~np.isnan(values)
         texts = np.full(len(values), self.gap, dtype=object)
         numbers = values[known].tolist()
-        texts[known] = list(map(format_p_value, numbers)) if is_p_value(name) else format_column(numbers, _DIGITS)
+        is_p_value = self._margins.quantity(name) == P_VALUE
+        texts[known] = list(map(format_p_value, numbers)) if is_p_value else format_column(numbers, digits)
         return texts
 
     def _omission(self, most: int | None) -> list[str]:
@@ -195,6 +225,15 @@ class NamedSeries(_Margined, pd.Series):  # type: ignore[misc]
     @property
     def _constructor_expanddim(self) -> type[NamedFrame]:
         return NamedFrame
+
+    def reset_index(self, level: Any = None, **options: Any) -> Any:
+        """As pandas', with the columns ``measure`` and ``value`` where it would have ``index`` and ``0``."""
+        if options.get("drop") or options.get("inplace"):
+            return super().reset_index(level, **options)
+        named = self.rename_axis("measure") if self.index.names == [None] else self
+        if self.name is None:
+            options.setdefault("name", "value")
+        return pd.Series.reset_index(named, level, **options)
 
     def _sections(self) -> list[Section]:
         # As objects, each number gets a format of its own.

@@ -82,8 +82,24 @@ def _table(section: Section, options: dict[str, Any]) -> str:
     labels = "l" * shown.index.nlevels if options.get("index", True) else ""
     defaults = {"column_format": labels + "".join("lr"[flag] for flag in figures), "multirow": False}
     options = {**defaults, **spelled_options(options, spelling), "escape": False}
+    options |= _escaped_texts(options) if is_escaped else {}
     table: str = spelled_frame(shown, spelling).to_latex(**options)
     return _TABULAR.sub(lambda found: _in_margins(section, found[0], breaks=found[1] == "longtable"), table)
+
+
+def _escaped_texts(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that hold the user's words: a caption, or a long and a short one, and the columns' names."""
+    caption, header = options.get("caption"), options.get("header")
+    escaped: dict[str, Any] = {}
+    if isinstance(caption, str):
+        escaped["caption"] = latex_text(caption)
+    elif isinstance(caption, tuple | list):
+        # The short one goes between square brackets.
+        escaped["caption"] = tuple(latex_text(own).replace("]", "{]}") for own in caption)
+    if isinstance(header, tuple | list):
+        # pandas takes each for a format string.
+        escaped["header"] = [re.sub("[{}]", r"\g<0>\g<0>", latex_text(str(name))) for name in header]
+    return escaped
 
 
 def _as_given(text: str) -> str:

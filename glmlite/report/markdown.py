@@ -1,11 +1,12 @@
 """Tables as Markdown, in the form that GitHub, Jupyter, Quarto and pandoc all read."""
 
 import re
+from importlib.util import find_spec
 from typing import Any
 
 import pandas as pd
 
-from glmlite.errors import visible
+from glmlite.errors import GlmliteError, listing, visible
 from glmlite.report.format import align_left, align_right
 from glmlite.report.sections import Section, holds_figures, with_row_labels, without_row_name
 from glmlite.report.spelling import spelled_frame
@@ -18,6 +19,7 @@ _AS_ENTITIES = {"<": "&lt;", "&": "&amp;"}
 _LINE_START = re.compile(r"^(?=[-+#>=:])|(?<=^\d)(?=[.)] )|(?<=^\d\d)(?=[.)] )")
 # The narrowest rule that every reader takes for one.
 _RULE = "---"
+_PIPE_FORMATS = ("pipe", "github")
 
 
 def markdown_text(text: str) -> str:
@@ -27,15 +29,32 @@ def markdown_text(text: str) -> str:
 
 def markdown_of(section: Section, options: dict[str, Any]) -> str:
     """The heading, the table and the notes. Given an option that only tabulate has, that writes the table."""
-    spec = options.get("floatfmt", "")
-    if options.keys() <= {"index", "floatfmt"} and isinstance(spec, str):
-        shown = section.as_text({"float_format": f"{{:{spec}}}".format} if spec else {})
-        table = _pipe_table(shown, index=options.get("index", True))
+    if "caption" in options:
+        raise GlmliteError("Markdown has no caption. Use heading= for a title above the table.")
+    if "float_format" in options and "floatfmt" in options:
+        raise GlmliteError("float_format= and floatfmt= both say how numbers are written. Give one.")
+    spec, form = options.get("floatfmt", ""), options.get("float_format")
+    is_own = {"index": True, "float_format": True, "floatfmt": isinstance(spec, str)}
+    is_own["tablefmt"] = options.get("tablefmt") in _PIPE_FORMATS
+    if foreign := [name for name in options if not is_own.get(name)]:
+        table = _tabulated(section, options, foreign)
     else:
-        plain = spelled_frame(without_row_name(section.frame, section.margins), markdown_text)
-        table = plain.to_markdown(**options)
+        shown = section.as_text({"float_format": f"{{:{spec}}}".format if spec else form})
+        table = _pipe_table(shown, index=options.get("index", True))
     heading, notes = (list(map(_paragraph, lines)) for lines in (section.margins.heading, section.margins.notes))
     return "\n\n".join([*(f"**{title}**" for title in heading[:1] if title), *heading[1:], table, *notes])
+
+
+def _tabulated(section: Section, options: dict[str, Any], foreign: list[str]) -> str:
+    if find_spec("tabulate") is None:
+        raise GlmliteError(
+            f"to_markdown passes {listing(foreign)} to the package tabulate, which is not installed. Install it with "
+            "pip install tabulate, or use only index=, float_format=, heading= and notes=."
+        )
+    frame, others = without_row_name(section.frame, section.margins), dict(options)
+    if (form := others.pop("float_format", None)) is not None:
+        frame, others = section.as_text({"float_format": form}), {"disable_numparse": True, **others}
+    return str(spelled_frame(frame, markdown_text).to_markdown(**others))
 
 
 def _paragraph(line: str) -> str:

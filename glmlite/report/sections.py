@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 from glmlite.errors import GlmliteError
 from glmlite.report.format import DEFAULT_DIGITS, format_column, format_number
+from glmlite.report.quantities import END, ESTIMATE, P_VALUE, digits_of_estimates, quantity_named
 
 Lines = str | Sequence[str] | None
 """A heading or notes from the user. None stands for the table's own."""
@@ -23,6 +24,8 @@ _SMALLEST_P_VALUE = 1e-300
 # These options of pandas' writers count or name the columns, or lay out the index.
 _LAYOUT_OPTIONS = {"columns", "header", "index", "index_names", "formatters", "col_space"}
 _LAYOUT_OPTIONS |= {"sparsify", "multirow", "bold_rows"}
+# No table has more columns than this, so more rows are not those of a transposed one.
+_MOST_QUANTITIES = 30
 _FIGURE = re.compile(r"[-<]?\d")
 
 
@@ -40,6 +43,35 @@ class Margins:
     """A name of the index that is there for ``reset_index``, and is not shown."""
     decimals: Mapping[Hashable, int] = field(default_factory=dict)
     """Those to which the user has rounded each column."""
+    renamed: Mapping[Hashable, str | None] = field(default_factory=dict)
+    """What each column holds, if the user has named it."""
+
+    def quantity(self, label: Hashable) -> str | None:
+        """What a column holds, if that bears on how it is written."""
+        if label in self.renamed:
+            return self.renamed[label]
+        if isinstance(label, tuple):
+            return next(filter(None, map(self.quantity, label)), None)
+        return quantity_named(label)
+
+    def is_transposed(self, frame: pd.DataFrame) -> bool:
+        """Whether the rows are what were the columns."""
+        if len(frame) > _MOST_QUANTITIES or not {P_VALUE, ESTIMATE} & set(map(self.quantity, frame.index)):
+            return False
+        # After ``reset_index`` the quantities are known by number, and columns may have numbers too.
+        return not any(self.quantity(name) for name in frame.columns if not pd.api.types.is_integer(name))
+
+    def relabelled(self, old: Iterable[Hashable], new: Iterable[Hashable]) -> "Margins":
+        """For the same columns under other names."""
+        names = dict(zip(new, old, strict=False))
+        decimals = {name: self.decimals[was] for name, was in names.items() if was in self.decimals}
+        return replace(self, decimals=decimals, renamed={name: self.quantity(was) for name, was in names.items()})
+
+    def column_digits(self, frame: pd.DataFrame) -> list[int]:
+        """The significant digits of each column. Estimates get more where an interval's ends would look equal."""
+        quantities = list(map(self.quantity, frame.columns))
+        more = max(self.digits, digits_of_estimates(frame, quantities))
+        return [more if own in (ESTIMATE, END) else self.digits for own in quantities]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,15 +95,22 @@ class Section:
         """What a p-value of 0 in this column is known to be below."""
         return 10.0 ** -self.margins.decimals[name] if name in self.margins.decimals else _SMALLEST_P_VALUE
 
+    def by_quantity(self, change: Callable[["Section"], pd.DataFrame]) -> pd.DataFrame:
+        """The result of a change that takes each column for one quantity, which in a transposed table each row is."""
+        if not self.margins.is_transposed(self.frame):
+            return change(self)
+        return change(replace(self, frame=self.frame.T.infer_objects())).T
+
     def as_text(self, options: Mapping[str, Any]) -> pd.DataFrame:
         """The frame with its floats written out, but for the columns that have one of the user's `formatters`."""
         shown = without_row_name(self.frame, self.margins).copy(deep=False)
         formatters = options.get("formatters") or {}
         if not isinstance(formatters, Mapping):
             return shown
+        texts = self.by_quantity(lambda section: section._written(options))
         for position, (name, column) in enumerate(self.frame.items()):
             if name not in formatters and column.dtype.kind in "fO":
-                shown.isetitem(position, np.array(self._texts(name, column, options), dtype=object))
+                shown.isetitem(position, texts.iloc[:, position].to_numpy(dtype=object))
         return shown
 
     def for_pandas(self, options: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, Any], list[bool]]:
@@ -85,27 +124,33 @@ class Section:
             return with_row_labels(shown), {**options, "index": False}, [False] * shown.index.nlevels + figures
         return shown, dict(options), figures
 
-    def _texts(self, name: Hashable, column: "pd.Series[Any]", options: Mapping[str, Any]) -> list[Any]:
+    def _written(self, options: Mapping[str, Any]) -> pd.DataFrame:
+        columns = zip(self.frame.items(), self.margins.column_digits(self.frame), strict=True)
+        texts = [self._texts(name, column, digits, options) for (name, column), digits in columns]
+        return pd.DataFrame(dict(enumerate(texts)), range(len(self.frame)), dtype=object)
+
+    def _texts(self, name: Hashable, column: "pd.Series[Any]", digits: int, options: Mapping[str, Any]) -> list[Any]:
         cells = column.tolist()
         missing = column.isna().to_numpy()
         rows = [row for row, cell in enumerate(cells) if isinstance(cell, float) and not missing[row]]
         values = [cells[row] for row in rows]
-        texts = self._number_texts(name, values, is_column=column.dtype.kind == "f")
+        texts = self._number_texts(name, values, digits, is_column=column.dtype.kind == "f")
         if (own := options.get("float_format")) is not None:
             asked = (own % value if isinstance(own, str) else own(value) for value in values)
-            texts = [old if is_p_value(name) and _is_zero(new) else new for old, new in zip(texts, asked, strict=True)]
+            is_p_value = self.margins.quantity(name) == P_VALUE
+            texts = [old if is_p_value and _is_zero(new) else new for old, new in zip(texts, asked, strict=True)]
         for row, text in zip(rows, texts, strict=True):
             cells[row] = str(text).replace(".", options.get("decimal", "."))
         gap = options.get("na_rep", self.margins.gap)
         return [gap if is_missing else cell for cell, is_missing in zip(cells, missing, strict=True)]
 
-    def _number_texts(self, name: Hashable, values: list[float], *, is_column: bool) -> list[str]:
+    def _number_texts(self, name: Hashable, values: list[float], digits: int, *, is_column: bool) -> list[str]:
         """Only a column of one quantity shares a format."""
         decimals = self.margins.decimals.get(name)
         # The column may have been given other numbers since it was rounded.
         is_rounded = decimals is not None and np.array_equal(np.round(values, decimals), values)
-        digits = _ALL_DIGITS if is_rounded else self.margins.digits
-        if is_p_value(name):
+        digits = _ALL_DIGITS if is_rounded else digits
+        if self.margins.quantity(name) == P_VALUE:
             below = f"<{self.p_value_floor(name):g}"
             return [f"{p:.{digits if is_rounded else _P_VALUE_DIGITS}g}" if p else below for p in values]
         if is_rounded and is_column and any(math.isfinite(value) and value % 1 for value in values):
@@ -123,11 +168,6 @@ def _lines(given: str | Sequence[str]) -> tuple[str, ...]:
 
 def _is_zero(text: object) -> bool:
     return not re.search("[1-9]", str(text))
-
-
-def is_p_value(name: Hashable) -> bool:
-    """Whether a column of this name holds p-values."""
-    return name == "p_value" or str(name).startswith("Pr(")
 
 
 def holds_figures(column: "pd.Series[Any]") -> bool:

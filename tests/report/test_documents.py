@@ -3,6 +3,7 @@
 import html
 import io
 import re
+import sys
 
 import great_tables
 import numpy as np
@@ -72,6 +73,7 @@ def test_headings_and_notes(name, write):
         lambda table: table.round(2),
         lambda table: table.loc[[1], ["estimate"]],
         lambda table: table.T,
+        lambda table: table.map("{:.1f}".format),
         lambda table: table.sort_values("estimate").head(1).reset_index(),
         lambda table: table.rename(columns=str.title).assign(more=1),
     ],
@@ -80,7 +82,18 @@ def test_a_derived_table_keeps_its_lines(derive, write):
     assert re.search("Title.*Remark.*Footnote", write(derive(titled(estimate=[1.5, 0.5]))), re.DOTALL)
 
 
-@pytest.mark.parametrize("change", [np.exp, lambda table: 2**table, lambda table: table.mul(100)])
+@pytest.mark.parametrize(
+    "change",
+    [
+        np.exp,
+        lambda table: 2**table,
+        lambda table: -table,
+        lambda table: table.mul(100),
+        lambda table: table.apply(lambda column: column * 100),
+        lambda table: table.map(lambda cell: cell * 100),
+        lambda table: table.transform(lambda column: column * 100),
+    ],
+)
 def test_other_numbers_lose_the_heading(change):
     table = titled(estimate=[1.5])
     assert "Title" not in change(table).to_markdown()
@@ -98,8 +111,7 @@ def test_small_p_values_are_intact(report, write):
 def test_small_p_values_survive_rounding_and_formats(write):
     table = titled(estimate=[0.123456, 1e-9], p_value=[1.5e-12, 0.04321])
     assert re.search(r"(<|&lt;|\\textless\{\})0\.001\b.*0\.043\b", write(table.round(3)), re.DOTALL)
-    options = {"floatfmt": ".2f"} if write is WRITERS["markdown"] else {"float_format": "%.2f"}
-    assert re.search(r"0\.12\b.*1\.5e-12.*0\.04\b", write(table, **options), re.DOTALL)
+    assert re.search(r"0\.12\b.*1\.5e-12.*0\.04\b", write(table, float_format="%.2f"), re.DOTALL)
     assert "1e-09" in write(table.round(2).assign(estimate=table["estimate"]))
 
 
@@ -234,3 +246,83 @@ def test_a_test_exports_all_that_it_shows():
 def test_a_heading_must_be_text():
     with pytest.raises(gl.GlmliteError, match="For none, give ''"):
         titled(estimate=[1.5]).to_latex(heading=False)
+
+
+def with_columns(table):
+    table = table.copy()
+    table.columns = [f"c{number}" for number in range(table.shape[1])]
+    return table
+
+
+@each_writer
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda table: table.T,
+        lambda table: table.rename(columns={"p_value": "P"}),
+        lambda table: table.rename(columns=str.upper).T.rename(str.title).reset_index(),
+        lambda table: table.add_prefix("my ").reset_index(),
+        lambda table: table.set_axis(["p_value", "estimate"], axis=1),
+        with_columns,
+    ],
+)
+def test_p_values_are_known_under_any_name_and_either_way_up(derive, write):
+    table = titled(estimate=[1e-9, 0.5], p_value=[1.5e-12, 0.04321])
+    for rounded in derive(table).round(3), derive(table.round(3)):
+        assert len(re.findall(r"(<|&lt;|\\textless\{\})0\.001\b", write(rounded))) == 1
+    formatted = write(derive(table), float_format="%.3f")
+    assert "1.5e-12" in formatted
+    assert "1e-09" not in formatted
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_rounded_p_value_is_a_number_that_shows_as_a_bound(engine):
+    titled(p_value=[1e-9, 0.5]).round(3).to_excel(file := io.BytesIO(), engine=engine)
+    assert openpyxl.load_workbook(file)["Sheet1"]["B2"].number_format == '[=0]"<0.001";General'
+    assert pd.read_excel(file)["p_value"].tolist() == [0, 0.5]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_groups_label_is_beside_its_first_row(engine):
+    gl.emmeans(MODEL, "g", by="h").to_excel(file := io.BytesIO(), engine=engine)
+    tops = [own.start_cell for sheet in openpyxl.load_workbook(file) for own in sheet.merged_cells.ranges]
+    assert [cell.alignment.vertical for cell in tops] == ["top"] * 4
+
+
+def test_captions_and_column_names_are_text():
+    table = titled(estimate=[1.5])
+    assert r"\caption[a{]} \& b]{95\% CI}" in table.to_latex(caption=("95% CI", "a] & b"))
+    assert r"& 95\% \{CI\} \\" in table.to_latex(header=["95% {CI}"])
+    assert r"\caption{$\beta$}" in table.to_latex(caption=r"$\beta$", escape=False)
+
+
+def test_markdown_without_tabulate(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tabulate", None)
+    table = titled(estimate=[1.5])
+    assert table.to_markdown(tablefmt="pipe") == table.to_markdown()
+    assert table.to_markdown(float_format="%.2f") == table.to_markdown(floatfmt=".2f") != table.to_markdown()
+    with pytest.raises(gl.GlmliteError, match="pip install tabulate"):
+        table.to_markdown(tablefmt="grid")
+    with pytest.raises(gl.GlmliteError, match="heading="):
+        table.to_markdown(caption="Table 1")
+
+
+@pytest.mark.parametrize("show", [repr, TitledFrame.to_markdown, lambda table: table.add_prefix("my ").T.to_latex()])
+def test_a_ratio_near_one_gets_the_digits_that_it_needs(show):
+    table = titled(estimate=[1.0000031], std_error=[7e-7], conf_low=[1.0000017], conf_high=[1.0000045])
+    assert re.search(r"1\.0000031.*1\.0000017.*1\.0000045", show(table), re.DOTALL)
+    assert "1.0000031" in table[["estimate", "std_error"]].to_markdown()
+
+
+def test_intervals_export_with_their_kind():
+    assert re.search(r"90% confidence intervals.*Wald", MODEL.conf_int(level=0.9).to_markdown(), re.DOTALL)
+    intervals = gl.fit("y ~ x", DATA).conf_int()
+    assert intervals.to_markdown().endswith("Intervals: profile likelihood")
+    assert repr(intervals) == repr(pd.DataFrame(intervals).rename_axis(None))
+
+
+def test_measures_become_named_columns():
+    measures = gl.glance(MODEL)
+    assert measures.reset_index().columns.tolist() == ["measure", "value"]
+    assert measures.rename("own").rename_axis("what").reset_index().columns.tolist() == ["what", "own"]
+    assert (measures.name, measures.index.name) == (None, None)

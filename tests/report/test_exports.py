@@ -72,8 +72,8 @@ def test_latex_in_every_place(label, latex, export):
 
 
 def test_latexs_options_name_columns_as_the_table_does(table):
-    latex = table.to_latex(columns=["std_error"], formatters={"std_error": lambda _: "$s$"}, caption=r"$\beta$")
-    assert all(part in latex for part in (r"& std\_error \\", r"& $s$ \\", r"\caption{$\beta$}"))
+    latex = table.to_latex(columns=["std_error"], formatters={"std_error": lambda _: "$s$"}, caption="5%")
+    assert all(part in latex for part in (r"& std\_error \\", r"& $s$ \\", r"\caption{5\%}"))
     assert table.to_latex(escape=True) == table.to_latex()
 
 
