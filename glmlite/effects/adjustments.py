@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from glmlite.arrays import Floats, Ints
+from glmlite.arrays import Bools, Floats, Ints
 from glmlite.effects.largest_t import MOST_STATISTICS, LargestT, sidak
 from glmlite.engine import progress
 from glmlite.errors import LimitError, plural
@@ -119,11 +119,17 @@ ADJUSTMENTS = ["none", *_METHODS]
 
 
 def adjusted(
-    table: pd.DataFrame, method: str, families: Ints, joint: Callable[[Ints], Covariance], df: float, level: float
+    table: pd.DataFrame,
+    method: str,
+    families: Ints,
+    counts: Bools,
+    joint: Callable[[Ints], Covariance],
+    df: float,
+    level: float,
 ) -> tuple[pd.DataFrame, str]:
     """A table with its p-values and intervals adjusted within each family, and the words for that.
 
-    A row that is not estimable does not count. `joint` gives the covariance of some rows.
+    A family is the rows of it that `counts` marks. `joint` gives the covariance of some rows.
     """
     if method == "none":
         return table, "no adjustment"
@@ -141,7 +147,7 @@ def adjusted(
         sizes = np.where(is_tested[rows], np.abs(statistics[rows]), 0.0)
         return _Family(sizes, np.nan_to_num(p_values[rows], nan=1.0), df, 1 - level, covariance)
 
-    counted = np.flatnonzero(~np.isnan(estimates))
+    counted = np.flatnonzero(counts)
     members = [counted[own] for own in pd.Series(counted).groupby(families[counted]).indices.values()]
     for rows in progress.counted([rows for rows in members if len(rows) > 1 and is_tested[rows].any()], "family"):
         own, critical = adjust(family_of(rows))

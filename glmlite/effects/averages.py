@@ -10,16 +10,17 @@ With a row's prediction μ, its weight w, and a column x of the data:
 Each is carried with its gradient in the coefficients, which gives its standard error by the delta method.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from glmlite.arguments import as_list, listed_names
 from glmlite.effects.chosen_values import chosen_step, chosen_values, held_line, value_label
 from glmlite.effects.columns import Change, ColumnSummary, columns_in_terms, require_formula, summary_of
-from glmlite.effects.contrasts import Contrast, Rows
+from glmlite.effects.contrasts import Contrast, Rows, bracketed, with_fewer_digits
 from glmlite.effects.counterfactual import Averages, Groups, average_slopes, averages, predicted_means
 from glmlite.effects.delta import Key, Mean, difference, level_names, log_odds_ratio, log_ratio, ratio
 from glmlite.effects.hypotheses import Hypotheses
@@ -30,6 +31,7 @@ from glmlite.fitting.display import describe
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.expression import columns_of
+from glmlite.inference.impossible_means import warn_of_impossible
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
 
@@ -192,6 +194,7 @@ def avg_predictions(
         population = Population.of(fitted, data, weights, at, by)
         groups = Groups.of(population, by)
         found = {key or ("all",): mean for key, mean in predicted_means(population, type, groups).items()}
+        _check_means(fitted, type, found.values())
         names = level_names(fitted, [*population.settings.names, *groups.names]) or ["rows"]
         return _table(
             _on_scale("Average predictions", type), population, groups, list(found.items()), names, hypotheses
@@ -300,10 +303,17 @@ def _comparisons(
     """The comparisons of one column, and their labels."""
     compare, pattern = _COMPARISONS[comparison]
     labels, changes = _changes(summary, values, pattern)
+    found = averages(population, scale, summary.column.name, changes, groups)
+    _check_means(population.fitted, scale, (mean for own in found.values() for means in own.values() for mean in means))
     return labels, {
         target: {key: [compare(mean, baseline) for mean in others] for key, (baseline, *others) in by_group.items()}
-        for target, by_group in averages(population, scale, summary.column.name, changes, groups).items()
+        for target, by_group in found.items()
     }
+
+
+def _check_means(fitted: Fitted, scale: str, means: Iterable[Mean]) -> None:
+    if scale == "response":
+        warn_of_impossible(fitted, np.concatenate([mean.values for mean in means]))
 
 
 def _changes(summary: ColumnSummary, values: Any, pattern: str) -> tuple[list[str], list[Change]]:
@@ -319,12 +329,16 @@ def _changes(summary: ColumnSummary, values: Any, pattern: str) -> tuple[list[st
             )
     if chosen is None:
         step = chosen_step(summary, 1 if values is None else values)
-        return [f"{'+' if step > 0 else ''}{value_label(step)}"], [summary.shift_by(0), summary.shift_by(step)]
+        return with_fewer_digits([f"{'+' if step > 0 else ''}{value_label(step)}"]), [
+            summary.shift_by(0),
+            summary.shift_by(step),
+        ]
     if len(chosen) < 2:
         raise GlmliteError(
             f"{summary.column.name} has just one level in data=, so there is nothing to compare. Give more rows."
         )
-    baseline, *others = map(value_label, chosen)
+    labels = with_fewer_digits(list(map(value_label, chosen)))
+    baseline, *others = labels if "({})" in pattern else map(bracketed, labels)
     return [pattern.format(other, baseline) for other in others], list(map(summary.set_to, chosen))
 
 

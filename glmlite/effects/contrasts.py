@@ -1,6 +1,8 @@
 """The labels and weights of contrasts among the rows of a table, which R's emmeans names and orders alike."""
 
+import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import combinations, groupby, pairwise
 from math import gcd
 from typing import Any, NamedTuple, TypeAlias
@@ -31,6 +33,10 @@ _DEGREES = ("linear", "quadratic", "cubic", "quartic", "degree 5", "degree 6")
 
 # So many means have 4,950 pairs, each with an integral for its p-value.
 _MOST_COMPARED = 100
+
+# A number with ten digits or more was computed, as a quantile is, and not typed.
+_LONG_NUMBER = re.compile(r"(?<![\w.:])(?=[\d.]{11})\d+\.\d+(?![\d.])")
+_LABEL_DIGITS = range(4, 16)
 
 
 class Rows(NamedTuple):
@@ -139,11 +145,30 @@ def _named(name: str, labels: list[str], sign: str) -> list[_Combination]:
             _Combination(degree, every, own) for degree, own in zip(_DEGREES, _polynomials(len(labels)), strict=False)
         ]
     weights = np.array([1.0, -1.0])
-    labels = [f"({label})" if any(own in label for own in (" - ", " / ", " +")) else label for label in labels]
+    labels = [
+        f"({label})" if any(own in label for own in (" - ", " / ", " +")) else bracketed(label)
+        for label in with_fewer_digits(labels)
+    ]
     return [
         _Combination(f"{labels[first]} {sign} {labels[second]}", np.array([first, second]), weights)
         for first, second in _PAIRS[name](len(labels))  # type: ignore[no-untyped-call]
     ]
+
+
+def with_fewer_digits(labels: list[str]) -> list[str]:
+    """Labels with their long numbers rounded, as far as leaves them different."""
+
+    def rounded(digits: int, found: re.Match[str]) -> str:
+        kept = max(digits, found[0].index("."))
+        return np.format_float_positional(float(found[0]), kept, fractional=False, trim="-")
+
+    attempts = ([_LONG_NUMBER.sub(partial(rounded, digits), label) for label in labels] for digits in _LABEL_DIGITS)
+    return next((own for own in attempts if len(set(own)) == len(set(labels))), labels)
+
+
+def bracketed(label: str) -> str:
+    """A negative number in brackets, so that its sign is not read as the contrast's."""
+    return f"({label})" if re.match(r"-\d", label) else label
 
 
 def _polynomials(count: int) -> list[Floats]:

@@ -29,6 +29,7 @@ from glmlite.fitting.frames.response import response_of
 from glmlite.fitting.predictions.mean import on_response_scale
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.expression import Apply, Constant, Expression
+from glmlite.inference.impossible_means import warn_of_impossible
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
 
@@ -150,7 +151,7 @@ def pairwise(
     ----------
     model, factor, by, at, weights, adjust, level
         As for `emmeans`. The adjustment, of p-values and intervals alike, is within each level of `by`,
-        and counts only the comparisons that are estimable.
+        and counts the comparisons that the design can estimate, even if separation leaves them no test.
     type : {"response", "link"}, default "response"
         On the response scale, a log link or a response such as ``log(y)`` gives ratios, and a logit link odds
         ratios. Other differences stay on the link scale, as in R.
@@ -292,6 +293,7 @@ def _back_transformed(fitted: HasMean, table: pd.DataFrame) -> pd.DataFrame:
     eta, errors = table["estimate"].to_numpy(), table["std_error"].to_numpy()
     critical = np.nan_to_num((table["conf_high"].to_numpy() - eta) / errors)
     estimate, std_error, low, high = on_response_scale(fitted.link, eta, errors, critical)
+    warn_of_impossible(fitted, estimate)
     return table.assign(estimate=estimate, std_error=std_error, conf_low=low, conf_high=high)
 
 

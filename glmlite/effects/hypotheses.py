@@ -89,13 +89,27 @@ class Hypotheses:
             values, variances, is_fixed = _without_rounding(fitted, parts, estimates, weights)
             table = estimate_table(values, variances, index, self.level, df=df, null=null * weights.sum(axis=1))
             table.loc[is_fixed, ["statistic", "p_value"]] = np.nan
-        gradients = estimates.gradients
+        gradients, counts = estimates.gradients, _is_planned(fitted, estimates)
         table, adjustment = adjusted(
-            table, self.adjust, families, lambda own: fitted.covariance.of_combinations(gradients[own]), df, self.level
+            table,
+            self.adjust,
+            families,
+            counts,
+            lambda own: fitted.covariance.of_combinations(gradients[own]),
+            df,
+            self.level,
         )
         if self.contrast == "poly":
             adjustment = f"the rows taken as equally spaced and {adjustment}"
         return table, "" if self.contrast is None and self.adjust == "none" else f", with {adjustment}"
+
+
+def _is_planned(fitted: Fitted, estimates: Estimated) -> Bools:
+    """The tests that count in a family: those that the design allows, however the responses then fell."""
+    is_known = ~np.isnan(estimates.values)
+    if fitted.solution.recession is None:
+        return is_known
+    return is_known | ~np.isnan(replace(fitted.solution, recession=None).combinations(estimates.gradients))
 
 
 def _plain_rows(rows: Rows, outcomes: Sequence[str]) -> tuple["pd.Index[Any]", Ints]:

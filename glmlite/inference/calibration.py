@@ -22,6 +22,7 @@ from glmlite.fitting.fitted import has
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import RankedTrials, ranked_trials, runs_of
 from glmlite.inference.held_out import Scored, has_exposure
+from glmlite.inference.impossible_means import warn_of_impossible
 from glmlite.proportions.intervals import confidence_bound
 from glmlite.refusals import knows_habits
 from glmlite.report import HypothesisTest, NamedFrame
@@ -63,6 +64,7 @@ def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float
             table = _of_trials(ranked_trials(fitted, data, "calibration"), bins, level)
         else:
             table = _of_means(fitted, Scored.of(fitted, data, "calibration").usable("calibration"), bins, level)
+    warn_of_impossible(fitted, table["predicted"].to_numpy())
     title = f"Calibration{'' if data is None else ' on new rows'}, with {100 * level:g}% intervals"
     return NamedFrame.of(table, [title, f"Model: {fitted.label}"])
 

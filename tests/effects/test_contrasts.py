@@ -216,3 +216,24 @@ def test_every_index_level_becomes_a_named_column_of_text():
 def test_bad_input_is_named(model, options, message):
     with pytest.raises(gl.GlmliteError, match=message):
         gl.emmeans(model, **{"factor": "g", **options})
+
+
+@pytest.mark.parametrize("separated", ["d", "cd"])
+def test_separation_does_not_shrink_a_family(separated):
+    with pytest.warns(gl.GlmliteWarning):
+        fitted = gl.fit("hit ~ g", DATA.assign(hit=DATA["hit"].mask(DATA["g"].isin(list(separated)), 1)), "binomial")
+    plain, table = (gl.pairwise(fitted, "g", adjust=own) for own in ("none", "bonferroni"))
+    assert "6 tests" in table.heading[0]
+    assert table["p_value"].iloc[0] == pytest.approx(6 * plain["p_value"].iloc[0])
+
+
+def test_computed_values_get_short_labels(model):
+    def label(**options):
+        return gl.avg_comparisons(model, "x", **options).index[0][1]
+
+    assert label(values=(-0.717314559740424, 0.640430986362575)) == "0.6404 - (-0.7173)"
+    assert label(values=(1 / 3, 1 / 3 + 1e-6)) == "0.333334 - 0.333333"
+    assert label(values=(-1, 1.23456), comparison="lnor") == "ln(odds(1.23456) / odds(-1))"
+    assert label(values=2 / 3) == "+0.6667"
+    pairs = gl.avg_predictions(model, at={"x": [1 / 3, -2 / 3]}, contrast="pairwise")
+    assert pairs.index.tolist() == ["0.3333 - (-0.6667)"]
