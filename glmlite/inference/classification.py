@@ -3,8 +3,13 @@
 The area under the curve is the chance that an event is ranked above a non-event, with ties as halves. Its variance is
 DeLong's: that of each event's share of non-events below it, over the events' number, plus the same for non-events.
 The difference between two areas has the same formula, with each row's difference between its two shares.
+
+With clusters it is Obuchowski's. In each cluster, a and b are the sums of the events' and of the non-events' shares
+less the area, each over the number of its kind in all the rows. The variance is k₁ Σ a² + k₀ Σ b² + 2 k Σ a b, where k
+is G / (G − 1) for G clusters, and k₁ and k₀ count only those with an event and those with a non-event.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +17,13 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from glmlite.arrays import Floats
+from glmlite.arrays import Floats, Ints
 from glmlite.engine.threads import computing
-from glmlite.errors import DataError, GlmliteError
+from glmlite.errors import DataError, GlmliteError, warn
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.estimates import normal_quantile
 from glmlite.fitting.result import Result, state_of
+from glmlite.fitting.robust import Clustered
 from glmlite.inference.binary_measures import Placements, RankedTrials, rank, ranked_trials, trials_of, usable_rows
 from glmlite.inference.held_out import complete_rows, inputs_for
 from glmlite.inference.same_rows import row_for_row
@@ -35,11 +41,13 @@ class ROC(Displayed):
     Attributes
     ----------
     auc, std_error : float
-        The area under the curve, and DeLong's standard error.
+        The area under the curve, and its standard error.
     lower, upper, level : float
         The area's confidence interval.
     curve : pandas.DataFrame
         ``sensitivity`` and ``specificity`` when probabilities from ``threshold`` up count as events.
+    method : str
+        Whose standard error it is: "DeLong", or "Obuchowski" for clusters.
     """
 
     auc: float
@@ -48,15 +56,18 @@ class ROC(Displayed):
     upper: float
     level: float
     curve: pd.DataFrame
+    method: str = "DeLong"
 
     def _facts(self) -> Facts:
-        interval = (f"{100 * self.level:g}% interval (DeLong)", f"[{self.lower:.4f}, {self.upper:.4f}]")
+        interval = (f"{100 * self.level:g}% interval ({self.method})", f"[{self.lower:.4f}, {self.upper:.4f}]")
         return Facts("ROC curve", (("Area", f"{self.auc:.4f}"), interval, ("Points in .curve", f"{len(self.curve):,}")))
 
 
 @knows_habits
 def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
     """Compute the ROC curve and its area, with DeLong's interval, as ``pROC`` does.
+
+    On the rows of a fit with clusters, the interval is Obuchowski's, which allows for them.
 
     Parameters
     ----------
@@ -78,9 +89,12 @@ def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
     """
     fitted = state_of(model, "roc", IsBinary)
     with computing("ROC"):
-        ranked = ranked_trials(fitted, data, "roc")
+        trials = trials_of(fitted, data, "roc")
+        kept = usable_rows(trials, "roc")
+        ranked = rank(fitted.link, *trials[:, kept])
+        clusters = _one_clustering([ids[kept] for ids in _clusters(fitted, data)], [fitted], "roc")
         placements = _placements(fitted, ranked, "roc")
-        auc, error = placements.auc, placements.std_error
+        auc, error = placements.auc, _std_error(placements, clusters)
         false_negative_rate, specificity = ranked.shares_below()
     lower, upper = np.clip(auc + np.array([-1, 1]) * normal_quantile(level) * error, 0, 1).tolist()
     curve = NamedFrame(
@@ -90,7 +104,7 @@ def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
             "specificity": np.minimum(specificity, 1),
         }
     )
-    return ROC(auc, error, lower, upper, level, curve)
+    return ROC(auc, error, lower, upper, level, curve, _method(clusters))
 
 
 def _placements(fitted: IsBinary, ranked: RankedTrials, function: str) -> Placements:
@@ -99,6 +113,44 @@ def _placements(fitted: IsBinary, ranked: RankedTrials, function: str) -> Placem
             f"{function} needs both outcomes, but {fitted.description.response} has only one in these rows."
         )
     return ranked.placements()
+
+
+def _clusters(fitted: IsBinary, data: Any) -> list[Ints]:
+    """Each row's cluster in each way of clustering. Those of new rows are unknown."""
+    if data is not None:
+        return []
+    frame = fitted.frame.in_memory("roc")
+    return list(frame.values(lambda block: np.array(block.clusters))) if frame.schema.roles.clusters else []
+
+
+def _one_clustering(ways: list[Ints], models: Sequence[IsBinary], function: str) -> Ints | None:
+    """The rows' clusters, numbered from 0, if all the `ways` agree on them."""
+    codes = [pd.factorize(ids)[0] for ids in ways]
+    if codes and all(np.array_equal(own, codes[0]) for own in codes):
+        return codes[0]
+    if any(isinstance(fitted.description.covariance_type, Clustered) for fitted in models):
+        warn(
+            f"{function} takes these rows as independent, so its interval may be too narrow. It allows for clusters "
+            "only on the rows of the fit, and in one way of clustering."
+        )
+    return None
+
+
+def _method(clusters: Ints | None) -> str:
+    return "DeLong" if clusters is None else "Obuchowski"
+
+
+def _std_error(placements: Placements, clusters: Ints | None) -> float:
+    """NaN unless two clusters have events, and two have non-events."""
+    if clusters is None:
+        return placements.std_error
+    sides = ((placements.of_events, placements.events), (placements.of_non_events, placements.non_events))
+    a, b = (np.bincount(clusters, counts * (shares - placements.auc)) / counts.sum() for shares, counts in sides)
+    sizes = [*(int(np.count_nonzero(np.bincount(clusters, counts))) for _, counts in sides), len(a)]
+    if min(sizes) < 2:
+        return np.nan
+    k1, k0, k = (size / (size - 1) for size in sizes)
+    return float(np.sqrt(max(k1 * a @ a + k0 * b @ b + 2 * k * a @ b, 0.0)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,7 +162,7 @@ class ROCTest(HypothesisTest):
     aucs : tuple of float
         The two areas.
     difference, std_error : float
-        The first less the second, and DeLong's standard error.
+        The first less the second, and its standard error.
     lower, upper, level : float
         The difference's confidence interval.
     """
@@ -144,6 +196,8 @@ class ROCTest(HypothesisTest):
 def roc_test(model: Result, other: Result, data: Any = None, *, level: float = 0.95) -> ROCTest:
     """Test whether two models' ROC curves have the same area, by DeLong's paired test, as ``pROC::roc.test`` does.
 
+    On the rows of a fit with clusters, the test is Obuchowski's, which allows for them.
+
     Parameters
     ----------
     model, other : GLMResult
@@ -166,26 +220,30 @@ def roc_test(model: Result, other: Result, data: Any = None, *, level: float = 0
     pair = state_of(model, "roc_test", IsBinary), state_of(other, "roc_test", IsBinary)
     quantile = normal_quantile(level)
     with computing("ROC"):
+        paired, ways = _paired_trials(*pair, data)
+        clusters = _one_clustering(ways, pair, "roc_test")
         first, second = (
             _placements(fitted, rank(fitted.link, *trials), "roc_test")
-            for fitted, trials in zip(pair, _paired_trials(*pair, data), strict=True)
+            for fitted, trials in zip(pair, paired, strict=True)
         )
         gaps = first._replace(
             of_events=first.of_events - second.of_events, of_non_events=first.of_non_events - second.of_non_events
         )
-        difference, error = gaps.auc, gaps.std_error
+        difference, error = gaps.auc, _std_error(gaps, clusters)
         # Models that rank every row alike have no difference, and no error in it.
         z = 0.0 if difference == error == 0 else float(np.divide(difference, error))
-    test = "DeLong's test of two ROC curves", "the areas are equal", z, None, float(2 * scipy.special.ndtr(-abs(z)))
+    name = f"{_method(clusters)}'s test of two ROC curves"
+    test = name, "the areas are equal", z, None, float(2 * scipy.special.ndtr(-abs(z)))
     ends = difference - quantile * error, difference + quantile * error
     return ROCTest(*test, (first.auc, second.auc), difference, error, *ends, level)
 
 
-def _paired_trials(one: IsBinary, other: IsBinary, data: Any) -> tuple[Floats, Floats]:
-    """Each model's `trials_of`, row for row."""
+def _paired_trials(one: IsBinary, other: IsBinary, data: Any) -> tuple[list[Floats], list[Ints]]:
+    """Each model's `trials_of`, and the `_clusters` of both, row for row."""
     if data is not None and not (one.description.matrix_names or other.description.matrix_names):
         data = complete_rows(data, *(own for fitted in (one, other) for own in inputs_for(fitted, fitted.response)))
     first, second = (trials_of(fitted, data, "roc_test") for fitted in (one, other))
+    ways = _clusters(one, data)
     if data is None:
         frames = (fitted.frame.in_memory("roc_test") for fitted in (one, other))
         if (order := row_for_row(*frames)) is None:
@@ -194,10 +252,11 @@ def _paired_trials(one: IsBinary, other: IsBinary, data: Any) -> tuple[Floats, F
                 "missing values. Fit both to the same rows, or pass the rows to compare them on as data=."
             )
         second = second[:, order]
+        ways += [ids[order] for ids in _clusters(other, data)]
     if first.shape != second.shape or not np.allclose(first[1:], second[1:], _WHOLE, 0):
         raise GlmliteError("roc_test needs models of the same outcome, but their events or their weights differ.")
     kept = usable_rows(np.vstack([np.where(np.isnan(second[0]), np.nan, first[0]), first[1:]]), "roc_test")
-    return first[:, kept], second[:, kept]
+    return [first[:, kept], second[:, kept]], [ids[kept] for ids in ways]
 
 
 @knows_habits

@@ -135,3 +135,34 @@ def test_a_matrix_model_takes_a_pair(model):
 def test_bad_input(model, call, message):
     with pytest.raises(gl.GlmliteError, match=message):
         call(model)
+
+
+def test_clusters_of_copies_count_once():
+    rows = BIRTHS.assign(mother=np.arange(len(BIRTHS)))
+    copies = pd.concat([rows] * 3, ignore_index=True)
+    formulas = "low ~ lwt + smoke", "low ~ age"
+    plain = [gl.fit(formula, rows, "binomial") for formula in formulas]
+    one = gl.fit(formulas[0], copies, "binomial", cluster="mother")
+    for cluster in "mother", None:
+        other = gl.fit(formulas[1], copies.sample(frac=1, random_state=0), "binomial", cluster=cluster)
+        for test in gl.roc_test(one, other), gl.roc_test(other, one):
+            assert_allclose(test.std_error, gl.roc_test(*plain).std_error)
+            assert "Obuchowski" in test.name
+    assert_allclose(gl.roc(one).std_error, gl.roc(plain[0]).std_error)
+
+
+def test_the_clustered_error_is_near_the_jackknifes():
+    rng = np.random.default_rng(0)
+    group = np.repeat(np.arange(150), 6)
+    x, shared = rng.normal(size=(2, 150))[:, group]
+    rows = pd.DataFrame({"x": x, "group": group, "y": x + shared + rng.normal(size=900) > 0})
+    clustered, plain = (gl.fit("y ~ x", rows, "binomial", cluster=own) for own in ("group", None))
+    areas = [gl.roc(plain, rows[group != own]).auc for own in range(150)]
+    assert_allclose(gl.roc(clustered).std_error, np.sqrt(149 * np.var(areas)), rtol=0.03)
+
+
+def test_clusters_that_cannot_be_allowed_for_are_mentioned():
+    with pytest.warns(gl.GlmliteWarning, match="as independent"):
+        gl.roc(gl.fit("low ~ lwt", TRAIN, "binomial", cluster="age"), NEW)
+    with pytest.warns(gl.GlmliteWarning, match="as independent"):
+        gl.roc_test(*(gl.fit(f"low ~ {own}", TRAIN, "binomial", cluster=own) for own in ("age", "lwt")))
