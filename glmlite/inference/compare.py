@@ -13,6 +13,7 @@ from glmlite.errors import GlmliteError, listing, require_level, suggestion
 from glmlite.fitting.display import interval_name
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.result import Result, state_of
+from glmlite.inference.glance import corrected_aic
 from glmlite.inference.row_labels import Labels
 from glmlite.inference.table_notes import (
     Column,
@@ -75,7 +76,7 @@ def compare(
         Your own words. A key is a term, a variable, a coefficient, an outcome, a row of the footer, or a pair
         ``(factor, level)``.
     footer : list of str, optional
-        The rows below the coefficients, such as ``["Observations", "AIC"]``. The default is all.
+        The rows below the coefficients, such as ``["Observations", "AIC"]``. The default is all but ``"AICc"``.
 
     Returns
     -------
@@ -91,6 +92,10 @@ def compare(
     >>> gl.compare(model, exponentiate=True, statistic="conf_int", labels={"smoke": "Smoked"}).loc["Smoked"].tolist()
     ['1.97 (1.04, 3.73)']
     """
+    if any(isinstance(model, list | tuple) for model in models):
+        raise GlmliteError("compare takes each model as an argument. For a list of them, use compare(*models).")
+    if any(isinstance(model, Mapping) for model in models):
+        raise GlmliteError("For a dict of models, use compare(*models.values(), names=list(models)).")
     titles = [f"Model {number + 1}" for number in range(len(models))] if names is None else as_list(names)
     if not models or len(titles) != len(models) or len(set(titles)) < len(titles):
         raise GlmliteError("compare needs at least one model, and a different name for each.")
@@ -102,7 +107,7 @@ def compare(
     columns = [Column.of(*own, shown) for own in zip(map(str, titles), states, own_rows, strict=True)]
     measures = [_footer_cells(fitted, digits) for fitted in states]
     known = list(dict.fromkeys(name for own in measures for name in own))
-    below = known if footer is None else _footer_rows(footer, known)
+    below = [name for name in known if name != "AICc"] if footer is None else _footer_rows(footer, known)
     words = Labels.checked({} if labels is None else labels, states, every, known)
 
     texts = {}
@@ -193,8 +198,11 @@ def _significant(value: float, digits: int) -> str:
 
 def _footer_cells(fitted: Fitted, digits: int) -> dict[str, str]:
     cells = {"Observations": f"{fitted.nobs:,}"}
-    criteria = {"Log-likelihood": fitted.llf, "AIC": fitted.aic, "BIC": fitted.bic, "Deviance": fitted.deviance}
-    cells |= {name: "NA" if np.isnan(value) else f"{value:.{digits - 1}f}" for name, value in criteria.items()}
+    criteria = {"Log-likelihood": fitted.llf, "AIC": fitted.aic, "AICc": corrected_aic(fitted)}
+    criteria |= {"BIC": fitted.bic, "Deviance": fitted.deviance}
+    cells |= {
+        name: f"{value:.{digits - 1}f}".replace("nan", "NA").replace("inf", "Inf") for name, value in criteria.items()
+    }
     if not fitted.fixed_dispersion:
         cells["Dispersion"] = _significant(fitted.dispersion, digits)
     return cells | {own.name.capitalize(): _significant(own.value, digits) for own in fitted.estimates.auxiliary}
@@ -213,7 +221,10 @@ def _footer_rows(footer: Any, known: list[str]) -> list[str]:
 
 def _notes(columns: list[Column], cells: _Cells, labels: Labels) -> list[str]:
     fits = [column.fitted for column in columns]
-    notes = ratio_notes(columns, labels) if cells.exponentiate else []
+    responses = [fitted.description.response for fitted in fits]
+    notes = by_model(columns, "Response", responses) if len(set(responses)) > 1 else []
+    notes += by_model(columns, "Estimated with", (own.penalty_name if own.solution.penalty else "" for own in fits))
+    notes += ratio_notes(columns, labels) if cells.exponentiate else []
     notes += coding_notes(columns, labels, always=cells.has_intervals)
     notes += contrast_notes(columns, labels) + adjustment_notes(columns, labels)
     if cells.has_intervals:

@@ -56,7 +56,7 @@ def _figures(fitted: Fitted) -> dict[str, float]:
         "df_null": fitted.df_null,
         "llf": fitted.llf,
         "aic": fitted.aic,
-        "aicc": _corrected_aic(fitted),
+        "aicc": corrected_aic(fitted),
         "bic": fitted.bic,
         "deviance": fitted.deviance,
         "df_resid": fitted.df_resid,
@@ -66,7 +66,7 @@ def _figures(fitted: Fitted) -> dict[str, float]:
     }
 
 
-def _corrected_aic(fitted: Fitted) -> float:
+def corrected_aic(fitted: Fitted) -> float:
     """Hurvich and Tsai's, whose correction grows without limit as the observations fall to the parameters plus 1."""
     count, spare = fitted.n_parameters, fitted.nobs - fitted.n_parameters - 1
     return fitted.aic + (2 * count * (count + 1) / spare if spare > 0 else math.inf)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlite.errors import GlmliteError, listing, suggestion
-from glmlite.fitting.capabilities import HasCutPoints
+from glmlite.fitting.capabilities import HasChoosers, HasCutPoints
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.formula.specification import INTERCEPT, Term, Variable
 from glmlite.inference.same_coefficients import numbered
@@ -126,8 +126,8 @@ def _reference_rows(fitted: Fitted, rows: list[Row]) -> list[Row]:
             continue
         piece = Piece(variable.label, variable.levels[at], variable.levels[at], None, at)
         # A multinomial model's names start with the outcome, and a choice model's end with it.
-        is_first = sibling.name == f"{outcome}:{sibling.pieces[0].name}"
-        name = piece.name if outcome is None else f"{outcome}:{piece.name}" if is_first else f"{piece.name}:{outcome}"
+        parts = (piece.name, outcome) if has(fitted, HasChoosers) else (outcome, piece.name)
+        name = ":".join(part for part in parts if part is not None)
         key = (coefficients[sibling.column].part, frozenset([piece.meaning]), outcome)
         found.append(Row(name, label, (piece,), outcome, None, key))
     return found

@@ -58,6 +58,7 @@ def test_the_heading_and_the_notes_say_what_the_numbers_are():
     table = ratios(logit("g"), KINDS["firth"](), KINDS["robust"](), names=["A", "B", "C"], terms="g", level=0.9)
     assert table.heading == ("Exponentiated coefficients", "90% confidence intervals in brackets")
     assert table.notes == (
+        "Estimated with (B): Firth's penalty",
         "Estimates (A, B): Odds ratio",
         "Estimates (C): Rate ratio",
         "Reference level of g: a",
@@ -189,3 +190,16 @@ def test_terms_set_the_order():
 def test_bad_input(options, message):
     with pytest.raises(gl.GlmliteError, match=message):
         gl.compare(logit("g + smoke + gb", DATA.assign(gb=DATA["age"])), **options)
+
+
+def test_different_responses_are_noted():
+    assert gl.compare(logit("g"), gl.fit("smoke ~ g", DATA, "binomial")).notes == (
+        "Response (Model 1): low",
+        "Response (Model 2): smoke",
+    )
+
+
+def test_aicc_is_given_on_request():
+    model = logit("g")
+    assert gl.compare(model, footer="AICc").loc["AICc"].item() == f"{gl.glance(model)['aicc']:.2f}"
+    assert "AICc" not in gl.compare(model).index

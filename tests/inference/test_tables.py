@@ -77,7 +77,9 @@ def test_labels_stay_text_in_html():
     ("call", "message"),
     [
         (lambda model: gl.tidy(model.params), "fitted model"),
-        (lambda model: gl.compare([model, model]), "compare needs a fitted model"),
+        (lambda model: gl.compare([model, model]), r"compare\(\*models\)"),
+        (lambda model: gl.compare({"a": model}), r"names=list\(models\)"),
+        (lambda model: gl.compare(model.params), "compare needs a fitted model"),
         (lambda model: gl.compare(model, model, names=["a", "a"]), "different name"),
         (lambda model: gl.compare(model, digits=-1), "digits"),
         (lambda model: gl.augment(model, {"age": [20]}), "lwt"),
