@@ -50,6 +50,8 @@ class Origin:
     """The column that a text such as ``d$x`` stands for."""
     only_frame: str | None = None
     """In a call without data, the frame whose look-ups have their columns' own names here."""
+    replaced: frozenset[str] = frozenset()
+    """The caller's frames in whose place `update` gave this data, so that any look-up into them is into this."""
     is_gathered: bool = False
     """Whether the call had no data."""
     has_labels: bool = True
@@ -178,7 +180,10 @@ class Table:
     def no_such_column(self, name: str) -> DataError:
         names = list(dict.fromkeys(self.names))
         if self.origin.is_gathered:
-            return DataError(f"No data was given, and your code has no vector {name!r} of length {len(self):,}.")
+            return DataError(
+                f"No data was given, and the call has no vector {name!r} of length {len(self):,}. To use a frame's "
+                "other columns, fit with data=."
+            )
         if "$" in name or "[, " in name:
             advice = (
                 "The fit took it from outside its data, so other rows do not have it. Put it in the fit's data, and "

@@ -212,7 +212,7 @@ def summary_of(fitted: Fitted, name: str, source: Source | None = None, *, to_be
         return _summary_without_fit(fitted, column, source, to_be_set)
     frame = fitted.frame
     like = taken(frame.source.head.column(name), _NO_ROWS)
-    if isinstance(like, Factor) or _is_made_factor(name, inputs):
+    if isinstance(like, Factor) or is_made_factor(name, inputs):
         levels = levels_of(frame, column).occurring()
         known = (own for own in _models_levels(fitted, name).values() if set(own) == set(levels))
         return ColumnSummary(column, next(known, levels), like=like)
@@ -227,7 +227,7 @@ def levels_of(tables: Tables, column: Expression) -> Levels:
     )
 
 
-def _is_made_factor(name: str, inputs: Sequence[Expression]) -> bool:
+def is_made_factor(name: str, inputs: Sequence[Expression]) -> bool:
     """Whether the formula makes a factor of a column."""
     return any(
         isinstance(node, Apply)
@@ -259,7 +259,7 @@ def _summary_without_fit(fitted: Fitted, column: Column, source: Source, to_be_s
         return ColumnSummary(column, levels, like=like)
     # The fit's mean of the column, if it is a term as it stands.
     means = [each.centre[0] for each in _variables(fitted) if each.label == column.label]
-    if (isinstance(like, Factor) and not means) or _is_made_factor(name, fitted.predictor("response").inputs):
+    if (isinstance(like, Factor) and not means) or is_made_factor(name, fitted.predictor("response").inputs):
         return ColumnSummary(
             column, LOGICAL_LEVELS if is_logical(like) else levels_of(rows, column).occurring(), like=like
         )

@@ -47,7 +47,7 @@ class Transformation(NamedTuple):
     @classmethod
     def of(cls, response: Expression) -> "Transformation | None":
         """None for a response that is no logarithm and no square root."""
-        match response:
+        match getattr(response, "in_r_syntax", None) or response:
             case Apply(function="ufunc", operands=[inner], options={"name": name}) if name in (*_BASES, "sqrt"):
                 return cls(response.label, _BASES.get(name), _shift(inner) + (name == "log1p"))
         return None

@@ -348,7 +348,9 @@ def as_link(link: str | Link | type[Link]) -> Link:
         return link
     if (name := str(link).lower().replace(" ", "")) in LINKS:
         return LINKS[name]
+    # An object of statsmodels' has a name that is close to ours.
+    given = link if isinstance(link, str) else getattr(link, "__name__", type(link).__name__)
     raise GlmliteError(
-        f"link={link!r} is not known.{suggestion(str(link), LINKS)} "
+        f"link={given!r} is not known.{suggestion(given, LINKS)} "
         f"Use one of {', '.join(LINKS)}, or a Link such as gl.CDFLink(scipy.stats.t(4))."
     )

@@ -27,6 +27,9 @@ FAMILIES: dict[str, type[Family]] = {
     "tweedie": Tweedie,
 }
 
+# mgcv's and glmmTMB's.
+_NEGATIVE_BINOMIALS = ("nb", "negbin", "nbinom2")
+
 _OTHER_FITS = {"multinomial": "fit_multinomial", "ordinal": "fit_ordinal", "cumulative": "fit_ordinal"}
 
 _STATSMODELS_NAMES = {"inversegaussian": "inverse.gaussian", "negativebinomial": "negative.binomial"}
@@ -49,7 +52,8 @@ def as_family(family: str | Family | type[Family], link: str | Link | None = Non
 def kind_named(text: str) -> type[Family] | None:
     """The class of the family that some R code calls."""
     call = RCall.of(text)
-    return FAMILIES.get(call.name.lower().replace("_", ".")) if call else None
+    name = call.name.lower().replace("_", ".") if call else ""
+    return NegativeBinomial if name in _NEGATIVE_BINOMIALS else FAMILIES.get(name)
 
 
 @lru_cache(maxsize=32)

@@ -2,6 +2,7 @@
 
 from glmlite.errors import listing, plural
 from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.frames.new_data import is_exposure
 from glmlite.report import Facts, Summary
 
 
@@ -12,6 +13,9 @@ def summary_of_fit(fitted: Fitted) -> Summary:
     if references := {label: level for part in description.parts for label, level in part.references().items()}:
         pairs = (f"{label} = {level}" for label, level in references.items())
         header.append(("Reference levels", listing(pairs, 20, quote=False)))
+    beside = [offset for part in description.parts for offset in part.offsets if not offset.in_formula]
+    if any(map(is_exposure, beside)):
+        header.append(("Offset", " + ".join(offset.label for offset in beside)))
     if description.robust:
         header.append(("Covariance", description.robust))
     return Summary(fitted.title, tuple(header), _notices(fitted), fitted.tables(), fitted.footer())

@@ -29,7 +29,7 @@ from glmlite.formula.functions import BINDERS
 from glmlite.formula.functions.arithmetic import OPERATORS, column_names, is_ufunc
 from glmlite.formula.functions.contrasts import Contrasted
 from glmlite.formula.functions.registry import Arguments, Site
-from glmlite.formula.lookups import Entry, entry_of, key_of
+from glmlite.formula.lookups import Entry, column_of, entry_of, key_of
 from glmlite.formula.parser import (
     PYTHON_ADVICE,
     Call,
@@ -214,6 +214,10 @@ class Binding:
         # Other data must have what was a column of the first data. What came from outside may come from there again.
         if known is not None and (known in head or known not in aliases):
             return self.column(known, node.text)
+        if node.frame in head.origin.replaced:
+            own = column_of(node, self.names, head.names)
+            head.origin = head.origin.knowing(own, node.text)
+            return self.column(own, node.text)
         column, key, values = self.entry(node)
         if not self._has_rows(values):
             if not _is_value(values):

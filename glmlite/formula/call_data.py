@@ -32,21 +32,27 @@ def source_for(
     """
     arguments = list(arguments)
     texts = [given for given in arguments if isinstance(given, str)]
-    aliases = dict(instead_of.head.origin.aliases) if instead_of is not None else {}
     if data is None:
         return _gathered(formula, texts, names, [given for given in arguments if isinstance(given, pd.Series)])
     _refuse_family(data)
+    earlier = Origin() if instead_of is None else _replacing(instead_of.head.origin)
     if is_query(data):
-        return _collected(data, _expressions(formula, texts), names, texts, aliases)
+        return _collected(data, _expressions(formula, texts), names, texts, earlier)
     if isinstance(data, Mapping):
         source: Source = Table.of(data, [name for each in _expressions(formula, texts) for name in plain_names(each)])
     else:
         source = source_of(data)
-    if any("$" in text or "[" in text for text in (str(formula), *texts)):
-        aliases = _aliases_into(data, source.head.names, _expressions(formula, texts), names, aliases)
-    if aliases:
-        source.head.origin = replace(source.head.origin, aliases={**source.head.origin.aliases, **aliases})
+    if earlier.aliases or any("$" in text or "[" in text for text in (str(formula), *texts)):
+        aliases = _aliases_into(data, source.head.names, _expressions(formula, texts), names, earlier)
+        own = source.head.origin
+        source.head.origin = replace(own, aliases={**own.aliases, **aliases}, replaced=earlier.replaced)
     return source
+
+
+def _replacing(earlier: Origin) -> Origin:
+    """That of data which takes the place of other data, and so of the frames whose look-ups were its own columns."""
+    own = (parse_expression(text) for text, column in earlier.aliases.items() if column not in earlier.aliases)
+    return Origin(earlier.aliases, replaced=earlier.replaced | {node.frame for node in own if isinstance(node, Lookup)})
 
 
 def _refuse_family(data: Any) -> None:
@@ -72,26 +78,26 @@ def _lookups(expressions: Iterable[Node]) -> list[Lookup]:
 
 
 def _aliases_into(
-    data: Any, columns: Sequence[str], expressions: list[Node], names: Mapping[str, Any], earlier: dict[str, str]
+    data: Any, columns: Sequence[str], expressions: list[Node], names: Mapping[str, Any], earlier: Origin
 ) -> dict[str, str]:
     """The `earlier` aliases, and the column of each look-up into the data itself."""
-    aliases = dict(earlier)
+    aliases = dict(earlier.aliases)
     for node in _lookups(expressions):
-        if names.get(node.frame) is data and node.text not in aliases:
+        if (names.get(node.frame) is data or node.frame in earlier.replaced) and node.text not in aliases:
             column = column_of(node, names, columns)
             aliases[node.text] = aliases[key_of(node, column)] = column
     return aliases
 
 
 def _collected(
-    query: Any, expressions: list[Node], names: Mapping[str, Any], texts: list[str], aliases: dict[str, str]
+    query: Any, expressions: list[Node], names: Mapping[str, Any], texts: list[str], earlier: Origin
 ) -> Table:
     from glmlite.data.lazy import column_names
 
-    aliases = _aliases_into(query, column_names(query), expressions, names, aliases)
+    aliases = _aliases_into(query, column_names(query), expressions, names, earlier)
     wanted = {*texts, *aliases.values(), *(name for expression in expressions for name in plain_names(expression))}
     table = Collected.of_query(query, None if "." in wanted else wanted)
-    table.origin = Origin(aliases)
+    table.origin = replace(earlier, aliases=aliases)
     return table
 
 

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from glmlite.arrays import Floats, Ints
 from glmlite.data.columns import label_of
@@ -16,16 +17,18 @@ from glmlite.data.dask import is_dask_frame
 from glmlite.data.foreign import is_query
 from glmlite.data.lazy import column_names
 from glmlite.data.levels import Levels
+from glmlite.data.misread_text import refuse_misread
 from glmlite.data.table import Table
-from glmlite.data.values import Factor, Value, as_factor, number_columns, numbers, taken
+from glmlite.data.values import Factor, Value, as_factor, has_labels, number_columns, numbers, taken
 from glmlite.errors import DataError, FormulaError, GlmliteError, listing, plural, type_name
 from glmlite.formula.binding import Binding
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Apply, Column, Expression
-from glmlite.formula.parser import Name, Node
+from glmlite.formula.parser import Name, Node, parse_expression
 from glmlite.formula.python.design import PythonDesign, mentioned, names_read
 from glmlite.formula.python.expressions import IsKept, LibraryColumns, PandasType
 from glmlite.formula.python.libraries import Columns
+from glmlite.formula.sample import Sample
 from glmlite.formula.schema import FitCall, Schema, learn_terms
 from glmlite.formula.terms import Terms
 
@@ -50,11 +53,7 @@ def learn_with_library(call: FitCall) -> Schema:
     bound = [_expression(call.binding, design, number, kept) for number in range(len(parts))]
     if bound[0].label in [each.label for each in bound[1:]]:
         raise FormulaError(f"The response {bound[0].label} is on the right side too. Leave it out there.")
-    if (undefined := _count_undefined(design)) > 0:
-        notices.append(
-            f"The formula is undefined in {plural(undefined, 'row')} where the data is not missing. "
-            "Those rows are left out."
-        )
+    notices += _notices(design, table)
     nodes: list[Node] = [Name(each.label, 0, each.label) for each in bound]
     positions = [frozenset([position]) for position in range(1, len(nodes))]
     terms = Terms(nodes[0], nodes, positions, [], design.intercept is not None, [], [], [])
@@ -98,8 +97,11 @@ def _design(call: FitCall, formula: str) -> tuple[PythonDesign, Column]:
     positions = np.arange(len(table)) if wanted is None else wanted
     if not len(positions):
         raise DataError("No rows are left: the data is empty, or subset or freq_weights leaves every row out.")
-    frame = pd.DataFrame({name: table.series(name).array for name in mentioned(table.names, formula)}, table.index)
-    frame = frame if wanted is None else frame.iloc[wanted]
+    columns = {name: _as_plain(table, name, positions, formula) for name in mentioned(table.names, formula)}
+    frame = pd.DataFrame(
+        {name: own.reset_index(drop=True) for name, own in columns.items()}, pd.RangeIndex(len(positions))
+    )
+    frame.index = table.index[positions]
     # Labels show which rows the library kept, and line up a Series of the caller's.
     frame = frame if frame.index.is_unique else frame.reset_index(drop=True)
     # What an earlier fit read keeps its value.
@@ -114,8 +116,58 @@ def _design(call: FitCall, formula: str) -> tuple[PythonDesign, Column]:
     return design, cast(Column, call.binding.array(pd.Series(gaps, table.index), "kept rows", label))
 
 
-def _count_undefined(design: PythonDesign) -> int:
-    return len(design.frame.drop(design.response.values.index).dropna())
+def _as_plain(table: Table, name: str, rows: Ints, formula: str) -> "pd.Series[Any]":
+    """Some rows of a column, in a type that both libraries take for what it is."""
+    series = table.series(name).iloc[rows]
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        # With an empty reference level, the others' coefficients would be differences from the last.
+        return series if ".cat." in formula else series.cat.remove_unused_categories()
+    content = infer_dtype(series, skipna=True)
+    # In pandas, whole numbers as objects are a way to ask for a factor. From a query they are a sum.
+    is_asked_for = content == "integer" and isinstance(table.frame, pd.DataFrame)
+    if isinstance(series.dtype, np.dtype) and (is_asked_for or series.dtype != object):
+        return series
+    if content in ("integer", "floating", "decimal"):
+        return pd.Series(taken(cast(Any, table.column(name)), rows))
+    if content == "boolean" and not series.hasnans:
+        return series.astype(bool)
+    return series.astype(object).where(series.notna(), None) if content in ("string", "boolean") else series
+
+
+def _notices(design: PythonDesign, table: Table) -> Iterator[str]:
+    """What the library passes over in silence."""
+    kept = design.response.values.index
+    if undefined := len(design.frame.drop(kept).dropna()):
+        yield (
+            f"The formula is undefined in {plural(undefined, 'row')} where the data is not missing. "
+            "Those rows are left out."
+        )
+    for factor, levels in {name: own for term in design.terms for name, own in term.levels.items()}.items():
+        name, *others = [name for name in names_read((factor,)) if name in design.frame] or [""]
+        if not name or others:
+            continue
+        if name == factor and has_labels(value := table.column(name)) and value.kind == "text":
+            try:
+                refuse_misread(name, value.levels)
+            except DataError as error:
+                yield f"{design.engine} takes {name} for a factor. {error}".replace("factor(", "C(")
+        column = design.frame[name]
+        if column.nunique() == len(levels) and len(lost := set(column.dropna()) - set(column.loc[kept])):
+            yield (
+                f"{factor} has {listing(sorted(lost, key=str))} only in rows with a missing value, so a coefficient is "
+                "aliased, and the others may be against another level. Drop those rows first, with data.dropna."
+            )
+
+
+def _in_r_syntax(binding: Binding, label: str, value: Value, rows: Ints) -> Expression | None:
+    """The response as an expression of glmlite's, if its code means the same there, as ``np.log(y)`` does."""
+    table = binding.sample.source.head
+    try:
+        expression = Binding(Sample(table), {}).variable(parse_expression(label), label)
+        own, expected = (numbers(each, label)[rows] for each in (expression.evaluate(table), value))
+    except GlmliteError:
+        return None
+    return expression if np.allclose(own, expected, _SINGLE_PRECISION) else None
 
 
 def _expression(binding: Binding, design: PythonDesign, number: int, kept: Column) -> LibraryColumns:
@@ -147,6 +199,8 @@ def _expression(binding: Binding, design: PythonDesign, number: int, kept: Colum
         stored = binding.array(pd.Series(0.0, table.index), expression.label)
         table.extras[cast(Column, stored).name] = value
         expression = replace(expression, operands=(*columns, stored), row_wise=False)
+    if not number:
+        expression = replace(expression, in_r_syntax=_in_r_syntax(binding, expression.label, value, rows))
     table.computed[expression] = value
     return expression
 

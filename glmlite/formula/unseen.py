@@ -40,7 +40,8 @@ def _admitting(variable: Variable, full: bool, *, as_zero: bool) -> Variable:
     if variable.levels is None:
         if len(operands) == 1:
             return variable
-        options = {"instead": 0.0 if as_zero else np.nan}
+        # Zero may be far from any number that a level gave, as from a group's mean.
+        options = {"instead": np.array(variable.centre)[:, None] if as_zero else np.nan}
         return replace(variable, expression=_Numbers(variable.label, "unseen", operands, options))
     levels, coding = variable.levels, variable.coding(full)
     if levels == LOGICAL_LEVELS and len(operands) == 1:

@@ -5,6 +5,7 @@ fits, however much that bends.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,21 +14,21 @@ from matplotlib.axes import Axes
 
 from glmlite.arguments import listed_names
 from glmlite.arrays import Floats, Ints
-from glmlite.data.values import Factor, Matrix
-from glmlite.effects.columns import ColumnSummary, input_columns
+from glmlite.data.values import Factor, Matrix, as_factor
+from glmlite.effects.columns import ColumnSummary, changed_table, input_columns, is_made_factor, levels_of
 from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Block
-from glmlite.errors import GlmliteError, listing, plural, suggestion
+from glmlite.errors import DataError, GlmliteError, listing, plural, suggestion
 from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.predictions.mean import linear_predictor, residuals
-from glmlite.formula.expression import columns_of
+from glmlite.formula.expression import columns_of, computed
 from glmlite.formula.specification import Term
 from glmlite.plots.canvas import MOST_PANELS, Canvas
-from glmlite.plots.scatter import equal_width_bins, rug, scatter, smoothed
+from glmlite.plots.scatter import rug, scatter, smoothed
 from glmlite.plots.style import GREY, MOST_LEVELS, label_axes, label_levels, look, shortened
 from glmlite.plots.variables import PlottedColumn, response_name
 
-# A component is drawn through a row in each of so many stretches of the axis, and of the sorted rows, for a skewed x.
+# A component is drawn through so many even steps of the axis, and as many of the sorted rows, for a skewed x.
 _CURVE_POINTS = 400
 # How much of the gap between two levels their points take.
 _JITTER = 0.5
@@ -67,7 +68,7 @@ def partial(
             scatter(ax, x + jitter, component + residual[shown], GREY, weights=repeats[shown], zorder=1)
         if across.levels:
             _draw_levels(ax, across.levels, x, component)
-        elif _draw_curves(ax, x, component, residual[shown], weights[shown]):
+        elif _draw_curves(ax, _curve(fitted, term, across, x, component), x, residual[shown], weights[shown]):
             canvas.note("Dashed: a smooth of the partial residuals.")
         if across.column:
             across.column.format_axis(ax)
@@ -119,6 +120,11 @@ def _across(fitted: HasFamily, canvas: Canvas, term: Term, component: Floats) ->
         return _commonest(canvas, term.label, codes, first.levels)
     name, *more = columns_of(*(variable.expression for variable in term.variables))
     column = None if more else input_columns(fitted).get(name)
+    if column and is_made_factor(name, [variable.expression for variable in term.variables]):
+        found = levels_of(frame, column).occurring()
+        codes = as_factor(computed(column, frame.source), name).recoded(found).codes[frame.positions].astype(np.intp)
+        if (codes >= 0).all():
+            return _commonest(canvas, name, codes, found)
     if column and not isinstance(frame.source.column(name), Factor | Matrix):
         plotted = PlottedColumn.read(fitted, ColumnSummary(column, None))
         if len(distinct := pd.unique(plotted.values)) == 2 and not np.isnan(distinct).any():
@@ -145,19 +151,36 @@ def _draw_levels(ax: Axes, levels: Sequence[str], x: Floats, component: Floats) 
     label_levels(ax, levels)
 
 
-def _draw_curves(ax: Axes, x: Floats, component: Floats, residual: Floats, weights: Floats) -> bool:
-    """Draw the component, and the smooth if x has enough values for one. Say whether it has."""
-    if not len(x):
-        return False
+def _curve(fitted: HasFamily, term: Term, across: _Across, x: Floats, component: Floats) -> tuple[Floats, Floats]:
+    """Points of the component: at some rows, and at even steps across the gaps that a skewed column leaves."""
     order = np.argsort(x)
-    spread = np.unique(equal_width_bins(x, _CURVE_POINTS), return_index=True)[1]
-    rows = np.r_[spread, order[:: len(x) // _CURVE_POINTS + 1], order[-1]]
-    rows = rows[np.unique(x[rows], return_index=True)[1]]
-    ax.plot(x[rows], component[rows], color=look(ax).colour, linewidth=1.8)
-    if len(rows) < 3 or not weights.any():
+    rows = np.r_[order[:: len(x) // _CURVE_POINTS + 1], order[-1:]]
+    at, values = x[rows], component[rows]
+    if (plotted := across.column) and len(x):
+        frame, summary = fitted.frame.in_memory("plot"), plotted.summary
+        steps = np.linspace(np.nanmin(plotted.values), np.nanmax(plotted.values), _CURVE_POINTS)
+        table = frame.source.take(np.repeat(frame.positions[:1], len(steps)))
+        table = changed_table(table, plotted.name, summary.holding(steps.tolist(), table.column(plotted.name)))
+        # A function of the caller's that looks at other rows has no values but those of the fit.
+        with suppress(DataError):
+            between = fitted.by_term(fitted.contributions(), table)[term.label].to_numpy()
+            at, values = np.r_[at, plotted.placed(steps)], np.r_[values, between]
+    at, first = np.unique(at, return_index=True)
+    return at, values[first]
+
+
+def _draw_curves(ax: Axes, curve: tuple[Floats, Floats], x: Floats, residual: Floats, weights: Floats) -> bool:
+    """Draw the component, and the smooth if x has enough values for one. Say whether it has."""
+    ax.plot(*curve, color=look(ax).colour, linewidth=1.8)
+    if len(np.unique(x)) < 3 or not weights.any():
         return False
     at, smooth = smoothed(x, residual, weights / weights.mean())
-    departures = np.interp(x[rows], at, smooth, np.nan, np.nan)
     colour, line, _ = look(ax, 1)
-    ax.plot(x[rows], component[rows] + departures, color=colour, linestyle=line, linewidth=1.8)
+    ax.plot(
+        curve[0],
+        curve[1] + np.interp(curve[0], at, smooth, np.nan, np.nan),
+        color=colour,
+        linestyle=line,
+        linewidth=1.8,
+    )
     return True

@@ -38,3 +38,7 @@ def test_it_must_be_positive_in_the_rows_that_are_used(value, message):
 def test_it_needs_a_link_under_which_it_multiplies():
     with pytest.raises(gl.GlmliteError, match="not the logit link"):
         gl.fit("yes ~ x", DATA, "binomial", exposure="z")
+
+
+def test_the_summary_shows_it_beside_any_offset():
+    assert "e + log(z)" in str(gl.fit("count ~ x", DATA, "poisson", exposure="z", offset="e").summary())

@@ -126,7 +126,6 @@ def test_offsets_of_other_kinds():
         ("x + factor(w)", "w"),
         ("x + relevel(factor(g), 'c')", "g"),
         ("x + interaction(g, h)", "g"),
-        ("x + as.numeric(factor(g))", "g"),
     ],
 )
 def test_an_unseen_level_is_missing_or_has_zeros_for_its_columns(terms, zeros, dtype, copies):
@@ -166,3 +165,9 @@ def test_unseen_levels_in_intervals_terms_and_choices():
     model = gl.fit_choice("choice ~ wait | band", trips, chooser="individual", alternative="mode")
     assert model.predict(trips.assign(band="new"), unseen="zero").equals(model.predict(trips.assign(band="high")))
     assert model.predict(trips.assign(band="new"), unseen="nan").isna().all(axis=None)
+
+
+def test_a_new_group_has_the_overall_mean():
+    births = gl.datasets.birthwt()
+    model = gl.fit("bwt ~ ave(lwt, race)", births)
+    assert model.predict({"race": [9]}, unseen="zero").item() == pytest.approx(births["bwt"].mean())

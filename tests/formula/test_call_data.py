@@ -276,3 +276,15 @@ def test_a_pickle_holds_no_other_column_of_a_matrix(d):
     pickled = pickle.dumps(gl.fit("y ~ scale(X[, 1])"))
     assert X[0, 1].tobytes() not in pickled
     assert b"secret" not in pickled
+
+
+def test_a_new_look_up_goes_into_the_data_that_took_its_frames_place(d):
+    model, new = gl.fit("d$y ~ d$x"), simulated(1)[:20]
+    expected = gl.fit("y ~ x + z", new, weights="w").params
+    assert_allclose(gl.update(model, ". ~ . + d$z", data=new, weights="d$w").params, expected)
+    assert_allclose(gl.update(gl.update(model, data=new), ". ~ . + d$z", weights="d$w").params, expected)
+
+
+def test_length_counts_every_row(d):
+    d = d.assign(z=d["z"].mask(d["x"] > 0))
+    assert_allclose(gl.model_matrix("~ I(x / length(z))", d).iloc[:, 1], d["x"] / len(d))

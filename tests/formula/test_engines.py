@@ -4,6 +4,7 @@ import pickle
 
 import duckdb
 import formulaic
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import patsy
@@ -170,6 +171,58 @@ def test_later_changes_to_the_callers_objects_change_nothing(engine):
     model = gl.fit(formula, ROWS, engine=engine)
     other["x"], settings["shift"], knots[0] = other["x"] + 10, 2.0, 0.0
     assert_allclose(model.predict(ROWS), model.fittedvalues)
+
+
+def test_a_missing_value_in_new_data_is_not_taken_for_one(engine):
+    model = gl.fit("count ~ b + I(x > 1)", ROWS, "poisson", engine=engine)
+    new = {"b": [True, None, False, True], "x": [2, 2, 2, np.nan]}
+    assert_allclose(model.predict(new), gl.fit("count ~ b + I(x > 1)", ROWS, "poisson").predict(new))
+    with pytest.raises(gl.DataError, match="'no'"):
+        model.predict({"b": ["no"], "x": [2]})
+
+
+def test_codes_are_matched_as_text_or_as_numbers(engine):
+    expected = gl.fit("count ~ factor(code)", ROWS, "poisson").predict({"code": [0, 10, 20]})
+    for formula, data in (("count ~ code", ROWS.astype({"code": str})), ("count ~ C(code)", ROWS)):
+        model = gl.fit(formula, data, "poisson", engine=engine)
+        for codes in ([0, 10, 20], [0.0, 10.0, 20.0], ["0", "10", "20"], pd.Categorical([0, 10, 20])):
+            assert_allclose(model.predict({"code": codes}), expected)
+        with pytest.raises(gl.DataError, match="'5'"):
+            model.predict({"code": [5]})
+
+
+def test_columns_have_the_types_that_they_have_under_rs_syntax(engine):
+    rows = ROWS[["count", "x", "word", "b", "site", "m"]].reset_index(drop=True)
+    query = duckdb.from_df(rows).project("count, x::decimal(9, 3) as x, word, b, site::hugeint as site, m")
+    for data in (rows.convert_dtypes(), rows.convert_dtypes(dtype_backend="pyarrow"), query):
+        model, expected = (gl.fit("count ~ x + word + b + site + m", data, engine=each) for each in (engine, "R"))
+        assert model.df_model == expected.df_model
+        assert_allclose(model.predict(data), expected.predict(data))
+
+
+def test_an_empty_level_is_no_reference(engine):
+    model = gl.fit("count ~ f", ROWS, "poisson", subset="f != 'lo'", engine=engine)
+    assert_allclose(model.params, gl.fit("count ~ f", ROWS, "poisson", subset="f != 'lo'").params)
+
+
+def test_what_the_library_passes_over_is_said(engine):
+    with pytest.warns(gl.DataWarning, match=r"takes x for a factor.*n\.a\."):
+        gl.fit("count ~ x", ROWS.assign(x=["n.a.", *ROWS["x"][1:].astype(str)]), engine=engine)
+    with pytest.warns(gl.DataWarning, match="'hi' only in rows with a missing value"):
+        gl.fit("count ~ word + z", ROWS.assign(z=np.where(ROWS["word"] == "hi", np.nan, ROWS["z"])), engine="patsy")
+
+
+def test_marginal_means_undo_a_logarithm(engine):
+    python, own = (gl.fit("np.log(count + 1) ~ f", ROWS, engine=each) for each in (engine, "R"))
+    assert_allclose(gl.emmeans(python, "f"), gl.emmeans(own, "f"))
+
+
+def test_partial_residuals_are_drawn_by_level_and_across_gaps(engine):
+    plt.switch_backend("Agg")
+    levels, curve = gl.plot(gl.fit("count ~ word + I(np.exp(x) ** 2)", ROWS, engine=engine), "partial").axes
+    assert {label.get_text() for label in levels.get_xticklabels()} == set(ROWS["word"])
+    assert np.diff(curve.lines[0].get_xdata()).max() < np.ptp(ROWS["x"]) / 300
+    plt.close("all")
 
 
 def test_other_frames(engine):

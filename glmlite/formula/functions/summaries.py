@@ -42,6 +42,16 @@ def _extreme(site: Site, *operands: Expression, na_rm: Expression | None = None)
     return site.constant({"min": extent.low, "max": extent.high}.get(site.function, [extent.low, extent.high]))
 
 
+@binder("length", maskable=True)
+def _length(site: Site, x: Expression) -> Expression:
+    """Unlike the others, it counts missing values, as R's does."""
+    if isinstance(x, Constant):
+        return site.constant(len(x.value))
+    is_missing = site.apply("is.na", x)
+    unit = site.sample.unit(is_missing)
+    return site.constant(site.sample.reduce(is_missing, lambda _, weights: in_units(weights, unit).sum()))
+
+
 @binder("median")
 def _median(site: Site, x: Expression, na_rm: Expression | None = None) -> Expression:
     return site.constant(site.sample.quantiles(x, np.array([0.5])))

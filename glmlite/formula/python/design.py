@@ -5,7 +5,7 @@ import copy
 import pkgutil
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sized, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from types import ModuleType

@@ -16,10 +16,22 @@ from glmlite.arrays import Bools, Ints
 from glmlite.data.columns import labels_of
 from glmlite.data.table import Table
 from glmlite.data.text import numbered
-from glmlite.data.values import DAY, LOGICAL_LEVELS, Factor, Matrix, Value, numbers
+from glmlite.data.values import (
+    DAY,
+    LOGICAL_LEVELS,
+    Factor,
+    Matrix,
+    Value,
+    as_factor,
+    is_logical,
+    is_missing,
+    is_number_label,
+    numbers,
+    truth,
+)
 from glmlite.engine.rows import Extent
 from glmlite.errors import FormulaError
-from glmlite.formula.expression import Apply, CallerFunction, Column
+from glmlite.formula.expression import Apply, CallerFunction, Column, Expression
 from glmlite.formula.python.design import reported
 from glmlite.formula.specification import Specification, Term, Variable
 
@@ -43,22 +55,43 @@ class PandasType:
     """What each label stands for."""
     extent: Extent | None
     """That of its numbers."""
+    has_gaps: bool
+    """Whether the library kept a row in which it is missing, as ``x.fillna(0)`` lets it."""
 
     @classmethod
     def of(cls, column: Column, series: "pd.Series[Any]", value: Value) -> Self:
-        """From the column as pandas has it, and as glmlite read it."""
+        """From the column as pandas has it, and its rows in the fit as glmlite read them."""
+        has_gaps = bool(is_missing(value).any())
         if not isinstance(value, Factor):
             known = numbers(value, column.label)
-            return cls(column, series.dtype, {}, Extent.of(known[~np.isnan(known)]))
+            return cls(column, series.dtype, {}, Extent.of(known[~np.isnan(known)]), has_gaps)
         distinct = series.dropna().unique().tolist()
-        return cls(column, series.dtype, dict(zip(labels_of(pd.Index(distinct)), distinct, strict=True)), None)
+        objects = dict(zip(labels_of(pd.Index(distinct)), distinct, strict=True))
+        objects = dict(zip(LOGICAL_LEVELS, (False, True), strict=True)) if is_logical(value) else objects
+        return cls(column, series.dtype, objects, None, has_gaps)
+
+    def argument(self, value: Value) -> Any:
+        """Labels if the column held labels or truths, and otherwise numbers, whatever type it has in these rows."""
+        label = self.column.label
+        if self.extent is not None:
+            is_coded = isinstance(value, Factor) and all(map(is_number_label, value.levels))
+            if is_coded:
+                return cast(Factor, value).labels().astype(float)
+            return value if isinstance(value, np.ndarray) else numbers(value, label)
+        if tuple(self.objects) == LOGICAL_LEVELS:
+            is_truth = isinstance(value, np.ndarray) and np.isin(value[~is_missing(value)], (0, 1)).all()
+            return (truth if is_truth else as_factor)(value, label).recoded(LOGICAL_LEVELS, label).labels()
+        factor = as_factor(value, label)
+        # This matches the number 1e5 to the label 100000.
+        known = factor.recoded(list(self.objects))
+        return np.where(known.codes < 0, factor.labels(), known.labels())
 
     def is_beyond(self, values: Any) -> Any:
         """Whether each number is outside those of the fit."""
         return self.extent is not None and ((values < self.extent.low) | (values > self.extent.high))
 
     def series(self, values: Any) -> "pd.Series[Any]":
-        """From the array that a caller's function would be given. The type is restored where no value changes."""
+        """From an `argument`. The type is restored where no value changes."""
         if self.column.in_days is not None:
             return self._times(pd.Series(values * (DAY if self.column.in_days else 1.0)))
         series = pd.Series(values, dtype=values.dtype)
@@ -96,6 +129,8 @@ class LibraryColumns(CallerFunction):
     """Those of a term's columns."""
     levels: tuple[str, ...] | None
     """Those of a response that the library coded as indicators."""
+    in_r_syntax: Expression | None = None
+    """For a response, the same as glmlite would have read it, from which a logarithm can be undone."""
     skips_unseen: bool = False
     """Whether a row with another level is missing, and not an error."""
 
@@ -118,6 +153,11 @@ class LibraryColumns(CallerFunction):
                 own.recoded(known, operand.label, np.flatnonzero(arguments[-1]))
             raise
 
+    def arguments_from(self, values: list[Value]) -> list[Any]:
+        """The columns, and then whether each row is kept. The factors are only for others to see."""
+        columns = [own.argument(value) for own, value in zip(self.types, values, strict=False)]
+        return [*columns, *[values[-1]] * (len(values) - len(columns))]
+
     def call(self, arguments: list[Any], rows: int | None) -> Value:
         """For a slope. A spline may refuse a step past the data: those rows are missing, and so step the other way."""
         try:
@@ -130,8 +170,10 @@ class LibraryColumns(CallerFunction):
 
     def _built(self, arguments: list[Any], is_skipped: Any = False) -> Value:
         is_kept = arguments[-1] > 0
-        rows = np.flatnonzero(is_kept & np.logical_not(is_skipped))
-        pairs = zip(self.types, arguments, strict=False)
+        pairs = list(zip(self.types, arguments, strict=False))
+        # Python takes a missing number for one that fails every comparison.
+        gaps = (pd.isna(values) for own, values in pairs if not own.has_gaps)
+        rows = np.flatnonzero(is_kept & np.logical_not(reduce(np.logical_or, gaps, is_skipped)))
         with reported(f"{self.name} could not compute {self.label} in these rows"):
             columns = {own.column.name: own.series(values[rows]) for own, values in pairs}
             if not len(rows):
