@@ -148,7 +148,9 @@ def normal_quantile(level: float) -> float:
     return float(scipy.special.ndtri(upper_share(level)))
 
 
-def confidence_intervals(estimates: Estimates, refits: Refits | None, columns: list[int], level: float) -> pd.DataFrame:
+def confidence_intervals(
+    estimates: Estimates, refits: Refits | None, columns: list[int], level: float, robust: str | None
+) -> pd.DataFrame:
     """Profile intervals, or without `refits` Wald's. Both use normal quantiles, as in R."""
     quantile = normal_quantile(level)
     if refits:
@@ -162,7 +164,8 @@ def confidence_intervals(estimates: Estimates, refits: Refits | None, columns: l
         bounds = (estimates.values + np.array([[-quantile], [quantile]]) * estimates.errors).T[columns]
     table = pd.DataFrame(bounds, [estimates.names[column] for column in columns], _percentages(level))
     kind = "Wald" if not refits else f"{'penalised ' if refits.solution.penalty else ''}profile likelihood"
-    return NamedFrame.of(table, [f"{100 * level:g}% confidence intervals"], notes=[f"Intervals: {kind}"], rows="term")
+    notes = [f"Intervals: {kind}", *([f"Covariance: {robust}"] if robust and not refits else [])]
+    return NamedFrame.of(table, [f"{100 * level:g}% confidence intervals"], notes=notes, rows="term")
 
 
 def _percentages(level: float) -> list[str]:

@@ -190,7 +190,8 @@ class Fitted(ABC):
         if robust and method == "profile":
             warn(f"Profile intervals ignore the robust covariance ({robust}). Use method='wald' to respect it.")
         with self.computing("Profiling"):
-            return confidence_intervals(self.estimates, self.refits if method == "profile" else None, columns, level)
+            refits = self.refits if method == "profile" else None
+            return confidence_intervals(self.estimates, refits, columns, level, robust)
 
     @property
     def converged(self) -> bool:

@@ -56,10 +56,16 @@ class Canvas:
 
     def legend(self, entries: list[tuple[Any, str]], title: str) -> None:
         """One legend for all the panels: above them in a figure of our own."""
-        if self._given is None:
-            add_legend(self._axes[0].figure, entries, title, loc="outside upper center", ncols=min(len(entries), 4))
-        else:
+        if self._given is not None:
             add_legend(self._axes[0], entries, title)
+            return
+        figure = self._axes[0].figure
+        # As many columns as fit.
+        for columns in range(min(len(entries), 4), 0, -1):
+            add_legend(figure, entries, title, loc="outside upper center", ncols=columns)
+            if columns == 1 or figure.legends[-1].get_window_extent().width <= figure.bbox.width:
+                return
+            figure.legends[-1].remove()
 
     def finished(self) -> Figure:
         """The figure, with its notes."""

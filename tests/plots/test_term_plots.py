@@ -108,3 +108,11 @@ def test_refusals(model, kind, options, message):
     with pytest.raises(gl.GlmliteError, match=message):
         gl.plot(model, kind, **options)
     assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize("kind", ["ratio", "effects"])
+def test_a_legend_of_long_names_fits_the_figure(kind):
+    rows = DATA.assign(g="Never worked, or long unemployed: " + DATA.g.astype(str))
+    figure = gl.plot(gl.fit("hit ~ x * g", rows, "binomial"), kind, variable="x", by="g")
+    (legend,) = figure.legends
+    assert legend.get_window_extent().width <= figure.bbox.width

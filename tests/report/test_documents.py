@@ -315,7 +315,7 @@ def test_a_ratio_near_one_gets_the_digits_that_it_needs(show):
 
 
 def test_intervals_export_with_their_kind():
-    assert re.search(r"90% confidence intervals.*Wald", MODEL.conf_int(level=0.9).to_markdown(), re.DOTALL)
+    assert re.search(r"90% confidence intervals.*Wald.*HC0", MODEL.conf_int(level=0.9).to_markdown(), re.DOTALL)
     intervals = gl.fit("y ~ x", DATA).conf_int()
     assert intervals.to_markdown().endswith("Intervals: profile likelihood")
     assert repr(intervals) == repr(pd.DataFrame(intervals).rename_axis(None))
