@@ -12,7 +12,6 @@ from glmlite.data.values import Value
 from glmlite.errors import DataError, FormulaError
 from glmlite.formula.binding import Binding
 from glmlite.formula.expression import Apply, Column, Expression, Operand, kernel
-from glmlite.formula.functions.derivatives import KERNEL_SLOPES
 from glmlite.formula.parser import names_in, parse_expression
 
 
@@ -91,9 +90,6 @@ def log_of(exposure: Expression) -> Expression:
 def _log_exposure(label: str, exposure: Operand) -> Value:
     """A row that is not used may have any exposure, so it is the fit that refuses one of zero or less."""
     return np.asarray(np.log(exposure.numbers))
-
-
-KERNEL_SLOPES["exposure"] = lambda exposure: exposure.slopes / exposure.numbers
 
 
 def names_in_arguments(arguments: Iterable[Any]) -> list[str]:

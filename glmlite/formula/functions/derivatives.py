@@ -195,6 +195,7 @@ def _spline(x: Dual, knots: Floats, degree: int, intercept: bool, natural: bool)
 
 
 KERNEL_SLOPES: dict[str, Callable[..., Any]] = {
+    "exposure": lambda exposure: exposure.slopes / exposure.numbers,
     "arithmetic": _arithmetic,
     "ufunc": _ufunc,
     "cbind": _cbind,
