@@ -29,9 +29,9 @@ from glmlite.engine import progress
 from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.display import describe
 from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.impossible_means import warn_of_impossible
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.expression import columns_of
-from glmlite.inference.impossible_means import warn_of_impossible
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
 

@@ -26,10 +26,10 @@ from glmlite.fitting.capabilities import HasChoosers, HasFamily, HasMean
 from glmlite.fitting.display import describe
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.response import response_of
+from glmlite.fitting.impossible_means import warn_of_impossible
 from glmlite.fitting.predictions.mean import on_response_scale
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.expression import Apply, Constant, Expression
-from glmlite.inference.impossible_means import warn_of_impossible
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
 

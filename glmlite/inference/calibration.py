@@ -19,10 +19,10 @@ from glmlite.errors import DataError, plural
 from glmlite.fitting.capabilities import HasFamily, IsBinary
 from glmlite.fitting.estimates import upper_share
 from glmlite.fitting.fitted import has
+from glmlite.fitting.impossible_means import warn_of_impossible
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import RankedTrials, ranked_trials, runs_of
 from glmlite.inference.held_out import Scored, has_exposure
-from glmlite.inference.impossible_means import warn_of_impossible
 from glmlite.proportions.intervals import confidence_bound
 from glmlite.refusals import knows_habits
 from glmlite.report import HypothesisTest, NamedFrame
