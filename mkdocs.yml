@@ -74,6 +74,7 @@ plugins:
   - search
   - mkdocs-jupyter:
       include: ["*.ipynb"]
+      ignore: ["*.md"] # Else it hands the reference to pandoc, if that is installed, which takes minutes.
       execute: true
       allow_errors: false
       cache: false # Its cache would miss a change to glmlite.
