@@ -23,8 +23,8 @@ from glmlite.fitting.terms import HasTerms
 from glmlite.formula.specification import Variable
 from glmlite.refusals import require_choice
 
-# An estimate on the boundary predicts 0 or 1 only to about ten digits.
-_ON_THE_BOUND = 1e-9
+# An estimate on the boundary gives a mean at the bound only to about ten digits.
+ON_THE_BOUND = 1e-9
 
 
 class HasMean(HasTerms):
@@ -168,7 +168,7 @@ class IsBinary(HasFamily):
         """Probabilities that are still to be computed, on a Dask frame, go unchecked."""
         if hasattr(predicted, "dask") or self.link.mean_range == (0, 1):
             return
-        outside = int(np.count_nonzero(np.abs(predicted.to_numpy() - 0.5) > 0.5 + _ON_THE_BOUND))
+        outside = int(np.count_nonzero(np.abs(predicted.to_numpy() - 0.5) > 0.5 + ON_THE_BOUND))
         if outside and has(self, IsBinary):
             warn(
                 f"The predicted probability is outside [0, 1] in {plural(outside, 'row')}: the {self.link.name} link "

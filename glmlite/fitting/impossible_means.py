@@ -4,11 +4,8 @@ import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.errors import warn
-from glmlite.fitting.capabilities import HasFamily, IsBinary
+from glmlite.fitting.capabilities import ON_THE_BOUND, HasFamily, IsBinary
 from glmlite.fitting.fitted import Fitted, has
-
-# An estimate on the boundary gives a mean at the bound only to about ten digits, of the largest mean or of 1.
-_ON_THE_BOUND = 1e-9
 
 
 def warn_of_impossible(fitted: Fitted, means: Floats) -> None:
@@ -17,7 +14,7 @@ def warn_of_impossible(fitted: Fitted, means: Floats) -> None:
         return
     family, finite = fitted.family, means[np.isfinite(means)]
     low, high = (0, 1) if fitted.holds_rows and has(fitted, IsBinary) else family.mean_range
-    slack = _ON_THE_BOUND * np.abs(finite).max(initial=1.0)
+    slack = ON_THE_BOUND * np.abs(finite).max(initial=1.0)
     if len(outside := finite[(finite < low - slack) | (finite > high + slack)]):
         better = "family='binomial' with the logit or probit link" if high == 1 else "the log link"
         warn(

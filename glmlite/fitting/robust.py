@@ -1,5 +1,6 @@
 """The covariances that a fit can be asked for: the model's own, or a sandwich by rows or by clusters."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +26,11 @@ class CovarianceType(ABC):
     @abstractmethod
     def label(self) -> str | None:
         """In words; None for the model's own. A saved model holds this, so it is part of the format."""
+
+    @property
+    def method(self) -> str:
+        """In words, with nothing that depends on the rows."""
+        return self.label or "the model's own"
 
     @abstractmethod
     def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> "Estimated":
@@ -123,6 +129,10 @@ class Clustered(HC):
     @property
     def label(self) -> str:
         return f"{self.name}, clustered by {self.ways}"
+
+    @property
+    def method(self) -> str:
+        return re.sub(r" \([\d,]+ groups\)", "", self.label)
 
     def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> Estimated:
         covariance, counts = cluster_sandwich(optimum, len(clusters))

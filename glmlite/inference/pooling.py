@@ -99,8 +99,7 @@ def _traits(fitted: Fitted) -> dict[str, tuple[object, str]]:
     """What fits must share, each with its words."""
     own = fitted.description
     offsets = sorted(offset.label for offset in fitted.specification.offsets)
-    # A clustered covariance's label goes on to the numbers of groups, which may differ.
-    covariance = (own.robust or "the model's own").partition(" (")[0]
+    covariance = own.covariance_type.method
     traits: dict[str, tuple[object, str]] = {
         "kind": (fitted.assumptions, fitted.assumptions_in_words),
         "response": (own.response, own.response),

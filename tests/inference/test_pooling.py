@@ -90,3 +90,11 @@ def test_too_few_models_and_separation():
         separated = FITS["logit"](DATA.assign(hit=DATA["hit"] & (DATA["g"] != "c")))
     with pytest.warns(gl.SeparationWarning, match="gc infinite in some"):
         assert gl.pool([model, separated])["p_value"].isna().tolist() == [False, False, False, True]
+
+
+def test_every_way_of_clustering_must_be_shared():
+    births = gl.datasets.birthwt()
+    one, two = (gl.fit("low ~ smoke", births, "binomial", cluster=ways) for ways in ("age", "age + lwt"))
+    with pytest.raises(gl.GlmliteError, match="differ in their covariance"):
+        gl.pool([one, two])
+    assert len(gl.pool([two, gl.update(two, subset="age > 20")])) == 2
