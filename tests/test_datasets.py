@@ -21,7 +21,7 @@ def test_columns_levels_and_values_are_those_of_r(name):
             assert list(column.cat.categories) == expected["levels"]
             assert column.cat.ordered == expected["ordered"]
             column = column.cat.codes + 1
-        assert column.to_numpy() @ np.arange(1, len(frame) + 1) == expected["checksum"]
+        assert column.to_numpy() @ np.arange(1, len(frame) + 1) == pytest.approx(expected["checksum"], rel=1e-13)
 
 
 @pytest.mark.parametrize("name", datasets.__all__)

@@ -1,16 +1,31 @@
 """Small data sets for examples. Each function returns a new pandas DataFrame."""
 
-from glmlite.datasets.published import birthwt, budworm, esoph, housing, insurance, quine, travel_mode, warpbreaks
+from glmlite.datasets.published import (
+    birthwt,
+    budworm,
+    cbpp,
+    esoph,
+    housing,
+    insurance,
+    quine,
+    sleepstudy,
+    toenail,
+    travel_mode,
+    warpbreaks,
+)
 from glmlite.datasets.simulated import batches
 
 __all__ = [
     "batches",
     "birthwt",
     "budworm",
+    "cbpp",
     "esoph",
     "housing",
     "insurance",
     "quine",
+    "sleepstudy",
+    "toenail",
     "travel_mode",
     "warpbreaks",
 ]

@@ -62,6 +62,31 @@ def budworm() -> pd.DataFrame:
     return _read("budworm", sex=_factor("F", "M"))
 
 
+def cbpp() -> pd.DataFrame:
+    """New cases of contagious bovine pleuropneumonia in 15 herds of zebu cattle in Ethiopia, over four periods.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The binomial response is ``cbind(incidence, size - incidence)``.
+
+        - ``herd``: 1 to 15, as a factor.
+        - ``incidence``: the new cases in the period.
+        - ``size``: the animals in the herd at its start.
+        - ``period``: 1 to 4, as a factor.
+
+    References
+    ----------
+    Lesnoff and others (2004), *Preventive Veterinary Medicine* 64, 27-40. In R: ``lme4::cbpp``.
+
+    Examples
+    --------
+    >>> gl.datasets.cbpp().groupby("period", observed=True)["incidence"].sum().to_dict()
+    {'1': 61, '2': 17, '3': 14, '4': 7}
+    """
+    return _with_ids(_read("cbpp"), "herd", "period")
+
+
 def esoph() -> pd.DataFrame:
     """A case-control study of oesophageal cancer in Ille-et-Vilaine, France, in 88 groups.
 
@@ -186,6 +211,53 @@ def quine() -> pd.DataFrame:
     )
 
 
+def sleepstudy() -> pd.DataFrame:
+    """Reaction times of 18 people on ten days of a study in which they had three hours of sleep a night.
+
+    Returns
+    -------
+    pandas.DataFrame
+        - ``Reaction``: the day's mean reaction time, in milliseconds.
+        - ``Days``: the day of the study, 0 to 9.
+        - ``Subject``: the person, as a factor.
+
+    References
+    ----------
+    Belenky and others (2003), *Journal of Sleep Research* 12, 1-12. In R: ``lme4::sleepstudy``.
+
+    Examples
+    --------
+    >>> gl.datasets.sleepstudy().groupby("Days")["Reaction"].mean().round().loc[[0, 9]].tolist()
+    [257.0, 351.0]
+    """
+    return _with_ids(_read("sleepstudy"), "Subject")
+
+
+def toenail() -> pd.DataFrame:
+    """A trial of two drugs for a fungal infection of the toenail, with up to seven visits by each of 294 patients.
+
+    Returns
+    -------
+    pandas.DataFrame
+        - ``patientID``: the patient, as a factor.
+        - ``outcome``: how far the nail has come off its bed: ``none or mild``, or ``moderate or severe``.
+        - ``treatment``: ``itraconazole`` or ``terbinafine``.
+        - ``time``: the months since the first visit.
+        - ``visit``: its number, 1 to 7.
+
+    References
+    ----------
+    De Backer and others (1998), *Journal of the American Academy of Dermatology* 38, S57-S63. In R: ``lme4::toenail``.
+
+    Examples
+    --------
+    >>> gl.datasets.toenail()["outcome"].value_counts().to_dict()
+    {'none or mild': 1500, 'moderate or severe': 408}
+    """
+    outcome, treatment = _factor("none or mild", "moderate or severe"), _factor("itraconazole", "terbinafine")
+    return _with_ids(_read("toenail", outcome=outcome, treatment=treatment), "patientID")
+
+
 def travel_mode() -> pd.DataFrame:
     """How 210 people chose to travel between Sydney and Melbourne, with a row for each of four modes.
 
@@ -252,6 +324,11 @@ def _factor(*levels: str) -> pd.CategoricalDtype:
 
 def _ordered(*levels: str) -> pd.CategoricalDtype:
     return pd.CategoricalDtype(list(levels), ordered=True)
+
+
+def _with_ids(frame: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """Whole numbers as factors, whose levels are in the numbers' order."""
+    return frame.assign(**{name: frame[name].astype("category").cat.rename_categories(str) for name in columns})
 
 
 def _read(name: str, **factors: pd.CategoricalDtype) -> pd.DataFrame:

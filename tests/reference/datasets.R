@@ -3,7 +3,7 @@
 #     Rscript tests/reference/datasets.R
 sets <- list(
   birthwt = MASS::birthwt, insurance = MASS::Insurance, housing = MASS::housing, quine = MASS::quine,
-  warpbreaks = warpbreaks, esoph = esoph
+  warpbreaks = warpbreaks, esoph = esoph, cbpp = lme4::cbpp, sleepstudy = lme4::sleepstudy, toenail = lme4::toenail
 )
 # Weighting by row number makes the sum depend on the order of the rows too.
 describe <- function(x) list(
