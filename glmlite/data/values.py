@@ -58,7 +58,7 @@ class Factor:
         """For each own level, and then for missing, its position among other `levels`, or −1."""
         positions = {level: position for position, level in enumerate(levels)}
         own: Iterable[str] = self.levels
-        if self.kind == "number":
+        if self.kind == "number" and not positions.keys() >= set(own):
             # The integer 100000 and the float 1e+05 are one level.
             by_value = {number_label(float(level)): level for level in levels if is_number_label(level)}
             own = [level if level in positions else by_value.get(number_label(float(level)), level) for level in own]
@@ -212,16 +212,17 @@ def truth(value: Value, name: str) -> Factor:
     return logical(values != 0, np.isnan(values))
 
 
-def as_factor(value: Value, name: str) -> Factor:
-    """A value with a level for each of its distinct entries."""
+def as_factor(value: Value, name: str, *, is_limited: bool = True) -> Factor:
+    """A value with a level for each of its distinct entries. If it `is_limited`, they must fit in a design."""
     if isinstance(value, Factor):
         return value
-    if isinstance(value, Dates) and value.since_1970:
-        codes, distinct = pd.factorize(value.wall_seconds)
+    times = value.wall_seconds if isinstance(value, Dates) and value.since_1970 else None
+    entries = value if isinstance(value, np.ndarray) else numbers(value, name) if times is None else times
+    codes, distinct = pd.factorize(entries)
+    if is_limited:
         require_few_levels(name, len(distinct))
+    if times is not None:
         return from_labels(codes, list(pd.to_datetime(distinct, unit="s").astype(str)), "text")
-    codes, distinct = pd.factorize(value if isinstance(value, np.ndarray) else numbers(value, name))
-    require_few_levels(name, len(distinct))
     label = float_label if distinct.dtype.kind == "f" else str
     return from_labels(codes, list(map(label, distinct.tolist())), "number")
 
@@ -231,7 +232,7 @@ def require_few_levels(name: str, count: int) -> None:
     if count > MOST_COLUMNS:
         raise LimitError(
             f"{name} has {count:,} levels, and a design may have {MOST_COLUMNS:,} columns. If it identifies "
-            "rows, leave it out; if it identifies groups, pass it as cluster= or merge its levels."
+            "rows, leave it out; if it identifies groups, pass it as cluster=, use gl.fit_mixed, or merge its levels."
         )
 
 

@@ -4,12 +4,14 @@ X has n rows and p columns, of which the d dense ones are stored as a (d, n) arr
 which is never formed: Z is the (n, cells) indicator matrix of its codes, C its (cells, columns) coding, and S an
 optional diagonal of multipliers. So its part of Xβ is a look-up in Cβ, and its part of X'v is C' times sums by cell.
 Both take O(n) work, however many levels there are.
+
+A mixed model's rows also have a part in Zb for each random-effects term, which is no part of X or of these products.
 """
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -30,6 +32,22 @@ _FEWEST_FOR_STRIPS = 4 * _STRIP
 # A slice's products take 16 MB, unless that would leave it so few rows that the loop over slices dominates.
 _SLICE_ENTRIES, _FEWEST_SLICE_ROWS = 2**21, 64
 
+UNKNOWN_EFFECT, NO_EFFECT = -2, -1
+"""The codes of rows whose group has no estimated effect, and is given NaN or zero."""
+
+
+class RandomRows(NamedTuple):
+    """Some rows of a random-effects term: each row's group, and what multiplies that group's effects."""
+
+    codes: Ints
+    columns: Floats
+    """Columns × rows."""
+
+    def times(self, effects: Floats) -> Floats:
+        """Zb, from effects as columns × groups."""
+        padded = np.hstack([effects, np.tile([np.nan, 0.0], (len(effects), 1))])
+        return np.asarray(np.einsum("ij,ij->j", self.columns, padded[:, self.codes]))
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -42,6 +60,7 @@ class Design:
     dense: Floats
     codes: tuple[Ints, ...] = ()
     scales: tuple[Floats | None, ...] = ()
+    random: tuple[RandomRows, ...] = ()
 
     def __len__(self) -> int:
         return int(self.dense.shape[1])
@@ -114,7 +133,8 @@ class Design:
     def take(self, rows: Ints | slice) -> "Design":
         """Some of the rows."""
         scales = tuple(None if scale is None else scale[rows] for scale in self.scales)
-        return Design(self.layout, self.dense[:, rows], tuple(codes[rows] for codes in self.codes), scales)
+        random = tuple(RandomRows(codes[rows], columns[:, rows]) for codes, columns in self.random)
+        return Design(self.layout, self.dense[:, rows], tuple(codes[rows] for codes in self.codes), scales, random)
 
     def to_array(self) -> Floats:
         """The stored design in full, rows × columns."""

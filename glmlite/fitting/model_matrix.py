@@ -15,7 +15,7 @@ from glmlite.engine.rows import Block
 from glmlite.errors import DataWarning, GlmliteError, warn
 from glmlite.fitting.capabilities import HasChoosers
 from glmlite.fitting.fitted import Fitted, has
-from glmlite.fitting.frames.new_data import frame_with, inputs_of, new_table, per_new_row
+from glmlite.fitting.frames.new_data import frame_with, new_table, per_new_row
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.binding import caller_names
 from glmlite.formula.call_data import source_for
@@ -69,7 +69,7 @@ def model_matrix(formula: str | Result, data: Any = None, contrasts: Mapping[str
         specification = schema.parts[0]
         rows = slice(None) if schema.rows is None else schema.rows
         _require_room(schema.count, specification.width)
-        readings = {variable: variable.read(table, schema.rows) for variable in specification.variables}
+        readings = specification.read(table, schema.rows)
         design = DesignBuilder.plan(specification, schema.count, centred=False).build(readings, rows, schema.count)
     for notice in dict.fromkeys(schema.notices):
         warn(notice, DataWarning)
@@ -91,7 +91,7 @@ def _of_fit(fitted: Fitted, data: Any) -> Any:
             builder = DesignBuilder.plan(specification, frame.schema.count, centred=False)
             return frame_with(frame, builder, frame.source).per_row(entries, names)
         if not is_dask_frame(data):
-            data = new_table(data, matrix_names, columns_of(*inputs_of(specification)))
+            data = new_table(data, matrix_names, columns_of(*specification.inputs))
             _require_room(len(data), width)
         return per_new_row(data, specification, matrix_names, entries, names, centred=False).dropna()
 

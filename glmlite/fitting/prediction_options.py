@@ -12,7 +12,7 @@ from glmlite.errors import DataError, GlmliteError, listing
 from glmlite.families import CLogLog, Log
 from glmlite.fitting.capabilities import HasMean
 from glmlite.fitting.fitted import F, Fitted, has
-from glmlite.fitting.frames.new_data import frame_with, inputs_of, is_exposure, new_table
+from glmlite.fitting.frames.new_data import frame_with, is_exposure, new_table
 from glmlite.fitting.terms import with_parts
 from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.expression import Apply, Constant, columns_of
@@ -70,7 +70,7 @@ def _source(fitted: Fitted, data: Any, arguments: list[Any]) -> Source:
     names = fitted.description.matrix_names
     if names is None and is_dask_frame(data):
         return source_of(data)
-    columns = [*columns_of(*inputs_of(fitted.specification)), *names_in_arguments(arguments)]
+    columns = [*columns_of(*fitted.specification.inputs), *names_in_arguments(arguments)]
     return new_table(data, names, columns).extended()
 
 

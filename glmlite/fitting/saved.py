@@ -122,6 +122,7 @@ def _solution_to(solution: Solution) -> Plain:
         "converged": solution.converged,
         "boundary": solution.boundary,
         "penalty": solution.penalty,
+        **({"random_effects": solution.random_effects} if solution.random_effects else {}),
     }
 
 
@@ -141,4 +142,5 @@ def _solution_from(saved: Plain) -> Solution:
         saved["converged"],
         saved["boundary"],
         saved["penalty"],
+        random_effects=tuple(saved.get("random_effects", ())),
     )

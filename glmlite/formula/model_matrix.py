@@ -1,22 +1,22 @@
 """Builds the model matrix of some rows: dense columns for numbers, and cell codes for large terms with factors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import product
+from itertools import accumulate, product
 from math import prod
 from typing import Any
 
 import numpy as np
 import scipy
 
-from glmlite.arrays import Floats, Ints
-from glmlite.engine.design import Design
+from glmlite.arrays import Floats, Ints, constant
+from glmlite.engine.design import Design, RandomRows
 from glmlite.engine.layout import Group, Layout
 from glmlite.formula.specification import Specification, Term, Variable
 
-Readings = Mapping[Variable, Any]
-"""Each variable's `read` of one table."""
+Readings = Mapping[Any, Any]
+"""Each variable's and each grouping's `read` of one table."""
 
 # Codes have a fixed cost for each pass, which a design of this many entries does not repay.
 SMALL_DESIGN = 100_000
@@ -112,23 +112,50 @@ class DesignBuilder:
             start = end
         codes = tuple(bundle.codes(readings, rows) for bundle in self.bundles)
         scales = tuple(bundle.scale(readings, rows) if bundle.multiplier else None for bundle in self.bundles)
-        return Design(layout, dense, codes, scales)
+        random = tuple(
+            RandomRows(readings[term.grouping][rows], _in_full(term.design, readings, rows, count))
+            for term in self.specification.random
+        )
+        return Design(layout, dense, codes, scales, random)
 
     def build_slopes(self, readings: Readings, slopes: Readings, rows: Ints) -> Design:
         """The derivative of the design, by the product rule, from the `slopes` of some variables."""
-        dense = np.zeros((len(self.layout.dense), len(rows)))
+        dense = _slopes_of(self.dense_terms, self.layout.intercept, readings, slopes, rows)
         scales = np.zeros((len(self.bundles), len(rows)))
         for variable, slope in slopes.items():
             changed = {**readings, variable: slope}
-            start = int(self.layout.intercept)
-            for term in self.dense_terms:
-                if variable in term.variables:
-                    dense[start : start + term.width] += _entries(term, changed, rows)
-                start += term.width
             for bundle, scale in zip(self.bundles, scales, strict=True):
                 if variable in dict(bundle.multiplier):
                     scale += bundle.scale(changed, rows)
-        return Design(self.layout, dense, tuple(each.codes(readings, rows) for each in self.bundles), tuple(scales))
+        random = tuple(
+            RandomRows(
+                readings[term.grouping][rows],
+                _slopes_of(term.design.terms, term.design.intercept, readings, slopes, rows),
+            )
+            for term in self.specification.random
+        )
+        codes = tuple(each.codes(readings, rows) for each in self.bundles)
+        return Design(self.layout, dense, codes, tuple(scales), random)
+
+
+def _in_full(specification: Specification, readings: Readings, rows: slice | Ints, count: int) -> Floats:
+    """Every column as numbers, uncentred."""
+    if not specification.terms:
+        return constant(1.0, count)[None]
+    ones = np.ones((int(specification.intercept), count))
+    return np.vstack([ones, *(_entries(term, readings, rows) for term in specification.terms)])
+
+
+def _slopes_of(terms: Sequence[Term], intercept: bool, readings: Readings, slopes: Readings, rows: Ints) -> Floats:
+    """The derivatives of some terms' columns in full."""
+    starts = list(accumulate((term.width for term in terms), initial=int(intercept)))
+    columns = np.zeros((starts[-1], len(rows)))
+    for variable, slope in slopes.items():
+        changed = {**readings, variable: slope}
+        for term, start in zip(terms, starts, strict=False):
+            if variable in term.variables:
+                columns[start : start + term.width] += _entries(term, changed, rows)
+    return columns
 
 
 def _count(factor: Variable) -> int:

@@ -6,6 +6,7 @@ the levels that no longer occur.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from glmlite.arrays import Ints
@@ -21,11 +22,12 @@ from glmlite.formula.complete_cases import ColumnScan, Scan, Selection
 from glmlite.formula.contrasts import Coding, coding_for, default_contrast
 from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import given_names
+from glmlite.formula.grouping import Grouping, as_groups
 from glmlite.formula.parser import nesting, parse_expression, parse_formula
 from glmlite.formula.roles import Roles
 from glmlite.formula.sample import Sample
-from glmlite.formula.specification import INTERCEPT, Specification, Term, Variable
-from glmlite.formula.terms import Terms, expand, full_codings
+from glmlite.formula.specification import INTERCEPT, RandomTerm, Specification, Term, Variable
+from glmlite.formula.terms import Bar, Terms, expand, full_codings
 from glmlite.limits import MOST_COLUMNS
 from glmlite.refusals import require_choice
 
@@ -111,15 +113,21 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
     binding, roles, options, source = call.binding, call.roles, call.options, call.source
     require_choice("missing", options.missing, ["drop", "raise"])
     _require_size(source, sum(len(terms.terms) for terms in parts))
-    nodes = {node.text: node for terms in parts for node in terms.variables}
+    bars = parts[0].random
+    sides = [*parts, *(bar.left for bar in bars)]
+    written = [node for terms in sides for node in terms.variables if not isinstance(node, Bar)]
+    nodes = {node.text: node for node in (*written, *(node for bar in bars for node in bar.groups))}
     bound = {label: options.known.get(label) or binding.variable(node, call.formula) for label, node in nodes.items()}
-    modelled = list(map(_modelled, parts))
+    groups = {node.text: as_groups(bound[node.text]) for bar in bars for node in bar.groups}
+    modelled = list(map(_modelled, sides))
     labels = {bound[label]: label for own in modelled for label in own.values()}
     given_offsets = roles.offsets()
     beside = (roles.weights, roles.freq_weights, *given_offsets)
     labels |= {own: own.label for own in beside if own and own not in labels}
 
-    required = tuple(dict.fromkeys([*bound.values(), *labels, *roles.clusters, *roles.keys, *roles.required]))
+    # A variable that only names groups counts as these, so that a message does not list it twice.
+    own = (each for label, each in bound.items() if label not in groups)
+    required = tuple(dict.fromkeys([*own, *groups.values(), *labels, *roles.clusters, *roles.keys, *roles.required]))
     selection = Selection(required, roles.subset, roles.freq_weights)
     scan, rows = _scan(source, selection, labels)
     scans = dict(zip(required, scan.scans, strict=True))
@@ -141,12 +149,20 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
     )
     variables = [
         _variables(terms, own, scans, scan.complete, options, notices)
-        for terms, own in zip(parts, modelled, strict=True)
+        for terms, own in zip(sides, modelled, strict=True)
     ]
-    specifications = tuple(
+    specifications = [
         _specification(terms, own, call, given_offsets if terms is parts[0] else ())
-        for terms, own in zip(parts, variables, strict=True)
-    )
+        for terms, own in zip(sides, variables, strict=True)
+    ]
+    if bars:
+        assert isinstance(source, Table), "A model with random effects refuses partitions."
+        groupings = {
+            names: Grouping.learn([groups[name] for name in names], source, rows, notices)
+            for names in dict.fromkeys(map(_names_of_groups, bars))
+        }
+        random = _random_terms(bars, specifications[len(parts) :], groupings)
+        specifications[0] = replace(specifications[0], random=random)
     for terms in parts:
         notices += saved_index(source.head, terms.from_dot)
     if isinstance(source, Table):
@@ -154,7 +170,7 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
     response = variables[0][0] if parts[0].response else None
     return Schema(
         call.formula,
-        specifications,
+        tuple(specifications[: len(parts)]),
         response,
         response_levels=scans[response.expression].levels if response else None,
         roles=roles,
@@ -196,6 +212,22 @@ def _specification(
     specification = Specification(_coded_terms(terms, variables), terms.intercept, offsets, call.options.intercept_name)
     _require_few_columns(specification)
     return specification
+
+
+def _names_of_groups(bar: Bar) -> tuple[str, ...]:
+    return tuple(node.text for node in bar.groups)
+
+
+def _random_terms(
+    bars: Sequence[Bar], designs: Sequence[Specification], groupings: Mapping[tuple[str, ...], Grouping]
+) -> tuple[RandomTerm, ...]:
+    """By falling number of groups. Ties are as in lme4, where they decide which of two terms is g and which g.1."""
+    terms = [
+        RandomTerm(bar.text, design, groupings[_names_of_groups(bar)])
+        for bar, design in zip(bars, designs, strict=True)
+    ]
+    is_in_order = all(len(one.grouping) >= len(other.grouping) for one, other in pairwise(terms))
+    return tuple(terms if is_in_order else sorted(terms, key=lambda term: len(term.grouping))[::-1])
 
 
 def _require_size(source: Source, terms: int) -> None:
@@ -315,7 +347,7 @@ def _refuse_stray_contrasts(options: Options, parts: Sequence[Specification]) ->
     """Refuse the user's contrasts for anything but a factor in the formula."""
     if not options.contrasts:
         return
-    factors = [variable.label for part in parts for variable in part.variables if variable.levels is not None]
+    factors = [variable.label for part in parts for variable in part.all_variables if variable.levels is not None]
     for name in options.contrasts:
         if _label(str(name)) not in factors:
             raise FormulaError(

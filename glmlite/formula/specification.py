@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, product
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from glmlite.data.values import LOGICAL_LEVELS, as_factor, number_columns, truth
 from glmlite.errors import DataError
 from glmlite.formula.contrasts import Coding
 from glmlite.formula.expression import Expression, computed
+from glmlite.formula.grouping import Grouping
 
 INTERCEPT = "(Intercept)"
 
@@ -85,6 +87,16 @@ class Term:
 
 
 @dataclass(frozen=True, eq=False)
+class RandomTerm:
+    """Columns whose coefficients differ between groups, and are drawn from one normal distribution."""
+
+    label: str
+    """As a formula writes it, such as ``(1 + x | g)``."""
+    design: "Specification"
+    grouping: Grouping
+
+
+@dataclass(frozen=True, eq=False)
 class Specification:
     """The right side of a formula, as learned."""
 
@@ -92,11 +104,29 @@ class Specification:
     intercept: bool
     offsets: tuple[Variable, ...]
     intercept_name: str = INTERCEPT
+    random: tuple[RandomTerm, ...] = ()
+    """Every other member is about the fixed effects alone, unless it says so."""
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
         """Those that the terms use."""
         return tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
+
+    @property
+    def all_variables(self) -> tuple[Variable, ...]:
+        """With those on the left of the bars."""
+        return (*self.variables, *(variable for term in self.random for variable in term.design.variables))
+
+    @property
+    def inputs(self) -> tuple[Expression, ...]:
+        """The expressions that a prediction evaluates, with those of the random effects."""
+        groups = (expression for term in self.random for expression in term.grouping.expressions)
+        return (*(variable.expression for variable in (*self.all_variables, *self.offsets)), *dict.fromkeys(groups))
+
+    def read(self, table: Table, rows: Ints | None) -> dict[Variable | Grouping, Any]:
+        """What a design is built from: the reading of every variable and every grouping."""
+        sources: list[Variable | Grouping] = [*self.all_variables, *{term.grouping for term in self.random}]
+        return {source: source.read(table, rows) for source in sources}
 
     @cached_property
     def starts(self) -> list[int]:

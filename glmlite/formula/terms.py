@@ -1,7 +1,8 @@
-"""R's algebra of model terms."""
+"""R's algebra of model terms, with lme4's bars for random effects."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeGuard
 
 from glmlite.data.text import name_label
 from glmlite.formula.parser import (
@@ -13,6 +14,8 @@ from glmlite.formula.parser import (
     Unary,
     error_at,
     names_in,
+    nodes_in,
+    parse_expression,
     too_many_terms,
     unwrapped,
 )
@@ -26,6 +29,8 @@ _Terms = dict[TermPositions, None]
 _MOST_PRODUCTS = 100 * MOST_TERMS
 # Far above any order of interaction. It keeps out Inf, which is no integer.
 _MOST_POWER = 1e9
+# Those of lme4 and glmmTMB for the covariance of a term's effects. Unless refused, their bar would be a logical "or".
+_STRUCTURES = frozenset(["diag", "homdiag", "cs", "homcs", "ar1", "hetar1", "ou", "toep", "rr"])
 
 
 @dataclass(frozen=True)
@@ -42,39 +47,64 @@ class Terms:
     """The response, if it is a term too. It gets no column, but is still a margin of its interactions."""
     from_dot: list[str]
     """The columns that are in a term only because `.` stands for them."""
+    random: list["Bar"] = field(default_factory=list)
 
     def label(self, term: TermPositions) -> str:
         return ":".join(self.variables[position].text for position in sorted(term))
 
 
+@dataclass(slots=True, eq=False)
+class Bar(Node):
+    """One random-effects term, which is added and removed as a variable is. Its text is in a standard form."""
+
+    left: Terms
+    groups: list[Node]
+    """The variables whose combinations are the groups."""
+
+
+def bracketed(variable: str) -> str:
+    """A variable such as ``x > 3`` needs parentheses to stand among terms."""
+    return f"({variable})" if isinstance(parse_expression(variable), Chain | Unary) else variable
+
+
 def expand(
-    source: str, response: Node | None, right: Node, columns: Sequence[str], inherited: Collection[str] = ()
+    source: str,
+    response: Node | None,
+    right: Node,
+    columns: Sequence[str],
+    inherited: Collection[str] = (),
+    *,
+    takes_bars: bool = False,
 ) -> Terms:
     """Expand a formula's right side. `.` stands for the `columns` that the response does not use.
 
-    The `inherited` offsets are an earlier model's, which ``.^2`` and the like cross with terms unasked.
+    The `inherited` offsets and bars are an earlier model's, which ``.^2`` and the like cross with terms unasked.
     """
     response = unwrapped(response) if response else None
     used = set(names_in(response)) if response else set()
-    expansion = _Expansion(source, [name for name in columns if name not in used])
+    expansion = _Expansion(source, [name for name in columns if name not in used], takes_bars)
     own = expansion.variable(response) if response else {}
+    if takes_bars and _is_bar(right) and right.first.text != "1":
+        message = "Put each random-effects term in parentheses, as in y ~ x + (1 | g). Without them, all is in one."
+        raise error_at(source, right.rest[0][1].position, message)
     terms = expansion.expand(right, adding=True)
     left_out = [term for term in own if term in terms]
     if response and left_out:
         expansion.notices.append(f"The response {response.text} is also on the right side, where it is left out.")
     variables = expansion.variables
-    offsets = {position for position, node in enumerate(variables) if _is_offset(node)}
+    apart = {position for position, node in enumerate(variables) if _is_offset(node) or isinstance(node, Bar)}
     for term in list(terms):
-        own_offsets = {position for position in term & offsets if variables[position].text in inherited}
-        for position in own_offsets:
+        earlier = {position for position in term & apart if variables[position].text in inherited}
+        for position in earlier:
             terms[frozenset([position])] = None
-        if len(term) > 1 and (inside := (term & offsets) - own_offsets):
-            message = "An offset cannot be in an interaction. Add it with +."
-            raise error_at(source, variables[min(inside)].position, message)
-    kept = sorted((term for term in terms if term not in own and not term & offsets), key=len)
-    added = [variables[position] for position in sorted(offsets) if frozenset([position]) in terms]
+        if len(term) > 1 and (inside := (term & apart) - earlier):
+            what = "An offset" if _is_offset(node := variables[min(inside)]) else "A random-effects term"
+            raise error_at(source, node.position, f"{what} cannot be in an interaction. Add it with +.")
+    kept = sorted((term for term in terms if term not in own and not term & apart), key=len)
+    added = [variables[position] for position in sorted(apart) if frozenset([position]) in terms]
+    offsets, bars = list(filter(_is_offset, added)), [node for node in added if isinstance(node, Bar)]
     from_dot = _unwritten_columns(right, variables, kept) if expansion.has_dot else []
-    return Terms(response, variables, kept, added, expansion.intercept, expansion.notices, left_out, from_dot)
+    return Terms(response, variables, kept, offsets, expansion.intercept, expansion.notices, left_out, from_dot, bars)
 
 
 def _unwritten_columns(right: Node, variables: list[Node], terms: list[TermPositions]) -> list[str]:
@@ -87,8 +117,44 @@ def _is_offset(node: Node) -> bool:
     return isinstance(node, Call) and node.function in ("offset", "stats::offset")
 
 
+def _is_bar(node: Node) -> TypeGuard[Chain]:
+    return isinstance(node, Chain) and node.rest[0][0] in ("|", "||")
+
+
+def _bars(source: str, node: Chain, notices: list[str]) -> Iterator[Bar]:
+    """The terms that one bar stands for: one for each grouping and, after ``||``, for each term on its left."""
+    (sign, right), *others = node.rest
+    if others:
+        raise error_at(source, others[0][1].position, "A random-effects term has one bar. Write (1 | a) + (1 | b).")
+    left, groups = (expand(source, None, side, []) for side in (node.first, right))
+    has_dot = "." in names_in(node)
+    if left.offsets or groups.offsets or has_dot or not groups.terms or not (left.terms or left.intercept):
+        message = (
+            "A random-effects term needs 1 or some terms before its bar, and a variable after it, as in (1 + x | g)."
+        )
+        raise error_at(source, node.position, f"{message} It takes no offset, and no dot.")
+    notices += [*left.notices, *groups.notices]
+    sides = [left]
+    if sign == "||":
+        sides = [replace(left, terms=[])] * left.intercept
+        sides += [replace(left, terms=[term], intercept=False) for term in left.terms]
+    # lme4 names nested groups from the inside out.
+    is_nested = any(isinstance(each, Chain) and "/" in dict(each.rest) for each in nodes_in(right))
+    for side in sides:
+        written = " + ".join([str(int(side.intercept)), *(_written(side, sorted(term)) for term in side.terms)])
+        for term in groups.terms[::-1] if is_nested else groups.terms:
+            positions = sorted(term, reverse=is_nested)
+            text = f"({written} | {_written(groups, positions)})"
+            yield Bar(text, node.position, side, [groups.variables[at] for at in positions])
+
+
+def _written(terms: Terms, positions: list[int]) -> str:
+    return ":".join(bracketed(terms.variables[position].text) for position in positions)
+
+
 class _Expansion:
-    def __init__(self, source: str, dot: list[str]) -> None:
+    def __init__(self, source: str, dot: list[str], takes_bars: bool) -> None:
+        self.takes_bars = takes_bars
         self.source = source
         self.dot = dot
         self.has_dot = False
@@ -124,10 +190,20 @@ class _Expansion:
                 return terms if node.operator == "+" else {}
             case Chain(rest=[("^", power)]):
                 return self.power(node, self.expand(node.first, adding), unwrapped(power))
-            case Chain(rest=[("|" | "||", _), *_]):
+            case Chain() if _is_bar(node) and self.takes_bars:
+                return {term: None for bar in _bars(self.source, node, self.notices) for term in self.variable(bar)}
+            case Chain() if _is_bar(node):
                 message = (
-                    "A term with | is a random effect, which a GLM does not have. Add the group as a factor, or "
-                    "pass cluster= for its standard errors. For a logical 'or', write I(a | b)."
+                    "A term with | is a random effect, which cannot stand here. Fit it with gl.fit_mixed, as in "
+                    "y ~ x + (1 | g). For a logical 'or', write I(a | b)."
+                )
+                raise error_at(self.source, node.position, message)
+            case Call(function="us", arguments=[(None, inner)]) if _is_bar(inner):
+                return self.expand(inner, adding)
+            case Call(function=name, arguments=[(None, inner), *_]) if name in _STRUCTURES and _is_bar(inner):
+                message = (
+                    f"glmlite has no {name}() covariance. gl.fit_mixed takes (x | g) for correlated effects, "
+                    "and (x || g) for independent ones."
                 )
                 raise error_at(self.source, node.position, message)
             case Chain() if all(sign in ("+", "-", "*", "/", ":", "%in%") for sign, _ in node.rest):

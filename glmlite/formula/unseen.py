@@ -12,10 +12,12 @@ import numpy as np
 from glmlite.arrays import Bools
 from glmlite.data.table import Table, unused_name
 from glmlite.data.values import LOGICAL_LEVELS, Factor, Matrix, Value, as_factor, is_missing, logical, number_columns
+from glmlite.engine.design import NO_EFFECT, UNKNOWN_EFFECT
 from glmlite.errors import DataError
 from glmlite.formula.contrasts import Coding
 from glmlite.formula.expression import Apply, CallerFunction, Column, Constant, Expression, fold
-from glmlite.formula.specification import Specification, Term, Variable
+from glmlite.formula.grouping import Grouping
+from glmlite.formula.specification import RandomTerm, Specification, Term, Variable
 
 
 def admitting_unseen(specification: Specification, *, as_zero: bool) -> Specification:
@@ -31,7 +33,19 @@ def admitting_unseen(specification: Specification, *, as_zero: bool) -> Specific
     )
     # An offset has no columns to make zero.
     offsets = (_admitting(offset, False, as_zero=False) for offset in specification.offsets)
-    return replace(specification, terms=tuple(terms), offsets=tuple(offsets))
+    random = (
+        RandomTerm(
+            term.label, admitting_unseen(term.design, as_zero=as_zero), _admitting_groups(term.grouping, as_zero)
+        )
+        for term in specification.random
+    )
+    return replace(specification, terms=tuple(terms), offsets=tuple(offsets), random=tuple(random))
+
+
+def _admitting_groups(grouping: Grouping, as_zero: bool) -> Grouping:
+    """A new group has no columns: it is its effect that is zero, or unknown."""
+    expressions = (_Groups(each.label, "unseen", _with_stand_ins(each), {}) for each in grouping.expressions)
+    return replace(grouping, expressions=tuple(expressions), unseen=NO_EFFECT if as_zero else UNKNOWN_EFFECT)
 
 
 def _admitting(variable: Variable, full: bool, *, as_zero: bool) -> Variable:
@@ -96,6 +110,17 @@ class _Labels(Apply):
     def value_from(self, values: list[Value], table: Table) -> Value:
         factor, is_unseen = _among(values[0], self.options["levels"], self.label)
         return replace(factor, codes=np.where(is_unseen | _flagged(values), self.options["instead"], factor.codes))
+
+
+class _Groups(Apply):
+    """A factor with a level of its own where one that it was made from is unseen."""
+
+    def value_from(self, values: list[Value], table: Table) -> Value:
+        factor = as_factor(values[0], self.label)
+        if len(values) == 1:
+            return factor
+        codes = np.where(_flagged(values), len(factor.levels), factor.codes.astype(np.intp))
+        return Factor(codes, (*factor.levels, unused_name("unseen", factor.levels)), "given")
 
 
 class _Numbers(Apply):

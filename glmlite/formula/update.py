@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from glmlite.errors import FormulaError, listing
-from glmlite.formula.parser import Chain, Name, Node, Unary, nesting, nodes_in, parse_expression, parse_formula
+from glmlite.formula.parser import Chain, Name, Node, nesting, nodes_in, parse_formula
 from glmlite.formula.specification import Specification
-from glmlite.formula.terms import expand
+from glmlite.formula.terms import bracketed, expand
 from glmlite.limits import MOST_NESTING
 
 
@@ -38,6 +38,8 @@ class ExpandedFormula:
     intercepts: tuple[bool, ...]
     repeating: frozenset[int] = frozenset()
     """The parts in which the response stands as a term. It has no column there, but decides how others are coded."""
+    random: tuple[str, ...] = ()
+    """The random-effects terms, which belong to the first part."""
 
     @classmethod
     def of(cls, response: str, parts: Sequence[Specification]) -> "ExpandedFormula":
@@ -48,12 +50,17 @@ class ExpandedFormula:
         )
         offsets = (tuple(offset.label for offset in part.offsets if offset.in_formula) for part in parts)
         repeating = frozenset(number for number, part in enumerate(parts) if _has_as_margin(part, response))
-        return cls(response, tuple(terms), tuple(offsets), tuple(part.intercept for part in parts), repeating)
+        random = tuple(term.label for term in parts[0].random)
+        return cls(response, tuple(terms), tuple(offsets), tuple(part.intercept for part in parts), repeating, random)
+
+    def _beside(self, part: int) -> tuple[str, ...]:
+        """What a part adds to its terms."""
+        return (*self.offsets[part], *(() if part else self.random))
 
     def _side(self, part: int) -> str:
-        labels = [_bracketed(self.response)] if part in self.repeating else []
-        labels += [":".join(map(_bracketed, term.variables)) for term in self.terms if term.part == part]
-        labels += self.offsets[part]
+        labels = [bracketed(self.response)] if part in self.repeating else []
+        labels += [":".join(map(bracketed, term.variables)) for term in self.terms if term.part == part]
+        labels += self._beside(part)
         return " + ".join(labels or ["1"]) if self.intercepts[part] else " + ".join(["0", *labels])
 
     def __str__(self) -> str:
@@ -88,7 +95,10 @@ class ExpandedFormula:
         left, right = parse_formula(formula, MOST_NESTING + 1)
         sides = split_parts(right, len(self.intercepts))
         with nesting():
-            parts = [expand(formula, None, side, [], own) for side, own in zip(sides, self.offsets, strict=False)]
+            parts = [
+                expand(formula, None, side, [], self._beside(part), takes_bars=bool(self.random))
+                for part, side in enumerate(sides)
+            ]
         terms = [
             TermKey(number, tuple(part.variables[at].text for at in sorted(term)))
             for number, part in enumerate(parts)
@@ -101,13 +111,14 @@ class ExpandedFormula:
         repeating = {term.part for term in terms if term.variables == (response,)}
         repeating |= {part for part in self.repeating if part >= len(parts)}
         terms = [term for term in terms if term.variables != (response,)]
-        expanded = ExpandedFormula(response, tuple(terms), offsets, intercepts, frozenset(repeating))
+        random = tuple(bar.text for bar in parts[0].random)
+        expanded = ExpandedFormula(response, tuple(terms), offsets, intercepts, frozenset(repeating), random)
         notices = [notice for part in parts for notice in part.notices]
         known = self._mentioned() | expanded._mentioned()
         if idle := [node.text for part in parts for node in part.variables if node.text not in known]:
             notices.append(
                 f"The formula removes {listing(idle)}, which the model does not have. "
-                f"Its terms are {listing(self.terms, 12) or 'none'}."
+                f"Its terms are {listing([*self.terms, *self.random], 12) or 'none'}."
             )
         return expanded, notices
 
@@ -128,7 +139,7 @@ class ExpandedFormula:
         return formula
 
     def _mentioned(self) -> set[str]:
-        return {self.response}.union(*(term.variables for term in self.terms), *self.offsets)
+        return {self.response}.union(*(term.variables for term in self.terms), *self.offsets, self.random)
 
 
 def _has_as_margin(part: Specification, response: str) -> bool:
@@ -138,11 +149,6 @@ def _has_as_margin(part: Specification, response: str) -> bool:
             others = zip(term.variables, term.full, strict=True)
             return any(variable.levels and not full and variable.label != response for variable, full in others)
     return False
-
-
-def _bracketed(variable: str) -> str:
-    """A variable such as ``x > 3`` needs parentheses to stand among terms."""
-    return f"({variable})" if isinstance(parse_expression(variable), Chain | Unary) else variable
 
 
 def split_parts(right: Node, most: int) -> list[Node]:

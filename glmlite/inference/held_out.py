@@ -25,7 +25,7 @@ from glmlite.fitting.capabilities import HasChoosers, HasFamily, IsBinary
 from glmlite.fitting.categorical import CategoricalFit
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.blocks import Preparation
-from glmlite.fitting.frames.new_data import inputs_of, require_inputs
+from glmlite.fitting.frames.new_data import require_inputs
 from glmlite.fitting.frames.response import Response
 from glmlite.fitting.likelihood import null_problem
 from glmlite.fitting.predictions.mean import linear_predictor
@@ -179,7 +179,7 @@ def inputs_for(fitted: Fitted, response: Response) -> tuple[Expression, ...]:
     """The expressions that a row must have to be scored."""
     roles = fitted.description.roles
     weightings = filter(None, (roles.weights, roles.freq_weights))
-    return *inputs_of(fitted.specification), response.variable.expression, *weightings
+    return *fitted.specification.inputs, response.variable.expression, *weightings
 
 
 def complete_rows(data: Any, *needed: Expression) -> Table:

@@ -19,7 +19,8 @@ from glmlite.formula.expression import (
     walk,
 )
 from glmlite.formula.functions.among_rows import require_no_rows
-from glmlite.formula.specification import Specification, Term, Variable
+from glmlite.formula.grouping import Grouping
+from glmlite.formula.specification import RandomTerm, Specification, Term, Variable
 from glmlite.saving.families import family_from, family_to, link_from, link_to
 from glmlite.saving.functions import Loaded, Trial, checked
 
@@ -100,6 +101,16 @@ class Writer:
                 {"variables": list(map(self.variable, term.variables)), "full": term.full} for term in part.terms
             ],
             "offsets": list(map(self.variable, part.offsets)),
+            **({"random": list(map(self._random_term, part.random))} if part.random else {}),
+        }
+
+    def _random_term(self, term: RandomTerm) -> Plain:
+        return {
+            "label": term.label,
+            "design": self.specification(term.design),
+            "groups": list(map(self.expression, term.grouping.expressions)),
+            "levels": term.grouping.levels,
+            "cells": term.grouping.cells,
         }
 
 
@@ -161,7 +172,13 @@ class Reader:
             Term(tuple(self.variables[at] for at in term["variables"]), tuple(term["full"])) for term in part["terms"]
         )
         offsets = tuple(self.variables[at] for at in part["offsets"])
-        return Specification(tuple(terms), part["intercept"], offsets, part["intercept_name"])
+        random = tuple(map(self._random_term, part.get("random", ())))
+        return Specification(tuple(terms), part["intercept"], offsets, part["intercept_name"], random)
+
+    def _random_term(self, term: Plain) -> RandomTerm:
+        expressions = tuple(self._expressions[at] for at in term["groups"])
+        grouping = Grouping(expressions, tuple(map(tuple, term["levels"])), term["cells"])
+        return RandomTerm(term["label"], self.specification(term["design"]), grouping)
 
 
 def _trial_to(trial: Trial | None) -> Plain | None:

@@ -73,6 +73,8 @@ class Solution:
     """What a penalty adds to the deviance."""
     undetermined: Bools | None = None
     """Coefficients that are not to be reported, since aliasing has given them another meaning than is wanted."""
+    random_effects: tuple[Floats, ...] = ()
+    """A mixed model's conditional modes b: for each term, columns × groups."""
 
     @property
     def rank(self) -> int:
@@ -94,8 +96,15 @@ class Solution:
         return replace(covariance, root=self.layout.uncentred(covariance.root))
 
     def linear(self, design: Design) -> Floats:
-        """Xβ at the estimate: ±∞ where that is a limit, and NaN where it is not estimable."""
-        return self.evaluate(design.times)
+        """Xβ + Zb at the estimate: ±∞ where that is a limit, and NaN where it is not estimable."""
+        values = self.evaluate(design.times)
+        return values + self.random_part(design) if design.random else values
+
+    def random_part(self, design: Design) -> Floats | float:
+        """Zb. It is zero unless the rows have groups and the solution has their effects."""
+        return sum(
+            (rows.times(effects) for rows, effects in zip(design.random, self.random_effects, strict=False)), 0.0
+        )
 
     def combinations(self, rows: Floats) -> Floats:
         """As `linear`, for the rows of a matrix over the centred coefficients."""

@@ -8,7 +8,6 @@ from support.recorded import load
 
 import glmlite as gl
 from glmlite.data.table import Table
-from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.formula import model_matrix
 from glmlite.formula.closures import RepeatableBinding
 from glmlite.formula.complete_cases import Selection
@@ -41,7 +40,7 @@ def test_new_rows_get_rs_design(case):
     binding = RepeatableBinding(Table.of(DATA), {})
     specification = learn(FitCall(case["formula"], binding, Roles(), Options(case["contrasts"] or {}))).parts[0]
     table = Table.of(NEW)
-    rows = Selection(inputs_of(specification)).rows(table)
+    rows = Selection(specification.inputs).rows(table)
     count = len(NEW) if rows is None else len(rows)
     readings = {variable: variable.read(table, rows) for variable in specification.variables}
     builder = model_matrix.DesignBuilder.plan(specification, count, centred=False)

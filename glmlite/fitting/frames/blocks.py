@@ -90,7 +90,7 @@ class Preparation:
     ) -> tuple[Callable[[slice], Block], Sequence[slice], bool]:
         """How to make the block of a range of the rows, the ranges, and whether identical rows are merged."""
         specification, response, roles = self.builder.specification, self.response, self.roles
-        readings = {variable: variable.read(table, rows) for variable in specification.variables}
+        readings = specification.read(table, rows)
         reading = response.variable.read(table, rows) if response else None
         weights = _read_weights(table, rows, roles.weights, "weights")
         freq_weights = _read_weights(table, rows, roles.freq_weights, "freq_weights")

@@ -22,11 +22,6 @@ from glmlite.formula.roles import Roles
 from glmlite.formula.specification import Specification, Variable
 
 
-def inputs_of(specification: Specification) -> tuple[Expression, ...]:
-    """The expressions that a prediction evaluates."""
-    return tuple(variable.expression for variable in (*specification.variables, *specification.offsets))
-
-
 def is_exposure(offset: Variable) -> bool:
     """Whether an offset is the log of what was given as ``exposure=``."""
     return isinstance(offset.expression, Apply) and offset.expression.function == "exposure"
@@ -69,7 +64,7 @@ def scored_values(
 ) -> Floats:
     """`work` for the complete rows of new data that has the response too. For a matrix, `data` is (X, y)."""
     weightings = filter(None, (roles.weights, roles.freq_weights))
-    needed = (*inputs_of(specification), response.variable.expression, *weightings)
+    needed = (*specification.inputs, response.variable.expression, *weightings)
     if matrix_names is None:
         table = Table.of(data, columns_of(*needed))
     elif isinstance(data, tuple) and len(data) == 2:
@@ -84,7 +79,7 @@ def scored_values(
 
 def _values_on(table: Table, specification: Specification, work: PerRow, centred: bool) -> Floats:
     """`work` for each row of a table, and NaN for rows with a missing input."""
-    inputs = inputs_of(specification)
+    inputs = specification.inputs
     require_inputs(table, *inputs)
     rows = Selection(inputs).rows(table)
     preparation = Preparation(DesignBuilder.plan(specification, len(table), centred=centred))
@@ -106,7 +101,7 @@ def per_new_row(
     centred: bool = True,
 ) -> Any:
     """As `_values_on`, from any frame, and labelled by its index. A Dask frame gives a lazy result."""
-    inputs = inputs_of(specification)
+    inputs = specification.inputs
     if matrix_names is None and is_dask_frame(data):
         from glmlite.data.dask.partitions import Partitions
 

@@ -16,7 +16,6 @@ from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, PartitionError
 from glmlite.fitting.frames.blocks import Labels, PerRow, Preparation, labelled, no_rows
 from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame, weighted_rows
-from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.fitting.frames.pickling import gaps_column, presence, requiring, without_idle
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Apply, Expression, columns_of, walk
@@ -72,7 +71,7 @@ class PartitionedFrame(ModelFrame):
         schema, response = self.schema, self.response
         specification = replace(self.specification, terms=(), intercept=True)
         roles = schema.roles.for_scoring()
-        needed = (response.variable.expression, *inputs_of(specification), *filter(None, [roles.weights]))
+        needed = (response.variable.expression, *specification.inputs, *filter(None, [roles.weights]))
         return self._rows_of(needed, Preparation(DesignBuilder.plan(specification, 0), response, roles))
 
     def _rows_of(self, needed: Sequence[Expression], preparation: Preparation) -> Rows[Block]:

@@ -24,14 +24,14 @@ def gaps_column(schema: Schema) -> Column:
 def used_by(schema: Schema) -> list[Expression]:
     """The expressions whose values enter the model."""
     roles = schema.roles
-    variables = (schema.response, *(each for part in schema.parts for each in (*part.variables, *part.offsets)))
     used = (
         roles.weights,
         roles.freq_weights,
         schema.options.kept,
         *roles.clusters,
         *roles.keys,
-        *(each.expression for each in variables if each),
+        schema.response.expression if schema.response else None,
+        *(each for part in schema.parts for each in part.inputs),
     )
     return [expression for expression in used if expression]
 

@@ -44,7 +44,8 @@ def _slope_sums(solution: Solution, link: Link, block: Block, slopes: DesignSlop
     # A mean that separation has put at its limit stays there.
     is_settled = np.isinf(eta) & np.isfinite(mu)
     weights = block.freq_weights * np.where(is_settled, 0.0, slope)
-    rises = np.where(is_settled, 0.0, weights * (slopes.at_estimate(solution, slopes.design.times) + slopes.offset))
+    of_eta = slopes.at_estimate(solution, slopes.design.times) + solution.random_part(slopes.design) + slopes.offset
+    rises = np.where(is_settled, 0.0, weights * of_eta)
     gradient = slopes.design.crossprod(weights) + block.design.crossprod(
         rises * finite_or_zero(link.log_slope_derivative(eta))
     )

@@ -12,7 +12,6 @@ from glmlite.engine.design import Design
 from glmlite.engine.rows import Block, merge_all
 from glmlite.engine.threads import map_in_order
 from glmlite.fitting.frames.blocks import Preparation
-from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.formula.expression import Expression
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.roles import Roles
@@ -50,8 +49,8 @@ def summed_slopes(
 ) -> Predicted:
     """Sum `work` over the blocks of some rows."""
     builder = preparation.builder
-    variables, offsets = builder.specification.variables, builder.specification.offsets
-    readings = {variable: variable.read(table, rows) for variable in variables}
+    variables, offsets = builder.specification.all_variables, builder.specification.offsets
+    readings = builder.specification.read(table, rows)
     moving = {variable: slopes[variable.expression] for variable in variables if variable.expression in slopes}
     shifts = [slopes[offset.expression][0] for offset in offsets if offset.expression in slopes]
     scale = (
@@ -104,7 +103,7 @@ class RowPredictor:
 
     @property
     def inputs(self) -> tuple[Expression, ...]:
-        return inputs_of(self.specification)
+        return self.specification.inputs
 
     def in_order(self, table: Table, is_complete: Bools) -> Ints:
         return np.flatnonzero(is_complete)

@@ -31,7 +31,6 @@ from glmlite.fitting.description import Caution
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.model_frame import MemoryFrame
-from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.fitting.frames.pickling import used_by
 from glmlite.fitting.frames.resampled import freq_weights_of, reweighted
 from glmlite.fitting.prediction_options import with_unseen
@@ -146,7 +145,7 @@ def cross_validate(model: Result, folds: Any = 10, *, cluster: Any = None, rng: 
     fitted = state_of(model, _NAME, Fitted)
     require_scorable(fitted, _NAME)
     frame = fitted.frame.in_memory(_NAME)
-    require_row_wise(*inputs_of(fitted.specification), use="carried to rows that are held out")
+    require_row_wise(*fitted.specification.inputs, use="carried to rows that are held out")
     with fitted.computing("Cross-validating"):
         if isinstance(folds, Number):
             split, design = _random_folds(fitted, frame, folds, cluster, rng)

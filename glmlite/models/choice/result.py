@@ -18,7 +18,7 @@ from glmlite.fitting.categorical import CategoricalFit, CategoricalResult
 from glmlite.fitting.description import Caution
 from glmlite.fitting.estimates import Coefficient
 from glmlite.fitting.frames.blocks import PerRow
-from glmlite.fitting.frames.new_data import inputs_of, require_inputs
+from glmlite.fitting.frames.new_data import require_inputs
 from glmlite.fitting.predictions.predictor import DesignSlopes, Predicted, Predictor, Slopes, summed_slopes
 from glmlite.fitting.predictions.probabilities import predicted_gradients, probabilities, slope_sums, where_estimable
 from glmlite.formula.complete_cases import Selection
@@ -47,7 +47,7 @@ class ChoicePredictor:
 
     @property
     def inputs(self) -> tuple[Expression, ...]:
-        return tuple(expression for part in self.parts for expression in inputs_of(part))
+        return tuple(expression for part in self.parts for expression in part.inputs)
 
     def in_order(self, table: Table, is_complete: Bools) -> Ints:
         """A chooser with a gap in any row is left out."""
