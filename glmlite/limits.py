@@ -6,3 +6,7 @@ MOST_NESTING = 200
 MOST_TERMS = 20_000
 # A dense cross-product of so many columns would take 80 GB.
 MOST_COLUMNS = 100_000
+# The crossed factors' effects share a dense matrix, whose factorisation takes some seconds at each step at this size.
+MOST_CROSSED_EFFECTS = 8_000
+# The outermost weights of a longer Gauss-Hermite rule come close to underflow.
+MOST_NODES = 300

@@ -57,7 +57,7 @@ class ProportionFamily(Family):
         return deviance, np.subtract(y, mu, out=mu), weight
 
     def working_in_tails(self, y: Floats, weights: Floats, eta: Floats) -> Working:
-        log_mu, log_complement, reversed_hazard, hazard = self._hazards(eta)
+        log_mu, log_complement, reversed_hazard, hazard = self.hazards(eta)
         failures = 1 - y
         deviance = np.where(y > 0, y * (np.log(y) - log_mu), 0.0)
         deviance += np.where(failures > 0, failures * (np.log(failures) - log_complement), 0.0)
@@ -65,10 +65,10 @@ class ProportionFamily(Family):
         return Working(2 * weights * deviance, score, weights * reversed_hazard * hazard)
 
     def log_variance_derivative(self, eta: Floats) -> Floats:
-        _, _, reversed_hazard, hazard = self._hazards(eta)
+        _, _, reversed_hazard, hazard = self.hazards(eta)
         return reversed_hazard - hazard
 
-    def _hazards(self, eta: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    def hazards(self, eta: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Return log μ, log(1 − μ), the reversed hazard and the hazard."""
         log_mu, log_complement, log_slope = self.link.log_probability(eta)
         sign = 1.0 if self.eta_at_bounds[0] < self.eta_at_bounds[1] else -1.0

@@ -102,8 +102,8 @@ class Optimum(ABC):
         """Whether the objective has one peak, so that any descent finds it."""
 
     @abstractmethod
-    def objective(self, view: View) -> Objective:
-        """The deviance, with any penalty, of what is not separated."""
+    def objective(self, view: View) -> Objective | None:
+        """The deviance, with any penalty, of what is not separated. None if it has parameters beside these."""
 
     @abstractmethod
     def refit(self, view: View, origin: Floats) -> Refit:

@@ -100,11 +100,11 @@ class _LikelihoodRoot:
 def _bound(root: _LikelihoodRoot, estimate: float, stride: float, target: float, furthest: float) -> float:
     """Follow the estimate's own peak to the target. Only if another is higher there can the bound lie further out."""
     if root.refits.optimum.is_concave:
-        return _crossing(root, estimate, 0.0, stride, target, furthest)
-    bound = _crossing(partial(root, search=False), estimate, 0.0, stride, target, furthest, may_level_off=True)
+        return crossing(root, estimate, 0.0, stride, target, furthest)
+    bound = crossing(partial(root, search=False), estimate, 0.0, stride, target, furthest, may_level_off=True)
     if np.isinf(bound) or (level := root(bound)) > target - _CLOSE_ENOUGH:
         return bound
-    return _crossing(root, bound, level, (bound - estimate) / 2 + stride / 4, target, furthest, may_level_off=True)
+    return crossing(root, bound, level, (bound - estimate) / 2 + stride / 4, target, furthest, may_level_off=True)
 
 
 def _unit(refits: Refits, column: int) -> float:
@@ -120,12 +120,12 @@ def _bound_of_infinite(root: Callable[[float], float], unit: float, quantile: fl
     inside = 0.0
     while (level := root(inside)) >= quantile and abs(inside) < _LARGEST_VALUE * abs(unit):
         inside = _GROWTH * inside or unit
-    return _crossing(
+    return crossing(
         root, inside, level, -(inside / 2 or unit), quantile, _FURTHEST_FROM_INFINITE * (abs(unit) + abs(inside))
     )
 
 
-def _crossing(
+def crossing(
     root: Callable[[float], float],
     origin: float,
     level: float,

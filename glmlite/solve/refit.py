@@ -102,6 +102,8 @@ class Refits:
         if solution.infinite[held].any() or solution.boundary:
             return None
         view = View.of(solution.layout, np.setdiff1d(gram.view.columns, held), held)
+        if (objective := self.optimum.objective(view)) is None:
+            return None
         inverse = invert(gram.restrict(view))
         if near is None and len(held):
             near = self.optimum.warm_start(held, moved)
@@ -110,7 +112,7 @@ class Refits:
             score[gram.view.columns] = gram.times((solution.coefficients - moved)[None, gram.view.columns])[0]
             near = moved + inverse.solve(score)
         start, budget = moved if near is None else near, Budget(Control(maxit=_WARM_ITERATIONS))
-        found = descend(self.optimum.objective(view), start, budget, self._negligible, secant=True, inverse=inverse)
+        found = descend(objective, start, budget, self._negligible, secant=True, inverse=inverse)
         # A descent that stalls, as at a boundary, is left to a whole fit.
         if not (found and self._negligible(abs(found.drop), found.evaluation.deviance)):
             return None

@@ -1,0 +1,69 @@
+"""Variances that are zero, that the likelihood does not determine, or that run off to infinity.
+
+The last happens to yes/no outcomes that the fixed and the random effects together predict perfectly. As all of η is
+then scaled up, the likelihood tends to the chance that normal effects put every row on its side, which is not zero.
+Laplace's approximation tends to zero all the same, and so has a peak where there may be none.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from glmlite.arrays import Floats
+from glmlite.solve.mixed.design import Blocks
+from glmlite.solve.mixed.laplace import Laplace
+from glmlite.solve.mixed.search import Minimum, Point
+from glmlite.solve.mixed.space import Space, triangular
+from glmlite.solve.mixed.terms import RandomTerms
+
+# A variance is zero below this share of the sampling variance of the best-known group's effect.
+_ZERO = 1e-6
+# Along a flat direction, a covariance changes if it does so by more than this share of what its root's change allows.
+_CHANGES = 0.01
+# A standard deviation of this many units leaves most groups' probabilities within a hundredth of 0 or 1.
+_VAST = 7.0
+
+
+def snapped(terms: RandomTerms, space: Space, vector: Floats, gram: Blocks) -> tuple[Floats, tuple[int, ...]]:
+    """The vector with exact zeros for the principal variances that are all but zero, and the terms that have one."""
+    vector, singular = vector.copy(), []
+    for term, positions in enumerate(space.roots[: len(space.terms)]):
+        left, lower, right = triangular(vector[positions])
+        is_zero = lower.diagonal() ** 2 * np.abs(np.trace(terms.own_blocks(term, gram))).max() <= _ZERO
+        if is_zero.any():
+            vector[positions] = left * (lower.diagonal() * ~is_zero) @ right.T
+        if is_zero.any() or len(lower) < len(terms.transforms[term]):
+            singular.append(term)
+    if space.own == "shape" and vector[-1] ** 2 * np.abs(gram[0, 0]).max() <= _ZERO:
+        vector[-1] = 0.0
+    return vector, tuple(singular)
+
+
+def undetermined_terms(space: Space, minimum: Minimum) -> tuple[int, ...]:
+    """Those whose covariance changes along a direction in which the likelihood is flat."""
+    vector, flat, found = minimum.point.vector, minimum.curvature.flat(), []
+    for term, positions in enumerate(space.roots[: len(space.terms)] if minimum.converged and len(flat) else ()):
+        halves = flat[:, positions] @ vector[positions].T
+        changes = np.linalg.norm(halves + halves.transpose(0, 2, 1), axis=(1, 2))
+        lengths = np.linalg.norm(flat[:, np.concatenate(space.roots, axis=None)], axis=1)
+        if (changes > _CHANGES * space.unit * np.maximum(lengths, _CHANGES * space.unit)).any():
+            found.append(term)
+    return tuple(found)
+
+
+def unbounded_terms(
+    terms: RandomTerms, laplace: Laplace, point: Point, has_peak: Callable[[], bool] | None
+) -> tuple[int, ...]:
+    """Those whose variance runs off. Where quadrature can tell whether the likelihood `has_peak`, that decides."""
+    family, y = laplace.density.family, laplace.density.rows.y
+    spreads = [np.linalg.norm(point.vector[positions], 2) for positions in laplace.space.roots]
+    if not family.takes_trials or max(spreads) < laplace.space.unit:
+        return ()
+    is_missed = np.abs(y - family.link.inverse(point.state.trial.eta)) >= np.where(y * (1 - y) == 0, 0.5, 0.0)
+    found = []
+    for term, spread in enumerate(spreads):
+        columns = laplace.design.factors[terms.factors[term]].columns[terms.within_factor(term)]
+        if not is_missed[columns.any(axis=0)].any():
+            is_unbounded = spread > _VAST * laplace.space.unit if has_peak is None else not has_peak()
+            found += [term] * bool(is_unbounded)
+    return tuple(found)

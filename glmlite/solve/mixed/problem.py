@@ -1,0 +1,173 @@
+"""A mixed model's rows, and its criterion for some of the fixed effects.
+
+The GLM without the random effects is fitted first. It finds what is aliased, and which rows are separated, as these
+are certain whatever their groups' effects. It also gives the start, the scale of η, and axes in which X is orthonormal.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmlite.arrays import EPS, Floats, constant, finite_or_zero
+from glmlite.engine.design import RandomRows
+from glmlite.engine.rows import Block
+from glmlite.families import Family, Gaussian
+from glmlite.solve.glm.driver import GLMOptimum
+from glmlite.solve.glm.problem import Problem
+from glmlite.solve.mixed.cholesky import Elimination
+from glmlite.solve.mixed.densities import Responses, density_of, own_parameter
+from glmlite.solve.mixed.laplace import Laplace
+from glmlite.solve.mixed.linear import Linear
+from glmlite.solve.mixed.space import Space
+from glmlite.solve.mixed.terms import RandomTerms
+
+# A start has standard deviations of at least this many units, since zero is stationary.
+_LEAST_START = 0.2
+# Residuals below this share of the response are its rounding.
+_ROUNDING = 100 * EPS
+
+
+class Method(NamedTuple):
+    """Which likelihood is maximised."""
+
+    reml: bool
+    nodes: int | None
+    """For each group's integral: 1 for Laplace's approximation, or None for as many as are needed."""
+
+
+def is_linear(family: Family) -> bool:
+    """Whether the likelihood is exact, as that of a linear mixed model."""
+    return isinstance(family, Gaussian) and family.is_least_squares
+
+
+@dataclass(frozen=True, eq=False)
+class MixedProblem:
+    """A GLM's problem whose blocks have random-effects terms. These must be in memory."""
+
+    glm: Problem
+    counts: tuple[int, ...]
+    """The number of groups in each term."""
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """With only the rows that are present."""
+        blocks = self.glm.rows.reduce(lambda block: [block])
+        return [block.take(np.flatnonzero(block.total_weights)) if len(block.absent) else block for block in blocks]
+
+    @cached_property
+    def responses(self) -> Responses:
+        columns = zip(*((own.y, own.weights, own.freq_weights, own.trials) for own in self.blocks), strict=True)
+        return Responses(*map(_joined, columns))
+
+    @cached_property
+    def terms(self) -> RandomTerms:
+        by_term = zip(*(block.design.random for block in self.blocks), strict=True)
+        rows = [RandomRows(*map(_joined, zip(*own, strict=True))) for own in by_term]
+        return RandomTerms.of(rows, self.counts)
+
+    @cached_property
+    def elimination(self) -> Elimination:
+        return Elimination(self.terms.design)
+
+    def setting(self, glm: GLMOptimum, origin: Floats, *, reml: bool) -> "Setting":
+        """For the columns that a GLM estimated on top of `origin`."""
+        family, rows, elimination, separated = self.glm.family, self.responses, self.elimination, None
+        own, blocks = glm.inverse.covariance(), self.blocks
+        apart = np.flatnonzero(own.diagonal)
+        axes = np.vstack([own.root, np.sqrt(own.diagonal) * (apart[:, None] == np.arange(len(origin)))])
+        eta = _joined([block.predictor(origin + glm.solution.coefficients) for block in blocks])
+        columns = np.empty((len(axes), len(eta)))
+        np.concatenate([block.design.times(axes) for block in blocks], axis=1, out=columns)
+        if recession := glm.solution.recession:
+            kept = _joined([recession.signs(block.design) for block in blocks]) == 0
+            separated = glm.finite.separated.deviance, rows
+            rows = Responses(*(column[kept] for column in (rows.y, rows.weights, rows.freq_weights, rows.trials)))
+            elimination, eta, columns = Elimination(self.terms.design.take(kept)), eta[kept], columns[:, kept]
+        _, scores, weights = map(finite_or_zero, family.working_in_tails(rows.y, rows.total_weights, eta))
+        pearson = float(np.divide(scores**2, weights, out=np.zeros_like(eta), where=weights > 0).sum())
+        count, kind = float(rows.freq_weights.sum()), own_parameter(family)
+        dispersion = max(pearson / count, _rounding(family, rows)) if kind == "dispersion" else 1.0
+        spread = np.sqrt(max(pearson, dispersion * count) / weights.sum()) if weights.any() else 1.0
+        unit = float(spread if is_linear(family) else min(spread, _natural_change(self.glm)))
+        space = Space(0 if is_linear(family) else len(axes), self.terms.places, kind, unit)
+        criterion: Laplace | Linear
+        if is_linear(family):
+            log_scale = -2 * np.linalg.slogdet(axes[:, glm.inverse.gram.view.columns])[1] if reml else None
+            criterion = Linear.of(space, elimination, columns, rows.y - eta, rows, log_scale)
+        else:
+            criterion = Laplace(space, columns, eta, density_of(family, rows, separated), elimination)
+        moments = _moment_spreads(elimination, scores, weights, dispersion)
+        start = np.nan_to_num(moments).clip(_LEAST_START * unit, unit)
+        return Setting(criterion, origin + glm.solution.coefficients, axes, dispersion, start)
+
+    def nearest(self, coefficients: Floats, setting: "Setting", glm: GLMOptimum) -> Floats:
+        """The fixed effects of a setting whose η is closest to that of some centred coefficients."""
+        assert isinstance(setting.criterion, Laplace)
+        away = _joined([block.design.times(coefficients - setting.origin) for block in self.blocks])
+        if recession := glm.solution.recession:
+            away = away[_joined([recession.signs(block.design) for block in self.blocks]) == 0]
+        columns = setting.criterion.columns
+        return np.asarray(np.linalg.lstsq(columns @ columns.T, columns @ away, rcond=None)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A criterion, whose fixed effects are counted from a GLM's estimate."""
+
+    criterion: Laplace | Linear
+    origin: Floats
+    axes: Floats
+    """Each of its fixed effects as centred coefficients."""
+    dispersion: float
+    """The GLM's."""
+    spreads: Floats
+    """A first standard deviation for each column of Z."""
+
+    def start(self, spreads: Floats | None = None) -> Floats:
+        """The vector of the GLM's estimate, with independent random effects."""
+        space, criterion, dispersion = self.criterion.space, self.criterion, self.dispersion
+        if isinstance(criterion, Linear):
+            dispersion = float(
+                np.clip(np.nan_to_num(criterion.dispersion, nan=dispersion / 2), EPS**2 * dispersion, dispersion)
+            )
+        own = space.shape_unit / 2 if space.own == "shape" else np.log(dispersion)
+        return space.joined(np.zeros(space.fixed), np.diag(self.spreads if spreads is None else spreads), own)
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    """The blocks' values along their last axis. A constant column stays one."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if all(part.strides[-1] == 0 and part.size for part in parts):
+        return constant(first.flat[0], sum(part.shape[-1] for part in parts)).reshape(*first.shape[:-1], -1)
+    return np.concatenate(parts, axis=-1)
+
+
+def _rounding(family: Family, rows: Responses) -> float:
+    """The dispersion of responses that differ from their means by rounding alone."""
+    squares = np.square(_ROUNDING * rows.y) * rows.total_weights / family.variance(rows.y)
+    return float(finite_or_zero(squares).sum() / rows.freq_weights.sum()) or _ROUNDING**2
+
+
+def _natural_change(glm: Problem) -> float:
+    """The change in η that multiplies an ordinary mean, or even odds, by e. It is 1 for the log and the logit."""
+    low, high = glm.family.means
+    means = (
+        low + (high - low) * np.array([0.5, np.e / (1 + np.e)]) if high < np.inf else glm.ordinary_mean * np.exp([0, 1])
+    )
+    return float(np.ptp(glm.family.link.link(means))) or np.inf
+
+
+def _moment_spreads(elimination: Elimination, scores: Floats, weights: Floats, dispersion: float) -> Floats:
+    """For each column of Z, from how far its groups' scores exceed what their information I leads one to expect."""
+    design = elimination.design
+    gram, sums, spreads = design.gram(weights), design.sums(scores), []
+    for f, own in enumerate(design.effects):
+        information = gram[f, f].diagonal().T
+        excess = np.square(sums[own].reshape(information.shape)) / information - dispersion
+        spreads.append(np.sqrt(np.nansum(excess, axis=1).clip(0) / information.sum(axis=1)))
+    return np.concatenate(spreads)
