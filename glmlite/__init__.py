@@ -70,6 +70,7 @@ if TYPE_CHECKING:
     from glmlite.inference.wald import delta_method, wald_test
     from glmlite.loading import load
     from glmlite.models.choice import ChoiceResult, fit_choice
+    from glmlite.models.mixed import MixedResult, fit_mixed
     from glmlite.models.multinomial import MultinomialResult, fit_multinomial
     from glmlite.models.ordinal import OrdinalResult, fit_ordinal
     from glmlite.plots import plot
@@ -97,6 +98,7 @@ _ON_FIRST_USE = {
     "inference.wald": ["delta_method", "wald_test"],
     "loading": ["load"],
     "models.choice": ["ChoiceResult", "fit_choice"],
+    "models.mixed": ["MixedResult", "fit_mixed"],
     "models.multinomial": ["MultinomialResult", "fit_multinomial"],
     "models.ordinal": ["OrdinalResult", "fit_ordinal"],
     "plots": ["plot"],
@@ -135,6 +137,7 @@ __all__ = [
     "Log",
     "LogLog",
     "Logit",
+    "MixedResult",
     "MultinomialResult",
     "NegativeBinomial",
     "OrdinalResult",
@@ -172,6 +175,7 @@ __all__ = [
     "fit",
     "fit_choice",
     "fit_matrix",
+    "fit_mixed",
     "fit_multinomial",
     "fit_ordinal",
     "glance",

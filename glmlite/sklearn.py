@@ -25,7 +25,6 @@ from glmlite.errors import DataError, DataWarning, FormulaError, GlmliteError, l
 from glmlite.families import Family, Link, Logit, as_family, as_link
 from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.fitted import Fitted
-from glmlite.fitting.frames.new_data import inputs_of
 from glmlite.fitting.model import Model
 from glmlite.fitting.result import state_of
 from glmlite.formula.binding import caller_names
@@ -169,7 +168,7 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "result_")
         frame, fitted = self._frame(X), state_of(self.result_, "predict", Fitted)
         predicted = fitted.predict(frame, "response").to_numpy(copy=True)
-        features = [each.name for each in inputs_of(fitted.specification) if isinstance(each, Column)]
+        features = [each.name for each in fitted.specification.inputs if isinstance(each, Column)]
         if infinite := [name for name in features if name in frame and frame[name].isin([-np.inf, np.inf]).any()]:
             raise DataError(f"X has infinite values in {listing(infinite)}. Correct or clip them in the pipeline.")
         doubtful = _rows_with_nan(predicted)

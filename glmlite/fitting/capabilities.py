@@ -12,7 +12,20 @@ from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Table
 from glmlite.engine.rows import Block
 from glmlite.errors import plural, warn
-from glmlite.families import CLogLog, Family, Gamma, Gaussian, Identity, InverseGaussian, Link, Log, Logit, Tweedie
+from glmlite.families import (
+    CLogLog,
+    Family,
+    Gamma,
+    Gaussian,
+    Identity,
+    InverseGaussian,
+    Link,
+    Log,
+    Logit,
+    NegativeBinomial,
+    Tweedie,
+)
+from glmlite.fitting.estimates import Auxiliary
 from glmlite.fitting.fitted import SCALES, Fitted, has
 from glmlite.fitting.frames.blocks import PerRow
 from glmlite.fitting.frames.new_data import scored_values
@@ -99,6 +112,17 @@ class HasFamily(HasMean):
     @property
     def fixed_dispersion(self) -> bool:
         return self.family.fixed_dispersion
+
+    @property
+    def theta(self) -> Auxiliary | None:
+        """The negative binomial's shape. Where it was estimated, its standard error is among the `figures`."""
+        if not isinstance(self.family, NegativeBinomial) or self.family.theta is None:
+            return None
+        return Auxiliary("theta", self.family.theta, self.figures.get("theta_se"))
+
+    @property
+    def auxiliary(self) -> tuple[Auxiliary, ...]:
+        return (theta,) if (theta := self.theta) else ()
 
     @property
     def ratio_name(self) -> str:

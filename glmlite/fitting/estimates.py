@@ -52,6 +52,19 @@ class Auxiliary(NamedTuple):
     """Its standard error; None if the user gave the value."""
 
 
+class Satterthwaite(NamedTuple):
+    """Degrees of freedom of an estimate's own: 2v² / Var(v), for its estimated variance v."""
+
+    slopes: Floats
+    """The change in the covariance, in the axes of its root, for a standard error along each axis of its parameters."""
+
+    def df(self, halves: Floats) -> Floats:
+        """For each column of `halves`, which is the covariance's root times an estimate's gradient."""
+        changes = np.einsum("ij,aij->aj", halves, self.slopes @ halves)
+        with np.errstate(all="ignore"):
+            return np.asarray(2 * np.square(halves).sum(axis=0) ** 2 / np.square(changes).sum(axis=0))
+
+
 @dataclass(frozen=True, eq=False)
 class Estimates:
     """Coefficients with their covariance. Tests are t tests on `df`, or z tests if that is infinite."""
@@ -63,6 +76,13 @@ class Estimates:
     terms: Mapping[str, Ints]
     """The coefficients of each term, by its label."""
     auxiliary: tuple[Auxiliary, ...] = ()
+    satterthwaite: Satterthwaite | None = None
+    """If there is one, it gives each test its degrees of freedom, in place of `df`."""
+
+    @property
+    def own_df(self) -> Floats | float:
+        """Those of each coefficient's test."""
+        return self.df if self.satterthwaite is None else self.satterthwaite.df(self.covariance.root)
 
     @property
     def has_fitted_auxiliary(self) -> bool:
@@ -125,9 +145,9 @@ class Estimates:
             return self.values / self.errors
 
     def p_values(self, statistics: Floats) -> Floats:
-        """Two-sided."""
+        """Two-sided, for a statistic of each coefficient."""
         below = -np.abs(statistics)
-        tail = scipy.special.ndtr(below) if np.isinf(self.df) else scipy.special.stdtr(self.df, below)
+        tail = scipy.special.ndtr(below) if np.isinf(self.df) else scipy.special.stdtr(self.own_df, below)
         return np.asarray(2 * tail)
 
     def critical_value(self, level: float) -> float:
@@ -162,9 +182,14 @@ def confidence_intervals(
         bounds = np.reshape(profiles, (len(columns), 2))
     else:
         bounds = (estimates.values + np.array([[-quantile], [quantile]]) * estimates.errors).T[columns]
-    table = pd.DataFrame(bounds, [estimates.names[column] for column in columns], _percentages(level))
     kind = "Wald" if not refits else f"{'penalised ' if refits.solution.penalty else ''}profile likelihood"
     notes = [f"Intervals: {kind}", *([f"Covariance: {robust}"] if robust and not refits else [])]
+    return interval_table(bounds, [estimates.names[column] for column in columns], level, notes)
+
+
+def interval_table(bounds: Floats, names: Sequence[str], level: float, notes: Sequence[str]) -> pd.DataFrame:
+    """As `conf_int` gives it."""
+    table = pd.DataFrame(bounds, list(names), _percentages(level))
     return NamedFrame.of(table, [f"{100 * level:g}% confidence intervals"], notes=notes, rows="term")
 
 
@@ -175,14 +200,17 @@ def _percentages(level: float) -> list[str]:
     return [f"{np.format_float_positional(share, decimals, trim='-')} %" for share in (lower, 100 - lower)]
 
 
-def wanted_columns(estimates: Estimates, wanted: str | Sequence[str] | None) -> list[int]:
-    """The coefficients that some names of coefficients and terms stand for; all for None."""
+def wanted_columns(estimates: Estimates, wanted: str | Sequence[str] | None, others: Sequence[str] = ()) -> list[int]:
+    """The coefficients that some names of coefficients and terms stand for; all for None.
+
+    The error for an unknown name offers `others` too.
+    """
     if wanted is None:
         return list(range(len(estimates.names)))
     columns: list[int] = []
     for name in map(str, wanted if pd.api.types.is_list_like(wanted) else [wanted]):
         if (own := estimates.columns_named(name)) is None:
-            known = dict.fromkeys([*estimates.terms, *estimates.names])
+            known = dict.fromkeys([*estimates.terms, *estimates.names, *others])
             raise GlmliteError(
                 f"{name!r} is not a coefficient or a term.{suggestion(name, known)} They are {listing(known, 12)}."
             )

@@ -118,7 +118,8 @@ class Fitted(ABC):
         )
         training = Training(model, frame, optimum)
         fitted = cls(description, optimum.solution, estimated.covariance, known, training, **own)
-        assert fitted.fixed_dispersion or dispersion is not None, "A dispersion that is not fixed must be given."
+        is_own = cls.dispersion is not Fitted.dispersion
+        assert fitted.fixed_dispersion or is_own or dispersion is not None, "Give a dispersion that is not fixed."
         return fitted
 
     def announced(self) -> Any:
@@ -183,15 +184,20 @@ class Fitted(ABC):
         robust = self.description.robust
         method = method or ("wald" if robust else "profile")
         require_choice("method", method, ["profile", "wald"])
-        if method == "profile" and not self.converged:
-            raise GlmliteError(
-                "The fit did not converge, so there is no maximum to profile from. Mend the fit, or use method='wald'."
-            )
+        if method == "profile":
+            self.require_maximum()
         if robust and method == "profile":
             warn(f"Profile intervals ignore the robust covariance ({robust}). Use method='wald' to respect it.")
         with self.computing("Profiling"):
             refits = self.refits if method == "profile" else None
             return confidence_intervals(self.estimates, refits, columns, level, robust)
+
+    def require_maximum(self) -> None:
+        """Refuse to profile a fit that did not converge."""
+        if not self.converged:
+            raise GlmliteError(
+                "The fit did not converge, so there is no maximum to profile from. Mend the fit, or use method='wald'."
+            )
 
     @property
     def converged(self) -> bool:

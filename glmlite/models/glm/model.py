@@ -8,13 +8,10 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats
-from glmlite.data.table import Source
 from glmlite.errors import GlmliteError, listing
-from glmlite.families import Binomial, CLogLog, Family, Link, Log, NegativeBinomial, Poisson, as_family
+from glmlite.families import Binomial, NegativeBinomial, Poisson, as_family
+from glmlite.fitting.family_model import FamilyModel
 from glmlite.fitting.frames.model_frame import ModelFrame
-from glmlite.fitting.frames.response import FamilyResponse
-from glmlite.fitting.model import Model
-from glmlite.formula.schema import Schema
 from glmlite.models.glm.result import GLMFit, solver_of
 from glmlite.refusals import require_choice
 from glmlite.solve.glm.driver import FAR_PAST, GLMOptimum
@@ -23,25 +20,21 @@ from glmlite.solve.newton import Budget
 
 
 @dataclass(frozen=True, eq=False)
-class GLM(Model):
+class GLM(FamilyModel):
     """The settings of a generalised linear model."""
 
-    family: Family
     method: str = "ml"
     start: Any = None
-    is_link_given: bool = False
-    """Whether the link came in an argument of its own, and so stays when only the family's name changes."""
     constants: frozenset[str] = frozenset()
     """A given matrix's columns of ones, any of which serves as an intercept."""
 
     changeable = ("family", "link", "method")
-    arguments = (*Model.arguments, "weights", "offset", "exposure")
     has_leverage = True
 
     @classmethod
     def of(cls, family: Any, link: Any, method: str, start: Any = None) -> Self:
         """From the user's arguments."""
-        return cls(as_family(family, link), method, start, link is not None)
+        return cls(as_family(family, link), link is not None, method, start)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,21 +45,8 @@ class GLM(Model):
             )
 
     def changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        asked, link = changes.get("family", self.family), changes.get("link")
-        if link is None and self.is_link_given and (asked is self.family or _takes_link(asked, self.family.link)):
-            link = self.family.link
-        family, method = as_family(asked, link), changes.get("method", self.method)
         # Starting values suit the first formula only.
-        return {"family": family, "method": method, "is_link_given": link is not None, "start": None}
-
-    def response(self, schema: Schema, source: Source) -> FamilyResponse:
-        if schema.roles.exposure and not isinstance(self.family.link, Log | CLogLog):
-            raise GlmliteError(
-                f"exposure= multiplies a rate, so it needs the log link, or cloglog for a hazard, not the "
-                f"{self.family.link.name} link. Set link='log', or pass offset=. For a proportion's trials, "
-                "pass weights=."
-            )
-        return FamilyResponse.of(schema, self.family, source.head)
+        return super().changed(changes) | {"start": None}
 
     def fit(self, frame: ModelFrame) -> GLMFit:
         specification, response = frame.specification, frame.response
@@ -119,12 +99,6 @@ def _dispersion(optimum: GLMOptimum) -> float:
     squares = max(optimum.pearson_as_in_r(), optimum.solution.deviance * optimum.has_runaway_means)
     residual_df = optimum.nobs - optimum.solution.rank
     return squares / residual_df if residual_df > 0 else np.nan
-
-
-def _takes_link(family: Any, link: Link) -> bool:
-    """Whether a family is only named, and so states no link of its own, and can have this one's means."""
-    is_only_named = isinstance(family, type) or (isinstance(family, str) and "(" not in family)
-    return is_only_named and (link.mean_range != (0, 1) or as_family(family).takes_trials)
 
 
 def _start(start: Any, names: tuple[str, ...]) -> Floats:

@@ -9,14 +9,14 @@ import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.engine.rows import Block, Rows
-from glmlite.families import Family, Gaussian, NegativeBinomial
+from glmlite.families import Gaussian
 from glmlite.fitting.capabilities import HasLeverage, IsBinary
-from glmlite.fitting.estimates import Auxiliary
+from glmlite.fitting.family_result import FamilyResult
 from glmlite.fitting.fitted import SCALES
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.likelihood import NullModel, Tally, log_likelihood, null_problem, with_own_theta
 from glmlite.fitting.predictions.mean import residuals
-from glmlite.fitting.result import Result, predicting
+from glmlite.fitting.result import predicting
 from glmlite.fitting.terms import COLUMN_SUMS, column_sums, require_saved
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import glm_footer, theta_footer
@@ -31,64 +31,15 @@ _MOST_TALLIED = 2**16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GLMResult(Result):
+class GLMResult(FamilyResult):
     """A fitted generalised linear model, as `fit` and `fit_matrix` return it."""
 
     _state: "GLMFit"
 
     @property
-    def family(self) -> Family:
-        """The family, with its link."""
-        return self._state.family
-
-    @property
     def method(self) -> str:
         """How it was fitted: ``"ml"`` or ``"firth"``."""
         return self._state.method
-
-    @property
-    def theta(self) -> float:
-        """The negative binomial's shape."""
-        if (theta := self._state.theta) is None:
-            raise AttributeError("Only a negative binomial fit has a theta.")
-        return theta.value
-
-    @property
-    def theta_se(self) -> float:
-        """The standard error of `theta`, where that was estimated."""
-        if (theta := self._state.theta) is None or theta.error is None:
-            raise AttributeError("Only a fit that estimates the negative binomial's theta has a theta_se.")
-        return theta.error
-
-    @property
-    def pearson_chi2(self) -> float:
-        """Pearson's statistic: the sum of the squared Pearson residuals, each counted by its frequency weight."""
-        return self._state.summed("pearson_chi2")
-
-    @property
-    def linear_predictor(self) -> Any:
-        """η for each row that was used, with the offset."""
-        return self._state.predict(None, "link")
-
-    @property
-    def resid_deviance(self) -> Any:
-        """The signed root of each row's part of the deviance."""
-        return self._state.residuals("deviance")
-
-    @property
-    def resid_pearson(self) -> Any:
-        """The difference y − μ over its standard deviation at dispersion 1."""
-        return self._state.residuals("pearson")
-
-    @property
-    def resid_response(self) -> Any:
-        """The difference y − μ."""
-        return self._state.residuals("response")
-
-    @property
-    def resid_working(self) -> Any:
-        """The difference y − μ on the link's scale."""
-        return self._state.residuals("working")
 
     @property
     def resid_partial(self) -> Any:
@@ -176,16 +127,6 @@ class GLMFit(HasLeverage, IsBinary):
     @property
     def working(self) -> Callable[[Block], tuple[Floats, Floats]]:
         return self.optimum.scores.working
-
-    @property
-    def theta(self) -> Auxiliary | None:
-        if not isinstance(self.family, NegativeBinomial) or self.family.theta is None:
-            return None
-        return Auxiliary("theta", self.family.theta, self.figures.get("theta_se"))
-
-    @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
-        return (theta,) if (theta := self.theta) else ()
 
     def candidates(self, formula: str) -> Self:
         """θ stays as it is, so that deviances are on one scale."""

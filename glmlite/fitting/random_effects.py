@@ -1,0 +1,234 @@
+"""The capability of a model whose linear predictor has normal effects for groups: η = Xβ + Zb + offset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Floats
+from glmlite.engine import progress
+from glmlite.engine.rows import Block
+from glmlite.fitting.capabilities import HasFamily
+from glmlite.fitting.estimates import Estimates, Satterthwaite, normal_quantile
+from glmlite.fitting.predictions.mean import residuals
+from glmlite.fitting.terms import with_parts
+from glmlite.formula.specification import RandomTerm
+from glmlite.refusals import require_choice
+from glmlite.report import NamedFrame
+from glmlite.solve.mixed.components import VarianceComponents
+from glmlite.solve.refit import Refits
+
+if TYPE_CHECKING:
+    from glmlite.solve.mixed.driver import MixedOptimum
+
+
+class VarianceParameter(NamedTuple):
+    """A standard deviation or a correlation of random effects, or the family's own σ or θ, under lme4's name."""
+
+    name: str
+    value: float
+    term: int | None = None
+    """Its position among the random-effects terms; None for the family's own."""
+    columns: tuple[int, ...] = ()
+    """The term's column whose standard deviation it is, or the two whose correlation."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HasRandomEffects(HasFamily):
+    """Its coefficients are the fixed effects. Means and residuals are those given the groups' estimated effects.
+
+    The deviance of its `solution`, and of its `refits`, is −2 times the log-likelihood.
+    """
+
+    components: VarianceComponents
+
+    needed = "a model from gl.fit_mixed"
+
+    @property
+    def optimum(self) -> "MixedOptimum":
+        return cast("MixedOptimum", super().optimum)
+
+    # The terms.
+
+    @property
+    def random_terms(self) -> tuple[RandomTerm, ...]:
+        return self.specification.random
+
+    @property
+    def term_names(self) -> list[str]:
+        """Each term's groups, as g, g.1 and so on where several terms share them."""
+        names: list[str] = []
+        for term in self.random_terms:
+            name = term.grouping.name
+            candidates = (f"{name}.{number}" if number else name for number in range(len(self.random_terms) + 1))
+            names.append(next(candidate for candidate in candidates if candidate not in names))
+        return names
+
+    def by_group(self, values: Sequence[Floats]) -> dict[str, pd.DataFrame]:
+        """Each term's columns × groups, as a table for each grouping."""
+        tables: dict[str, list[pd.DataFrame]] = {}
+        for term, own in zip(self.random_terms, values, strict=True):
+            table = pd.DataFrame(own.T.copy(), term.grouping.labels, list(term.design.names))
+            tables.setdefault(term.grouping.name, []).append(table)
+        return {name: NamedFrame.of(pd.concat(own, axis=1), rows=name) for name, own in tables.items()}
+
+    def with_random(self, random: bool | str) -> Self:
+        """The model that predicts as `random=` asks. Its other members are not to be used."""
+        require_choice("random", random, [True, False])
+        if random:
+            return self
+        without = with_parts(self, replace(self.specification, random=()))
+        return replace(without, solution=replace(self.solution, random_effects=()))
+
+    # The method.
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is a linear mixed model, whose likelihood is exact."""
+        return self.components.variance_slopes is not None
+
+    @property
+    def method_in_words(self) -> str:
+        if self.is_linear:
+            return "REML" if self.components.reml else "maximum likelihood"
+        nodes = self.components.nodes
+        return f"adaptive Gauss-Hermite quadrature, {nodes} nodes" if nodes > 1 else "Laplace's approximation"
+
+    @cached_property
+    def by_maximum_likelihood(self) -> Self:
+        """The model itself, unless it is fitted by REML, whose criterion cannot compare fixed effects."""
+        if not self.components.reml:
+            return self
+        with self.computing("Refitting"):
+            return self.refit(str(self.expanded), {"reml": False})
+
+    @cached_property
+    def refits(self) -> Refits:
+        """By maximum likelihood, with this fit's number of nodes."""
+        return Refits(self.by_maximum_likelihood.optimum, 1.0)
+
+    def candidates(self, formula: str) -> Self:
+        """By maximum likelihood, with this fit's number of nodes, so that the likelihoods can be compared."""
+        return self.refit(formula, {"reml": False, "quadrature": self.components.nodes})
+
+    def scaled_deviance(self, deviances: Floats) -> Floats:
+        return deviances
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "by_maximum_likelihood"}
+
+    # The estimates, and the measures of fit.
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        """Tests are z tests, but in a linear model."""
+        own, slopes = super().estimates, self.components.variance_slopes
+        if slopes is None:
+            return replace(own, df=np.inf)
+        return replace(own, satterthwaite=Satterthwaite(slopes))
+
+    @cached_property
+    def variance_parameters(self) -> list[VarianceParameter]:
+        """Each term's standard deviations and then its correlations, which are NaN beside a variance of zero."""
+        found = []
+        for at, (term, root) in enumerate(zip(self.random_terms, self.components.roots, strict=True)):
+            names, group, spreads = term.design.names, term.grouping.name, np.linalg.norm(root, axis=1)
+            found += [VarianceParameter(f"sd_{name}|{group}", spreads[i], at, (i,)) for i, name in enumerate(names)]
+            for i, j in combinations(range(len(names)), 2):
+                value = (
+                    np.clip(root[i] @ root[j] / spreads[i] / spreads[j], -1, 1) if spreads[i] * spreads[j] else np.nan
+                )
+                found.append(VarianceParameter(f"cor_{names[j]}.{names[i]}|{group}", value, at, (i, j)))
+        if self.components.theta:
+            found.append(VarianceParameter("theta", self.components.theta[0]))
+        elif not self.fixed_dispersion:
+            found.append(VarianceParameter("sigma", self.dispersion**0.5))
+        return found
+
+    def variance_intervals(self, wanted: Sequence[VarianceParameter], level: float) -> Floats:
+        """By profile, with a row for each. As in lme4, a fit by REML gets those of maximum likelihood."""
+        from glmlite.solve.mixed.profile import VarianceProfiles
+
+        self.require_maximum()
+        bounds = []
+        with self.computing("Profiling"):
+            profiles = VarianceProfiles(self.by_maximum_likelihood.optimum, normal_quantile(level))
+            for _, _, term, columns in progress.counted(wanted, "parameter"):
+                of_term = profiles.correlation if len(columns) == 2 else profiles.standard_deviation
+                bounds.append(profiles.own() if term is None else of_term(term, *columns))
+        return np.reshape(bounds, (len(wanted), 2))
+
+    @property
+    def fixed_dispersion(self) -> bool:
+        return self.theta is not None or self.family.fixed_dispersion
+
+    @property
+    def dispersion(self) -> float:
+        return self.components.dispersion
+
+    @property
+    def n_parameters(self) -> int:
+        own = self.components
+        return self.solution.rank + own.count + (own.theta is not None or not self.fixed_dispersion)
+
+    @property
+    def df_resid(self) -> float:
+        return self.nobs - self.n_parameters
+
+    @property
+    def df_null(self) -> float:
+        return self.df_resid + self.solution.rank - len(self._constants)
+
+    @property
+    def llf(self) -> float:
+        return -self.solution.deviance / 2
+
+    @property
+    def deviance(self) -> float:
+        """As in lme4: −2 `llf` in a linear model, and in any other the sum of the squared deviance residuals."""
+        if self.is_linear:
+            return self.solution.deviance
+        family, solution = self.family, self.solution
+
+        def squares(block: Block) -> float:
+            each = block.freq_weights * residuals("deviance", family, solution, block) ** 2
+            return float(each[block.total_weights > 0].sum())
+
+        return self.figure("deviance", lambda: self.frame.rows.reduce(squares))
+
+    @property
+    def null_deviance(self) -> float:
+        return self._of_null_model("null_deviance")
+
+    @property
+    def llnull(self) -> float:
+        return self._of_null_model("llnull")
+
+    def _of_null_model(self, name: str) -> float:
+        """That has the intercept, the offset and the same random effects, and is fitted by the same method."""
+        if name not in self.figures:
+            with self.computing("Fitting the null model"):
+                null = self.refit(str(self.expanded.with_terms(())), {"quadrature": self.components.nodes})
+                self.figures.update(null_deviance=null.deviance, llnull=null.llf)
+        return self.figures[name]
+
+    def all_figures(self) -> dict[str, float]:
+        known = {"deviance": self.deviance, "llnull": self.llnull, "pearson_chi2": self.pearson_statistic()}
+        return {**super().all_figures(), **known}
+
+    def pearson_statistic(self) -> float:
+        return self.figure("pearson_chi2", super().pearson_statistic)
+
+    @property
+    def assumptions(self) -> tuple[object, ...]:
+        return self.kind, self.link if self.components.theta else self.family
+
+    @property
+    def assumptions_in_words(self) -> str:
+        return (
+            f"mixed, {'negative binomial' if self.components.theta else self.family.description}, {self.link.name} link"
+        )

@@ -1,0 +1,223 @@
+"""A fitted mixed model: what the user reads, and the state behind it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arguments import as_list
+from glmlite.errors import ConvergenceWarning, GlmliteError, GlmliteWarning, listing
+from glmlite.fitting.capabilities import IsBinary
+from glmlite.fitting.description import Caution
+from glmlite.fitting.estimates import interval_table, wanted_columns
+from glmlite.fitting.family_result import FamilyResult
+from glmlite.fitting.frames.response import FamilyResponse
+from glmlite.fitting.random_effects import HasRandomEffects, VarianceParameter
+from glmlite.fitting.result import Result
+from glmlite.refusals import knows_habits
+from glmlite.report import NamedFrame
+from glmlite.solve.mixed.components import VarianceComponents
+
+if TYPE_CHECKING:
+    from glmlite.saving.formulas import Plain, Reader, Writer
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MixedResult(FamilyResult):
+    """A fitted mixed model, as `fit_mixed` returns it. Its coefficients are the fixed effects."""
+
+    _state: "MixedFit"
+
+    @property
+    def cov_re(self) -> dict[str, pd.DataFrame]:
+        """The covariance matrix of each term's effects, by the name of its groups, as lme4's ``VarCorr``."""
+        fitted = self._state
+        return {
+            name: NamedFrame.of(pd.DataFrame(matrix, list(term.design.names), list(term.design.names)), rows="term")
+            for name, term, matrix in zip(
+                fitted.term_names, fitted.random_terms, fitted.components.covariances, strict=True
+            )
+        }
+
+    @property
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """For each grouping, the conditional modes of its groups' effects, as ``ranef``."""
+        return self._state.by_group(self._state.solution.random_effects)
+
+    @property
+    def random_effects_se(self) -> dict[str, pd.DataFrame]:
+        """The conditional standard deviations of `random_effects`, with the parameters taken as known."""
+        return self._state.by_group(self._state.components.errors)
+
+    @property
+    def singular(self) -> bool:
+        """Whether a variance is 0, or a correlation ±1. That is an estimate, and no failure to converge."""
+        return bool(self._state.components.singular)
+
+    @property
+    def reml(self) -> bool:
+        """Whether the variances maximise the restricted likelihood, of which `llf` then is."""
+        return self._state.components.reml
+
+    @property
+    def quadrature(self) -> int:
+        """The number of nodes for each group's integral; 1 for Laplace's approximation, or where none is needed."""
+        return self._state.components.nodes
+
+    @knows_habits
+    def conf_int(
+        self, parm: str | Sequence[str] | None = None, *, level: float = 0.95, method: str | None = None
+    ) -> pd.DataFrame:
+        """Compute confidence intervals for the variance parameters and the fixed effects.
+
+        Parameters
+        ----------
+        parm : str or list of str, optional
+            The coefficients or terms wanted, or parameters such as ``"sd_(Intercept)|g"``, ``"cor_x.(Intercept)|g"``,
+            ``"sigma"`` and ``"theta"``. The default is all.
+        level : float, default 0.95
+        method : {"profile", "wald"}, optional
+            The default profiles the likelihood, as lme4's ``confint`` does, also after a fit by REML. Wald's intervals
+            are for the fixed effects alone.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns ``2.5 %`` and ``97.5 %``.
+
+        Examples
+        --------
+        >>> model = gl.fit_mixed("Reaction ~ Days + (Days | Subject)", gl.datasets.sleepstudy())
+        >>> model.conf_int("sd_Days|Subject").round(2).to_numpy().tolist()
+        [[3.8, 8.75]]
+        """
+        fitted, estimates = self._state, self._state.estimates
+        if isinstance(parm, float) or (parm is None and method == "wald"):
+            return super().conf_int(parm, level=level, method=method)
+        known = [own for own in fitted.variance_parameters if parm is None or estimates.columns_named(own.name) is None]
+        wanted: list[VarianceParameter | int] = [*known, *range(len(estimates.names))]
+        if parm is not None:
+            names = [own.name for own in known]
+            wanted = [
+                each
+                for name in map(str, as_list(parm))
+                for each in [own for own in known if own.name == name] or wanted_columns(estimates, name, names)
+            ]
+        table = fitted.intervals_of([each for each in wanted if isinstance(each, int)], level, method)
+        if not (variances := [each for each in wanted if not isinstance(each, int)]):
+            return table
+        if method == "wald":
+            raise GlmliteError(
+                f"{variances[0].name} has no Wald interval, as it is far from normal. Leave out method=."
+            )
+        bounds, is_fixed = np.empty((len(wanted), 2)), np.array([isinstance(each, int) for each in wanted])
+        bounds[is_fixed], bounds[~is_fixed] = table.to_numpy(), fitted.variance_intervals(variances, level)
+        labels = [estimates.names[each] if isinstance(each, int) else each.name for each in wanted]
+        return interval_table(bounds, labels, level, ["Intervals: profile likelihood"])
+
+    @knows_habits
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        type: str = "response",
+        random: bool | str = True,
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+    ) -> Any:
+        """Predict each row, offsets included.
+
+        Parameters
+        ----------
+        data, type, offset, exposure
+            As for any result. ``type="terms"`` has the fixed effects alone.
+        random : {True, False, "marginal"}, default True
+            With the estimated effects of the row's groups; with effects of zero; or as the mean over the effects'
+            distribution, which is the prediction for a group that is not known. The last two need no groups in `data`.
+        unseen : {"raise", "nan", "zero"}, default "raise"
+            For a group or a level that the fit never saw. ``"zero"`` is lme4's ``allow.new.levels``.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+
+        Examples
+        --------
+        >>> model = gl.fit_mixed("Reaction ~ Days + (Days | Subject)", gl.datasets.sleepstudy())
+        >>> model.predict({"Days": [9], "Subject": ["308"]}).round(1).tolist()
+        [430.7]
+        >>> model.predict({"Days": [9]}, random=False).round(1).tolist()
+        [345.6]
+        """
+        fitted = self._state.with_random(False if type == "terms" else random)
+        return Result(fitted).predict(data, type=type, offset=offset, exposure=exposure, unseen=unseen)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MixedFit(HasRandomEffects, IsBinary):
+    """Its `family` has θ filled in."""
+
+    kind = "mixed"
+    title = "Mixed model"
+    result = MixedResult
+    separation_advice = "For finite estimates, merge rare levels, drop the term, or give its levels random effects."
+
+    def to_plain(self, writer: "Writer") -> "Plain":
+        return {
+            "family": writer.family(self.family),
+            "response": writer.variable(self.response.variable),
+            "components": vars(self.components),
+        }
+
+    @classmethod
+    def fields_from(cls, saved: "Plain", reader: "Reader") -> dict[str, Any]:
+        family = reader.family(saved["family"])
+        components: Plain = {
+            name: tuple(own) if isinstance(own, list) else own for name, own in saved["components"].items()
+        }
+        return {
+            "family": family,
+            "response": FamilyResponse(reader.variables[saved["response"]], family),
+            "components": VarianceComponents(**components),
+        }
+
+    def has_binary_response(self) -> bool:
+        y = self.optimum.problem.responses.y
+        return not (y * (1 - y)).any()
+
+    def header(self) -> list[tuple[str, str]]:
+        header = [("Family", f"{self.family.description}, {self.link.name} link")]
+        if self.family.takes_trials and self.response.event:
+            header.append(("Event", self.response.event))
+        return [*header, ("Method", self.method_in_words)]
+
+    def warnings(self) -> list[Caution]:
+        components, found = self.components, super().warnings()
+        if components.unbounded:
+            found = [caution for caution in found if caution[1] is not ConvergenceWarning]
+            message = (
+                f"The variance of {self._labels(components.unbounded)} runs off to infinity: its groups' effects, with "
+                "the fixed ones, predict every outcome perfectly. The estimates are only where the search stopped. If "
+                "the outcome belongs to the group, fit one row for each with gl.fit; else use gl.fit with cluster=."
+            )
+            return [*found, (message, ConvergenceWarning)]
+        if not components.is_settled:
+            message = (
+                f"The variance of {self._labels([0])} is so large that {components.nodes} nodes of quadrature are too "
+                "few, so the estimates may be off. Try a simpler model, or gl.fit with cluster=."
+            )
+            found.append((message, ConvergenceWarning))
+        if components.undetermined:
+            message = (
+                f"The data do not determine the variances of {self._labels(components.undetermined)}: other values "
+                "fit just as well. Groups may be the same in two terms or have fixed effects too, or a slope's "
+                "variable may not vary within them. Simplify the random effects."
+            )
+            found.append((message, GlmliteWarning))
+        return found
+
+    def _labels(self, terms: Sequence[int]) -> str:
+        return listing((self.random_terms[at].label for at in terms), quote=False)
