@@ -30,6 +30,8 @@ def simulated():
     rows = rows.assign(x=rng.normal(size=300), z=rng.normal(size=300), g=rng.choice(list("abc"), 100).repeat(3))
     rows["utility"] = rows["x"] + (rows["g"] == "b") + rng.logistic(size=300)
     is_best = rows["utility"] == rows.groupby("person")["utility"].transform("max")
+    rows["site"] = rows["person"] // 5
+    rows["score"] = rows["utility"] + rng.normal(size=20)[rows["site"]]
     return rows.assign(y=rows["utility"] > 0, grade=np.digitize(rows["utility"], [-1, 1]), chosen=is_best)
 
 
@@ -37,7 +39,8 @@ DATA = simulated()
 OF_FAMILIES = {"influence", "dfbetas", "simulate", "calibration", "diagnostics", "binned", "partial"}
 OF_BINARY = {"roc", "roc_test", "confusion", "hosmer_lemeshow", "latent_utility", "latent"}
 OF_OTHERS = OF_FAMILIES | OF_BINARY | {"proportional_odds"}
-# For each kind: a fit to some data, and the verbs and plots that it refuses.
+NOT_OF_MIXED = {"influence", "dfbetas", "hosmer_lemeshow", "proportional_odds"}
+# For each kind, and each variant of one: a fit to some data, and the verbs and plots that it refuses.
 KINDS = {
     "glm": (partial(gl.fit, "y ~ x + g", family="binomial"), {"proportional_odds"}),
     "multinomial": (partial(gl.fit_multinomial, "grade ~ x + g"), OF_OTHERS | {"ratio"}),
@@ -46,13 +49,16 @@ KINDS = {
         partial(gl.fit_choice, "chosen ~ x | g", chooser="person", alternative="mode"),
         OF_OTHERS | {"emmeans", "pairwise", "ratio"},
     ),
+    "mixed": (partial(gl.fit_mixed, "I(score > 0) ~ x + g + (1 | site)", family="binomial"), NOT_OF_MIXED),
+    "linear mixed": (partial(gl.fit_mixed, "score ~ x + g + (1 | site)"), NOT_OF_MIXED | OF_BINARY | {"ratio"}),
     "with a link": (
         partial(LogisticErrorsModel(WithLink).fit_data, "utility ~ x + g"),
         OF_OTHERS | {"cross_validate", "ratio"},
     ),
     "bare": (partial(LogisticErrorsModel(Bare).fit_data, "utility ~ x + g"), OF_OTHERS | {"cross_validate", "ratio"}),
 }
-IN_MEMORY_ONLY = {"choice"}
+MIXED = {"mixed", "linear mixed"}
+IN_MEMORY_ONLY = {"choice", *MIXED}
 ARGUMENTS = {
     "add1": ["~ . + z"],
     "update": [". ~ . + z"],
@@ -68,7 +74,7 @@ VERBS = [
 ]
 PLOTS = [drawer.__name__ for drawer in OF_MODELS]
 
-each_kind = pytest.mark.parametrize("kind", list(kinds()))
+each_kind = pytest.mark.parametrize("kind", list(dict.fromkeys([*kinds(), *KINDS])))
 
 
 @pytest.fixture(autouse=True)
@@ -98,9 +104,8 @@ def smaller(kind):
     return gl.update(fitted(kind), ". ~ . - x")
 
 
-def run(verb, model):
+def run(verb, kind, model):
     if verb in ("pool", "roc_test"):
-        kind = model._state.kind
         return gl.pool([model, on_fewer_rows(kind)]) if verb == "pool" else gl.roc_test(model, smaller(kind))
     arguments = [f"2 * `{model.params.index[1]}`"] if verb == "delta_method" else ARGUMENTS.get(verb, [])
     is_random = verb in ("simulate", "bootstrap", "cross_validate")
@@ -146,9 +151,9 @@ def test_each_entry_of_models_registers_the_kind_of_its_name():
 def test_verb(kind, verb):
     if verb in KINDS[kind][1]:
         with pytest.raises(gl.GlmliteError, match=f"^{verb} (needs|cannot)"):
-            run(verb, fitted(kind))
+            run(verb, kind, fitted(kind))
         return
-    numbers = numbers_in(run(verb, fitted(kind)))
+    numbers = numbers_in(run(verb, kind, fitted(kind)))
     # Only a table's row for the model itself has gaps.
     assert np.isfinite(numbers).sum() > 0.7 * len(numbers) and not np.isinf(numbers).any()
 
@@ -181,6 +186,10 @@ def test_a_result_offers_only_its_documented_members(kind):
 @each_kind
 @pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}, {"cluster": "person"}], ids=str)
 def test_saving_and_pickling(kind, options, tmp_path):
+    if options and kind in MIXED:
+        with pytest.raises(gl.GlmliteError, match="no robust covariance"):
+            gl.update(fitted(kind), **options)
+        return
     model = KINDS[kind][0](DATA, **options)
     model.save(tmp_path / "first.json")
     loaded, unpickled = gl.load(tmp_path / "first.json"), pickle.loads(pickle.dumps(model))
@@ -197,7 +206,7 @@ def test_the_methods(kind):
     model = fitted(kind)
     assert model.predict(DATA).equals(model.fittedvalues)
     assert model.predict(DATA, type="link").shape[0] == model.fittedvalues.shape[0] == model.nobs
-    lower, upper = model.conf_int().to_numpy().T
+    lower, upper = model.conf_int().to_numpy()[-len(model.params) :].T
     assert ((lower < model.params) & (model.params < upper)).all()
     assert_allclose(np.diag(model.cov_params()), model.bse**2)
 
@@ -209,12 +218,12 @@ def test_without_rows_in_memory_each_verb_and_plot_gives_the_same_or_says_why_no
         fitted(kind).save(tmp_path / "model.json")
         model, excuse, needs_no_rows = gl.load(tmp_path / "model.json"), "a loaded model does not", set()
     elif kind in IN_MEMORY_ONLY:
-        with pytest.raises(gl.DataError, match=f"fit_{kind} needs .* Dask"):
+        with pytest.raises(gl.DataError, match=f"fit_{fitted(kind)._state.kind} (needs|cannot) .* Dask"):
             on_dask(kind)
         return
     else:
         model, excuse, needs_no_rows = on_dask(kind), "a Dask frame", {"anova", "drop1", "avg_slopes", "emmeans"}
-    uses = {verb: partial(run, verb) for verb in VERBS if verb != "plot"}
+    uses = {verb: partial(run, verb, kind) for verb in VERBS if verb != "plot"}
     uses |= {plot: partial(gl.plot, kind=plot) for plot in PLOTS if plot not in uses}
     # The measures of a binary model are among its figures only where its rows are.
     uses["glance"] = lambda model: gl.glance(model)[:"dispersion"]
@@ -232,6 +241,9 @@ def test_without_rows_in_memory_each_verb_and_plot_gives_the_same_or_says_why_no
 def test_tests_of_terms_agree_with_separate_fits(kind):
     model = fitted(kind)
     reduced = smaller(kind)
+    if kind in MIXED:
+        assert gl.drop1(model).loc["x", "AIC"] == pytest.approx(gl.update(reduced, reml=False).aic)
+        return
     assert gl.drop1(model).loc["x", "Deviance"] == pytest.approx(reduced.deviance)
     assert gl.anova(reduced, model, test="Wald")["Chisq"].iloc[1] == pytest.approx(gl.wald_test(model, "x").statistic)
 
