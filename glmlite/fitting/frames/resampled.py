@@ -7,10 +7,11 @@ import pandas as pd
 
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Argument, Table
-from glmlite.data.values import numbers, taken
+from glmlite.data.values import Matrix, numbers, taken
 from glmlite.engine.rows import Block
 from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.model_frame import MemoryFrame
+from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.formula.expression import Column, Expression, computed
 from glmlite.formula.roles import Roles
 
@@ -61,6 +62,25 @@ def repeated(frame: MemoryFrame, positions: Ints, copies: Ints, *, are_clusters_
     table.origin = replace(source.origin, is_drawn=True)
     table.computed.update(values.items())
     return _on(frame, table, None, roles)
+
+
+def unfolded(frame: MemoryFrame, repeats: Ints) -> MemoryFrame:
+    """The frame with a row for each of the observations that its frequency weights count."""
+    positions = np.repeat(frame.positions, repeats)
+    each = repeated(frame, positions, np.zeros_like(positions), are_clusters_copied=False)
+    return _on(each, each.source, None, replace(each.schema.roles, freq_weights=None))
+
+
+def with_responses(frame: MemoryFrame, columns: Floats) -> MemoryFrame:
+    """The frame with other numbers, as columns × its rows, for the value of its response. Its data is as it was."""
+    table, observed = frame.source.extended(), frame.response.variable
+    spread = np.full((len(columns), len(table)), np.nan)
+    spread[:, frame.positions] = columns
+    table.computed[observed.expression] = Matrix(spread, observed.suffixes) if len(columns) > 1 else spread[0]
+    variable = replace(observed, levels=None, contrasts=None)
+    schema = replace(frame.schema, response=variable, response_levels=None)
+    response = FamilyResponse(variable, frame.response.family)
+    return MemoryFrame(table, schema, replace(frame.preparation, response=response), frame.threads)
 
 
 def _added(table: Table, label: str, values: Floats) -> Column:

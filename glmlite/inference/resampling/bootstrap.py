@@ -1,10 +1,11 @@
-"""The nonparametric bootstrap: the model again on samples of its units, drawn with replacement.
+"""The bootstrap: the model again on samples of its units, drawn with replacement, or on responses drawn from it.
 
 The standard error is the draws' standard deviation. The interval's ends are their order statistics at the ranks
 (n + 1) α / 2 and (n + 1) (1 − α / 2), interpolated. Each draw has a stream of random numbers of its own, so that it is
 the same whichever thread makes it, and whatever is computed from it.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -23,7 +24,9 @@ from glmlite.fitting.estimates import upper_share
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.resampled import blocks_of_rows, repeated, reweighted
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
+from glmlite.inference.resampling.parametric import Samples, on_drawn_responses
 from glmlite.inference.resampling.units import Units, fit_again, in_turns, units_of, way_of_clustering
 from glmlite.inference.same_coefficients import coefficient_keys
 from glmlite.inference.simulation import generator_of
@@ -36,7 +39,7 @@ from glmlite.solve.separation import signs_of_coefficients
 MOST_DRAWS = 10_000_000
 # Hyndman and Fan's definition that puts the quantile p at the rank (n + 1) p.
 _PERCENTILES = 6
-_TROUBLES = ["separated", "deficient", "failed"]
+_TROUBLES = ["separated", "deficient", "failed", "singular"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,8 +54,8 @@ class Bootstrap(Exported):
         A row for every draw: ±inf where separation makes a value infinite, and NaN where the draw gives none.
     troubles : pandas.DataFrame
         For every draw, whether it was ``separated``, was ``deficient`` in rank, as when a level is absent, or
-        ``failed``.
-    separated, deficient, failed : int
+        ``failed``; and for a mixed model, whether it was ``singular``, which is an ordinary estimate.
+    separated, deficient, failed, singular : int
         How many were.
     """
 
@@ -62,6 +65,7 @@ class Bootstrap(Exported):
     separated: int
     deficient: int
     failed: int
+    singular: int
 
     def __repr__(self) -> str:
         return repr(self.table)
@@ -80,6 +84,7 @@ class _Draw(NamedTuple):
     is_separated: bool = False
     is_deficient: bool = False
     failure: str | None = None
+    is_singular: bool = False
 
 
 @knows_habits
@@ -94,6 +99,9 @@ def bootstrap(
 ) -> Bootstrap:
     """Fit a model to samples of its rows, drawn with replacement, as ``boot::boot`` does.
 
+    A mixed model's bootstrap is parametric, as lme4's ``bootMer``: each draw has new effects for the groups and new
+    responses, as from `simulate`, and is fitted by the model's own method.
+
     Every draw keeps the fit's levels, knots and other constants, so that a coefficient means the same in all.
 
     Parameters
@@ -103,9 +111,11 @@ def bootstrap(
         The number of draws.
     statistic : function, optional
         Given a fitted model, it returns a number, or several as a Series, a dict or an array. It is called with
-        `model`, and then with each draw's fit in turn. The default is the coefficients.
+        `model`, and then with each draw's fit in turn. The default is the coefficients, and after them a mixed model's
+        variance parameters.
     cluster : str, array or False, optional
-        Draw whole clusters. The default is the fit's clusters if it has any, which False ignores.
+        Draw whole clusters. The default is the fit's clusters if it has any, which False ignores. It is not for a
+        mixed model.
     level : float, default 0.95
     rng : int or numpy.random.Generator, optional
         A seed gives the same draws on any number of threads.
@@ -126,24 +136,37 @@ def bootstrap(
     if statistic is not None and not callable(statistic):
         raise GlmliteError(f"statistic must be a function, such as lambda m: m.params, not {type_name(statistic)}.")
     with fitted.computing("Bootstrapping"):
-        draws = _Draws(fitted, _units(fitted, cluster), seed)
-        estimate = model.params if statistic is None else _as_series(statistic(model))
+        draws = _draws(fitted, cluster, seed)
+        estimate = draws.estimate() if statistic is None else _as_series(statistic(model))
         require_memory(4 * n * (len(estimate) + 1), f"Keeping {n:,} draws of {len(estimate):,} values", "Take fewer.")
         found = draws.coefficients(n) if statistic is None else draws.statistics(n, statistic, estimate.index)
         values, flags, failure = _collected(found, n, len(estimate))
         table = _table(estimate, values, share)
     counts = flags.sum(axis=0).tolist()
-    notes = list(_notes(counts, failure, values[:, ~np.isnan(estimate.to_numpy())]))
-    if notes:
+    estimated = values[:, ~np.isnan(estimate.to_numpy())]
+    notes = list(_notes(counts, failure, estimated))
+    # A singular draw is an ordinary one, although a variance of zero has no correlations.
+    if any(counts[:3]) or not np.isfinite(estimated[~flags[:, 3]]).all():
         warn(" ".join([f"Of {n:,} draws:", *notes]))
-    title = f"Bootstrap: {n:,} draws of {draws.units.in_words}, with {100 * level:g}% percentile intervals"
+    title = f"{draws.title(n)}, with {100 * level:g}% percentile intervals"
     index, rows = pd.RangeIndex(n, name="draw"), None if table.index.nlevels > 1 else "term"
     return Bootstrap(
         TitledFrame.of(table, [title, f"Model: {fitted.label}"], notes=notes, rows=rows),
         NamedFrame(values, index, table.index),
-        NamedFrame(flags, index, _TROUBLES),
+        NamedFrame(flags[:, : len(draws.troubles)], index, draws.troubles),
         *counts,
     )
+
+
+def _draws(fitted: Fitted, cluster: Any, seed: list[int]) -> "_Draws":
+    if not has(fitted, HasRandomEffects):
+        return _Resampled(fitted, seed, _units(fitted, cluster))
+    if cluster is not None:
+        raise GlmliteError(
+            "A mixed model's bootstrap draws new effects and responses for the same rows, so it resamples neither "
+            "rows nor clusters. Leave out cluster=."
+        )
+    return _Simulated(fitted, seed, Samples.of(fitted))
 
 
 def _units(fitted: Fitted, cluster: Any) -> Units:
@@ -160,19 +183,120 @@ def _units(fitted: Fitted, cluster: Any) -> Units:
 
 
 @dataclass(frozen=True, eq=False)
-class _Draws:
+class _Draws(ABC):
     """The draws of one seed."""
 
     fitted: Fitted
-    units: Units
     seed: list[int]
+
+    troubles = _TROUBLES
+
+    @abstractmethod
+    def title(self, n: int) -> str: ...
+
+    @abstractmethod
+    def estimate(self) -> "pd.Series[float]":
+        """The fit's own values of what `coefficients` gives."""
+
+    @abstractmethod
+    def coefficients(self, n: int) -> Iterator[_Draw]:
+        """The draws, each with the values that are wanted if there is no statistic."""
+
+    @abstractmethod
+    def fit(self, number: int) -> _Draw:
+        """One draw, with a fit that a statistic may use in any way."""
+
+    def rng(self, number: int) -> np.random.Generator:
+        return np.random.default_rng([*self.seed, number])
+
+    def statistics(self, n: int, statistic: Callable[[Any], Any], labels: "pd.Index[Any]") -> Iterator[_Draw]:
+        """The fits share the threads. The user's function stays in the caller's, as it may not be safe in others."""
+        for draw in in_turns(self.fit, range(n), self.fitted):
+            if draw.failure:
+                yield draw
+                continue
+            try:
+                yield draw._replace(found=_matched(_as_series(statistic(draw.found.as_result())), labels))
+            except Exception as error:
+                yield draw._replace(found=None, failure=f"statistic raised {type(error).__name__}: {error}")
+
+    def _fit(self, frame: MemoryFrame, *, with_sandwich: bool) -> _Draw:
+        try:
+            fit = fit_again(self.fitted, frame, with_sandwich=with_sandwich)
+        except GlmliteError as error:
+            return _Draw(failure=str(error))
+        if not fit.converged:
+            is_unbounded = has(fit, HasRandomEffects) and fit.components.unbounded
+            return _Draw(failure="a variance ran off to infinity" if is_unbounded else "the fit did not converge")
+        solution = fit.solution
+        is_deficient = solution.rank < self.fitted.solution.rank
+        if is_deficient and solution.null_space:
+            # With the reference level absent, the others' coefficients would be differences from another one.
+            signs = signs_of_coefficients(solution.null_space, fit.optimum.rms, solution.layout)
+            solution = replace(solution, undetermined=signs != 0)
+        # New data has the fit's own weights, not a draw's.
+        description = replace(fit.description, roles=self.fitted.description.roles)
+        return _Draw(replace(fit, solution=solution, description=description), bool(solution.recession), is_deficient)
+
+
+@dataclass(frozen=True, eq=False)
+class _Simulated(_Draws):
+    """Of a mixed model's responses."""
+
+    fitted: HasRandomEffects
+    samples: Samples
+
+    def title(self, n: int) -> str:
+        return f"Parametric bootstrap: {n:,} draws of the groups' effects and the responses"
+
+    def estimate(self) -> "pd.Series[float]":
+        names = [*self.fitted.estimates.names, *(own.name for own in self.fitted.variance_parameters)]
+        return pd.Series(self._parameters(self.fitted), names)
+
+    def coefficients(self, n: int) -> Iterator[_Draw]:
+        for draw in in_turns(self.fit, range(n), self.fitted):
+            yield draw._replace(found=draw.found and self._parameters(draw.found))
+
+    @staticmethod
+    def _parameters(fit: HasRandomEffects) -> Floats:
+        return np.append(fit.solution.estimates, [own.value for own in fit.variance_parameters])
+
+    def fit(self, number: int) -> _Draw:
+        try:
+            draw = self._fit(self.samples.draw(self.rng(number)), with_sandwich=False)
+        except GlmliteError as error:
+            return _Draw(failure=str(error))
+        if draw.failure:
+            return draw
+        # New data has the response as it was observed, which may be as labels.
+        fit = on_drawn_responses(replace(draw.found, response=self.fitted.response))
+        return draw._replace(found=fit, is_singular=bool(draw.found.components.singular))
+
+
+@dataclass(frozen=True, eq=False)
+class _Resampled(_Draws):
+    """Of units, with replacement."""
+
+    units: Units
+
+    troubles = _TROUBLES[:-1]
+
+    def title(self, n: int) -> str:
+        return f"Bootstrap: {n:,} draws of {self.units.in_words}"
+
+    def estimate(self) -> "pd.Series[float]":
+        params: pd.Series[float] = self.fitted.as_result().params
+        return params
+
+    def fit(self, number: int) -> _Draw:
+        return self._fit(self._rows_drawn(number), with_sandwich=True)
 
     @property
     def frame(self) -> MemoryFrame:
         return self.fitted.frame.in_memory("bootstrap")
 
     def counts(self, number: int) -> Ints:
-        return self.units.draw(np.random.default_rng([*self.seed, number]))
+        return self.units.draw(self.rng(number))
 
     def coefficients(self, n: int) -> Iterator[_Draw]:
         """A draw is a vector of frequency weights. Most GLMs' are solved in stacks, and any other gets a whole fit."""
@@ -211,17 +335,6 @@ class _Draws:
             return None
         return Reweighting.of(fitted.optimum, blocks_of_rows(self.frame), fitted.dispersion, self.units.sums)
 
-    def statistics(self, n: int, statistic: Callable[[Any], Any], labels: "pd.Index[Any]") -> Iterator[_Draw]:
-        """The fits share the threads. The user's function stays in the caller's, as it may not be safe in others."""
-        for draw in in_turns(lambda at: self._fit(self._rows_drawn(at), with_sandwich=True), range(n), self.fitted):
-            if draw.failure:
-                yield draw
-                continue
-            try:
-                yield draw._replace(found=_matched(_as_series(statistic(draw.found.as_result())), labels))
-            except Exception as error:
-                yield draw._replace(found=None, failure=f"statistic raised {type(error).__name__}: {error}")
-
     def _rows_drawn(self, number: int) -> MemoryFrame:
         """A row that is drawn twice is there twice, so that a plain mean of residuals or predictions is right."""
         frame, units, counts = self.frame, self.units, self.counts(number)
@@ -231,23 +344,6 @@ class _Draws:
         rows = np.repeat(np.arange(len(repeats)), repeats)
         copies = np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
         return repeated(frame, frame.positions[rows], copies, are_clusters_copied=bool(units.by))
-
-    def _fit(self, frame: MemoryFrame, *, with_sandwich: bool) -> _Draw:
-        try:
-            fit = fit_again(self.fitted, frame, with_sandwich=with_sandwich)
-        except GlmliteError as error:
-            return _Draw(failure=str(error))
-        if not fit.converged:
-            return _Draw(failure="the fit did not converge")
-        solution = fit.solution
-        is_deficient = solution.rank < self.fitted.solution.rank
-        if is_deficient and solution.null_space:
-            # With the reference level absent, the others' coefficients would be differences from another one.
-            signs = signs_of_coefficients(solution.null_space, fit.optimum.rms, solution.layout)
-            solution = replace(solution, undetermined=signs != 0)
-        # New data has the fit's own weights, not a draw's.
-        description = replace(fit.description, roles=self.fitted.description.roles)
-        return _Draw(replace(fit, solution=solution, description=description), bool(solution.recession), is_deficient)
 
 
 def _as_series(given: Any) -> "pd.Series[float]":
@@ -277,11 +373,11 @@ def _collected(found: Iterator[_Draw], n: int, width: int) -> tuple[Floats, Any,
     values, flags, failure = np.full((n, width), np.nan), np.zeros((n, len(_TROUBLES)), dtype=bool), None
     for number in progress.counted(range(n), "draw"):
         draw = next(found)
-        flags[number] = draw.is_separated, draw.is_deficient, bool(draw.failure)
+        flags[number] = draw.is_separated, draw.is_deficient, bool(draw.failure), draw.is_singular
         failure = failure or draw.failure
         if not draw.failure:
             values[number] = draw.found
-    if flags[:, -1].all():
+    if flags[:, 2].all():
         raise GlmliteError(f"Every draw failed. The first did because {failure}")
     return values, flags, failure
 
@@ -301,7 +397,7 @@ def _table(estimate: "pd.Series[float]", values: Floats, share: float) -> pd.Dat
 
 def _notes(counts: list[int], failure: str | None, values: Floats) -> Iterator[str]:
     """What the user must know of the draws. `values` are those of which the fit itself has an estimate."""
-    separated, deficient, failed = counts
+    separated, deficient, failed, singular = counts
     if separated:
         yield f"{separated:,} separated. An infinite value counts in the interval, but not in the standard error."
     elif infinite := int(np.isinf(values).any(axis=1).sum()):
@@ -310,5 +406,7 @@ def _notes(counts: list[int], failure: str | None, values: Floats) -> Iterator[s
         yield f"{deficient:,} lacked a level or a column's variation, and have NaN for what that leaves undetermined."
     if failed:
         yield f"{failed:,} failed and gave NaN, the first because {str(failure).rstrip('.')}."
+    if singular:
+        yield f"{singular:,} had a variance of zero or a correlation of ±1, and count like any other."
     if gaps := int(np.isnan(values).any(axis=1).sum()):
         yield f"{gaps:,} in all had a NaN, and each row of the table leaves out its own."

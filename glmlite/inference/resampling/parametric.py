@@ -1,0 +1,85 @@
+"""The parametric bootstrap's samples: a mixed model's own rows, with new effects for the groups and new responses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from glmlite.arrays import Ints
+from glmlite.engine.machine import require_memory
+from glmlite.errors import DataError, GlmliteError
+from glmlite.families.counts import is_whole
+from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.frames.model_frame import MemoryFrame
+from glmlite.fitting.frames.resampled import freq_weights_of, unfolded, with_responses
+from glmlite.fitting.model import Training
+from glmlite.fitting.random_effects import HasRandomEffects
+from glmlite.inference.simulation import Sampler
+
+# About how many numbers a refit holds for each row, beside its design.
+_NUMBERS_IN_A_ROW = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Frames drawn from a fit."""
+
+    frame: MemoryFrame
+    """With a row for each observation, as a row's repeats have responses of their own."""
+    sampler: Sampler
+
+    @classmethod
+    def of(cls, fitted: HasRandomEffects) -> "Samples":
+        frame = fitted.frame.in_memory("bootstrap")
+        if not fitted.converged:
+            raise GlmliteError("bootstrap draws from the estimates, but the fit did not converge. Mend the fit first.")
+        if (repeats := freq_weights_of(frame)) is not None:
+            if not is_whole(repeats).all():
+                raise DataError(
+                    "bootstrap draws a response for each observation that freq_weights count, so these must be whole "
+                    "numbers."
+                )
+            count = round(repeats.sum())
+            needed = count * (_NUMBERS_IN_A_ROW + 2 * frame.layout.width)
+            require_memory(needed, f"Drawing {count:,} responses", "Count them as cbind(successes, failures).")
+            frame = unfolded(frame, np.rint(repeats).astype(np.intp))
+        return cls(frame, Sampler.of(fitted, frame, "new"))
+
+    def draw(self, rng: np.random.Generator) -> MemoryFrame:
+        sampler, frame = self.sampler, self.frame
+        (drawn,) = sampler.draw(1, rng)
+        if np.isnan(drawn[sampler.is_drawn]).any():
+            raise DataError(sampler.why_impossible)
+        # The other rows have no weight, so any value will do.
+        drawn, trials = np.where(sampler.is_drawn, drawn, 0.0), np.rint(sampler.weights)
+        if len(frame.response.variable.suffixes) == 2:
+            return with_responses(frame, np.array([drawn, trials - drawn]))
+        return with_responses(frame, (drawn / np.maximum(trials, 1) if sampler.family.takes_trials else drawn)[None])
+
+
+def on_drawn_responses(fit: Fitted) -> Fitted:
+    """A sample's fit, which can be refitted only in ways that keep its responses."""
+    own = fit.training
+    return replace(fit, kept=_DrawnTraining(own.model, own.frame, own.ended))
+
+
+class _DrawnTraining(Training):
+    """The data still has the observed responses, which a call that is made anew would read."""
+
+    def refit(self, formula: str, changes: Mapping[str, Any], required: Sequence[str]) -> Any:
+        if not changes.keys().isdisjoint(self.model.arguments):
+            self._refuse()
+        fit = super().refit(formula, changes, required)
+        if fit.response.variable.expression is not self.frame.response.variable.expression:
+            self._refuse()
+        return on_drawn_responses(fit)
+
+    def refit_on(self, formula: str, rows: Ints, changes: Mapping[str, Any]) -> NoReturn:
+        self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        raise GlmliteError(
+            "A draw's responses are in no column, so its fit can be given other terms, but no other response, rows or "
+            "weights. For those, put the columns of gl.simulate in the data, and fit each."
+        )
