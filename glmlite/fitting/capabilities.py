@@ -25,7 +25,7 @@ from glmlite.families import (
     NegativeBinomial,
     Tweedie,
 )
-from glmlite.fitting.estimates import Auxiliary
+from glmlite.fitting.estimates import Auxiliary, critical_values
 from glmlite.fitting.fitted import SCALES, Fitted, has
 from glmlite.fitting.frames.blocks import PerRow
 from glmlite.fitting.frames.new_data import scored_values
@@ -75,22 +75,26 @@ class HasMean(HasTerms):
 
     def predict_interval(self, data: Any, scale: str, level: float) -> Any:
         """As `predict`, with standard errors, and with intervals that are formed on the link scale."""
+        table = self.per_row(self._interval(scale, level), ["fit", "se", "lower", "upper"], data)
+        if self.description.robust and not hasattr(table, "dask"):
+            self.covariance.note_unknown(table["se"].to_numpy()[np.isfinite(table["fit"].to_numpy())])
+        if scale == "response":
+            self.check_means(table["fit"])
+        return table
+
+    def _interval(self, scale: str, level: float) -> PerRow:
         solution, covariance, link = self.solution, self.covariance, self.link
-        critical = self.estimates.critical_value(level)
+        shared, own_df = self.estimates.critical_value(level), self.estimates.satterthwaite
 
         def work(block: Block) -> Floats:
+            critical = critical_values(level, own_df.of_rows(covariance.root, block.design)) if own_df else shared
             eta = linear_predictor(solution, block)
             errors = np.where(np.isfinite(eta), np.sqrt(covariance.of_rows(block.design)), np.nan)
             if scale == "link":
                 return np.array([eta, errors, eta - critical * errors, eta + critical * errors])
             return np.array(on_response_scale(link, eta, errors, critical))
 
-        table = self.per_row(work, ["fit", "se", "lower", "upper"], data)
-        if self.description.robust and not hasattr(table, "dask"):
-            covariance.note_unknown(table["se"].to_numpy()[np.isfinite(table["fit"].to_numpy())])
-        if scale == "response":
-            self.check_means(table["fit"])
-        return table
+        return work
 
     def check_means(self, predicted: Any) -> None:
         """Warn of predicted means that the response cannot have."""

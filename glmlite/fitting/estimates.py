@@ -12,6 +12,7 @@ import scipy
 
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.engine import progress
+from glmlite.engine.design import Design
 from glmlite.errors import GlmliteError, listing, require_level, suggestion
 from glmlite.formula.specification import Specification
 from glmlite.report import CoefficientTable, NamedFrame
@@ -61,8 +62,14 @@ class Satterthwaite(NamedTuple):
     def df(self, halves: Floats) -> Floats:
         """For each column of `halves`, which is the covariance's root times an estimate's gradient."""
         changes = np.einsum("ij,aij->aj", halves, self.slopes @ halves)
+        variances = np.square(halves).sum(axis=0)
         with np.errstate(all="ignore"):
-            return np.asarray(2 * np.square(halves).sum(axis=0) ** 2 / np.square(changes).sum(axis=0))
+            return np.where(variances == 0, np.inf, 2 / np.square(changes / variances).sum(axis=0))
+
+    def of_rows(self, root: Floats, design: Design) -> Floats:
+        """For Xβ in each row of a design, where the coefficients' covariance has this root."""
+        slices = design.slices(len(root) * (len(self.slopes) + 1))
+        return np.concatenate([self.df(design.take(rows).times(root)) for rows in slices])
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,10 +158,13 @@ class Estimates:
         return np.asarray(2 * tail)
 
     def critical_value(self, level: float) -> float:
-        """How many standard errors a two-sided interval reaches on each side."""
-        if np.isinf(self.df):
-            return normal_quantile(level)
-        return float(scipy.special.stdtrit(self.df, upper_share(level)))
+        """How many standard errors a two-sided interval reaches on each side, on `df`."""
+        return float(critical_values(level, self.df))
+
+
+def critical_values(level: float, df: Floats | float) -> Floats | float:
+    """How many standard errors a two-sided interval reaches on each side, for each of some degrees of freedom."""
+    return np.where(np.isinf(df), normal_quantile(level), scipy.special.stdtrit(df, upper_share(level)))
 
 
 def upper_share(level: float) -> float:

@@ -179,6 +179,11 @@ class Fitted(ABC):
         covariance = self.solution.uncentred(self.covariance)
         return Estimates(names, self.solution.estimates, covariance, df, terms, self.auxiliary)
 
+    def df_of(self, gradients: Floats) -> Floats | float:
+        """The degrees of freedom of the combination of the centred coefficients in each row, or those of them all."""
+        own = self.estimates.satterthwaite
+        return self.estimates.df if own is None else own.df(self.covariance.root @ gradients.T)
+
     def intervals_of(self, columns: list[int], level: float, method: str | None) -> pd.DataFrame:
         """As `conf_int`, for coefficients by their positions."""
         robust = self.description.robust

@@ -36,6 +36,7 @@ def model_matrix(formula: str | Result, data: Any = None, contrasts: Mapping[str
     ----------
     formula : str or fitted model
         A formula may be one-sided, as in ``"~ x + g"``. A model keeps the levels, contrasts and knots of its fit.
+        A mixed model gives the columns of its fixed effects.
     data : data frame
         For a model, the default is the rows of the fit.
     contrasts : dict, optional
@@ -77,7 +78,7 @@ def model_matrix(formula: str | Result, data: Any = None, contrasts: Mapping[str
 
 
 def _of_fit(fitted: Fitted, data: Any) -> Any:
-    specification, matrix_names = replace(fitted.specification, offsets=()), fitted.description.matrix_names
+    specification, matrix_names = replace(fitted.specification, offsets=(), random=()), fitted.description.matrix_names
     width = specification.width
     names = fitted.estimates.names[:width] if has(fitted, HasChoosers) else specification.names
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast, overload
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ import pandas as pd
 from glmlite.arrays import Floats
 from glmlite.engine import progress
 from glmlite.engine.rows import Block
+from glmlite.errors import GlmliteError
+from glmlite.families import Identity
 from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.estimates import Estimates, Satterthwaite, normal_quantile
 from glmlite.fitting.predictions.mean import residuals
@@ -76,13 +78,31 @@ class HasRandomEffects(HasFamily):
             tables.setdefault(term.grouping.name, []).append(table)
         return {name: NamedFrame.of(pd.concat(own, axis=1), rows=name) for name, own in tables.items()}
 
-    def with_random(self, random: bool | str) -> Self:
+    @overload
+    def with_random(self, random: bool) -> Self: ...
+
+    @overload
+    def with_random(self, random: str) -> HasFamily: ...
+
+    def with_random(self, random: bool | str) -> HasFamily:
         """The model that predicts as `random=` asks. Its other members are not to be used."""
-        require_choice("random", random, [True, False])
+        require_choice("random", random, [True, False, "marginal"])
+        if random == "marginal":
+            from glmlite.fitting.marginal import Marginal
+
+            return self.with_random(False) if self.link == Identity() else Marginal.around(self, self.components)
         if random:
             return self
         without = with_parts(self, replace(self.specification, random=()))
         return replace(without, solution=replace(self.solution, random_effects=()))
+
+    def predict_interval(self, data: Any, scale: str, level: float) -> Any:
+        if self.random_terms:
+            raise GlmliteError(
+                "predict_interval needs random=False, for effects of zero, or random='marginal', for the mean over the "
+                "groups. An interval for one group would have to allow for the error of that group's own effects."
+            )
+        return super().predict_interval(data, scale, level)
 
     # The method.
 

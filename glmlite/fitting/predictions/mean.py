@@ -52,7 +52,7 @@ def _slope_sums(solution: Solution, link: Link, block: Block, slopes: DesignSlop
     return Predicted(block.freq_weights.sum(), np.array([rises.sum()]), gradient[None])
 
 
-def on_response_scale(link: Link, eta: Floats, errors: Floats, critical: float) -> list[Floats]:
+def on_response_scale(link: Link, eta: Floats, errors: Floats, critical: Floats | float) -> list[Floats]:
     """The mean, its standard error and its interval's ends, from η and its standard error."""
     ends = np.array([eta - critical * errors, eta + critical * errors])
     if isinstance(link, Power):
@@ -60,6 +60,14 @@ def on_response_scale(link: Link, eta: Floats, errors: Floats, critical: float) 
         ends = np.where(ends * np.sign(eta) < 0, np.copysign(0.0, eta), ends)
     mu, slope = link.mean(eta)
     return [mu, errors * np.abs(slope), *np.sort([link.inverse(end) for end in ends], axis=0)]
+
+
+def bounds_of_mean(link: Link, means: Floats, errors: Floats, critical: Floats | float) -> list[Floats]:
+    """From the standard errors of the means themselves. They are formed on the link scale, to keep within its range."""
+    eta = link.link(means)
+    bounds = on_response_scale(link, eta, errors / np.abs(link.mean(eta)[1]), critical)[2:]
+    # A probability may have been rounded to 0 or 1.
+    return [np.where(np.isinf(eta) & np.isfinite(errors), means, bound) for bound in bounds]
 
 
 def residuals(kind: str, family: Family, solution: Solution, block: Block) -> Floats:

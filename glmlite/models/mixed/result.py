@@ -13,10 +13,11 @@ from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.description import Caution
 from glmlite.fitting.estimates import interval_table, wanted_columns
 from glmlite.fitting.family_result import FamilyResult
+from glmlite.fitting.fitted import SCALES
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.random_effects import HasRandomEffects, VarianceParameter
-from glmlite.fitting.result import Result
-from glmlite.refusals import knows_habits
+from glmlite.fitting.result import Result, predicting
+from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import NamedFrame
 from glmlite.solve.mixed.components import VarianceComponents
 
@@ -137,6 +138,7 @@ class MixedResult(FamilyResult):
         random : {True, False, "marginal"}, default True
             With the estimated effects of the row's groups; with effects of zero; or as the mean over the effects'
             distribution, which is the prediction for a group that is not known. The last two need no groups in `data`.
+            ``"marginal"`` is on the response scale alone, and a link such as the inverse has no such mean.
         unseen : {"raise", "nan", "zero"}, default "raise"
             For a group or a level that the fit never saw. ``"zero"`` is lme4's ``allow.new.levels``.
 
@@ -152,8 +154,52 @@ class MixedResult(FamilyResult):
         >>> model.predict({"Days": [9]}, random=False).round(1).tolist()
         [345.6]
         """
-        fitted = self._state.with_random(False if type == "terms" else random)
+        fitted = self._state.with_random(random)
+        if type == "terms":
+            if random == "marginal":
+                raise GlmliteError("type='terms' has the fixed effects alone. Leave out random='marginal'.")
+            fitted = self._state.with_random(False)
         return Result(fitted).predict(data, type=type, offset=offset, exposure=exposure, unseen=unseen)
+
+    @knows_habits
+    def predict_interval(
+        self,
+        data: Any = None,
+        *,
+        type: str = "response",
+        random: bool | str = True,
+        level: float = 0.95,
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+    ) -> Any:
+        """Predict each row's mean, with a confidence interval formed on the link scale.
+
+        Parameters
+        ----------
+        data, offset, exposure, unseen
+            As for `predict`.
+        type : {"response", "link"}, default "response"
+        random : {False, "marginal"}
+            It must be given, as the predictions for single groups have no intervals. Those of ``"marginal"`` allow for
+            the error of the variances too.
+        level : float, default 0.95
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns ``fit``, ``se``, ``lower`` and ``upper``. In a linear model, each row's interval has its own
+            degrees of freedom, by Satterthwaite's method.
+
+        Examples
+        --------
+        >>> model = gl.fit_mixed("Reaction ~ Days + (Days | Subject)", gl.datasets.sleepstudy())
+        >>> model.predict_interval({"Days": [9]}, random=False).iloc[0].round(1).to_dict()
+        {'fit': 345.6, 'se': 14.6, 'lower': 314.7, 'upper': 376.5}
+        """
+        require_choice("type", type, SCALES)
+        fitted, data = predicting(self._state.with_random(random), data, offset, exposure, unseen)
+        return fitted.predict_interval(data, type, level)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
