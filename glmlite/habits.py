@@ -49,6 +49,9 @@ ARGUMENTS = {
     "model_names": "names=",
     "x successes count": "k=",
     "method ci_method": "interval=",
+    "REML": "reml=",
+    "nAGQ n_agq": "quadrature=, the number of nodes",
+    "re_form ReForm REForm REform use_u": "random=, with False for effects of zero and True for the estimated ones",
     "ref refLevel reflevel": "reference=",
 }
 """For an argument, ours. It is offered by the functions that take the argument with which the text starts."""
@@ -59,10 +62,28 @@ ELSEWHERE = {
     "trace disp verbose": "Leave it out: nothing is printed, and step's moves are in the result's path.",
     "scale": "For an estimated dispersion, fit family='quasibinomial' or family='quasipoisson'.",
     "adjust contrast": "Use gl.emmeans, which takes contrast= and adjust=.",
+    "re_formula vc_formula exog_re random groups": "Random effects go in the formula of gl.fit_mixed, as (x | g).",
+    "REML reml nAGQ quadrature": "That is for gl.fit_mixed, with a term such as (1 | g).",
 }
 """For an argument that the function has nothing like, the way out."""
 
+OF_ONE_FUNCTION = {
+    "fit_mixed:cluster fit_mixed:clusters fit_mixed:cov_type fit_mixed:cov_kwds fit_mixed:vcov fit_mixed:robust": (
+        "A mixed model has no robust covariance. Give the clusters a term such as (1 | g), or use gl.fit with cluster=."
+    ),
+    "fit_mixed:engine fit_mixed:eval_env": "It reads only R's syntax, as patsy and formulaic have no random effects.",
+    "fit_mixed:start fit_mixed:start_params fit_mixed:optimizer": "Leave it out: the search needs no tuning.",
+    "fit_mixed:method": "Use reml=False for maximum likelihood, or quadrature= for the number of nodes.",
+    "fit_mixed:ziformula fit_mixed:dispformula": "It has no model for the zeros or for the dispersion.",
+    "bootstrap:FUN": "Use statistic=.",
+    "bootstrap:type bootstrap:use_u bootstrap:re_form": (
+        "A mixed model's draws are parametric, with new effects for the groups. Any other's are of its rows."
+    ),
+}
+"""For an argument to one function, the way out where the general one would mislead."""
+
 VALUES = {
+    "random=NA random=~0 random=none": "random=False",
     "type=lp type=linear type=linear_predictor": "type='link'",
     "type=mean type=probs type=prob": "type='response'",
     "type=class": "model.predict(data).idxmax(axis=1), or for two outcomes, model.predict(data) > 0.5",
@@ -113,6 +134,19 @@ MEMBERS = {
     "score_test compare_lr_test lrtest waldtest": "gl.anova(smaller, larger), with test= for Rao's or Wald's",
     "pred_table": "gl.confusion(model)",
     "plot_partial_residuals termplot crPlots": "gl.plot(model, 'partial')",
+    "fixef fe_params": "model.params",
+    "bse_fe": "model.bse",
+    "ranef": "model.random_effects",
+    "random_effects_cov se_ranef": "model.random_effects_se",
+    "VarCorr vcomp cov_re_unscaled": "model.cov_re",
+    "bse_re profile_re": "model.conf_int(), which has intervals for the standard deviations",
+    "isSingular is_singular check_singularity": "model.singular",
+    "isREML": "model.reml",
+    "REMLcrit": "-2 * model.llf",
+    "sigma": "model.dispersion ** 0.5",
+    "ngrps n_groups": "the lengths of the tables in model.random_effects",
+    "refitML": "gl.update(model, reml=False)",
+    "icc r2_nakagawa r_squaredGLMM": "gl.glance(model)",
     "remove_data saveRDS": "model.save(path), which writes no rows",
 }
 """For an attribute of a result, or a function of R's that takes one, ours."""
@@ -122,12 +156,15 @@ FUNCTIONS = {
     "logit probit": "gl.fit(formula, data, 'binomial', link=)",
     "glm_nb negativebinomial": "gl.fit(formula, data, 'negative.binomial')",
     "glm_fit": "gl.fit_matrix(X, y, family)",
+    "lmer mixedlm MixedLM lme": "gl.fit_mixed('y ~ x + (1 | g)', data)",
+    "glmer glmmTMB BinomialBayesMixedGLM PoissonBayesMixedGLM": "gl.fit_mixed('y ~ x + (1 | g)', data, family)",
+    "glmer_nb": "gl.fit_mixed('y ~ x + (1 | g)', data, 'negative.binomial')",
     "polr clm OrderedModel": "gl.fit_ordinal",
     "multinom mnlogit MNLogit": "gl.fit_multinomial",
     "mlogit": "gl.fit_choice",
     "families binomial poisson gaussian quasibinomial quasipoisson": "family='binomial' or the like, or gl.Binomial()",
     "links": "a name such as link='probit', or gl.Probit()",
-    "glm_control": "gl.Control",
+    "glm_control lmerControl glmerControl glmmTMBControl": "gl.Control",
     "add_constant": "gl.fit, whose formula adds the intercept, or X.assign(Intercept=1)",
     "slopes marginaleffects": "gl.avg_slopes",
     "comparisons": "gl.avg_comparisons",
@@ -136,7 +173,7 @@ FUNCTIONS = {
     "deltaMethod dose_p": "gl.delta_method",
     "contrast lsmeans": "gl.emmeans(model, 'g', contrast=)",
     "pairs": "gl.pairwise",
-    "boot Boot": "gl.bootstrap",
+    "boot Boot bootMer": "gl.bootstrap",
     "cv_glm cross_val_score": "gl.cross_validate",
     "auc": "gl.roc(model).auc",
     "modelsummary stargazer summary_col tbl_regression": "gl.compare",

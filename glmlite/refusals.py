@@ -32,7 +32,8 @@ def require_arguments(function: str, given: Iterable[str], taken: Collection[str
     """Refuse a keyword that is not `taken`, naming ours for it."""
     if (name := next((name for name in given if name not in taken), None)) is None:
         return
-    advice = [f" Use {way}." for way in habits.ways(habits.ARGUMENTS, name) if way.partition("=")[0] in taken]
+    advice = [f" {way}" for way in habits.ways(habits.OF_ONE_FUNCTION, f"{function}:{name}")]
+    advice += [f" Use {way}." for way in habits.ways(habits.ARGUMENTS, name) if way.partition("=")[0] in taken]
     advice += [f" {way}" for way in habits.ways(habits.ELSEWHERE, name)]
     hint = advice[0] if advice else suggestion(name.replace(".", "_"), taken)
     raise ArgumentError(

@@ -12,6 +12,7 @@ from glmlite import habits
 from glmlite.errors import suggestion
 
 MODEL = gl.fit("yes ~ x + f", DATA, "binomial")
+MIXED = gl.fit_mixed("Reaction ~ Days + (1 | Subject)", gl.datasets.sleepstudy())
 CALLABLES = [
     *(getattr(gl, name) for name in gl.__all__ if inspect.isfunction(getattr(gl, name))),
     *(MODEL.predict, MODEL.predict_interval, MODEL.conf_int, MODEL.summary, MODEL.cov_params),
@@ -38,6 +39,21 @@ CALLABLES = [
         (lambda: gl.plot(MODEL, "roc", newdata=DATA), "Use data="),
         (lambda: gl.NegativeBinomial(alpha=0.5), "theta=, which is 1 / alpha"),
         (lambda: gl.Control(maxiter=5), "^Control has no argument 'maxiter'. Use maxit="),
+        (lambda: gl.fit_mixed("", REML=False), "Use reml="),
+        (lambda: gl.fit_mixed("", nAGQ=9), "Use quadrature="),
+        (lambda: gl.fit_mixed("", groups="g"), "go in the formula"),
+        (lambda: gl.fit_mixed("", re_formula="~x"), "go in the formula"),
+        (lambda: gl.fit_mixed("", cluster="g"), "no robust covariance"),
+        (lambda: gl.fit_mixed("", cov_type="HC3"), "no robust covariance"),
+        (lambda: gl.fit_mixed("", engine="patsy"), "only R's syntax"),
+        (lambda: gl.fit("yes ~ x", DATA, nAGQ=9), "for gl.fit_mixed"),
+        (lambda: gl.fit("yes ~ x", DATA, groups="f"), "Use cluster="),
+        (lambda: gl.update(MIXED, REML=False), "Use reml="),
+        (lambda: MIXED.predict(**{"re.form": None}), "Use random="),
+        (lambda: MIXED.predict(random="NA"), "use random=False"),
+        (lambda: MIXED.predict(**{"allow.new.levels": True}), "Use unseen='zero'"),
+        (lambda: gl.simulate(MIXED, use_u=True), "Use random="),
+        (lambda: gl.bootstrap(MIXED, FUN=len), "Use statistic="),
     ],
 )
 def test_an_argument(call, way):
@@ -52,6 +68,12 @@ def test_an_argument(call, way):
         (MODEL, "anova", r"gl.anova\(model\)"),
         (MODEL, "parms", "mean 'params'"),
         (MODEL, "theta", "Only a negative binomial"),
+        (MIXED, "fe_params", "model.params"),
+        (MIXED, "isSingular", "model.singular"),
+        (gl, "ranef", "model.random_effects"),
+        (gl, "VarCorr", "model.cov_re"),
+        (gl, "glmer", "gl.fit_mixed"),
+        (gl, "bootMer", "gl.bootstrap"),
         (gl, "glm", "gl.fit"),
         (gl, "coef", "model.params"),
         (gl, "predict", "model.predict"),
@@ -81,12 +103,24 @@ def test_each_argument_in_the_table_is_offered_by_a_function_that_lacks_the_habi
             assert any(way.partition("=")[0] in own and name not in own for own in signatures), name
 
 
+def test_each_argument_to_one_function_is_one_that_it_lacks():
+    for function, name in (each.split(":") for each in " ".join(habits.OF_ONE_FUNCTION).split()):
+        assert name not in inspect.signature(getattr(gl, function)).parameters
+
+
 def test_each_way_in_the_table_exists_and_no_habit_does():
-    tables = (habits.ARGUMENTS, habits.ELSEWHERE, habits.VALUES, habits.MEMBERS, habits.FUNCTIONS)
+    tables = (
+        habits.ARGUMENTS,
+        habits.ELSEWHERE,
+        habits.OF_ONE_FUNCTION,
+        habits.VALUES,
+        habits.MEMBERS,
+        habits.FUNCTIONS,
+    )
     ways = " ".join(way for table in tables for way in table.values())
     assert set(re.findall(r"\bgl\.(\w+)", ways)) <= set(gl.__all__)
-    assert set(re.findall(r"\bmodel\.(\w+)", ways)) <= set(dir(MODEL))
-    assert not set(" ".join(habits.MEMBERS).split()) & set(dir(MODEL))
+    assert set(re.findall(r"\bmodel\.(\w+)", ways)) <= {*dir(MODEL), *dir(MIXED)}
+    assert not set(" ".join(habits.MEMBERS).split()) & {*dir(MODEL), *dir(MIXED)}
     assert not set(" ".join(habits.FUNCTIONS).split()) & set(gl.__all__)
 
 
