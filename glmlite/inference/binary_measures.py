@@ -21,7 +21,7 @@ from glmlite.engine.rows import Block
 from glmlite.errors import DataError
 from glmlite.families import DistributionLink, Identity, Link, Log
 from glmlite.fitting.capabilities import IsBinary
-from glmlite.fitting.predictions.mean import linear_predictor
+from glmlite.inference.groups import for_scoring
 
 TIED = 1e-13
 """Identical rows' predictions can differ by this share, in their last bits, and must still tie."""
@@ -89,13 +89,13 @@ class RankedTrials:
 
 def trials_of(fitted: IsBinary, data: Any, function: str) -> Floats:
     """η, the events and the non-events, for each row of the fit or each complete row of new data."""
-    solution = fitted.solution
+    reading, eta = for_scoring(fitted, data)
 
     def columns(block: Block) -> Floats:
         trials = block.total_weights
-        return np.array([linear_predictor(solution, block), trials * block.y, trials * (1 - block.y)])
+        return np.array([eta(block), trials * block.y, trials * (1 - block.y)])
 
-    found = fitted.observed(columns, data, function)
+    found = reading.observed(columns, data, function)
     if found[1:].min(initial=0.0) < 0:
         raise DataError(
             f"{function} needs a response of zeros and ones, but {fitted.description.response} has other values."

@@ -15,13 +15,15 @@ from glmlite.arguments import require_count
 from glmlite.arrays import Floats, Ints
 from glmlite.data.quantiles import weighted_quantiles
 from glmlite.engine.threads import computing
-from glmlite.errors import DataError, plural
+from glmlite.errors import DataError, GlmliteError, plural
 from glmlite.fitting.capabilities import HasFamily, IsBinary
 from glmlite.fitting.estimates import upper_share
 from glmlite.fitting.fitted import has
 from glmlite.fitting.impossible_means import warn_of_impossible
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.binary_measures import RankedTrials, ranked_trials, runs_of
+from glmlite.inference.groups import notes_on_groups
 from glmlite.inference.held_out import Scored, has_exposure
 from glmlite.proportions.intervals import confidence_bound
 from glmlite.refusals import knows_habits
@@ -37,7 +39,7 @@ def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float
 
     Parameters
     ----------
-    model : GLMResult
+    model : GLMResult or MixedResult
         Of any family.
     data : data frame, optional
         New rows, with the response and any weights and offset; or ``(X, y)`` for a model from `fit_matrix`.
@@ -66,7 +68,9 @@ def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float
             table = _of_means(fitted, Scored.of(fitted, data, "calibration").usable("calibration"), bins, level)
     warn_of_impossible(fitted, table["predicted"].to_numpy())
     title = f"Calibration{'' if data is None else ' on new rows'}, with {100 * level:g}% intervals"
-    return NamedFrame.of(table, [title, f"Model: {fitted.label}"])
+    if notes := notes_on_groups(fitted, is_own_rows=data is None):
+        notes += ("The intervals take the rows as independent, given these predictions.",)
+    return NamedFrame.of(table, [title, f"Model: {fitted.label}"], notes=notes)
 
 
 @knows_habits
@@ -76,7 +80,7 @@ def hosmer_lemeshow(model: Result, data: Any = None, *, bins: int = 10) -> Hypot
     Parameters
     ----------
     model, data, bins
-        As for `calibration`, with a binary model.
+        As for `calibration`, with a binary model that has no random effects.
 
     Returns
     -------
@@ -90,6 +94,10 @@ def hosmer_lemeshow(model: Result, data: Any = None, *, bins: int = 10) -> Hypot
     0.55
     """
     fitted = state_of(model, "hosmer_lemeshow", IsBinary)
+    if has(fitted, HasRandomEffects):
+        raise GlmliteError(
+            "hosmer_lemeshow needs independent rows, which a mixed model's are not. Look at gl.calibration instead."
+        )
     with computing("Binning"):
         table = _binned(ranked_trials(fitted, data, "hosmer_lemeshow"), bins)
         trials, observed, predicted = (table[name].to_numpy() for name in ("trials", "observed", "predicted"))

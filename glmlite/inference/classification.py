@@ -22,9 +22,12 @@ from glmlite.engine.threads import computing
 from glmlite.errors import DataError, GlmliteError, warn
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.estimates import normal_quantile
+from glmlite.fitting.fitted import has
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
 from glmlite.fitting.robust import Clustered
 from glmlite.inference.binary_measures import Placements, RankedTrials, rank, ranked_trials, trials_of, usable_rows
+from glmlite.inference.groups import notes_on_groups, outer_groups
 from glmlite.inference.held_out import complete_rows, inputs_for
 from glmlite.inference.same_rows import row_for_row
 from glmlite.refusals import knows_habits
@@ -48,6 +51,8 @@ class ROC(Displayed):
         ``sensitivity`` and ``specificity`` when probabilities from ``threshold`` up count as events.
     method : str
         Whose standard error it is: "DeLong", or "Obuchowski" for clusters.
+    notes : tuple of str
+        For a mixed model, which predictions were ranked.
     """
 
     auc: float
@@ -57,21 +62,23 @@ class ROC(Displayed):
     level: float
     curve: pd.DataFrame
     method: str = "DeLong"
+    notes: tuple[str, ...] = ()
 
     def _facts(self) -> Facts:
         interval = (f"{100 * self.level:g}% interval ({self.method})", f"[{self.lower:.4f}, {self.upper:.4f}]")
-        return Facts("ROC curve", (("Area", f"{self.auc:.4f}"), interval, ("Points in .curve", f"{len(self.curve):,}")))
+        facts = ("Area", f"{self.auc:.4f}"), interval, ("Points in .curve", f"{len(self.curve):,}")
+        return Facts("ROC curve", facts, self.notes)
 
 
 @knows_habits
 def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
     """Compute the ROC curve and its area, with DeLong's interval, as ``pROC`` does.
 
-    On the rows of a fit with clusters, the interval is Obuchowski's, which allows for them.
+    On the rows of a fit with clusters or random effects, the interval is Obuchowski's, which allows for them.
 
     Parameters
     ----------
-    model : GLMResult
+    model : GLMResult or MixedResult
         A binary model. Grouped and weighted rows count as their trials.
     data : data frame, optional
         New rows, with the response and any weights; or ``(X, y)`` for a model from `fit_matrix`.
@@ -104,7 +111,9 @@ def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
             "specificity": np.minimum(specificity, 1),
         }
     )
-    return ROC(auc, error, lower, upper, level, curve, _method(clusters))
+    return ROC(
+        auc, error, lower, upper, level, curve, _method(clusters), notes_on_groups(fitted, is_own_rows=data is None)
+    )
 
 
 def _placements(fitted: IsBinary, ranked: RankedTrials, function: str) -> Placements:
@@ -120,7 +129,9 @@ def _clusters(fitted: IsBinary, data: Any) -> list[Ints]:
     if data is not None:
         return []
     frame = fitted.frame.in_memory("roc")
-    return list(frame.values(lambda block: np.array(block.clusters))) if frame.schema.roles.clusters else []
+    if not frame.schema.roles.clusters:
+        return list(outer_groups(fitted).values())
+    return list(frame.values(lambda block: np.array(block.clusters)))
 
 
 def _one_clustering(ways: list[Ints], models: Sequence[IsBinary], function: str) -> Ints | None:
@@ -128,10 +139,10 @@ def _one_clustering(ways: list[Ints], models: Sequence[IsBinary], function: str)
     codes = [pd.factorize(ids)[0] for ids in ways]
     if codes and all(np.array_equal(own, codes[0]) for own in codes):
         return codes[0]
-    if any(isinstance(fitted.description.covariance_type, Clustered) for fitted in models):
+    if any(isinstance(own.description.covariance_type, Clustered) or has(own, HasRandomEffects) for own in models):
         warn(
             f"{function} takes these rows as independent, so its interval may be too narrow. It allows for clusters "
-            "only on the rows of the fit, and in one way of clustering."
+            "or groups only on the rows of the fit, and in one way of clustering."
         )
     return None
 
@@ -165,6 +176,8 @@ class ROCTest(HypothesisTest):
         The first less the second, and its standard error.
     lower, upper, level : float
         The difference's confidence interval.
+    notes : tuple of str
+        For mixed models, which predictions were ranked.
     """
 
     aucs: tuple[float, float]
@@ -173,6 +186,7 @@ class ROCTest(HypothesisTest):
     lower: float
     upper: float
     level: float
+    notes: tuple[str, ...] = ()
 
     def _facts(self) -> Facts:
         facts = {
@@ -183,24 +197,24 @@ class ROCTest(HypothesisTest):
             "z": f"{self.statistic:.5g}",
             "p-value": format_p_value(self.pvalue),
         }
-        return Facts(self.name, tuple(facts.items()))
+        return Facts(self.name, tuple(facts.items()), self.notes)
 
     def _sections(self) -> list[Section]:
         names = ["auc_1", "auc_2", "difference", "std_error", "conf_low", "conf_high", "z", "p_value"]
         row = [*self.aucs, self.difference, self.std_error, self.lower, self.upper, self.statistic, self.pvalue]
         heading = [f"{self.name}, with a {100 * self.level:g}% interval", f"Hypothesis: {self.hypothesis}"]
-        return NamedFrame.of(pd.DataFrame([row], [""], names), heading)._sections()
+        return NamedFrame.of(pd.DataFrame([row], [""], names), heading, notes=self.notes)._sections()
 
 
 @knows_habits
 def roc_test(model: Result, other: Result, data: Any = None, *, level: float = 0.95) -> ROCTest:
     """Test whether two models' ROC curves have the same area, by DeLong's paired test, as ``pROC::roc.test`` does.
 
-    On the rows of a fit with clusters, the test is Obuchowski's, which allows for them.
+    On the rows of a fit with clusters or random effects, the test is Obuchowski's, which allows for them.
 
     Parameters
     ----------
-    model, other : GLMResult
+    model, other : GLMResult or MixedResult
         Binary models of one response. Without `data`, they must have been fitted to the same rows.
     data : data frame, optional
         New rows, as for `roc`. Those that both models can predict are used.
@@ -235,7 +249,8 @@ def roc_test(model: Result, other: Result, data: Any = None, *, level: float = 0
     name = f"{_method(clusters)}'s test of two ROC curves"
     test = name, "the areas are equal", z, None, float(2 * scipy.special.ndtr(-abs(z)))
     ends = difference - quantile * error, difference + quantile * error
-    return ROCTest(*test, (first.auc, second.auc), difference, error, *ends, level)
+    notes = dict.fromkeys(note for fitted in pair for note in notes_on_groups(fitted, is_own_rows=data is None))
+    return ROCTest(*test, (first.auc, second.auc), difference, error, *ends, level, tuple(notes))
 
 
 def _paired_trials(one: IsBinary, other: IsBinary, data: Any) -> tuple[list[Floats], list[Ints]]:
@@ -292,8 +307,9 @@ def confusion(model: Result, data: Any = None, *, threshold: float = 0.5) -> pd.
     )
     labels: Any = fitted.response.variable.levels or (0, 1)
     is_whole = np.allclose(counts, np.rint(counts), rtol=0, atol=_WHOLE)
-    return NamedFrame(
+    table = pd.DataFrame(
         np.rint(counts).astype(int) if is_whole else counts,
         pd.Index(labels, name="observed"),
         pd.Index(labels, name="predicted"),
     )
+    return NamedFrame.of(table, notes=notes_on_groups(fitted, is_own_rows=data is None))

@@ -28,11 +28,11 @@ from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.new_data import require_inputs
 from glmlite.fitting.frames.response import Response
 from glmlite.fitting.likelihood import null_problem
-from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.inference.binary_measures import TIED, binary_measures, rank, runs_of
+from glmlite.inference.groups import for_scoring
 from glmlite.solve.glm.driver import REFIT_CONTROL, solve
 from glmlite.solve.newton import Budget
 
@@ -50,12 +50,10 @@ class Scored:
     @classmethod
     def of(cls, fitted: HasFamily, data: Any, function: str) -> "Scored":
         """The rows of the fit, or the complete rows of new data."""
-        solution = fitted.solution
+        fitted, eta = for_scoring(fitted, data)
 
         def columns(block: Block) -> Floats:
-            return np.array(
-                [linear_predictor(solution, block), block.y, block.weights, block.freq_weights, block.offset]
-            )
+            return np.array([eta(block), block.y, block.weights, block.freq_weights, block.offset])
 
         return cls(*fitted.observed(columns, data, function))
 

@@ -5,7 +5,8 @@ With the estimates' mean, their variance B between the fits, and the mean U of t
     T = U + (1 + 1/m) B,    λ = (1 + 1/m) B / T.
 
 Barnard and Rubin's degrees of freedom ν have 1/ν = λ² / (m − 1) + (d + 3) / ((1 − λ) (d + 1) d), where d is the
-residual degrees of freedom of complete data. The fraction of missing information is λ + 2 (1 − λ) / (ν + 3).
+residual degrees of freedom of complete data, or in a linear mixed model the mean of each coefficient's own by
+Satterthwaite's method. The fraction of missing information is λ + 2 (1 − λ) / (ν + 3).
 """
 
 from collections.abc import Iterable, Mapping
@@ -24,6 +25,7 @@ from glmlite.fitting.description import Caution
 from glmlite.fitting.display import describe
 from glmlite.fitting.estimates import upper_share
 from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.expression import Apply, CallerFunction, Constant, Expression, walk
 from glmlite.formula.specification import Variable
@@ -63,9 +65,9 @@ def pool(models: Iterable[Result], *, exponentiate: bool = False, level: float =
     """
     share, fits = upper_share(level), _fits(models)
     first = fits[0]
-    values, errors = _aligned(fits)
+    values, errors, complete_df = _aligned(fits)
     with np.errstate(all="ignore"):
-        table = _by_rubins_rules(values, errors, max(min(fitted.df_resid for fitted in fits), 1), share)
+        table = _by_rubins_rules(values, errors, complete_df, share)
         if exponentiate:
             table[["estimate", "conf_low", "conf_high"]] = np.exp(table[["estimate", "conf_low", "conf_high"]])
     heading = [f"Pooled over {len(fits):,} imputations by Rubin's rules, with {100 * level:g}% intervals"]
@@ -109,6 +111,11 @@ def _traits(fitted: Fitted) -> dict[str, tuple[object, str]]:
     }
     if has(fitted, HasFamily):
         traits["event"] = (fitted.response.event, str(fitted.response.event))
+    if has(fitted, HasRandomEffects):
+        terms = fitted.random_terms
+        effects = {(frozenset(own.grouping.name.split(":")), frozenset(own.design.names)) for own in terms}
+        traits["random effects"] = (effects, " + ".join(own.label for own in terms))
+        traits["method"] = (fitted.components.reml, fitted.method_in_words)
     return traits
 
 
@@ -184,8 +191,8 @@ def _are_alike(first: Any, second: Any) -> bool:
     return not isinstance(first, sequences) and not isinstance(second, sequences) and bool(first == second)
 
 
-def _aligned(fits: list[Fitted]) -> tuple[Floats, Floats]:
-    """The estimates and their standard errors, as fits × the first one's coefficients."""
+def _aligned(fits: list[Fitted]) -> tuple[Floats, Floats, Floats | float]:
+    """The estimates and their standard errors, as fits × the first one's coefficients, and complete data's df."""
     keys, orders = coefficient_keys(fits), []
     names = [dict(zip(own, fitted.estimates.names, strict=True)) for own, fitted in zip(keys, fits, strict=True)]
     for number, own in enumerate(names, 1):
@@ -203,10 +210,12 @@ def _aligned(fits: list[Fitted]) -> tuple[Floats, Floats]:
             f"{listing(fits[0].estimates.names_where(is_mixed))} is aliased in only some of the models, which gives "
             "their other coefficients another meaning. Merge rare levels, or drop the term."
         )
-    return values, errors
+    if fits[0].estimates.satterthwaite is None:
+        return values, errors, max(min(fitted.df_resid for fitted in fits), 1)
+    return values, errors, np.mean([np.asarray(own.own_df)[at] for own, at in pairs], axis=0)
 
 
-def _by_rubins_rules(values: Floats, errors: Floats, complete_df: float, share: float) -> pd.DataFrame:
+def _by_rubins_rules(values: Floats, errors: Floats, complete_df: Floats | float, share: float) -> pd.DataFrame:
     count, estimate = len(values), values.mean(axis=0)
     between = (1 + 1 / count) * values.var(axis=0, ddof=1)
     total = np.square(errors).mean(axis=0) + between

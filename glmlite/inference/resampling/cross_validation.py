@@ -34,10 +34,12 @@ from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.pickling import used_by
 from glmlite.fitting.frames.resampled import freq_weights_of, reweighted
 from glmlite.fitting.prediction_options import with_unseen
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import computed, require_row_wise
 from glmlite.formula.specification import Variable
+from glmlite.inference.groups import HeldOut, notes_on_groups, outer_groups
 from glmlite.inference.held_out import (
     Scored,
     counts_of_outcomes,
@@ -46,10 +48,12 @@ from glmlite.inference.held_out import (
     require_scorable,
 )
 from glmlite.inference.resampling.units import (
+    Units,
     bound,
     fit_again,
     in_turns,
     labels_of_rows,
+    same_method,
     units_of,
     way_of_clustering,
 )
@@ -76,18 +80,21 @@ class CrossValidation(Displayed, Exported):
         How the rows were split.
     notices : tuple of str
         What went wrong in some folds, if anything did.
+    notes : tuple of str
+        For a mixed model, how the groups were predicted.
     """
 
     predictions: Any
     scores: NamedSeries
     design: str
     notices: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
     def _facts(self) -> Facts:
         scores = tuple(
             (str(name), f"{value:,.10g}" if name == "nobs" else f"{value:.6g}") for name, value in self.scores.items()
         )
-        return Facts(f"Cross-validation: {self.design}", scores, self.notices)
+        return Facts(f"Cross-validation: {self.design}", scores, (*self.notes, *self.notices))
 
     def _sections(self) -> list[Section]:
         return self.scores._sections()
@@ -120,7 +127,8 @@ class _Predicted(NamedTuple):
 def cross_validate(model: Result, folds: Any = 10, *, cluster: Any = None, rng: Any = None) -> CrossValidation:
     """Predict each row from a refit without its fold, as ``boot::cv.glm`` does, and score the predictions.
 
-    Each refit learns its own knots and other constants.
+    Each refit learns its own knots and other constants. A mixed model's predicts the groups that it saw with their
+    estimated effects, and the others by the mean over the effects' distribution.
 
     Parameters
     ----------
@@ -128,7 +136,8 @@ def cross_validate(model: Result, folds: Any = 10, *, cluster: Any = None, rng: 
     folds : int, str or array, default 10
         A number of random folds; or each row's fold, as a column's name, an expression or an array.
     cluster : str, array or False, optional
-        Random folds keep these clusters whole. The default is the fit's clusters if it has any, which False ignores.
+        Random folds keep these clusters whole. The default is the fit's clusters if it has any, or a mixed model's
+        outermost groups. False ignores these.
     rng : int or numpy.random.Generator, optional
         For random folds.
 
@@ -161,12 +170,21 @@ def cross_validate(model: Result, folds: Any = 10, *, cluster: Any = None, rng: 
     for message, category in cautions:
         warn(message, category)
     heading, notices = [f"Cross-validation: {design}", f"Model: {fitted.label}"], tuple(text for text, _ in cautions)
-    titled = NamedSeries.of(pd.Series(scores, dtype=float), heading, notes=notices)
-    return CrossValidation(predictions, titled, design, notices)
+    notes = notes_on_groups(fitted, is_own_rows=False)
+    titled = NamedSeries.of(pd.Series(scores, dtype=float), heading, notes=(*notes, *notices))
+    return CrossValidation(predictions, titled, design, notices, notes)
+
+
+def _units(fitted: Fitted, frame: MemoryFrame, cluster: Any) -> Units:
+    """Of crossed groupings, only one can be kept whole. That with the most groups leaves each refit the most."""
+    if cluster is None and (outer := outer_groups(fitted)):
+        name, codes = next(iter(outer.items()))
+        return replace(units_of(fitted, *bound(frame, codes, "cluster", name)), noun="group")
+    return units_of(fitted, *way_of_clustering(frame, cluster, "Name one with cluster=, or give folds= as labels."))
 
 
 def _random_folds(fitted: Fitted, frame: MemoryFrame, count: Any, cluster: Any, rng: Any) -> tuple[list[_Fold], str]:
-    units = units_of(fitted, *way_of_clustering(frame, cluster, "Name one with cluster=, or give folds= as labels."))
+    units = _units(fitted, frame, cluster)
     if isinstance(count, int | np.integer) and count > units.total:
         raise GlmliteError(f"folds={count} is more than the fit's {units.in_words}. Use fewer.")
     require_count("folds", count, 2, units.total)
@@ -236,7 +254,7 @@ class _Refits:
     def of(cls, fitted: Fitted, frame: MemoryFrame) -> "_Refits":
         table, rows = frame.source, frame.positions
         factors = {
-            own: own.read(table, rows)[rows].astype(np.intp) for own in fitted.specification.variables if own.levels
+            own: own.read(table, rows)[rows].astype(np.intp) for own in fitted.specification.all_variables if own.levels
         }
         return cls(
             fitted, frame, _freq_weights(frame), _rows_of_predictions(fitted, frame), factors, _incomplete(frame)
@@ -278,10 +296,12 @@ class _Refits:
             fitted = replace(fitted, kept=replace(fitted.training, frame=reweighted(frame, left)))
         rows = np.union1d(frame.positions[left > 0], np.setdiff1d(self.incomplete, fold.incomplete))
         # A level may be inside a variable, as a group is in ave(x, g), where `_unseen` does not see it.
-        return with_unseen(fitted.refit_on(rows, {"cov_type": None}), as_zero=False)
+        return with_unseen(fitted.refit_on(rows, {"cov_type": None, **same_method(fitted)}), as_zero=False)
 
     def _predictions(self, refit: Fitted, rows: Ints) -> Floats:
         table, outcomes = self.frame.source.take(self.frame.positions[rows]), self.fitted.outcomes
+        if has(refit, HasRandomEffects):
+            return np.asarray(refit.per_row(HeldOut.of_fold(refit), "fit", table))[:, None]
         if not outcomes:
             return np.asarray(refit.predict(table, "link"))[:, None]
         # An outcome that the refit never saw has no probability.
