@@ -13,6 +13,7 @@ from glmlite.families.distribution_links import (
     LogLog,
     Probit,
     as_link,
+    latent_error,
 )
 from glmlite.families.links import Identity, Inverse, InverseSquared, Link, Log, Power, Sqrt
 from glmlite.families.lookup import as_family
@@ -47,4 +48,5 @@ __all__ = [
     "Working",
     "as_family",
     "as_link",
+    "latent_error",
 ]

@@ -354,3 +354,12 @@ def as_link(link: str | Link | type[Link]) -> Link:
         f"link={given!r} is not known.{suggestion(given, LINKS)} "
         f"Use one of {', '.join(LINKS)}, or a Link such as gl.CDFLink(scipy.stats.t(4))."
     )
+
+
+def latent_error(link: Link) -> Any:
+    """The distribution of a yes/no outcome's latent error, whose quantile function is the link; None if unknown."""
+    if isinstance(link, DistributionLink):
+        return link.distribution
+    if isinstance(link, Identity):
+        return scipy.stats.uniform()
+    return scipy.stats.weibull_max(1) if isinstance(link, Log) else None

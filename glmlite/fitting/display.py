@@ -1,6 +1,6 @@
 """How any fitted model shows: its summary, its few facts, and the lines above a table that is about it."""
 
-from glmlite.errors import listing, plural
+from glmlite.errors import listing
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.frames.new_data import is_exposure
 from glmlite.report import Facts, Summary
@@ -32,12 +32,11 @@ def facts_of(fitted: Fitted) -> Facts:
     if description.robust:
         facts.append(("Covariance", description.robust))
     facts.append(("Coefficients", listing(pairs, 10, quote=False) or "none"))
-    facts.append(("Deviance", f"{fitted.deviance:.6g} from {plural(fitted.nobs, 'observation')}"))
-    return Facts(fitted.title, tuple(facts), _notices(fitted))
+    return Facts(fitted.title, (*facts, *fitted.measures_in_brief()), _notices(fitted))
 
 
 def _notices(fitted: Fitted) -> tuple[str, ...]:
-    notices = [*fitted.description.notices, *fitted.description.remarks]
+    notices = [*fitted.description.notices, *fitted.remarks()]
     if aliased := fitted.estimates.names_where(fitted.solution.aliased):
         notices.append(f"Aliased with earlier columns, and so not estimated: {listing(aliased, quote=False)}.")
     return (*notices, *(message for message, _ in fitted.warnings()))

@@ -13,7 +13,7 @@ import pandas as pd
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.layout import View
 from glmlite.engine.threads import computing
-from glmlite.errors import DataWarning, GlmliteError, GlmliteWarning, warn
+from glmlite.errors import DataWarning, GlmliteError, GlmliteWarning, plural, warn
 from glmlite.fitting.description import Caution, Description, Separation, convergence_warnings, separation_warning
 from glmlite.fitting.estimates import Auxiliary, Coefficient, Estimates, coefficients_of, confidence_intervals
 from glmlite.fitting.frames.blocks import Labels, PerRow
@@ -27,7 +27,7 @@ from glmlite.formula.expression import CallerFunction, columns_of, walk
 from glmlite.formula.specification import Specification
 from glmlite.formula.update import ExpandedFormula
 from glmlite.refusals import require_choice
-from glmlite.report import CoefficientTable, TitledFrame, deviance_footer
+from glmlite.report import Part, TitledFrame, deviance_footer
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.optimum import Optimum
 from glmlite.solve.refit import Refits
@@ -418,7 +418,15 @@ class Fitted(ABC):
         """The facts about this kind of model that follow the formula."""
         return []
 
-    def tables(self) -> tuple[CoefficientTable, ...]:
+    def remarks(self) -> tuple[str, ...]:
+        """What is said below the header, and is no cause for a warning."""
+        return self.description.remarks
+
+    def measures_in_brief(self) -> list[tuple[str, str]]:
+        """The facts that follow the coefficients, when a result is the value of a cell."""
+        return [("Deviance", f"{self.deviance:.6g} from {plural(self.nobs, 'observation')}")]
+
+    def tables(self) -> tuple[Part, ...]:
         return (self.estimates.table("Coefficients"),)
 
     def footer(self) -> tuple[str, ...]:

@@ -229,12 +229,16 @@ class HasRandomEffects(HasFamily):
         return self._of_null_model("llnull")
 
     def _of_null_model(self, name: str) -> float:
-        """That has the intercept, the offset and the same random effects, and is fitted by the same method."""
         if name not in self.figures:
-            with self.computing("Fitting the null model"):
-                null = self.refit(str(self.expanded.with_terms(())), {"quadrature": self.components.nodes})
-                self.figures.update(null_deviance=null.deviance, llnull=null.llf)
+            self.null_model()
         return self.figures[name]
+
+    def null_model(self) -> Self:
+        """That has the intercept, the offset and the same random effects, and is fitted by the same method."""
+        with self.computing("Fitting the null model"):
+            null = self.refit(str(self.expanded.with_terms(())), {"quadrature": self.components.nodes})
+            self.figures.update(null_deviance=null.deviance, llnull=null.llf)
+        return null
 
     def all_figures(self) -> dict[str, float]:
         known = {"deviance": self.deviance, "llnull": self.llnull, "pearson_chi2": self.pearson_statistic()}

@@ -14,12 +14,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.rows import Block
 from glmlite.errors import DataError
-from glmlite.families import DistributionLink, Identity, Link, Log
+from glmlite.families import DistributionLink, Link, latent_error
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.inference.groups import for_scoring
 
@@ -132,15 +131,6 @@ def runs_of(values: Floats, floor: float = 0.0) -> tuple[Ints, Ints]:
     order = np.argsort(values)
     in_order = values[order]
     return order, np.flatnonzero(np.r_[True, ~np.isclose(in_order[1:], in_order[:-1], rtol=TIED, atol=floor)])
-
-
-def latent_error(link: Link) -> Any:
-    """The distribution of the error e, whose quantile function is the link; None if we know of none."""
-    if isinstance(link, DistributionLink):
-        return link.distribution
-    if isinstance(link, Identity):
-        return scipy.stats.uniform()
-    return scipy.stats.weibull_max(1) if isinstance(link, Log) else None
 
 
 def binary_measures(fitted: IsBinary, ranked: RankedTrials, *, is_own_rows: bool) -> dict[str, float]:

@@ -18,12 +18,11 @@ from glmlite.arrays import Floats, finite_or_zero
 from glmlite.engine.rows import Block
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError
-from glmlite.families import Link
+from glmlite.families import Link, latent_error
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.frames.blocks import labelled
 from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.binary_measures import latent_error
 from glmlite.refusals import knows_habits
 
 # The grid has this many quantiles of the rows' η, so that it is fine wherever there are rows.

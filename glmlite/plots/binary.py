@@ -9,9 +9,9 @@ from glmlite.arrays import Floats
 from glmlite.data.quantiles import order_statistics
 from glmlite.engine.rows import Block
 from glmlite.errors import GlmliteError
+from glmlite.families import latent_error
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.predictions.mean import linear_predictor
-from glmlite.inference.binary_measures import latent_error
 from glmlite.inference.classification import roc as roc_curve
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.scatter import thinned

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, listing, require_level, suggestion, type_name
+from glmlite.families import latent_error
 from glmlite.fitting.capabilities import HasFamily, HasLeverage, IsBinary
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, state_of
 from glmlite.fitting.terms import HasTerms
-from glmlite.inference.binary_measures import latent_error
 from glmlite.plots.binary import latent, roc
 from glmlite.plots.calibration import calibration
 from glmlite.plots.canvas import Canvas

@@ -5,7 +5,7 @@ from glmlite.report.format import format_numbers, format_p_value
 from glmlite.report.frames import NamedFrame, NamedSeries, TitledFrame
 from glmlite.report.printout import CoefficientTable, deviance_footer, glm_footer, theta_footer
 from glmlite.report.sections import Section
-from glmlite.report.summary import Displayed, Facts, HypothesisTest, Summary
+from glmlite.report.summary import Displayed, Facts, HypothesisTest, Part, Summary
 
 __all__ = [
     "CoefficientTable",
@@ -15,6 +15,7 @@ __all__ = [
     "HypothesisTest",
     "NamedFrame",
     "NamedSeries",
+    "Part",
     "Section",
     "Summary",
     "TitledFrame",

@@ -14,6 +14,7 @@ _RULE = "1px solid rgba(128,128,128,.5)"
 _TABLE = "border-collapse:collapse;table-layout:auto;width:auto;margin:0;color:inherit;font-size:inherit"
 _CELL = "padding:.15em .6em;white-space:pre"
 _LEFT = f"{_CELL};text-align:left"
+_RIGHT = f"{_CELL};text-align:right"
 # The head hides the rows that scroll under it: with the theme's background where that has a name, else by a blur.
 _STICKY = (
     "position:sticky;top:0;background:var(--jp-layout-color0,var(--vscode-editor-background));"
@@ -43,6 +44,11 @@ def remark(text: str) -> str:
     return f'<div style="white-space:pre-wrap">{html_text(text)}</div>'
 
 
+def paragraph(text: str) -> str:
+    """A plain line, set apart."""
+    return f'<div style="margin:.6em 0;white-space:pre-wrap">{html_text(text)}</div>'
+
+
 def notice(text: str) -> str:
     """A paragraph marked by a bar at its side."""
     style = "border-left:3px solid;padding-left:.6em;margin:.5em 0;max-width:60em;white-space:pre-wrap"
@@ -66,11 +72,12 @@ def labelled_values(pairs: Sequence[tuple[str, str]]) -> str:
     return f'<table style="{_TABLE}">{rows}</table>' if pairs else ""
 
 
-def number_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """A table in which each row is a name, some numbers and a mark."""
-    style = f"{_CELL};text-align:right;border-bottom:{_RULE}"
-    head = "".join(f'<th scope="col" style="{style}">{html_text(text)}</th>' for text in headings)
-    body = "".join(_row(name, numbers, mark) for name, *numbers, mark in rows)
+def number_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, labels: int = 1) -> str:
+    """A table in which each row is so many `labels`, some numbers and a mark."""
+    styles = (f"{_LEFT if at < labels else _RIGHT};border-bottom:{_RULE}" for at in range(len(headings)))
+    pairs = zip(styles, headings, strict=True)
+    head = "".join(f'<th scope="col" style="{style}">{html_text(text)}</th>' for style, text in pairs)
+    body = "".join(_row(row[:labels], row[labels:-1], row[-1]) for row in rows)
     return (
         f'<table style="{_TABLE};font-variant-numeric:tabular-nums">'
         f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
@@ -92,9 +99,7 @@ def _limited(text: str) -> str:
     )
 
 
-def _row(name: str, numbers: Sequence[str], mark: str) -> str:
-    cells = "".join(f'<td style="{_CELL};text-align:right">{html_text(text.strip())}</td>' for text in numbers)
-    return (
-        f'<tr><th scope="row" style="{_LEFT};font-weight:normal">{html_text(name)}</th>'
-        f'{cells}<td style="{_LEFT}">{html_text(mark)}</td></tr>'
-    )
+def _row(names: Sequence[str], numbers: Sequence[str], mark: str) -> str:
+    labels = "".join(f'<th scope="row" style="{_LEFT};font-weight:normal">{html_text(name)}</th>' for name in names)
+    cells = "".join(f'<td style="{_RIGHT}">{html_text(text.strip())}</td>' for text in numbers)
+    return f'<tr>{labels}{cells}<td style="{_LEFT}">{html_text(mark)}</td></tr>'

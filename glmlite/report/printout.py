@@ -50,6 +50,8 @@ class CoefficientTable:
         NaN is shown as ``NA`` beside an aliased or infinite estimate, and otherwise as ``NaN``.
     statistic_name : {"z", "t"}
         The letter in the headings of the last two columns.
+    df : ndarray, optional
+        Each test's degrees of freedom, where these differ.
     """
 
     title: str
@@ -59,6 +61,7 @@ class CoefficientTable:
     statistic: Floats
     p_value: Floats
     statistic_name: str
+    df: Floats | None = None
 
     def __post_init__(self) -> None:
         for column in "estimate", "std_error", "statistic", "p_value":
@@ -89,15 +92,19 @@ class CoefficientTable:
 
     def section(self) -> Section:
         """The table for an export, in which the numbers are numbers."""
-        numbers = (self.estimate, self.std_error, self.statistic, self.p_value)
+        numbers = (*self._in_one_format(), self.statistic, self.p_value)
         columns: dict[str, Any] = dict(zip(self._headings(), numbers, strict=True))
         if self.has_stars:
             columns[""] = self._stars()
         frame = pd.DataFrame(columns, pd.Index(self.names, name="term"))
         return Section(frame, Margins((self._caption(),), gap="NA", digits=_DIGITS, rows="term"))
 
+    def _in_one_format(self) -> list[Floats]:
+        return [self.estimate, self.std_error, *([] if self.df is None else [self.df])]
+
     def _headings(self) -> tuple[str, ...]:
-        return "Estimate", "Std. Error", f"{self.statistic_name} value", f"Pr(>|{self.statistic_name}|)"
+        df = () if self.df is None else ("df",)
+        return "Estimate", "Std. Error", *df, f"{self.statistic_name} value", f"Pr(>|{self.statistic_name}|)"
 
     def _caption(self) -> str:
         if not self.names:
@@ -107,9 +114,9 @@ class CoefficientTable:
 
     def _numbers(self) -> dict[str, list[str]]:
         """Each column's heading and cells."""
-        estimates, std_errors = _format_together(self.estimate.tolist(), self.std_error.tolist())
+        together = _format_together(self._in_one_format())
         statistics = [round_decimals(value, _STATISTIC_DECIMALS) for value in self.statistic.tolist()]
-        columns = (estimates, std_errors, format_numbers(statistics, _DIGITS), format_p_values(self.p_value.tolist()))
+        columns = (*together, format_numbers(statistics, _DIGITS), format_p_values(self.p_value.tolist()))
         blanks = ["NaN" if finite else "NA" for finite in np.isfinite(self.estimate)]
         return {
             heading: [blank if cell.endswith("NaN") else cell for cell, blank in zip(cells, blanks, strict=True)]
@@ -122,13 +129,13 @@ class CoefficientTable:
         return [next((stars for limit, stars in _STARS if p <= limit), "") for p in self.p_value.tolist()]
 
 
-def _format_together(estimates: list[float], std_errors: list[float]) -> tuple[list[str], list[str]]:
-    """Give both columns the decimals that show four digits of the smallest number in either."""
-    values = estimates + std_errors
+def _format_together(columns: list[Floats]) -> list[list[str]]:
+    """Give the columns the decimals that show four digits of the smallest number in any."""
+    values, rows = np.concatenate(columns).tolist(), len(columns[0])
     smallest = min((abs(value) for value in values if value and math.isfinite(value)), default=1.0)
     decimals = max(1, _DIGITS - 1 - decimal_exponent(smallest))
     texts = format_numbers((round_decimals(value, decimals) for value in values), _DIGITS)
-    return texts[: len(estimates)], texts[len(estimates) :]
+    return [texts[at * rows : (at + 1) * rows] for at in range(len(columns))]
 
 
 def glm_footer(

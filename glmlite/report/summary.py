@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -102,6 +102,14 @@ class HypothesisTest(Displayed, Exported):
         return [Section(frame, Margins(Facts(self.name, tuple(above)).lines(), digits=_DIGITS))]
 
 
+class Part(Protocol):
+    """One of a summary's tables. Its text is its ``repr``."""
+
+    def _repr_html_(self) -> str: ...
+
+    def section(self) -> Section: ...
+
+
 class Summary(Exported):
     """A header, then R's ``summary`` text from ``Coefficients:`` on. A notebook shows it as HTML.
 
@@ -113,8 +121,8 @@ class Summary(Exported):
         Each label, without a colon, and its text.
     notices : tuple of str
         Sentences shown after the header.
-    tables : tuple of CoefficientTable
-        The tables, which share one legend of stars.
+    tables : tuple of Part
+        Those of coefficients share one legend of stars, which follows the last of them.
     footer : tuple of str
         The lines after the tables.
     """
@@ -124,7 +132,7 @@ class Summary(Exported):
         title: str,
         header: tuple[tuple[str, str], ...],
         notices: tuple[str, ...],
-        tables: tuple[CoefficientTable, ...],
+        tables: tuple[Part, ...],
         footer: tuple[str, ...],
     ) -> None:
         self._head = Facts(title, header, notices)
@@ -132,26 +140,28 @@ class Summary(Exported):
         self._footer = footer
 
     def __repr__(self) -> str:
-        tables = "\n\n".join(map(str, self._tables))
-        if self._has_stars():
-            tables += f"\n---\n{STAR_LEGEND}"
+        tables = (f"{table}\n---\n{legend[0]}" if legend else str(table) for table, legend in self._with_legends())
         footer = "\n".join(map(visible, self._footer))
-        return "\n\n".join(part for part in (str(self._head), tables, footer) if part)
+        return "\n\n".join(part for part in (str(self._head), *tables, footer) if part)
 
     def _repr_html_(self) -> str:
         return html.block(
             self._head._repr_html_(),
-            *(table._repr_html_() for table in self._tables),
-            html.preformatted([STAR_LEGEND] if self._has_stars() else []),
+            *(table._repr_html_() + html.preformatted(legend) for table, legend in self._with_legends()),
             html.preformatted(self._footer),
         )
 
     def _sections(self) -> list[Section]:
-        sections = [table.section() for table in self._tables]
+        sections = [_with_more_notes(table.section(), legend) for table, legend in self._with_legends()]
         sections[0] = sections[0].with_lines((*self._head.lines(), *sections[0].margins.heading), None)
-        notes = (" ".join(line.split()) for line in (STAR_LEGEND if self._has_stars() else "", *self._footer) if line)
-        sections[-1] = sections[-1].with_lines(None, tuple(notes))
+        sections[-1] = _with_more_notes(sections[-1], self._footer)
         return sections
 
-    def _has_stars(self) -> bool:
-        return any(table.has_stars for table in self._tables)
+    def _with_legends(self) -> list[tuple[Part, tuple[str, ...]]]:
+        tested = {at: table for at, table in enumerate(self._tables) if isinstance(table, CoefficientTable)}
+        last = max(tested) if any(table.has_stars for table in tested.values()) else None
+        return [(table, (STAR_LEGEND,) if at == last else ()) for at, table in enumerate(self._tables)]
+
+
+def _with_more_notes(section: Section, lines: tuple[str, ...]) -> Section:
+    return section.with_lines(None, (*section.margins.notes, *(" ".join(line.split()) for line in lines if line)))

@@ -17,8 +17,9 @@ from glmlite.fitting.fitted import SCALES
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.random_effects import HasRandomEffects, VarianceParameter
 from glmlite.fitting.result import Result, predicting
+from glmlite.models.mixed.summary import footer_of, keep_figures, measures_of, parts_of, remarks_on
 from glmlite.refusals import knows_habits, require_choice
-from glmlite.report import NamedFrame
+from glmlite.report import NamedFrame, Part
 from glmlite.solve.mixed.components import VarianceComponents
 
 if TYPE_CHECKING:
@@ -239,6 +240,22 @@ class MixedFit(HasRandomEffects, IsBinary):
         if self.family.takes_trials and self.response.event:
             header.append(("Event", self.response.event))
         return [*header, ("Method", self.method_in_words)]
+
+    def remarks(self) -> tuple[str, ...]:
+        return (*super().remarks(), *remarks_on(self))
+
+    def measures_in_brief(self) -> list[tuple[str, str]]:
+        return measures_of(self)
+
+    def tables(self) -> tuple[Part, ...]:
+        return parts_of(self)
+
+    def footer(self) -> tuple[str, ...]:
+        return footer_of(self)
+
+    def all_figures(self) -> dict[str, float]:
+        keep_figures(self)
+        return super().all_figures()
 
     def warnings(self) -> list[Caution]:
         components, found = self.components, super().warnings()
