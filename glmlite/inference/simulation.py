@@ -114,10 +114,8 @@ class Sampler:
         """`random` is as for `simulate`."""
         blocks, family, solution = blocks_of_rows(frame), fitted.family, fitted.solution
         weights = np.concatenate([block.trials for block in blocks])
-        if family.takes_trials and family.fixed_dispersion and not is_whole(weights).all():
-            raise DataError(
-                "The weights are not whole numbers of trials, so successes cannot be drawn. Pass them as freq_weights=."
-            )
+        if family.takes_trials and family.fixed_dispersion:
+            weights = whole_trials(weights)
         if np.isnan(fitted.dispersion):
             raise DataError("The model has no residual degrees of freedom, so the dispersion to draw with is unknown.")
         effects: tuple[_NewEffects, ...] = ()
@@ -162,6 +160,15 @@ class Sampler:
                 f"A mean of {mu.max():.3g} is too large to draw from. Check the model for a vast variance."
             ) from error
         return draws
+
+
+def whole_trials(weights: Floats) -> Floats:
+    """A binomial model's weights, as numbers of trials."""
+    if not is_whole(weights).all():
+        raise DataError(
+            "The weights are not whole numbers of trials, so successes cannot be drawn. Pass them as freq_weights=."
+        )
+    return np.rint(weights)
 
 
 def _new_effects(fitted: HasRandomEffects, blocks: list[Block]) -> tuple[_NewEffects, ...]:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from glmlite.arrays import Ints
+from glmlite.arrays import Floats, Ints
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, GlmliteError
 from glmlite.families.counts import is_whole
@@ -15,7 +15,7 @@ from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.resampled import freq_weights_of, unfolded, with_responses
 from glmlite.fitting.model import Training
 from glmlite.fitting.random_effects import HasRandomEffects
-from glmlite.inference.simulation import Sampler
+from glmlite.inference.simulation import Sampler, whole_trials
 
 # About how many numbers a refit holds for each row, beside its design.
 _NUMBERS_IN_A_ROW = 40
@@ -28,6 +28,8 @@ class Samples:
     frame: MemoryFrame
     """With a row for each observation, as a row's repeats have responses of their own."""
     sampler: Sampler
+    trials: Floats
+    """Those in the two columns of a binomial response. The sampler's are these times any prior weights."""
 
     @classmethod
     def of(cls, fitted: HasRandomEffects) -> "Samples":
@@ -44,7 +46,12 @@ class Samples:
             needed = count * (_NUMBERS_IN_A_ROW + 2 * frame.layout.width)
             require_memory(needed, f"Drawing {count:,} responses", "Count them as cbind(successes, failures).")
             frame = unfolded(frame, np.rint(repeats).astype(np.intp))
-        return cls(frame, Sampler.of(fitted, frame, "new"))
+        sampler = Sampler.of(fitted, frame, "new")
+        if not fitted.family.takes_trials:
+            return cls(frame, sampler, sampler.weights)
+        # The likelihood takes a weighted row for so many times its trials, so a draw must vary as little.
+        counted = whole_trials(frame.values(lambda block: block.weights))
+        return cls(frame, replace(sampler, weights=counted), sampler.weights)
 
     def draw(self, rng: np.random.Generator) -> MemoryFrame:
         sampler, frame = self.sampler, self.frame
@@ -52,10 +59,13 @@ class Samples:
         if np.isnan(drawn[sampler.is_drawn]).any():
             raise DataError(sampler.why_impossible)
         # The other rows have no weight, so any value will do.
-        drawn, trials = np.where(sampler.is_drawn, drawn, 0.0), np.rint(sampler.weights)
-        if len(frame.response.variable.suffixes) == 2:
-            return with_responses(frame, np.array([drawn, trials - drawn]))
-        return with_responses(frame, (drawn / np.maximum(trials, 1) if sampler.family.takes_trials else drawn)[None])
+        drawn = np.where(sampler.is_drawn, drawn, 0.0)
+        if not sampler.family.takes_trials:
+            return with_responses(frame, drawn[None])
+        counted = np.maximum(sampler.weights, 1)
+        if len(frame.response.variable.suffixes) == 1:
+            return with_responses(frame, drawn[None] / counted)
+        return with_responses(frame, np.array([drawn, counted - drawn]) * self.trials / counted)
 
 
 def on_drawn_responses(fit: Fitted) -> Fitted:
