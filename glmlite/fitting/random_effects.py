@@ -1,6 +1,7 @@
 """The capability of a model whose linear predictor has normal effects for groups: η = Xβ + Zb + offset."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -229,9 +230,11 @@ class HasRandomEffects(HasFamily):
         return self._of_null_model("llnull")
 
     def _of_null_model(self, name: str) -> float:
+        """NaN if that has no estimate, which must not keep the model itself from being shown or saved."""
         if name not in self.figures:
-            self.null_model()
-        return self.figures[name]
+            with suppress(GlmliteError):
+                self.null_model()
+        return self.figures.setdefault(name, np.nan)
 
     def null_model(self) -> Self:
         """That has the intercept, the offset and the same random effects, and is fitted by the same method."""
