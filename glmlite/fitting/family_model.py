@@ -22,6 +22,8 @@ class FamilyModel(Model):
 
     changeable: ClassVar[tuple[str, ...]] = ("family", "link")
     arguments = (*Model.arguments, "weights", "offset", "exposure")
+    plain: ClassVar[type["FamilyModel"]]
+    """The kind that adds nothing to a family. It names itself here, as no kind may import another."""
 
     def changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         asked, link = changes.get("family", self.family), changes.get("link")

@@ -389,9 +389,23 @@ class Fitted(ABC):
         calls = (node for node in walk(*used_by(schema)) if isinstance(node, CallerFunction))
         return schema.options.learns or not all(call.row_wise for call in calls)
 
+    @property
+    def comparable(self) -> Self:
+        """The fit whose likelihood is compared with those of other terms, and of which `refits` are sub-models."""
+        return self
+
+    @property
+    def comparable_method(self) -> dict[str, Any]:
+        """The changes under which a `refit` has a likelihood on the scale of `comparable`."""
+        return {}
+
+    def suited_to(self, formula: ExpandedFormula) -> "Fitted":
+        """What can `refit` a formula. That is the model itself, unless its kind needs terms that the formula lacks."""
+        return self
+
     def candidates(self, formula: str) -> Self:
         """As `refit`, for a model that serves only to compare its terms' deviances."""
-        return self.refit(formula, {"cov_type": None})
+        return self.refit(formula, {"cov_type": None, **self.comparable_method})
 
     # What a user is told.
 

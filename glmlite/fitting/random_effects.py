@@ -17,9 +17,12 @@ from glmlite.errors import GlmliteError
 from glmlite.families import Identity
 from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.estimates import Estimates, Satterthwaite, normal_quantile
+from glmlite.fitting.family_model import FamilyModel
+from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.predictions.mean import residuals
 from glmlite.fitting.terms import with_parts
 from glmlite.formula.specification import RandomTerm
+from glmlite.formula.update import ExpandedFormula
 from glmlite.refusals import require_choice
 from glmlite.report import NamedFrame
 from glmlite.solve.mixed.components import VarianceComponents
@@ -132,9 +135,22 @@ class HasRandomEffects(HasFamily):
         """By maximum likelihood, with this fit's number of nodes."""
         return Refits(self.by_maximum_likelihood.optimum, 1.0)
 
-    def candidates(self, formula: str) -> Self:
-        """By maximum likelihood, with this fit's number of nodes, so that the likelihoods can be compared."""
-        return self.refit(formula, {"reml": False, "quadrature": self.components.nodes})
+    @property
+    def comparable(self) -> Self:
+        return self.by_maximum_likelihood
+
+    @property
+    def comparable_method(self) -> dict[str, Any]:
+        """Maximum likelihood, with this fit's number of nodes."""
+        return {"reml": False, "quadrature": self.components.nodes}
+
+    def suited_to(self, formula: ExpandedFormula) -> Fitted:
+        """With no random effects left, the model is a plain one of the same family."""
+        if formula.random:
+            return self
+        model = cast(FamilyModel, self.training.model)
+        plain = FamilyModel.plain(model.family, model.is_link_given, control=model.control)
+        return replace(self, kept=replace(self.training, model=plain))
 
     def scaled_deviance(self, deviances: Floats) -> Floats:
         return deviances
@@ -243,7 +259,22 @@ class HasRandomEffects(HasFamily):
             self.figures.update(null_deviance=null.deviance, llnull=null.llf)
         return null
 
+    @property
+    def design_triangle(self) -> Floats:
+        """R, for which R'R is X'X of the fixed effects, unweighted. A linear model's F tests need it."""
+
+        def of_block(block: Block) -> list[Floats]:
+            counts = np.sqrt(block.freq_weights * (block.weights > 0))[:, None]
+            return [np.linalg.qr(counts * (block.design.to_array() + block.design.layout.centre), mode="r")]
+
+        figures: dict[str, Any] = self.figures
+        if "design_triangle" not in figures:
+            figures["design_triangle"] = np.linalg.qr(np.vstack(self.frame.rows.reduce(of_block)), mode="r")
+        return np.asarray(figures["design_triangle"])
+
     def all_figures(self) -> dict[str, float]:
+        if self.is_linear and self.kept:
+            _ = self.design_triangle
         known = {"deviance": self.deviance, "llnull": self.llnull, "pearson_chi2": self.pearson_statistic()}
         return {**super().all_figures(), **known}
 

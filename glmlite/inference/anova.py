@@ -6,7 +6,7 @@
 
 With the fall ΔD on q degrees of freedom and the dispersion φ, the likelihood ratio ΔD / φ is χ² on q, and
 F = ΔD / (q φ). Rao's test puts the smaller model's score statistic in place of ΔD. Wald's uses only the larger model's
-estimates.
+estimates. A linear mixed model's F tests are in `satterthwaite.py`.
 """
 
 import numpy as np
@@ -18,13 +18,17 @@ from glmlite.errors import GlmliteError, listing, warn
 from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.display import describe_deviances
 from glmlite.fitting.estimates import Coefficient
-from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
+from glmlite.inference.likelihood_ratios import compare_likelihoods, likelihood_table
 from glmlite.inference.nested_models import compare_nested, deviance_tests
+from glmlite.inference.satterthwaite import f_tests_of_terms
 from glmlite.inference.significance import (
     chi_squared_tail,
     chosen_test,
     columns_of_terms,
+    describe_refits,
     f_tail,
     wald_columns,
     wald_for_columns,
@@ -41,10 +45,12 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
     Parameters
     ----------
     model, *others : fitted models
-        Several must have been fitted to the same rows.
+        Several must have been fitted to the same rows. With a mixed model among them, they are sorted by their numbers
+        of parameters, and compared by maximum likelihood under one method.
     test : {"Chisq", "F", "Rao", "Wald", "none"}, optional
         The default is R's: the likelihood ratio, or F in a sequential or nested table where the dispersion is
-        estimated. With a robust covariance it is Wald's test, the only one that respects it.
+        estimated. With a robust covariance it is Wald's test, the only one that respects it. The terms of a linear
+        mixed model get F tests with Satterthwaite's degrees of freedom, as in lmerTest.
     type : {1, 2, 3}, default 1
         For one model: test each term after those before it (1), after all that do not contain it (2), or
         after all others (3). Types 2 and 3 are those of ``car::Anova``.
@@ -65,10 +71,16 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
     require_choice("type", kind, [1, 2, 3])
     if others and kind != 1:
         raise GlmliteError("type= is for the terms of one model. Leave it out to compare several.")
+    if others and any(has(each, HasRandomEffects) for each in models):
+        with fitted.computing("Comparing models"):
+            return compare_likelihoods(models, test)
     largest = min(models, key=lambda each: each.df_resid)
     chosen = chosen_test(
         test, _default_test(largest, is_sequential=kind == 1), largest, f_estimates_dispersion=kind != 1
     )
+    if chosen == "F" and has(fitted, HasRandomEffects):
+        with fitted.computing("Testing"):
+            return f_tests_of_terms(fitted, int(kind))
     with_family = state_of(model, f"An F test of type {kind}", HasFamily) if chosen == "F" and kind != 1 else None
     if kind == 3:
         _note_coding(fitted)
@@ -82,12 +94,15 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
         else:
             table = _partial(fitted, chosen, respect_margins=kind == 2)
     title = "Analysis of deviance: terms added in order" if kind == 1 else f"Analysis of deviance: type {kind} tests"
-    return TitledFrame.of(table, [title, *describe_deviances(fitted)], gap="", rows="term")
+    lines = describe_deviances(fitted) if chosen == "Wald" else describe_refits(fitted)
+    return TitledFrame.of(table, [title, *lines], gap="", rows="term")
 
 
 def _default_test(fitted: Fitted, *, is_sequential: bool) -> str:
     if fitted.description.robust:
         return "Wald"
+    if has(fitted, HasRandomEffects):
+        return "F" if fitted.is_linear else "Chisq"
     return "F" if is_sequential and not fitted.fixed_dispersion else "Chisq"
 
 
@@ -98,12 +113,16 @@ def _sequential(fitted: Fitted, test: str) -> pd.DataFrame:
     terms, refits = fitted.expanded.terms, fitted.refits
     dropped = [columns_of_terms(fitted.estimates, terms[count:]) for count in range(len(terms) + 1)]
     fits = [refits.without(columns) for columns in progress.counted(dropped, "model")]
-    deviance, residual_df = np.array([[fit.deviance, fitted.nobs - fit.rank] for fit in fits]).T
+    deviance, rank = np.array([[fit.deviance, fit.rank] for fit in fits]).T
+    labels = ["NULL", *map(str, terms)]
+    if has(fitted, HasRandomEffects):
+        return likelihood_table(deviance, fitted.n_parameters + rank - rank[-1], fitted.nobs, test).set_axis(labels)
+    residual_df = fitted.nobs - rank
     df = np.r_[np.nan, -np.diff(residual_df)]
     gain = np.r_[np.nan, np.maximum(-np.diff(deviance), 0)]
     scores = np.r_[np.nan, list(map(refits.score_statistic, fits[:-1], dropped[1:]))] if test == "Rao" else None
     columns = {"Df": df, "Deviance": gain, "Resid. Df": residual_df, "Resid. Dev": deviance}
-    return pd.DataFrame(columns | deviance_tests(test, fitted, gain, df, scores), ["NULL", *map(str, terms)])
+    return pd.DataFrame(columns | deviance_tests(test, fitted, gain, df, scores), labels)
 
 
 def _sequential_wald(fitted: Fitted) -> pd.DataFrame:
@@ -128,7 +147,7 @@ def _partial(fitted: Fitted, test: str, *, respect_margins: bool) -> pd.DataFram
             tests.insert(0, wald_for_columns(fitted, np.array([0])))
         return pd.DataFrame(wald_columns(tests), labels)
     gains, df = _gains(fitted.refits, left_out, test)
-    scaled = gains / fitted.dispersion
+    scaled = gains / fitted.refits.dispersion
     columns = {"Rao" if test == "Rao" else "LR Chisq": scaled, "Df": df}
     if test != "none":
         columns["Pr(>Chisq)"] = chi_squared_tail(scaled, df)

@@ -18,6 +18,7 @@ from glmlite.inference.same_coefficients import positions_in
 from glmlite.inference.same_rows import compare_rows
 from glmlite.inference.significance import (
     NO_COLUMNS,
+    NO_GAIN,
     chi_squared_tail,
     dispersion_df,
     f_tail,
@@ -26,11 +27,13 @@ from glmlite.inference.significance import (
 )
 from glmlite.report import TitledFrame
 
-# Two fits converge only to a tolerance, so a gain that is negative by less than this is zero.
-_BELOW_ZERO = 1e-6
+UNKNOWN_NESTING = (
+    "The smaller model has a term that the larger lacks, so anova needs the data to tell whether they are nested, and "
+    "a loaded model does not hold it. Fit the models again, or compare their AIC."
+)
 
 
-class _Pair(NamedTuple):
+class Pair(NamedTuple):
     """Two models under the same assumptions, on the same observations."""
 
     smaller: Fitted
@@ -62,7 +65,7 @@ def compare_nested(models: Sequence[Fitted], largest: Fitted, test: str) -> pd.D
 def deviance_tests(test: str, largest: Fitted, gain: Floats, df: Floats, scores: Floats | None) -> dict[str, Floats]:
     """The test's columns for successive gains in deviance. Towards a smaller model, gain and df are negative."""
     scaled = (gain if scores is None else scores) * np.sign(df) / largest.dispersion
-    scaled = np.where(scaled < -_BELOW_ZERO, np.nan, scaled)
+    scaled = np.where(scaled < -NO_GAIN, np.nan, scaled)
     if test == "F":
         ratios = np.where(df != 0, scaled / np.abs(df), np.nan)
         return {"F": ratios, "Pr(>F)": f_tail(ratios, np.abs(df), dispersion_df(largest))}
@@ -72,24 +75,29 @@ def deviance_tests(test: str, largest: Fitted, gain: Floats, df: Floats, scores:
     return {"Pr(>Chi)": p_values} if scores is None else {"Rao": scores, "Pr(>Chi)": p_values}
 
 
-def _paired(one: Fitted, other: Fitted) -> _Pair:
+def _paired(one: Fitted, other: Fitted) -> Pair:
     """Refuse models between which there is no test."""
+    require_alike(one, other, is_same_kind=one.assumptions == other.assumptions)
+    smaller, larger = sorted((one, other), key=lambda fitted: -fitted.df_resid)
+    return Pair(smaller, larger, compare_rows(one, other))
+
+
+def require_alike(one: Fitted, other: Fitted, *, is_same_kind: bool) -> None:
+    """Refuse models of different numbers of rows, or of different kinds."""
     if one.nobs != other.nobs:
         raise GlmliteError(
             f"The models were fitted to different rows ({one.nobs:,} and {other.nobs:,}), often because of "
             "missing values. Make the smaller from the larger with gl.update, which stays on its rows."
         )
-    if one.assumptions != other.assumptions:
+    if not is_same_kind:
         first, second = one.assumptions_in_words, other.assumptions_in_words
         kinds = f"{first}; {second}" if first != second else f"{first}, with other parameters in each"
         raise GlmliteError(
             f"The models are of different kinds ({kinds}), so neither is nested in the other. Compare their AIC."
         )
-    smaller, larger = sorted((one, other), key=lambda fitted: -fitted.df_resid)
-    return _Pair(smaller, larger, compare_rows(one, other))
 
 
-def _note_other_covariances(pairs: Sequence[_Pair], largest: Fitted) -> None:
+def _note_other_covariances(pairs: Sequence[Pair], largest: Fitted) -> None:
     """The heading states the largest model's covariance, and each test can use only its larger model's."""
     unused = (pair.smaller.description.robust not in (None, pair.larger.description.robust) for pair in pairs)
     if any(unused) or any(pair.larger.description.robust != largest.description.robust for pair in pairs):
@@ -105,30 +113,36 @@ def _comparable_deviance(fitted: Fitted, largest: Fitted) -> float:
         return -2 * fitted.llf
     if not fitted.solution.penalty:
         return fitted.deviance
-    return largest.refits.without(_added(_Pair(fitted, largest, compare_rows(fitted, largest)))).deviance
+    return largest.refits.without(_added(Pair(fitted, largest, compare_rows(fitted, largest)))).deviance
 
 
-def _wald(pair: _Pair) -> tuple[float, int]:
+def _wald(pair: Pair) -> tuple[float, int]:
     """Wald's statistic for the added coefficients having no effect."""
+    larger, estimates, added = pair.larger, pair.larger.estimates, added_and_estimated(pair)
+    values = estimates.values[added] - np.array([own.neutral for own in larger.coefficients()])[added]
+    return wald_statistic(larger, values, estimates.covariance.of_columns(added)), len(added)
+
+
+def added_and_estimated(pair: Pair) -> Ints:
+    """The coefficients whose having no effect makes the larger model the smaller."""
     smaller, larger, _ = pair
-    estimates, added = larger.estimates, _added(pair)
-    added = added[~np.isnan(estimates.values[added])]
+    added = _added(pair)
+    added = added[~np.isnan(larger.estimates.values[added])]
     if len(added) != larger.solution.rank - smaller.solution.rank:
         raise GlmliteError(
             "A coefficient of the smaller model is aliased in the larger, so Wald's test of the others is not a test "
             "between the models. Write the smaller model's terms first, or use test='Chisq'."
         )
-    values = estimates.values[added] - np.array([own.neutral for own in larger.coefficients()])[added]
-    return wald_statistic(larger, values, estimates.covariance.of_columns(added)), len(added)
+    return added
 
 
-def _score(pair: _Pair) -> float:
+def _score(pair: Pair) -> float:
     """Rao's statistic for what the larger model adds."""
     refits = pair.larger.refits
     return refits.score_statistic(refits.without(_added(pair)), NO_COLUMNS)
 
 
-def _added(pair: _Pair) -> Ints:
+def _added(pair: Pair) -> Ints:
     """The coefficients that only the larger model has."""
     smaller, larger, same_offset = pair
     if not same_offset:
@@ -144,15 +158,20 @@ def _added(pair: _Pair) -> Ints:
     return np.setdiff1d(np.arange(len(larger.estimates.names)), positions)
 
 
-def _df_if_nested(pairs: Sequence[_Pair], df: Floats) -> Floats:
+def _df_if_nested(pairs: Sequence[Pair], df: Floats) -> Floats:
     """The degrees of freedom, with NaN, and so no test, between models that are not nested."""
-    not_nested = [number + 1 for number, pair in enumerate(pairs) if _is_not_nested(pair)]
+    not_nested = [number + 1 for number, pair in enumerate(pairs) if is_not_nested(pair)]
     for number in not_nested:
-        warn(f"Models {number} and {number + 1} are not nested, so there is no test between them. Compare their AIC.")
+        note_not_nested(number, number + 1)
     return np.where(np.isin(np.arange(len(df)), not_nested), np.nan, df)
 
 
-def _is_not_nested(pair: _Pair) -> bool:
+def note_not_nested(one: int, other: int) -> None:
+    """Warn of two models, by their numbers."""
+    warn(f"Models {one} and {other} are not nested, so there is no test between them. Compare their AIC.")
+
+
+def is_not_nested(pair: Pair) -> bool:
     """Whether the smaller model's terms would raise the larger's rank. Labels cannot tell: x is within ns(x, 3)."""
     smaller, larger, same_offset = pair
     if not _outside_terms(smaller) <= _outside_terms(larger):
@@ -165,6 +184,8 @@ def _is_not_nested(pair: _Pair) -> bool:
     union = replace(expanded, terms=(*expanded.terms, *extra), intercepts=intercepts)
     if union == expanded:
         return False
+    if larger.kept is None:
+        raise GlmliteError(UNKNOWN_NESTING)
     try:
         joint = larger.candidates(str(union))
     except GlmliteError:

@@ -15,7 +15,7 @@ import pandas as pd
 
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Table
-from glmlite.data.values import Value, has_labels, is_number_label, number_columns
+from glmlite.data.values import Value, as_factor, has_labels, is_number_label, number_columns
 from glmlite.engine.rows import Block, merge_all
 from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.fitted import Fitted
@@ -24,6 +24,7 @@ from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame
 from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import MATRIX
 from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.specification import Specification
 
 # Values that differ by a smaller share than this are the same, as after a trip through a text file.
 _SAME_VALUE = 1e-10
@@ -59,7 +60,9 @@ def compare_rows(one: Fitted, other: Fitted) -> bool:
     pair = one.frame, other.frame
     own, others = map(_predictor_columns, pair)
     shared = sorted(own & others - {MATRIX})
-    responses, columns, offsets = _fingerprint(pair[0], shared).agreements(_fingerprint(pair[1], shared))
+    groups = sorted(_groups(one.specification).keys() & _groups(other.specification).keys())
+    first, second = (_fingerprint(frame, shared, groups) for frame in pair)
+    responses, columns, offsets = first.agreements(second)
     # Labels can repeat, and so only a response of the same name may come in another order.
     has_same_name = one.description.response == other.description.response
     allowed = _Agreement(
@@ -78,6 +81,26 @@ def compare_rows(one: Fitted, other: Fitted) -> bool:
     raise GlmliteError(
         "The models were fitted to different rows, responses or weights. Make one from the other with gl.update."
     )
+
+
+def compare_descriptions(one: Fitted, other: Fitted) -> None:
+    """For loaded models, which have no rows: refuse those whose responses, weights, offsets or groups read unalike."""
+    first, second = map(_described, (one, other))
+    if unlike := [name for name in first if name in second and first[name] != second[name]]:
+        raise GlmliteError(
+            f"The models differ in their {listing(unlike, quote=False)}, and a loaded model has no rows by which to "
+            "compare them. Fit one again, and make the other from it with gl.update."
+        )
+
+
+def _described(fitted: Fitted) -> dict[str, object]:
+    own, specification = fitted.description, fitted.specification
+    return {
+        "responses": own.response,
+        "weights": [each and each.label for each in (own.roles.weights, own.roles.freq_weights)],
+        "offsets": sorted(offset.label for offset in specification.offsets),
+        **{f"groups of {term.grouping.name}": set(term.grouping.labels) for term in specification.random},
+    }
 
 
 def row_for_row(one: MemoryFrame, other: MemoryFrame) -> Ints | None:
@@ -108,8 +131,8 @@ def _require_same_variables(one: ModelFrame, other: ModelFrame) -> None:
     if any(designs):
         # A library's variable is a whole term, whose coding depends on the other terms.
         return
-    own = {variable.label: variable.expression for variable in one.specification.variables}
-    for variable in other.specification.variables:
+    own = {variable.label: variable.expression for variable in one.specification.all_variables}
+    for variable in other.specification.all_variables:
         first, second = own.get(variable.label, variable.expression), variable.expression
         names = set(columns_of(first))
         if first is second or MATRIX in names or (isinstance(first, Column) and isinstance(second, Column)):
@@ -129,7 +152,13 @@ def values_differ(first: Expression, second: Expression, table: Table, rows: Int
 
 
 def _predictor_columns(frame: ModelFrame) -> set[str]:
-    return set(columns_of(*(variable.expression for variable in frame.specification.variables)))
+    own = frame.specification
+    return set(columns_of(*(variable.expression for variable in own.all_variables), *_groups(own).values()))
+
+
+def _groups(specification: Specification) -> dict[str, Expression]:
+    """The variables on the right of the bars, by their labels."""
+    return {each.label: each for term in specification.random for each in term.grouping.expressions}
 
 
 def _are_other_rows(one: ModelFrame, other: ModelFrame) -> bool:
@@ -140,16 +169,20 @@ def _are_other_rows(one: ModelFrame, other: ModelFrame) -> bool:
     return table.index.equals(other_table.index) and not np.array_equal(rows, other_rows)
 
 
-def _fingerprint(frame: ModelFrame, columns: Sequence[str]) -> _Fingerprint:
+def _fingerprint(frame: ModelFrame, columns: Sequence[str], groups: Sequence[str]) -> _Fingerprint:
     schema = frame.schema
-    no_terms = DesignBuilder.plan(replace(frame.specification, terms=(), intercept=True), 0)
+    no_terms = DesignBuilder.plan(replace(frame.specification, terms=(), intercept=True, random=()), 0)
     preparation = Preparation(no_terms, frame.response, schema.roles.for_scoring())
-    return frame.over_tables(partial(_of_table, preparation, columns))
+    own = _groups(frame.specification)
+    return frame.over_tables(partial(_of_table, preparation, columns, [own[label] for label in groups]))
 
 
-def _of_table(preparation: Preparation, names: Sequence[str], table: Table, rows: Ints) -> _Fingerprint:
+def _of_table(
+    preparation: Preparation, names: Sequence[str], groups: Sequence[Expression], table: Table, rows: Ints
+) -> _Fingerprint:
     make, parts, _ = preparation.plan(table, rows, to_keep=False)
     columns = [column for name in names for column in _as_numbers(table.column(name))]
+    columns += [_group_hashes(each, table) for each in groups]
     labels = pd.util.hash_pandas_object(table.index[rows]).to_numpy()
     return merge_all(_of_block(make(part), [each[rows[part]] for each in columns], labels[part]) for part in parts)
 
@@ -171,6 +204,13 @@ def _logarithm(values: Floats) -> Floats:
     """Arbitrary numbers stand for a minus sign, and for what has no finite logarithm."""
     logarithms: Floats = np.log(np.abs(values.astype(float)))
     return np.asarray(np.nan_to_num(logarithms, nan=2**0.5, neginf=3**0.5, posinf=5**0.5) + 7**0.5 * (values < 0))
+
+
+def _group_hashes(groups: Expression, table: Table) -> Floats:
+    """Long numbers that differ only in their last digits are other groups, and not one value with rounding."""
+    factor = as_factor(groups.evaluate(table), groups.label)
+    hashes = pd.util.hash_array(np.array(factor.levels, dtype=object), categorize=False)
+    return np.asarray(np.r_[hashes.astype(float), np.nan][factor.codes])
 
 
 def _as_numbers(value: Value) -> Floats:

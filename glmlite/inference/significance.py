@@ -8,12 +8,17 @@ import scipy
 
 from glmlite.arrays import Floats, Ints
 from glmlite.errors import GlmliteError, plural, warn
+from glmlite.fitting.display import describe_deviances
 from glmlite.fitting.estimates import Estimates
-from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.formula.update import TermKey
 from glmlite.solve.covariance import Covariance
 
 _TESTS = {"chisq": "Chisq", "lrt": "Chisq", "lr": "Chisq", "f": "F", "rao": "Rao", "wald": "Wald", "none": "none"}
+
+# Two fits converge only to a tolerance, so a gain within this of zero is zero.
+NO_GAIN = 1e-6
 
 NO_COLUMNS: Ints = np.empty(0, dtype=np.intp)
 
@@ -25,6 +30,8 @@ def chosen_test(test: Any, default: str, fitted: Fitted, *, f_estimates_dispersi
     name = default if test is None else _TESTS.get(str(test).lower())
     if name is None:
         raise GlmliteError(f"test={test!r} is not known. Use 'Chisq' (or 'LRT'), 'F', 'Rao', 'Wald' or 'none'.")
+    if has(fitted, HasRandomEffects):
+        _require_mixed_test(name, fitted)
     if name in ("Chisq", "F", "Rao"):
         note_ignored_covariance(fitted, "This test comes", "Use test='Wald'")
     if name == "F" and fitted.fixed_dispersion and not f_estimates_dispersion:
@@ -32,6 +39,30 @@ def chosen_test(test: Any, default: str, fitted: Fitted, *, f_estimates_dispersi
             "An F test is for an estimated dispersion, and this model's is fixed. Use test='Chisq', or a quasi family."
         )
     return name
+
+
+def _require_mixed_test(name: str, fitted: HasRandomEffects) -> None:
+    if name == "Rao":
+        raise GlmliteError("Rao's test needs a model without random effects. Use test='Chisq', the likelihood ratio.")
+    if name == "F" and not fitted.is_linear:
+        raise GlmliteError(
+            "An F test of a mixed model needs the Gaussian family with the identity link, for its degrees of "
+            "freedom. Use test='Chisq', the likelihood ratio, or test='Wald'."
+        )
+
+
+def describe_refits(fitted: Fitted) -> list[str]:
+    """The lines above a table of a model's refits."""
+    return [*describe_deviances(fitted), *method_lines(fitted)]
+
+
+def method_lines(fitted: Fitted) -> list[str]:
+    """How the likelihoods of a model's refits are found, where there are several ways."""
+    if not has(fitted, HasRandomEffects):
+        return []
+    if fitted.components.reml:
+        return ["Refitted by maximum likelihood, instead of REML"]
+    return [f"Method: {fitted.method_in_words}"]
 
 
 def note_ignored_covariance(fitted: Fitted, subject: str, way_out: str) -> None:
@@ -48,6 +79,16 @@ def columns_of_terms(estimates: Estimates, terms: Iterable[TermKey]) -> Ints:
 def chi_squared_tail(statistics: Floats, df: Floats) -> Floats:
     """Upper tail probabilities; NaN for a test with no degrees of freedom."""
     return np.where(df > 0, scipy.special.chdtrc(df, np.maximum(statistics, 0)), np.nan)
+
+
+def boundary_tail(statistics: Floats, df: Floats) -> Floats:
+    """As `chi_squared_tail`, where the smaller model has a parameter at the edge of its range, as a variance of zero.
+
+    With one such parameter, the likelihood ratio is χ² on df − 1 half of the time, and else on df (Self and Liang,
+    1987). With several, the larger model lies within one that has only a single edge, so this is an upper bound.
+    """
+    with_fewer = np.where(df > 1, chi_squared_tail(statistics, df - 1), statistics <= NO_GAIN)
+    return (with_fewer + chi_squared_tail(np.where(statistics <= NO_GAIN, 0, statistics), df)) / 2
 
 
 def f_tail(statistics: Floats, df: Floats, residual_df: Any) -> Floats:

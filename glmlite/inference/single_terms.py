@@ -5,7 +5,8 @@ p₀, the criterion changes by D − D₀ + k (p − p₀), and the likelihood r
 freedom.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,19 @@ import pandas as pd
 from glmlite.arrays import Ints
 from glmlite.engine import progress
 from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, warn
-from glmlite.fitting.display import describe_deviances
-from glmlite.fitting.fitted import F, Fitted
+from glmlite.fitting.fitted import F, Fitted, has
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
+from glmlite.formula.parser import parse_formula
+from glmlite.formula.terms import Bar, expand
 from glmlite.formula.update import ExpandedFormula, TermKey
+from glmlite.inference.satterthwaite import f_table, f_test_of_columns, titled_f_table
 from glmlite.inference.significance import (
     NO_COLUMNS,
     chi_squared_tail,
     chosen_test,
     columns_of_terms,
+    describe_refits,
     f_tail,
     wald_columns,
     wald_for_columns,
@@ -30,6 +35,9 @@ from glmlite.inference.significance import (
 from glmlite.refusals import knows_habits
 from glmlite.report import TitledFrame
 from glmlite.solve.optimum import Refit
+
+_Additions = tuple[Refit, list[Refit], list[Any]]
+"""The model itself, the model with each term, and Rao's statistics if they are wanted."""
 
 
 @knows_habits
@@ -40,9 +48,10 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
     ----------
     model : fitted model
     scope : str or list of str, optional
-        A formula or the labels of the terms to drop. The default is every term that no other contains.
+        A formula or the labels of the terms to drop. The default is every term that no other contains. Random
+        effects stay in every model.
     test : {"Chisq", "F", "Rao", "Wald"}, optional
-        Only Wald's test respects a robust covariance.
+        Only Wald's test respects a robust covariance. For a linear mixed model, "F" gives lmerTest's table.
     k : float, default 2
         AIC's penalty for each coefficient; ``log(model.nobs)`` gives BIC.
 
@@ -63,7 +72,7 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
     expanded = fitted.expanded
     terms = expanded.droppable()
     if scope is not None:
-        wanted = expanded_scope(fitted, scope)
+        wanted = expanded_scope(fitted, scope, is_to_drop=True)
         if unknown := [term for term in wanted.terms if not expanded.has(term)]:
             raise FormulaError(
                 f"scope names {listing(unknown)}, which the model does not have. "
@@ -71,8 +80,9 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
             )
         terms = [term for term in expanded.terms if wanted.has(term)]
     with fitted.computing("Dropping terms"):
-        table = deletions(fitted, terms, chosen, k)
-    return TitledFrame.of(table, ["Single term deletions", *describe_deviances(fitted)], gap="", rows="term")
+        if chosen == "F" and has(fitted, HasRandomEffects):
+            return _f_tests("Single term deletions", fitted, terms, [fitted] * len(terms), k)
+        return _titled("Single term deletions", fitted, deletions(fitted, terms, chosen, k))
 
 
 @knows_habits
@@ -106,8 +116,26 @@ def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) ->
         raise GlmliteError("scope has no term that the model lacks. Name some, as in '~ . + age'.")
     with fitted.computing("Adding terms"):
         fitted = on_complete_rows(fitted, terms, "add1")
-        table = additions(fitted, terms, chosen, k)
-    return TitledFrame.of(table, ["Single term additions", *describe_deviances(fitted)], gap="", rows="term")
+        if chosen == "F" and has(fitted, HasRandomEffects):
+            return _f_tests("Single term additions", fitted, terms, [_with(fitted, term) for term in terms], k)
+        return _titled("Single term additions", fitted, additions(fitted, terms, chosen, k))
+
+
+def _titled(title: str, fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    """A mixed model's table has lme4's columns."""
+    if has(fitted, HasRandomEffects):
+        table = table.drop(columns="Deviance").rename(columns={"Df": "npar", "Pr(>Chi)": "Pr(Chi)"})
+    return TitledFrame.of(table, [title, *describe_refits(fitted)], gap="", rows="term")
+
+
+def _f_tests(
+    title: str, fitted: HasRandomEffects, terms: Sequence[TermKey], larger: Sequence[HasRandomEffects], k: float
+) -> pd.DataFrame:
+    """Satterthwaite's test of each term, in the model that has it."""
+    if k != 2:
+        raise GlmliteError("A mixed model's F tests come with no AIC, so k= has no use. Leave it out.")
+    tests = [f_test_of_columns(own, _matching_columns(own, [term])) for own, term in zip(larger, terms, strict=True)]
+    return titled_f_table(f_table(tests, list(map(str, terms))), title, fitted)
 
 
 def require_penalty(k: object) -> None:
@@ -116,15 +144,24 @@ def require_penalty(k: object) -> None:
         raise GlmliteError(f"k={k!r} must be a number from 0 up: 2 for AIC, or log(n) for BIC.")
 
 
-def expanded_scope(fitted: Fitted, scope: Any) -> ExpandedFormula:
+def criterion(fitted: Fitted, k: float) -> float:
+    """AIC with another penalty. As in R, that falls on the parameters that cost a residual degree of freedom."""
+    return fitted.comparable.aic + (k - 2) * (fitted.nobs - fitted.df_resid)
+
+
+def expanded_scope(fitted: Fitted, scope: Any, *, is_to_drop: bool = False) -> ExpandedFormula:
     """A scope, given as a formula, a right side, a list of labels or another model."""
+    own = fitted.expanded
+    may_be_named = own.random if isinstance(scope, Result) or not is_to_drop else ()
     if isinstance(scope, Result):
         scope = str(state_of(scope, "scope", Fitted).expanded)
     text = " + ".join(map(str, scope)) if pd.api.types.is_list_like(scope) else scope
     if not (isinstance(text, str) and text):
         raise FormulaError("scope must be a formula such as '~ . + age', a list of terms, or a fitted model.")
-    own = fitted.expanded
-    expanded, notices = own.updated(text if "~" in text else f"~ {text}")
+    formula = text if "~" in text else f"~ {text}"
+    expanded, notices = own.updated(formula)
+    if own.random:
+        _refuse_random_terms(formula, set(may_be_named) & set(expanded.random))
     unused = [
         offset
         for part, known in zip(expanded.offsets, own.offsets, strict=True)
@@ -140,6 +177,16 @@ def expanded_scope(fitted: Fitted, scope: Any) -> ExpandedFormula:
     for notice in notices:
         warn(notice, DataWarning)
     return expanded
+
+
+def _refuse_random_terms(scope: str, staying: Collection[str]) -> None:
+    """Refuse a scope that would add or drop one."""
+    written = expand(scope, None, parse_formula(scope)[1], [], takes_bars=True).variables
+    if named := [node.text for node in written if isinstance(node, Bar) and node.text not in staying]:
+        raise FormulaError(
+            f"scope is for fixed effects, and names {listing(named, quote=False)}. To test a random term, add or "
+            "remove it with gl.update, and compare the two models with gl.anova."
+        )
 
 
 def on_complete_rows(fitted: F, terms: Sequence[TermKey], function: str) -> F:
@@ -169,7 +216,27 @@ def deletions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> 
 
 
 def additions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
-    """The table of `add1`. One design holds every candidate, and each refit leaves the others out."""
+    """The table of `add1`."""
+    base, fits, statistics = (
+        _fitted_apart(fitted, terms) if has(fitted, HasRandomEffects) else _fitted_in_union(fitted, terms, test)
+    )
+    if test == "Wald":
+        larger = (_with(fitted, term) for term in terms)
+        statistics = [
+            wald_for_columns(own, _matching_columns(own, [term])) for own, term in zip(larger, terms, strict=True)
+        ]
+    return _table(fitted, terms, base, fits, test, statistics, k)
+
+
+def _fitted_apart(fitted: Fitted, terms: Sequence[TermKey]) -> _Additions:
+    """Refits of a union would start from its variances, and where the likelihood has several peaks, stay near them."""
+    formulas = [str(fitted.expanded.with_terms([*fitted.expanded.terms, term])) for term in terms]
+    fits = [fitted.candidates(formula) for formula in progress.counted(formulas, "term")]
+    return fitted.refits.full, [replace(own.refits.full, converged=own.converged).relied_on() for own in fits], []
+
+
+def _fitted_in_union(fitted: Fitted, terms: Sequence[TermKey], test: str) -> _Additions:
+    """One design holds every candidate, and each refit leaves the others out."""
     expanded = fitted.expanded
     union = fitted.candidates(str(expanded.with_terms([*expanded.terms, *terms])))
     refits = union.refits
@@ -177,14 +244,12 @@ def additions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> 
     base = refits.without(candidates)
     dropped = [np.setdiff1d(candidates, _matching_columns(union, [term])) for term in terms]
     fits = [refits.without(columns) for columns in progress.counted(dropped, "term")]
-    statistics: list[Any] = []
-    if test == "Rao":
-        statistics = [refits.score_statistic(base, columns) for columns in dropped]
-    elif test == "Wald":
-        for term in terms:
-            larger = fitted.refit(str(expanded.with_terms([*expanded.terms, term])))
-            statistics.append(wald_for_columns(larger, _matching_columns(larger, [term])))
-    return _table(fitted, terms, base, fits, test, statistics, k)
+    return base, fits, [refits.score_statistic(base, columns) for columns in dropped] if test == "Rao" else []
+
+
+def _with(fitted: F, term: TermKey) -> F:
+    """The model with one more term."""
+    return fitted.refit(str(fitted.expanded.with_terms([*fitted.expanded.terms, term])))
 
 
 def _matching_columns(fitted: Fitted, wanted: Sequence[TermKey]) -> Ints:
@@ -199,13 +264,13 @@ def _table(
     """Each of `fits` against `base`. `statistics` are Rao's or Wald's, which the deviances do not give."""
     deviance, rank = np.array([[fit.deviance, fit.rank] for fit in (base, *fits)]).T
     scaled = fitted.scaled_deviance(deviance)
-    aic = scaled - scaled[0] + k * (rank - rank[0]) + fitted.aic + (k - 2) * rank[0]
+    aic = scaled - scaled[0] + k * (rank - rank[0]) + criterion(fitted, k)
     change = np.r_[np.nan, rank[1:] - rank[0]]
     df = np.abs(change)
     columns = {"Df": df, "Deviance": deviance}
     if not np.isnan(aic).all():
         columns["AIC"] = aic
-    is_scaled = fitted.dispersion != 1
+    is_scaled = fitted.refits.dispersion != 1
     if test == "Chisq":
         ratios = np.maximum(-np.sign(change) * (scaled - scaled[0]), 0)
         columns |= {"scaled dev." if is_scaled else "LRT": ratios, "Pr(>Chi)": chi_squared_tail(ratios, df)}

@@ -18,8 +18,15 @@ from glmlite.fitting.fitted import F, Fitted
 from glmlite.fitting.result import R, state_of
 from glmlite.formula.update import ExpandedFormula, TermKey
 from glmlite.inference.same_coefficients import coefficient_keys
-from glmlite.inference.significance import note_ignored_covariance
-from glmlite.inference.single_terms import additions, deletions, expanded_scope, on_complete_rows, require_penalty
+from glmlite.inference.significance import method_lines, note_ignored_covariance
+from glmlite.inference.single_terms import (
+    additions,
+    criterion,
+    deletions,
+    expanded_scope,
+    on_complete_rows,
+    require_penalty,
+)
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
 
@@ -32,6 +39,8 @@ _FLOOR_MARGIN = 1
 
 _Floors = dict[TermKey, float]
 """For each term, a lower bound on the deviance without it, from an earlier refit."""
+_PathRow = tuple[str, float, float, float]
+"""A move's name, and the residual degrees of freedom, the deviance and the criterion after it."""
 
 
 class _Move(NamedTuple):
@@ -50,12 +59,14 @@ def update(model: R, formula: str = ". ~ .", **changes: Any) -> R:
     model : fitted model
     formula : str
         On each side, ``.`` stands for what is there now, as in ``". ~ . - age + log(lwt)"``. Rows in which a
-        new variable is missing are left out, with a warning.
+        new variable is missing are left out, with a warning. A mixed model that loses its last random term
+        becomes a plain GLM.
     **changes
         Other arguments of the fit, each of which replaces the one that it had. ``family``, ``link``, ``method``,
-        ``cov_type``, ``cluster`` and ``control`` keep the model's rows and knots, and a family that is only named keeps
-        the ``link`` that the model was given. ``data``, ``subset``, ``weights``, ``freq_weights``, ``offset``,
-        ``exposure``, ``contrasts`` and ``missing`` make a new fit, which finds its rows, levels and knots again.
+        ``reml``, ``quadrature``, ``cov_type``, ``cluster`` and ``control`` keep the model's rows and knots, and a
+        family that is only named keeps the ``link`` that the model was given. ``data``, ``subset``, ``weights``,
+        ``freq_weights``, ``offset``, ``exposure``, ``contrasts`` and ``missing`` make a new fit, which finds its rows,
+        levels and knots again.
 
     Returns
     -------
@@ -72,7 +83,7 @@ def update(model: R, formula: str = ". ~ .", **changes: Any) -> R:
     fitted = state_of(model, "update", Fitted)
     expanded, notices = fitted.expanded.updated(formula)
     with fitted.computing("Fitting"):
-        updated = fitted.refit(str(expanded), changes)
+        updated = fitted.suited_to(expanded).refit(str(expanded), changes)
     is_on_same_rows = changes.keys().isdisjoint(fitted.training.model.arguments)
     if is_on_same_rows and (lost := updated.description.rows_missing - fitted.description.rows_missing) > 0:
         notices.append(f"The new variables are missing in {lost:,} of the model's rows, which are left out.")
@@ -85,7 +96,8 @@ def update(model: R, formula: str = ". ~ .", **changes: Any) -> R:
 def step(model: R, scope: Any = None, *, direction: str | None = None, k: float = 2) -> R:
     """Choose terms by AIC, one move at a time, as R's ``step`` does.
 
-    Every model is fitted to the same rows: those of `model` in which no variable of the scope is missing.
+    Every model is fitted to the same rows: those of `model` in which no variable of the scope is missing. A mixed
+    model keeps its random terms. It is searched by maximum likelihood, and the choice is fitted by its own method.
 
     Parameters
     ----------
@@ -132,8 +144,10 @@ def step(model: R, scope: Any = None, *, direction: str | None = None, k: float 
             fitted = on_complete_rows(fitted, new, "step")
         smallest = None if direction == "forward" else lower
         largest = None if direction == "backward" else upper
-        chosen, path = _search(fitted, smallest, largest, k)
-    return cast(R, replace(_with_rows_noted(chosen), path=path).announced())
+        chosen, path = _search(fitted.comparable, smallest, largest, k)
+        if fitted.comparable_method:
+            chosen = fitted.refit(str(chosen.expanded))
+    return cast(R, replace(_with_rows_noted(chosen), path=_path_table(path, fitted)).announced())
 
 
 def _scope_ends(fitted: Fitted, scope: Any) -> tuple[ExpandedFormula, ExpandedFormula]:
@@ -151,16 +165,18 @@ def _scope_ends(fitted: Fitted, scope: Any) -> tuple[ExpandedFormula, ExpandedFo
     return lower, expanded_scope(fitted, scope["upper"]) if "upper" in scope else own
 
 
-def _search(fitted: F, lower: ExpandedFormula | None, upper: ExpandedFormula | None, k: float) -> tuple[F, TitledFrame]:
+def _search(
+    fitted: F, lower: ExpandedFormula | None, upper: ExpandedFormula | None, k: float
+) -> tuple[F, list[_PathRow]]:
     """The model at which no move helps, and the path to it. A bound of None forbids moves towards it."""
     path = [_path_row("", fitted, k)]
     visited = {_term_set(fitted.expanded)}
     floors: _Floors = {}
     while move := _best_move(fitted, lower, upper, k, floors):
         expanded = fitted.expanded.with_terms(move.terms)
-        moved = fitted.refit(str(expanded))
+        moved = fitted.refit(str(expanded), fitted.comparable_method)
         # Dropping a term's columns is not always the smaller formula, so the move is judged by its own fit.
-        is_worse = _criterion(moved, k) >= _criterion(fitted, k) + _TIE and not fitted.solution.penalty
+        is_worse = criterion(moved, k) >= criterion(fitted, k) + _TIE and not fitted.solution.penalty
         if is_worse or _term_set(expanded) in visited:
             break
         visited.add(_term_set(expanded))
@@ -168,7 +184,7 @@ def _search(fitted: F, lower: ExpandedFormula | None, upper: ExpandedFormula | N
         if not _floors_hold(fitted, moved, floors):
             floors.clear()
         fitted = moved
-    return fitted, _path_table(path)
+    return fitted, path
 
 
 def _best_move(
@@ -215,7 +231,7 @@ def _must_stay(fitted: Fitted, term: TermKey, floors: _Floors, k: float) -> bool
     """Whether an earlier refit already shows that dropping a term would raise the criterion."""
     if term not in floors:
         return False
-    without, with_it = fitted.scaled_deviance(np.array([floors[term], fitted.deviance]))
+    without, with_it = fitted.scaled_deviance(np.array([floors[term], fitted.solution.deviance]))
     return bool(without - with_it > k * len(fitted.estimates.terms[str(term)]) + _FLOOR_MARGIN)
 
 
@@ -224,22 +240,18 @@ def _floors_hold(before: Fitted, after: Fitted, floors: _Floors) -> bool:
     gone = [floors.get(term, np.nan) for term in before.expanded.terms if not after.expanded.has(term)]
     kept, earlier = map(set, coefficient_keys([after, before]))
     is_fixed = not after.estimates.has_fitted_auxiliary and not after.solution.penalty
-    return kept < earlier and is_fixed and bool(np.allclose(gone, after.deviance, rtol=_SAME_DEVIANCE, atol=0))
+    return kept < earlier and is_fixed and bool(np.allclose(gone, after.solution.deviance, rtol=_SAME_DEVIANCE, atol=0))
 
 
 def _term_set(expanded: ExpandedFormula) -> frozenset[tuple[int, frozenset[str]]]:
     return frozenset((term.part, frozenset(term.variables)) for term in expanded.terms)
 
 
-def _criterion(fitted: Fitted, k: float) -> float:
-    return fitted.aic + (k - 2) * fitted.solution.rank
+def _path_row(name: str, fitted: Fitted, k: float) -> _PathRow:
+    return name, fitted.df_resid, fitted.solution.deviance, criterion(fitted, k)
 
 
-def _path_row(name: str, fitted: Fitted, k: float) -> tuple[str, float, float, float]:
-    return name, fitted.df_resid, fitted.deviance, _criterion(fitted, k)
-
-
-def _path_table(path: list[tuple[str, float, float, float]]) -> TitledFrame:
+def _path_table(path: list[_PathRow], start: Fitted) -> TitledFrame:
     residual_df, deviance, aic = np.array([row[1:] for row in path], dtype=float).T
     columns = {
         "Step": [row[0] for row in path],
@@ -249,7 +261,7 @@ def _path_table(path: list[tuple[str, float, float, float]]) -> TitledFrame:
         "Resid. Dev": deviance,
         "AIC": aic,
     }
-    return TitledFrame.of(pd.DataFrame(columns, pd.RangeIndex(1, len(path) + 1)), [], gap="")
+    return TitledFrame.of(pd.DataFrame(columns, pd.RangeIndex(1, len(path) + 1)), method_lines(start), gap="")
 
 
 def _with_rows_noted(fitted: F) -> F:

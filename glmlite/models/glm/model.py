@@ -93,6 +93,9 @@ class GLM(FamilyModel):
             )
 
 
+FamilyModel.plain = GLM
+
+
 def _dispersion(optimum: GLMOptimum) -> float:
     """Pearson's statistic over the residual degrees of freedom."""
     # Under a steep variance, Pearson's residuals of rows that are given up on vanish. Their deviances do not.
