@@ -263,7 +263,7 @@ class HasRandomEffects(HasFamily):
     def design_triangle(self) -> Floats:
         """R, for which R'R is X'X of the fixed effects, unweighted. A linear model's F tests need it."""
 
-        def of_block(block: Block) -> list[Floats]:
+        def of_block(block: Block) -> list[Any]:
             counts = np.sqrt(block.freq_weights * (block.weights > 0))[:, None]
             return [np.linalg.qr(counts * (block.design.to_array() + block.design.layout.centre), mode="r")]
 

@@ -8,7 +8,8 @@ denominator (Fai and Cornelius, 1996). That depends a little on how L is written
     Type 2   the same, with the terms that contain it after it and all others before
     Type 3   its levels against the first, averaged equally over the other factors of the terms that contain it
 
-Here a term contains another only if they have the same numeric variables.
+In type 3, a numeric variable that the term lacks is held at zero. lmerTest does that in type 2 as well, unless the
+variable is a matrix such as scale(x); here type 2 never depends on where zero is.
 """
 
 from collections.abc import Sequence
@@ -49,7 +50,7 @@ def f_tests_of_terms(fitted: HasRandomEffects, kind: int) -> pd.DataFrame:
     hypotheses = {1: _sequential, 2: _after_others, 3: _equally_weighted}[kind if len(terms) > 1 else 1]
     tests = [NO_TEST if (rows := hypotheses(fitted, term)) is None else _f_test(fitted, rows) for term in terms]
     title = f"Analysis of variance: {'terms added in order' if kind == 1 else f'type {kind} tests'}"
-    notes = _notes_of_origin(terms) if kind > 1 else []
+    notes = _notes_of_origin(fitted) if kind == 3 else []
     return titled_f_table(f_table(tests, [term.label for term in terms]), title, fitted, notes)
 
 
@@ -58,7 +59,7 @@ def f_test_of_columns(fitted: Fitted, columns: Ints) -> FTest:
     return _f_test(fitted, _own_rows(fitted, columns))
 
 
-def f_table(tests: Sequence[FTest], labels: Sequence[str] | None) -> pd.DataFrame:
+def f_table(tests: Sequence[FTest], labels: list[str] | None) -> pd.DataFrame:
     """With lmerTest's columns."""
     squares, df, denominator_df, statistics = np.reshape(tests, (len(tests), 4)).T
     columns = {"Sum Sq": squares * df, "Mean Sq": squares, "NumDF": df, "DenDF": denominator_df, "F value": statistics}
@@ -111,7 +112,8 @@ def _before(fitted: HasRandomEffects, term: Term, later: Sequence[Term]) -> Floa
     own, after = (_estimated(fitted, _columns(fitted, terms)) for terms in ([term], later))
     last = np.r_[own, after]
     first = np.setdiff1d(np.flatnonzero(~fitted.solution.aliased), last)
-    triangle = np.linalg.qr(fitted.design_triangle[:, np.r_[first, last]], mode="r")[len(first) :, len(first) :]
+    whole = np.asarray(np.linalg.qr(fitted.design_triangle[:, np.r_[first, last]], mode="r"))
+    triangle = whole[len(first) :, len(first) :]
     rows = np.zeros((len(own), len(fitted.estimates.names)))
     rows[:, last] = (triangle / triangle.diagonal()[:, None])[: len(own)]
     return rows
@@ -119,7 +121,8 @@ def _before(fitted: HasRandomEffects, term: Term, later: Sequence[Term]) -> Floa
 
 def _equally_weighted(fitted: HasRandomEffects, term: Term) -> Floats | None:
     """They do not depend on the contrasts. None, with a warning, where a mean that they need has no estimate."""
-    own, containing = _columns(fitted, [term]), _containing(fitted, term)
+    own = _columns(fitted, [term])
+    containing = [other for other in _containing(fitted, term) if _numeric(other) == _numeric(term)]
     family, aliased = [term, *containing], fitted.solution.aliased
     if not aliased[_columns(fitted, family)].any():
         blocks = np.hstack([_means_in(term, other) for other in family])
@@ -157,17 +160,14 @@ def _numeric(term: Term) -> set[Variable]:
 
 
 def _containing(fitted: Fitted, term: Term) -> list[Term]:
-    others = fitted.specification.terms
-    return [
-        other for other in others if set(term.variables) < set(other.variables) and _numeric(term) == _numeric(other)
-    ]
+    return [other for other in fitted.specification.terms if set(term.variables) < set(other.variables)]
 
 
-def _notes_of_origin(terms: Sequence[Term]) -> list[str]:
+def _notes_of_origin(fitted: Fitted) -> list[str]:
     """A term that interacts with a number is tested where that is zero, which may be far from the data."""
     notes = []
-    for term in terms:
-        wider = (other for other in terms if set(term.variables) < set(other.variables))
+    for term in fitted.specification.terms:
+        wider = _containing(fitted, term)
         if numbers := sorted({variable.label for other in wider for variable in _numeric(other) - _numeric(term)}):
             notes.append(f"{term.label} is tested at zero of {listing(numbers, quote=False)}.")
     return notes

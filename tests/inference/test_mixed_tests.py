@@ -96,9 +96,8 @@ def test_f_tests_do_not_depend_on_units_or_on_how_rows_are_repeated():
     assert_allclose(table["DenDF"], expected["DenDF"], rtol=1e-2)
 
 
-@pytest.mark.parametrize("kind", [2, 3])
-def test_a_factor_is_tested_over_all_the_levels_that_are_nested_in_it(kind):
-    nested, crossed = (gl.anova(fit(f"y ~ arm {sign} a + (1 | g)"), type=kind).loc["arm"] for sign in "/*")
+def test_type_3_tests_a_factor_over_all_the_levels_that_are_nested_in_it():
+    nested, crossed = (gl.anova(fit(f"y ~ arm {sign} a + (1 | g)"), type=3).loc["arm"] for sign in "/*")
     assert nested["F value"] == pytest.approx(crossed["F value"], rel=1e-5)
 
 
@@ -117,8 +116,10 @@ def test_type_3_has_no_test_of_means_that_an_empty_cell_leaves_unknown():
     assert table.loc["a:b", "NumDF"] == 3
 
 
-def test_a_factor_that_interacts_with_a_number_is_said_to_be_tested_at_zero():
-    assert gl.anova(fit("y ~ a * x + (1 | g)"), type=2).notes == ("a is tested at zero of x.",)
+def test_only_type_3_depends_on_where_a_numbers_zero_is_and_says_so():
+    plain, scaled = (fit(f"y ~ a * {number} + (1 | g)") for number in ("x", "scale(x)"))
+    assert_allclose(gl.anova(plain, type=2), gl.anova(scaled, type=2), rtol=1e-4)
+    assert gl.anova(plain, type=3).notes == ("a is tested at zero of x.",)
 
 
 def test_f_and_wald_tests_agree_wherever_they_are_asked_for():

@@ -40,10 +40,10 @@ of_models <- function(family, ...) {
 jsonlite::write_json(list(
   data = d,
   f_tests = list(
-    f_tests("y ~ a * b + x + (1 | g)"), f_tests("y ~ arm * a * x + (z | g) + (1 | h)"),
+    f_tests("y ~ a * b + x + (1 | g)"), f_tests("y ~ arm * a * scale(x) + (z | g) + (1 | h)"),
     f_tests("y ~ a * arm + (1 | g)", "w", list(a = "contr.sum", arm = "contr.helmert")),
     f_tests("y ~ arm + (1 | g)"), f_tests("y ~ arm + a * poly(x, 2) + (1 | g)", reml = FALSE),
-    f_tests("y ~ 0 + arm + b + x * z + (1 | g)"), f_tests("y ~ arm * a * ordered(w > 2) + (1 | g)")),
+    f_tests("y ~ 0 + arm + b + scale(x) * scale(z) + (1 | g)"), f_tests("y ~ arm * a * ordered(w > 2) + (1 | g)")),
   of_terms = list(of_terms("y ~ a * x + arm + (z | g)", "gaussian"), of_terms("hit ~ a * x + z + (1 | g)", "binomial"),
                   of_terms("count ~ a + x + (1 | g) + (1 | h)", "poisson")),
   of_models = list(
