@@ -122,7 +122,7 @@ class Sampler:
         if has(fitted, HasRandomEffects):
             solution = fitted.with_random(random is True).solution
             effects = _new_effects(fitted, blocks) if random == "new" else ()
-            weights = weights / _weight_of_dispersion(fitted, blocks)
+            weights = weights / _mean_weight(blocks) if takes_weights_as_repeats(fitted) else weights
         eta = np.concatenate([linear_predictor(solution, block) for block in blocks])
         dispersion = max(fitted.dispersion, _LEAST_DISPERSION)
         return cls(family, eta, weights, dispersion, effects, solution is fitted.solution)
@@ -179,17 +179,19 @@ def _new_effects(fitted: HasRandomEffects, blocks: list[Block]) -> tuple[_NewEff
     )
 
 
-def _weight_of_dispersion(fitted: HasRandomEffects, blocks: list[Block]) -> float:
-    """The prior weight of a row that has the estimated φ or θ.
+def takes_weights_as_repeats(fitted: HasRandomEffects) -> bool:
+    """Whether φ or θ was estimated from log densities times the prior weights, as the gamma's φ is.
 
-    Where a weight multiplies the log density, as the gamma's does, these describe a row of the mean weight.
+    It then describes a row of the mean weight, and not one of weight 1.
     """
     if fitted.fixed_dispersion and not fitted.components.theta:
-        return 1.0
+        return False
     weights = np.array([1.0, 2.0])
     once, twice = fitted.family.log_density(np.ones(2), np.full(2, 0.5), weights, weights, 1.0)
-    if not np.isclose(twice, 2 * once):
-        return 1.0
+    return bool(np.isclose(twice, 2 * once))
+
+
+def _mean_weight(blocks: list[Block]) -> float:
     count = sum(block.freq_weights[block.weights > 0].sum() for block in blocks)
     return float(sum(block.total_weights.sum() for block in blocks) / count)
 

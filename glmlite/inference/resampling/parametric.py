@@ -15,7 +15,7 @@ from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.resampled import freq_weights_of, unfolded, with_responses
 from glmlite.fitting.model import Training
 from glmlite.fitting.random_effects import HasRandomEffects
-from glmlite.inference.simulation import Sampler, whole_trials
+from glmlite.inference.simulation import Sampler, takes_weights_as_repeats, whole_trials
 
 # About how many numbers a refit holds for each row, beside its design.
 _NUMBERS_IN_A_ROW = 40
@@ -36,6 +36,12 @@ class Samples:
         frame = fitted.frame.in_memory("bootstrap")
         if not fitted.converged:
             raise GlmliteError("bootstrap draws from the estimates, but the fit did not converge. Mend the fit first.")
+        if takes_weights_as_repeats(fitted) and not np.isin(frame.values(lambda block: block.weights), (0, 1)).all():
+            raise DataError(
+                f"bootstrap cannot draw from a {fitted.family.name} mixed model with weights=, whose likelihood takes "
+                "them as repeats of one response. If they count observations, pass them as freq_weights=; or use "
+                "model.conf_int()."
+            )
         if (repeats := freq_weights_of(frame)) is not None:
             if not is_whole(repeats).all():
                 raise DataError(
