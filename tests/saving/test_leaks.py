@@ -61,7 +61,9 @@ MODELS = {
     "choice": lambda d: gl.fit_choice("chosen ~ x", d, chooser="person", alternative="mode", cluster="site"),
     "mixed": lambda d: gl.fit_mixed("y ~ x + (1 | site) + (1 | g:mode)", d, "binomial"),
     "nested": lambda d: gl.fit_mixed("x ~ y + (grade | site) + (1 | factor(site):person)", d),
-    "groups removed": lambda d: gl.update(gl.fit_mixed("y ~ x + (1 | g) + (1 | note)", d, "poisson"), ". ~ x + (1 | g)"),
+    "groups removed": lambda d: gl.update(
+        gl.fit_mixed("y ~ x + (1 | g) + (1 | note)", d, "poisson"), ". ~ x + (1 | g)"
+    ),
 }
 
 

@@ -59,7 +59,7 @@ def test_files_of_version_1_still_open(name):
 
 @pytest.mark.parametrize("file", sorted((V1.parent / "v2").glob("*.csv")), ids=lambda file: file.stem)
 def test_files_of_version_2_still_open(file):
-    found = predictions(gl.load(file.with_suffix(".json")), NEW)
+    found = runpy.run_path(str(file.parent / "write.py"))["predictions"](gl.load(file.with_suffix(".json")), NEW)
     np.testing.assert_allclose(found, pd.read_csv(file, index_col=0), rtol=1e-9, atol=1e-12)
 
 
@@ -72,7 +72,7 @@ def test_every_kernel_is_in_a_saved_file():
     assert {node["name"] for node in nodes if node["type"] == "function"} == set(KERNELS) - {"rank"}
     constants = {node["value"]["type"] for node in nodes if node["type"] == "constant"}
     assert constants == {"numbers", "factor", "dates", "matrix"}
-    assert {model["kind"] for model in models} == {"glm", "multinomial", "ordinal", "choice"}
+    assert {model["kind"] for model in models} == {"glm", "multinomial", "ordinal", "choice", "mixed"}
 
 
 def test_every_kind_is_identical_in_a_fresh_process(tmp_path):

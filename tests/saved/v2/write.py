@@ -17,9 +17,18 @@ MODELS = {
         "amount ~ rcs(d$z, 4) + pnorm(x) + qlogis(t / 4) + paste(g, h) + as.logical(k - 1) + ave(x, k)", d
     ),
     "exposure": lambda d: gl.fit("count ~ x", d, "poisson", exposure="t"),
+    "mixed": lambda d: gl.fit_mixed("count ~ g + (x | k) + (1 | mode:h)", d, "negative.binomial", exposure="t"),
+    "linear_mixed": lambda d: gl.fit_mixed("log(amount) ~ g + (x || k) + (1 | h/mode)", d),
 }
 # This one cannot predict for other rows.
 RANKED = 'amount ~ rank(k, ties.method = "first")'
+
+
+def predictions(model, rows):
+    if not isinstance(model, gl.MixedResult):
+        return model.predict_interval(rows)
+    return model.predict_interval(rows, random="marginal").assign(in_group=model.predict(rows))
+
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gl.GlmliteWarning)
@@ -27,6 +36,6 @@ if __name__ == "__main__":
         if not (FOLDER / f"{name}.json").exists():
             model = fitted(EARLIER["simulated"]())
             model.save(FOLDER / f"{name}.json")
-            model.predict_interval(EARLIER["new_rows"]()).to_csv(FOLDER / f"{name}.csv")
+            predictions(model, EARLIER["new_rows"]()).to_csv(FOLDER / f"{name}.csv")
     if not (FOLDER / "ranked.json").exists():
         gl.fit(RANKED, EARLIER["simulated"]()).save(FOLDER / "ranked.json")
