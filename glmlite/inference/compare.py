@@ -9,12 +9,12 @@ import pandas as pd
 
 from glmlite.arguments import as_list, require_count
 from glmlite.arrays import Floats
-from glmlite.errors import GlmliteError, listing, require_level, suggestion
+from glmlite.errors import GlmliteError, require_level
 from glmlite.fitting.display import interval_name
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.result import Result, state_of
-from glmlite.inference.glance import corrected_aic
 from glmlite.inference.row_labels import Labels
+from glmlite.inference.table_footer import footer_cells, footer_rows, likelihood_notes, random_notes
 from glmlite.inference.table_notes import (
     Column,
     adjustment_notes,
@@ -27,6 +27,7 @@ from glmlite.inference.table_notes import (
 from glmlite.inference.table_rows import Row, rows_of, table_rows
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
+from glmlite.report.format import format_significant
 
 # The conventional levels of significance, each of which earns a star.
 _STAR_LEVELS = (0.05, 0.01, 0.001)
@@ -73,10 +74,11 @@ def compare(
     references : bool, default False
         Give each factor's reference level a row.
     labels : dict, optional
-        Your own words. A key is a term, a variable, a coefficient, an outcome, a row of the footer, or a pair
-        ``(factor, level)``.
+        Your own words. A key is a term, a variable, a coefficient, an outcome, a grouping, a row of the footer, or a
+        pair ``(factor, level)``.
     footer : list of str, optional
         The rows below the coefficients, such as ``["Observations", "AIC"]``. The default is all but ``"AICc"``.
+        Mixed models add ``"Method"``, and rows that ``"SD"``, ``"Corr"`` and ``"Groups"`` stand for.
 
     Returns
     -------
@@ -105,18 +107,19 @@ def compare(
     every = [row for rows in own_rows for row in rows]
     shown = table_rows(every, None if terms is None else _texts(terms), _texts(omit))
     columns = [Column.of(*own, shown) for own in zip(map(str, titles), states, own_rows, strict=True)]
-    measures = [_footer_cells(fitted, digits) for fitted in states]
-    known = list(dict.fromkeys(name for own in measures for name in own))
-    below = [name for name in known if name != "AICc"] if footer is None else _footer_rows(footer, known)
-    words = Labels.checked({} if labels is None else labels, states, every, known)
+    measures = [footer_cells(fitted, digits) for fitted in states]
+    known = [row for own in measures for row in own]
+    below = footer_rows(known, None if footer is None else _texts(footer))
+    words = Labels.checked({} if labels is None else labels, states, every, (own for row in known for own in row.names))
 
     texts = {}
     for title, column, own in zip(titles, columns, measures, strict=True):
         by_key = cells.of(column)
-        texts[title] = [by_key.get(key, "") for key in shown] + [own.get(name, "") for name in below]
-    table = pd.DataFrame(texts, [*map(words.of_row, shown.values()), *map(words.of_name, below)])
+        texts[title] = [by_key.get(key, "") for key in shown] + [own.get(row, "") for row in below]
+    table = pd.DataFrame(texts, [*map(words.of_row, shown.values()), *(row.label(words) for row in below)])
     heading = [ratio_title(columns) if exponentiate else "Coefficients", cells.legend]
-    return TitledFrame.of(table, heading, notes=_notes(columns, cells, words), rows="term")
+    notes = _notes(columns, cells, words) + random_notes(columns, below, exponentiate=exponentiate)
+    return TitledFrame.of(table, heading, notes=notes + likelihood_notes(columns, below), rows="term")
 
 
 def _texts(given: Any) -> list[str]:
@@ -173,50 +176,24 @@ class _Cells:
             numbers = np.array([value, first, second])
             return _with_interval(np.exp(numbers) if is_ratio else numbers, self.digits)
         estimate, error = (np.exp(value), np.exp(value) * first) if is_ratio else (value, first)
-        text = _significant(estimate, self.digits)
+        text = format_significant(estimate, self.digits)
         if np.isinf(estimate):
             return text
         if self.statistic == "p_value":
-            return f"{text} ({_significant(second, self.digits) if second else '<1e-300'})"
-        return f"{text}{'*' * sum(second < cut for cut in _STAR_LEVELS)} ({_significant(error, self.digits)})"
+            return f"{text} ({format_significant(second, self.digits) if second else '<1e-300'})"
+        return f"{text}{'*' * sum(second < cut for cut in _STAR_LEVELS)} ({format_significant(error, self.digits)})"
 
 
 def _with_interval(numbers: Floats, digits: int) -> str:
     _, lower, upper = numbers
-    while lower < upper and digits < _MOST_DIGITS and _significant(lower, digits) == _significant(upper, digits):
+    while (
+        lower < upper
+        and digits < _MOST_DIGITS
+        and format_significant(lower, digits) == format_significant(upper, digits)
+    ):
         digits += 1
-    own, low, high = (_significant(value, digits) if value else "0" for value in numbers)
+    own, low, high = (format_significant(value, digits) if value else "0" for value in numbers)
     return f"{own} (NA)" if low == high == "NA" else f"{own} ({low}, {high})"
-
-
-def _significant(value: float, digits: int) -> str:
-    if not np.isfinite(value):
-        return "NA" if np.isnan(value) else f"{value:g}".replace("inf", "Inf")
-    text = f"{value:#.{digits}g}".replace(".e", "e").rstrip(".")
-    return f"{value:.0f}" if "e+" in text and abs(value) < 10**_MOST_DIGITS else text
-
-
-def _footer_cells(fitted: Fitted, digits: int) -> dict[str, str]:
-    cells = {"Observations": f"{fitted.nobs:,}"}
-    criteria = {"Log-likelihood": fitted.llf, "AIC": fitted.aic, "AICc": corrected_aic(fitted)}
-    criteria |= {"BIC": fitted.bic, "Deviance": fitted.deviance}
-    cells |= {
-        name: f"{value:.{digits - 1}f}".replace("nan", "NA").replace("inf", "Inf") for name, value in criteria.items()
-    }
-    if not fitted.fixed_dispersion:
-        cells["Dispersion"] = _significant(fitted.dispersion, digits)
-    return cells | {own.name.capitalize(): _significant(own.value, digits) for own in fitted.estimates.auxiliary}
-
-
-def _footer_rows(footer: Any, known: list[str]) -> list[str]:
-    wanted = _texts(footer)
-    for name in wanted:
-        if name not in known:
-            raise GlmliteError(
-                f"footer= has {name!r}, which these models lack.{suggestion(name, known)} "
-                f"They have {listing(known, 12)}. For no footer, give []."
-            )
-    return wanted
 
 
 def _notes(columns: list[Column], cells: _Cells, labels: Labels) -> list[str]:

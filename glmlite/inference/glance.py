@@ -8,8 +8,11 @@ import pandas as pd
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.display import describe
 from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
+from glmlite.fitting.variance_shares import variance_shares
 from glmlite.inference.binary_measures import binary_measures, ranked_trials
+from glmlite.inference.groups import notes_on_groups
 from glmlite.inference.held_out import measures_on
 from glmlite.refusals import knows_habits
 from glmlite.report import NamedSeries
@@ -31,6 +34,9 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
         Deviances, degrees of freedom, ``llf``, ``aic``, ``aicc``, ``bic`` and ``nobs``. A binary model with its rows in
         memory adds ``r2_mcfadden``, ``r2_nagelkerke``, ``r2_tjur``, ``r2_mckelvey_zavoina`` and ``brier``.
 
+        A mixed model has neither those nor the null deviance. It has ``sigma`` where that is estimated, the adjusted
+        ``icc``, and Nakagawa's ``r2_marginal`` and ``r2_conditional``.
+
         On new rows: ``nobs``, ``deviance``, ``null_deviance``, ``rmse``, ``mae`` and ``gini``, to which a binary model
         adds ``auc`` and those five. A model of several outcomes gives ``nobs``, ``deviance``, ``brier`` and
         ``accuracy``.
@@ -44,16 +50,21 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
     fitted = state_of(model, "glance", Fitted)
     with fitted.computing("Computing"):
         figures = _figures(fitted) if data is None else measures_on(fitted, data)
-        if data is None and has(fitted, IsBinary) and fitted.holds_rows:
+        if data is None and has(fitted, HasRandomEffects):
+            figures |= {} if fitted.fixed_dispersion else {"sigma": math.sqrt(fitted.dispersion)}
+            figures |= variance_shares(fitted)
+        elif data is None and has(fitted, IsBinary) and fitted.holds_rows:
             figures |= binary_measures(fitted, ranked_trials(fitted, None, "glance"), is_own_rows=True)
     title = "Measures of fit" if data is None else "Measures on new rows"
-    return NamedSeries.of(pd.Series(figures, dtype=float), [title, *describe(fitted)])
+    notes = () if data is None else notes_on_groups(fitted, is_own_rows=False)
+    return NamedSeries.of(pd.Series(figures, dtype=float), [title, *describe(fitted)], notes=notes)
 
 
 def _figures(fitted: Fitted) -> dict[str, float]:
+    # Deviances given the groups' effects do not compare a mixed model with its null model.
+    null = {} if has(fitted, HasRandomEffects) else {"null_deviance": fitted.null_deviance, "df_null": fitted.df_null}
     return {
-        "null_deviance": fitted.null_deviance,
-        "df_null": fitted.df_null,
+        **null,
         "llf": fitted.llf,
         "aic": fitted.aic,
         "aicc": corrected_aic(fitted),

@@ -37,8 +37,9 @@ def latent_utility(model: Result) -> Any:
 
     Parameters
     ----------
-    model : GLMResult
-        A binary model whose link has an error with a mean, which the cauchit's has not.
+    model : GLMResult or MixedResult
+        A binary model whose link has an error with a mean, which the cauchit's has not. A mixed model's η has its
+        groups' estimated effects, which are taken as known, so e is still the link's own error.
 
     Returns
     -------

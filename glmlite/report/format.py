@@ -48,6 +48,14 @@ def format_number(value: float, digits: int = DEFAULT_DIGITS) -> str:
     return format_numbers([value], digits)[0]
 
 
+def format_significant(value: float, digits: int) -> str:
+    """Write one number as journals do: with its trailing zeros, and whole if it is large. NaN is ``NA``."""
+    if not math.isfinite(value):
+        return "NA" if math.isnan(value) else _non_finite(value)
+    text = f"{value:#.{digits}g}".replace(".e", "e").rstrip(".")
+    return f"{value:.0f}" if "e+" in text and abs(value) < 10**_DOUBLE_DIGITS else text
+
+
 def format_column(values: Sequence[float], digits: int) -> list[str]:
     """A common format, unless one extreme value would turn the whole column scientific."""
     texts = format_numbers(values, digits)

@@ -54,6 +54,17 @@ class MixedResult(FamilyResult):
         return self._state.by_group(self._state.components.errors)
 
     @property
+    def group_params(self) -> dict[str, pd.DataFrame]:
+        """For each grouping, each group's own coefficients: the fixed effects plus its random ones, as ``coef``."""
+        fixed, tables = self.params, {}
+        for name, effects in self.random_effects.items():
+            # As in lme4, a column that has no fixed effect comes first.
+            own = pd.concat([pd.Series(0.0, effects.columns.difference(fixed.index, sort=False)), fixed])
+            added = effects.to_numpy() @ (effects.columns.to_numpy()[:, None] == own.index.to_numpy())
+            tables[name] = NamedFrame.of(pd.DataFrame(own.to_numpy() + added, effects.index, own.index), rows=name)
+        return tables
+
+    @property
     def singular(self) -> bool:
         """Whether a variance is 0, or a correlation ±1. That is an estimate, and no failure to converge."""
         return bool(self._state.components.singular)
