@@ -161,7 +161,7 @@ def test_verb(kind, verb):
 @each_kind
 @pytest.mark.parametrize("plot", PLOTS)
 def test_plot(kind, plot):
-    if plot in KINDS[kind][1]:
+    if plot in KINDS[kind][1] | ({"diagnostics", "binned", "calibration"} if kind in MIXED else {"random_effects"}):
         with pytest.raises(gl.GlmliteError, match=f"^kind='{plot}' needs"):
             gl.plot(fitted(kind), plot)
     else:

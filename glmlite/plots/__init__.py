@@ -20,6 +20,8 @@ def plot(model: Result | Proportion, kind: str | None = None, *, ax: Any = None,
         The default is the first that suits the model. Each is listed with its options.
 
         - ``"diagnostics"``: R's four residual panels, for a GLM. ``labels=3`` extreme rows are named.
+        - ``"random_effects"``: a mixed model's caterpillar plot, with a panel for each column of each grouping.
+          ``groups=`` and ``terms=`` choose among these, and ``exponentiate=True`` gives ratios.
         - ``"effects"``: the prediction against each column. ``variable=`` and ``by=`` name columns, ``at=`` sets
           values as in `emmeans`, ``others=`` is ``"averaged"`` or ``"held"``, ``alternative=`` says whose attribute
           changes in a choice model, and ``points=False`` leaves out the data.

@@ -11,7 +11,9 @@ from glmlite.engine.rows import Block
 from glmlite.errors import GlmliteError
 from glmlite.families import latent_error
 from glmlite.fitting.capabilities import IsBinary
+from glmlite.fitting.fitted import has
 from glmlite.fitting.predictions.mean import linear_predictor
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.inference.classification import roc as roc_curve
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.scatter import thinned
@@ -44,7 +46,9 @@ def roc(fitted: IsBinary, canvas: Canvas, *, data: Any = None, level: float = 0.
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     label_axes(ax, "1 − specificity", "Sensitivity", f"ROC curve: {event_name(fitted)}")
     if interval and not earlier:
-        canvas.note(f"In brackets: DeLong's {percent(level)} interval.")
+        canvas.note(f"In brackets: {found.method}'s {percent(level)} interval.")
+    for note in found.notes:
+        canvas.note(note)
 
 
 def latent(fitted: IsBinary, canvas: Canvas, *, data: Any = None) -> None:
@@ -73,6 +77,8 @@ def latent(fitted: IsBinary, canvas: Canvas, *, data: Any = None) -> None:
     title = f"Latent utility: {event_name(fitted)} ({fitted.link.name} link)"
     label_axes(ax, "Utility U = η − e", "Row, by its η" if data is None else "Row", title)
     canvas.note("The event happens when U is above the threshold at 0, so the shaded area is its probability P.")
+    if has(fitted, HasRandomEffects):
+        canvas.note("η has the estimated effects of the row's groups.")
     if np.isinf(etas).any():
         canvas.note("Where separation makes η infinite, U has no density.")
 

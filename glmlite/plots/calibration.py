@@ -7,6 +7,7 @@ import numpy as np
 from glmlite.fitting.capabilities import HasFamily, IsBinary
 from glmlite.fitting.fitted import has
 from glmlite.inference.calibration import calibration as calibration_table
+from glmlite.inference.groups import notes_on_groups
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.style import guide, label_axes, look, percent
 from glmlite.plots.variables import event_name
@@ -28,7 +29,9 @@ def calibration(fitted: HasFamily, canvas: Canvas, *, data: Any = None, bins: in
     if has(fitted, IsBinary):
         label_axes(ax, "Predicted probability", "Observed rate", f"{title}: {event_name(fitted)}")
         canvas.note(f"Bins of about equally many trials, with {percent(level)} Wilson intervals.")
-        return
-    size, noun = ("exposure", "rate") if "exposure" in table else ("weight", "mean")
-    label_axes(ax, f"Predicted {noun}", f"Observed {noun}", f"{title}: {fitted.description.response}")
-    canvas.note(f"Bins of about equal {size}, with {percent(level)} intervals from the model's variance.")
+    else:
+        size, noun = ("exposure", "rate") if "exposure" in table else ("weight", "mean")
+        label_axes(ax, f"Predicted {noun}", f"Observed {noun}", f"{title}: {fitted.description.response}")
+        canvas.note(f"Bins of about equal {size}, with {percent(level)} intervals from the model's variance.")
+    for note in notes_on_groups(fitted, is_own_rows=data is None):
+        canvas.note(note)

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.estimates import wanted_columns
-from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.inference.significance import NO_COLUMNS
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.style import GREY, PLAIN, guide, label_axes, label_ticks, look, percent, plain_log_ticks, shortened
@@ -16,6 +17,8 @@ from glmlite.plots.variables import response_name
 
 # Rows × coefficients × intervals. Beyond it, profiling takes more than a few seconds.
 _MOST_PROFILED = 2e7
+# A mixed model's refit costs about as much as this many of a GLM.
+_MIXED_WORK = 40
 # A forest plot of more lines is taller than a page.
 MOST_LINES = 50
 # The log of the largest ratio that an axis shows. Anything beyond it gets an arrow.
@@ -37,6 +40,7 @@ def coefficients(
     names = [estimates.names[column] for column in columns]
     if method is None:
         work = fitted.frame.rows_held * len(estimates.names) * len(names) if fitted.holds_rows else np.inf
+        work *= _MIXED_WORK if has(fitted, HasRandomEffects) else 1
         method = "wald" if robust or not fitted.converged or work > _MOST_PROFILED else "profile"
     bounds = fitted.intervals_of(columns.tolist(), level, method).to_numpy()
     table = np.vstack([estimates.values[columns], bounds.T])

@@ -12,6 +12,7 @@ from glmlite.errors import GlmliteError, listing, require_level, suggestion, typ
 from glmlite.families import latent_error
 from glmlite.fitting.capabilities import HasFamily, HasLeverage, IsBinary
 from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
 from glmlite.fitting.terms import HasTerms
 from glmlite.plots.binary import latent, roc
@@ -22,6 +23,7 @@ from glmlite.plots.effect_data import term_columns
 from glmlite.plots.effects import effects
 from glmlite.plots.partial_residuals import partial
 from glmlite.plots.proportions import MOST_DENSITIES, intervals, posterior, shrinkage
+from glmlite.plots.random_effects import random_effects
 from glmlite.plots.ratios import ratio
 from glmlite.plots.residuals import binned, diagnostics
 from glmlite.proportions.proportion import Proportion, counts_of
@@ -30,6 +32,7 @@ from glmlite.refusals import require_arguments
 # With the capability that each needs, in the order in which they are the default.
 OF_MODELS: dict[Callable[..., None], Any] = {
     diagnostics: HasLeverage,
+    random_effects: HasRandomEffects,
     effects: Fitted,
     coefficients: Fitted,
     roc: IsBinary,
@@ -78,10 +81,15 @@ def _chosen(kind: str | None, obstacles: dict[Callable[..., None], str | None]) 
 def _why_not_for_model(fitted: Fitted, drawer: Callable[..., None], has_data: bool) -> str | None:
     """Why a plot cannot be drawn, if it cannot."""
     takes_data = drawer in (roc, calibration, latent)
-    if drawer is coefficients:
-        return None
     if not has(fitted, OF_MODELS[drawer]):
         return f"needs {OF_MODELS[drawer].needed}"
+    if drawer in (coefficients, random_effects):
+        return None
+    if has(fitted, HasRandomEffects) and (drawer is binned or (drawer is calibration and not has_data)):
+        return (
+            f"needs {'a model without random effects' if drawer is binned else 'new rows, as data='}: on a mixed "
+            "model's own rows, the shrinkage of the groups' effects makes a right model look wrong"
+        )
     if drawer is latent and has(fitted, IsBinary) and latent_error(fitted.link) is None:
         return "needs a link that is a distribution's quantile function"
     if drawer is ratio and "ratio" not in fitted.ratio_name.lower():
