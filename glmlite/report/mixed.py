@@ -97,7 +97,7 @@ class RandomEffectsTable:
 
     def _counts(self) -> str:
         groups = "; ".join(f"{name}, {count}" for name, count in self.groups.items())
-        return f"Number of obs: {self.observations:.15g}, groups:  {groups}"
+        return f"Number of obs: {round(self.observations, 2):.15g}, groups:  {groups}"
 
     def _columns(self) -> list[list[str]]:
         """Each one's heading and cells."""

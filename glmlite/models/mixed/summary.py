@@ -106,7 +106,7 @@ def footer_of(fitted: HasRandomEffects) -> tuple[str, ...]:
 def remarks_on(fitted: HasRandomEffects) -> tuple[str, ...]:
     """What is worth knowing of the estimate, and is no cause for a warning."""
     components, remarks = fitted.components, []
-    if components.laplace_error and components.nodes > 1:
+    if components.laplace_error and components.nodes > 1 and not components.unbounded:
         remarks.append(
             f"Laplace's approximation was off by {components.laplace_error:.2g} standard errors, so the fit went on "
             f"to quadrature with {components.nodes} nodes."
@@ -118,7 +118,9 @@ def remarks_on(fitted: HasRandomEffects) -> tuple[str, ...]:
                 f"Aliased with earlier columns of {term.label}, and so without effects: "
                 f"{names or plural(count, 'column')}."
             )
-    findings = ((fitted.random_terms[at].label, _singularity(components.roots[at])) for at in components.singular)
+    # A variance that the data do not determine is no estimate, and has its warning.
+    terms = (at for at in components.singular if at not in components.undetermined)
+    findings = ((fitted.random_terms[at].label, _singularity(components.roots[at])) for at in terms)
     if singular := [f"{label} has {finding}" for label, finding in findings if finding]:
         remarks.append(f"Singular fit: {'; '.join(singular)}. That is an estimate, and no failure to converge.")
     return tuple(remarks)
