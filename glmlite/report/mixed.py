@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
@@ -163,7 +163,7 @@ class CorrelationTable:
         lower = np.where(np.tri(len(self.names), k=-1, dtype=bool), self.correlations, np.nan)[1:, :-1]
         frame = pd.DataFrame(lower, pd.Index(self.names[1:], name="term"), list(self.names[:-1]))
         # A coefficient may be named as a p-value is, and is none.
-        plain = dict.fromkeys(self.names)
+        plain: dict[Hashable, None] = dict.fromkeys(self.names)
         return Section(frame, Margins((self._CAPTION,), gap="", digits=self._DECIMALS, rows="term", renamed=plain))
 
 

@@ -56,7 +56,8 @@ class MixedResult(FamilyResult):
     @property
     def group_params(self) -> dict[str, pd.DataFrame]:
         """For each grouping, each group's own coefficients: the fixed effects plus its random ones, as ``coef``."""
-        fixed, tables = self.params, {}
+        fixed = self.params
+        tables: dict[str, pd.DataFrame] = {}
         for name, effects in self.random_effects.items():
             # As in lme4, a column that has no fixed effect comes first.
             own = pd.concat([pd.Series(0.0, effects.columns.difference(fixed.index, sort=False)), fixed])
