@@ -39,7 +39,7 @@ DATA = simulated()
 OF_FAMILIES = {"influence", "dfbetas", "simulate", "calibration", "diagnostics", "binned", "partial"}
 OF_BINARY = {"roc", "roc_test", "confusion", "hosmer_lemeshow", "latent_utility", "latent"}
 OF_OTHERS = OF_FAMILIES | OF_BINARY | {"proportional_odds"}
-NOT_OF_MIXED = {"influence", "dfbetas", "hosmer_lemeshow", "proportional_odds"}
+NOT_OF_MIXED = {"influence", "calibration", "dfbetas", "hosmer_lemeshow", "proportional_odds"}
 # For each kind, and each variant of one: a fit to some data, and the verbs and plots that it refuses.
 KINDS = {
     "glm": (partial(gl.fit, "y ~ x + g", family="binomial"), {"proportional_odds"}),

@@ -42,7 +42,8 @@ def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float
     model : GLMResult or MixedResult
         Of any family.
     data : data frame, optional
-        New rows, with the response and any weights and offset; or ``(X, y)`` for a model from `fit_matrix`.
+        New rows, with the response and any weights and offset; or ``(X, y)`` for a model from `fit_matrix`. A mixed
+        model needs them.
     bins : int, default 10
         Tied predictions share a bin, so there may be fewer.
     level : float, default 0.95
@@ -61,6 +62,11 @@ def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float
     [0.23, 0.3, 0.41]
     """
     fitted = state_of(model, "calibration", HasFamily)
+    if data is None and has(fitted, HasRandomEffects):
+        raise GlmliteError(
+            "calibration needs held-out rows, as data=, for a mixed model. Its groups' effects follow the fit's own "
+            "rows, on which even a right model looks miscalibrated."
+        )
     with computing("Binning"):
         if has(fitted, IsBinary):
             table = _of_trials(ranked_trials(fitted, data, "calibration"), bins, level)
@@ -68,7 +74,7 @@ def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float
             table = _of_means(fitted, Scored.of(fitted, data, "calibration").usable("calibration"), bins, level)
     warn_of_impossible(fitted, table["predicted"].to_numpy())
     title = f"Calibration{'' if data is None else ' on new rows'}, with {100 * level:g}% intervals"
-    if notes := notes_on_groups(fitted, is_own_rows=data is None):
+    if notes := notes_on_groups(fitted, is_own_rows=False):
         notes += ("The intervals take the rows as independent, given these predictions.",)
     return NamedFrame.of(table, [title, f"Model: {fitted.label}"], notes=notes)
 
@@ -96,7 +102,7 @@ def hosmer_lemeshow(model: Result, data: Any = None, *, bins: int = 10) -> Hypot
     fitted = state_of(model, "hosmer_lemeshow", IsBinary)
     if has(fitted, HasRandomEffects):
         raise GlmliteError(
-            "hosmer_lemeshow needs independent rows, which a mixed model's are not. Look at gl.calibration instead."
+            "hosmer_lemeshow needs independent rows, which a mixed model's are not. Use gl.calibration on new rows."
         )
     with computing("Binning"):
         table = _binned(ranked_trials(fitted, data, "hosmer_lemeshow"), bins)

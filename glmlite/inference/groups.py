@@ -100,7 +100,8 @@ def outer_groups(fitted: Fitted) -> dict[str, Ints]:
     """The groups of the fit's rows, in each grouping that is nested in no other. That with the most comes first."""
     if not has(fitted, HasRandomEffects):
         return {}
-    frame, outer = fitted.frame.in_memory("Finding the groups"), {}
+    frame = fitted.frame.in_memory("Finding the groups")
+    outer: dict[str, Ints] = {}
     for grouping in sorted((term.grouping for term in fitted.random_terms), key=len):
         codes = grouping.read(frame.source, frame.positions)[frame.positions]
         if not any(_is_nested(codes, coarser) for coarser in outer.values()):

@@ -73,8 +73,7 @@ def test_roc_allows_for_the_groups_and_says_what_it_ranks():
     assert (found.auc, found.std_error) == pytest.approx((expected.auc, expected.std_error))
     for each in (found, gl.roc_test(BINARY, gl.fit("answer ~ x", DATA, "binomial"))):
         assert "Obuchowski" in repr(each) and "estimated from these same rows" in repr(each)
-    for table in (gl.calibration(BINARY), gl.confusion(BINARY)):
-        assert "estimated from these same rows" in table._sections()[0].margins.notes[0]
+    assert "estimated from these same rows" in gl.confusion(BINARY)._sections()[0].margins.notes[0]
     with pytest.warns(gl.GlmliteWarning, match="takes these rows as independent"):
         assert gl.roc(BINARY, DATA).auc == pytest.approx(found.auc)
 
