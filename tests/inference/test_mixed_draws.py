@@ -95,6 +95,7 @@ def test_a_draw_is_the_fit_to_its_responses_by_the_same_method():
     assert_allclose(found.draws.iloc[-1], again.params)
     assert found.draws.equals(gl.bootstrap(BINARY, 3, rng=2).draws.iloc[:, :2])
     assert gl.update(last, ". ~ . - x").llf == pytest.approx(gl.update(again, ". ~ . - x").llf)
+    assert last._state.data_for_predictions(None, "augment")["answer"].isna().all() and DATA.answer.notna().all()
     assert gl.glance(last, DATA)["nobs"] == len(DATA)
     for use in (
         lambda: gl.update(last, subset="rater > 0"),

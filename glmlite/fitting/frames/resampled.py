@@ -12,7 +12,7 @@ from glmlite.engine.rows import Block
 from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.response import FamilyResponse
-from glmlite.formula.expression import Column, Expression, computed
+from glmlite.formula.expression import Column, Expression, columns_of, computed
 from glmlite.formula.roles import Roles
 
 
@@ -71,8 +71,20 @@ def unfolded(frame: MemoryFrame, repeats: Ints) -> MemoryFrame:
     return _on(each, each.source, None, replace(each.schema.roles, freq_weights=None))
 
 
+def without_observed(frame: MemoryFrame) -> MemoryFrame:
+    """The frame with NaN in the columns that only its response reads, which could be taken for a draw's own."""
+    source, response = frame.source, frame.response.variable.expression
+    others = columns_of(*(own for own in frame.schema.selection.expressions if own is not response))
+    blanked = source.to_pandas().copy(deep=False)
+    for name in set(columns_of(response)).intersection(source.keys).difference(others):
+        blanked[source.keys[name][0]] = np.nan
+    table = Table(blanked, source.extras, source.origin)
+    table.computed.update({own: computed(own, source) for own in frame.schema.selection.expressions})
+    return MemoryFrame(table, frame.schema, frame.preparation, frame.threads)
+
+
 def with_responses(frame: MemoryFrame, columns: Floats) -> MemoryFrame:
-    """The frame with other numbers, as columns × its rows, for the value of its response. Its data is as it was."""
+    """The frame with other numbers, as columns × its rows, for the value of its response."""
     table, observed = frame.source.extended(), frame.response.variable
     spread = np.full((len(columns), len(table)), np.nan)
     spread[:, frame.positions] = columns

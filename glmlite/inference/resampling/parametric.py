@@ -12,9 +12,10 @@ from glmlite.errors import DataError, GlmliteError
 from glmlite.families.counts import is_whole
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.frames.model_frame import MemoryFrame
-from glmlite.fitting.frames.resampled import freq_weights_of, unfolded, with_responses
+from glmlite.fitting.frames.resampled import freq_weights_of, unfolded, with_responses, without_observed
 from glmlite.fitting.model import Training
 from glmlite.fitting.random_effects import HasRandomEffects
+from glmlite.formula.parser import parse_formula
 from glmlite.inference.simulation import Sampler, takes_weights_as_repeats, whole_trials
 
 # About how many numbers a refit holds for each row, beside its design.
@@ -52,6 +53,7 @@ class Samples:
             needed = count * (_NUMBERS_IN_A_ROW + 2 * frame.layout.width)
             require_memory(needed, f"Drawing {count:,} responses", "Count them as cbind(successes, failures).")
             frame = unfolded(frame, np.rint(repeats).astype(np.intp))
+        frame = without_observed(frame)
         sampler = Sampler.of(fitted, frame, "new")
         if not fitted.family.takes_trials:
             return cls(frame, sampler, sampler.weights)
@@ -81,15 +83,15 @@ def on_drawn_responses(fit: Fitted) -> Fitted:
 
 
 class _DrawnTraining(Training):
-    """The data still has the observed responses, which a call that is made anew would read."""
+    """The responses are in no column, from which a call that is made anew could read them."""
 
     def refit(self, formula: str, changes: Mapping[str, Any], required: Sequence[str]) -> Any:
         if not changes.keys().isdisjoint(self.model.arguments):
             self._refuse()
-        fit = super().refit(formula, changes, required)
-        if fit.response.variable.expression is not self.frame.response.variable.expression:
+        response, _ = parse_formula(formula)
+        if response is None or response.text != self.frame.response.variable.label:
             self._refuse()
-        return on_drawn_responses(fit)
+        return on_drawn_responses(super().refit(formula, changes, required))
 
     def refit_on(self, formula: str, rows: Ints, changes: Mapping[str, Any]) -> NoReturn:
         self._refuse()
