@@ -38,13 +38,14 @@ def simulated():
 DATA = simulated()
 OF_FAMILIES = {"influence", "dfbetas", "simulate", "calibration", "diagnostics", "binned", "partial"}
 OF_BINARY = {"roc", "roc_test", "confusion", "hosmer_lemeshow", "latent_utility", "latent"}
-OF_OTHERS = OF_FAMILIES | OF_BINARY | {"proportional_odds"}
-NOT_OF_MIXED = {"influence", "calibration", "dfbetas", "hosmer_lemeshow", "proportional_odds"}
+OF_MIXED = {"random_effects"}
+OF_OTHERS = OF_FAMILIES | OF_BINARY | OF_MIXED | {"proportional_odds"}
+NOT_OF_MIXED = (OF_FAMILIES - {"simulate", "partial"}) | {"hosmer_lemeshow", "proportional_odds"}
 # For each kind, and each variant of one: a fit to some data, and the verbs and plots that it refuses.
 KINDS = {
-    "glm": (partial(gl.fit, "y ~ x + g", family="binomial"), {"proportional_odds"}),
+    "glm": (partial(gl.fit, "y ~ x + g", family="binomial"), OF_MIXED | {"proportional_odds"}),
     "multinomial": (partial(gl.fit_multinomial, "grade ~ x + g"), OF_OTHERS | {"ratio"}),
-    "ordinal": (partial(gl.fit_ordinal, "grade ~ x + g"), OF_FAMILIES | OF_BINARY),
+    "ordinal": (partial(gl.fit_ordinal, "grade ~ x + g"), OF_FAMILIES | OF_BINARY | OF_MIXED),
     "choice": (
         partial(gl.fit_choice, "chosen ~ x | g", chooser="person", alternative="mode"),
         OF_OTHERS | {"emmeans", "pairwise", "ratio"},
@@ -161,7 +162,7 @@ def test_verb(kind, verb):
 @each_kind
 @pytest.mark.parametrize("plot", PLOTS)
 def test_plot(kind, plot):
-    if plot in KINDS[kind][1] | ({"diagnostics", "binned", "calibration"} if kind in MIXED else {"random_effects"}):
+    if plot in KINDS[kind][1]:
         with pytest.raises(gl.GlmliteError, match=f"^kind='{plot}' needs"):
             gl.plot(fitted(kind), plot)
     else:
