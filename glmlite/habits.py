@@ -75,6 +75,8 @@ OF_ONE_FUNCTION = {
     "fit_mixed:start fit_mixed:start_params fit_mixed:optimizer": "Leave it out: the search needs no tuning.",
     "fit_mixed:method": "Use reml=False for maximum likelihood, or quadrature= for the number of nodes.",
     "fit_mixed:ziformula fit_mixed:dispformula": "It has no model for the zeros or for the dispersion.",
+    "anova:ddf drop1:ddf": "Leave it out: a linear mixed model's F tests have Satterthwaite's degrees of freedom.",
+    "anova:refit": "Leave it out: fits by REML are always compared by maximum likelihood.",
     "bootstrap:FUN": "Use statistic=.",
     "bootstrap:type bootstrap:use_u bootstrap:re_form": (
         "A mixed model's draws are parametric, with new effects for the groups. Any other's are of its rows."
