@@ -10,11 +10,12 @@ For a family of m tests with the statistics t and the p-values p, of which p₍�
     mvt          P(max |T| ≥ |t|), for multivariate t or normal T with the correlations of the estimates
 
 An interval holds the values that its test would accept. Holm's and the FDR have none, so they take Bonferroni's.
+Where tests have degrees of freedom of their own, each is adjusted as if the whole family had its.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,10 @@ from glmlite.solve.covariance import Covariance, diagonal_norms
 
 # The studentised range's integral is good to about 1e-11 only, so below this Bonferroni's bound is the closer.
 _LEAST_TUKEY = 1e-9
+# Degrees of freedom that agree to so many decimals are the same, as those of a balanced design are.
+_DF_DECIMALS = 8
+# The log of a critical value is so smooth in 1/df that a polynomial of this degree gives it to about six digits.
+_DEGREE = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,42 +41,51 @@ class _Family:
 
     statistics: Floats
     p_values: Floats
-    df: float
+    df: Floats
     alpha: float
     covariance: Callable[[], Floats]
 
     def __len__(self) -> int:
         return len(self.statistics)
 
-    def critical(self, chance: Floats | float) -> float:
-        """The bound that one |t| passes with this probability."""
-        return float(scipy.stats.t.isf(chance / 2, self.df))
+    def critical(self, chance: Floats | float) -> Floats:
+        """The bound that each |t| alone passes with this probability."""
+        return np.asarray(scipy.stats.t.isf(chance / 2, self.df))
+
+    def at_each_df(self, critical: Callable[[float], float]) -> Floats:
+        """A critical value that is slow to compute, for each test. Among many degrees of freedom it is interpolated."""
+        distinct, places = np.unique(self.df, return_inverse=True)
+        if len(distinct) <= _DEGREE + 1:
+            return np.array(list(map(critical, distinct)))[places]
+        span = 1 / distinct[[-1, 0]]
+        curve = np.polynomial.Chebyshev.interpolate(lambda at: np.log(list(map(critical, 1 / at))), _DEGREE, span)
+        return np.asarray(np.exp(curve(1 / self.df)))
 
 
-def _bonferroni(family: _Family) -> tuple[Floats, float]:
+def _bonferroni(family: _Family) -> tuple[Floats, Floats]:
     return family.p_values * len(family), family.critical(family.alpha / len(family))
 
 
-def _sidak(family: _Family) -> tuple[Floats, float]:
+def _sidak(family: _Family) -> tuple[Floats, Floats]:
     return sidak(family.p_values, len(family)), family.critical(sidak(family.alpha, 1 / len(family)))
 
 
-def _holm(family: _Family) -> tuple[Floats, float]:
+def _holm(family: _Family) -> tuple[Floats, Floats]:
     order = np.argsort(family.p_values)
     stepped = np.maximum.accumulate(family.p_values[order] * np.arange(len(family), 0, -1))
     return stepped[np.argsort(order)], _bonferroni(family)[1]
 
 
-def _fdr(family: _Family) -> tuple[Floats, float]:
+def _fdr(family: _Family) -> tuple[Floats, Floats]:
     return scipy.stats.false_discovery_control(family.p_values), _bonferroni(family)[1]
 
 
-def _tukey(family: _Family) -> tuple[Floats, float]:
+def _tukey(family: _Family) -> tuple[Floats, Floats]:
     means, p_values = _number_of_means(len(family)), family.p_values * len(family)
     large = p_values >= _LEAST_TUKEY
-    ranges = scipy.stats.studentized_range.sf(np.sqrt(2) * family.statistics[large], means, family.df)
+    ranges = scipy.stats.studentized_range.sf(np.sqrt(2) * family.statistics[large], means, family.df[large])
     p_values[large] = np.minimum(ranges, p_values[large])
-    return p_values, _range_quantile(1 - family.alpha, means, family.df) / np.sqrt(2)
+    return p_values, family.at_each_df(partial(_range_quantile, 1 - family.alpha, means)) / np.sqrt(2)
 
 
 @lru_cache(maxsize=64)
@@ -84,14 +98,15 @@ def _number_of_means(comparisons: int) -> float:
     return float(1 + np.sqrt(1 + 8 * comparisons)) / 2
 
 
-def _mvt(family: _Family) -> tuple[Floats, float]:
+def _mvt(family: _Family) -> tuple[Floats, Floats]:
     if len(family) > MOST_STATISTICS:
         raise LimitError(
             f"adjust='mvt' takes up to {MOST_STATISTICS} tests in a family, and here are {len(family):,}. Use "
             "adjust='sidak' or 'holm', which are a little more cautious."
         )
-    largest = LargestT.of(_correlation(family.covariance()), family.df)
-    return np.array(list(map(largest.sf, family.statistics))), largest.isf(family.alpha)
+    largest = cache(partial(LargestT.of, _correlation(family.covariance())))
+    p_values = [largest(df).sf(statistic) for df, statistic in zip(family.df, family.statistics, strict=True)]
+    return np.array(p_values), family.at_each_df(lambda df: largest(df).isf(family.alpha))
 
 
 def _correlation(covariance: Floats) -> Floats:
@@ -124,7 +139,7 @@ def adjusted(
     families: Ints,
     counts: Bools,
     joint: Callable[[Ints], Covariance],
-    df: float,
+    df: Floats | float,
     level: float,
 ) -> tuple[pd.DataFrame, str]:
     """A table with its p-values and intervals adjusted within each family, and the words for that.
@@ -137,6 +152,7 @@ def adjusted(
     estimates, errors, statistics = table[["estimate", "std_error", "statistic"]].to_numpy().T
     p_values, lows, highs = table[["p_value", "conf_low", "conf_high"]].to_numpy(copy=True).T
     is_tested = ~np.isnan(p_values)
+    each_df = np.broadcast_to(np.round(df, _DF_DECIMALS), len(table))
 
     def family_of(rows: Ints) -> _Family:
         def covariance() -> Floats:
@@ -145,7 +161,8 @@ def adjusted(
             return matrix
 
         sizes = np.where(is_tested[rows], np.abs(statistics[rows]), 0.0)
-        return _Family(sizes, np.nan_to_num(p_values[rows], nan=1.0), df, 1 - level, covariance)
+        own_df = np.where(is_tested[rows], each_df[rows], each_df[rows][is_tested[rows]].max())
+        return _Family(sizes, np.nan_to_num(p_values[rows], nan=1.0), own_df, 1 - level, covariance)
 
     counted = np.flatnonzero(counts)
     members = [counted[own] for own in pd.Series(counted).groupby(families[counted]).indices.values()]

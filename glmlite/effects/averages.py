@@ -11,6 +11,7 @@ Each is carried with its gradient in the coefficients, which gives its standard 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -19,7 +20,15 @@ import pandas as pd
 
 from glmlite.arguments import as_list, listed_names
 from glmlite.effects.chosen_values import chosen_step, chosen_values, held_line, value_label
-from glmlite.effects.columns import Change, ColumnSummary, columns_in_terms, require_formula, summary_of
+from glmlite.effects.columns import (
+    Change,
+    ColumnSummary,
+    columns_in_terms,
+    input_columns,
+    is_groups,
+    require_formula,
+    summary_of,
+)
 from glmlite.effects.contrasts import Contrast, Rows, bracketed, with_fewer_digits
 from glmlite.effects.counterfactual import Averages, Groups, average_slopes, averages, predicted_means
 from glmlite.effects.delta import Key, Mean, difference, level_names, log_odds_ratio, log_ratio, ratio
@@ -28,8 +37,9 @@ from glmlite.effects.population import Population
 from glmlite.engine import progress
 from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.display import describe
-from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.impossible_means import warn_of_impossible
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.expression import columns_of
 from glmlite.refusals import knows_habits, require_choice
@@ -56,6 +66,7 @@ def avg_slopes(
     contrast: Contrast | None = None,
     adjust: str | None = None,
     type: str = "response",
+    random: bool | str | None = None,
     level: float = 0.95,
 ) -> pd.DataFrame:
     """Average the prediction's slope in a column, through every term that uses it.
@@ -64,8 +75,8 @@ def avg_slopes(
     ----------
     model : fitted model
     variable : str or list of str, optional
-        Columns of the data; the default is all that the model uses. A factor, or a column of zeros and ones,
-        gives each level's difference from the first.
+        Columns of the data; the default is all that the model uses, but for the groups of random effects. A factor,
+        or a column of zeros and ones, gives each level's difference from the first.
     by : str or list of str, optional
         Columns of the data. The average is then taken within each of their groups.
     at : dict, optional
@@ -79,6 +90,9 @@ def avg_slopes(
     adjust : {"none", "tukey", "holm", "bonferroni", "sidak", "fdr", "mvt"}, optional
         For p-values and intervals. The default is "mvt" for "trt.vs.ctrl", and otherwise "none".
     type : {"response", "link"}, default "response"
+    random : {True, False, "marginal"}, optional
+        For a mixed model, as in its `predict`. By default each row keeps the estimated effects of its own groups, and
+        the standard errors take these as known. Those of ``"marginal"`` allow for the error of the variances too.
     level : float, default 0.95
 
     Returns
@@ -96,7 +110,9 @@ def avg_slopes(
     fitted = state_of(model, "avg_slopes", Fitted)
     hypotheses = Hypotheses.of(contrast, adjust, level, of_means=False)
     with fitted.computing("Averaging"):
-        return _effects(Population.of(fitted, data, weights, at, by), variable, by, type, hypotheses, None, None)
+        return _effects(
+            Population.of(fitted, data, weights, at, by, random), variable, by, type, hypotheses, None, None
+        )
 
 
 @knows_habits
@@ -113,13 +129,14 @@ def avg_comparisons(
     contrast: Contrast | None = None,
     adjust: str | None = None,
     type: str = "response",
+    random: bool | str | None = None,
     level: float = 0.95,
 ) -> pd.DataFrame:
     """Compare average predictions with a column set to one value and to another in every row.
 
     Parameters
     ----------
-    model, variable, by, at, data, weights, contrast, adjust, type, level
+    model, variable, by, at, data, weights, contrast, adjust, type, random, level
         As for `avg_slopes`.
     values : pair or number, optional
         ``(a, b)`` compares every row at b with every row at a, for numbers or levels. A number is a step from each
@@ -149,7 +166,7 @@ def avg_comparisons(
         )
     with fitted.computing("Averaging"):
         return _effects(
-            Population.of(fitted, data, weights, at, by), variable, by, type, hypotheses, comparison, values
+            Population.of(fitted, data, weights, at, by, random), variable, by, type, hypotheses, comparison, values
         )
 
 
@@ -164,6 +181,7 @@ def avg_predictions(
     contrast: Contrast | None = None,
     adjust: str | None = None,
     type: str = "response",
+    random: bool | str | None = None,
     level: float = 0.95,
 ) -> pd.DataFrame:
     """Average the predictions in groups of rows, or with some columns set in every row.
@@ -173,7 +191,7 @@ def avg_predictions(
     model : fitted model
     by : str or list of str, optional
         Columns of the data, whether or not the model uses them. Rows where one is missing are left out.
-    at, data, weights, contrast, adjust, type, level
+    at, data, weights, contrast, adjust, type, random, level
         As for `avg_slopes`. `at` gives standardised means or risks. Pairs have Tukey's adjustment by default.
 
     Returns
@@ -191,7 +209,7 @@ def avg_predictions(
     fitted = state_of(model, "avg_predictions", Fitted)
     hypotheses = Hypotheses.of(contrast, adjust, level, of_means=True)
     with fitted.computing("Averaging"):
-        population = Population.of(fitted, data, weights, at, by)
+        population = Population.of(fitted, data, weights, at, by, random)
         groups = Groups.of(population, by)
         found = {key or ("all",): mean for key, mean in predicted_means(population, type, groups).items()}
         _check_means(fitted, type, found.values())
@@ -202,7 +220,9 @@ def avg_predictions(
 
 
 @knows_habits
-def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.DataFrame:
+def elasticities(
+    model: Result, variable: str, *, random: bool | str | None = None, level: float = 0.95
+) -> pd.DataFrame:
     """Estimate the elasticity of each predicted share, or of a GLM's average prediction.
 
     Parameters
@@ -211,6 +231,8 @@ def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.Dat
     variable : str
         A column of numbers. In a choice model, an attribute such as a price is raised for one alternative at a
         time, which gives own and cross elasticities.
+    random : {True, False, "marginal"}, optional
+        For a mixed model, as for `avg_slopes`.
     level : float, default 0.95
 
     Returns
@@ -226,14 +248,15 @@ def elasticities(model: Result, variable: str, *, level: float = 0.95) -> pd.Dat
     """
     fitted = state_of(model, "elasticities", Fitted)
     with fitted.computing("Averaging"):
-        summary = summary_of(fitted, variable)
+        population, overall = Population.of(fitted, random=random), Groups()
+        summary = summary_of(population.fitted, variable)
         name = summary.column.name
         if summary.levels or summary.column.in_days is not None:
             raise GlmliteError(f"{name} is a factor or a date, which has no per cent. Use gl.avg_comparisons.")
-        population, overall = Population.of(fitted), Groups()
         mean = predicted_means(population, "response", overall)[()]
         slopes = average_slopes(population, "response", summary, overall, in_log=True)
         found = [((f"{name} of {each}" if each else name,), ratio(own[()][0], mean)) for each, own in slopes.items()]
+        found = [(key, _if_testable(population.fitted, name, own)) for key, own in found]
         hypotheses = Hypotheses.of(None, None, level, of_means=False)
         return _table("Elasticities", population, overall, found, ["term"], hypotheses)
 
@@ -260,13 +283,20 @@ def _effects(
         for target, by_group in by_target.items():
             term = f"{column} of {target}" if target else column
             found += [
-                ((term, label, *key), effects[position])
+                ((term, label, *key), _if_testable(fitted, column, effects[position]))
                 for position, label in enumerate(labels)
                 for key, effects in by_group.items()
             ]
     names = ["term", "contrast", *level_names(fitted, [*population.settings.names, *groups.names], "term", "contrast")]
     title = _on_scale("Average slopes" if comparison is None else "Average comparisons", scale)
     return _table(title, population, groups, found, names, hypotheses, null=float(comparison == "ratio"))
+
+
+def _if_testable(fitted: Fitted, column: str, effect: Mean) -> Mean:
+    """An effect that comes only from the groups' estimates has no standard error, since these are taken as known."""
+    if has(fitted, HasRandomEffects) and column not in columns_of(*replace(fitted.specification, random=()).inputs):
+        return Mean(effect.values, effect.gradients * np.nan)
+    return effect
 
 
 def _varied(population: Population, variable: str | Sequence[str] | None, values: Any) -> list[ColumnSummary]:
@@ -359,6 +389,8 @@ def _table(
     fitted, keys = population.fitted, [key for key, _ in found]
     differs = [len(set(parts)) > 1 for parts in zip(*keys, strict=True)]
     labels = [" ".join(compress(key, differs) if any(differs) else key) for key in keys]
+    if hypotheses.contrast is not None:
+        _require_no_groups(fitted, groups)
     estimates = Mean.joined([mean for _, mean in found])
     table, ending = hypotheses.tested(fitted, estimates, Rows(keys, names, 0, labels), null=null)
     lines = [*describe(fitted), population.described(lambda table: groups.of_rows(table) >= 0, groups.names)]
@@ -368,7 +400,17 @@ def _table(
         between = listing(compress(names, differs), quote=False) or "the outcomes" * bool(fitted.outcomes) or "one row"
         same = [f"; {name} is {part}" for name, part, own in zip(names, keys[0], differs, strict=True) if not own]
         lines.append(f"Contrasted: {between}{''.join(same) if names != ['rows'] else ''}")
-    return TitledFrame.of(table, [title + ending, *lines])
+    return TitledFrame.of(table, [title + ending, *lines], notes=population.notes)
+
+
+def _require_no_groups(fitted: Fitted, groups: Groups) -> None:
+    """Refuse to contrast the groups of a random effect, whose estimates the standard errors take as known."""
+    only_groups = set(columns_of(*filter(is_groups, fitted.predictor("response").inputs))) - set(input_columns(fitted))
+    if found := [name for name in groups.names if name in only_groups]:
+        raise GlmliteError(
+            f"contrast= cannot compare the groups of {found[0]!r}, as the tests would take their random effects as "
+            "known. See model.random_effects and random_effects_se, or give these groups fixed effects."
+        )
 
 
 def _own_offsets(population: Population) -> list[str]:

@@ -25,7 +25,8 @@ from glmlite.data.values import (
 )
 from glmlite.engine.rows import Extent
 from glmlite.errors import FormulaError, GlmliteError, listing, suggestion
-from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.formula.expression import Apply, Column, Expression, columns_of, computed, require_row_wise, walk
 from glmlite.formula.specification import Variable
 
@@ -138,13 +139,13 @@ class ColumnSummary:
 
 
 def changed_table(table: Table, name: str, value: Value) -> Table:
-    """A table with one column replaced. What was computed from it is forgotten."""
+    """A table with one column replaced. What was computed from it is forgotten, but rows stay in their groups."""
     changed = table.extended()
     changed.extras[name] = value
     changed.computed = {
         key: old
         for key, old in changed.computed.items()
-        if not isinstance(key, Expression) or name not in columns_of(key)
+        if not isinstance(key, Expression) or name not in columns_of(key) or is_groups(key)
     }
     return changed
 
@@ -155,22 +156,34 @@ def require_formula(fitted: Fitted) -> None:
         raise GlmliteError("This needs a model fitted with a formula, not with a matrix. Use gl.fit.")
 
 
+def is_groups(expression: Expression) -> bool:
+    """Whether it gives the groups of a random effect."""
+    return isinstance(expression, Apply) and expression.function == "groups"
+
+
+def changeable_inputs(fitted: Fitted) -> list[Expression]:
+    """What a prediction evaluates, but for the groups of random effects."""
+    return [each for each in fitted.predictor("response").inputs if not is_groups(each)]
+
+
 def input_columns(fitted: Fitted) -> dict[str, Column]:
-    """The data's columns that a prediction reads, by name."""
-    inputs = fitted.predictor("response").inputs
+    """The data's columns that a prediction reads and an effect can change, by name."""
+    inputs = changeable_inputs(fitted)
     found = {node.name: node for node in walk(*inputs) if isinstance(node, Column)}
-    return {name: found[name] for name in columns_of(*inputs) if not isinstance(name, Argument)}
+    # A random slope does not move a column from its place among the fixed effects.
+    fixed = (each for part in fitted.description.parts if part.random for each in replace(part, random=()).inputs)
+    return {name: found[name] for name in (*columns_of(*fixed), *columns_of(*inputs)) if not isinstance(name, Argument)}
 
 
 def columns_in_terms(fitted: Fitted) -> list[str]:
     """Those of `input_columns` that are in a term, and not only in an offset."""
-    in_terms = columns_of(*(each.expression for part in fitted.description.parts for each in part.variables))
+    in_terms = columns_of(*(each.expression for each in _variables(fitted)))
     return [name for name in input_columns(fitted) if name in in_terms]
 
 
 def _variables(fitted: Fitted) -> dict[Variable, list[str]]:
     """The formula's variables, with the columns that each reads."""
-    return {each: list(columns_of(each.expression)) for part in fitted.description.parts for each in part.variables}
+    return {each: columns_of(each.expression) for part in fitted.description.parts for each in part.all_variables}
 
 
 def column_name(fitted: Fitted, name: str, source: Source | None = None) -> str:
@@ -203,10 +216,10 @@ def summary_of(fitted: Fitted, name: str, source: Source | None = None, *, to_be
     if name not in columns:
         raise FormulaError(
             f"{name!r} is not a column that the model uses.{suggestion(str(name), columns)} It uses "
-            f"{listing(columns, 12) or 'none by name'}."
+            f"{listing(columns, 12) or 'none by name'}.{_of_random_terms(fitted)}"
         )
     column = columns[name]
-    inputs = fitted.predictor("response").inputs
+    inputs = changeable_inputs(fitted)
     require_row_wise(*(each for each in inputs if name in columns_of(each)), use="recomputed for other values")
     if source is not None:
         return _summary_without_fit(fitted, column, source, to_be_set)
@@ -217,6 +230,16 @@ def summary_of(fitted: Fitted, name: str, source: Source | None = None, *, to_be
         known = (own for own in _models_levels(fitted, name).values() if set(own) == set(levels))
         return ColumnSummary(column, next(known, levels), like=like)
     return _summary_of_numbers(frame, column, frame.schema.roles.freq_weights, like)
+
+
+def _of_random_terms(fitted: Fitted) -> str:
+    """Why a column that a mixed model's formula has may not count."""
+    if not (has(fitted, HasRandomEffects) or any(part.random for part in fitted.description.parts)):
+        return ""
+    return (
+        " The groups of random effects cannot be set or varied: see model.random_effects, or name them in by= of "
+        "gl.avg_predictions. At effects of zero, a variable with only a random slope has no effect."
+    )
 
 
 def levels_of(tables: Tables, column: Expression) -> Levels:
@@ -259,7 +282,7 @@ def _summary_without_fit(fitted: Fitted, column: Column, source: Source, to_be_s
         return ColumnSummary(column, levels, like=like)
     # The fit's mean of the column, if it is a term as it stands.
     means = [each.centre[0] for each in _variables(fitted) if each.label == column.label]
-    if (isinstance(like, Factor) and not means) or is_made_factor(name, fitted.predictor("response").inputs):
+    if (isinstance(like, Factor) and not means) or is_made_factor(name, changeable_inputs(fitted)):
         return ColumnSummary(
             column, LOGICAL_LEVELS if is_logical(like) else levels_of(rows, column).occurring(), like=like
         )

@@ -12,7 +12,7 @@ from glmlite.arguments import listed_names
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.data.table import Table
 from glmlite.data.values import Factor, is_missing, number_columns, numbers
-from glmlite.effects.columns import Change, ColumnSummary, changed_table, column_name, levels_of
+from glmlite.effects.columns import Change, ColumnSummary, changeable_inputs, changed_table, column_name, levels_of
 from glmlite.effects.delta import Key, Mean, require_room
 from glmlite.effects.nested_factors import occurring_cells, positions_among
 from glmlite.effects.population import Population
@@ -128,7 +128,9 @@ def average_slopes(
 ) -> Averages:
     """The mean slope in a column, or in its logarithm. Steps are left out, with a warning."""
     predictor, weights, column = population.fitted.predictor(scale), population.weights, summary.column
-    inputs = list(dict.fromkeys(each for each in predictor.inputs if column.name in columns_of(each)))
+    inputs = list(
+        dict.fromkeys(each for each in changeable_inputs(population.fitted) if column.name in columns_of(each))
+    )
     span = summary.high - summary.low or abs(summary.high)
     span = span if span > 0 else 1.0
 

@@ -86,17 +86,20 @@ def estimate_table(
     index: "pd.Index[Any]",
     level: float,
     *,
-    df: float = np.inf,
+    df: Floats | float = np.inf,
     null: Floats | float = 0.0,
 ) -> pd.DataFrame:
-    """Estimates with Wald tests against `null`, and Wald intervals."""
+    """Estimates with Wald tests against `null`, and Wald intervals. A `df` for each becomes a column."""
     with np.errstate(all="ignore"):
         errors = np.where(np.isfinite(values), np.sqrt(variances), np.nan)
         statistics = (values - null) / errors
     half_width = scipy.stats.t.ppf(upper_share(level), df) * errors
     p_values = 2 * scipy.stats.t.sf(np.abs(statistics), df)
     columns = (values, errors, statistics, p_values, values - half_width, values + half_width)
-    return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index)
+    table = pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index)
+    if np.ndim(df):
+        table.insert(_COLUMNS.index("statistic"), "df", np.where(np.isnan(errors), np.nan, df))
+    return table
 
 
 def require_room(fitted: Fitted, count: int, noun: str) -> None:
@@ -108,6 +111,8 @@ def require_room(fitted: Fitted, count: int, noun: str) -> None:
 def level_names(fitted: Fitted, columns: Sequence[str], *others: str) -> list[str]:
     """Index levels for some of the data's columns. One with a name that the table itself uses gains ".1"."""
     own = {*_COLUMNS, *others, *(["outcome"] if fitted.outcomes else [])}
+    if fitted.estimates.satterthwaite:
+        own.add("df")
 
     def free(name: str) -> str:
         return next(other for number in count(1) if (other := f"{name}.{number}") not in columns)

@@ -20,6 +20,7 @@ from glmlite.effects.delta import Mean, level_names, require_room
 from glmlite.effects.grid import Grid
 from glmlite.effects.grid_means import LinearMeans, mean_predictions, sets_exposure
 from glmlite.effects.hypotheses import Estimated, Hypotheses
+from glmlite.effects.mixed import as_asked
 from glmlite.errors import GlmliteError, listing
 from glmlite.families import Gamma, Gaussian, Identity, Link, Log, Logit
 from glmlite.fitting.capabilities import HasChoosers, HasFamily, HasMean
@@ -96,7 +97,8 @@ def emmeans(
     ----------
     model : fitted model
         A GLM is averaged on the link scale, with offsets at 0, so that rates are per unit, unless `at` sets an
-        exposure. A multinomial or ordinal model has its probabilities averaged.
+        exposure. A multinomial or ordinal model has its probabilities averaged. A mixed model's random effects are
+        at zero; for the mean over them, use `avg_predictions`.
     factor : str or list of str
         Columns of the data. A nested factor is shown with those that it is nested in, where its levels occur.
     by : str or list of str, optional
@@ -119,7 +121,8 @@ def emmeans(
     Returns
     -------
     pandas.DataFrame
-        NaN where a mean is not estimable. A GLM's tests are of the link-scale mean being zero.
+        NaN where a mean is not estimable. A GLM's tests are of the link-scale mean being zero. A linear mixed
+        model has a column ``df``, by Satterthwaite's method.
 
     Examples
     --------
@@ -183,13 +186,14 @@ def _table(
     if not isinstance(weights, str):
         raise GlmliteError("weights must be 'equal' or 'proportional' here. To weight rows, use gl.avg_predictions.")
     require_choice("weights", weights, ["equal", "proportional"])
+    fitted, notes = as_asked(fitted, None, default=False)
     link, transformation = fitted.link if has(fitted, HasMean) else Identity(), _transformation(fitted)
     base = _base_of_ratios(link, transformation) if scale == "response" and hypotheses.are_differences else None
     with fitted.computing("Averaging"):
         grid, within = _grid(fitted, factor, by, at)
         grid = replace(grid, is_proportional=weights == "proportional")
         rows, sign = _rows(grid, within, hypotheses), "/" if base else "-"
-        table, ending = hypotheses.tested(fitted, _means(grid), rows, df=_reference_df(fitted), sign=sign)
+        table, ending = hypotheses.tested(fitted, _means(grid), rows, with_t=_has_t_tests(fitted), sign=sign)
         title = f"Marginal means on the {scale} scale"
         if hypotheses.contrast is not None:
             title = _comparison_name(link, transformation, hypotheses, as_ratio=bool(base))
@@ -199,7 +203,10 @@ def _table(
             if transformation:
                 table = transformation.undone(table)
                 title = f"Marginal means, transformed back from {transformation.label}"
-    return TitledFrame.of(table, [title + ending, *describe(fitted), *_grid_lines(grid), *_nesting_lines(grid)])
+    if fitted.estimates.satterthwaite:
+        notes = (*notes, "Degrees of freedom: Satterthwaite's.")
+    heading = [title + ending, *describe(fitted), *_grid_lines(grid), *_nesting_lines(grid)]
+    return TitledFrame.of(table, heading, notes=notes)
 
 
 def _means(grid: Grid) -> Estimated:
@@ -283,9 +290,9 @@ def _transformation(fitted: Fitted) -> Transformation | None:
     return None if fitted.outcomes else Transformation.of(response_of(fitted.frame.schema).expression)
 
 
-def _reference_df(fitted: Fitted) -> float:
+def _has_t_tests(fitted: Fitted) -> bool:
     """As in emmeans, t is for the Gaussian and Gamma families only."""
-    return fitted.estimates.df if has(fitted, HasFamily) and isinstance(fitted.family, Gaussian | Gamma) else np.inf
+    return has(fitted, HasFamily) and isinstance(fitted.family, Gaussian | Gamma)
 
 
 def _back_transformed(fitted: HasMean, table: pd.DataFrame) -> pd.DataFrame:

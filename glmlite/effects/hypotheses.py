@@ -71,22 +71,26 @@ class Hypotheses:
         estimates: Estimated,
         rows: Rows,
         *,
-        df: float = np.inf,
+        with_t: bool = False,
         null: float = 0.0,
         sign: str = "-",
     ) -> tuple[pd.DataFrame, str]:
         """The table of the estimates or of their contrasts, and what its title is to end with.
 
-        Each estimate is tested against `null`, and so a contrast against that times the sum of its weights.
+        Each estimate is tested against `null`, and so a contrast against that times the sum of its weights. Tests are z
+        tests, or `with_t` have the degrees of freedom that the model gives each.
         """
+        df_of = fitted.df_of if with_t else lambda _: np.inf
         if self.contrast is None:
             index, families = _plain_rows(rows, fitted.outcomes)
             variances = fitted.covariance.of_each(estimates.gradients)
+            df = df_of(estimates.gradients)
             table = estimate_table(estimates.values, variances, index, self.level, df=df, null=null)
         else:
             index, families, weights = contrast_rows(fitted, self.contrast, rows, sign)
             parts, estimates = estimates, estimates.combined(weights)
             values, variances, is_fixed = _without_rounding(fitted, parts, estimates, weights)
+            df = df_of(estimates.gradients)
             table = estimate_table(values, variances, index, self.level, df=df, null=null * weights.sum(axis=1))
             table.loc[is_fixed, ["statistic", "p_value"]] = np.nan
         gradients, counts = estimates.gradients, _is_planned(fitted, estimates)
@@ -109,7 +113,8 @@ def _is_planned(fitted: Fitted, estimates: Estimated) -> Bools:
     is_known = ~np.isnan(estimates.values)
     if fitted.solution.recession is None:
         return is_known
-    return is_known | ~np.isnan(replace(fitted.solution, recession=None).combinations(estimates.gradients))
+    of_coefficients = estimates.gradients[:, : fitted.solution.layout.width]
+    return is_known | ~np.isnan(replace(fitted.solution, recession=None).combinations(of_coefficients))
 
 
 def _plain_rows(rows: Rows, outcomes: Sequence[str]) -> tuple["pd.Index[Any]", Ints]:

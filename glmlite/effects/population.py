@@ -12,6 +12,8 @@ from glmlite.data.dask import is_dask_frame, source_of
 from glmlite.data.table import Argument, Source, Table
 from glmlite.data.values import Value, is_missing, numbers
 from glmlite.effects.chosen_values import Settings
+from glmlite.effects.columns import is_groups
+from glmlite.effects.mixed import as_asked
 from glmlite.errors import DataError, GlmliteError, plural
 from glmlite.fitting.capabilities import HasChoosers
 from glmlite.fitting.fitted import Fitted, has
@@ -77,11 +79,20 @@ class Population:
     other: Source | None
     settings: Settings
     weighting: _Weighting
+    notes: tuple[str, ...] = ()
+    """What was done with any random effects."""
 
     @classmethod
     def of(
-        cls, fitted: Fitted, data: Any = None, weights: Any = None, at: Mapping[str, Any] | None = None, by: Any = None
+        cls,
+        fitted: Fitted,
+        data: Any = None,
+        weights: Any = None,
+        at: Mapping[str, Any] | None = None,
+        by: Any = None,
+        random: bool | str | None = None,
     ) -> "Population":
+        fitted, notes = as_asked(fitted, random, default=True)
         if data is None and fitted.kept is None:
             raise GlmliteError(
                 "This needs the data, which a loaded model does not hold. Pass rows to average as data=."
@@ -95,7 +106,7 @@ class Population:
         frequencies = fitted.description.roles.freq_weights
         if other is not None and frequencies and not all(name in other.head for name in columns_of(frequencies)):
             frequencies = None
-        population = cls(fitted, other, settings, _Weighting(frequencies))
+        population = cls(fitted, other, settings, _Weighting(frequencies), notes)
         if weights is not None:
             population = population._weighted(weights)
         if population.weights:
@@ -131,11 +142,19 @@ class Population:
     def _over_all_rows(self, statistic: Callable[[Table, Ints], T], also: Sequence[str] = ()) -> T:
         """As `over_tables`, before the weights are applied."""
         also = [*also, *columns_of(*self.weighting.factors)]
-        if self.other is None:
-            return self.fitted.frame.over_tables(statistic, also)
         predictor, settings = self.fitted.predictor("response"), self.settings
+        groups = list(filter(is_groups, predictor.inputs))
+
+        def of_table(table: Table, rows: Ints | None = None) -> T:
+            # Once they are computed, they outlast any change of their columns.
+            for each in groups:
+                computed(each, table)
+            return statistic(table, _usable_rows(predictor, settings, table) if rows is None else rows)
+
+        if self.other is None:
+            return self.fitted.frame.over_tables(of_table, also)
         read = [name for name in columns_of(*predictor.inputs) if name not in settings.names]
-        return self.other.reduce(lambda table: statistic(table, _usable_rows(predictor, settings, table)), read + also)
+        return self.other.reduce(of_table, [*read, *columns_of(*groups), *also])
 
     def _weighted(self, weights: Any) -> "Population":
         binding = Binding(Sample(source := self.source.extended()), caller_names())
@@ -215,7 +234,7 @@ def _usable_rows(predictor: Predictor, settings: Settings, table: Table) -> Ints
     is_complete = np.ones(len(table), dtype=bool)
     for expression in predictor.inputs:
         is_lost = is_missing(computed(expression, table))
-        if set(names := columns_of(expression)) & set(settings.names):
+        if set(names := columns_of(expression)) & set(settings.names) and not is_groups(expression):
             # A row that a setting makes undefined stays, to be refused.
             is_lost = is_lost & np.any([is_missing(table.column(name)) for name in names], axis=0)
         is_complete &= ~is_lost

@@ -4,9 +4,9 @@
     probit    Φ(η / √(1 + s²))
     sqrt      η² + s²
 
-Any other link takes quadrature. Gauss and Hermite's rule serves while h is smooth on the scale of s, but a large s
-makes h a step between two nodes. Then the line is cut into panels, both where the normal density bends and where h
-does, and each panel gets Gauss and Legendre's rule.
+Any other link takes quadrature. For an analytic h the trapezoidal rule converges geometrically, but a large s makes h
+a step, so its nodes must grow in proportion to s. Where they would be too many, or h may have kinks, the line is cut
+into panels, both where the normal density bends and where h does, and each panel gets Gauss and Legendre's rule.
 
 The derivatives in η need only h′, by Stein's identity: m⁽ᵏ⁺¹⁾ = E[h′(η + sZ) Heₖ(Z)] / sᵏ for Hermite's polynomials.
 They give those in the variance too, as ∂m/∂s² = m″/2.
@@ -18,16 +18,19 @@ from functools import cache, partial
 
 import numpy as np
 import scipy
-from numpy.polynomial import hermite_e, legendre
+from numpy.polynomial import legendre
 
 from glmlite.arrays import Floats
 from glmlite.errors import GlmliteError
 from glmlite.families.distribution_links import Cauchit, CLogLog, DistributionLink, Logit, LogLog, Probit
 from glmlite.families.links import Link, Log, Power, Sqrt
 
-_HERMITE_NODES, _PANEL_NODES = 48, 10
-# Up to these standard deviations, Hermite's nodes are good to ten digits.
-_SMOOTH_UP_TO: dict[type[Link], float] = {Logit: 1.5, CLogLog: 0.6, LogLog: 0.6, Cauchit: 0.45}
+# So many even steps on each side are good to ten digits, for each multiple of these standard deviations.
+_STEPS = 16
+_SMOOTH_UP_TO: dict[type[Link], float] = {Logit: 1.0, CLogLog: 0.45, LogLog: 0.45, Cauchit: 0.3}
+# Beyond this multiple, panels are the quicker.
+_MOST_MULTIPLES = 16
+_PANEL_NODES = 10
 # A distribution function is cut at the quantiles with these log odds, of either sign.
 _CUT_LOG_ODDS = np.r_[np.arange(0, 13, 1.5), 16, 22, 30]
 # Nothing is known of any other link's scale, so it is cut at each of these, of either sign.
@@ -105,16 +108,21 @@ def _no_mean(link: Link, reason: str) -> GlmliteError:
 
 def _by_quadrature(link: Link, cuts: Floats, eta: Floats, spread: Floats, order: int) -> Floats:
     spread = np.maximum(spread, _LEAST_SPREAD * _scale(link))
-    is_smooth, found = spread <= _SMOOTH_UP_TO.get(type(link), 0.0), np.empty((order + 1, len(eta)))
+    distinct, places = np.unique(eta + 1j * spread, return_inverse=True)
+    eta, spread, found = distinct.real, distinct.imag, np.empty((order + 1, len(distinct)))
+    # A multiple of 0 stands for panels.
+    multiples = np.ceil(spread / _SMOOTH_UP_TO.get(type(link), np.inf))
+    multiples[multiples > _MOST_MULTIPLES] = 0
     reach = _BOUNDED_REACH if isinstance(link, DistributionLink) else _UNBOUNDED_REACH
-    for own in (np.flatnonzero(is_smooth), np.flatnonzero(~is_smooth)):
+    for multiple in np.unique(multiples):
+        own = np.flatnonzero(multiples == multiple)
         for start in range(0, len(own), _ROWS_AT_ONCE):
             rows = own[start : start + _ROWS_AT_ONCE]
             centre, scale = eta[rows, None], spread[rows, None]
-            rule = _hermite() if is_smooth[rows[0]] else _panels((cuts - centre) / scale, reach)
+            rule = _trapezoids(int(multiple) * _STEPS) if multiple else _panels((cuts - centre) / scale, reach)
             found[:, rows] = _integrals(link, centre, scale, *rule, order)
     found[0] = found[0].clip(*link.mean_range)
-    return found
+    return found[:, places]
 
 
 def _scale(link: Link) -> float:
@@ -123,8 +131,9 @@ def _scale(link: Link) -> float:
 
 
 @cache
-def _hermite() -> tuple[Floats, Floats]:
-    nodes, weights = hermite_e.hermegauss(_HERMITE_NODES)
+def _trapezoids(steps: int) -> tuple[Floats, Floats]:
+    nodes = np.linspace(-_BOUNDED_REACH, _BOUNDED_REACH, 2 * steps + 1)
+    weights = np.exp(-(nodes**2) / 2)
     return nodes, weights / weights.sum()
 
 

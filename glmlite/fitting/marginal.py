@@ -22,9 +22,9 @@ from glmlite.engine.design import NO_EFFECT, Design
 from glmlite.engine.rows import Block
 from glmlite.errors import GlmliteError
 from glmlite.families.normal_means import NormalMean
-from glmlite.fitting.capabilities import HasFamily
+from glmlite.fitting.capabilities import HasFamily, IsBinary
 from glmlite.fitting.estimates import Estimates, normal_quantile
-from glmlite.fitting.fitted import SCALES
+from glmlite.fitting.fitted import SCALES, has
 from glmlite.fitting.frames.blocks import PerRow
 from glmlite.fitting.predictions.mean import bounds_of_mean, linear_predictor
 from glmlite.fitting.predictions.predictor import DesignSlopes, Predicted, Predictor, RowPredictor
@@ -69,7 +69,7 @@ class _Means:
         of_coefficients, of_roots = np.hsplit(root, [self.solution.layout.width])
         for rows in design.slices(len(root) + of_roots.shape[1]):
             pairs = (z.columns[:, None, rows] * w[:, rows] for z, w in zip(design.random, loadings, strict=True))
-            products = np.vstack([own.reshape(-1, own.shape[-1]) for own in pairs])
+            products = np.vstack([np.concatenate(own) for own in pairs])
             halves = first[rows] * design.take(rows).times(of_coefficients) + second[rows] * (of_roots @ products)
             errors[rows] = np.linalg.norm(halves, axis=0)
         errors[np.isinf(linear_predictor(self.solution, block))] = np.nan
@@ -102,7 +102,7 @@ def _predicted(block: Block, values: Floats, *gradients: Floats) -> Predicted:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Marginal(HasFamily):
+class Marginal(IsBinary):
     """A mixed model that serves only to predict these means. Its `covariance` has the roots' entries too."""
 
     conditional: HasFamily
@@ -114,7 +114,7 @@ class Marginal(HasFamily):
         terms = tuple(replace(term, grouping=anywhere) for term in fitted.specification.random)
         description = replace(fitted.description, parts=(replace(fitted.specification, random=terms),))
         solution, own = replace(fitted.solution, random_effects=()), fitted.covariance
-        changes = (each.reshape(len(own.root), -1) for each in components.root_changes)
+        changes = (np.hstack(list(each.transpose(1, 0, 2))) for each in components.root_changes)
         root = np.hstack([own.root, *changes])
         covariance = Covariance(root, own.scales, np.zeros(root.shape[1]))
         means = _Means(solution, components.roots, NormalMean.of(fitted.link))
@@ -146,8 +146,8 @@ class Marginal(HasFamily):
         _require_response(scale)
         return partial(self.means.interval, self.covariance.root, normal_quantile(level))
 
-    def check_means(self, predicted: Any) -> None:
-        self.conditional.check_means(predicted)
+    def has_binary_response(self) -> bool:
+        return has(self.conditional, IsBinary) and self.conditional.has_binary_response()
 
 
 def _require_response(scale: str) -> None:

@@ -16,11 +16,13 @@ from glmlite.effects.columns import changed_table, columns_in_terms
 from glmlite.effects.delta import Mean
 from glmlite.effects.grid import Grid
 from glmlite.effects.grid_means import LinearMeans, mean_predictions, sets_exposure
+from glmlite.effects.mixed import at_zero
 from glmlite.errors import DataError, GlmliteError, listing
 from glmlite.families import DistributionLink, Identity, Link, Log, Logit
 from glmlite.fitting.capabilities import HasChoosers, HasMean
+from glmlite.fitting.estimates import critical_values
 from glmlite.fitting.fitted import Fitted, has
-from glmlite.fitting.predictions.mean import on_response_scale
+from glmlite.fitting.predictions.mean import bounds_of_mean, on_response_scale
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of, computed
 from glmlite.plots.canvas import Canvas
@@ -35,9 +37,9 @@ _MOST_GROUPS = 8
 
 
 def term_columns(fitted: Fitted) -> list[str]:
-    """The columns that have an effect: those in the terms, apart from a choice model's alternatives."""
+    """The columns that have an effect: those in the fixed terms, apart from a choice model's alternatives."""
     fixed = columns_of(fitted.alternative.expression) if has(fitted, HasChoosers) else ()
-    return [name for name in columns_in_terms(fitted) if name not in fixed]
+    return [name for name in columns_in_terms(at_zero(fitted)) if name not in fixed]
 
 
 @dataclass(frozen=True, eq=False)
@@ -250,7 +252,8 @@ def _held(grid: Grid, level: float) -> Floats:
         means = LinearMeans.over(grid, fitted)
         eta = means.values
         errors = np.where(np.isfinite(eta), np.sqrt(means.variances), np.nan)
-        estimate, _, lower, upper = on_response_scale(fitted.link, eta, errors, fitted.estimates.critical_value(level))
+        critical = critical_values(level, fitted.df_of(means.gradients))
+        estimate, _, lower, upper = on_response_scale(fitted.link, eta, errors, critical)
         found = np.array([estimate, lower, upper])[..., None]
     else:
         found = _with_bounds(fitted, mean_predictions(grid), level)
@@ -262,11 +265,11 @@ def _held(grid: Grid, level: float) -> Floats:
 def _with_bounds(fitted: Fitted, means: Sequence[Mean], level: float) -> Floats:
     """Intervals by the delta method, formed on the scale of `_link_of` so that they keep within its range."""
     joined = Mean.joined(means)
-    link = _link_of(fitted)
-    eta = link.link(joined.values)
-    errors = np.sqrt(fitted.covariance.of_each(joined.gradients)) / np.abs(link.mean(eta)[1])
-    _, _, lower, upper = on_response_scale(link, eta, errors, fitted.estimates.critical_value(level))
-    return np.array([joined.values, lower, upper]).reshape(3, len(means), -1)
+    errors = np.sqrt(fitted.covariance.of_each(joined.gradients))
+    bounds = bounds_of_mean(
+        _link_of(fitted), joined.values, errors, critical_values(level, fitted.df_of(joined.gradients))
+    )
+    return np.array([joined.values, *bounds]).reshape(3, len(means), -1)
 
 
 def _link_of(fitted: Fitted) -> Link:

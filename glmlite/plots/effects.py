@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 
 from glmlite.arguments import listed_names
 from glmlite.arrays import Bools, Floats
+from glmlite.effects.mixed import as_asked
 from glmlite.engine.rows import Block
 from glmlite.errors import GlmliteError
 from glmlite.families import Identity, Log
@@ -96,6 +97,7 @@ def effects(
     at: Mapping[str, Any] | None = None,
     others: str | None = None,
     alternative: str | None = None,
+    random: bool | str | None = None,
     points: bool = True,
     level: float = 0.95,
 ) -> None:
@@ -107,10 +109,19 @@ def effects(
             raise GlmliteError("alternative= is for a model from gl.fit_choice. Leave it out.")
         alternative = str(alternative)
         require_choice("alternative", alternative, fitted.outcomes)
+    fitted, notes = as_asked(fitted, random, default=False)
+    if random is True or (random == "marginal" and others == "held"):
+        raise GlmliteError(
+            "The curves are at random effects of zero, or with random='marginal' averaged over them and over the rows. "
+            f"Leave out {'random=True' if random is True else 'others='}."
+        )
+    others = others or ("averaged" if random == "marginal" else None)
     plan = EffectPlan(fitted, canvas, listed_names(variable, "variable"), grouping[0] if grouping else None, at, others)
     panels = _panels(plan, alternative, level)
     _require_used(plan, panels, alternative)
     plan.note_others(list({panel.variable.name for panel in panels}))
+    for note in notes:
+        canvas.note(note)
     observed = _Observed.of(fitted, without_offset=plan.is_without_offset) if points else None
     _note_marks(fitted, canvas, observed, plan.is_without_offset, level)
     _draw(plan, panels, observed, with_rugs=points and (observed is None or observed.is_binned))

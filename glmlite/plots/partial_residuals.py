@@ -16,11 +16,14 @@ from glmlite.arguments import listed_names
 from glmlite.arrays import Floats, Ints
 from glmlite.data.values import Factor, Matrix, as_factor
 from glmlite.effects.columns import ColumnSummary, changed_table, input_columns, is_made_factor, levels_of
+from glmlite.effects.mixed import at_zero
 from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Block
 from glmlite.errors import DataError, GlmliteError, listing, plural, suggestion
 from glmlite.fitting.capabilities import HasFamily
+from glmlite.fitting.fitted import has
 from glmlite.fitting.predictions.mean import linear_predictor, residuals
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.formula.expression import columns_of, computed
 from glmlite.formula.specification import Term
 from glmlite.plots.canvas import MOST_PANELS, Canvas
@@ -58,6 +61,8 @@ def partial(
     if not panels:
         raise GlmliteError("Separation makes these terms infinite, so they have no partial residuals to plot.")
     canvas.note("Solid: the term's part of the linear predictor.")
+    if has(fitted, HasRandomEffects):
+        canvas.note("The groups' estimated effects are taken out.")
     size = (6.0, 4.2) if len(panels) == 1 else (3.8, 3.0)
     axes = canvas.panels(len(panels), *size, advice=", or name one term with terms=")
     for ax, (term, component, across) in zip(axes, panels, strict=True):
@@ -163,7 +168,7 @@ def _curve(fitted: HasFamily, term: Term, across: _Across, x: Floats, component:
         table = changed_table(table, plotted.name, summary.holding(steps.tolist(), table.column(plotted.name)))
         # A function of the caller's that looks at other rows has no values but those of the fit.
         with suppress(DataError):
-            between = fitted.by_term(fitted.contributions(), table)[term.label].to_numpy()
+            between = at_zero(fitted).by_term(fitted.contributions(), table)[term.label].to_numpy()
             at, values = np.r_[at, plotted.placed(steps)], np.r_[values, between]
     at, first = np.unique(at, return_index=True)
     return at, values[first]

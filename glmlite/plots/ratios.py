@@ -17,7 +17,10 @@ from glmlite.data.values import numbers
 from glmlite.effects.grid import Grid
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, GlmliteError, listing
+from glmlite.fitting.estimates import critical_values
+from glmlite.fitting.fitted import has
 from glmlite.fitting.frames.new_data import per_new_row
+from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.terms import HasTerms
 from glmlite.formula.expression import columns_of, computed
 from glmlite.formula.specification import Specification, Term
@@ -62,6 +65,9 @@ def ratio(
     """A panel for each column of numbers, with a curve for each group of `by`."""
     if len(grouping := listed_names(by, "by")) > 1:
         raise GlmliteError("by takes one column. Set the others with at=.")
+    if has(fitted, HasRandomEffects):
+        fitted = fitted.with_random(False)
+        canvas.note("The ratios are within a group, whose random effects are zero.")
     plan = EffectPlan(fitted, canvas, listed_names(variable, "variable"), grouping[0] if grouping else None, at, "held")
     variables = _variables(plan)
     if reference is not None and len(variables) > 1:
@@ -149,7 +155,7 @@ def _ratios(fitted: HasTerms, plan: EffectPlan, variable: PlottedColumn, referen
     differences = (rows[:, 1:] - rows[:, :1]).reshape(-1, rows.shape[-1])
     estimates = fitted.solution.combinations(differences)
     estimates[~(np.abs(estimates) < _MOST_LOG_RATIO)] = np.nan
-    margins = fitted.estimates.critical_value(level) * np.sqrt(fitted.covariance.of_each(differences))
+    margins = critical_values(level, fitted.df_of(differences)) * np.sqrt(fitted.covariance.of_each(differences))
     curves = np.array([estimates, estimates - margins, estimates + margins]).clip(-_MOST_LOG_RATIO, _MOST_LOG_RATIO)
     return _Ratios(variable, reference, values, held, curves.reshape(3, shape[0], -1))
 

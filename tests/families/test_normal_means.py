@@ -44,7 +44,7 @@ def integrated(link, eta, spread):
 
 
 @pytest.mark.parametrize("link", BOUNDED + OF_DISTRIBUTIONS, ids=repr)
-@pytest.mark.parametrize("spread", [1e-9, 0.05, 0.45, 0.6, 1.5, 1.6, 4, 12, 100])
+@pytest.mark.parametrize("spread", [1e-9, 0.05, 0.3, 0.45, 1, 2, 4.8, 7.2, 16, 17, 100])
 def test_probabilities_are_exact_at_any_spread(link, spread):
     eta = [-14, -5.3, -0.9, 0, 0.4, 2.2, 9]
     expected = [integrated(link, own, spread) for own in eta]
