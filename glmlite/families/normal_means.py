@@ -160,7 +160,8 @@ def _integrals(link: Link, eta: Floats, spread: Floats, nodes: Floats, weights: 
         outermost = np.where(np.abs(nodes) > _UNBOUNDED_REACH - 1, sizes, 0.0)
         if not (np.isfinite(sizes).all() and (outermost.sum(axis=1) <= _LEFT_OUT * sizes.sum(axis=1)).all()):
             raise _no_mean(link, "its inverse grows too fast for effects as large as these")
-    found, before, weighted = [parts.sum(axis=1)], 0.0, slopes * weights
+    found, weighted = [parts.sum(axis=1)], slopes * weights
+    before: Floats | float = 0.0
     for k in range(order):
         found.append(weighted.sum(axis=1) / spread[:, 0] ** k)
         before, weighted = weighted, nodes * weighted - k * before

@@ -89,6 +89,11 @@ def test_the_marginal_mean_takes_every_option_and_source(tmp_path):
     assert model.predict_interval(rows.assign(x=np.nan), random="marginal").isna().all(axis=None)
 
 
+def test_the_marginal_means_error_is_that_of_glmmtmbs_joint_covariance():
+    table = recorded("poisson").predict_interval(pd.DataFrame({"x": range(4), "g": "p", "t": 1}), random="marginal")
+    assert_allclose(table[["fit", "se"]], RECORDED["predictions"]["marginal"], rtol=1e-3)
+
+
 def test_a_slope_in_a_timestamp_keeps_its_digits():
     moved = gl.fit_mixed(RECORDED["formulas"]["poisson"], DATA.assign(x=1.7e9 + 1000 * DATA["x"]), "poisson")
     assert_allclose(

@@ -42,6 +42,15 @@ averages <- function(name, random) {
 average_effects <- lapply(c(TRUE, FALSE), averages, name = "linear")
 # glmmTMB moves the groups' effects with the coefficients, so its errors are comparable only without them.
 average_effects <- c(average_effects, lapply(names(models), averages, random = FALSE))
+# The Poisson model's mean over the effects, with the delta method in all of its parameters.
+population_mean <- function(p, x = 0:3) {
+  spread <- exp(p[6:7])
+  covariance <- p[8] / sqrt(1 + p[8]^2) * prod(spread)
+  exp(p[1] + p[2] * x + (spread[1]^2 + 2 * x * covariance + x^2 * spread[2]^2) / 2)
+}
+fit <- models$poisson$fit$par
+gradients <- numDeriv::jacobian(population_mean, fit)
+predictions$marginal <- cbind(population_mean(fit), sqrt(diag(gradients %*% vcov(models$poisson, full = TRUE) %*% t(gradients))))
 writeLines(toJSON(list(data = d, new = new, formulas = formulas, predictions = predictions, means = marginal_means,
                        averages = average_effects), dataframe = "columns", auto_unbox = TRUE, digits = I(8), null = "null"),
            "mixed_effects.json")
