@@ -8,5 +8,5 @@ MOST_TERMS = 20_000
 MOST_COLUMNS = 100_000
 # The crossed factors' effects share a dense matrix, whose factorisation takes some seconds at each step at this size.
 MOST_CROSSED_EFFECTS = 8_000
-# The outermost weights of a longer Gauss-Hermite rule come close to underflow.
-MOST_NODES = 300
+# Enough for a standard deviation of some tens on the logit scale.
+MOST_NODES = 2_500

@@ -58,5 +58,5 @@ def require_one_scalar_term(nodes: int, terms: Sequence[RandomTerm]) -> None:
     if nodes > 1 and sum(term.design.width for term in terms) > 1:
         raise GlmliteError(
             f"quadrature={nodes} needs one random effect for each group, as in (1 | g), and the model has "
-            f"{listing((term.label for term in terms), quote=False)}. Leave it out, for Laplace's approximation."
+            f"{listing((term.label for term in terms), quote=False)}. Use quadrature=None, for Laplace's approximation."
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from glmlite.data.table import Table
-from glmlite.errors import DataError, FormulaError, GlmliteError
+from glmlite.errors import DataError, FormulaError, GlmliteError, listing
 from glmlite.families import Family, Link, as_family
 from glmlite.families.counts import FittedNegativeBinomial
 from glmlite.fitting.family_model import FamilyModel
@@ -20,7 +20,7 @@ from glmlite.limits import MOST_NODES
 from glmlite.models.mixed.checks import require_estimable, require_one_scalar_term, require_size
 from glmlite.models.mixed.result import MixedFit, MixedResult
 from glmlite.refusals import knows_habits, require_choice
-from glmlite.solve.mixed.driver import solve_mixed
+from glmlite.solve.mixed.driver import ExactFitError, solve_mixed
 from glmlite.solve.mixed.problem import Method, MixedProblem, is_linear
 from glmlite.solve.newton import Control
 
@@ -142,7 +142,14 @@ class MixedModel(FamilyModel):
         require_estimable(problem, terms)
         require_size(problem, terms)
         reml = is_linear(self.family) and self.reml in (None, True)
-        optimum = solve_mixed(problem, Method(reml, self.quadrature and int(self.quadrature)), self.control)
+        try:
+            optimum = solve_mixed(problem, Method(reml, self.quadrature and int(self.quadrature)), self.control)
+        except ExactFitError:
+            raise DataError(
+                f"With {listing((term.label for term in terms), quote=False)} the model fits {response.variable.label} "
+                "exactly, or all but, which leaves no residual variance. If the response is the same within each "
+                "group, fit one row for each with gl.fit."
+            ) from None
         components = optimum.components
         family = FittedNegativeBinomial(components.theta[0], self.family.link) if components.theta else self.family
         return MixedFit.of(

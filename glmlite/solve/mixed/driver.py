@@ -21,16 +21,20 @@ from glmlite.solve.mixed.laplace import Laplace
 from glmlite.solve.mixed.linear import Linear
 from glmlite.solve.mixed.problem import Method, MixedProblem, Setting
 from glmlite.solve.mixed.quadrature import Quadrature
-from glmlite.solve.mixed.search import Criterion, Point
+from glmlite.solve.mixed.search import ROUGH, Criterion, Goal, Minimum, Point
 from glmlite.solve.newton import DEFAULT_CONTROL, Budget, Control
 from glmlite.solve.optimum import Optimum, Refit, Scores
 
-# Of the first point, in standard errors.
-_ROUGH = 0.3
 # A refit starts with standard deviations of at least this many units, since zero is stationary.
-LEAST_RESTART = 0.05
+_LEAST_RESTART = 0.05
 # All the descents of one fit, each of which has a cap of its own.
 _MOST_ITERATIONS = 10_000
+# The elimination of one factor from another loses as many digits as this share of the dispersion has zeros.
+_LEAST_SHARE = 1e-10
+
+
+class ExactFitError(DataError):
+    """The fixed and the random effects leave no residual, so the likelihood has no maximum."""
 
 
 class Resume(NamedTuple):
@@ -85,7 +89,7 @@ class MixedOptimum(Optimum):
         whole = self.glm.problem
         glm = solve(whole.with_offset(origin) if origin.any() else whole, Budget(DEFAULT_CONTROL), view)
         setting, criterion, first = self.resumed(glm, origin)
-        found = highest(setting, criterion, first, Budget(DEFAULT_CONTROL, _MOST_ITERATIONS), certify=False)
+        found = highest(setting, criterion, first, Budget(DEFAULT_CONTROL, _MOST_ITERATIONS), "value")
         coefficients = _coefficients(setting, found.point)
         return Refit(2 * found.point.value, glm.solution.rank, coefficients, glm.solution.recession, found.converged)
 
@@ -93,16 +97,16 @@ class MixedOptimum(Optimum):
         """The criterion of a GLM's columns under this fit's method, and its point nearest to this estimate."""
         setting = self.problem.setting(glm, origin, reml=self.components.reml)
         criterion, nodes = setting.criterion, self.components.nodes
-        vector = criterion.space.with_spreads(np.r_[np.zeros(criterion.space.fixed), self.resume.vector], LEAST_RESTART)
-        if isinstance(criterion, Linear):
-            return setting, criterion, criterion.at(vector, None, _ROUGH) or _first_point(setting, criterion)
-        criterion = Quadrature.of(criterion, nodes) if nodes > 1 else criterion
-        vector[: criterion.space.fixed] = self.problem.nearest(self.solution.coefficients, setting, glm)
-        return (
-            setting,
-            criterion,
-            criterion.from_guesses(vector, [self.resume.u], _ROUGH) or _first_point(setting, criterion),
+        vector = criterion.space.with_spreads(
+            np.r_[np.zeros(criterion.space.fixed), self.resume.vector], _LEAST_RESTART
         )
+        if isinstance(criterion, Linear):
+            first = criterion.at(vector, None, ROUGH)
+        else:
+            criterion = Quadrature.of(criterion, nodes) if nodes > 1 else criterion
+            vector[: criterion.space.fixed] = self.problem.nearest(self.solution.coefficients, setting, glm)
+            first = criterion.from_guesses(vector, [self.resume.u], ROUGH)
+        return setting, criterion, first or _first_point(setting, criterion)
 
     def score_statistic(self, smaller: Refit, view: View) -> float:
         raise GlmliteError("Rao's test is not available for a mixed model. Use test='Chisq', the likelihood ratio.")
@@ -116,20 +120,24 @@ def solve_mixed(problem: MixedProblem, method: Method, control: Control) -> Mixe
     glm = solve(problem.glm, Budget(DEFAULT_CONTROL))
     setting = problem.setting(glm, np.zeros(problem.glm.layout.width), reml=method.reml)
     criterion, budget = setting.criterion, Budget(control, _MOST_ITERATIONS)
-    peak = Peak(criterion, highest(setting, criterion, _first_point(setting, criterion), budget, certify=True))
+    is_scalar = isinstance(criterion, Laplace) and criterion.space.width == 1
+    goal: Goal = "place" if is_scalar and method.nodes != 1 else "covariance"
+    found = highest(setting, criterion, _first_point(setting, criterion), budget, goal)
+    _require_residuals(setting, found)
+    peak = Peak(found)
     unbounded: tuple[int, ...] = ()
     if isinstance(criterion, Laplace):
-        peak, unbounded = _integrated(problem, setting, criterion, peak, method.nodes, budget)
+        peak, unbounded = _integrated(problem, setting, criterion, found, method.nodes, budget)
     optimum = _optimum(problem, glm, setting, peak, unbounded, budget.used, method.reml)
     vars(optimum)["problem"] = problem
     return optimum
 
 
 def _integrated(
-    problem: MixedProblem, setting: Setting, laplace: Laplace, peak: Peak, nodes: int | None, budget: Budget
+    problem: MixedProblem, setting: Setting, laplace: Laplace, found: Minimum, nodes: int | None, budget: Budget
 ) -> tuple[Peak, tuple[int, ...]]:
     """From Laplace's peak to that with so many nodes, and the terms whose variance has no peak."""
-    found, space, layout = peak.minimum, laplace.space, problem.glm.layout
+    peak, space, layout = Peak(found), laplace.space, problem.glm.layout
     reported = np.eye(space.size)[space.fixed :]
     reported = np.vstack([layout.uncentred(setting.axes).T @ np.eye(space.fixed, space.size), reported])
 
@@ -146,10 +154,19 @@ def _integrated(
     return peak, unbounded_terms(problem.terms, laplace, peak.minimum.point, lambda: exact().is_settled)
 
 
+def _require_residuals(setting: Setting, found: Minimum) -> None:
+    space, design = setting.criterion.space, setting.criterion.elimination.design
+    if space.own == "dispersion":
+        dispersion = np.exp(found.point.vector[-1])
+        is_unresolved = dispersion < _LEAST_SHARE * setting.dispersion and (design.factors[1:] or not found.converged)
+        if is_unresolved or dispersion <= setting.least_dispersion:
+            raise ExactFitError
+
+
 def _first_point(setting: Setting, criterion: Criterion) -> Point:
     """Under a link with an edge, only small effects may be valid."""
     for share in 0.1 ** np.arange(4):
-        if point := criterion.at(setting.start(share * setting.spreads), None, _ROUGH):
+        if point := criterion.at(setting.start(share * setting.spreads), None, ROUGH):
             return point
     assert isinstance(criterion, Laplace), "A linear model's criterion is finite at its start."
     return _no_mode(criterion)

@@ -4,12 +4,11 @@ A variance that the data determine well has one peak. Where one is only a few st
 another, so the search starts again from small and from large variances.
 
 With one scalar term, the gradient under quadrature shows how far that would move each estimate. If this may be over
-half a standard error, the fit goes on with more and more nodes, until twice as many change nothing that matters.
+half a standard error, the fit goes on with enough nodes that about twice as many change nothing that matters.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -17,29 +16,35 @@ from glmlite.arrays import Bools, Floats
 from glmlite.solve.mixed.laplace import Laplace
 from glmlite.solve.mixed.problem import Setting
 from glmlite.solve.mixed.quadrature import Quadrature
-from glmlite.solve.mixed.search import Criterion, Descent, Minimum, Point
+from glmlite.solve.mixed.search import ROUGH, Criterion, Descent, Goal, Minimum, Point
 from glmlite.solve.newton import Budget
 
-FAR_OFF = 0.5
-"""Laplace's approximation does not do if it moves an estimate by more standard errors than this."""
-# A move is predicted by one Newton step, which is trusted to rule that out only if it is below this.
-_CLEARLY_NEAR = 0.35
-# The last are about the most whose weights do not underflow.
-_NODES = (5, 9, 17, 33, 65, 129, 255, 351)
-# More nodes change nothing that matters if they move the log-likelihood, and the estimate in standard errors, by less.
-_SETTLED = 0.01
+# Laplace's approximation does not do if it moves an estimate by more standard errors than this.
+_FAR_OFF = 0.5
+# A move is predicted by one step with an approximate Hessian, which is trusted to rule that out only below this.
+_CLEARLY_NEAR = 0.3
+# Each rule is checked against the one before it.
+_NODES = (5, 9, 17, 33, 65, 129, 257, 513, 1025, 2049)
+# Those after the first so many are for vast variances, and are tried only up to this many values of η.
+_USUAL_RULES, _MOST_WORK = 6, 5e7
+# Two rules agree if they move the estimate by less than so many standard errors, and the log-likelihood by less than
+# so much, or so much for each group.
+_SAME_ESTIMATE, _SAME_VALUE, _SAME_FOR_A_GROUP = 0.02, 0.002, 5e-5
+# Nodes that suffice for one standard deviation are checked again when it has grown by these factors: before a
+# descent goes on, and after it has ended.
+_GROWTH, _SLIGHT_GROWTH = 1.5, 1.05
+# Beyond so many units, a standard deviation under Laplace's approximation is no guide to the true one.
+_TRUSTED = 5.0
 # A standard deviation within so many standard errors of zero is weak, unless these are below this share of a unit.
 _WEAK, _SHARP = 4.0, 0.01
 # The standard deviations of the other starts, in units.
 _SMALL, _LARGE = 0.1, 3.0
-_ROUGH = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class Peak:
     """A minimum of a criterion."""
 
-    criterion: Criterion
     minimum: Minimum
     nodes: int = 1
     laplace_error: float = 0.0
@@ -48,35 +53,33 @@ class Peak:
     """False if the most nodes were still too few."""
 
 
-def highest(setting: Setting, criterion: Criterion, first: Point, budget: Budget, *, certify: bool) -> Minimum:
-    """From a first point and, if its peak is a weak one, from others. To `certify` is to find the Hessian."""
+def highest(setting: Setting, criterion: Criterion, first: Point, budget: Budget, goal: Goal) -> Minimum:
+    """From a first point and, if its peak is a weak one, from others."""
     descent = Descent(criterion, budget)
-    best = descent.run(first, certify=certify)
+    best = descent.run(first, goal)
     errors, is_near_zero = _near_zero(best)
-    if not certify and is_near_zero.any():
-        best = descent.run(best.point)
+    if is_near_zero.any():
+        best = descent.certified(best)
     if best.converged and not (is_near_zero & (errors > _SHARP * criterion.space.unit)).any():
         return best
-    for vector in _other_starts(setting):
-        if budget.left > 0 and (point := criterion.at(vector, None, _ROUGH)):
-            other = descent.run(point, certify=False)
-            if (
-                other.point.value < best.point.value - budget.epsilon
-                and (other := descent.run(other.point)).converged >= best.converged
-            ):
-                best = other
+    for vector in _other_starts(setting, best.point.vector):
+        if budget.left > 0 and (point := criterion.at(vector, None, ROUGH)):
+            other = descent.run(point, "value")
+            is_higher = other.point.value < best.point.value - budget.epsilon
+            if is_higher or other.converged > best.converged:
+                best = min(best, descent.certified(other), key=lambda own: (not own.converged, own.point.value))
     return best
 
 
 def _near_zero(minimum: Minimum) -> tuple[Floats, Bools]:
     """The standard error of each standard deviation, and whether that is within a few of them of zero."""
     chart = minimum.curvature.chart
-    errors = np.sqrt(np.abs(np.linalg.inv(minimum.curvature.matrix).diagonal()))[chart.is_root]
+    errors = np.linalg.norm(minimum.curvature.half, axis=0)[chart.is_root]
     return errors, ~(np.abs(chart.values[chart.is_root]) > _WEAK * errors)
 
 
-def _other_starts(setting: Setting) -> Iterator[Floats]:
-    space = setting.criterion.space
+def _other_starts(setting: Setting, found: Floats) -> Iterator[Floats]:
+    criterion, space = setting.criterion, setting.criterion.space
     small, large = np.full(space.width, _SMALL * space.unit), np.full(space.width, _LARGE * space.unit)
     yield setting.start(small)
     yield setting.start(large)
@@ -84,32 +87,39 @@ def _other_starts(setting: Setting) -> Iterator[Floats]:
         alone = small.copy()
         alone[term] = space.unit
         yield setting.start(alone)
+    if isinstance(criterion, Laplace) and criterion.density.family.takes_trials:
+        # Where groups all but separate the outcomes, the fixed effects grow with the variances.
+        yield setting.scaled(found, _LARGE)
 
 
 def by_quadrature(setting: Setting, laplace: Laplace, found: Minimum, nodes: int, budget: Budget) -> Peak | None:
     """With a given number of nodes, from Laplace's estimate."""
     criterion = Quadrature.of(laplace, nodes)
-    first = criterion.point(found.point.vector, found.point.state)
-    return Peak(criterion, highest(setting, criterion, first, budget, certify=True), nodes) if first else None
+    first = _first_node_point(setting, criterion, found.point)
+    return Peak(highest(setting, criterion, first, budget, "covariance"), nodes) if first else None
 
 
 def checked(setting: Setting, laplace: Laplace, found: Minimum, reported: Floats, budget: Budget) -> Peak:
     """Laplace's estimate if it is close to the true one, and else that. `reported` gives the user's from a vector."""
-    own = Peak(laplace, found)
-    if not (first := Quadrature.of(laplace, _NODES[0]).point(found.point.vector, found.point.state)):
-        return own
-    root = found.curvature.root()
-    is_near = _in_errors(root.T @ root @ first.gradient, reported, root) < _CLEARLY_NEAR
-    if found.converged and is_near and not _near_zero(found)[1].any():
-        return own
-    exact = _settled(laplace, first, found, budget)
-    move = exact.minimum.point.vector - found.point.vector
-    for positions in laplace.space.roots:
-        move[positions] = np.abs(exact.minimum.point.vector[positions]) - np.abs(found.point.vector[positions])
-    error = max(_in_errors(move, reported, own_root) for own_root in (root, exact.minimum.curvature.root()))
-    if found.converged and exact.is_settled and error <= FAR_OFF:
-        return own
-    return replace(exact, laplace_error=error)
+    if first := _first_node_point(setting, Quadrature.of(laplace, _NODES[0]), found.point):
+        root = found.curvature.root()
+        is_near = _in_errors(root.T @ root @ first.gradient, reported, root) < _CLEARLY_NEAR
+        is_guide = first.state is found.point.state and found.converged and not _near_zero(found)[1].any()
+        if not (is_near and is_guide):
+            exact = _settled(laplace, first, root, budget)
+            there, here = (laplace.space.with_spreads(own.point.vector, signed=False) for own in (exact.minimum, found))
+            error = _in_errors(there - here, reported, exact.minimum.curvature.root())
+            if error > _FAR_OFF or not (found.converged and exact.is_settled):
+                return replace(exact, laplace_error=error)
+    return Peak(Descent(laplace, budget).certified(found))
+
+
+def _first_node_point(setting: Setting, criterion: Quadrature, point: Point) -> Point | None:
+    """Laplace's estimate under quadrature, with η scaled down if its variance is vast."""
+    spread = abs(point.vector[criterion.space.fixed]) / criterion.space.unit
+    if spread > _TRUSTED and criterion.density.family.takes_trials:
+        return criterion.at(setting.scaled(point.vector, _LARGE / spread), None, ROUGH)
+    return criterion.point(point.vector, point.state)
 
 
 def _in_errors(move: Floats, reported: Floats, root: Floats) -> float:
@@ -118,16 +128,39 @@ def _in_errors(move: Floats, reported: Floats, root: Floats) -> float:
     return float(np.max(np.abs(reported @ move) / errors, initial=0.0, where=errors > 0))
 
 
-def _settled(laplace: Laplace, point: Point, minimum: Minimum, budget: Budget) -> Peak:
-    """With as many nodes as are needed. `point` is under the fewest, at the `minimum` under Laplace's approximation."""
-    is_settled = False
-    for nodes, more in pairwise(_NODES):
-        descent = Descent(criterion := Quadrature.of(laplace, nodes), budget)
-        minimum = descent.run(point, minimum.curvature, certify=False)
-        if not (finer := Quadrature.of(laplace, more).point(minimum.point.vector, minimum.point.state)):
-            break
-        changes = np.r_[finer.value - minimum.point.value, np.linalg.norm(minimum.curvature.root() @ finer.gradient)]
-        if is_settled := bool(np.abs(changes).max() < _SETTLED):
-            break
-        point = finer
-    return Peak(criterion, descent.run(minimum.point), nodes, is_settled=is_settled)
+def _settled(laplace: Laplace, point: Point, root: Floats, budget: Budget) -> Peak:
+    """With as many nodes as are needed. `point` is under the fewest, and `root` is that of the covariance near it.
+
+    Too few nodes can draw the variance far off. So they are chosen first, and the descent stays near that variance.
+    """
+    at, rows = laplace.space.fixed, len(laplace.offset)
+    rules = tuple(nodes for rung, nodes in enumerate(_NODES) if rung < _USUAL_RULES or nodes * rows <= _MOST_WORK)
+    while True:
+        point, rules, is_settled = _enough_nodes(laplace, point, rules, root)
+        spread = max(abs(point.vector[at]), _SMALL * laplace.space.unit)
+        criterion = Quadrature.of(laplace, rules[1], is_nearly_normal=is_settled and rules[0] == _NODES[0])
+        widest = spread * (_GROWTH if is_settled else _GROWTH**2)
+        minimum = Descent(criterion, budget).run(point, "covariance", newton=criterion.is_nearly_normal, widest=widest)
+        point, root = minimum.point, minimum.curvature.root()
+        has_grown = is_settled and abs(point.vector[at]) > _SLIGHT_GROWTH * spread and budget.left > 0
+        if not (coarser := has_grown and Quadrature.of(laplace, rules[0]).point(point.vector, point.state)):
+            return Peak(minimum, rules[1], is_settled=is_settled)
+        point = coarser
+
+
+def _enough_nodes(
+    laplace: Laplace, point: Point, rules: tuple[int, ...], root: Floats
+) -> tuple[Point, tuple[int, ...], bool]:
+    """Go on from a point under the first of some rules, until two in a row agree or only two are left.
+
+    Gives the point under the second of them, the rules from the first on, and whether they agree.
+    """
+    tolerance = max(_SAME_VALUE, _SAME_FOR_A_GROUP * laplace.design.size)
+    while True:
+        finer = Quadrature.of(laplace, rules[1]).point(point.vector, point.state)
+        assert finer, "The mode is one of the nodes, so a valid point is valid under every rule."
+        move = np.linalg.norm(root @ (finer.gradient - point.gradient))
+        is_settled = abs(finer.value - point.value) < tolerance and bool(move < _SAME_ESTIMATE)
+        if is_settled or len(rules) == 2:
+            return finer, rules, is_settled
+        point, rules = finer, rules[1:]

@@ -33,6 +33,8 @@ from glmlite.solve.mixed.space import Space
 _LOOSEST = 0.3
 # Under a link that is steep in the tails, Newton's method can take tens of steps.
 _MOST_STEPS, _HALVINGS = 100, 40
+# A guess is poor if it loses this much, and 1 for each effect, beside the last mode.
+_POOR_GUESS = 20.0
 # An old factorisation serves while each step's drop is below this share of the last.
 _CONTRACTION = 0.05
 # A drop below this that no longer falls is rounding.
@@ -109,16 +111,21 @@ class Laplace(Criterion):
     def from_guesses(
         self, vector: Floats, guesses: list[Floats], accuracy: float, before: Mode | None = None
     ) -> Point | None:
-        """As `at`, from the first of some values of u that leads to a mode."""
+        """As `at`, from the first of some values of u that is about as good as the mode `before`, or else the best."""
         coefficients, loading, own = self.space.split(vector)
         fixed = self._fixed_part(coefficients)
         old = before.cholesky if before and self.elimination.crossed else None
+        good_enough = before.trial.value + self.design.size + _POOR_GUESS if before else -np.inf
+        best = None
         for u in guesses:
             trial = self._trial(fixed, loading, own, u)
-            if np.isfinite(trial.value) and (mode := self._mode(fixed, loading, own, trial, accuracy, old)):
-                mode.sensitivity = before.sensitivity if before else None
-                return self.point(vector, mode)
-        return None
+            best = trial if trial.value < (best.value if best else np.inf) else best
+            if trial.value < good_enough:
+                break
+        if not (best and (mode := self._mode(fixed, loading, own, best, accuracy, old))):
+            return None
+        mode.sensitivity = before.sensitivity if before else None
+        return self.point(vector, mode)
 
     def gradient_beside(self, point: Point, step: Floats) -> Floats | None:
         """The mode moves by its derivative, so that no search is needed."""

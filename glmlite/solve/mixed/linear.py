@@ -76,6 +76,8 @@ class Linear(Criterion):
     dispersion: float
     """That within the groups, or NaN if they leave no degrees of freedom."""
 
+    is_exact = True
+
     @classmethod
     def of(
         cls,
@@ -144,7 +146,7 @@ class Linear(Criterion):
     def at(self, vector: Floats, near: Point | None, accuracy: float) -> Point | None:
         design, (_, loading, own) = self.elimination.design, self.space.split(vector)
         sigma = np.exp(own / 2)
-        if not (fit := self.fit(loading / sigma, own)):
+        if not (fit := self.fit(loading / sigma, own)) or fit.squares < 0:
             return None
         restricted = len(fit.root) * self.is_restricted
         count, scaled = self.count - restricted, fit.squares / sigma**2

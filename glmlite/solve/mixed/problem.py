@@ -79,8 +79,7 @@ class MixedProblem:
         apart = np.flatnonzero(own.diagonal)
         axes = np.vstack([own.root, np.sqrt(own.diagonal) * (apart[:, None] == np.arange(len(origin)))])
         eta = _joined([block.predictor(origin + glm.solution.coefficients) for block in blocks])
-        columns = np.empty((len(axes), len(eta)))
-        np.concatenate([block.design.times(axes) for block in blocks], axis=1, out=columns)
+        columns = _joined([block.design.times(axes) for block in blocks])
         if recession := glm.solution.recession:
             kept = _joined([recession.signs(block.design) for block in blocks]) == 0
             separated = glm.finite.separated.deviance, rows
@@ -89,9 +88,13 @@ class MixedProblem:
         _, scores, weights = map(finite_or_zero, family.working_in_tails(rows.y, rows.total_weights, eta))
         pearson = float(np.divide(scores**2, weights, out=np.zeros_like(eta), where=weights > 0).sum())
         count, kind = float(rows.freq_weights.sum()), own_parameter(family)
-        dispersion = max(pearson / count, _rounding(family, rows)) if kind == "dispersion" else 1.0
+        least = _rounding(family, rows) if kind == "dispersion" else 0.0
+        dispersion = max(pearson / count, least) if kind == "dispersion" else 1.0
         spread = np.sqrt(max(pearson, dispersion * count) / weights.sum()) if weights.any() else 1.0
         unit = float(spread if is_linear(family) else min(spread, _natural_change(self.glm)))
+        # The columns then have a weighted mean square of 1, so that the fixed effects are in units of η too.
+        size = np.sqrt(weights.sum()) or 1.0
+        axes, columns = axes * size, np.multiply(columns, size, out=columns)
         space = Space(0 if is_linear(family) else len(axes), self.terms.places, kind, unit)
         criterion: Laplace | Linear
         if is_linear(family):
@@ -101,7 +104,7 @@ class MixedProblem:
             criterion = Laplace(space, columns, eta, density_of(family, rows, separated), elimination)
         moments = _moment_spreads(elimination, scores, weights, dispersion)
         start = np.nan_to_num(moments).clip(_LEAST_START * unit, unit)
-        return Setting(criterion, origin + glm.solution.coefficients, axes, dispersion, start)
+        return Setting(criterion, origin + glm.solution.coefficients, axes, dispersion, least, start)
 
     def nearest(self, coefficients: Floats, setting: "Setting", glm: GLMOptimum) -> Floats:
         """The fixed effects of a setting whose η is closest to that of some centred coefficients."""
@@ -123,15 +126,23 @@ class Setting:
     """Each of its fixed effects as centred coefficients."""
     dispersion: float
     """The GLM's."""
+    least_dispersion: float
+    """That which the rounding of the responses alone would give."""
     spreads: Floats
     """A first standard deviation for each column of Z."""
+
+    def scaled(self, vector: Floats, factor: float) -> Floats:
+        """The vector that multiplies Xβ + Zb by a factor."""
+        coefficients, loading, own = self.criterion.space.split(vector)
+        origin = np.linalg.lstsq(self.axes.T, self.origin, rcond=None)[0]
+        return self.criterion.space.joined(factor * (coefficients + origin) - origin, factor * loading, own)
 
     def start(self, spreads: Floats | None = None) -> Floats:
         """The vector of the GLM's estimate, with independent random effects."""
         space, criterion, dispersion = self.criterion.space, self.criterion, self.dispersion
         if isinstance(criterion, Linear):
             dispersion = float(
-                np.clip(np.nan_to_num(criterion.dispersion, nan=dispersion / 2), EPS**2 * dispersion, dispersion)
+                np.clip(np.nan_to_num(criterion.dispersion, nan=dispersion / 2), self.least_dispersion, dispersion)
             )
         own = space.shape_unit / 2 if space.own == "shape" else np.log(dispersion)
         return space.joined(np.zeros(space.fixed), np.diag(self.spreads if spreads is None else spreads), own)

@@ -16,7 +16,7 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.solve.mixed.driver import MixedOptimum
 from glmlite.solve.mixed.laplace import Laplace
-from glmlite.solve.mixed.search import Descent
+from glmlite.solve.mixed.search import ROUGH, Descent
 from glmlite.solve.mixed.space import Chart, triangular
 from glmlite.solve.newton import DEFAULT_CONTROL, Budget
 from glmlite.solve.optimum import Refit
@@ -26,9 +26,12 @@ from glmlite.solve.profile import crossing
 _FURTHEST = 1e4
 # A residual variance whose logarithm can fall by this much has no lower bound but zero.
 _NO_DISPERSION = 25.0
-# The first stride for a correlation.
-_CORRELATION_STRIDE = 0.3
-_ROUGH = 0.1
+# The first stride for a correlation, which is profiled as the cosine of an angle.
+_ANGLE_STRIDE = 0.3
+# With b/c above this, as for the slope of a timestamp, the columns themselves fix seven digits of the correlation.
+_COLLINEAR = 1e4
+# A refit whose likelihood root is this close to the quantile decides a bound, and so must have converged.
+_DECISIVE = 0.5
 
 
 class VarianceProfiles:
@@ -68,30 +71,31 @@ class VarianceProfiles:
     def correlation(self, term: int, first: int, second: int) -> tuple[float, float]:
         """Between two of a term's effects. If either variance may be zero, so that may be anything."""
         lowest = [self.standard_deviation(term, row)[0] for row in (first, second)]
-        if not min(lowest) > 0:
+        if not np.min(lowest) > 0:
             return (np.nan, np.nan) if np.isnan(lowest).any() else (-1.0, 1.0)
         space, rows = self._space, self._optimum.problem.terms.transforms[term][[first, second]]
         axes, triangle = np.linalg.qr(rows.T, "complete")
         axes[:, :2] *= np.sign(triangle.diagonal())
-        b, c = rows[1] @ axes[:, :2] / np.linalg.norm(rows[1] @ axes[:, 1])
+        slant = rows[1] @ axes[:, 0] / (rows[1] @ axes[:, 1])
+        _, l21, l22 = own = triangular(self._estimate[space.roots[term]], axes)[1][[0, 1, 1], [0, 0, 1]]
+        estimate = float(np.arctan2(l22, slant * own[0] + l21))
+        if abs(slant) > _COLLINEAR:
+            return np.cos(estimate), np.cos(estimate)
         chart, at = space.chart(self._start.vector, {term: axes}), space.coordinate(term)
-        l11, l21, l22 = chart.values[at : at + 3]
-        spread = np.hypot(b * l11 + c * l21, c * l22)
+        start, directions = chart.values[at : at + 3], chart.directions[at : at + 3]
+        sizes = np.array([start[0], np.hypot(slant * start[0] + start[1], start[2])])
 
-        def root(value: float) -> float:
-            rho = np.clip(value, -1, 1)
-            plane = np.array([[1, -b / c, 0], [0, rho / c, np.sqrt(1 - rho**2) / c]])
-            norms = np.linalg.norm(plane, axis=1)
-            held, own = chart.without([at + 1]), chart.directions[at : at + 3]
-            held.directions[at : at + 2], held.values[at : at + 2] = plane / norms[:, None] @ own, norms * [l11, spread]
-            start = self._start.vector + ([l11, spread] @ plane - [l11, l21, l22]) @ own
-            level, values = self._level(held, start)
+        def root(angle: float) -> float:
+            plane = np.array([[1, -slant, 0], [0, np.cos(angle), np.sin(angle)]])
+            norms, held = np.linalg.norm(plane, axis=1), chart.without([at + 1])
+            held.directions[at : at + 2], held.values[at : at + 2] = plane / norms[:, None] @ directions, norms * sizes
+            held.scales[at : at + 2] *= norms[0]
+            level, values = self._level(held, self._start.vector + (sizes @ plane - start) @ directions)
             # With a sign changed it is the opposite correlation, reached through a variance of zero.
             return level if values[at] * values[at + 1] > 0 else np.inf
 
-        one, other = rows @ self._estimate[space.roots[term]]
-        estimate = one @ other / np.linalg.norm(one) / np.linalg.norm(other)
-        lower, upper = (self._towards(root, estimate, end, _CORRELATION_STRIDE) for end in (-1.0, 1.0))
+        stride = _ANGLE_STRIDE / max(abs(slant), 1.0)
+        lower, upper = (np.cos(self._towards(root, estimate, end, stride)) for end in (np.pi, 0.0))
         return lower, upper
 
     def _of_root(self, term: int, axes: Floats) -> tuple[float, float]:
@@ -125,17 +129,17 @@ class VarianceProfiles:
         """The likelihood root at the least value that a chart reaches from a start, and the coordinates there."""
         criterion = self._criterion
         if isinstance(criterion, Laplace):
-            first = criterion.from_guesses(start, [self._start.state.trial.u, np.zeros(criterion.design.size)], _ROUGH)
+            first = criterion.from_guesses(start, [self._start.state.trial.u, np.zeros(criterion.design.size)], ROUGH)
         else:
-            first = criterion.at(start, None, _ROUGH)
+            first = criterion.at(start, None, ROUGH)
         if first is None:
             return np.inf, chart.values
 
         def chart_at(vector: Floats) -> Chart:
-            moves = np.linalg.lstsq(chart.directions.T, vector - start, rcond=None)[0]
-            return chart._replace(values=chart.values + moves)
+            return chart._replace(values=chart.values + chart.coordinates(vector - start))
 
-        found = Descent(criterion, Budget(DEFAULT_CONTROL), chart_at).run(first)
-        deviance = Refit(2 * found.point.value, 0, found.point.vector, converged=found.converged).relied_on().deviance
-        level = float(np.sqrt(max(deviance - self._optimum.solution.deviance, 0.0)))
+        found = Descent(criterion, Budget(DEFAULT_CONTROL), chart_at).run(first, "covariance")
+        level = float(np.sqrt(max(2 * found.point.value - self._optimum.solution.deviance, 0.0)))
+        if abs(level - self._quantile) < _DECISIVE:
+            Refit(2 * found.point.value, 0, found.point.vector, converged=found.converged).relied_on()
         return level, chart_at(found.point.vector).values

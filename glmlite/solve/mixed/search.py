@@ -10,21 +10,34 @@ standard deviation away, and a stationary point is left along any negative curva
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+import scipy
 
-from glmlite.arrays import Floats
+from glmlite.arrays import Floats, finite_or_zero
 from glmlite.engine import progress
+from glmlite.engine.threads import map_in_order
 from glmlite.solve.covariance import inverse_root
+from glmlite.solve.mixed.cholesky import Elimination
 from glmlite.solve.mixed.space import Chart, Space
 from glmlite.solve.newton import Budget
 
-EXACT = 1e-7
-"""The accuracy of a final point's gradient, in standard errors."""
-# In standard errors: rounding and truncation each leave the Hessian five digits or more.
-_DIFFERENCE = 3e-5
+Goal = Literal["value", "place", "covariance"]
+"""What a descent is for: the least value; a point from which one step finds it; or that, and the Hessian too."""
+
+ROUGH = 0.3
+"""The accuracy of a first point, in standard errors."""
+# That of a point at which the Hessian is found, and of the last.
+_EXACT, _LAST = 1e-5, 1e-7
+DIFFERENCE = 3e-5
+"""In standard errors, the step at which rounding and truncation each leave the Hessian five digits or more."""
+# For an exact criterion: the share of the usual tolerance, and the step of central differences.
+_FINER, _CENTRAL_DIFFERENCE = 0.003, 3e-4
+# No longer step is the last, and after one of some times this, the next point may be where the Hessian is found.
+_NEARLY_LAST = 0.05
 # A gradient need only be good to this share of the step that led to it.
 _ACCURACY = 0.02
 # Beside the average information, a curvature below the first is none, and below the second it gives no longer step.
@@ -42,7 +55,9 @@ _UNRESOLVED = 1e-2
 # Armijo's constant, the halvings that a line search may take, and the least curvature that Powell's damping keeps.
 _ARMIJO, _HALVINGS, _DAMPING = 1e-4, 30, 0.2
 # Enough for the worst of small data sets several times over.
-MOST_STEPS = 300
+_MOST_STEPS = 300
+# With fewer rows, a gradient spends most of its time holding the interpreter's lock.
+_ROWS_FOR_THREADS = 20_000
 
 
 @dataclass(slots=True, eq=False)
@@ -64,6 +79,13 @@ class Criterion(ABC):
     """Minus a log-likelihood, over a `Space`."""
 
     space: Space
+    elimination: Elimination
+    is_exact: ClassVar[bool] = False
+    """Whether its gradient is cheap and has nearly every digit, so that its minimum and Hessian can have more."""
+
+    @property
+    def is_worth_threads(self) -> bool:
+        return len(self.elimination.design.factors[0].codes) > _ROWS_FOR_THREADS
 
     @abstractmethod
     def at(self, vector: Floats, near: Point | None, accuracy: float) -> Point | None:
@@ -80,13 +102,18 @@ class Criterion(ABC):
 
     def hessian(self, point: Point, axes: Floats) -> Floats | None:
         """The Hessian along some axes, each about a standard error long."""
-        changes = []
-        for axis in axes:
-            if (gradient := self.gradient_beside(point, _DIFFERENCE * axis)) is None:
-                return None
-            changes.append(axes @ (gradient - point.gradient) / _DIFFERENCE)
-            progress.pulse()
-        return np.asarray(np.array(changes) + np.transpose(changes)) / 2
+        steps = np.vstack([axes, -axes]) * _CENTRAL_DIFFERENCE if self.is_exact else axes * DIFFERENCE
+        found = list(
+            (map_in_order if self.is_worth_threads else map)(partial(self.gradient_beside, point), list(steps))
+        )
+        if any(gradient is None for gradient in found):
+            return None
+        ahead, behind = np.split(np.reshape(found, steps.shape), [len(axes)])
+        changes = (
+            (ahead - behind) / (2 * _CENTRAL_DIFFERENCE) if self.is_exact else (ahead - point.gradient) / DIFFERENCE
+        )
+        changes = changes @ axes.T
+        return np.asarray(changes + changes.T) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,15 +122,26 @@ class Curvature:
 
     chart: Chart
     matrix: Floats
+    half: Floats
+    """R, for which R'R is its inverse."""
     values: Floats | None = None
     """The Hessian's eigenvalues, relative to the average information."""
     axes: Floats | None = None
     """Its eigenvectors, in rows, as changes in the coordinates."""
 
+    @classmethod
+    def of(cls, chart: Chart, matrix: Floats) -> "Curvature":
+        """From a matrix that rounding, or a loss that is not convex, may have left short of positive definite."""
+        lower, failed = scipy.linalg.lapack.dpotrf(matrix, lower=True)
+        if not failed and np.isfinite(lower).all():
+            return cls(chart, matrix, scipy.linalg.lapack.dtrtri(lower, lower=True)[0] if len(lower) else lower)
+        half = inverse_root(finite_or_zero(matrix))
+        return cls(chart, (root := np.linalg.pinv(half)) @ root.T, half)
+
     def root(self) -> Floats:
         """R, for which R'R is the parameters' covariance. Directions in which the criterion is flat are left out."""
         if self.values is None or self.axes is None:
-            return inverse_root(self.matrix) @ self.chart.directions
+            return self.half @ self.chart.directions
         is_curved = self.values > _FLAT
         return np.asarray(self.axes[is_curved] / np.sqrt(self.values[is_curved, None]) @ self.chart.directions)
 
@@ -131,70 +169,81 @@ class Descent:
         self.budget = budget
         self.chart_at = chart_at or criterion.space.chart
 
-    def run(self, point: Point, curvature: Curvature | None = None, *, certify: bool = True) -> Minimum:
-        """Descend, perhaps with the `curvature` of a point nearby. To `certify` the end is to find its Hessian."""
-        curvature = self.approximate(point) if curvature is None else _moved_to(curvature, point)
-        tolerance, updates, steps = np.sqrt(self.budget.epsilon), 0, 0
+    def run(self, point: Point, goal: Goal, *, newton: bool = False, widest: float = np.inf) -> Minimum:
+        """Descend, with true Hessians throughout if `newton`. It gives up where a term is wider than `widest`."""
+        point, curvature = self._with_hessian(point) if newton else (point, self.approximate(point))
+        updates = steps = 0
         while True:
-            chart = curvature.chart
+            chart, is_true = curvature.chart, curvature.values is not None
             slopes = chart.directions @ point.gradient
-            step = np.asarray(-np.linalg.solve(curvature.matrix, slopes))
-            size = float(np.sqrt(abs(slopes @ step)))
-            is_true, is_short = curvature.values is not None, size < tolerance
-            if is_short and not certify and point.accuracy < tolerance:
-                return Minimum(point, curvature, True)
-            if is_short and is_true:
+            in_errors = curvature.half @ slopes
+            step, size = -in_errors @ curvature.half, float(np.sqrt(in_errors @ in_errors))
+            is_end = self._is_end(chart, step, size, goal)
+            if is_end and is_true:
                 if not (there := self._along_negative_curvature(point, curvature)):
-                    last = self.criterion.at(point.vector + step @ chart.directions, point, EXACT)
+                    last = self.criterion.at(point.vector + step @ chart.directions, point, _LAST)
                     return Minimum(last or point, curvature, True)
-            elif self.budget.left <= 0 or steps >= MOST_STEPS:
-                return Minimum(*self._with_hessian(point), False)
-            elif is_short or not (there := self._along(point, chart, _limited(chart, step, size, slopes), size)):
+            elif is_end and goal != "covariance" and point.accuracy <= _EXACT:
+                return Minimum(point, curvature, True)
+            elif self.budget.left <= 0 or steps >= _MOST_STEPS or self._is_wider(point, widest):
+                return Minimum(*((point, curvature) if is_true else self._with_hessian(point)), False)
+            elif is_end or not (there := self._along(point, chart, _limited(chart, step, size, slopes), size)):
                 if is_true:
                     return Minimum(point, curvature, size < _UNRESOLVED)
-                point, curvature = self._with_hessian(point)
+                (point, curvature), updates = self._with_hessian(point), 0
                 if curvature.values is None:
                     return Minimum(point, curvature, False)
-                updates = 0
                 continue
             steps, updates, self.budget.used = steps + 1, updates + 1, self.budget.used + 1
             progress.iteration(self.budget.used, 2 * there.value)
-            taken: Any = np.linalg.solve(
-                chart.directions @ chart.directions.T, chart.directions @ (there.vector - point.vector)
-            )
-            change, point = chart.directions @ there.gradient - slopes, there
-            if updates > _MOST_UPDATES or steps > _SLOW:
+            taken, point = chart.coordinates(there.vector - point.vector), there
+            if newton or updates > _MOST_UPDATES or steps > _SLOW:
                 (point, curvature), updates = self._with_hessian(point), 0
-            elif is_short or (size > _LONG and _is_stale(chart, taken)):
+            elif is_end or (size > _LONG and (np.abs(taken) > _STALE * chart.sizes).any()):
                 curvature, updates = self.approximate(point), 0
             else:
-                curvature = _updated(curvature, taken, change)
+                curvature = _updated(curvature, taken, chart.directions @ point.gradient - slopes)
+
+    def certified(self, minimum: Minimum) -> Minimum:
+        """With its true Hessian, which shows whether it is a saddle."""
+        if minimum.curvature.values is not None or not minimum.converged:
+            return minimum
+        return self.run(minimum.point, "covariance", newton=True)
+
+    def _is_wider(self, point: Point, widest: float) -> bool:
+        return widest < np.inf and bool(np.abs(self.criterion.space.split(point.vector)[1]).max() >= widest)
+
+    def _is_end(self, chart: Chart, step: Floats, size: float, goal: Goal) -> bool:
+        """With much data, a step of some hundredths of a standard error changes no Hessian, and so can be the last."""
+        tolerance = np.sqrt(self.budget.epsilon) * (_FINER if self.criterion.is_exact and goal != "value" else 1)
+        if size < tolerance or goal == "value" or size > _NEARLY_LAST:
+            return bool(size < tolerance)
+        return bool((np.abs(step) < tolerance * np.minimum(chart.sizes, self.criterion.space.unit)).all())
 
     def approximate(self, point: Point) -> Curvature:
         chart, criterion = self.chart_at(point.vector), self.criterion
         whole = criterion.information(point) + criterion.space.bending(point.vector, point.gradient)
         # No variance parameter is given a standard error above its scale.
         matrix = chart.directions @ whole @ chart.directions.T + np.diag(chart.scales**-2.0)
-        return Curvature(chart, matrix if _is_positive_definite(matrix) else _made_positive(matrix))
+        return Curvature.of(chart, matrix)
 
     def _with_hessian(self, point: Point) -> tuple[Point, Curvature]:
         """The point made exact, and its true curvature if there are valid points all around it."""
-        if point.accuracy > 10 * EXACT:
-            point = self.criterion.at(point.vector, point, EXACT) or point
+        if point.accuracy > _EXACT:
+            point = self.criterion.at(point.vector, point, _EXACT) or point
         rough = self.approximate(point)
-        lower = np.linalg.cholesky(rough.matrix)
-        axes = np.linalg.inv(lower)
-        hessian = self.criterion.hessian(point, axes @ rough.chart.directions)
+        hessian = self.criterion.hessian(point, rough.half @ rough.chart.directions)
         if hessian is None or not np.isfinite(hessian).all():
             return point, rough
-        values, vectors = np.linalg.eigh(hessian.reshape(lower.shape))
-        half = lower @ vectors * np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))
-        return point, Curvature(rough.chart, half @ half.T, values, vectors.T @ axes)
+        values, vectors = np.linalg.eigh(hessian)
+        axes, sizes = vectors.T @ rough.half, np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))[:, None]
+        root = axes @ rough.matrix * sizes
+        return point, Curvature(rough.chart, root.T @ root, axes / sizes, values, axes)
 
     def _along(self, point: Point, chart: Chart, step: Floats, size: float) -> Point | None:
         """The first point along a step, as it is halved, that is lower."""
         move = step @ chart.directions
-        accuracy = max(_ACCURACY * size, EXACT)
+        accuracy = _ACCURACY * size if size > 10 * _NEARLY_LAST else _EXACT
         for _ in range(_HALVINGS):
             slope = float(move @ point.gradient)
             if there := self.criterion.at(point.vector + move, point, accuracy):
@@ -206,7 +255,7 @@ class Descent:
                     return there
                 if -slope < point.rounding:
                     break
-            move, accuracy = move / 2, max(accuracy / 2, EXACT)
+            move, accuracy = move / 2, max(accuracy / 2, _EXACT)
         return None
 
     def _along_negative_curvature(self, point: Point, curvature: Curvature) -> Point | None:
@@ -217,7 +266,7 @@ class Descent:
         move = curvature.axes[0] @ curvature.chart.directions
         move *= -np.copysign(1.0, move @ point.gradient)
         for length in 0.5 ** np.arange(8):
-            there = self.criterion.at(point.vector + length * move, point, EXACT)
+            there = self.criterion.at(point.vector + length * move, point, _EXACT)
             if there and there.value < point.value - point.rounding - self.budget.epsilon:
                 return there
         return None
@@ -235,11 +284,6 @@ def _limited(chart: Chart, step: Floats, size: float, slopes: Floats) -> Floats:
     return step
 
 
-def _is_stale(chart: Chart, taken: Floats) -> bool:
-    sizes = np.where(chart.is_root, np.abs(chart.values), chart.scales)
-    return bool((np.abs(taken) > _STALE * sizes).any())
-
-
 def _updated(curvature: Curvature, taken: Floats, change: Floats) -> Curvature:
     """By BFGS, with Powell's damping, which keeps the matrix positive definite."""
     expected = curvature.matrix @ taken
@@ -249,23 +293,4 @@ def _updated(curvature: Curvature, taken: Floats, change: Floats) -> Curvature:
         change, found = share * change + (1 - share) * expected, _DAMPING * predicted
     matrix = curvature.matrix + np.outer(change, change / found) - np.outer(expected, expected / predicted)
     chart = curvature.chart._replace(values=curvature.chart.values + taken)
-    return Curvature(chart, matrix if np.isfinite(matrix).all() else curvature.matrix)
-
-
-def _moved_to(curvature: Curvature, point: Point) -> Curvature:
-    """The curvature of another criterion at the same parameters, as an approximation."""
-    return replace(curvature, values=None, axes=None)
-
-
-def _is_positive_definite(matrix: Floats) -> bool:
-    try:
-        np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:
-        return False
-    return True
-
-
-def _made_positive(matrix: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(np.nan_to_num(matrix))
-    sizes = np.abs(values)
-    return np.asarray(vectors * np.maximum(sizes, 1e-12 * (sizes.max() or 1.0)) @ vectors.T)
+    return Curvature.of(chart, matrix if np.isfinite(matrix).all() else curvature.matrix)

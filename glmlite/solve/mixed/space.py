@@ -30,6 +30,15 @@ class Chart(NamedTuple):
     is_root: Bools
     """Which are standard deviations, or the like, whose sign does not matter."""
 
+    @property
+    def sizes(self) -> Floats:
+        """What a change in each is to be compared with."""
+        return np.where(self.is_root, np.abs(self.values), self.scales)
+
+    def coordinates(self, move: Floats) -> Floats:
+        """Those of a change in the parameters."""
+        return np.asarray(np.linalg.solve(self.directions @ self.directions.T, self.directions @ move))
+
     def without(self, positions: list[int]) -> "Chart":
         return Chart._make(np.delete(member, positions, axis=0) for member in self)
 
@@ -134,12 +143,15 @@ class Space:
             added[own, own] = np.kron(axes * values.clip(0) @ axes.T, np.eye(len(root)))
         return added
 
-    def with_spreads(self, vector: Floats, least: float) -> Floats:
-        """The vector with each principal standard deviation at least so many units."""
+    def with_spreads(self, vector: Floats, least: float = 0.0, *, signed: bool = True) -> Floats:
+        """The vector with each principal standard deviation at least so many units.
+
+        Unless `signed`, each block is the symmetric root of its covariance, so that two vectors can be compared.
+        """
         changed = vector.copy()
         for positions, unit in zip(self.roots, self._units, strict=False):
             left, lower, right = triangular(vector[positions])
-            changed[positions] = left * lower.diagonal().clip(least * unit) @ right.T
+            changed[positions] = left * lower.diagonal().clip(least * unit) @ (right if signed else left).T
         return changed
 
 
