@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arguments import as_list
-from glmlite.errors import ConvergenceWarning, GlmliteError, GlmliteWarning, listing
+from glmlite.errors import ConvergenceWarning, GlmliteError
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.description import Caution
 from glmlite.fitting.estimates import interval_table, wanted_columns
@@ -17,6 +17,7 @@ from glmlite.fitting.fitted import SCALES
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.random_effects import HasRandomEffects, VarianceParameter
 from glmlite.fitting.result import Result, predicting
+from glmlite.models.mixed.cautions import cautions_on
 from glmlite.models.mixed.summary import footer_of, keep_figures, measures_of, parts_of, remarks_on
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import NamedFrame, Part
@@ -270,29 +271,8 @@ class MixedFit(HasRandomEffects, IsBinary):
         return super().all_figures()
 
     def warnings(self) -> list[Caution]:
-        components, found = self.components, super().warnings()
-        if components.unbounded:
+        found = super().warnings()
+        if self.components.unbounded:
+            # That message says why the search did not end.
             found = [caution for caution in found if caution[1] is not ConvergenceWarning]
-            message = (
-                f"The variance of {self._labels(components.unbounded)} runs off to infinity: its groups' effects, with "
-                "the fixed ones, predict every outcome perfectly. The estimates are only where the search stopped. If "
-                "the outcome belongs to the group, fit one row for each with gl.fit; else use gl.fit with cluster=."
-            )
-            return [*found, (message, ConvergenceWarning)]
-        if not components.is_settled:
-            message = (
-                f"The variance of {self._labels([0])} is so large that {components.nodes} nodes of quadrature are too "
-                "few, so the estimates may be off. Try a simpler model, or gl.fit with cluster=."
-            )
-            found.append((message, ConvergenceWarning))
-        if components.undetermined:
-            message = (
-                f"The data do not determine the variances of {self._labels(components.undetermined)}: other values "
-                "fit just as well. Groups may be the same in two terms or have fixed effects too, or a slope's "
-                "variable may not vary within them. Simplify the random effects."
-            )
-            found.append((message, GlmliteWarning))
-        return found
-
-    def _labels(self, terms: Sequence[int]) -> str:
-        return listing((self.random_terms[at].label for at in terms), quote=False)
+        return [*found, *cautions_on(self)]

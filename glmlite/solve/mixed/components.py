@@ -27,7 +27,8 @@ class VarianceComponents:
     reml: bool
     nodes: int
     laplace_error: float
-    """Where the fit went on to quadrature unasked, the most standard errors by which that moved an estimate."""
+    """The most standard errors by which Laplace's approximation moves an estimate: as measured, where the fit went on
+    to quadrature unasked; as gauged, where it has several terms; and otherwise zero."""
     is_settled: bool
     """False if the most nodes were then still too few."""
     singular: tuple[int, ...]

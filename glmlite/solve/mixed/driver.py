@@ -14,11 +14,12 @@ from glmlite.engine.rows import Block, Rows
 from glmlite.errors import DataError, GlmliteError
 from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.glm.driver import GLMOptimum, solve
+from glmlite.solve.mixed.check import Peak, by_quadrature, checked, gauged
 from glmlite.solve.mixed.components import VarianceComponents
 from glmlite.solve.mixed.degeneracy import snapped, unbounded_terms, undetermined_terms
-from glmlite.solve.mixed.estimate import Peak, by_quadrature, checked, highest
 from glmlite.solve.mixed.laplace import Laplace
 from glmlite.solve.mixed.linear import Linear
+from glmlite.solve.mixed.peaks import highest
 from glmlite.solve.mixed.problem import Method, MixedProblem, Setting
 from glmlite.solve.mixed.quadrature import Quadrature
 from glmlite.solve.mixed.search import ROUGH, Criterion, Goal, Minimum, Point
@@ -145,13 +146,15 @@ def _integrated(
         return checked(setting, laplace, found, reported, budget)
 
     if space.width > 1 or budget.left <= 0:
+        if nodes is None and found.converged:
+            peak = gauged(laplace, problem.terms, found, reported)
         return peak, unbounded_terms(problem.terms, laplace, found.point, None)
     if nodes is None:
         peak = exact()
-        return peak, unbounded_terms(problem.terms, laplace, peak.minimum.point, lambda: peak.is_settled)
+        return peak, unbounded_terms(problem.terms, laplace, peak.minimum.point, lambda: peak.is_finite(space.fixed))
     if nodes > 1:
         peak = by_quadrature(setting, laplace, found, nodes, budget) or _no_mode(laplace)
-    return peak, unbounded_terms(problem.terms, laplace, peak.minimum.point, lambda: exact().is_settled)
+    return peak, unbounded_terms(problem.terms, laplace, peak.minimum.point, lambda: exact().is_finite(space.fixed))
 
 
 def _require_residuals(setting: Setting, found: Minimum) -> None:

@@ -32,7 +32,9 @@ from glmlite.solve.mixed.space import Space
 # A mode that is further than this, in its standard deviations, may be anywhere.
 _LOOSEST = 0.3
 # Under a link that is steep in the tails, Newton's method can take tens of steps.
-_MOST_STEPS, _HALVINGS = 100, 40
+_MOST_STEPS = 60
+# The shares of a step that are tried. One that two halvings do not mend is out by orders of magnitude.
+_CUTS = (1.0, 0.5, *(0.25 ** np.arange(1, 14)))
 # A guess is poor if it loses this much, and 1 for each effect, beside the last mode.
 _POOR_GUESS = 20.0
 # An old factorisation serves while each step's drop is below this share of the last.
@@ -172,19 +174,18 @@ class Laplace(Criterion):
                     mode.drop = drop
                     return mode
                 old = guide.cholesky if self.elimination.crossed else None
-            if not (lower := self._lower(fixed, loading, own, trial, step, drop)):
+            if not (lower := self._lower(fixed, loading, own, trial, step)):
                 return None
             trial, last = lower, drop
         return None
 
-    def _lower(
-        self, fixed: Floats, loading: Floats, own: float, trial: Trial, step: Floats, drop: float
-    ) -> Trial | None:
-        for _ in range(_HALVINGS):
-            there = self._trial(fixed, loading, own, trial.u - step)
-            if there.value < trial.value or there.value < trial.value + self.density.rounding(trial.losses):
+    def _lower(self, fixed: Floats, loading: Floats, own: float, trial: Trial, step: Floats) -> Trial | None:
+        for cut in _CUTS:
+            there = self._trial(fixed, loading, own, trial.u - cut * step)
+            if there.value < trial.value or (
+                cut == 1 and there.value < trial.value + self.density.rounding(trial.losses)
+            ):
                 return there
-            step = step / 2
         return None
 
     def direct(self, mode: Mode) -> Direct:

@@ -8,7 +8,8 @@ One node is Laplace's approximation, and the gradient is found as that one's is.
 terms in the sum, the direct derivatives are averages over π, that in û is Σ πₖ φ′ₖ, and the part of log H is multiplied
 by 1 − s Σ πₖ zₖ φ′ₖ. As the nodes grow in number, the last two tend to zero.
 
-Where the integrands are nearly normal, the Hessian is Louis's: the mean over π of φ's Hessian, less the variance of φ's gradient.
+Where the integrands are nearly normal, the Hessian is Louis's: the mean over π of φ's Hessian, less the variance of
+φ's gradient.
 """
 
 from collections.abc import Callable
@@ -103,7 +104,7 @@ class Quadrature(Laplace):
         return merge_all(map_in_order(of_batch, range(0, len(nodes), self._batch)))
 
     def _at_mode(self, mode: Mode) -> Floats:
-        return self._by_group(mode.trial.losses.loss[None])[0] + mode.trial.u**2 / 2
+        return np.asarray(self._by_group(mode.trial.losses.loss[None])[0] + mode.trial.u**2 / 2)
 
     def _times_column(self, values: Floats) -> Floats:
         (column,) = self.design.factors[0].columns
@@ -127,7 +128,7 @@ class Quadrature(Laplace):
         value = (least - np.log(total)).sum()
         return Direct(value, first / total[codes], np.full((1, 1), in_loading.sum()), own.sum(), slope, share)
 
-    def hessian(self, point: Point, axes: Floats) -> Floats | None:
+    def hessian(self, point: Point, axes: Floats) -> Floats:
         if not self.is_nearly_normal:
             return super().hessian(point, axes)
         matrix = np.zeros((self.space.size,) * 2)
@@ -135,9 +136,8 @@ class Quadrature(Laplace):
         matrix[known, known] = self._by_louis(point.state)
         if self.space.own:
             step = np.eye(self.space.size)[-1] * DIFFERENCE * abs(axes[-1, -1])
-            if (gradient := self.gradient_beside(point, step)) is None:
-                return None
-            matrix[-1] = matrix[:, -1] = (gradient - point.gradient) / step[-1]
+            gradient = self.gradient_beside(point, step)
+            matrix[-1] = matrix[:, -1] = np.nan if gradient is None else (gradient - point.gradient) / step[-1]
         return np.asarray(axes @ matrix @ axes.T)
 
     def _by_louis(self, mode: Mode) -> Floats:

@@ -55,7 +55,7 @@ _UNRESOLVED = 1e-2
 # Armijo's constant, the halvings that a line search may take, and the least curvature that Powell's damping keeps.
 _ARMIJO, _HALVINGS, _DAMPING = 1e-4, 30, 0.2
 # Enough for the worst of small data sets several times over.
-_MOST_STEPS = 300
+_MOST_STEPS = 150
 # With fewer rows, a gradient spends most of its time holding the interpreter's lock.
 _ROWS_FOR_THREADS = 20_000
 
@@ -100,20 +100,21 @@ class Criterion(ABC):
         there = self.at(point.vector + step, point, 0.0)
         return there.gradient if there else None
 
-    def hessian(self, point: Point, axes: Floats) -> Floats | None:
-        """The Hessian along some axes, each about a standard error long."""
+    def hessian(self, point: Point, axes: Floats) -> Floats:
+        """The Hessian along some axes, each about a standard error long; NaN at the edge of what is valid."""
         steps = np.vstack([axes, -axes]) * _CENTRAL_DIFFERENCE if self.is_exact else axes * DIFFERENCE
-        found = list(
-            (map_in_order if self.is_worth_threads else map)(partial(self.gradient_beside, point), list(steps))
-        )
-        if any(gradient is None for gradient in found):
-            return None
-        ahead, behind = np.split(np.reshape(found, steps.shape), [len(axes)])
-        changes = (
-            (ahead - behind) / (2 * _CENTRAL_DIFFERENCE) if self.is_exact else (ahead - point.gradient) / DIFFERENCE
-        )
+        beside = partial(self.gradient_beside, point)
+        gradients = np.empty_like(steps)
+        for at, gradient in enumerate(
+            map_in_order(beside, list(steps)) if self.is_worth_threads else map(beside, steps)
+        ):
+            gradients[at] = np.nan if gradient is None else gradient
+        if self.is_exact:
+            changes = (gradients[: len(axes)] - gradients[len(axes) :]) / (2 * _CENTRAL_DIFFERENCE)
+        else:
+            changes = (gradients - point.gradient) / DIFFERENCE
         changes = changes @ axes.T
-        return np.asarray(changes + changes.T) / 2
+        return np.asarray((changes + changes.T) / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +170,9 @@ class Descent:
         self.budget = budget
         self.chart_at = chart_at or criterion.space.chart
 
-    def run(self, point: Point, goal: Goal, *, newton: bool = False, widest: float = np.inf) -> Minimum:
+    def run(
+        self, point: Point, goal: Goal, *, newton: bool = False, widest: float = np.inf, most_steps: int = _MOST_STEPS
+    ) -> Minimum:
         """Descend, with true Hessians throughout if `newton`. It gives up where a term is wider than `widest`."""
         point, curvature = self._with_hessian(point) if newton else (point, self.approximate(point))
         updates = steps = 0
@@ -185,7 +188,7 @@ class Descent:
                     return Minimum(last or point, curvature, True)
             elif is_end and goal != "covariance" and point.accuracy <= _EXACT:
                 return Minimum(point, curvature, True)
-            elif self.budget.left <= 0 or steps >= _MOST_STEPS or self._is_wider(point, widest):
+            elif self.budget.left <= 0 or steps >= most_steps or self._is_wider(point, widest):
                 return Minimum(*((point, curvature) if is_true else self._with_hessian(point)), False)
             elif is_end or not (there := self._along(point, chart, _limited(chart, step, size, slopes), size)):
                 if is_true:
@@ -233,7 +236,7 @@ class Descent:
             point = self.criterion.at(point.vector, point, _EXACT) or point
         rough = self.approximate(point)
         hessian = self.criterion.hessian(point, rough.half @ rough.chart.directions)
-        if hessian is None or not np.isfinite(hessian).all():
+        if not np.isfinite(hessian).all():
             return point, rough
         values, vectors = np.linalg.eigh(hessian)
         axes, sizes = vectors.T @ rough.half, np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))[:, None]

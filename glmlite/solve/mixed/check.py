@@ -1,22 +1,26 @@
-"""The highest peak of a mixed model's likelihood, and the check of Laplace's approximation by quadrature.
-
-A variance that the data determine well has one peak. Where one is only a few standard errors from zero there may be
-another, so the search starts again from small and from large variances.
+"""The check of Laplace's approximation by quadrature.
 
 With one scalar term, the gradient under quadrature shows how far that would move each estimate. If this may be over
-half a standard error, the fit goes on with enough nodes that about twice as many change nothing that matters.
+half a standard error, the fit goes on with enough nodes that half as many change nothing that matters.
+
+With more, the move can only be gauged. Each principal column of Z is taken as a scalar term of its own, with all other
+effects held at their modes, and what quadrature adds to its gradient is summed over the columns.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glmlite.arrays import Bools, Floats
+from glmlite.arrays import Floats
+from glmlite.solve.mixed.cholesky import Elimination
+from glmlite.solve.mixed.design import Factor, RandomDesign
 from glmlite.solve.mixed.laplace import Laplace
+from glmlite.solve.mixed.peaks import LARGE, SMALL, highest, near_zero
 from glmlite.solve.mixed.problem import Setting
 from glmlite.solve.mixed.quadrature import Quadrature
-from glmlite.solve.mixed.search import ROUGH, Criterion, Descent, Goal, Minimum, Point
+from glmlite.solve.mixed.search import ROUGH, Descent, Minimum, Point
+from glmlite.solve.mixed.space import triangular
+from glmlite.solve.mixed.terms import RandomTerms
 from glmlite.solve.newton import Budget
 
 # Laplace's approximation does not do if it moves an estimate by more standard errors than this.
@@ -35,10 +39,8 @@ _SAME_ESTIMATE, _SAME_VALUE, _SAME_FOR_A_GROUP = 0.02, 0.002, 5e-5
 _GROWTH, _SLIGHT_GROWTH = 1.5, 1.05
 # Beyond so many units, a standard deviation under Laplace's approximation is no guide to the true one.
 _TRUSTED = 5.0
-# A standard deviation within so many standard errors of zero is weak, unless these are below this share of a unit.
-_WEAK, _SHARP = 4.0, 0.01
-# The standard deviations of the other starts, in units.
-_SMALL, _LARGE = 0.1, 3.0
+# A large standard deviation whose standard error is this many times as large could as well be infinite.
+_PLATEAU = 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,48 +50,14 @@ class Peak:
     minimum: Minimum
     nodes: int = 1
     laplace_error: float = 0.0
-    """Where the fit went on to quadrature, the most standard errors by which that moved an estimate."""
+    """As in `VarianceComponents`."""
     is_settled: bool = True
     """False if the most nodes were still too few."""
 
-
-def highest(setting: Setting, criterion: Criterion, first: Point, budget: Budget, goal: Goal) -> Minimum:
-    """From a first point and, if its peak is a weak one, from others."""
-    descent = Descent(criterion, budget)
-    best = descent.run(first, goal)
-    errors, is_near_zero = _near_zero(best)
-    if is_near_zero.any():
-        best = descent.certified(best)
-    if best.converged and not (is_near_zero & (errors > _SHARP * criterion.space.unit)).any():
-        return best
-    for vector in _other_starts(setting, best.point.vector):
-        if budget.left > 0 and (point := criterion.at(vector, None, ROUGH)):
-            other = descent.run(point, "value")
-            is_higher = other.point.value < best.point.value - budget.epsilon
-            if is_higher or other.converged > best.converged:
-                best = min(best, descent.certified(other), key=lambda own: (not own.converged, own.point.value))
-    return best
-
-
-def _near_zero(minimum: Minimum) -> tuple[Floats, Bools]:
-    """The standard error of each standard deviation, and whether that is within a few of them of zero."""
-    chart = minimum.curvature.chart
-    errors = np.linalg.norm(minimum.curvature.half, axis=0)[chart.is_root]
-    return errors, ~(np.abs(chart.values[chart.is_root]) > _WEAK * errors)
-
-
-def _other_starts(setting: Setting, found: Floats) -> Iterator[Floats]:
-    criterion, space = setting.criterion, setting.criterion.space
-    small, large = np.full(space.width, _SMALL * space.unit), np.full(space.width, _LARGE * space.unit)
-    yield setting.start(small)
-    yield setting.start(large)
-    for term in space.terms if len(space.terms) > 1 else ():
-        alone = small.copy()
-        alone[term] = space.unit
-        yield setting.start(alone)
-    if isinstance(criterion, Laplace) and criterion.density.family.takes_trials:
-        # Where groups all but separate the outcomes, the fixed effects grow with the variances.
-        yield setting.scaled(found, _LARGE)
+    def is_finite(self, at: int) -> bool:
+        """Whether it is surely a peak, and no point on a plateau, for the standard deviation at a position."""
+        error = np.linalg.norm(self.minimum.curvature.half[:, at])
+        return self.is_settled and bool(error < _PLATEAU * abs(self.minimum.point.vector[at]))
 
 
 def by_quadrature(setting: Setting, laplace: Laplace, found: Minimum, nodes: int, budget: Budget) -> Peak | None:
@@ -104,7 +72,7 @@ def checked(setting: Setting, laplace: Laplace, found: Minimum, reported: Floats
     if first := _first_node_point(setting, Quadrature.of(laplace, _NODES[0]), found.point):
         root = found.curvature.root()
         is_near = _in_errors(root.T @ root @ first.gradient, reported, root) < _CLEARLY_NEAR
-        is_guide = first.state is found.point.state and found.converged and not _near_zero(found)[1].any()
+        is_guide = first.state is found.point.state and found.converged and not near_zero(found)[1].any()
         if not (is_near and is_guide):
             exact = _settled(laplace, first, root, budget)
             there, here = (laplace.space.with_spreads(own.point.vector, signed=False) for own in (exact.minimum, found))
@@ -114,11 +82,33 @@ def checked(setting: Setting, laplace: Laplace, found: Minimum, reported: Floats
     return Peak(Descent(laplace, budget).certified(found))
 
 
+def gauged(laplace: Laplace, terms: RandomTerms, found: Minimum, reported: Floats) -> Peak:
+    """Laplace's estimate, with roughly how far it is from the true one."""
+    space, design, vector, mode = laplace.space, laplace.design, found.point.vector, found.point.state
+    scalar, added = replace(space, terms=(slice(0, 1),)), np.zeros(space.size)
+    coefficients, _, own = space.split(vector)
+    offset = mode.trial.eta - np.dot(coefficients, laplace.columns)
+    for term, (f, positions) in enumerate(zip(terms.factors, space.roots, strict=False)):
+        (codes, groups, columns), within = design.factors[f], terms.within_factor(term)
+        left, lower, right = triangular(vector[positions])
+        modes = right.T @ mode.trial.u[design.effects[f]].reshape(-1, groups)[within]
+        for at, (column, spread, u) in enumerate(zip(left.T @ columns[within], lower.diagonal(), modes, strict=True)):
+            alone = Elimination(RandomDesign((Factor(codes, groups, column[None]),), 1))
+            criterion = Laplace(scalar, laplace.columns, offset - spread * column * u[codes], laplace.density, alone)
+            point = criterion.from_guesses(scalar.joined(coefficients, np.full((1, 1), spread), own), [u], ROUGH)
+            if point and (finer := Quadrature.of(criterion, _NODES[0]).point(point.vector, point.state)):
+                of_fixed, of_spread, of_own = scalar.split(finer.gradient - point.gradient)
+                added += space.joined(of_fixed, np.zeros((space.width,) * 2), of_own)
+                added[positions] += of_spread * np.outer(left[:, at], right[:, at])
+    root = found.curvature.root()
+    return Peak(found, laplace_error=_in_errors(root.T @ root @ added, reported, root))
+
+
 def _first_node_point(setting: Setting, criterion: Quadrature, point: Point) -> Point | None:
     """Laplace's estimate under quadrature, with η scaled down if its variance is vast."""
     spread = abs(point.vector[criterion.space.fixed]) / criterion.space.unit
     if spread > _TRUSTED and criterion.density.family.takes_trials:
-        return criterion.at(setting.scaled(point.vector, _LARGE / spread), None, ROUGH)
+        return criterion.at(setting.scaled(point.vector, LARGE / spread), None, ROUGH)
     return criterion.point(point.vector, point.state)
 
 
@@ -137,7 +127,7 @@ def _settled(laplace: Laplace, point: Point, root: Floats, budget: Budget) -> Pe
     rules = tuple(nodes for rung, nodes in enumerate(_NODES) if rung < _USUAL_RULES or nodes * rows <= _MOST_WORK)
     while True:
         point, rules, is_settled = _enough_nodes(laplace, point, rules, root)
-        spread = max(abs(point.vector[at]), _SMALL * laplace.space.unit)
+        spread = max(abs(point.vector[at]), SMALL * laplace.space.unit)
         criterion = Quadrature.of(laplace, rules[1], is_nearly_normal=is_settled and rules[0] == _NODES[0])
         widest = spread * (_GROWTH if is_settled else _GROWTH**2)
         minimum = Descent(criterion, budget).run(point, "covariance", newton=criterion.is_nearly_normal, widest=widest)
