@@ -14,13 +14,20 @@ from glmlite.data.table import Table
 from glmlite.data.values import Factor, Value, as_factor, in_order
 from glmlite.errors import DataError, listing
 from glmlite.formula.expression import Apply, Expression, Operand, computed, kernel
+from glmlite.formula.parser import Call, Node
 
 
-def as_groups(expression: Expression) -> Expression:
+def unfactored(node: Node) -> Node:
+    """What a plain ``factor(g)`` after a bar stands for. Groups need no factor, whose levels would be limited."""
+    match node:
+        case Call(function="factor" | "as.factor", arguments=[(None, inner)]):
+            return inner
+    return node
+
+
+def as_groups(label: str, expression: Expression) -> Expression:
     """A variable whose every value is a group. They get no columns, so there may be any number of them."""
-    if isinstance(expression, Apply) and expression.function == "factor":
-        return Apply(expression.label, "groups", expression.operands)
-    return Apply(expression.label, "groups", (expression,))
+    return Apply(label, "groups", (expression,))
 
 
 @kernel("groups")

@@ -22,7 +22,7 @@ from glmlite.formula.complete_cases import ColumnScan, Scan, Selection
 from glmlite.formula.contrasts import Coding, coding_for, default_contrast
 from glmlite.formula.expression import Column, Expression, columns_of
 from glmlite.formula.given_matrix import given_names
-from glmlite.formula.grouping import Grouping, as_groups
+from glmlite.formula.grouping import Grouping, as_groups, unfactored
 from glmlite.formula.parser import nesting, parse_expression, parse_formula
 from glmlite.formula.roles import Roles
 from glmlite.formula.sample import Sample
@@ -116,9 +116,10 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
     bars = parts[0].random
     sides = [*parts, *(bar.left for bar in bars)]
     written = [node for terms in sides for node in terms.variables if not isinstance(node, Bar)]
-    nodes = {node.text: node for node in (*written, *(node for bar in bars for node in bar.groups))}
+    grouped = {node.text: unfactored(node) for bar in bars for node in bar.groups}
+    nodes = {node.text: node for node in (*written, *grouped.values())}
     bound = {label: options.known.get(label) or binding.variable(node, call.formula) for label, node in nodes.items()}
-    groups = {node.text: as_groups(bound[node.text]) for bar in bars for node in bar.groups}
+    groups = {label: as_groups(label, bound[node.text]) for label, node in grouped.items()}
     modelled = list(map(_modelled, sides))
     labels = {bound[label]: label for own in modelled for label in own.values()}
     given_offsets = roles.offsets()
@@ -126,7 +127,7 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
     labels |= {own: own.label for own in beside if own and own not in labels}
 
     # A variable that only names groups counts as these, so that a message does not list it twice.
-    own = (each for label, each in bound.items() if label not in groups)
+    own = (bound[node.text] for node in written if node.text not in groups)
     required = tuple(dict.fromkeys([*own, *groups.values(), *labels, *roles.clusters, *roles.keys, *roles.required]))
     selection = Selection(required, roles.subset, roles.freq_weights)
     scan, rows = _scan(source, selection, labels)

@@ -225,3 +225,14 @@ def test_the_callers_own_function_goes_first_unless_it_is_patsys():
 def test_bad_calls_are_refused(term, message):
     with pytest.raises(gl.GlmliteError, match=message):
         gl.fit(f"y ~ {term}", simulated())
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["factor(g)", "factor(t, exclude = NULL)", 'relevel(t, "c")', "interaction(g, t)", "as.numeric(factor(t))"],
+)
+def test_a_level_whose_rows_all_have_frequency_zero_is_as_if_absent(term):
+    data = pd.DataFrame({"y": [1.0, 2, 3, 4, 6, 9], "t": list("aabbcc"), "n": [1, 2, 0, 0, 1, 3]})
+    data["g"] = pd.Categorical(data.t)
+    repeated = data.loc[data.index.repeat(data.n)]
+    assert_allclose(gl.fit(f"y ~ {term}", data, freq_weights="n").params, gl.fit(f"y ~ {term}", repeated).params)

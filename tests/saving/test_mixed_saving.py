@@ -79,6 +79,12 @@ def test_what_needs_the_data_works_after_a_pickle_and_says_so_after_loading(tmp_
             use(loaded)
 
 
+def test_a_file_has_no_category_of_a_plain_factor_that_the_subset_left_out(tmp_path):
+    rows = DATA.assign(school=pd.Categorical(DATA.school.replace("s00", "SECRET")))
+    gl.fit_mixed("y ~ x + (1 | factor(school))", rows, subset=DATA.index >= 20).save(tmp_path / "model.json")
+    assert "SECRET" not in (tmp_path / "model.json").read_text()
+
+
 def test_a_null_model_without_an_estimate_does_not_stop_a_save(tmp_path):
     model = gl.fit_mixed("amount ~ 0 + t + (1 | school)", DATA, "Gamma")
     model.save(tmp_path / "model.json")

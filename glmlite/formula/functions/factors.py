@@ -42,6 +42,10 @@ def learned(
 ) -> Expression:
     """A factor with these levels, which refuses any other."""
     own = replace(site, label=x.label)
+    if site.sample.freq_weights:
+        # A row of frequency zero is evaluated too. Its level comes last, where it changes no other's number.
+        evaluated = replace(site.sample, freq_weights=None).levels(x).occurring()
+        levels = [*levels, *sorted(set(evaluated).difference(levels))]
     return own.apply("learned levels", x, levels=list(levels), ordered=ordered, by_position=by_position)
 
 

@@ -39,8 +39,6 @@ _SAME_ESTIMATE, _SAME_VALUE, _SAME_FOR_A_GROUP = 0.02, 0.002, 5e-5
 _GROWTH, _SLIGHT_GROWTH = 1.5, 1.05
 # Beyond so many units, a standard deviation under Laplace's approximation is no guide to the true one.
 _TRUSTED = 5.0
-# A large standard deviation whose standard error is this many times as large could as well be infinite.
-_PLATEAU = 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +51,6 @@ class Peak:
     """As in `VarianceComponents`."""
     is_settled: bool = True
     """False if the most nodes were still too few."""
-
-    def is_finite(self, at: int) -> bool:
-        """Whether it is surely a peak, and no point on a plateau, for the standard deviation at a position."""
-        error = np.linalg.norm(self.minimum.curvature.half[:, at])
-        return self.is_settled and bool(error < _PLATEAU * abs(self.minimum.point.vector[at]))
 
 
 def by_quadrature(setting: Setting, laplace: Laplace, found: Minimum, nodes: int, budget: Budget) -> Peak | None:
@@ -74,7 +67,7 @@ def checked(setting: Setting, laplace: Laplace, found: Minimum, reported: Floats
         is_near = _in_errors(root.T @ root @ first.gradient, reported, root) < _CLEARLY_NEAR
         is_guide = first.state is found.point.state and found.converged and not near_zero(found)[1].any()
         if not (is_near and is_guide):
-            exact = _settled(laplace, first, root, budget)
+            exact = _settled(laplace, first, found, budget)
             there, here = (laplace.space.with_spreads(own.point.vector, signed=False) for own in (exact.minimum, found))
             error = _in_errors(there - here, reported, exact.minimum.curvature.root())
             if error > _FAR_OFF or not (found.converged and exact.is_settled):
@@ -118,20 +111,22 @@ def _in_errors(move: Floats, reported: Floats, root: Floats) -> float:
     return float(np.max(np.abs(reported @ move) / errors, initial=0.0, where=errors > 0))
 
 
-def _settled(laplace: Laplace, point: Point, root: Floats, budget: Budget) -> Peak:
-    """With as many nodes as are needed. `point` is under the fewest, and `root` is that of the covariance near it.
+def _settled(laplace: Laplace, point: Point, minimum: Minimum, budget: Budget) -> Peak:
+    """With as many nodes as are needed. `point` is under the fewest, at or near Laplace's `minimum`.
 
     Too few nodes can draw the variance far off. So they are chosen first, and the descent stays near that variance.
     """
     at, rows = laplace.space.fixed, len(laplace.offset)
     rules = tuple(nodes for rung, nodes in enumerate(_NODES) if rung < _USUAL_RULES or nodes * rows <= _MOST_WORK)
     while True:
-        point, rules, is_settled = _enough_nodes(laplace, point, rules, root)
+        point, rules, is_settled = _enough_nodes(laplace, point, rules, minimum.curvature.root())
         spread = max(abs(point.vector[at]), SMALL * laplace.space.unit)
         criterion = Quadrature.of(laplace, rules[1], is_nearly_normal=is_settled and rules[0] == _NODES[0])
         widest = spread * (_GROWTH if is_settled else _GROWTH**2)
-        minimum = Descent(criterion, budget).run(point, "covariance", newton=criterion.is_nearly_normal, widest=widest)
-        point, root = minimum.point, minimum.curvature.root()
+        is_close = criterion.is_nearly_normal and point.state is minimum.point.state
+        known = replace(minimum.curvature, values=None, axes=None) if is_close else None
+        minimum = Descent(criterion, budget).run(point, "covariance", known, widest=widest)
+        point = minimum.point
         has_grown = is_settled and abs(point.vector[at]) > _SLIGHT_GROWTH * spread and budget.left > 0
         if not (coarser := has_grown and Quadrature.of(laplace, rules[0]).point(point.vector, point.state)):
             return Peak(minimum, rules[1], is_settled=is_settled)

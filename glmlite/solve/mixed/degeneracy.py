@@ -8,8 +8,10 @@ Laplace's approximation tends to zero all the same, and so has a peak where ther
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 
 from glmlite.arrays import Floats
+from glmlite.solve.mixed.check import Peak
 from glmlite.solve.mixed.design import Blocks
 from glmlite.solve.mixed.laplace import Laplace
 from glmlite.solve.mixed.search import Minimum, Point
@@ -22,6 +24,8 @@ _ZERO = 1e-6
 _CHANGES = 0.01
 # A standard deviation of this many units leaves most groups' probabilities within a hundredth of 0 or 1.
 _VAST = 7.0
+# A peak must beat the limit by more than the error of its quadrature.
+_RESOLVED = 0.002
 
 
 def snapped(terms: RandomTerms, space: Space, vector: Floats, gram: Blocks) -> tuple[Floats, tuple[int, ...]]:
@@ -52,18 +56,29 @@ def undetermined_terms(space: Space, minimum: Minimum) -> tuple[int, ...]:
 
 
 def unbounded_terms(
-    terms: RandomTerms, laplace: Laplace, point: Point, has_peak: Callable[[], bool] | None
+    terms: RandomTerms, laplace: Laplace, point: Point, exact: Callable[[], Peak] | None
 ) -> tuple[int, ...]:
-    """Those whose variance runs off. Where quadrature can tell whether the likelihood `has_peak`, that decides."""
-    family, y = laplace.density.family, laplace.density.rows.y
-    spreads = [np.linalg.norm(point.vector[positions], 2) for positions in laplace.space.roots]
-    if not family.takes_trials or max(spreads) < laplace.space.unit:
+    """Those whose variance runs off. For one scalar term, the `exact` likelihood's peak decides."""
+    space, family, y = laplace.space, laplace.density.family, laplace.density.rows.y
+    spreads = [np.linalg.norm(point.vector[positions], 2) for positions in space.roots]
+    if not family.takes_trials or max(spreads) < space.unit:
         return ()
     is_missed = np.abs(y - family.link.inverse(point.state.trial.eta)) >= np.where(y * (1 - y) == 0, 0.5, 0.0)
-    found = []
-    for term, spread in enumerate(spreads):
-        columns = laplace.design.factors[terms.factors[term]].columns[terms.within_factor(term)]
-        if not is_missed[columns.any(axis=0)].any():
-            is_unbounded = spread > _VAST * laplace.space.unit if has_peak is None else not has_peak()
-            found += [term] * bool(is_unbounded)
-    return tuple(found)
+    columns = (laplace.design.factors[f].columns[terms.within_factor(term)] for term, f in enumerate(terms.factors))
+    perfect = [term for term, own in enumerate(columns) if not is_missed[own.any(axis=0)].any()]
+    if not (perfect and exact):
+        return tuple(term for term in perfect if spreads[term] > _VAST * space.unit)
+    peak = exact()
+    is_finite = peak.is_settled and peak.minimum.point.value < _limit(laplace, peak.minimum.point) - _RESOLVED
+    return () if is_finite else (0,)
+
+
+def _limit(laplace: Laplace, point: Point) -> float:
+    """Minus the log-likelihood of one scalar term as η is scaled up from a point. Each group's u has an interval."""
+    (codes, groups, (column,)), sides = laplace.design.factors[0], 2 * laplace.density.rows.y - 1
+    coefficients, loading, _ = laplace.space.split(point.vector)
+    fixed, slopes = sides * (laplace.offset + coefficients @ laplace.columns), sides * loading[0, 0] * column
+    low, high, edges = np.full(groups, -np.inf), np.full(groups, np.inf), -fixed / (slopes + 0.0)
+    np.maximum.at(low, codes[slopes >= 0], edges[slopes >= 0])
+    np.minimum.at(high, codes[slopes < 0], edges[slopes < 0])
+    return float(-np.log((scipy.special.ndtr(high) - scipy.special.ndtr(low)).clip(0)).sum())

@@ -25,6 +25,8 @@ Blocks = dict[tuple[int, int], Floats]
 
 # Pairs of groups are looked up in a table of all of them, if it has at most this many cells for each row.
 _CELLS_FOR_A_ROW = 16
+# A product with a dense matrix of so many entries takes less time than the call of a sparse one.
+_SMALL = 2**15
 
 
 class Factor(NamedTuple):
@@ -120,7 +122,7 @@ class RandomDesign:
 
     @cached_property
     def _transposed(self) -> Any:
-        """Z', sparse."""
+        """Z'."""
         entries = [
             (place.start + at * factor.groups + factor.codes, column)
             for factor, place in zip(self.factors, self.effects, strict=True)
@@ -141,8 +143,9 @@ class RandomDesign:
         return np.asarray(self._transposed @ values)
 
     def cross_products(self, weights: Floats) -> Any:
-        """Z'WZ as one sparse matrix."""
-        return (self._transposed.multiply(weights).tocsr() @ self._matrix).tocsr()
+        """Z'WZ as one matrix."""
+        transposed = scipy.sparse.csr_array(self._transposed)
+        return scipy.sparse.csr_array(transposed.multiply(weights) @ transposed.T)
 
     def loaded(self, loading: Floats, effects: Floats) -> Floats:
         """The product of a (K, K) matrix, such as Λ, with the effects of each group."""
@@ -164,7 +167,7 @@ class RandomDesign:
 
     @cached_property
     def _products(self) -> tuple[Any, Any, dict[tuple[int, int], tuple[slice, Ints]]]:
-        """The sparse matrix that takes w to Z'WZ's distinct entries, its transpose, and where each block's are."""
+        """The matrix that takes w to Z'WZ's distinct entries, its transpose, and where each block's are."""
         entries, start = [], 0
         places: dict[tuple[int, int], tuple[slice, Ints]] = {}
         for (f, g), pairs in self.pairs.items():
@@ -228,11 +231,15 @@ def _slices(sizes: Sequence[int]) -> list[slice]:
 
 
 def _by_rows(entries: Sequence[tuple[Ints, Floats]], size: int) -> Any:
-    """A sparse matrix with a column for each row of the data, which has one of each of the (positions, values)."""
+    """A matrix with a column for each row of the data, which has one of each of the (positions, values)."""
     rows, count = len(entries[0][0]), len(entries)
     index = np.int32 if max(rows * count, size) < 2**31 else np.int64
     positions, values = np.empty((rows, count), dtype=index), np.empty((rows, count))
     for at, (own_positions, own_values) in enumerate(entries):
         positions[:, at], values[:, at] = own_positions, own_values
+    if rows * size <= _SMALL:
+        dense = np.zeros((rows, size))
+        dense[np.arange(rows)[:, None], positions] = values
+        return dense.T
     starts = np.arange(0, rows * count + 1, count, dtype=index)
     return scipy.sparse.csc_array((values.ravel(), positions.ravel(), starts), (size, rows))

@@ -151,10 +151,10 @@ def _integrated(
         return peak, unbounded_terms(problem.terms, laplace, found.point, None)
     if nodes is None:
         peak = exact()
-        return peak, unbounded_terms(problem.terms, laplace, peak.minimum.point, lambda: peak.is_finite(space.fixed))
+        return peak, unbounded_terms(problem.terms, laplace, peak.minimum.point, lambda: peak)
     if nodes > 1:
         peak = by_quadrature(setting, laplace, found, nodes, budget) or _no_mode(laplace)
-    return peak, unbounded_terms(problem.terms, laplace, peak.minimum.point, lambda: exact().is_finite(space.fixed))
+    return peak, unbounded_terms(problem.terms, laplace, peak.minimum.point, exact)
 
 
 def _require_residuals(setting: Setting, found: Minimum) -> None:

@@ -36,7 +36,7 @@ def highest(setting: Setting, criterion: Criterion, first: Point, budget: Budget
             other = descent.run(point, "value", most_steps=_TRIAL_STEPS)
             is_higher = other.point.value < best.point.value - budget.epsilon
             if is_higher or other.converged > best.converged:
-                other = descent.run(other.point, "covariance", newton=True)
+                other = descent.from_hessian(other.point)
                 best = min(best, other, key=lambda own: (not own.converged, own.point.value))
     return best
 

@@ -171,10 +171,16 @@ class Descent:
         self.chart_at = chart_at or criterion.space.chart
 
     def run(
-        self, point: Point, goal: Goal, *, newton: bool = False, widest: float = np.inf, most_steps: int = _MOST_STEPS
+        self,
+        point: Point,
+        goal: Goal,
+        known: Curvature | None = None,
+        *,
+        widest: float = np.inf,
+        most_steps: int = _MOST_STEPS,
     ) -> Minimum:
-        """Descend, with true Hessians throughout if `newton`. It gives up where a term is wider than `widest`."""
-        point, curvature = self._with_hessian(point) if newton else (point, self.approximate(point))
+        """Descend, perhaps from a curvature that is `known` there. It gives up where a term is wider than `widest`."""
+        curvature = known or self.approximate(point)
         updates = steps = 0
         while True:
             chart, is_true = curvature.chart, curvature.values is not None
@@ -200,7 +206,7 @@ class Descent:
             steps, updates, self.budget.used = steps + 1, updates + 1, self.budget.used + 1
             progress.iteration(self.budget.used, 2 * there.value)
             taken, point = chart.coordinates(there.vector - point.vector), there
-            if newton or updates > _MOST_UPDATES or steps > _SLOW:
+            if updates > _MOST_UPDATES or steps > _SLOW:
                 (point, curvature), updates = self._with_hessian(point), 0
             elif is_end or (size > _LONG and (np.abs(taken) > _STALE * chart.sizes).any()):
                 curvature, updates = self.approximate(point), 0
@@ -211,7 +217,12 @@ class Descent:
         """With its true Hessian, which shows whether it is a saddle."""
         if minimum.curvature.values is not None or not minimum.converged:
             return minimum
-        return self.run(minimum.point, "covariance", newton=True)
+        return self.from_hessian(minimum.point)
+
+    def from_hessian(self, point: Point) -> Minimum:
+        """Descend from a point that is near the end."""
+        point, curvature = self._with_hessian(point)
+        return self.run(point, "covariance", curvature)
 
     def _is_wider(self, point: Point, widest: float) -> bool:
         return widest < np.inf and bool(np.abs(self.criterion.space.split(point.vector)[1]).max() >= widest)
