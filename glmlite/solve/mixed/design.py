@@ -19,6 +19,9 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import Bools, Floats, Ints
+from glmlite.engine.design import weighted_square
+from glmlite.engine.rows import merge_all
+from glmlite.engine.threads import map_in_order
 
 Blocks = dict[tuple[int, int], Floats]
 """A symmetric matrix of effects × effects where Z'WZ is not zero, by pairs of factors f ≤ g."""
@@ -27,6 +30,7 @@ Blocks = dict[tuple[int, int], Floats]
 _CELLS_FOR_A_ROW = 16
 # A product with a dense matrix of so many entries takes less time than the call of a sparse one.
 _SMALL = 2**15
+_BLOCK = 2**15
 
 
 class Factor(NamedTuple):
@@ -212,6 +216,12 @@ class RandomDesign:
             if f < g:
                 slopes[other, other] += np.einsum("abe,ace->bc", sums, _from_left(loading[one, one], block))
         return slopes
+
+
+def weighted_products(columns: Floats, weights: Floats) -> Floats:
+    """X'WX for weights of either sign, a block of rows at a time, which needs no second copy of X."""
+    parts = [slice(start, start + _BLOCK) for start in range(0, max(len(weights), 1), _BLOCK)]
+    return merge_all(map_in_order(lambda part: weighted_square(columns[:, part], weights[part], signed=True), parts))
 
 
 def _from_left(matrix: Floats, blocks: Floats) -> Floats:

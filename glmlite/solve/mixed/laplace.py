@@ -22,10 +22,9 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlite.arrays import Floats, is_constant
-from glmlite.engine.design import weighted_square
 from glmlite.solve.mixed.cholesky import Cholesky, Elimination
 from glmlite.solve.mixed.densities import Density, Losses
-from glmlite.solve.mixed.design import Blocks, RandomDesign
+from glmlite.solve.mixed.design import Blocks, RandomDesign, weighted_products
 from glmlite.solve.mixed.search import Criterion, Point
 from glmlite.solve.mixed.space import Space
 
@@ -240,9 +239,7 @@ class Laplace(Criterion):
         solved = mode.cholesky.solve(pulls)
         mode.sensitivity = -solved[:, : space.size]
         matrix = np.zeros((space.size, space.size))
-        matrix[fixed, fixed] = (
-            weighted_square(self.columns, weights, signed=True) - pulls[:, fixed].T @ solved[:, fixed]
-        )
+        matrix[fixed, fixed] = weighted_products(self.columns, weights) - pulls[:, fixed].T @ solved[:, fixed]
         matrix[random, random] = (averaged * weights @ averaged.T - pulls[:, last].T @ solved[:, last]) / 2
         if space.own:
             matrix[-1, -1] = self.density.information(trial.eta, mode.own)

@@ -19,10 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmlite.arrays import EPS, Floats
-from glmlite.engine.design import weighted_square
 from glmlite.solve.mixed.cholesky import Cholesky, Elimination
 from glmlite.solve.mixed.densities import Responses
-from glmlite.solve.mixed.design import Blocks
+from glmlite.solve.mixed.design import Blocks, weighted_products
 from glmlite.solve.mixed.search import Criterion, Point
 from glmlite.solve.mixed.space import Space
 
@@ -104,11 +103,11 @@ class Linear(Criterion):
             effects += more
             for column, own in zip(residuals, more.T, strict=True):
                 column -= design.times(own)
-        square = weighted_square(residuals, weights) + effects.T @ effects / wide[0, 0] ** 2
+        square = weighted_products(residuals, weights) + effects.T @ effects / wide[0, 0] ** 2
         start = np.linalg.lstsq(square[:-1, :-1], square[:-1, -1], rcond=None)[0]
         residuals[-1] -= start @ residuals[:-1]
         effects[:, -1] -= effects[:, :-1] @ start
-        within = Within(effects, sums_of(residuals), weighted_square(residuals, weights))
+        within = Within(effects, sums_of(residuals), weighted_products(residuals, weights))
         used = design.size - sum(np.trace(block).sum() for (f, g), block in cholesky.inverse().items() if f == g)
         spare = count - used - len(columns)
         constant = (log_scale or 0.0) - float(rows.freq_weights @ np.log(rows.weights))

@@ -6,17 +6,19 @@ are certain whatever their groups' effects. It also gives the start, the scale o
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmlite.arrays import EPS, Floats, constant, finite_or_zero
+from glmlite.arrays import EPS, Bools, Floats, constant, finite_or_zero
 from glmlite.engine.design import RandomRows
-from glmlite.engine.rows import Block
+from glmlite.engine.rows import Block, Extent
+from glmlite.engine.threads import map_in_order
 from glmlite.families import Family, Gaussian
+from glmlite.solve.covariance import Covariance
 from glmlite.solve.glm.driver import GLMOptimum
-from glmlite.solve.glm.problem import Problem
+from glmlite.solve.glm.problem import Problem, working
 from glmlite.solve.mixed.cholesky import Elimination
 from glmlite.solve.mixed.densities import Responses, density_of, own_parameter
 from glmlite.solve.mixed.laplace import Laplace
@@ -75,45 +77,54 @@ class MixedProblem:
     def setting(self, glm: GLMOptimum, origin: Floats, *, reml: bool) -> "Setting":
         """For the columns that a GLM estimated on top of `origin`."""
         family, rows, elimination, separated = self.glm.family, self.responses, self.elimination, None
-        own, blocks = glm.inverse.covariance(), self.blocks
-        apart = np.flatnonzero(own.diagonal)
-        axes = np.vstack([own.root, np.sqrt(own.diagonal) * (apart[:, None] == np.arange(len(origin)))])
-        eta = _joined([block.predictor(origin + glm.solution.coefficients) for block in blocks])
-        columns = _joined([block.design.times(axes) for block in blocks])
-        if recession := glm.solution.recession:
-            kept = _joined([recession.signs(block.design) for block in blocks]) == 0
+        origin = origin + glm.solution.coefficients
+        by_block = map_in_order(partial(_working, family, origin), self.blocks)
+        eta, scores, weights = map(_joined, zip(*by_block, strict=True))
+        if (kept := self._not_separated(glm)) is not None:
             separated = glm.finite.separated.deviance, rows
             rows = Responses(*(column[kept] for column in (rows.y, rows.weights, rows.freq_weights, rows.trials)))
-            elimination, eta, columns = Elimination(self.terms.design.take(kept)), eta[kept], columns[:, kept]
-        _, scores, weights = map(finite_or_zero, family.working_in_tails(rows.y, rows.total_weights, eta))
-        pearson = float(np.divide(scores**2, weights, out=np.zeros_like(eta), where=weights > 0).sum())
-        count, kind = float(rows.freq_weights.sum()), own_parameter(family)
-        least = _rounding(family, rows) if kind == "dispersion" else 0.0
-        dispersion = max(pearson / count, least) if kind == "dispersion" else 1.0
-        spread = np.sqrt(max(pearson, dispersion * count) / weights.sum()) if weights.any() else 1.0
-        unit = float(spread if is_linear(family) else min(spread, _natural_change(self.glm)))
+            elimination = Elimination(self.terms.design.take(kept))
+            eta, scores, weights = eta[kept], scores[kept], weights[kept]
         # The columns then have a weighted mean square of 1, so that the fixed effects are in units of η too.
-        size = np.sqrt(weights.sum()) or 1.0
-        axes, columns = axes * size, np.multiply(columns, size, out=columns)
-        space = Space(0 if is_linear(family) else len(axes), self.terms.places, kind, unit)
+        axes = _whole_root(glm.inverse.covariance()) * (np.sqrt(weights.sum()) or 1.0)
+        columns = self._times(axes, kept)
+        pearson = float(np.divide(scores**2, weights, out=np.zeros_like(eta), where=weights > 0).sum())
+        count, own = float(rows.freq_weights.sum()), own_parameter(family)
+        least = _rounding(family, rows) if own == "dispersion" else 0.0
+        dispersion = max(pearson / count, least) if own == "dispersion" else 1.0
+        unit = float(np.sqrt(max(pearson, dispersion * count) / weights.sum())) if weights.any() else 1.0
         criterion: Laplace | Linear
         if is_linear(family):
             log_scale = -2 * np.linalg.slogdet(axes[:, glm.inverse.gram.view.columns])[1] if reml else None
+            space = Space(0, self.terms.places, own, unit)
             criterion = Linear.of(space, elimination, columns, rows.y - eta, rows, log_scale)
         else:
+            space = Space(len(axes), self.terms.places, own, min(unit, _natural_change(self.glm)))
             criterion = Laplace(space, columns, eta, density_of(family, rows, separated), elimination)
-        moments = _moment_spreads(elimination, scores, weights, dispersion)
-        start = np.nan_to_num(moments).clip(_LEAST_START * unit, unit)
-        return Setting(criterion, origin + glm.solution.coefficients, axes, dispersion, least, start)
+        spreads = np.nan_to_num(_moment_spreads(elimination, scores, weights, dispersion))
+        return Setting(criterion, origin, axes, dispersion, least, spreads.clip(_LEAST_START * space.unit, space.unit))
 
     def nearest(self, coefficients: Floats, setting: "Setting", glm: GLMOptimum) -> Floats:
         """The fixed effects of a setting whose η is closest to that of some centred coefficients."""
         assert isinstance(setting.criterion, Laplace)
-        away = _joined([block.design.times(coefficients - setting.origin) for block in self.blocks])
-        if recession := glm.solution.recession:
-            away = away[_joined([recession.signs(block.design) for block in self.blocks]) == 0]
+        (away,) = self._times((coefficients - setting.origin)[None], self._not_separated(glm))
         columns = setting.criterion.columns
         return np.asarray(np.linalg.lstsq(columns @ columns.T, columns @ away, rcond=None)[0])
+
+    def _not_separated(self, glm: GLMOptimum) -> Bools | None:
+        recession = glm.solution.recession
+        return _joined([recession.signs(block.design) == 0 for block in self.blocks]) if recession else None
+
+    def _times(self, vectors: Floats, rows: Bools | None) -> Floats:
+        """The product of X with each of some vectors, in some rows or all."""
+        ends = np.cumsum([len(block) for block in self.blocks])
+        products = np.empty((len(vectors), ends[-1]))
+
+        def fill(at: int) -> None:
+            products[:, ends[at] - len(self.blocks[at]) : ends[at]] = self.blocks[at].design.times(vectors)
+
+        list(map_in_order(fill, range(len(ends))))
+        return products if rows is None else products[:, rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +167,21 @@ def _joined(parts: Sequence[Any]) -> Any:
     if all(part.strides[-1] == 0 and part.size for part in parts):
         return constant(first.flat[0], sum(part.shape[-1] for part in parts)).reshape(*first.shape[:-1], -1)
     return np.concatenate(parts, axis=-1)
+
+
+def _working(family: Family, coefficients: Floats, block: Block) -> tuple[Floats, Floats, Floats]:
+    """Each row's η, score and working weight in a GLM."""
+    eta = block.predictor(coefficients)
+    _, scores, weights = working(family, block, eta, Extent.of(eta), clamp=False)
+    return eta, finite_or_zero(scores), finite_or_zero(weights)
+
+
+def _whole_root(covariance: Covariance) -> Floats:
+    """R, for which R'R is a GLM's unscaled covariance, diagonal part and all."""
+    apart = np.flatnonzero(covariance.diagonal)
+    return np.vstack(
+        [covariance.root, np.sqrt(covariance.diagonal) * (apart[:, None] == np.arange(len(covariance.diagonal)))]
+    )
 
 
 def _rounding(family: Family, rows: Responses) -> float:

@@ -21,10 +21,10 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import TINY, Floats, finite_or_zero, is_constant
-from glmlite.engine.design import weighted_square
 from glmlite.engine.rows import merge_all
 from glmlite.engine.threads import map_in_order
 from glmlite.solve.mixed.densities import Losses
+from glmlite.solve.mixed.design import weighted_products
 from glmlite.solve.mixed.laplace import Direct, Laplace, Mode
 from glmlite.solve.mixed.search import DIFFERENCE, Point
 
@@ -162,5 +162,5 @@ class Quadrature(Laplace):
 
         weights, crossed, square, means, products = self._summed(mode, least, sums)
         cross = np.dot(columns, crossed)
-        mean = np.block([[weighted_square(columns, weights, signed=True), cross[:, None]], [cross, square]])
+        mean = np.block([[weighted_products(columns, weights), cross[:, None]], [cross, square]])
         return np.asarray(mean - products + np.dot(means, means.T))
