@@ -12,11 +12,13 @@ nav:
       - tutorials/r-analysis.ipynb
       - tutorials/cohort.ipynb
       - tutorials/rates-and-choices.ipynb
+      - tutorials/repeated-measures.ipynb
   - Fitting:
       - data.md
       - formulas.md
       - families.md
       - hard-fits.md
+      - mixed.md
   - After the fit:
       - inference.md
       - effects.md

@@ -118,7 +118,25 @@ def cohort(found):
     ]
 
 
+def repeated_measures(found):
+    assert found.trial.quadrature > 1 == found.laplace.quadrature
+    return [
+        f"slow by {found.slopes.params['Days']:.1f} ms",
+        f"deviation of {found.slopes.cov_re['Subject'].loc['Days', 'Days'] ** 0.5:.1f} ms",
+        f"has {gl.tidy(found.slopes).df['Days']:.0f} degrees",
+        f"χ² = {found.tests.Chisq.iloc[1]:.1f}",
+        f"(p = {found.tests.iloc[2, -1]:.2f})",
+        "from {:.2f} to {:.2f}".format(*found.bounds.loc["cor_Days.(Intercept)|Subject"]),
+        f"{found.laplace.params.iloc[0]:.2f} in place of {found.trial.params.iloc[0]:.2f}",
+        f"gives p = {found.interaction.iloc[1, -1]:.3f}",
+        f"the ICC is {found.icc:.2f}",
+        f"risk of {found.typical.estimate.iloc[0]:.1%}, but {found.population.estimate.iloc[0]:.1%}",
+        f"share is {found.population.estimate.iloc[1]:.1%}",
+    ]
+
+
 QUOTED = {
+    "repeated-measures": repeated_measures,
     "cohort": cohort,
     "logistic-regression": logistic_regression,
     "click-through-rates": click_through_rates,
