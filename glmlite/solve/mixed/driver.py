@@ -171,7 +171,8 @@ def _first_point(setting: Setting, criterion: Criterion) -> Point:
     for share in 0.1 ** np.arange(4):
         if point := criterion.at(setting.start(share * setting.spreads), None, ROUGH):
             return point
-    assert isinstance(criterion, Laplace), "A linear model's criterion is finite at its start."
+    if not isinstance(criterion, Laplace):
+        raise ExactFitError
     return _no_mode(criterion)
 
 
