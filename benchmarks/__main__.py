@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import categorical, engine, fits, inference, peaks, proportions, resampling, scale
+from benchmarks import awkward, categorical, engine, fits, inference, mixed, peaks, proportions, resampling, scale
 from benchmarks.measure import hardware
 from benchmarks.workloads import SHAPES, WORKLOADS
 
@@ -14,6 +14,8 @@ _OTHERS = {
     "resampling": resampling.run,
     "peaks": peaks.run,
     "categorical": categorical.run,
+    "mixed": mixed.run,
+    "awkward": awkward.run,
     "scale": scale.run,
 }
 

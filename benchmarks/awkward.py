@@ -59,13 +59,17 @@ def case(seed: int) -> Case:
     x = rng.normal(size=count) if rng.random() < 0.6 else rng.lognormal(size=count) / 2
     spreads = rng.choice([0, 0.2, 0.7, 2.0], 3)
     eta = rng.choice([-2, 0, 1]) + 0.4 * x + rng.normal(0, spreads[0], groups)[g]
-    eta += ("x" in terms) * rng.normal(0, spreads[1] / 2, groups)[g] * x + ("h" in terms) * rng.normal(0, spreads[2], 6)[h]
+    eta += ("x" in terms) * rng.normal(0, spreads[1] / 2, groups)[g] * x + ("h" in terms) * rng.normal(
+        0, spreads[2], 6
+    )[h]
     trials = rng.integers(1, rng.choice([2, 2, 12]), count)
     mean = gl.Binomial(link).link.inverse(eta.clip(-30, 6)) if family != "gaussian" else eta
     y = {
         "binomial": lambda: rng.binomial(trials, mean),
         "poisson": lambda: rng.poisson(mean),
-        "negative.binomial": lambda: rng.poisson(mean * rng.gamma(*(lambda k: (k, 1 / k))(rng.choice([0.5, 3, 100])), count)),
+        "negative.binomial": lambda: rng.poisson(
+            mean * rng.gamma(*(lambda k: (k, 1 / k))(rng.choice([0.5, 3, 100])), count)
+        ),
         "Gamma": lambda: mean * rng.gamma(2, 0.5, count),
         "gaussian": lambda: (mean + rng.standard_t(4, count)) * rng.choice([1e-3, 1, 1e4]),
     }[family]()
