@@ -10,3 +10,5 @@ MOST_COLUMNS = 100_000
 MOST_CROSSED_EFFECTS = 8_000
 # Enough for a standard deviation of some tens on the logit scale.
 MOST_NODES = 2_500
+# A term of k columns has k (k + 1) / 2 parameters, each of which costs a gradient, whose own cost grows as k².
+MOST_TERM_COLUMNS = 20

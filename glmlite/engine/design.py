@@ -20,6 +20,7 @@ from glmlite.arrays import Floats, Ints, is_constant
 from glmlite.engine.blas import has_small_kernels
 from glmlite.engine.gram import Gram, GramSums
 from glmlite.engine.layout import Layout
+from glmlite.engine.threads import map_in_order
 
 # Up to this many dense columns, a cached copy stored rows × columns takes little memory.
 _THIN = 12
@@ -31,6 +32,8 @@ _FEWEST_FOR_STRIPS = 4 * _STRIP
 
 # A slice's products take 16 MB, unless that would leave it so few rows that the loop over slices dominates.
 _SLICE_ENTRIES, _FEWEST_SLICE_ROWS = 2**21, 64
+# So many rows of some tens of columns stay near the cache.
+_ROWS_AT_ONCE = 2**15
 
 UNKNOWN_EFFECT, NO_EFFECT = -2, -1
 """The codes of rows whose group has no estimated effect, and is given NaN or zero."""
@@ -205,3 +208,11 @@ def _by_roots(columns: Floats, weights: Floats, precision: type[np.floating[Any]
         rooted[:width] = columns
         rooted *= np.sqrt(weights.astype(precision))
     return np.asarray(np.dot(rooted, rooted.T)[:width, :width], dtype=float)
+
+
+def weighted_products(columns: Floats, weights: Floats) -> Floats:
+    """X'WX for weights of either sign, a block of rows at a time, which needs no second copy of X."""
+    parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, max(len(weights), 1), _ROWS_AT_ONCE)]
+    return np.asarray(
+        sum(map_in_order(lambda part: weighted_square(columns[:, part], weights[part], signed=True), parts))
+    )

@@ -16,6 +16,9 @@ from glmlite.errors import DataError, listing
 from glmlite.formula.expression import Apply, Expression, Operand, computed, kernel
 from glmlite.formula.parser import Call, Node
 
+# R's labels have 15 digits, which would merge ids of more that are stored as floats.
+_LONG_ID = 1e15
+
 
 def unfactored(node: Node) -> Node:
     """What a plain ``factor(g)`` after a bar stands for. Groups need no factor, whose levels would be limited."""
@@ -32,6 +35,13 @@ def as_groups(label: str, expression: Expression) -> Expression:
 
 @kernel("groups")
 def _groups(label: str, x: Operand) -> Value:
+    if (
+        isinstance(x.value, np.ndarray)
+        and x.value.dtype.kind == "f"
+        and np.fmax.reduce(np.abs(x.value), initial=0) >= _LONG_ID
+    ):
+        codes, distinct = pd.factorize(x.value)
+        return Factor(codes, tuple(np.format_float_positional(own, trim="-") for own in distinct), "number")
     return as_factor(x.value, label, is_limited=False)
 
 

@@ -113,7 +113,7 @@ class DesignBuilder:
         codes = tuple(bundle.codes(readings, rows) for bundle in self.bundles)
         scales = tuple(bundle.scale(readings, rows) if bundle.multiplier else None for bundle in self.bundles)
         random = tuple(
-            RandomRows(readings[term.grouping][rows], _in_full(term.design, readings, rows, count))
+            RandomRows(readings[term.grouping][rows], term.estimable(_in_full(term.design, readings, rows, count)))
             for term in self.specification.random
         )
         return Design(layout, dense, codes, scales, random)
@@ -130,7 +130,7 @@ class DesignBuilder:
         random = tuple(
             RandomRows(
                 readings[term.grouping][rows],
-                _slopes_of(term.design.terms, term.design.intercept, readings, slopes, rows),
+                term.estimable(_slopes_of(term.design.terms, term.design.intercept, readings, slopes, rows)),
             )
             for term in self.specification.random
         )

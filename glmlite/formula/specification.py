@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glmlite.arrays import Floats, Ints
+from glmlite.arrays import Bools, Floats, Ints
 from glmlite.data.table import Table
 from glmlite.data.values import LOGICAL_LEVELS, as_factor, number_columns, truth
 from glmlite.errors import DataError
@@ -94,6 +94,20 @@ class RandomTerm:
     """As a formula writes it, such as ``(1 + x | g)``."""
     design: "Specification"
     grouping: Grouping
+    null_space: Floats | None = None
+    """If the fit found columns aliased, a row for each, which ends at that column."""
+
+    @property
+    def aliased(self) -> Bools:
+        """Which columns the earlier ones explain. They have no effects."""
+        ends = [np.flatnonzero(vector)[-1] for vector in (() if self.null_space is None else self.null_space)]
+        return np.isin(np.arange(self.design.width), ends)
+
+    def estimable(self, columns: Floats) -> Floats:
+        """Some rows of the term, with NaN for those that would need the effects of an aliased column."""
+        if self.null_space is None:
+            return columns
+        return np.where((np.abs(self.null_space @ columns) > 1).any(axis=0), np.nan, columns)
 
 
 @dataclass(frozen=True, eq=False)

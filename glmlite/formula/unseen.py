@@ -17,7 +17,7 @@ from glmlite.errors import DataError
 from glmlite.formula.contrasts import Coding
 from glmlite.formula.expression import Apply, CallerFunction, Column, Constant, Expression, fold
 from glmlite.formula.grouping import Grouping
-from glmlite.formula.specification import RandomTerm, Specification, Term, Variable
+from glmlite.formula.specification import Specification, Term, Variable
 
 
 def admitting_unseen(specification: Specification, *, as_zero: bool) -> Specification:
@@ -34,8 +34,10 @@ def admitting_unseen(specification: Specification, *, as_zero: bool) -> Specific
     # An offset has no columns to make zero.
     offsets = (_admitting(offset, False, as_zero=False) for offset in specification.offsets)
     random = (
-        RandomTerm(
-            term.label, admitting_unseen(term.design, as_zero=as_zero), _admitting_groups(term.grouping, as_zero)
+        replace(
+            term,
+            design=admitting_unseen(term.design, as_zero=as_zero),
+            grouping=_admitting_groups(term.grouping, as_zero),
         )
         for term in specification.random
     )

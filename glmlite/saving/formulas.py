@@ -111,6 +111,7 @@ class Writer:
             "groups": list(map(self.expression, term.grouping.expressions)),
             "levels": term.grouping.levels,
             "cells": term.grouping.cells,
+            "null": term.null_space,
         }
 
 
@@ -178,7 +179,7 @@ class Reader:
     def _random_term(self, term: Plain) -> RandomTerm:
         expressions = tuple(self._expressions[at] for at in term["groups"])
         grouping = Grouping(expressions, tuple(map(tuple, term["levels"])), term["cells"])
-        return RandomTerm(term["label"], self.specification(term["design"]), grouping)
+        return RandomTerm(term["label"], self.specification(term["design"]), grouping, term["null"])
 
 
 def _trial_to(trial: Trial | None) -> Plain | None:

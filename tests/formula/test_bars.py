@@ -24,6 +24,7 @@ ONE = "(Intercept)"
         ("(x * t || a)", {"a": [ONE], "a.1": ["x"], "a.2": ["t"], "a.3": ["x:t"]}),
         ("(x || a) + (1 | b)", {"a": [ONE], "a.1": ["x"], "b": [ONE]}),
         ("(1 | b) + (x || a)", {"a": ["x"], "a.1": [ONE], "b": [ONE]}),
+        ('(0 + dummy(b) | a) + (0 + dummy(f, "k") | c)', {"a": ["dummy(b)2", "dummy(b)10"], "c": ['dummy(f, "k")']}),
         ("(1 | a:b)", {"a:b": [ONE]}),
         ("(1 | a/b/c)", {"c:b:a": [ONE], "b:a": [ONE], "a": [ONE]}),
         ("(1 | b %in% a)", {"b:a": [ONE]}),
@@ -64,7 +65,7 @@ def test_update_finds_a_term_however_it_is_written(change, left):
 def test_a_row_with_no_group_or_no_slope_is_missing():
     rows = DATA.assign(a=DATA.a.mask(DATA.index == 0), t=DATA.t.mask(DATA.index == 1))
     assert list(gl.fit_mixed("y ~ x + (t | a)", rows).fittedvalues.index[:1]) == [2]
-    with pytest.raises(gl.DataError, match="t in 1 row, a in 1 row[.]"):
+    with pytest.raises(gl.DataError, match=r"t in 1 row, a in 1 row[.]"):
         gl.fit_mixed("y ~ x + (t | a)", rows, missing="raise")
 
 
@@ -89,5 +90,12 @@ def test_a_term_that_cannot_be_read_is_refused(formula, message):
 
 @pytest.mark.parametrize("fit", [gl.fit, gl.fit_multinomial, gl.model_matrix])
 def test_other_functions_name_the_one_to_call(fit):
-    with pytest.raises(gl.FormulaError, match="gl.fit_mixed"):
+    with pytest.raises(gl.FormulaError, match=r"gl\.fit_mixed"):
         fit("c ~ x + (1 | a)", DATA)
+
+
+def test_dummy_gives_indicators_and_keeps_missing_rows_missing():
+    rows = {"f": ["a", "b", None, "c", "b"]}
+    assert gl.model_matrix('~ 0 + dummy(f, c("c", "b"))', rows).to_numpy().tolist() == [[0, 0], [0, 1], [1, 0], [0, 1]]
+    with pytest.raises(gl.FormulaError, match="must be among 'a', 'b', 'c'"):
+        gl.model_matrix('~ dummy(f, "z")', rows)

@@ -1,10 +1,12 @@
-"""Functions that change a column's type: to truth values, to a plain vector, or to text that joins several."""
+"""Functions that change a column's type: to truth values, indicators, a plain vector, or text that joins several."""
 
 import numpy as np
 import pandas as pd
 
-from glmlite.data.values import Factor, Value, as_factor, from_labels, has_labels, logical, truth
+from glmlite.data.values import Factor, Matrix, Value, as_factor, from_labels, has_labels, logical, truth
+from glmlite.errors import listing
 from glmlite.formula.expression import Expression, Operand, kernel
+from glmlite.formula.functions.factors import learned
 from glmlite.formula.functions.registry import Site, binder
 
 _TRUTH = dict.fromkeys(["TRUE", "true", "True", "T"], 1) | dict.fromkeys(["FALSE", "false", "False", "F"], 0)
@@ -54,3 +56,20 @@ def _as_text(x: Operand) -> Factor:
     factor = as_factor(x.value, x.label)
     codes = np.where(factor.codes < 0, len(factor.levels), factor.codes.astype(np.intp))
     return from_labels(codes, [*factor.levels, "NA"], "text")
+
+
+@binder("dummy", maskable=True)
+def _bind_dummy(site: Site, f: Expression, levelsToKeep: Expression | None = None) -> Expression:
+    """lme4's: a column of zeros and ones for each of some levels, by default all but the first."""
+    levels = site.sample.levels(f).occurring()
+    kept = site.sample.labels(levelsToKeep) if levelsToKeep else list(levels[1:])
+    if not kept or not set(kept) <= set(levels):
+        raise site.error(f"the levels to keep must be among {listing(levels)}.")
+    return site.apply("dummy", learned(site, f, levels, ordered=False), levels=kept)
+
+
+@kernel("dummy")
+def _dummy(label: str, f: Operand, levels: list[str]) -> Value:
+    factor = as_factor(f.value, f.label)
+    columns = factor.recoded(levels).codes == np.arange(len(levels))[:, None]
+    return Matrix(np.where(factor.codes < 0, np.nan, columns), tuple(levels))
