@@ -79,7 +79,7 @@ def case(seed: int) -> Case:
 
 
 def in_r(cases: list[Case]) -> list[dict]:
-    """glmmTMB's fits."""
+    """The fits of glmmTMB."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "cases.json")
         file.write_text(json.dumps([own._asdict() | {"frame": own.frame.to_dict("list")} for own in cases]))

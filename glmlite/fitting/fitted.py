@@ -395,6 +395,11 @@ class Fitted(ABC):
         return self
 
     @property
+    def same_method(self) -> dict[str, Any]:
+        """The changes that keep a refit from choosing a method of its own, such as a number of nodes."""
+        return {}
+
+    @property
     def comparable_method(self) -> dict[str, Any]:
         """The changes under which a `refit` has a likelihood on the scale of `comparable`."""
         return {}

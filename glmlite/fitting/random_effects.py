@@ -120,7 +120,8 @@ class HasRandomEffects(HasFamily):
         if self.is_linear:
             return "REML" if self.components.reml else "maximum likelihood"
         nodes = self.components.nodes
-        return f"adaptive Gauss-Hermite quadrature, {nodes} nodes" if nodes > 1 else "Laplace's approximation"
+        laplace = "Laplace's approximation" + ", with the expected information" * self.components.is_expected
+        return f"adaptive Gauss-Hermite quadrature, {nodes} nodes" if nodes > 1 else laplace
 
     @cached_property
     def by_maximum_likelihood(self) -> Self:
@@ -128,7 +129,9 @@ class HasRandomEffects(HasFamily):
         if not self.components.reml:
             return self
         with self.computing("Refitting"):
-            return self.refit(str(self.expanded), {"reml": False})
+            # On the same frame, since a formula that is written out again may order its columns otherwise.
+            fitted: Self = self.training.model.updated({"reml": False}, has_clusters=False).fit(self.frame)
+        return fitted
 
     @cached_property
     def refits(self) -> Refits:
@@ -140,9 +143,18 @@ class HasRandomEffects(HasFamily):
         return self.by_maximum_likelihood
 
     @property
+    def same_method(self) -> dict[str, Any]:
+        return {"quadrature": self.components.nodes}
+
+    def require_maximum(self) -> None:
+        super().require_maximum()
+        if self.components.reml:
+            self.by_maximum_likelihood.require_maximum()
+
+    @property
     def comparable_method(self) -> dict[str, Any]:
         """Maximum likelihood, with this fit's number of nodes."""
-        return {"reml": False, "quadrature": self.components.nodes}
+        return {"reml": False, **self.same_method}
 
     def suited_to(self, formula: ExpandedFormula) -> Fitted:
         """With no random effects left, the model is a plain one of the same family."""
@@ -246,8 +258,8 @@ class HasRandomEffects(HasFamily):
         return self._of_null_model("llnull")
 
     def _of_null_model(self, name: str) -> float:
-        """NaN if that has no estimate, which must not keep the model itself from being shown or saved."""
-        if name not in self.figures:
+        """NaN under REML, which cannot compare fixed effects; and if it has no estimate, which must not stop a save."""
+        if name not in self.figures and not self.components.reml:
             with suppress(GlmliteError):
                 self.null_model()
         return self.figures.setdefault(name, np.nan)
@@ -255,7 +267,7 @@ class HasRandomEffects(HasFamily):
     def null_model(self) -> Self:
         """That has the intercept, the offset and the same random effects, and is fitted by the same method."""
         with self.computing("Fitting the null model"):
-            null = self.refit(str(self.expanded.with_terms(())), {"quadrature": self.components.nodes})
+            null = self.refit(str(self.expanded.with_terms(())), self.same_method)
             self.figures.update(null_deviance=null.deviance, llnull=null.llf)
         return null
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from glmlite.arrays import Bools, Floats
 from glmlite.fitting.random_effects import HasRandomEffects, VarianceParameter
 from glmlite.report.mixed import Spread
 
@@ -12,21 +11,16 @@ RESIDUAL = "Residual"
 
 
 def group_counts(fitted: HasRandomEffects) -> dict[str, int]:
-    """How many groups each grouping has."""
-    return {term.grouping.name: len(term.grouping) for term in fitted.random_terms}
-
-
-def aliased_columns(root: Floats) -> Bools:
-    """Those of a term that have no effects. Beside a variance of zero they cannot be told, and none is marked."""
-    is_zero = ~root.any(axis=1)
-    return np.asarray(is_zero & (is_zero.sum() == len(root) - root.shape[1]))
+    """How many groups each grouping has, with a row of some weight."""
+    return {
+        term.grouping.name: count for term, count in zip(fitted.random_terms, fitted.components.groups, strict=True)
+    }
 
 
 def reported_parameters(fitted: HasRandomEffects) -> Iterator[VarianceParameter]:
     """Its `variance_parameters`, with NaN for those of an aliased column."""
-    aliased = list(map(aliased_columns, fitted.components.roots))
     for own in fitted.variance_parameters:
-        is_aliased = own.term is not None and aliased[own.term][list(own.columns)].any()
+        is_aliased = own.term is not None and fitted.random_terms[own.term].aliased[list(own.columns)].any()
         yield own._replace(value=np.nan) if is_aliased else own
 
 

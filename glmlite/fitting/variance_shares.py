@@ -99,4 +99,4 @@ def _null_mean(fitted: HasRandomEffects) -> float:
 
 def _is_of_rows(fitted: HasRandomEffects) -> Bools:
     """Whether each term has a group for each observation."""
-    return np.array([len(term.grouping) == fitted.nobs for term in fitted.random_terms])
+    return np.asarray(np.array(fitted.components.groups) == fitted.nobs)

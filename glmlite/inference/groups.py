@@ -22,6 +22,7 @@ from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.terms import with_parts
 from glmlite.formula.unseen import admitting_unseen
+from glmlite.solve.mixed.design import parents
 from glmlite.solve.solution import Solution
 
 
@@ -104,12 +105,6 @@ def outer_groups(fitted: Fitted) -> dict[str, Ints]:
     outer: dict[str, Ints] = {}
     for grouping in sorted((term.grouping for term in fitted.random_terms), key=len):
         codes = grouping.read(frame.source, frame.positions)[frame.positions]
-        if not any(_is_nested(codes, coarser) for coarser in outer.values()):
+        if all(parents(codes, len(grouping), coarser) is None for coarser in outer.values()):
             outer[grouping.name] = codes
     return dict(sorted(outer.items(), key=lambda item: -item[1].max()))
-
-
-def _is_nested(codes: Ints, coarser: Ints) -> bool:
-    parents = np.zeros(codes.max() + 1, dtype=coarser.dtype)
-    parents[codes] = coarser
-    return bool((parents[codes] == coarser).all())

@@ -14,9 +14,8 @@ import pandas as pd
 import scipy
 
 from glmlite.arrays import Floats
-from glmlite.engine.rows import Block
 from glmlite.errors import ConvergenceWarning, GlmliteError, warn
-from glmlite.families import Gaussian, NegativeBinomial, Poisson
+from glmlite.families import Gaussian
 from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
@@ -34,6 +33,7 @@ from glmlite.inference.significance import (
 )
 from glmlite.report import TitledFrame
 from glmlite.report.format import format_p_value
+from glmlite.solve.mixed.densities import Responses
 
 # A larger model whose −2ℓ is higher by this much is not at its maximum, whatever the tolerances of the two fits.
 _WORSE = 1e-3
@@ -95,7 +95,7 @@ def _distribution(fitted: Fitted) -> object:
 def _under_one_method(models: dict[int, Fitted]) -> tuple[list[Fitted], list[str]]:
     """The fits by maximum likelihood, with the most nodes if all can have them, and the lines that say so."""
     mixed = {number: own for number, own in models.items() if has(own, HasRandomEffects)}
-    is_scalar = all(sum(term.design.width for term in own.random_terms) == 1 for own in mixed.values())
+    is_scalar = all(own.components.is_scalar for own in mixed.values())
     nodes = max(own.components.nodes for own in mixed.values()) if is_scalar else 1
     fits = {number: _refitted(own, nodes, number) for number, own in mixed.items()}
     method = next(iter(fits.values())).method_in_words
@@ -104,6 +104,10 @@ def _under_one_method(models: dict[int, Fitted]) -> tuple[list[Fitted], list[str
         for number, own in mixed.items()
         if fits[number] is not own
     ]
+    if len({own.method_in_words for own in fits.values()}) > 1:
+        warn(
+            "Only some of the models have the expected information in Laplace's approximation, so the tests are rough."
+        )
     for number, own in (models | fits).items():
         note_ignored_covariance(own, "This test comes", "Use gl.wald_test")
         if not own.converged:
@@ -134,16 +138,11 @@ def _highest_llf(fitted: Fitted) -> float:
     is_fixed = fitted.fixed_dispersion or fitted.theta is not None
     if fitted.kept is None and is_fixed and np.isfinite(fitted.llf):
         return fitted.llf
-    # This limit of the negative binomial is the Poisson, and stays finite for a fraction.
-    family = NegativeBinomial(np.inf) if isinstance(fitted.family, Poisson) else fitted.family
+    rows = fitted.frame.responses.reduce(lambda block: [Responses.of(block)])
 
     def at(log_dispersion: float) -> float:
-        def saturated(block: Block) -> float:
-            kept = block.total_weights > 0
-            y, weights, trials = block.y[kept], block.weights[kept], block.trials[kept]
-            return float(block.freq_weights[kept] @ family.log_density(y, y, weights, trials, np.exp(log_dispersion)))
-
-        return float(fitted.frame.responses.reduce(saturated) - fitted.deviance / 2 / np.exp(log_dispersion))
+        saturated = sum(own.saturated(fitted.family, np.exp(log_dispersion)) for own in rows)
+        return float(saturated - fitted.deviance / 2 / np.exp(log_dispersion))
 
     if is_fixed:
         return at(0.0)

@@ -111,7 +111,7 @@ def likelihood_notes(columns: list[Column], rows: Sequence[Measure]) -> list[str
     if len(nodes := {own.components.nodes for own in mixed if not own.is_linear}) > 1:
         notes.append(
             "Log-likelihoods, AIC and BIC cannot be compared between different methods of integration. Refit with "
-            f"quadrature={max(nodes) if all(map(_takes_quadrature, mixed)) else 1}."
+            f"quadrature={max(nodes) if all(own.components.is_scalar for own in mixed) else 1}."
         )
     return notes
 
@@ -123,10 +123,6 @@ def _restricted_by(column: Column) -> frozenset[object] | None:
         return None
     rows = (*column.shown, *column.hidden)
     return frozenset(row.key for row in rows if row.column is not None and not fitted.solution.aliased[row.column])
-
-
-def _takes_quadrature(fitted: HasRandomEffects) -> bool:
-    return sum(map(len, fitted.components.roots)) == 1
 
 
 def random_notes(columns: list[Column], rows: Sequence[Measure], *, exponentiate: bool) -> list[str]:

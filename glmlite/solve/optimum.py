@@ -126,6 +126,10 @@ class Optimum(ABC):
         """The deviance of a view's columns alone, with no penalty in it."""
         return self.refit(view, np.zeros(view.width)).deviance
 
+    def refit_nearby(self, view: View, origin: Floats) -> Refit:
+        """As `refit`, where the peak nearest to the estimate will do."""
+        return self.refit(view, origin)
+
     def highest(self, warm: Refit, view: View, origin: Floats) -> Refit:
         """The end of a warm descent, or of a whole fit with its search for peaks if that is better."""
         whole = self.refit(view, origin)

@@ -83,7 +83,7 @@ class Refits:
     def _finished(self, warm: Refit | None, left_out: Ints, origin: Floats, *, search: bool) -> Refit:
         optimum = self.optimum
         if warm is None:
-            return optimum.refit(self._view_without(left_out), origin)
+            return (optimum.refit if search else optimum.refit_nearby)(self._view_without(left_out), origin)
         if search and not optimum.is_concave:
             return optimum.highest(warm, self._view_without(left_out), origin)
         return warm

@@ -237,6 +237,8 @@ def test_maxit_stops_the_search_with_a_warning():
         ("e ~ x + (1 | g)", {"weights": "1 * (g == 3)"}, "g has only one group"),
         ("e ~ x + (1 | g:h)", {}, "g:h has a group for each row"),
         ("exp(e) ~ x + (1 | g:h)", {"family": "Gamma"}, "g:h has a group for each row"),
+        ("e ~ x + (factor(g) * x | h)", {}, r"40 columns.*limit is 20.*\(1 \| h:factor\(g\)\)"),
+        ("e ~ factor(g) * factor(h) + (1 | g)", {}, "exactly"),
         ("e ~ x + (0 + I(0 * x) | g)", {}, "are zero in every row"),
         ("I(b + x) ~ x + (1 | g)", {}, r"\(1 \| g\) the model fits I\(b \+ x\) exactly"),
         ("I(b + h) ~ (1 | g) + (1 | h)", {}, "exactly"),
@@ -262,5 +264,87 @@ def test_a_dask_frame_is_refused():
 def test_the_limit_is_on_crossed_effects_and_not_on_nested_ones():
     data = grouped(0, 8001, 4).assign(y=lambda d: d.b + d.e, room=lambda d: 2 * d.g + d.h // 2)
     assert len(gl.fit_mixed("y ~ (1 | room) + (1 | g)", data).random_effects["g"]) == 8001
-    with pytest.raises(gl.LimitError, match="Crossed with room, there are 8,001 effects of g. The limit is 8,000"):
+    with pytest.raises(gl.LimitError, match=r"Crossed with room, there are 8,001 effects of g. The limit is 8,000"):
         gl.fit_mixed("y ~ (1 | room) + (1 | g)", data.assign(g=np.roll(data.g, 1)))
+
+
+@pytest.mark.parametrize("formula", ["score ~ f:rater + rater + f + (1 | school)", "score ~ (0 + h:f + f | school)"])
+def test_each_interval_after_reml_is_that_of_its_own_parameter(formula):
+    data = DATA.assign(rater=DATA.rater.where(DATA.rater < "d", "a"), h=np.where(DATA.t > 1, "u", "v"))
+    by_reml, by_ml = (gl.fit_mixed(formula, data, reml=own) for own in (True, False))
+    wanted = list(by_ml.params.index) if ":rater" in formula else [f"sd_{own}|school" for own in by_ml.cov_re["school"]]
+    assert_allclose(by_reml.conf_int(wanted), by_ml.conf_int(wanted), atol=1e-4)
+    assert np.isnan(by_reml.llnull) and by_ml.llnull <= by_ml.llf + 1e-8
+
+
+def test_the_gauge_is_laplaces_true_error_where_a_second_term_adds_nothing():
+    data = grouped(0, 400, 3).assign(y=lambda d: d.x + 4 * d.b + 1.7 * d.e > 0)
+    true = gl.fit_mixed("y ~ x + (1 | g)", data, "binomial")._state.components.laplace_error
+    with pytest.warns(gl.GlmliteWarning, match="standard errors from the true one"):
+        gauged = gl.fit_mixed("y ~ x + (1 | g) + (1 | I(g %% 2))", data, "binomial")._state.components.laplace_error
+    assert gauged == pytest.approx(true, rel=0.2)
+
+
+def test_a_group_whose_rows_have_no_weight_is_not_counted():
+    data = DATA.dropna().assign(id=lambda d: range(len(d)), w=lambda d: 1 * (d.id > 0))
+    weighted = gl.fit_mixed("count ~ x + (1 | school) + (1 | id)", data, "poisson", weights="w")
+    removed = gl.update(weighted, data=data[data.w > 0])
+    assert gl.glance(weighted)["icc"] == pytest.approx(gl.glance(removed)["icc"], rel=1e-4)
+    assert f"id, {len(data) - 1};" in str(weighted.summary())
+
+
+def test_a_row_that_needs_an_aliased_slope_has_no_prediction(tmp_path):
+    model = gl.fit_mixed("count ~ (x + twice | school)", DATA.assign(twice=2 * DATA.x), "poisson", quadrature=1)
+    plain = gl.fit_mixed("count ~ (x | school)", DATA, "poisson", quadrature=1)
+    model.save(tmp_path / "model.json")
+    rows = {"x": [0, 1.5, 0], "twice": [0, 3, 5], "school": ["s01"] * 3}
+    for own in (model, gl.load(tmp_path / "model.json")):
+        assert own.cov_re["school"]["twice"].isna().all() and "without effects: twice" in str(own.summary())
+        for random in (True, "marginal"):
+            expected = plain.predict(rows, random=random) * [1, 1, np.nan]
+            assert_allclose(own.predict(rows, random=random), expected, 1e-4)
+
+
+def test_ids_of_sixteen_digits_stay_apart_as_floats():
+    data = grouped(0).assign(id=lambda d: 1e15 + d.g)
+    assert_allclose(*(gl.fit_mixed(f"I(b + e) ~ (1 | {g})", data).llf for g in ("g", "id")))
+
+
+@pytest.mark.parametrize("family", ["gaussian('inverse')", "Gamma('inverse')", "Gamma('identity')"])
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_responses_unit_does_not_matter_under_a_power_link(family, unit):
+    plain, scaled = (gl.fit_mixed(f"I({own} * cost) ~ x + (1 | school)", DATA, family) for own in (1, unit))
+    assert scaled.llf + scaled.nobs * np.log(unit) == pytest.approx(plain.llf, abs=1e-5)
+    assert_allclose(scaled.tvalues, plain.tvalues, 1e-3)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 4])
+def test_a_likelihood_that_is_not_concave_does_not_stop_at_a_variance_of_zero(seed):
+    data = grouped(seed, 12, 8)
+    data["y"] = np.exp(0.1 * data.x + 2.5 * data.b) * np.random.default_rng(0).gamma(4, size=96) / 4
+    model = gl.fit_mixed("y ~ x + (1 | g)", data, "inverse.gaussian('log')", quadrature=1)
+    assert variances(model)[0] > 1
+
+
+def test_a_spike_in_laplaces_approximation_gives_way_to_the_expected_information():
+    models = []
+    for seed in range(8):
+        data = grouped(seed, 40, 5)
+        noise = np.random.default_rng(seed).standard_cauchy(200)
+        data["y"] = data.x * (1 + data.b / 2) + 1.5 * data.b + noise > 1
+        models.append(gl.fit_mixed("y ~ x + (x | g)", data, "binomial('cauchit')", quadrature=1))
+    assert any("expected information" in str(model.summary()) for model in models)
+    assert all(model.converged and model.bse.min() > 0.1 for model in models)
+
+
+def test_a_group_of_zeros_may_have_a_mean_of_zero_under_the_square_root_link():
+    data = grouped(0).assign(y=lambda d: np.random.default_rng(0).poisson((3 + d.b + d.x / 3) ** 2) * (d.g > 0))
+    model = gl.fit_mixed("y ~ x + (1 | g)", data, "poisson('sqrt')")
+    assert model.converged and model.fittedvalues.min() < 0.05
+
+
+def test_means_at_the_edge_of_a_link_get_a_better_link_and_no_errors():
+    data = grouped(1, 20, 10).assign(y=lambda d: d.e + 1.5 * d.b + d.x / 4 > 1)
+    with pytest.warns(gl.ConvergenceWarning, match=r"edge of their range.*Use the logit link"):
+        model = gl.fit_mixed("y ~ x + (x | g)", data, "binomial('log')")
+    assert model.bse.isna().all() and "Fixed effects" in str(model.summary())

@@ -42,7 +42,7 @@ def figures_of(model):
         *(model.pvalues, model.conf_int(method="wald"), gl.tidy(model), gl.glance(model, NEW)),
         gl.avg_predictions(model, data=DATA, by="f"),
     ]
-    return str(model.summary()), model.singular, model.llnull, [table.to_csv() for table in tables]
+    return str(model.summary()), model.singular, repr(float(model.llnull)), [table.to_csv() for table in tables]
 
 
 @pytest.mark.filterwarnings("ignore::glmlite.SeparationWarning")

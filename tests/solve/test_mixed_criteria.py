@@ -1,5 +1,7 @@
 """The mixed models' factorisation against dense algebra, and their gradients against differences."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,7 +88,9 @@ def assert_gradient(criterion, vector):
 def test_laplaces_gradient(response, family, link):
     model = gl.fit_mixed(f"{response} ~ x + (x | g) + (1 | h)", DATA, family, link=link, weights="w", quadrature=1)
     with computing("Testing"):
-        assert_gradient(*near_the_estimate(model))
+        criterion, vector = near_the_estimate(model)
+        assert_gradient(criterion, vector)
+        assert_gradient(replace(criterion, is_expected=True), vector)
 
 
 @pytest.mark.parametrize("term", ["1", "0 + x"])

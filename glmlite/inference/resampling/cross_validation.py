@@ -53,7 +53,6 @@ from glmlite.inference.resampling.units import (
     fit_again,
     in_turns,
     labels_of_rows,
-    same_method,
     units_of,
     way_of_clustering,
 )
@@ -296,7 +295,7 @@ class _Refits:
             fitted = replace(fitted, kept=replace(fitted.training, frame=reweighted(frame, left)))
         rows = np.union1d(frame.positions[left > 0], np.setdiff1d(self.incomplete, fold.incomplete))
         # A level may be inside a variable, as a group is in ave(x, g), where `_unseen` does not see it.
-        return with_unseen(fitted.refit_on(rows, {"cov_type": None, **same_method(fitted)}), as_zero=False)
+        return with_unseen(fitted.refit_on(rows, {"cov_type": None, **fitted.same_method}), as_zero=False)
 
     def _predictions(self, refit: Fitted, rows: Ints) -> Floats:
         table, outcomes = self.frame.source.take(self.frame.positions[rows]), self.fitted.outcomes

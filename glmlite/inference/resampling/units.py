@@ -18,7 +18,6 @@ from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.clusters import cluster_ids, clusters_in
 from glmlite.fitting.frames.model_frame import MemoryFrame, weighted_rows
 from glmlite.fitting.frames.resampled import freq_weights_of
-from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.expression import Expression, computed
 from glmlite.formula.sample import Sample
@@ -150,18 +149,13 @@ def way_of_clustering(frame: MemoryFrame, cluster: Any, way_out: str) -> tuple[M
     return bound(frame, given[0][1], "cluster", given[0][0])
 
 
-def same_method(fitted: Fitted) -> dict[str, Any]:
-    """The changes that keep a refit from choosing its own number of nodes."""
-    return {"quadrature": fitted.components.nodes} if has(fitted, HasRandomEffects) else {}
-
-
 def fit_again(fitted: Fitted, frame: MemoryFrame, *, with_sandwich: bool = False) -> Fitted:
     """The fit's model on some of its rows, without warning of anything."""
     model = fitted.training.model
     if not with_sandwich:
         model = model.with_settings(None, model.control, is_clustered=False)
-    if has(fitted, HasRandomEffects):
-        model = model.updated(same_method(fitted), has_clusters=False)
+    if changes := fitted.same_method:
+        model = model.updated(changes, has_clusters=False)
     if has(fitted, HasCutPoints):
         # An outcome that does not occur has no room between two cut-points, so the outcomes are found again.
         schema = replace(frame.schema, response_levels=None)

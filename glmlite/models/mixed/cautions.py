@@ -7,8 +7,9 @@ import numpy as np
 from glmlite.errors import ConvergenceWarning, GlmliteWarning, listing
 from glmlite.fitting.description import Caution
 from glmlite.fitting.random_effects import HasRandomEffects
+from glmlite.solve.mixed.densities import better_link
 
-# In standard errors. The gauge tends to understate, so from here on the estimates are off for certain.
+# In standard errors. The gauge is rough, so this is twice the error at which a fit would go on to quadrature.
 _FAR_OFF = 1.0
 
 
@@ -22,12 +23,18 @@ def cautions_on(fitted: HasRandomEffects) -> Iterator[Caution]:
     if components.unbounded:
         message = (
             f"The variance of {labels(components.unbounded)} runs off towards infinity: with its groups' effects the "
-            "model predicts every outcome perfectly, and the estimates are only where the search stopped. If the "
+            "model predicts the outcomes perfectly, and the estimates are only where the search stopped. If the "
             "outcome belongs to the group, fit one row for each with gl.fit; else use gl.fit with cluster=."
         )
         yield message, ConvergenceWarning
         return
-    if not components.is_settled:
+    if fitted.solution.boundary:
+        message = (
+            f"Under the {fitted.link.name} link the means of some groups are at the edge of their range, where their "
+            f"effects have no peak, so the fit did not converge. {better_link(fitted.family)}"
+        )
+        yield message, ConvergenceWarning
+    elif not components.is_settled:
         message = (
             f"For {labels([0])}, {components.nodes:,} nodes of quadrature are still too few, so the estimates may be "
             f"off. {_too_few_nodes(fitted)}"
@@ -53,5 +60,7 @@ def cautions_on(fitted: HasRandomEffects) -> Iterator[Caution]:
 
 def _too_few_nodes(fitted: HasRandomEffects) -> str:
     if np.isfinite(fitted.family.eta_edges).any():
-        return f"The {fitted.link.name} link cuts the effects' distribution off. Use the log or the logit link."
-    return "Its variance is vast. Try a simpler model, or gl.fit with cluster=."
+        return (
+            f"The {fitted.link.name} link cuts the effects' distribution off at an edge. {better_link(fitted.family)}"
+        )
+    return "The effects are far from normal given the data. Try a simpler model, or gl.fit with cluster=."

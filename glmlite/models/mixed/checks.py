@@ -7,7 +7,7 @@ import numpy as np
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, GlmliteError, LimitError, listing
 from glmlite.formula.specification import RandomTerm
-from glmlite.limits import MOST_CROSSED_EFFECTS
+from glmlite.limits import MOST_CROSSED_EFFECTS, MOST_TERM_COLUMNS
 from glmlite.solve.mixed.densities import own_parameter
 from glmlite.solve.mixed.problem import MixedProblem
 
@@ -16,7 +16,7 @@ def require_estimable(problem: MixedProblem, terms: Sequence[RandomTerm]) -> Non
     """Refuse a term whose groups cannot show a variance."""
     design, family = problem.terms.design, problem.glm.family
     for term, factor, transform in zip(terms, problem.terms.factors, problem.terms.transforms, strict=True):
-        sizes = np.bincount(design.factors[factor].codes, problem.responses.freq_weights)
+        sizes = np.bincount(design.factors[factor].codes, np.maximum(problem.responses.freq_weights, 1))
         if np.count_nonzero(sizes) < 2:
             raise DataError(
                 f"{term.grouping.name} has only one group in the rows that are used, so {term.label} has no variance "
@@ -53,9 +53,21 @@ def require_size(problem: MixedProblem, terms: Sequence[RandomTerm]) -> None:
     )
 
 
-def require_one_scalar_term(nodes: int, terms: Sequence[RandomTerm]) -> None:
+def require_narrow(terms: Sequence[RandomTerm]) -> None:
+    """Refuse a term of very many columns, whose covariance would have hundreds of parameters."""
+    for term in terms:
+        if term.design.width > MOST_TERM_COLUMNS:
+            widest, groups = max(term.design.terms, key=lambda own: own.width).label, term.grouping.name
+            raise LimitError(
+                f"{term.label} has {term.design.width:,} columns, each with a variance and a correlation with every "
+                f"other. The limit is {MOST_TERM_COLUMNS}. If {widest} names groups, it belongs after the bar, as in "
+                f"(1 | {widest}) or (1 | {groups}:{widest})."
+            )
+
+
+def require_one_scalar_term(nodes: int, problem: MixedProblem, terms: Sequence[RandomTerm]) -> None:
     """Refuse quadrature for an integral of several dimensions."""
-    if nodes > 1 and sum(term.design.width for term in terms) > 1:
+    if nodes > 1 and problem.terms.design.columns[-1].stop > 1:
         raise GlmliteError(
             f"quadrature={nodes} needs one random effect for each group, as in (1 | g), and the model has "
             f"{listing((term.label for term in terms), quote=False)}. Use quadrature=None, for Laplace's approximation."

@@ -1,7 +1,7 @@
 """How a mixed model is fitted: with one family, by REML, Laplace's approximation or quadrature."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -13,11 +13,12 @@ from glmlite.families import Family, Link, as_family
 from glmlite.families.counts import FittedNegativeBinomial
 from glmlite.fitting.family_model import FamilyModel
 from glmlite.fitting.frames.model_frame import ModelFrame
+from glmlite.fitting.terms import with_parts
 from glmlite.formula.parser import parse_formula
 from glmlite.formula.schema import FitCall, Schema
 from glmlite.formula.terms import Terms, expand
 from glmlite.limits import MOST_NODES
-from glmlite.models.mixed.checks import require_estimable, require_one_scalar_term, require_size
+from glmlite.models.mixed.checks import require_estimable, require_narrow, require_one_scalar_term, require_size
 from glmlite.models.mixed.result import MixedFit, MixedResult
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.solve.mixed.driver import ExactFitError, solve_mixed
@@ -137,9 +138,10 @@ class MixedModel(FamilyModel):
 
     def fit(self, frame: ModelFrame) -> MixedFit:
         terms, response = frame.specification.random, frame.response
-        require_one_scalar_term(self.quadrature or 1, terms)
+        require_narrow(terms)
         problem = MixedProblem(frame.glm_problem(self.family), tuple(len(term.grouping) for term in terms))
         require_estimable(problem, terms)
+        require_one_scalar_term(self.quadrature or 1, problem, terms)
         require_size(problem, terms)
         reml = is_linear(self.family) and self.reml in (None, True)
         try:
@@ -152,7 +154,7 @@ class MixedModel(FamilyModel):
             ) from None
         components = optimum.components
         family = FittedNegativeBinomial(components.theta[0], self.family.link) if components.theta else self.family
-        return MixedFit.of(
+        fitted = MixedFit.of(
             self,
             frame,
             optimum,
@@ -162,3 +164,9 @@ class MixedModel(FamilyModel):
             family=family,
             components=components,
         )
+        if not (fitted.converged or components.unbounded or self.control.maxit):
+            # The search is stuck at an edge or a spike, whose curvature says nothing of the estimates' errors.
+            fitted = replace(fitted, covariance=fitted.covariance.scaled(np.nan))
+        pairs = zip(terms, problem.terms.null_spaces, strict=True)
+        learned = tuple(replace(term, null_space=null) if len(null) else term for term, null in pairs)
+        return with_parts(fitted, replace(frame.specification, random=learned))

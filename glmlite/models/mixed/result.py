@@ -35,14 +35,17 @@ class MixedResult(FamilyResult):
 
     @property
     def cov_re(self) -> dict[str, pd.DataFrame]:
-        """The covariance matrix of each term's effects, by the name of its groups, as lme4's ``VarCorr``."""
+        """The covariance of each term's effects, by the name of its groups, as ``VarCorr``; NaN where aliased."""
         fitted = self._state
-        return {
-            name: NamedFrame.of(pd.DataFrame(matrix, list(term.design.names), list(term.design.names)), rows="term")
-            for name, term, matrix in zip(
-                fitted.term_names, fitted.random_terms, fitted.components.covariances, strict=True
+        tables: dict[str, pd.DataFrame] = {}
+        for name, term, matrix in zip(
+            fitted.term_names, fitted.random_terms, fitted.components.covariances, strict=True
+        ):
+            matrix[term.aliased] = matrix[:, term.aliased] = np.nan
+            tables[name] = NamedFrame.of(
+                pd.DataFrame(matrix, list(term.design.names), list(term.design.names)), rows="term"
             )
-        }
+        return tables
 
     @property
     def random_effects(self) -> dict[str, pd.DataFrame]:
@@ -272,7 +275,7 @@ class MixedFit(HasRandomEffects, IsBinary):
 
     def warnings(self) -> list[Caution]:
         found = super().warnings()
-        if self.components.unbounded:
-            # That message says why the search did not end.
+        if self.components.unbounded or self.solution.boundary:
+            # Their own messages say why the search did not end.
             found = [caution for caution in found if caution[1] is not ConvergenceWarning]
         return [*found, *cautions_on(self)]

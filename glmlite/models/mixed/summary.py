@@ -11,7 +11,7 @@ from glmlite.engine.rows import Block
 from glmlite.errors import listing, plural
 from glmlite.fitting.predictions.mean import residuals
 from glmlite.fitting.random_effects import HasRandomEffects
-from glmlite.fitting.spreads import aliased_columns, group_counts, spreads_of
+from glmlite.fitting.spreads import group_counts, spreads_of
 from glmlite.fitting.variance_shares import variance_parts
 from glmlite.report import CoefficientTable, Part
 from glmlite.report.format import format_number
@@ -111,13 +111,14 @@ def remarks_on(fitted: HasRandomEffects) -> tuple[str, ...]:
             f"Laplace's approximation was off by {components.laplace_error:.2g} standard errors, so the fit went on "
             f"to quadrature with {components.nodes} nodes."
         )
-    for term, root in zip(fitted.random_terms, components.roots, strict=True):
-        if count := len(root) - root.shape[1]:
-            names = listing(np.compress(aliased_columns(root), term.design.names).tolist(), quote=False)
-            remarks.append(
-                f"Aliased with earlier columns of {term.label}, and so without effects: "
-                f"{names or plural(count, 'column')}."
-            )
+    if components.is_expected:
+        remarks.append(
+            f"Under the {fitted.link.name} link, the observed information gave Laplace's approximation no smooth peak, "
+            "so it has the expected information."
+        )
+    for term in fitted.random_terms:
+        if names := listing(np.compress(term.aliased, term.design.names).tolist(), quote=False):
+            remarks.append(f"Aliased with earlier columns of {term.label}, and so without effects: {names}.")
     # A variance that the data do not determine is no estimate, and has its warning.
     terms = (at for at in components.singular if at not in components.undetermined)
     findings = ((fitted.random_terms[at].label, _singularity(components.roots[at])) for at in terms)

@@ -15,7 +15,7 @@ from glmlite.arrays import Floats
 from glmlite.solve.mixed.cholesky import Elimination
 from glmlite.solve.mixed.design import Factor, RandomDesign
 from glmlite.solve.mixed.laplace import Laplace
-from glmlite.solve.mixed.peaks import LARGE, SMALL, highest, near_zero
+from glmlite.solve.mixed.peaks import LARGE, SMALL, highest, near_zero, nearest
 from glmlite.solve.mixed.problem import Setting
 from glmlite.solve.mixed.quadrature import Quadrature
 from glmlite.solve.mixed.search import ROUGH, Descent, Minimum, Point
@@ -31,6 +31,8 @@ _CLEARLY_NEAR = 0.3
 _NODES = (5, 9, 17, 33, 65, 129, 257, 513, 1025, 2049)
 # Those after the first so many are for vast variances, and are tried only up to this many values of η.
 _USUAL_RULES, _MOST_WORK = 6, 5e7
+# A few nodes understate a large error by up to two thirds, so any that is not clearly small is gauged with more.
+_GAUGE_NODES = (5, 25)
 # Two rules agree if they move the estimate by less than so many standard errors, and the log-likelihood by less than
 # so much, or so much for each group.
 _SAME_ESTIMATE, _SAME_VALUE, _SAME_FOR_A_GROUP = 0.02, 0.002, 5e-5
@@ -57,7 +59,9 @@ def by_quadrature(setting: Setting, laplace: Laplace, found: Minimum, nodes: int
     """With a given number of nodes, from Laplace's estimate."""
     criterion = Quadrature.of(laplace, nodes)
     first = _first_node_point(setting, criterion, found.point)
-    return Peak(highest(setting, criterion, first, budget, "covariance"), nodes) if first else None
+    if not first:
+        return None
+    return Peak(highest(setting, criterion, nearest(criterion, first, budget, "covariance"), budget), nodes)
 
 
 def checked(setting: Setting, laplace: Laplace, found: Minimum, reported: Floats, budget: Budget) -> Peak:
@@ -70,13 +74,25 @@ def checked(setting: Setting, laplace: Laplace, found: Minimum, reported: Floats
             exact = _settled(laplace, first, found, budget)
             there, here = (laplace.space.with_spreads(own.point.vector, signed=False) for own in (exact.minimum, found))
             error = _in_errors(there - here, reported, exact.minimum.curvature.root())
-            if error > _FAR_OFF or not (found.converged and exact.is_settled):
+            # An edge that cuts the integrand off keeps any rule from settling its last digits.
+            is_judged = exact.is_settled or np.isfinite(laplace.density.family.eta_edges).any()
+            if error > _FAR_OFF or not (found.converged and is_judged):
                 return replace(exact, laplace_error=error)
     return Peak(Descent(laplace, budget).certified(found))
 
 
 def gauged(laplace: Laplace, terms: RandomTerms, found: Minimum, reported: Floats) -> Peak:
     """Laplace's estimate, with roughly how far it is from the true one."""
+    root = found.curvature.root()
+    for nodes in _GAUGE_NODES:
+        error = _in_errors(root.T @ root @ _added_by_quadrature(laplace, terms, found, nodes), reported, root)
+        if error < _CLEARLY_NEAR:
+            break
+    return Peak(found, laplace_error=error)
+
+
+def _added_by_quadrature(laplace: Laplace, terms: RandomTerms, found: Minimum, nodes: int) -> Floats:
+    """To the gradient, summed over the principal columns."""
     space, design, vector, mode = laplace.space, laplace.design, found.point.vector, found.point.state
     scalar, added = replace(space, terms=(slice(0, 1),)), np.zeros(space.size)
     coefficients, _, own = space.split(vector)
@@ -87,14 +103,13 @@ def gauged(laplace: Laplace, terms: RandomTerms, found: Minimum, reported: Float
         modes = right.T @ mode.trial.u[design.effects[f]].reshape(-1, groups)[within]
         for at, (column, spread, u) in enumerate(zip(left.T @ columns[within], lower.diagonal(), modes, strict=True)):
             alone = Elimination(RandomDesign((Factor(codes, groups, column[None]),), 1))
-            criterion = Laplace(scalar, laplace.columns, offset - spread * column * u[codes], laplace.density, alone)
+            criterion = replace(laplace, space=scalar, offset=offset - spread * column * u[codes], elimination=alone)
             point = criterion.from_guesses(scalar.joined(coefficients, np.full((1, 1), spread), own), [u], ROUGH)
-            if point and (finer := Quadrature.of(criterion, _NODES[0]).point(point.vector, point.state)):
+            if point and (finer := Quadrature.of(criterion, nodes).point(point.vector, point.state)):
                 of_fixed, of_spread, of_own = scalar.split(finer.gradient - point.gradient)
                 added += space.joined(of_fixed, np.zeros((space.width,) * 2), of_own)
                 added[positions] += of_spread * np.outer(left[:, at], right[:, at])
-    root = found.curvature.root()
-    return Peak(found, laplace_error=_in_errors(root.T @ root @ added, reported, root))
+    return added
 
 
 def _first_node_point(setting: Setting, criterion: Quadrature, point: Point) -> Point | None:

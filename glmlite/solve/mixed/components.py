@@ -17,6 +17,8 @@ class VarianceComponents:
     """What goes with each row of the root of the fixed effects' covariance. Together they are the joint one's."""
     errors: tuple[Floats, ...]
     """The conditional standard deviations of the effects, columns × groups."""
+    groups: tuple[int, ...]
+    """How many of each term's groups have a row of some weight."""
     dispersion: float
     """φ, which is 1 where it is fixed."""
     theta: tuple[float, float] | None
@@ -26,6 +28,8 @@ class VarianceComponents:
     standard error along each axis of the variance parameters."""
     reml: bool
     nodes: int
+    is_expected: bool
+    """Whether Laplace's approximation has the expected information, as the observed gave it no smooth peak."""
     laplace_error: float
     """The most standard errors by which Laplace's approximation moves an estimate: as measured, where the fit went on
     to quadrature unasked; as gauged, where it has several terms; and otherwise zero."""
@@ -41,6 +45,11 @@ class VarianceComponents:
     @property
     def covariances(self) -> list[Floats]:
         return [root @ root.T for root in self.roots]
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether each group has one effect, in one term, as quadrature needs."""
+        return self.count == 1
 
     @property
     def count(self) -> int:

@@ -24,6 +24,8 @@ _ZERO = 1e-6
 _CHANGES = 0.01
 # A standard deviation of this many units leaves most groups' probabilities within a hundredth of 0 or 1.
 _VAST = 7.0
+# The conditional variance of a standard normal effect, which data can make only a little larger than 1.
+_SPIKE = 4.0
 # A peak must beat the limit by more than the error of its quadrature.
 _RESOLVED = 0.002
 
@@ -71,6 +73,21 @@ def unbounded_terms(
     peak = exact()
     is_finite = peak.is_settled and peak.minimum.point.value < _limit(laplace, peak.minimum.point) - _RESOLVED
     return () if is_finite else (0,)
+
+
+def plateau_terms(laplace: Laplace, point: Point, undetermined: tuple[int, ...]) -> tuple[int, ...]:
+    """Those undetermined terms that are flat because they are vast, as where groups predict one level's rows."""
+    space = laplace.space
+    is_vast = [np.linalg.norm(point.vector[positions], 2) > _VAST * space.unit for positions in space.roots]
+    return tuple(term for term in undetermined if is_vast[term] and laplace.density.family.takes_trials)
+
+
+def has_spike(laplace: Laplace, minimum: Minimum) -> bool:
+    """Whether a loss that is not convex has left the search unfinished, or some effect far less sure than its prior."""
+    if laplace.density.family.is_concave:
+        return False
+    blocks = (block for (f, g), block in minimum.point.state.cholesky.inverse().items() if f == g)
+    return not minimum.converged or max(block.diagonal().max() for block in blocks) > _SPIKE
 
 
 def _limit(laplace: Laplace, point: Point) -> float:

@@ -22,8 +22,8 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import EPS, Floats, finite_or_zero
-from glmlite.engine.rows import Extent
-from glmlite.families import Binomial, Family, Log, Logit, NegativeBinomial, Poisson, Power
+from glmlite.engine.rows import Block, Extent
+from glmlite.families import Binomial, Family, Log, Logit, NegativeBinomial, Poisson, Power, Sqrt
 from glmlite.families.base import weighted
 from glmlite.families.links import WHOLE_LINE
 
@@ -36,6 +36,8 @@ _STEP = 1e-4
 _DISPERSION_STEP = 1e-2
 # exp overflows just above 709.
 _LARGEST_EXPONENT = 700.0
+# In units of η.
+_AT_EDGE = 0.03
 # The series of Stirling's remainder has 13 digits from here on, and that of x − log(1 + x) has them below the second.
 _STIRLING_FROM, _SERIES_BELOW = 15.0, 1e-2
 _STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188])
@@ -48,6 +50,8 @@ class Losses(NamedTuple):
     first: Floats
     second: Floats
     third: Callable[[], Floats]
+    expected: Callable[[], tuple[Floats, Floats]] | None = None
+    """Gives W and W′, unless these are w and w′."""
 
 
 def own_parameter(family: Family) -> Own:
@@ -65,6 +69,11 @@ class Responses:
     weights: Floats
     freq_weights: Floats
     trials: Floats
+
+    @classmethod
+    def of(cls, block: Block) -> "Responses":
+        kept = block.total_weights > 0
+        return cls(block.y[kept], block.weights[kept], block.freq_weights[kept], block.trials[kept])
 
     @cached_property
     def total_weights(self) -> Floats:
@@ -121,9 +130,14 @@ class Density:
         """Roughly, that about the family's own parameter."""
         return float(self.rows.freq_weights.sum() / 2)
 
-    def rounding(self, losses: Losses) -> float:
+    def is_at_edge(self, eta: Floats, unit: float) -> bool:
+        """Whether some row has all but reached an end of η's range, where its loss has no minimum."""
+        return any(np.abs(eta - edge).min(initial=np.inf) < _AT_EDGE * unit for edge in self.family.eta_edges)
+
+    def rounding(self, eta: Floats, losses: Losses) -> float:
         """How far rounding may move the summed loss, whose terms are differences of numbers as large as w."""
-        return 16 * EPS * float(np.abs(losses.second).sum() + np.abs(losses.loss).sum())
+        sizes = losses.second if _has_scale(self.family) else losses.second * eta * eta
+        return 16 * EPS * float(np.abs(sizes).sum() + np.abs(losses.loss).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,7 +228,9 @@ def _losses(family: Family, y: Floats, weights: Floats, eta: Floats) -> Losses:
     if family.link.mean_range == family.means and not isinstance(family.link, Power):
         return losses
     low, high = family.eta_range
-    return losses._replace(loss=np.where((eta > low) & (eta < high), losses.loss, np.inf))
+    # A count of zero has a smooth loss on both sides of η = 0, if its mean is η².
+    is_valid = ((eta > low) | ((y == 0) & isinstance(family.link, Sqrt))) & (eta < high)
+    return losses._replace(loss=np.where(is_valid, losses.loss, np.inf))
 
 
 def _logistic(y: Floats, weights: Floats, eta: Floats) -> Losses:
@@ -246,7 +262,10 @@ def _proportions(family: Family, y: Floats, weights: Floats, eta: Floats) -> Los
         rise = _derivative(family, link.log_slope_derivative, eta)
         return finite_or_zero(mixed(of_a * (bend - 2 * a) + a * rise, of_b * (bend + 2 * b) + b * rise))
 
-    return Losses(mixed(log_mu, -log_complement), mixed(a, b), finite_or_zero(mixed(of_a, of_b)), third)
+    def expected() -> tuple[Floats, Floats]:
+        return weights * a * b, weights * (of_a * b + a * of_b)
+
+    return Losses(mixed(log_mu, -log_complement), mixed(a, b), finite_or_zero(mixed(of_a, of_b)), third, expected)
 
 
 def _any_family(family: Family, y: Floats, weights: Floats, eta: Floats) -> Losses:
@@ -262,17 +281,23 @@ def _any_family(family: Family, y: Floats, weights: Floats, eta: Floats) -> Loss
     kappa = departure(eta)
     second = expected - score * kappa
 
-    def third() -> Floats:
-        rise = _derivative(family, departure, eta)
-        return expected * (link.log_slope_derivative(eta) + kappa) + second * kappa - score * rise
+    def with_slope() -> tuple[Floats, Floats]:
+        return expected, expected * (link.log_slope_derivative(eta) + kappa)
 
-    return Losses(deviance / 2, -score, second, third)
+    def third() -> Floats:
+        return with_slope()[1] + second * kappa - score * _derivative(family, departure, eta)
+
+    return Losses(deviance / 2, -score, second, third, with_slope)
+
+
+def _has_scale(family: Family) -> bool:
+    """Whether a change of 1 in η means the same everywhere. As a power of the mean, η has no scale but its own size."""
+    return family.link.mean_range != WHOLE_LINE and not isinstance(family.link, Power)
 
 
 def _derivative(family: Family, function: Callable[[Floats], Floats], eta: Floats) -> Floats:
-    """By a central difference. Where η is a power of the mean, it has no scale but its own size."""
-    has_scale = family.link.mean_range != WHOLE_LINE and not isinstance(family.link, Power)
-    step = _STEP if has_scale else _STEP * np.where(eta == 0, 1.0, np.abs(eta))
+    """By a central difference."""
+    step = _STEP if _has_scale(family) else _STEP * np.where(eta == 0, 1.0, np.abs(eta))
     return (function(eta + step) - function(eta - step)) / (2 * step)
 
 
@@ -291,3 +316,8 @@ def _log_remainder(x: Floats) -> Floats:
     """(x − log(1 + x)) / x²."""
     series = 1 / 2 - x * (1 / 3 - x * (1 / 4 - x * (1 / 5 - x * (1 / 6 - x / 7))))
     return np.where(x < _SERIES_BELOW, series, (x - np.log1p(x)) / (x * x))
+
+
+def better_link(family: Family) -> str:
+    """Advice for a link under which η has an edge."""
+    return f"Use the {'logit' if family.takes_trials else 'log'} link, which has no such edge."

@@ -19,9 +19,6 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import Bools, Floats, Ints
-from glmlite.engine.design import weighted_square
-from glmlite.engine.rows import merge_all
-from glmlite.engine.threads import map_in_order
 
 Blocks = dict[tuple[int, int], Floats]
 """A symmetric matrix of effects × effects where Z'WZ is not zero, by pairs of factors f ≤ g."""
@@ -30,7 +27,6 @@ Blocks = dict[tuple[int, int], Floats]
 _CELLS_FOR_A_ROW = 16
 # A product with a dense matrix of so many entries takes less time than the call of a sparse one.
 _SMALL = 2**15
-_BLOCK = 2**15
 
 
 class Factor(NamedTuple):
@@ -55,11 +51,11 @@ class Pairs(NamedTuple):
     of_row: Ints
 
 
-def parents(inner: Factor, outer: Factor) -> Ints | None:
-    """The group of `outer` that holds each group of `inner`; None unless they are nested."""
-    found = np.zeros(inner.groups, dtype=np.intp)
-    found[inner.codes] = outer.codes
-    return found if np.array_equal(found[inner.codes], outer.codes) else None
+def parents(inner: Ints, groups: int, outer: Ints) -> Ints | None:
+    """From each row's two groups, the outer one that holds each of the inner `groups`; None unless they are nested."""
+    found = np.zeros(groups, dtype=np.intp)
+    found[inner] = outer
+    return found if np.array_equal(found[inner], outer) else None
 
 
 def elimination_order(factors: Sequence[Factor]) -> tuple[list[int], list[int]]:
@@ -71,7 +67,9 @@ def elimination_order(factors: Sequence[Factor]) -> tuple[list[int], list[int]]:
         return sum(factors[at].size for at in chain)
 
     for at in reversed(by_groups):
-        holding = (chain for outer, chain in chains.items() if parents(factors[at], factors[outer]) is not None)
+        holding = (
+            chain for outer, chain in chains.items() if parents(*factors[at][:2], factors[outer].codes) is not None
+        )
         chains[at] = [at, *max(holding, key=effects, default=[])]
     chain = max(chains.values(), key=effects)
     return chain, [at for at in by_groups if at not in chain]
@@ -112,7 +110,7 @@ class RandomDesign:
         one, other = self.factors[f], self.factors[g]
         if f == g or g < self.chained:
             groups = np.arange(one.groups)
-            holding = groups if f == g else parents(one, other)
+            holding = groups if f == g else parents(one.codes, one.groups, other.codes)
             assert holding is not None
             return Pairs(groups, holding, one.codes)
         keys, cells = one.codes.astype(np.int64) * other.groups + other.codes, one.groups * other.groups
@@ -216,12 +214,6 @@ class RandomDesign:
             if f < g:
                 slopes[other, other] += np.einsum("abe,ace->bc", sums, _from_left(loading[one, one], block))
         return slopes
-
-
-def weighted_products(columns: Floats, weights: Floats) -> Floats:
-    """X'WX for weights of either sign, a block of rows at a time, which needs no second copy of X."""
-    parts = [slice(start, start + _BLOCK) for start in range(0, max(len(weights), 1), _BLOCK)]
-    return merge_all(map_in_order(lambda part: weighted_square(columns[:, part], weights[part], signed=True), parts))
 
 
 def _from_left(matrix: Floats, blocks: Floats) -> Floats:

@@ -16,10 +16,11 @@ from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.glm.driver import GLMOptimum, solve
 from glmlite.solve.mixed.check import Peak, by_quadrature, checked, gauged
 from glmlite.solve.mixed.components import VarianceComponents
-from glmlite.solve.mixed.degeneracy import snapped, unbounded_terms, undetermined_terms
+from glmlite.solve.mixed.degeneracy import has_spike, plateau_terms, snapped, unbounded_terms, undetermined_terms
+from glmlite.solve.mixed.densities import better_link, own_parameter
 from glmlite.solve.mixed.laplace import Laplace
 from glmlite.solve.mixed.linear import Linear
-from glmlite.solve.mixed.peaks import highest
+from glmlite.solve.mixed.peaks import from_responses, highest, nearest
 from glmlite.solve.mixed.problem import Method, MixedProblem, Setting
 from glmlite.solve.mixed.quadrature import Quadrature
 from glmlite.solve.mixed.search import ROUGH, Criterion, Goal, Minimum, Point
@@ -30,6 +31,8 @@ from glmlite.solve.optimum import Optimum, Refit, Scores
 _LEAST_RESTART = 0.05
 # All the descents of one fit, each of which has a cap of its own.
 _MOST_ITERATIONS = 10_000
+# A refit starts near its end, and a profile makes tens of them.
+_MOST_IN_A_REFIT = 150
 # The elimination of one factor from another loses as many digits as this share of the dispersion has zeros.
 _LEAST_SHARE = 1e-10
 
@@ -87,10 +90,17 @@ class MixedOptimum(Optimum):
         return None
 
     def refit(self, view: View, origin: Floats) -> Refit:
-        whole = self.glm.problem
+        return self._refit(view, origin, search=True)
+
+    def refit_nearby(self, view: View, origin: Floats) -> Refit:
+        return self._refit(view, origin, search=False)
+
+    def _refit(self, view: View, origin: Floats, *, search: bool) -> Refit:
+        whole, budget = self.glm.problem, Budget(DEFAULT_CONTROL, _MOST_IN_A_REFIT)
         glm = solve(whole.with_offset(origin) if origin.any() else whole, Budget(DEFAULT_CONTROL), view)
         setting, criterion, first = self.resumed(glm, origin)
-        found = highest(setting, criterion, first, Budget(DEFAULT_CONTROL, _MOST_ITERATIONS), "value")
+        found = nearest(criterion, first, budget, "value")
+        found = highest(setting, criterion, found, budget) if search or not found.converged else found
         coefficients = _coefficients(setting, found.point)
         return Refit(2 * found.point.value, glm.solution.rank, coefficients, glm.solution.recession, found.converged)
 
@@ -104,7 +114,8 @@ class MixedOptimum(Optimum):
         if isinstance(criterion, Linear):
             first = criterion.at(vector, None, ROUGH)
         else:
-            criterion = Quadrature.of(criterion, nodes) if nodes > 1 else criterion
+            is_expected = self.components.is_expected
+            criterion = Quadrature.of(criterion, nodes) if nodes > 1 else replace(criterion, is_expected=is_expected)
             vector[: criterion.space.fixed] = self.problem.nearest(self.solution.coefficients, setting, glm)
             first = criterion.from_guesses(vector, [self.resume.u], ROUGH)
         return setting, criterion, first or _first_point(setting, criterion)
@@ -119,19 +130,29 @@ class MixedOptimum(Optimum):
 def solve_mixed(problem: MixedProblem, method: Method, control: Control) -> MixedOptimum:
     """Find the estimate. Quadrature needs one scalar term, and REML a linear model."""
     glm = solve(problem.glm, Budget(DEFAULT_CONTROL))
+    if own_parameter(problem.glm.family) == "dispersion" and glm.nobs <= glm.solution.rank:
+        raise ExactFitError
     setting = problem.setting(glm, np.zeros(problem.glm.layout.width), reml=method.reml)
     criterion, budget = setting.criterion, Budget(control, _MOST_ITERATIONS)
     is_scalar = isinstance(criterion, Laplace) and criterion.space.width == 1
     goal: Goal = "place" if is_scalar and method.nodes != 1 else "covariance"
-    found = highest(setting, criterion, _first_point(setting, criterion), budget, goal)
+    found = _searched(setting, criterion, budget, goal)
+    if isinstance(criterion, Laplace) and budget.left > 0 and has_spike(criterion, found):
+        expected = replace(criterion, is_expected=True)
+        if (smooth := _searched(setting, expected, budget, goal)).converged:
+            criterion, found, setting = expected, smooth, replace(setting, criterion=expected)
     _require_residuals(setting, found)
     peak = Peak(found)
     unbounded: tuple[int, ...] = ()
     if isinstance(criterion, Laplace):
         peak, unbounded = _integrated(problem, setting, criterion, found, method.nodes, budget)
-    optimum = _optimum(problem, glm, setting, peak, unbounded, budget.used, method.reml)
+    optimum = _optimum(problem, glm, setting, peak, unbounded, budget.used)
     vars(optimum)["problem"] = problem
     return optimum
+
+
+def _searched(setting: Setting, criterion: Criterion, budget: Budget, goal: Goal) -> Minimum:
+    return highest(setting, criterion, nearest(criterion, _first_point(setting, criterion), budget, goal), budget)
 
 
 def _integrated(
@@ -173,16 +194,15 @@ def _first_point(setting: Setting, criterion: Criterion) -> Point:
             return point
     if not isinstance(criterion, Laplace):
         raise ExactFitError
-    return _no_mode(criterion)
+    return from_responses(criterion) or _no_mode(criterion)
 
 
 def _no_mode(laplace: Laplace) -> NoReturn:
     family = laplace.density.family
-    raise DataError(
-        f"Under the {family.link.name} link, the best effects of some groups put their means at the edge of the "
-        f"{family.name} family's range, where normal effects have no peak to integrate around. Use the "
-        f"{'logit' if family.takes_trials else 'log'} link."
-    )
+    cause = f"Under the {family.link.name} link, the effects of some groups have no peak to integrate around"
+    if np.isfinite(family.eta_edges).any():
+        raise DataError(f"{cause}: their means are at the edge of the family's range. {better_link(family)}")
+    raise DataError(f"{cause}. Try another family, such as Gamma('log') for amounts, or a transformed response.")
 
 
 def _coefficients(setting: Setting, point: Point) -> Floats:
@@ -193,55 +213,35 @@ def _coefficients(setting: Setting, point: Point) -> Floats:
 
 
 def _optimum(
-    problem: MixedProblem,
-    glm: GLMOptimum,
-    setting: Setting,
-    peak: Peak,
-    unbounded: tuple[int, ...],
-    iterations: int,
-    reml: bool,
+    problem: MixedProblem, glm: GLMOptimum, setting: Setting, peak: Peak, unbounded: tuple[int, ...], iterations: int
 ) -> MixedOptimum:
-    criterion, terms, point = setting.criterion, problem.terms, peak.minimum.point
-    space, design, state, joint = (
-        criterion.space,
-        criterion.elimination.design,
-        point.state,
-        peak.minimum.curvature.root(),
-    )
+    criterion, minimum, terms = setting.criterion, peak.minimum, problem.terms
+    point, space, undetermined = minimum.point, criterion.space, undetermined_terms(criterion.space, minimum)
     if isinstance(criterion, Linear):
-        sigma = np.exp(state.own / 2)
-        u, gram, root = (
-            state.effects[:, -1] / sigma,
-            {key: block / sigma**2 for key, block in criterion.gram.items()},
-            sigma * state.root,
-        )
-        slopes, joint = criterion.variance_slopes(point, joint), np.zeros((len(root), space.size))
+        found, is_at_edge = criterion.findings(point, minimum.curvature.root()), False
     else:
-        u, gram, root, slopes = state.trial.u, state.gram, joint[:, : space.fixed], None
-    vector, singular = snapped(terms, space, point.vector, gram)
+        found = criterion.findings(point, minimum.curvature.root())
+        is_sound = minimum.converged and peak.is_settled and not undetermined
+        is_at_edge = not is_sound and criterion.density.is_at_edge(point.state.trial.eta, space.unit)
+        unbounded = unbounded or plateau_terms(criterion, point, undetermined)
+    vector, singular = snapped(terms, space, point.vector, found.gram)
     _, loading, own = space.split(vector)
-    spreads = design.between(loading, {(f, g): block for (f, g), block in state.cholesky.inverse().items() if f == g})
-    theta = (
-        (1 / own**2, 2 * float(np.linalg.norm(joint[:, -1])) / abs(own) ** 3) if space.own == "shape" and own else None
-    )
+    places = list(zip(terms.transforms, space.roots, strict=False))
     components = VarianceComponents(
-        roots=tuple(transform @ vector[at] for transform, at in zip(terms.transforms, space.roots, strict=False)),
-        root_changes=tuple(
-            transform @ joint[:, at] for transform, at in zip(terms.transforms, space.roots, strict=False)
-        ),
-        errors=tuple(
-            np.sqrt(np.einsum("ia,abe,ib->ie", transform, terms.own_blocks(term, spreads), transform).clip(0))
-            for term, transform in enumerate(terms.transforms)
-        ),
+        roots=tuple(transform @ vector[at] for transform, at in places),
+        root_changes=tuple(transform @ found.joint[:, at] for transform, at in places),
+        errors=terms.conditional_errors(loading, found.cholesky.inverse()),
+        groups=tuple(int(np.count_nonzero(np.bincount(terms.design.factors[f].codes))) for f in terms.factors),
         dispersion=float(np.exp(own)) if space.own == "dispersion" else 1.0,
-        theta=theta or ((np.inf, np.nan) if space.own == "shape" else None),
-        variance_slopes=slopes,
-        reml=reml,
+        theta=_theta(own, float(np.linalg.norm(found.joint[:, -1]))) if space.own == "shape" else None,
+        variance_slopes=found.variance_slopes,
+        reml=isinstance(criterion, Linear) and criterion.is_restricted,
         nodes=peak.nodes,
+        is_expected=isinstance(criterion, Laplace) and criterion.is_expected and peak.nodes == 1,
         laplace_error=peak.laplace_error,
         is_settled=peak.is_settled,
         singular=singular,
-        undetermined=undetermined_terms(space, peak.minimum),
+        undetermined=undetermined if peak.is_settled and not is_at_edge else (),
         unbounded=unbounded,
     )
     solution = replace(
@@ -249,13 +249,18 @@ def _optimum(
         coefficients=_coefficients(setting, point),
         deviance=2 * point.value,
         iterations=iterations,
-        converged=peak.minimum.converged and not unbounded,
-        boundary=False,
-        random_effects=terms.effects(design.loaded(loading, u)),
+        converged=minimum.converged and not (unbounded or is_at_edge),
+        boundary=is_at_edge,
+        random_effects=terms.effects(terms.design.loaded(loading, found.u)),
     )
     view = glm.inverse.gram.view
-    root = (root @ setting.axes)[:, view.columns]
-    information = replace(Gram.whole(np.linalg.pinv(root.T @ root, hermitian=True)), view=view)
+    root = (found.root @ setting.axes)[:, view.columns]
+    information = replace(Gram.whole(np.asarray(np.linalg.pinv(root.T @ root, hermitian=True))), view=view)
     inverse = InverseGram(information, information.cross, root)
-    resume = Resume(point.vector[space.fixed :], u)
+    resume = Resume(point.vector[space.fixed :], found.u)
     return MixedOptimum(solution, inverse, glm.rms, glm, problem.counts, components, resume)
+
+
+def _theta(t: float, error: float) -> tuple[float, float]:
+    """θ = 1/t², with its standard error."""
+    return (1 / t**2, 2 * error / abs(t) ** 3) if t else (np.inf, np.nan)

@@ -12,20 +12,24 @@ W is the observed information. The mode moves with the parameters, which one mor
 
 summed over the groups j. The g in v, and g'Cg/2 − v'g added to f, cancel the leading error of a mode that is not exact.
 
+Where the loss is not convex, H can come near to singular, and f then has spikes. Its H can instead have the expected
+information, as in lme4. That changes h, w′ and the last term above, and v stays as it is.
+
 The stand-in for the Hessian is the average information: X'PX for β, and ½ eₐ'P e_b for the entries of Λ, where
 P = W − WACA'W and eₐ = Aₐu − AAₐ'r.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from glmlite.arrays import Floats, is_constant
+from glmlite.arrays import EPS, Floats, finite_or_zero, is_constant
+from glmlite.engine.design import weighted_products
 from glmlite.solve.mixed.cholesky import Cholesky, Elimination
 from glmlite.solve.mixed.densities import Density, Losses
-from glmlite.solve.mixed.design import Blocks, RandomDesign, weighted_products
-from glmlite.solve.mixed.search import Criterion, Point
+from glmlite.solve.mixed.design import Blocks, RandomDesign
+from glmlite.solve.mixed.search import Criterion, Findings, Point
 from glmlite.solve.mixed.space import Space
 
 # A mode that is further than this, in its standard deviations, may be anywhere.
@@ -34,6 +38,8 @@ _LOOSEST = 0.3
 _MOST_STEPS = 60
 # The shares of a step that are tried. One that two halvings do not mend is out by orders of magnitude.
 _CUTS = (1.0, 0.5, *(0.25 ** np.arange(1, 14)))
+# A search that has had to cut so many steps below this share is pressing against an edge.
+_BLOCKED, _MOST_BLOCKED = 1e-2, 5
 # A guess is poor if it loses this much, and 1 for each effect, beside the last mode.
 _POOR_GUESS = 20.0
 # An old factorisation serves while each step's drop is below this share of the last.
@@ -95,6 +101,8 @@ class Laplace(Criterion):
     offset: Floats
     density: Density
     elimination: Elimination
+    is_expected: bool = field(default=False, kw_only=True)
+    """Whether log |H| has the expected information in place of W."""
 
     @property
     def design(self) -> RandomDesign:
@@ -157,7 +165,7 @@ class Laplace(Criterion):
         self, fixed: Floats, loading: Floats, own: float, trial: Trial, accuracy: float, old: Cholesky | None
     ) -> Mode | None:
         """By Newton's method. An `old` factorisation, which is worth keeping if it is dense, serves while it can."""
-        design, tolerance, last = self.design, min(accuracy, _LOOSEST) ** 2, np.inf
+        design, tolerance, last, blocked = self.design, min(accuracy, _LOOSEST) ** 2, np.inf, 0
         for _ in range(_MOST_STEPS):
             sums, weights = design.sums(trial.losses.first), trial.losses.second
             if old:
@@ -173,19 +181,22 @@ class Laplace(Criterion):
                     mode.drop = drop
                     return mode
                 old = guide.cholesky if self.elimination.crossed else None
-            if not (lower := self._lower(fixed, loading, own, trial, step)):
+            lower, cut = self._lower(fixed, loading, own, trial, step)
+            if not lower or (blocked := blocked + (cut < _BLOCKED)) > _MOST_BLOCKED:
                 return None
             trial, last = lower, drop
         return None
 
-    def _lower(self, fixed: Floats, loading: Floats, own: float, trial: Trial, step: Floats) -> Trial | None:
+    def _lower(
+        self, fixed: Floats, loading: Floats, own: float, trial: Trial, step: Floats
+    ) -> tuple[Trial | None, float]:
         for cut in _CUTS:
             there = self._trial(fixed, loading, own, trial.u - cut * step)
             if there.value < trial.value or (
-                cut == 1 and there.value < trial.value + self.density.rounding(trial.losses)
+                cut == 1 and there.value < trial.value + self.density.rounding(trial.eta, trial.losses)
             ):
-                return there
-        return None
+                return there, cut
+        return None, 0.0
 
     def direct(self, mode: Mode) -> Direct:
         """Laplace's integral needs the rows at the mode alone."""
@@ -194,30 +205,45 @@ class Laplace(Criterion):
         value = trial.value + mode.drop / 2
         return Direct(value, trial.losses.first, self.design.outer(mode.sums, trial.u), own, mode.slope)
 
+    def curvature_at(self, mode: Mode) -> tuple[Losses, Blocks, Cholesky]:
+        """The weights of log |H| with their derivatives, their Z'WZ, and that H."""
+        losses = mode.trial.losses
+        if self.is_expected and losses.expected:
+            weights, slopes = map(finite_or_zero, losses.expected())
+            if cholesky := self.elimination.factored(gram := self.design.gram(weights), mode.loading):
+                return Losses(losses.loss, np.zeros_like(weights), weights, lambda: slopes), gram, cholesky
+        return losses, mode.gram, mode.cholesky
+
     def point(self, vector: Floats, mode: Mode) -> Point | None:
         """The value and the gradient, from the mode."""
         design, loading, losses, u = self.design, mode.loading, mode.trial.losses, mode.trial.u
-        direct, inverse = self.direct(mode), mode.cholesky.inverse()
+        curved, gram, cholesky = self.curvature_at(mode)
+        direct, inverse = self.direct(mode), cholesky.inverse()
         if direct.share is not None:
             inverse = {pair: block * direct.share for pair, block in inverse.items()}
         half_h = design.quadratic_forms(design.between(loading * 0.5**0.5, inverse))
-        t = losses.third() * half_h
+        t = curved.third() * half_h
         v = mode.cholesky.solve(design.loaded(loading.T, design.sums(t)) + direct.slope)
         moves = design.times(design.loaded(loading, v))
         t -= losses.second * moves
         in_loading = design.outer(design.sums(t), u) - design.outer(mode.sums, v)
-        in_loading += direct.loading + design.trace_slopes(mode.gram, loading, inverse)
+        in_loading += direct.loading + design.trace_slopes(gram, loading, inverse)
         constant, in_own = self.density.constant(mode.own)
         if self.space.own:
             _, of_first, of_second = self.density.in_own(mode.trial.eta, mode.own, losses)
+            of_second = of_second if curved is losses else self.density.in_own(mode.trial.eta, mode.own, curved)[2]
             in_own += direct.own + of_second.dot(half_h) - of_first.dot(moves)
         t += direct.first
         gradient = self.space.joined(np.dot(self.columns, t), in_loading, in_own)
-        value = direct.value + mode.cholesky.log_determinant / 2 - v.dot(mode.slope) + constant
+        value = direct.value + cholesky.log_determinant / 2 - v.dot(mode.slope) + constant
         if not np.isfinite(value + gradient.sum()):
             return None
-        rounding = self.density.rounding(losses) + 1e-15 * abs(constant) + mode.drop
+        rounding = self.density.rounding(mode.trial.eta, losses) + 4 * EPS * abs(constant) + mode.drop
         return Point(vector, float(value), gradient, rounding, float(np.sqrt(mode.drop)), mode)
+
+    def findings(self, point: Point, root: Floats) -> Findings:
+        _, gram, cholesky = self.curvature_at(point.state)
+        return Findings(point.state.trial.u, gram, cholesky, root[:, : self.space.fixed], root)
 
     def information(self, point: Point) -> Floats:
         """On the way come the mode's derivatives, from which the next search for it starts."""

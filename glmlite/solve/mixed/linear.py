@@ -19,10 +19,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmlite.arrays import EPS, Floats
+from glmlite.engine.design import weighted_products
 from glmlite.solve.mixed.cholesky import Cholesky, Elimination
 from glmlite.solve.mixed.densities import Responses
-from glmlite.solve.mixed.design import Blocks, weighted_products
-from glmlite.solve.mixed.search import Criterion, Point
+from glmlite.solve.mixed.design import Blocks
+from glmlite.solve.mixed.search import Criterion, Findings, Point
 from glmlite.solve.mixed.space import Space
 
 # The ratio of standard deviations that leaves next to no penalty, yet an H that crossed factors can still factor.
@@ -111,7 +112,7 @@ class Linear(Criterion):
         used = design.size - sum(np.trace(block).sum() for (f, g), block in cholesky.inverse().items() if f == g)
         spare = count - used - len(columns)
         constant = (log_scale or 0.0) - float(rows.freq_weights @ np.log(rows.weights))
-        dispersion = within.square[-1, -1] / spare if spare > 0.5 else np.nan
+        dispersion = within.square[-1, -1] / spare if round(spare) > 0 else np.nan
         products = design.cross_products(weights)
         return cls(
             space, elimination, log_scale is not None, gram, products, within, start, count, constant, dispersion
@@ -178,7 +179,14 @@ class Linear(Criterion):
         pulls = design.loaded(fit.loading.T, weighted)
         return np.asarray((square - pulls.T @ fit.cholesky.solve(pulls)) / (2 * variance))
 
-    def variance_slopes(self, point: Point, changes: Floats) -> Floats:
+    def findings(self, point: Point, root: Floats) -> Findings:
+        """The fixed effects' covariance holds the variances as they are."""
+        fit, sigma = point.state, np.exp(point.state.own / 2)
+        gram = {pair: block / sigma**2 for pair, block in self.gram.items()}
+        held, slopes = np.zeros((len(fit.root), self.space.size)), self._variance_slopes(point, root)
+        return Findings(fit.effects[:, -1] / sigma, gram, fit.cholesky, sigma * fit.root, held, slopes)
+
+    def _variance_slopes(self, point: Point, changes: Floats) -> Floats:
         """For each change in the parameters, that in the covariance of β, in axes in which it is the identity."""
         design, fit, slopes = self.elimination.design, point.state, []
         for change in changes:

@@ -91,7 +91,8 @@ class MixedProblem:
         pearson = float(np.divide(scores**2, weights, out=np.zeros_like(eta), where=weights > 0).sum())
         count, own = float(rows.freq_weights.sum()), own_parameter(family)
         least = _rounding(family, rows) if own == "dispersion" else 0.0
-        dispersion = max(pearson / count, least) if own == "dispersion" else 1.0
+        # Pearson's residuals vanish in rows that the GLM gives up on. Their deviances do not.
+        dispersion = max(pearson / count, glm.solution.deviance / count, least) if own == "dispersion" else 1.0
         unit = float(np.sqrt(max(pearson, dispersion * count) / weights.sum())) if weights.any() else 1.0
         criterion: Laplace | Linear
         if is_linear(family):

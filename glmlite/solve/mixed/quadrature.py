@@ -21,10 +21,10 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import TINY, Floats, finite_or_zero, is_constant
+from glmlite.engine.design import weighted_products
 from glmlite.engine.rows import merge_all
 from glmlite.engine.threads import map_in_order
 from glmlite.solve.mixed.densities import Losses
-from glmlite.solve.mixed.design import weighted_products
 from glmlite.solve.mixed.laplace import Direct, Laplace, Mode
 from glmlite.solve.mixed.search import DIFFERENCE, Point
 

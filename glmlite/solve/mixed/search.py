@@ -12,16 +12,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import scipy
 
-from glmlite.arrays import Floats, finite_or_zero
+from glmlite.arrays import EPS, Floats, finite_or_zero
 from glmlite.engine import progress
 from glmlite.engine.threads import map_in_order
-from glmlite.solve.covariance import inverse_root
-from glmlite.solve.mixed.cholesky import Elimination
+from glmlite.solve.covariance import scaled_spectrum
+from glmlite.solve.mixed.cholesky import Cholesky, Elimination
+from glmlite.solve.mixed.design import Blocks
 from glmlite.solve.mixed.space import Chart, Space
 from glmlite.solve.newton import Budget
 
@@ -52,8 +53,10 @@ _STALE, _MOST_UPDATES = 0.3, 10
 _SLOW = 25
 # Where rounding hides any further gain, a step of this size is close enough.
 _UNRESOLVED = 1e-2
-# Armijo's constant, the halvings that a line search may take, and the least curvature that Powell's damping keeps.
-_ARMIJO, _HALVINGS, _DAMPING = 1e-4, 30, 0.2
+# Armijo's constant, and the least curvature that Powell's damping keeps.
+_ARMIJO, _DAMPING = 1e-4, 0.2
+# A descent that has cut its steps so often is caught at an edge or a jump of the criterion.
+_MOST_SETBACKS = 150
 # Enough for the worst of small data sets several times over.
 _MOST_STEPS = 150
 # With fewer rows, a gradient spends most of its time holding the interpreter's lock.
@@ -75,6 +78,20 @@ class Point:
     """What the criterion found on the way."""
 
 
+class Findings(NamedTuple):
+    """What is reported of a minimum, besides its parameters."""
+
+    u: Floats
+    gram: Blocks
+    """Z'WZ."""
+    cholesky: Cholesky
+    root: Floats
+    """That of the covariance of the fixed effects."""
+    joint: Floats
+    """What goes with each of its rows, as a change in all the parameters."""
+    variance_slopes: Floats | None = None
+
+
 class Criterion(ABC):
     """Minus a log-likelihood, over a `Space`."""
 
@@ -94,6 +111,10 @@ class Criterion(ABC):
     @abstractmethod
     def information(self, point: Point) -> Floats:
         """A cheap stand-in for the Hessian, with no negative curvature."""
+
+    @abstractmethod
+    def findings(self, point: Point, root: Floats) -> Findings:
+        """At a minimum, where the parameters' covariance has this root."""
 
     def gradient_beside(self, point: Point, step: Floats) -> Floats | None:
         """The gradient a very short step from a point whose `information` has been found."""
@@ -136,8 +157,10 @@ class Curvature:
         lower, failed = scipy.linalg.lapack.dpotrf(matrix, lower=True)
         if not failed and np.isfinite(lower).all():
             return cls(chart, matrix, scipy.linalg.lapack.dtrtri(lower, lower=True)[0] if len(lower) else lower)
-        half = inverse_root(finite_or_zero(matrix))
-        return cls(chart, (root := np.linalg.pinv(half)) @ root.T, half)
+        norms, values, vectors = scaled_spectrum(finite_or_zero(matrix))
+        sizes = np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))[:, None]
+        root = vectors * norms * sizes
+        return cls(chart, root.T @ root, vectors / norms / sizes)
 
     def root(self) -> Floats:
         """R, for which R'R is the parameters' covariance. Directions in which the criterion is flat are left out."""
@@ -169,6 +192,7 @@ class Descent:
         self.criterion = criterion
         self.budget = budget
         self.chart_at = chart_at or criterion.space.chart
+        self._setbacks = 0
 
     def run(
         self,
@@ -181,7 +205,7 @@ class Descent:
     ) -> Minimum:
         """Descend, perhaps from a curvature that is `known` there. It gives up where a term is wider than `widest`."""
         curvature = known or self.approximate(point)
-        updates = steps = 0
+        updates = steps = self._setbacks = 0
         while True:
             chart, is_true = curvature.chart, curvature.values is not None
             slopes = chart.directions @ point.gradient
@@ -247,7 +271,7 @@ class Descent:
             point = self.criterion.at(point.vector, point, _EXACT) or point
         rough = self.approximate(point)
         hessian = self.criterion.hessian(point, rough.half @ rough.chart.directions)
-        if not np.isfinite(hessian).all():
+        if not (np.abs(hessian) < 1 / EPS).all():
             return point, rough
         values, vectors = np.linalg.eigh(hessian)
         axes, sizes = vectors.T @ rough.half, np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))[:, None]
@@ -258,7 +282,7 @@ class Descent:
         """The first point along a step, as it is halved, that is lower."""
         move = step @ chart.directions
         accuracy = _ACCURACY * size if size > 10 * _NEARLY_LAST else _EXACT
-        for _ in range(_HALVINGS):
+        while self._setbacks < _MOST_SETBACKS:
             slope = float(move @ point.gradient)
             if there := self.criterion.at(point.vector + move, point, accuracy):
                 if there.value < point.value + _ARMIJO * slope:
@@ -267,9 +291,11 @@ class Descent:
                 is_level = there.value <= point.value + point.rounding + there.rounding
                 if is_level and abs(move @ there.gradient) < -0.9 * slope:
                     return there
-                if -slope < point.rounding:
+                if not -slope > point.rounding:
                     break
-            move, accuracy = move / 2, max(accuracy / 2, _EXACT)
+            # A point that is not valid has cost a whole failed search for the mode, and is far from one that is.
+            cut, self._setbacks = (2, self._setbacks + 1) if there else (8, self._setbacks + 5)
+            move, accuracy = move / cut, max(accuracy / cut, _EXACT)
         return None
 
     def _along_negative_curvature(self, point: Point, curvature: Curvature) -> Point | None:

@@ -17,7 +17,7 @@ MODELS = {
         "amount ~ rcs(d$z, 4) + pnorm(x) + qlogis(t / 4) + paste(g, h) + as.logical(k - 1) + ave(x, k)", d
     ),
     "exposure": lambda d: gl.fit("count ~ x", d, "poisson", exposure="t"),
-    "mixed": lambda d: gl.fit_mixed("count ~ z + (x | g) + (1 | k:h)", d, "negative.binomial", exposure="t"),
+    "mixed": lambda d: gl.fit_mixed("count ~ z + dummy(h) + (x | g) + (1 | k:h)", d, "negative.binomial", exposure="t"),
     "linear_mixed": lambda d: gl.fit_mixed("log(amount) ~ z + (x || g) + (1 | h/mode)", d),
 }
 # This one cannot predict for other rows.
