@@ -24,6 +24,11 @@ def is_constant(column: Floats, value: float) -> bool:
     return column.strides == (0,) and bool(len(column) == 0 or column[0] == value)
 
 
+def taken(column: Floats, rows: Ints) -> Floats:
+    """Some of a column's values. A `constant` stays one."""
+    return column[: len(rows)] if column.strides == (0,) else column[rows]
+
+
 def finite_or_zero(values: Floats) -> Floats:
     """Replace the 0/0 and ∞ of a vanished density by the zero that they contribute."""
     return np.where(np.isfinite(values), values, 0.0)

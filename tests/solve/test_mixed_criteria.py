@@ -11,7 +11,7 @@ from scipy import linalg, stats
 import glmlite as gl
 from glmlite.engine.design import RandomRows
 from glmlite.engine.threads import computing
-from glmlite.solve.mixed import border
+from glmlite.solve.mixed import border, quadrature
 from glmlite.solve.mixed.cholesky import Elimination
 from glmlite.solve.mixed.quadrature import Quadrature
 from glmlite.solve.mixed.terms import RandomTerms
@@ -103,10 +103,32 @@ def test_quadratures_gradient_and_louiss_hessian(response, family, link, term):
         assert Quadrature.of(laplace, 1).at(vector, None, 1e-9).value == pytest.approx(
             laplace.at(vector, None, 1e-9).value
         )
-        by_differences, by_louis = (Quadrature.of(laplace, 15, is_nearly_normal=own) for own in (False, True))
+        by_differences, by_louis = (
+            Quadrature.of(laplace, 1).with_nodes(15, is_nearly_normal=own) for own in (False, True)
+        )
         point, axes = by_louis.at(vector, None, 1e-9), 0.05 * np.eye(len(vector))
         by_louis.information(point)
         assert_allclose(by_louis.hessian(point, axes), by_differences.hessian(point, axes), 1e-3, 1e-4)
+
+
+def test_quadrature_does_not_depend_on_how_groups_and_nodes_are_cut(monkeypatch):
+    data = DATA.assign(w=DATA.w * (DATA.g != DATA.g.iloc[0]))
+    model = gl.fit_mixed("count ~ x + (0 + x | g)", data, "negative.binomial", weights="w", quadrature=1)
+
+    def evaluated():
+        criterion = Quadrature.of(laplace, 1).with_nodes(9, is_nearly_normal=True)
+        criterion.information(point := criterion.at(vector, None, 1e-9))
+        return len(criterion.slabs), np.r_[point.value, point.gradient, criterion.hessian(point, axes).ravel()]
+
+    with computing("Testing"):
+        laplace, vector = near_the_estimate(model)
+        axes = 0.05 * np.eye(len(vector))
+        one, whole = evaluated()
+        monkeypatch.setattr(quadrature, "_SLAB", 25)
+        monkeypatch.setattr(quadrature, "_BATCH", 60)
+        several, cut = evaluated()
+    assert one == 1 < several
+    assert_allclose(cut, whole, 1e-6, 1e-8)
 
 
 @pytest.mark.parametrize("reml", [True, False])

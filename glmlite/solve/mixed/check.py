@@ -66,12 +66,13 @@ def by_quadrature(setting: Setting, laplace: Laplace, found: Minimum, nodes: int
 
 def checked(setting: Setting, laplace: Laplace, found: Minimum, reported: Floats, budget: Budget) -> Peak:
     """Laplace's estimate if it is close to the true one, and else that. `reported` gives the user's from a vector."""
-    if first := _first_node_point(setting, Quadrature.of(laplace, _NODES[0]), found.point):
+    fewest = Quadrature.of(laplace, _NODES[0])
+    if first := _first_node_point(setting, fewest, found.point):
         root = found.curvature.root()
         is_near = _in_errors(root.T @ root @ first.gradient, reported, root) < _CLEARLY_NEAR
         is_guide = first.state is found.point.state and found.converged and not near_zero(found)[1].any()
         if not (is_near and is_guide):
-            exact = _settled(laplace, first, found, budget)
+            exact = _settled(fewest, first, found, budget)
             there, here = (laplace.space.with_spreads(own.point.vector, signed=False) for own in (exact.minimum, found))
             error = _in_errors(there - here, reported, exact.minimum.curvature.root())
             # An edge that cuts the integrand off keeps any rule from settling its last digits.
@@ -126,38 +127,38 @@ def _in_errors(move: Floats, reported: Floats, root: Floats) -> float:
     return float(np.max(np.abs(reported @ move) / errors, initial=0.0, where=errors > 0))
 
 
-def _settled(laplace: Laplace, point: Point, minimum: Minimum, budget: Budget) -> Peak:
+def _settled(quadrature: Quadrature, point: Point, minimum: Minimum, budget: Budget) -> Peak:
     """With as many nodes as are needed. `point` is under the fewest, at or near Laplace's `minimum`.
 
     Too few nodes can draw the variance far off. So they are chosen first, and the descent stays near that variance.
     """
-    at, rows = laplace.space.fixed, len(laplace.offset)
+    at, rows = quadrature.space.fixed, len(quadrature.offset)
     rules = tuple(nodes for rung, nodes in enumerate(_NODES) if rung < _USUAL_RULES or nodes * rows <= _MOST_WORK)
     while True:
-        point, rules, is_settled = _enough_nodes(laplace, point, rules, minimum.curvature.root())
-        spread = max(abs(point.vector[at]), SMALL * laplace.space.unit)
-        criterion = Quadrature.of(laplace, rules[1], is_nearly_normal=is_settled and rules[0] == _NODES[0])
+        point, rules, is_settled = _enough_nodes(quadrature, point, rules, minimum.curvature.root())
+        spread = max(abs(point.vector[at]), SMALL * quadrature.space.unit)
+        criterion = quadrature.with_nodes(rules[1], is_nearly_normal=is_settled and rules[0] == _NODES[0])
         widest = spread * (_GROWTH if is_settled else _GROWTH**2)
         is_close = criterion.is_nearly_normal and point.state is minimum.point.state
         known = replace(minimum.curvature, values=None, axes=None) if is_close else None
         minimum = Descent(criterion, budget).run(point, "covariance", known, widest=widest)
         point = minimum.point
         has_grown = is_settled and abs(point.vector[at]) > _SLIGHT_GROWTH * spread and budget.left > 0
-        if not (coarser := has_grown and Quadrature.of(laplace, rules[0]).point(point.vector, point.state)):
+        if not (coarser := has_grown and quadrature.with_nodes(rules[0]).point(point.vector, point.state)):
             return Peak(minimum, rules[1], is_settled=is_settled)
         point = coarser
 
 
 def _enough_nodes(
-    laplace: Laplace, point: Point, rules: tuple[int, ...], root: Floats
+    quadrature: Quadrature, point: Point, rules: tuple[int, ...], root: Floats
 ) -> tuple[Point, tuple[int, ...], bool]:
     """Go on from a point under the first of some rules, until two in a row agree or only two are left.
 
     Gives the point under the second of them, the rules from the first on, and whether they agree.
     """
-    tolerance = max(_SAME_VALUE, _SAME_FOR_A_GROUP * laplace.design.size)
+    tolerance = max(_SAME_VALUE, _SAME_FOR_A_GROUP * quadrature.design.size)
     while True:
-        finer = Quadrature.of(laplace, rules[1]).point(point.vector, point.state)
+        finer = quadrature.with_nodes(rules[1]).point(point.vector, point.state)
         assert finer, "The mode is one of the nodes, so a valid point is valid under every rule."
         move = np.linalg.norm(root @ (finer.gradient - point.gradient))
         is_settled = abs(finer.value - point.value) < tolerance and bool(move < _SAME_ESTIMATE)

@@ -21,7 +21,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import scipy
 
-from glmlite.arrays import EPS, Floats, finite_or_zero
+from glmlite.arrays import EPS, Floats, Ints, finite_or_zero, taken
 from glmlite.engine.rows import Block, Extent
 from glmlite.families import Binomial, Family, Log, Logit, NegativeBinomial, Poisson, Power, Sqrt
 from glmlite.families.base import weighted
@@ -74,6 +74,9 @@ class Responses:
     def of(cls, block: Block) -> "Responses":
         kept = block.total_weights > 0
         return cls(block.y[kept], block.weights[kept], block.freq_weights[kept], block.trials[kept])
+
+    def take(self, rows: Ints) -> "Responses":
+        return Responses(*(taken(own, rows) for own in (self.y, self.weights, self.freq_weights, self.trials)))
 
     @cached_property
     def total_weights(self) -> Floats:
