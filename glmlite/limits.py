@@ -12,3 +12,5 @@ MOST_CROSSED_EFFECTS = 8_000
 MOST_NODES = 2_500
 # A term of k columns has k (k + 1) / 2 parameters, each of which costs a gradient, whose own cost grows as k².
 MOST_TERM_COLUMNS = 20
+# With more information than this about one group's effect, rounding takes the second digit of standard errors.
+MOST_SHARPNESS = 3e10

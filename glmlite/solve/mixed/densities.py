@@ -204,7 +204,8 @@ class ShapedDensity(Density):
         mu, slope = self.family.link.mean(eta)
         ratio = 1 + alpha * mu
         share = mu / ratio
-        of_loss = (y - mu) * share + mu * mu * _log_remainder(alpha * mu) - y * y * _log_remainder(alpha * y)
+        residuals = (y - mu) / ratio
+        of_loss = -residuals * residuals * _log_remainder(alpha * residuals, (1 + alpha * y) / ratio)
         of_second = -losses.second * share - losses.first * slope / ratio**2
         return (
             2 * own * weighted(of_loss, self.rows.total_weights),
@@ -315,10 +316,10 @@ def _stirling(inverse: Floats) -> tuple[Floats, Floats]:
     return np.where(is_far, inverse * polyval(inverse**2, _STIRLING), near), np.where(is_far, far_slope, near_slope)
 
 
-def _log_remainder(x: Floats) -> Floats:
-    """(x − log(1 + x)) / x²."""
+def _log_remainder(x: Floats, one_plus_x: Floats) -> Floats:
+    """(x − log(1 + x)) / x². Near x = −1, only the caller has the digits of 1 + x."""
     series = 1 / 2 - x * (1 / 3 - x * (1 / 4 - x * (1 / 5 - x * (1 / 6 - x / 7))))
-    return np.where(x < _SERIES_BELOW, series, (x - np.log1p(x)) / (x * x))
+    return np.where(np.abs(x) < _SERIES_BELOW, series, (x - np.log(one_plus_x)) / (x * x))
 
 
 def better_link(family: Family) -> str:

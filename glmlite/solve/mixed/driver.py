@@ -11,7 +11,8 @@ from glmlite.arrays import Floats
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Rows
-from glmlite.errors import DataError, GlmliteError
+from glmlite.errors import DataError, GlmliteError, LimitError
+from glmlite.limits import MOST_SHARPNESS
 from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.glm.driver import GLMOptimum, solve
 from glmlite.solve.mixed.check import Peak, by_quadrature, checked, gauged
@@ -145,6 +146,7 @@ def solve_mixed(problem: MixedProblem, method: Method, control: Control) -> Mixe
     peak = Peak(found)
     unbounded: tuple[int, ...] = ()
     if isinstance(criterion, Laplace):
+        _require_digits(criterion, found.point)
         peak, unbounded = _integrated(problem, setting, criterion, found, method.nodes, budget)
     optimum = _optimum(problem, glm, setting, peak, unbounded, budget.used)
     vars(optimum)["problem"] = problem
@@ -185,6 +187,17 @@ def _require_residuals(setting: Setting, found: Minimum) -> None:
         is_unresolved = dispersion < _LEAST_SHARE * setting.dispersion and (design.factors[1:] or not found.converged)
         if is_unresolved or dispersion <= setting.least_dispersion:
             raise ExactFitError
+
+
+def _require_digits(laplace: Laplace, point: Point) -> None:
+    """Weights are vast at the edge of a link's range too, but that has a message of its own."""
+    is_at_edge = laplace.density.is_at_edge(point.state.trial.eta, laplace.space.unit)
+    if laplace.sharpness(point) > MOST_SHARPNESS and not is_at_edge:
+        raise LimitError(
+            "The rows fix some group's effect to over five digits, as counts, trials or weights in the billions do. "
+            "Rounding would then spoil the standard errors. Fit such counts with family='negative.binomial', or take "
+            "the logarithm or logit of the response and fit a Gaussian model. Scale weights to a mean of 1."
+        )
 
 
 def _first_point(setting: Setting, criterion: Criterion) -> Point:

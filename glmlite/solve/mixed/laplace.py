@@ -26,10 +26,11 @@ import numpy as np
 
 from glmlite.arrays import EPS, Floats, finite_or_zero, is_constant
 from glmlite.engine.design import weighted_products
+from glmlite.limits import MOST_SHARPNESS
 from glmlite.solve.mixed.cholesky import Cholesky, Elimination
 from glmlite.solve.mixed.densities import Density, Losses
 from glmlite.solve.mixed.design import Blocks, RandomDesign
-from glmlite.solve.mixed.search import Criterion, Findings, Point
+from glmlite.solve.mixed.search import DIFFERENCE, Criterion, Findings, Point
 from glmlite.solve.mixed.space import Space
 
 # A mode that is further than this, in its standard deviations, may be anywhere.
@@ -46,6 +47,8 @@ _POOR_GUESS = 20.0
 _CONTRACTION = 0.05
 # A drop below this that no longer falls is rounding.
 _STALLED = 1e-9
+# Beyond this `sharpness`, rounding asks for longer differences.
+_SHARP = 3e8
 
 
 class Trial(NamedTuple):
@@ -144,6 +147,14 @@ class Laplace(Criterion):
         mode = self._factored(loading, own, trial, self.design.sums(trial.losses.first), trial.losses.second)
         there = self.point(vector, mode) if mode else None
         return there.gradient if there else None
+
+    def sharpness(self, point: Point) -> float:
+        """The most information that a group has about its effect, in units. A gradient's rounding grows with it."""
+        blocks = (block for (f, g), block in point.state.gram.items() if f == g)
+        return max(float(np.abs(block).max()) for block in blocks) * self.space.unit**2
+
+    def difference(self, point: Point) -> float:
+        return DIFFERENCE * float(np.sqrt(np.clip(self.sharpness(point), _SHARP, MOST_SHARPNESS) / _SHARP))
 
     def _fixed_part(self, coefficients: Floats) -> Floats:
         fixed = np.dot(coefficients, self.columns)

@@ -121,9 +121,14 @@ class Criterion(ABC):
         there = self.at(point.vector + step, point, 0.0)
         return there.gradient if there else None
 
+    def difference(self, point: Point) -> float:
+        """The step of a forward difference, in standard errors."""
+        return DIFFERENCE
+
     def hessian(self, point: Point, axes: Floats) -> Floats:
         """The Hessian along some axes, each about a standard error long; NaN at the edge of what is valid."""
-        steps = np.vstack([axes, -axes]) * _CENTRAL_DIFFERENCE if self.is_exact else axes * DIFFERENCE
+        length = _CENTRAL_DIFFERENCE if self.is_exact else self.difference(point)
+        steps = (np.vstack([axes, -axes]) if self.is_exact else axes) * length
         beside = partial(self.gradient_beside, point)
         gradients = np.empty_like(steps)
         for at, gradient in enumerate(
@@ -131,9 +136,9 @@ class Criterion(ABC):
         ):
             gradients[at] = np.nan if gradient is None else gradient
         if self.is_exact:
-            changes = (gradients[: len(axes)] - gradients[len(axes) :]) / (2 * _CENTRAL_DIFFERENCE)
+            changes = (gradients[: len(axes)] - gradients[len(axes) :]) / (2 * length)
         else:
-            changes = (gradients - point.gradient) / DIFFERENCE
+            changes = (gradients - point.gradient) / length
         changes = changes @ axes.T
         return np.asarray((changes + changes.T) / 2)
 
