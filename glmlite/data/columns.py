@@ -12,7 +12,17 @@ from pandas.api.types import infer_dtype
 from glmlite.data.foreign import foreign_column, from_arrow
 from glmlite.data.misread_text import is_plain_number
 from glmlite.data.text import numbered
-from glmlite.data.values import LOGICAL_LEVELS, Dates, Factor, Matrix, Value, float_label, from_labels, logical
+from glmlite.data.values import (
+    LOGICAL_LEVELS,
+    Dates,
+    Factor,
+    Matrix,
+    Value,
+    float_label,
+    from_labels,
+    logical,
+    time_labels,
+)
 from glmlite.errors import DataError, GlmliteError, type_name
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "integer-na", "empty")
@@ -91,7 +101,7 @@ def _of_mixed_objects(codes: Any, distinct: Any) -> Value:
 def labels_of(categories: "pd.Index[Any]") -> list[str]:
     """The labels that some categories have as levels."""
     if isinstance(categories, pd.DatetimeIndex):
-        return list(categories.astype(str))
+        return list(categories.astype(str)) if categories.tz else time_labels(categories.to_numpy())
     return [item if isinstance(item, str) else label_of(item) for item in categories.tolist()]
 
 
@@ -114,7 +124,11 @@ def _dates(column: "pd.Series[Any]", name: str) -> Dates:
         return (naive.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
     wall = seconds(moments.tz_localize(None))
-    return Dates(wall if moments.tz is None else seconds(moments.tz_convert(None)), wall)
+    utc = wall if moments.tz is None else seconds(moments.tz_convert(None))
+    has_nanoseconds = moments.unit == "ns" and (moments.dropna().asi8 % 1000).any()
+    return Dates(
+        utc, wall, is_blurred=bool(has_nanoseconds and pd.Series(np.rint(utc * 1e6)).nunique() < moments.nunique())
+    )
 
 
 def is_array(given: object) -> bool:

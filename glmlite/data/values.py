@@ -1,5 +1,6 @@
 """What an expression evaluates to: numbers, a factor, dates, or a matrix. Length 1 stands for every row."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, TypeGuard
@@ -24,6 +25,8 @@ _FIRST_ROWS, _ROWS_FOR_A_LEVEL = 1000, 50
 _EXACT_IN_SINGLES = 2**24
 # A decimal that was stored in single precision fills nearly all of a label's 15 digits.
 _LONG_LABEL = 15
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_TIME = re.compile(rf"({_DATE.pattern} \d\d:\d\d:\d\d)(\.\d+)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,10 @@ class Factor:
             # The integer 100000 and the float 1e+05 are one level.
             by_value = {number_label(float(level)): level for level in levels if is_number_label(level)}
             own = [level if level in positions else by_value.get(number_label(float(level)), level) for level in own]
+        elif len(levels) and _DATE.match(levels[0]) and not positions.keys() >= set(own):
+            # So are a date and its midnight.
+            by_time = {_time_key(level): level for level in levels}
+            own = [level if level in positions else by_time.get(_time_key(level), level) for level in own]
         return np.array([*(positions.get(level, -1) for level in own), -1])
 
     def recoded(self, levels: Sequence[str], name: str | None = None, rows: Ints | None = None) -> "Factor":
@@ -88,6 +95,8 @@ class Dates:
     wall_seconds: Floats
     since_1970: bool = True
     in_days: bool = False
+    is_blurred: bool = False
+    """Whether some distinct times round to the same microsecond, which is as much as `seconds` holds."""
 
     def __len__(self) -> int:
         return len(self.seconds)
@@ -216,15 +225,36 @@ def as_factor(value: Value, name: str, *, is_limited: bool = True) -> Factor:
     """A value with a level for each of its distinct entries. If it `is_limited`, they must fit in a design."""
     if isinstance(value, Factor):
         return value
+    if isinstance(value, Dates) and value.is_blurred:
+        raise DataError(
+            f"{name} has times less than a microsecond apart, which cannot be told apart as levels. Convert it with "
+            ".astype('category') to keep them apart, or with .dt.round('us') to merge them."
+        )
     times = value.wall_seconds if isinstance(value, Dates) and value.since_1970 else None
     entries = value if isinstance(value, np.ndarray) else numbers(value, name) if times is None else times
     codes, distinct = pd.factorize(entries)
     if is_limited:
         require_few_levels(name, len(distinct))
     if times is not None:
-        return from_labels(codes, list(pd.to_datetime(distinct, unit="s").astype(str)), "text")
+        return from_labels(codes, time_labels(np.rint(distinct * 1e6).astype("datetime64[us]")), "text")
     label = float_label if distinct.dtype.kind == "f" else str
     return from_labels(codes, list(map(label, distinct.tolist())), "number")
+
+
+def time_labels(times: NDArray[np.datetime64]) -> list[str]:
+    """As in R, each has no more than it needs, so that it does not depend on the others."""
+    return [_time_label(text.replace("T", " ")) for text in np.datetime_as_string(times).tolist()]
+
+
+def _time_label(text: str) -> str:
+    return (text.rstrip("0").rstrip(".") if "." in text else text).removesuffix(" 00:00:00")
+
+
+def _time_key(label: str) -> str:
+    """What all the ways of writing one time share. Any other label is its own key."""
+    if not (match := _TIME.fullmatch(label)):
+        return label
+    return _time_label(f"{match[1]}.{round(float(match[2] or 0) * 1e6):06}")
 
 
 def require_few_levels(name: str, count: int) -> None:

@@ -127,6 +127,34 @@ def test_declared_orders_are_kept():
     assert names(polars.Series(["a", "b"], dtype=polars.Enum(["b", "a"]))) == ["va"]
 
 
+def timed(*nanoseconds):
+    times = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.repeat(nanoseconds, 2), unit="ns")
+    return pd.DataFrame({"t": times, "y": np.arange(len(times)) ** 2.0})
+
+
+@pytest.mark.parametrize("convert", [lambda times: times, pd.Categorical], ids=["times", "categories"])
+def test_a_times_label_has_no_more_than_it_needs(convert):
+    data = timed(0, 1000, 5e7, 6e10, 864e11)
+    model = gl.fit("y ~ 0 + factor(t)", data.assign(t=convert(data.t)))
+    ends = ["01", "01 00:00:00.000001", "01 00:00:00.05", "01 00:01:00", "02"]
+    assert list(model.params.index) == [f"factor(t)2020-01-{end}" for end in ends]
+    assert model.predict({"t": convert(data.t.head(1))}).item() == pytest.approx(0.5)
+
+
+def test_a_time_is_one_level_however_it_is_written():
+    model = gl.fit("y ~ factor(t, levels = c('2020-01-01 00:00:00.050', '2020-01-01 00:00:00'))", timed(0, 5e7))
+    assert model.params.tolist() == pytest.approx([6.5, -6])
+
+
+def test_times_that_would_merge_are_refused_as_levels():
+    data = timed(0, 50, 1e9)
+    with pytest.raises(gl.DataError, match=r"microsecond.*astype"):
+        gl.fit("y ~ factor(t)", data)
+    assert len(gl.fit("y ~ t", data).params) == 2
+    assert len(gl.fit("y ~ t", data.astype({"t": "category"})).params) == 3
+    assert len(gl.fit("y ~ factor(t)", timed(0, 5050, 1e9)).params) == 3
+
+
 def test_dates_count_days_and_times_count_seconds():
     days = [datetime.datetime(1970, 1, 2), datetime.datetime(1970, 1, 4)]
     assert list(gl.model_matrix("~ t", {"t": days}).t) == [1, 3]

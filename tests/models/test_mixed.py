@@ -348,3 +348,26 @@ def test_means_at_the_edge_of_a_link_get_a_better_link_and_no_errors():
     with pytest.warns(gl.ConvergenceWarning, match=r"edge of their range.*Use the logit link"):
         model = gl.fit_mixed("y ~ x + (x | g)", data, "binomial('log')")
     assert model.bse.isna().all() and "Fixed effects" in str(model.summary())
+
+
+def vast_counts(mean):
+    return grouped(0, 30, 10).assign(y=lambda d: np.round(mean * np.exp(0.3 * d.x + 0.7 * d.b + 0.2 * d.e)))
+
+
+@pytest.mark.parametrize(("term", "family", "mean"), [("1", "negative.binomial", 1e12), ("x", "poisson", 4e8)])
+def test_vast_counts_keep_their_standard_errors(term, family, mean):
+    large, vast = (gl.fit_mixed(f"y ~ x + ({term} | g)", vast_counts(own), family) for own in (1e6, mean))
+    assert_allclose(vast.bse, large.bse, 2e-3)
+
+
+def test_counts_whose_rounding_would_spoil_the_errors_are_refused():
+    with pytest.raises(gl.LimitError, match=r"five digits.*negative\.binomial"):
+        gl.fit_mixed("y ~ x + (x | g)", vast_counts(1e11), "poisson")
+
+
+@pytest.mark.parametrize("step", ["12h", "50ms", "1us"])
+def test_a_time_is_the_same_group_in_any_rows(step):
+    data = grouped(0).assign(y=lambda d: d.b + d.e, g=lambda d: pd.Timestamp("2020-01-01") + pd.Timedelta(step) * d.g)
+    model = gl.fit_mixed("y ~ x + (1 | g)", data)
+    assert len(model.random_effects["g"]) == 20
+    assert_allclose(model.predict(data.head(1), unseen="zero"), model.fittedvalues.head(1))
