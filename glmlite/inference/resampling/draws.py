@@ -39,6 +39,7 @@ class Draw(NamedTuple):
 
 
 def draws_of(fitted: Fitted, cluster: Any, seed: list[int]) -> "Draws":
+    """Those of a mixed model are simulated, and any other's are resampled."""
     if not has(fitted, HasRandomEffects):
         return _Resampled(fitted, seed, _units(fitted, cluster))
     if cluster is not None:
