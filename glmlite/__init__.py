@@ -73,6 +73,7 @@ if TYPE_CHECKING:
     from glmlite.models.mixed import MixedResult, fit_mixed
     from glmlite.models.multinomial import MultinomialResult, fit_multinomial
     from glmlite.models.ordinal import OrdinalResult, fit_ordinal
+    from glmlite.models.regularized import RegularizedResult, fit_regularized
     from glmlite.plots import plot
     from glmlite.proportions.proportion import Proportion, proportion
 
@@ -101,6 +102,7 @@ _ON_FIRST_USE = {
     "models.mixed": ["MixedResult", "fit_mixed"],
     "models.multinomial": ["MultinomialResult", "fit_multinomial"],
     "models.ordinal": ["OrdinalResult", "fit_ordinal"],
+    "models.regularized": ["RegularizedResult", "fit_regularized"],
     "plots": ["plot"],
     "proportions.proportion": ["Proportion", "proportion"],
 }
@@ -150,6 +152,7 @@ __all__ = [
     "QuasiBinomial",
     "QuasiPoisson",
     "ROCTest",
+    "RegularizedResult",
     "Result",
     "Separation",
     "SeparationWarning",
@@ -178,6 +181,7 @@ __all__ = [
     "fit_mixed",
     "fit_multinomial",
     "fit_ordinal",
+    "fit_regularized",
     "glance",
     "hosmer_lemeshow",
     "influence",

@@ -35,3 +35,11 @@ def chosen_reference(reference: Any, labels: tuple[str, ...], noun: str) -> str:
     if label not in labels:
         raise GlmliteError(f"reference={reference!r} is not an {noun}. They are {listing(labels, 12)}.")
     return label
+
+
+def generator_of(rng: Any) -> np.random.Generator:
+    """A user's `rng`: a seed, a Generator, or None for a fresh one."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise GlmliteError(f"rng={rng!r} must be a whole number from 0 up, or a numpy Generator.") from None

@@ -24,9 +24,11 @@ def is_constant(column: Floats, value: float) -> bool:
     return column.strides == (0,) and bool(len(column) == 0 or column[0] == value)
 
 
-def taken(column: Floats, rows: Ints) -> Floats:
+def taken(column: Floats, rows: Ints | slice) -> Floats:
     """Some of a column's values. A `constant` stays one."""
-    return column[: len(rows)] if column.strides == (0,) else column[rows]
+    if column.strides == (0,) and len(column) and not isinstance(rows, slice) and rows.dtype != bool:
+        return constant(column[0], len(rows))
+    return column[..., rows]
 
 
 def finite_or_zero(values: Floats) -> Floats:

@@ -53,6 +53,16 @@ ARGUMENTS = {
     "nAGQ n_agq": "quadrature=, the number of nodes",
     "re_form ReForm REForm REform use_u": "random=, with False for effects of zero and True for the estimated ones",
     "ref refLevel reflevel": "reference=",
+    "lambda lambda_ lam s C": "penalty=, which is glmnet's lambda",
+    "alpha alpha_": (
+        "l1_ratio= for glmnet's alpha, which mixes lasso and ridge, or penalty= for that of scikit-learn and "
+        "statsmodels, which is the strength"
+    ),
+    "L1_wt mixture": "l1_ratio=",
+    "nfolds foldid": "folds=, a number or each row's label",
+    "penalty_factor unpenalised": "unpenalized=, with the names of the terms that are not shrunk",
+    "nlambda lambda_min_ratio lambdas alphas Cs": "grid=, with the penalties to try",
+    "standardise normalize": "standardize=",
 }
 """For an argument, ours. It is offered by the functions that take the argument with which the text starts."""
 
@@ -75,6 +85,14 @@ OF_ONE_FUNCTION = {
     "fit_mixed:start fit_mixed:start_params fit_mixed:optimizer": "Leave it out: the search needs no tuning.",
     "fit_mixed:method": "Use reml=False for maximum likelihood, or quadrature= for the number of nodes.",
     "fit_mixed:ziformula fit_mixed:dispformula": "It has no model for the zeros or for the dispersion.",
+    "fit_regularized:cluster fit_regularized:groups fit_regularized:cov_type": (
+        "A regularized fit has no standard errors. To keep each cluster's rows together, give them one label in folds=."
+    ),
+    "fit_regularized:type_measure fit_regularized:scoring": (
+        "The penalty is chosen by deviance. For other scores of a penalty, use gl.cross_validate."
+    ),
+    "fit_regularized:intercept fit_regularized:fit_intercept": "For no intercept, write 0 + in the formula.",
+    "predict:s predict:penalty": "Predict from gl.update(model, penalty=), which takes a number, 'min' or '1se'.",
     "anova:ddf drop1:ddf": "Leave it out: a linear mixed model's F tests have Satterthwaite's degrees of freedom.",
     "anova:refit": "Leave it out: fits by REML are always compared by maximum likelihood.",
     "bootstrap:FUN": "Use statistic=.",
@@ -149,6 +167,10 @@ MEMBERS = {
     "ngrps n_groups": "the lengths of the tables in model.random_effects",
     "refitML": "gl.update(model, reml=False)",
     "icc r2_nakagawa r_squaredGLMM": "gl.glance(model)",
+    "lambda_min": "gl.update(model, penalty='min').penalty",
+    "lambda_1se": "gl.update(model, penalty='1se').penalty",
+    "cvm cvsd nzero": "the columns of model.cv",
+    "coef_path_ a0": "model.penalty_path",
     "remove_data saveRDS": "model.save(path), which writes no rows",
 }
 """For an attribute of a result, or a function of R's that takes one, ours."""
@@ -161,6 +183,7 @@ FUNCTIONS = {
     "lmer mixedlm MixedLM lme": "gl.fit_mixed('y ~ x + (1 | g)', data)",
     "glmer glmmTMB BinomialBayesMixedGLM PoissonBayesMixedGLM": "gl.fit_mixed('y ~ x + (1 | g)', data, family)",
     "glmer_nb": "gl.fit_mixed('y ~ x + (1 | g)', data, 'negative.binomial')",
+    "glmnet cv_glmnet lasso ridge Lasso Ridge ElasticNet LassoCV": "gl.fit_regularized",
     "polr clm OrderedModel": "gl.fit_ordinal",
     "multinom mnlogit MNLogit": "gl.fit_multinomial",
     "mlogit": "gl.fit_choice",

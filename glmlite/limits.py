@@ -14,3 +14,5 @@ MOST_NODES = 2_500
 MOST_TERM_COLUMNS = 20
 # With more information than this about one group's effect, rounding takes the second digit of standard errors.
 MOST_SHARPNESS = 3e10
+# Each fold takes a whole path.
+MOST_FOLDS = 2_000

@@ -31,7 +31,7 @@ from glmlite.effects.columns import (
 )
 from glmlite.effects.contrasts import Contrast, Rows, bracketed, with_fewer_digits
 from glmlite.effects.counterfactual import Averages, Groups, average_slopes, averages, predicted_means
-from glmlite.effects.delta import Key, Mean, difference, level_names, log_odds_ratio, log_ratio, ratio
+from glmlite.effects.delta import Key, Mean, difference, level_names, log_odds_ratio, log_ratio, ratio, reported
 from glmlite.effects.hypotheses import Hypotheses
 from glmlite.effects.population import Population
 from glmlite.engine import progress
@@ -400,7 +400,7 @@ def _table(
         between = listing(compress(names, differs), quote=False) or "the outcomes" * bool(fitted.outcomes) or "one row"
         same = [f"; {name} is {part}" for name, part, own in zip(names, keys[0], differs, strict=True) if not own]
         lines.append(f"Contrasted: {between}{''.join(same) if names != ['rows'] else ''}")
-    return TitledFrame.of(table, [title + ending, *lines], notes=population.notes)
+    return TitledFrame.of(reported(fitted, table), [title + ending, *lines], notes=population.notes)
 
 
 def _require_no_groups(fitted: Fitted, groups: Groups) -> None:

@@ -102,6 +102,11 @@ def estimate_table(
     return table
 
 
+def reported(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    """The table, or just its estimates if the model has no standard errors."""
+    return table if fitted.has_errors else table[["estimate"]]
+
+
 def require_room(fitted: Fitted, count: int, noun: str) -> None:
     """Refuse more estimates than fit in memory with their gradients, each of which is copied a few times."""
     each = 3 * fitted.solution.layout.width + 2 * len(fitted.covariance.root) + _ROW_OF_A_TABLE

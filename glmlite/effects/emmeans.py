@@ -16,7 +16,7 @@ from glmlite.arguments import listed_names
 from glmlite.effects.chosen_values import held_line, value_label
 from glmlite.effects.columns import ColumnSummary, columns_in_terms
 from glmlite.effects.contrasts import Contrast, Rows
-from glmlite.effects.delta import Mean, level_names, require_room
+from glmlite.effects.delta import Mean, level_names, reported, require_room
 from glmlite.effects.grid import Grid
 from glmlite.effects.grid_means import LinearMeans, mean_predictions, sets_exposure
 from glmlite.effects.hypotheses import Estimated, Hypotheses
@@ -206,7 +206,7 @@ def _table(
     if fitted.estimates.satterthwaite:
         notes = (*notes, "Degrees of freedom: Satterthwaite's.")
     heading = [title + ending, *describe(fitted), *_grid_lines(grid), *_nesting_lines(grid)]
-    return TitledFrame.of(table, heading, notes=notes)
+    return TitledFrame.of(reported(fitted, table), heading, notes=notes)
 
 
 def _means(grid: Grid) -> Estimated:

@@ -93,6 +93,8 @@ class Hypotheses:
             df = df_of(estimates.gradients)
             table = estimate_table(values, variances, index, self.level, df=df, null=null * weights.sum(axis=1))
             table.loc[is_fixed, ["statistic", "p_value"]] = np.nan
+        if not fitted.has_errors:
+            return table, ", with the rows taken as equally spaced" if self.contrast == "poly" else ""
         gradients, counts = estimates.gradients, _is_planned(fitted, estimates)
         table, adjustment = adjusted(
             table,

@@ -8,7 +8,7 @@ Both take O(n) work, however many levels there are.
 A mixed model's rows also have a part in Zb for each random-effects term, which is no part of X or of these products.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -79,9 +79,13 @@ class Design:
         return np.asarray(product)
 
     def crossprod(self, values: Floats) -> Floats:
-        """X'v."""
+        """X'v. Several vectors, one in each row, give a row of sums for each."""
         if not self.codes:
-            return np.asarray(np.dot(self.dense, values))
+            return np.asarray(np.dot(self.dense, values.T).T)
+        if values.ndim > 1:
+            sums = (self.layout.cells_to_columns @ (self._by_cell @ values.T)).T
+            sums[:, self.layout.dense] = np.dot(values, self.dense.T)
+            return np.asarray(sums)
         sums = np.empty(self.layout.width)
         sums[self.layout.dense] = np.dot(self.dense, values)
         for group, codes, scale in zip(self.layout.groups, self.codes, self.scales, strict=True):
@@ -133,11 +137,28 @@ class Design:
     def _by_row(self) -> Floats:
         return np.ascontiguousarray(self.dense.T)
 
+    @cached_property
+    def _by_cell(self) -> Any:
+        """Z'S for all the groups, cells × rows. One product sums several vectors, and lets other threads run."""
+        starts = np.cumsum([0, *(group.cells for group in self.layout.groups)])
+        cells = (np.stack(self.codes, axis=1) + starts[:-1]).astype(np.int32)
+        entries = np.stack([np.ones(len(self)) if scale is None else scale for scale in self.scales], axis=1)
+        pointers = np.arange(0, cells.size + 1, len(self.codes), dtype=np.int32)
+        return scipy.sparse.csc_array((entries.ravel(), cells.ravel(), pointers), (starts[-1], len(self)))
+
+    def squared(self) -> "Design":
+        """The design with each entry squared."""
+        groups = tuple(replace(group, coding=group.coding.power(2)) for group in self.layout.groups)
+        scales = tuple(None if scale is None else np.square(scale) for scale in self.scales)
+        return Design(replace(self.layout, groups=groups), np.square(self.dense), self.codes, scales)
+
     def take(self, rows: Ints | slice) -> "Design":
         """Some of the rows."""
         scales = tuple(None if scale is None else scale[rows] for scale in self.scales)
         random = tuple(RandomRows(codes[rows], columns[:, rows]) for codes, columns in self.random)
-        return Design(self.layout, self.dense[:, rows], tuple(codes[rows] for codes in self.codes), scales, random)
+        # Indexing would leave the rows, not the columns, together in memory.
+        dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
+        return Design(self.layout, dense, tuple(codes[rows] for codes in self.codes), scales, random)
 
     def to_array(self) -> Floats:
         """The stored design in full, rows × columns."""

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from glmlite.arrays import Bools, Floats, Ints
 
@@ -81,6 +82,13 @@ class Layout:
         """The largest group whose block of X'WX is diagonal, if it is worth keeping apart."""
         sizes = [len(group.columns) * group.is_indicator for group in self.groups]
         return int(np.argmax(sizes)) if max(sizes, default=0) >= _WORTH_ELIMINATING else None
+
+    @cached_property
+    def cells_to_columns(self) -> Any:
+        """C' for all the groups, columns × cells, with nothing for the dense columns."""
+        own = scipy.sparse.block_diag([group.coding_transposed for group in self.groups], format="coo")
+        columns = np.concatenate([group.columns for group in self.groups])
+        return scipy.sparse.csr_array((own.data, (columns[own.row], own.col)), (self.width, own.shape[1]))
 
     @cached_property
     def gram_cells(self) -> int:

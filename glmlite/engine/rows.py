@@ -9,7 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from glmlite.arrays import Bools, Floats, Ints, is_constant
+from glmlite.arrays import Bools, Floats, Ints, is_constant, taken
 from glmlite.engine.design import Design
 from glmlite.engine.layout import Layout
 from glmlite.engine.threads import map_in_order
@@ -134,7 +134,7 @@ class Block:
     def take(self, rows: Ints | slice) -> "Block":
         """Some of the rows."""
         columns = (self.y, self.weights, self.freq_weights, self.trials, self.offset)
-        y, weights, freq_weights, trials, offset = (column[..., rows] for column in columns)
+        y, weights, freq_weights, trials, offset = (taken(column, rows) for column in columns)
         clusters = tuple(ids[rows] for ids in self.clusters)
         return Block(self.design.take(rows), y, weights, freq_weights, trials, offset, clusters)
 

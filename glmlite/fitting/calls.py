@@ -17,7 +17,7 @@ from glmlite.formula.roles import bind_roles
 from glmlite.formula.schema import FitCall, Options, Schema
 from glmlite.refusals import require_choice
 
-_ROLES = ("weights", "freq_weights", "offset", "exposure", "subset")
+_ROLES = ("weights", "freq_weights", "offset", "exposure", "subset", "folds")
 
 
 def first_call(formula: str, data: Any, given: Mapping[str, Any], clusters: Clusters, options: Options) -> FitCall:

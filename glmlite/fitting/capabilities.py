@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -35,6 +35,9 @@ from glmlite.fitting.predictions.predictor import Predictor
 from glmlite.fitting.terms import HasTerms
 from glmlite.formula.specification import Variable
 from glmlite.refusals import require_choice
+
+if TYPE_CHECKING:
+    from glmlite.solve.regularized.held_out import Losses
 
 # An estimate on the boundary gives a mean at the bound only to about ten digits.
 ON_THE_BOUND = 1e-9
@@ -138,6 +141,12 @@ class HasFamily(HasMean):
             return "Risk ratio"
         return "Ratio of means" if isinstance(family, Gaussian | Gamma | InverseGaussian | Tweedie) else "Rate ratio"
 
+    def header(self) -> list[tuple[str, str]]:
+        header = [("Family", f"{self.family.description}, {self.link.name} link")]
+        if self.family.takes_trials and self.response.event:
+            header.append(("Event", self.response.event))
+        return header
+
     def residuals(self, kind: str) -> Any:
         """Those of each row: "response", "deviance", "pearson" or "working"."""
         return self.per_row(partial(residuals, kind, self.family, self.solution), f"resid_{kind}")
@@ -185,9 +194,11 @@ class IsBinary(HasFamily):
         is_linear = isinstance(self.family, Gaussian) and isinstance(self.link, Identity)
         return is_linear and bool(self.figure("binary", self.has_binary_response))
 
-    @abstractmethod
     def has_binary_response(self) -> bool:
         """Whether every response is 0 or 1."""
+        return not self.frame.responses.reduce(
+            lambda block: int(np.count_nonzero(block.y * (1 - block.y) * block.total_weights))
+        )
 
     def all_figures(self) -> dict[str, float]:
         return {**super().all_figures(), "binary": float(self.is_linear_probability)}
@@ -240,3 +251,36 @@ class HasCutPoints(HasTerms):
 def _with_cut_point(slopes: int, vectors: Floats) -> Floats:
     """A cut-point is subtracted from xβ, so the first, negated, serves as an intercept."""
     return np.concatenate([-vectors[..., slopes : slopes + 1], vectors[..., :slopes]], axis=-1)
+
+
+class HasPenaltyPath(HasFamily):
+    """It is one of a path of fits under falling penalties. A level that it never saw has the coefficient zero."""
+
+    needed = "a model from gl.fit_regularized"
+    has_errors = False
+
+    penalty: float
+    losses: "Losses | None"
+    """Those of cross-validation, if it chose the penalty."""
+    deviations: Floats
+    """Each column's standard deviation."""
+
+    @property
+    @abstractmethod
+    def l1_ratio(self) -> float: ...
+
+    @abstractmethod
+    def coefficients_by_penalty(self) -> tuple[Floats, Floats]:
+        """The penalties, with its own among them, and the user's coefficients at each."""
+
+    def count_nonzero(self, coefficients: Floats) -> Any:
+        """Along the last axis. As in glmnet, the intercept is not counted."""
+        return np.count_nonzero(np.nan_to_num(coefficients[..., int(self.specification.intercept) :]), axis=-1)
+
+    @property
+    def loss_name(self) -> str:
+        return "mean squared error" if isinstance(self.family, Gaussian) else "mean deviance"
+
+    @property
+    def shrinkage_name(self) -> str:
+        return {1.0: "lasso", 0.0: "ridge"}.get(self.l1_ratio, f"elastic net with l1_ratio = {self.l1_ratio:g}")

@@ -68,6 +68,8 @@ class Fitted(ABC):
     penalty_name: ClassVar[str] = "the penalty"
     separation_does: ClassVar[str] = "gives a perfect prediction"
     separation_advice: ClassVar[str] = "For finite estimates, merge rare levels, or drop the term."
+    has_errors: ClassVar[bool] = True
+    """Whether it has standard errors and tests. Without them, its covariance is NaN."""
     needed: ClassVar[str] = "a fitted model, such as gl.fit returns"
     refusal: ClassVar[str] = "{function} needs {needed}, not {given}."
     """How a verb that asks for this capability refuses anything else."""
@@ -186,6 +188,7 @@ class Fitted(ABC):
 
     def intervals_of(self, columns: list[int], level: float, method: str | None) -> pd.DataFrame:
         """As `conf_int`, for coefficients by their positions."""
+        self.require_errors("conf_int")
         robust = self.description.robust
         method = method or ("wald" if robust else "profile")
         require_choice("method", method, ["profile", "wald"])
@@ -196,6 +199,15 @@ class Fitted(ABC):
         with self.computing("Profiling"):
             refits = self.refits if method == "profile" else None
             return confidence_intervals(self.estimates, refits, columns, level, robust)
+
+    def require_errors(self, function: str) -> Self:
+        """The fit, unless it has no standard errors or tests."""
+        if not self.has_errors:
+            raise GlmliteError(
+                f"{function} needs standard errors or tests, and a regularized fit has none: its coefficients are "
+                "shrunk, and chosen by the data. Compare models with gl.cross_validate, or use gl.fit with prior=."
+            )
+        return self
 
     def require_maximum(self) -> None:
         """Refuse to profile a fit that did not converge."""
@@ -246,7 +258,7 @@ class Fitted(ABC):
         return self.llf - (self.null_deviance - self.deviance) / 2
 
     @property
-    def n_parameters(self) -> int:
+    def n_parameters(self) -> float:
         return self.solution.rank + sum(own.error is not None for own in self.auxiliary)
 
     @property

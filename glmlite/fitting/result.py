@@ -96,7 +96,7 @@ class Result(Displayed):
         >>> model.cov_params().round(3).to_numpy().tolist()
         [[0.046, -0.046], [-0.046, 0.102]]
         """
-        estimates = self._state.estimates
+        estimates = self._state.require_errors("cov_params").estimates
         matrix, unknown = estimates.covariance.matrix(), ~np.isfinite(estimates.values)
         matrix[unknown] = matrix[:, unknown] = np.nan
         return NamedFrame.of(pd.DataFrame(matrix, self._names.view(), self._names.view(), copy=False), rows="term")
@@ -244,7 +244,7 @@ class Result(Displayed):
         return self._state.bic
 
     @property
-    def n_parameters(self) -> int:
+    def n_parameters(self) -> float:
         """How many parameters AIC and BIC count."""
         return self._state.n_parameters
 
@@ -327,3 +327,8 @@ def state_of(model: object, function: str, capability: Callable[..., F]) -> F:
         own = cast(type[Fitted], capability)
         raise GlmliteError(own.refusal.format(function=function, needed=own.needed, given=type_name(model)))
     return state
+
+
+def tested_state_of(model: object, function: str) -> Fitted:
+    """As `state_of`, for a verb that needs standard errors or tests."""
+    return state_of(model, function, Fitted).require_errors(function)

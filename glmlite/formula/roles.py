@@ -1,8 +1,9 @@
-"""The expressions that accompany a formula: weights, an offset, an exposure, a subset and clusters."""
+"""The expressions that accompany a formula: weights, an offset, an exposure, a subset, clusters and folds."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ class Roles:
     keys: tuple[Expression, ...] = ()
     """A choice model's chooser and alternative."""
     exposure: Expression | None = None
+    folds: Expression | None = None
+    """Each row's fold, for a model that cross-validates itself."""
 
     def offsets(self) -> list[Expression]:
         """The offset, and then the one that the exposure makes."""
@@ -46,6 +49,7 @@ def bind_roles(
     offset: Any = None,
     exposure: Any = None,
     subset: Any = None,
+    folds: Any = None,
     clusters: Sequence[tuple[str, Any]] = (),
 ) -> Roles:
     """Bind the accompanying arguments. From here on, what the binding learns respects the frequency weights.
@@ -64,6 +68,8 @@ def bind_roles(
         bound(subset, "subset"),
         tuple(_bound(binding, given, "cluster", label) for label, given in clusters),
         exposure=bound(exposure, "exposure"),
+        # A number of folds labels no row.
+        folds=None if isinstance(folds, Number) else bound(folds, "folds"),
     )
 
 

@@ -56,6 +56,8 @@ class Options:
     """What another engine's library learned."""
     kept: Column | None = None
     """It is missing in the rows that the library left out."""
+    is_shrunk: bool = False
+    """Whether a penalty lets each level of a factor have a column, and the columns outnumber the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +114,7 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
     """As `learn`, for a formula that is expanded already."""
     binding, roles, options, source = call.binding, call.roles, call.options, call.source
     require_choice("missing", options.missing, ["drop", "raise"])
-    _require_size(source, sum(len(terms.terms) for terms in parts))
+    _require_size(source, 0 if options.is_shrunk else sum(len(terms.terms) for terms in parts))
     bars = parts[0].random
     sides = [*parts, *(bar.left for bar in bars)]
     written = [node for terms in sides for node in terms.variables if not isinstance(node, Bar)]
@@ -123,7 +125,7 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
     modelled = list(map(_modelled, sides))
     labels = {bound[label]: label for own in modelled for label in own.values()}
     given_offsets = roles.offsets()
-    beside = (roles.weights, roles.freq_weights, *given_offsets)
+    beside = (roles.weights, roles.freq_weights, *given_offsets, roles.folds)
     labels |= {own: own.label for own in beside if own and own not in labels}
 
     # A variable that only names groups counts as these, so that a message does not list it twice.
@@ -192,7 +194,7 @@ def _variables(
     options: Options,
     notices: list[str],
 ) -> dict[int, Variable]:
-    """A part's variables, by their positions. Only a factor that is in a term gets contrasts."""
+    """A part's variables, by their positions. A factor gets contrasts if it is in a term, and needs them."""
     variables, predictors = {}, set().union(*terms.terms)
     for position, label in modelled.items():
         expression = options.known[label]
@@ -201,7 +203,8 @@ def _variables(
             continue
         levels = _checked_levels(label, expression, found, notices)
         request = options.earlier_contrasts.get(label)
-        coding = _coding(label, levels, found.ordered, request) if position in predictors else None
+        is_in_full = options.is_shrunk and request is None and found.kind != "logical"
+        coding = _coding(label, levels, found.ordered, request) if position in predictors and not is_in_full else None
         variables[position] = Variable(label, expression, levels, coding)
     return variables
 
@@ -326,7 +329,8 @@ def _coded_terms(terms: Terms, variables: dict[int, Variable]) -> tuple[Term, ..
     codings = full_codings(terms.terms, factors, terms.intercept, terms.left_out)
     for term, full in zip(terms.terms, codings, strict=True):
         positions = sorted(term)
-        coded.append(Term(tuple([variables[at] for at in positions]), tuple([at in full for at in positions])))
+        is_full = [at in full or (at in factors and not variables[at].contrasts) for at in positions]
+        coded.append(Term(tuple([variables[at] for at in positions]), tuple(is_full)))
     return tuple(coded)
 
 

@@ -20,7 +20,7 @@ from glmlite.fitting.display import describe_deviances
 from glmlite.fitting.estimates import Coefficient
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
-from glmlite.fitting.result import Result, state_of
+from glmlite.fitting.result import Result, state_of, tested_state_of
 from glmlite.inference.likelihood_ratios import compare_likelihoods, likelihood_table
 from glmlite.inference.nested_models import compare_nested, deviance_tests
 from glmlite.inference.satterthwaite import f_tests_of_terms
@@ -66,7 +66,7 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
     >>> gl.anova(model)["Deviance"].dropna().round(1).to_dict()
     {'wool': 16.0, 'tension': 70.9}
     """
-    fitted, *_ = models = [state_of(each, "anova", Fitted) for each in (model, *others)]
+    fitted, *_ = models = [tested_state_of(each, "anova") for each in (model, *others)]
     kind = {"I": 1, "II": 2, "III": 3}.get(str(type), type)
     require_choice("type", kind, [1, 2, 3])
     if others and kind != 1:

@@ -165,7 +165,13 @@ class _Cells:
         references = dict.fromkeys((row.key for row in column.shown), f"{int(self.exponentiate)} (reference)")
         found = zip(rows.values(), estimates.values[positions], extras, strict=True)
         with np.errstate(over="ignore", invalid="ignore"):
+            if not column.fitted.has_errors:
+                return references | {row.key: self._estimate(row, value) for row, value, _ in found}
             return references | {row.key: self._cell(row, value, *extra) for row, value, extra in found}
+
+    def _estimate(self, row: Row, value: float) -> str:
+        shown = np.exp(value) if self.exponentiate and row.is_log else value
+        return "NA" if np.isnan(value) else format_significant(shown, self.digits) if value else f"{shown:g}"
 
     def _cell(self, row: Row, value: float, first: float, second: float) -> str:
         """The last two are the interval's ends, or else the standard error and the p-value."""
@@ -200,7 +206,11 @@ def _notes(columns: list[Column], cells: _Cells, labels: Labels) -> list[str]:
     fits = [column.fitted for column in columns]
     responses = [fitted.description.response for fitted in fits]
     notes = by_model(columns, "Response", responses) if len(set(responses)) > 1 else []
-    notes += by_model(columns, "Estimated with", (own.penalty_name if own.solution.penalty else "" for own in fits))
+    notes += by_model(
+        columns,
+        "Estimated with",
+        (own.penalty_name if own.solution.penalty or not own.has_errors else "" for own in fits),
+    )
     notes += ratio_notes(columns, labels) if cells.exponentiate else []
     notes += coding_notes(columns, labels, always=cells.has_intervals)
     notes += contrast_notes(columns, labels) + adjustment_notes(columns, labels)

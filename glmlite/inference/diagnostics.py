@@ -26,9 +26,8 @@ from glmlite.errors import GlmliteError
 from glmlite.families import Family
 from glmlite.fitting.capabilities import HasLeverage
 from glmlite.fitting.display import describe
-from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.predictions.mean import residuals
-from glmlite.fitting.result import Result, state_of
+from glmlite.fitting.result import Result, state_of, tested_state_of
 from glmlite.refusals import knows_habits
 from glmlite.report import TitledFrame
 from glmlite.solve.covariance import Covariance
@@ -161,7 +160,7 @@ def vif(model: Result) -> pd.DataFrame:
     >>> gl.vif(model)["GVIF"].round(2).to_dict()
     {'lwt': 1.09, 'smoke': 1.29, 'factor(race)': 1.41}
     """
-    fitted = state_of(model, "vif", Fitted)
+    fitted = tested_state_of(model, "vif")
     estimates = fitted.estimates
     if len(estimates.terms) < 2:
         raise GlmliteError("vif compares terms with each other, so the model needs at least two.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from glmlite.fitting.capabilities import IsBinary
+from glmlite.fitting.capabilities import HasPenaltyPath, IsBinary
 from glmlite.fitting.display import describe
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
@@ -37,6 +37,9 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
         A mixed model has neither those nor the null deviance. It has ``sigma`` where that is estimated, the adjusted
         ``icc``, and Nakagawa's ``r2_marginal`` and ``r2_conditional``.
 
+        A regularized model starts with its ``penalty`` and how many coefficients are ``nonzero``, and then ``cv_loss``
+        and ``cv_std_error`` if cross-validation chose it.
+
         On new rows: ``nobs``, ``deviance``, ``null_deviance``, ``rmse``, ``mae`` and ``gini``, to which a binary model
         adds ``auc`` and those five. A model of several outcomes gives ``nobs``, ``deviance``, ``brier`` and
         ``accuracy``.
@@ -55,6 +58,8 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
             figures |= variance_shares(fitted)
         elif data is None and has(fitted, IsBinary) and fitted.holds_rows:
             figures |= binary_measures(fitted, ranked_trials(fitted, None, "glance"), is_own_rows=True)
+        if data is None and has(fitted, HasPenaltyPath):
+            figures = _of_penalty(fitted) | figures
     title = "Measures of fit" if data is None else "Measures on new rows"
     notes = () if data is None else notes_on_groups(fitted, is_own_rows=False)
     return NamedSeries.of(pd.Series(figures, dtype=float), [title, *describe(fitted)], notes=notes)
@@ -75,6 +80,14 @@ def _figures(fitted: Fitted) -> dict[str, float]:
         "dispersion": fitted.dispersion,
         **{parameter.name: parameter.value for parameter in fitted.estimates.auxiliary},
     }
+
+
+def _of_penalty(fitted: HasPenaltyPath) -> dict[str, float]:
+    figures = {"penalty": fitted.penalty, "nonzero": fitted.count_nonzero(fitted.solution.estimates)}
+    if losses := fitted.losses:
+        at = losses.penalties.tolist().index(fitted.penalty)
+        figures |= {"cv_loss": losses.means[at], "cv_std_error": losses.errors[at]}
+    return figures
 
 
 def corrected_aic(fitted: Fitted) -> float:

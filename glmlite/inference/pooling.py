@@ -26,7 +26,7 @@ from glmlite.fitting.display import describe
 from glmlite.fitting.estimates import upper_share
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
-from glmlite.fitting.result import Result, state_of
+from glmlite.fitting.result import Result, tested_state_of
 from glmlite.formula.expression import Apply, CallerFunction, Constant, Expression, walk
 from glmlite.formula.specification import Variable
 from glmlite.inference.same_coefficients import coefficient_keys
@@ -82,7 +82,7 @@ def pool(models: Iterable[Result], *, exponentiate: bool = False, level: float =
 def _fits(models: Any) -> list[Fitted]:
     if isinstance(models, str | pd.DataFrame) or not isinstance(models, Iterable):
         raise GlmliteError(f"pool needs a list of fitted models, one for each imputation, not {type_name(models)}.")
-    fits = [state_of(model, "pool", Fitted) for model in (models.values() if isinstance(models, Mapping) else models)]
+    fits = [tested_state_of(model, "pool") for model in (models.values() if isinstance(models, Mapping) else models)]
     if len(fits) < 2:
         raise GlmliteError(f"pool needs fits to two or more imputations, but has {len(fits)}.")
     first = _traits(fits[0])

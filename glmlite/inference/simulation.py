@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmlite.arguments import generator_of
 from glmlite.arrays import Floats
 from glmlite.engine.design import RandomRows
 from glmlite.engine.machine import require_memory
@@ -194,11 +195,3 @@ def takes_weights_as_repeats(fitted: HasRandomEffects) -> bool:
 def _mean_weight(blocks: list[Block]) -> float:
     count = sum(block.freq_weights[block.weights > 0].sum() for block in blocks)
     return float(sum(block.total_weights.sum() for block in blocks) / count)
-
-
-def generator_of(rng: Any) -> np.random.Generator:
-    """A user's `rng`: a seed, a Generator, or None for a fresh one."""
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise GlmliteError(f"rng={rng!r} must be a whole number from 0 up, or a numpy Generator.") from None

@@ -17,7 +17,7 @@ from glmlite.engine import progress
 from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, warn
 from glmlite.fitting.fitted import F, Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
-from glmlite.fitting.result import Result, state_of
+from glmlite.fitting.result import Result, state_of, tested_state_of
 from glmlite.formula.parser import parse_formula
 from glmlite.formula.terms import Bar, expand
 from glmlite.formula.update import ExpandedFormula, TermKey
@@ -66,7 +66,7 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
     >>> gl.drop1(model, test="Chisq")["Pr(>Chi)"].dropna().round(3).to_dict()
     {'lwt': 0.019, 'smoke': 0.037}
     """
-    fitted = state_of(model, "drop1", Fitted)
+    fitted = tested_state_of(model, "drop1")
     require_penalty(k)
     chosen = chosen_test(test, "none", fitted)
     expanded = fitted.expanded
@@ -108,7 +108,7 @@ def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) ->
     >>> gl.add1(model, "~ . + age + ht")["AIC"].round(1).to_dict()
     {'<none>': 230.3, 'age': 230.9, 'ht': 224.9}
     """
-    fitted = state_of(model, "add1", Fitted)
+    fitted = tested_state_of(model, "add1")
     require_penalty(k)
     chosen = chosen_test(test, "none", fitted)
     terms = fitted.expanded.addable(expanded_scope(fitted, scope))

@@ -15,7 +15,7 @@ import pandas as pd
 from glmlite.arrays import Floats
 from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, warn
 from glmlite.fitting.fitted import F, Fitted
-from glmlite.fitting.result import R, state_of
+from glmlite.fitting.result import R, state_of, tested_state_of
 from glmlite.formula.update import ExpandedFormula, TermKey
 from glmlite.inference.same_coefficients import coefficient_keys
 from glmlite.inference.significance import method_lines, note_ignored_covariance
@@ -121,7 +121,7 @@ def step(model: R, scope: Any = None, *, direction: str | None = None, k: float 
     >>> gl.step(model, "~ . + age + ht + ftv").formula
     'low ~ lwt + smoke + ht'
     """
-    fitted = state_of(model, "step", Fitted)
+    fitted = tested_state_of(model, "step")
     require_penalty(k)
     direction = direction or ("backward" if scope is None else "both")
     require_choice("direction", direction, ["both", "backward", "forward"])

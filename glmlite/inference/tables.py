@@ -52,7 +52,8 @@ def tidy(
     -------
     pandas.DataFrame
         ``estimate``, ``std_error``, ``statistic`` and ``p_value``, then ``conf_low`` and ``conf_high``. A linear mixed
-        model has ``df`` too. The index is ``term``, after ``effect``, ``group`` and ``level`` where these are needed.
+        model has ``df`` too, and a regularized one only ``estimate``. The index is ``term``, after ``effect``,
+        ``group`` and ``level`` where these are needed.
 
     Examples
     --------
@@ -93,6 +94,8 @@ def _rows_of(model: Result, effect: str, level: float | None) -> pd.DataFrame:
     table = pd.DataFrame(
         {"estimate": model.params, "std_error": model.bse, "statistic": model.tvalues, **df, "p_value": model.pvalues}
     )
+    if not fitted.has_errors:
+        table = table[["estimate"]]
     if level is not None:
         table[["conf_low", "conf_high"]] = fitted.intervals_of(list(range(len(table))), level, None).to_numpy()
     return table
@@ -108,7 +111,8 @@ def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def _tidy_notes(fitted: Fitted, effects: list[str], conf_int: bool, exponentiate: bool, level: float) -> list[str]:
-    notes = ["The estimates are exponentiated, and their standard errors are not."] if exponentiate else []
+    errors = ", and their standard errors are not" * fitted.has_errors
+    notes = [f"The estimates are exponentiated{errors}."] if exponentiate else []
     if exponentiate and "ran_pars" in effects:
         notes.append("Nor are the rows of ran_pars.")
     if conf_int:
@@ -134,7 +138,7 @@ def augment(model: Result, data: Any = None) -> pd.DataFrame:
         The new columns start with a dot. A GLM adds ``.fitted`` (the mean), ``.se`` and ``.linear_predictor``, and
         on its own rows ``.resid`` (deviance residuals) and the columns of `influence`. A model of several
         outcomes adds the probability of each. A mixed model's columns are given its groups' effects, and in place of
-        ``.se`` it has ``.fixed``, the mean with effects of zero.
+        ``.se`` it has ``.fixed``, the mean with effects of zero. A regularized model has no ``.se``.
 
     Examples
     --------
@@ -159,6 +163,8 @@ def _columns_of_mean(fitted: HasMean, data: Any) -> dict[str, Any]:
     if has(fitted, HasRandomEffects):
         without = fitted.with_random(False)
         columns = {"fitted": fitted.predict(data, "response"), "fixed": without.predict(data, "response")}
+    elif not fitted.has_errors:
+        columns = {"fitted": fitted.predict(data, "response")}
     else:
         interval = fitted.predict_interval(data, "response", 0.95)
         columns = {"fitted": interval["fit"], "se": interval["se"]}

@@ -22,8 +22,7 @@ from glmlite.effects.delta import estimate_table
 from glmlite.engine.machine import require_memory
 from glmlite.errors import FormulaError, GlmliteError, listing, suggestion
 from glmlite.fitting.estimates import Estimates
-from glmlite.fitting.fitted import Fitted
-from glmlite.fitting.result import Result, state_of
+from glmlite.fitting.result import Result, tested_state_of
 from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.parser import Node, names_in, parse_expression
 from glmlite.formula.sample import Sample
@@ -70,7 +69,7 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
     >>> round(gl.wald_test(model, "tensionM = tensionH").pvalue, 4)
     0.0039
     """
-    fitted = state_of(model, "wald_test", Fitted)
+    fitted = tested_state_of(model, "wald_test")
     estimates = fitted.estimates
     texts = _texts(hypotheses)
     named = [_estimated_columns(estimates, text) for text in texts]
@@ -115,7 +114,7 @@ def delta_method(model: Result, expressions: str | Sequence[str], *, level: floa
     >>> gl.delta_method(model, "exp(10 * lwt)")["estimate"].round(3).to_dict()
     {'exp(10 * lwt)': 0.875}
     """
-    fitted = state_of(model, "delta_method", Fitted)
+    fitted = tested_state_of(model, "delta_method")
     estimates = fitted.estimates
     texts = _texts(expressions)
     values, gradients = _linearise(estimates, [_quote_names(text, estimates.names) for text in texts])

@@ -22,6 +22,9 @@ def plot(model: Result | Proportion, kind: str | None = None, *, ax: Any = None,
         - ``"diagnostics"``: R's four residual panels, for a GLM. ``labels=3`` extreme rows are named.
         - ``"random_effects"``: a mixed model's caterpillar plot, with a panel for each column of each grouping.
           ``groups=`` and ``terms=`` choose among these, and ``exponentiate=True`` gives ratios.
+        - ``"cv"``: a regularized model's held-out loss against the penalty.
+        - ``"path"``: its coefficients against the penalty. ``terms=`` chooses among them, and ``standardized=True``
+          shows each for a standard deviation of its column.
         - ``"effects"``: the prediction against each column. ``variable=`` and ``by=`` name columns, ``at=`` sets
           values as in `emmeans`, ``others=`` is ``"averaged"`` or ``"held"``, ``alternative=`` says whose attribute
           changes in a choice model, and ``points=False`` leaves out the data.

@@ -7,12 +7,24 @@ from matplotlib.axes import Axes
 
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.errors import GlmliteError, listing
+from glmlite.fitting.capabilities import HasPenaltyPath
 from glmlite.fitting.estimates import wanted_columns
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.inference.significance import NO_COLUMNS
 from glmlite.plots.canvas import Canvas
-from glmlite.plots.style import GREY, PLAIN, guide, label_axes, label_ticks, look, percent, plain_log_ticks, shortened
+from glmlite.plots.style import (
+    GREY,
+    PLAIN,
+    guide,
+    interval_note,
+    label_axes,
+    label_ticks,
+    look,
+    percent,
+    plain_log_ticks,
+    shortened,
+)
 from glmlite.plots.variables import response_name
 
 # Rows × coefficients × intervals. Beyond it, profiling takes more than a few seconds.
@@ -38,6 +50,12 @@ def coefficients(
     estimates, robust = fitted.estimates, fitted.description.robust
     columns = _columns(fitted, canvas, terms)
     names = [estimates.names[column] for column in columns]
+    if method is None and not fitted.has_errors:
+        table = np.tile(estimates.values[columns], (3, 1))
+        ax = forest(canvas, names, table, null=0.0, absent="aliased", as_ratios=exponentiate)
+        label_axes(ax, fitted.ratio_name if exponentiate else "Coefficient", title=response_name(fitted))
+        canvas.note(interval_note(level, fitted))
+        return
     if method is None:
         work = fitted.frame.rows_held * len(estimates.names) * len(names) if fitted.holds_rows else np.inf
         work *= _MIXED_WORK if has(fitted, HasRandomEffects) else 1
@@ -65,12 +83,16 @@ def _columns(fitted: Fitted, canvas: Canvas, terms: str | Sequence[str] | None) 
         columns = every
     if not len(columns):
         raise GlmliteError("There is no coefficient to plot. Name some with terms=, or fit a model that has one.")
-    if len(columns) > MOST_LINES:
+    if len(columns) > MOST_LINES and has(fitted, HasPenaltyPath):
+        canvas.note(f"These are the {MOST_LINES} of {len(columns):,} that do most for a standard deviation.")
+        strength = np.abs(estimates.values * fitted.deviations)[columns]
+    elif len(columns) > MOST_LINES:
         canvas.note(f"These are the {MOST_LINES} of {len(columns):,} coefficients most standard errors from zero.")
         # An infinite estimate has no standard error. It ranks as just significant, so that many cannot crowd out all.
         strength = np.where(np.isinf(estimates.values), 2.0, np.abs(estimates.statistics))[columns]
-        columns = columns[np.sort(np.argsort(-strength, kind="stable")[:MOST_LINES])]
-    return columns
+    else:
+        return columns
+    return columns[np.sort(np.argsort(-strength, kind="stable")[:MOST_LINES])]
 
 
 def forest(

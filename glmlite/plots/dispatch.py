@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, listing, require_level, suggestion, type_name
 from glmlite.families import latent_error
-from glmlite.fitting.capabilities import HasFamily, HasLeverage, IsBinary
+from glmlite.fitting.capabilities import HasFamily, HasLeverage, HasPenaltyPath, IsBinary
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
@@ -22,6 +22,7 @@ from glmlite.plots.coefficients import coefficients
 from glmlite.plots.effect_data import term_columns
 from glmlite.plots.effects import effects
 from glmlite.plots.partial_residuals import partial
+from glmlite.plots.penalties import cv, path
 from glmlite.plots.proportions import MOST_DENSITIES, intervals, posterior, shrinkage
 from glmlite.plots.random_effects import random_effects
 from glmlite.plots.ratios import ratio
@@ -33,6 +34,8 @@ from glmlite.refusals import require_arguments
 OF_MODELS: dict[Callable[..., None], Any] = {
     diagnostics: HasLeverage,
     random_effects: HasRandomEffects,
+    cv: HasPenaltyPath,
+    path: HasPenaltyPath,
     effects: Fitted,
     coefficients: Fitted,
     roc: IsBinary,
@@ -83,7 +86,9 @@ def _why_not_for_model(fitted: Fitted, drawer: Callable[..., None], has_data: bo
     takes_data = drawer in (roc, calibration, latent)
     if not has(fitted, OF_MODELS[drawer]):
         return f"needs {OF_MODELS[drawer].needed}"
-    if drawer in (coefficients, random_effects):
+    if drawer is cv and has(fitted, HasPenaltyPath) and not fitted.losses:
+        return "needs a penalty that cross-validation chose, as with penalty='1se'"
+    if drawer in (coefficients, random_effects, cv, path):
         return None
     if has(fitted, HasRandomEffects) and (drawer is binned or (drawer is calibration and not has_data)):
         return (

@@ -247,7 +247,7 @@ def _note_marks(
 ) -> None:
     if is_without_offset:
         canvas.note("The offset is taken out.")
-    canvas.note(interval_note(level, fitted.description.robust))
+    canvas.note(interval_note(level, fitted))
     if observed and observed.is_binned:
         canvas.note("Hollow marks: observed rates, not adjusted.")
 

@@ -212,7 +212,7 @@ def _note(plan: EffectPlan, panels: list[_Ratios], level: float) -> None:
             canvas.note("Ratios that the data cannot tell, or that are infinite or zero, are left out.")
     if fitted.outcomes:
         canvas.note("The ratios are for a higher outcome.")
-    canvas.note(interval_note(level, fitted.description.robust))
+    canvas.note(interval_note(level, fitted))
 
 
 def _draw(ax: Axes, panel: _Ratios) -> list[Any]:

@@ -12,6 +12,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import FigureBase
 
 from glmlite.errors import visible
+from glmlite.fitting.fitted import Fitted
 
 # Okabe and Ito's palette. Its yellow is too faint on white, so the colour of the text takes its place.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -69,8 +70,11 @@ def percent(level: float) -> str:
     return f"{100 * level:g}%"
 
 
-def interval_note(level: float, robust: str | None) -> str:
+def interval_note(level: float, fitted: Fitted) -> str:
     """What a plot's bands are."""
+    if not fitted.has_errors:
+        return "A regularized fit has no confidence intervals."
+    robust = fitted.description.robust
     return f"{percent(level)} confidence intervals{f' ({robust})' if robust else ''}."
 
 

@@ -5,13 +5,14 @@ from glmlite.report.format import format_numbers, format_p_value
 from glmlite.report.frames import NamedFrame, NamedSeries, TitledFrame
 from glmlite.report.printout import CoefficientTable, deviance_footer, glm_footer, theta_footer
 from glmlite.report.sections import Section
-from glmlite.report.summary import Displayed, Facts, HypothesisTest, Part, Summary
+from glmlite.report.summary import Displayed, Facts, FramePart, HypothesisTest, Part, Summary
 
 __all__ = [
     "CoefficientTable",
     "Displayed",
     "Exported",
     "Facts",
+    "FramePart",
     "HypothesisTest",
     "NamedFrame",
     "NamedSeries",

@@ -11,6 +11,7 @@ from glmlite.errors import visible
 from glmlite.report import html
 from glmlite.report.exports import Exported
 from glmlite.report.format import align_left, format_p_value
+from glmlite.report.frames import TitledFrame
 from glmlite.report.printout import STAR_LEGEND, CoefficientTable
 from glmlite.report.sections import Margins, Section
 
@@ -108,6 +109,22 @@ class Part(Protocol):
     def _repr_html_(self) -> str: ...
 
     def section(self) -> Section: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FramePart:
+    """Any titled table as one of a summary's."""
+
+    table: TitledFrame
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
+
+    def section(self) -> Section:
+        return self.table._sections()[0]
 
 
 class Summary(Exported):

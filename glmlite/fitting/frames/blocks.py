@@ -53,12 +53,17 @@ class Preparation:
     builder: DesignBuilder
     response: Response | None = None
     roles: Roles = field(default_factory=Roles)
+    is_shrunk: bool = field(default=False, kw_only=True)
+    """Whether a penalty keeps the information matrix to about as many dense columns as there are rows."""
 
     def require_memory(self, rows_held: int) -> None:
         """Refuse a design whose information matrix, or whose rows, would not fit."""
         layout = self.builder.layout
         apart = 0 if layout.diagonal_group is None else len(layout.groups[layout.diagonal_group].columns)
-        needed = 6 * (layout.width - apart) * layout.width + 4 * layout.gram_cells + rows_held * len(layout.dense)
+        dense = len(layout.dense)
+        idle = max(dense - rows_held, 0) if self.is_shrunk and rows_held else 0
+        width, cells = layout.width - idle, layout.gram_cells - dense**2 + (dense - idle) ** 2
+        needed = 6 * (width - apart) * width + 4 * cells + rows_held * dense
         if needed > _WORTH_CHECKING:
             terms = self.builder.specification.terms
             two_widest = sorted(terms, key=lambda term: -term.width)[:2]

@@ -27,6 +27,7 @@ def used_by(schema: Schema) -> list[Expression]:
     used = (
         roles.weights,
         roles.freq_weights,
+        roles.folds,
         schema.options.kept,
         *roles.clusters,
         *roles.keys,

@@ -11,17 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmlite.arguments import require_count
+from glmlite.arguments import generator_of, require_count
 from glmlite.arrays import Floats
 from glmlite.data.quantiles import interpolated, quantile_ranks
 from glmlite.engine import progress
 from glmlite.engine.machine import require_memory
 from glmlite.errors import GlmliteError, type_name, warn
 from glmlite.fitting.estimates import upper_share
-from glmlite.fitting.fitted import Fitted
-from glmlite.fitting.result import Result, state_of
+from glmlite.fitting.result import Result, tested_state_of
 from glmlite.inference.resampling.draws import TROUBLES, Draw, as_series, draws_of
-from glmlite.inference.simulation import generator_of
 from glmlite.refusals import knows_habits
 from glmlite.report import Exported, NamedFrame, Section, TitledFrame
 
@@ -109,7 +107,7 @@ def bootstrap(
     >>> gl.bootstrap(model, 1000, rng=0).table.loc["smoke"].round(1).to_dict()
     {'estimate': 0.7, 'std_error': 0.3, 'conf_low': -0.1, 'conf_high': 1.3}
     """
-    fitted = state_of(model, "bootstrap", Fitted)
+    fitted = tested_state_of(model, "bootstrap")
     require_count("n", n, 2, MOST_DRAWS)
     share, seed = upper_share(level), generator_of(rng).integers(2**32, size=4).tolist()
     if statistic is not None and not callable(statistic):

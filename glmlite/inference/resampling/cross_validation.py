@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmlite.arguments import require_count
+from glmlite.arguments import generator_of, require_count
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.data.values import as_factor
 from glmlite.engine import progress
@@ -26,7 +26,7 @@ from glmlite.errors import (
     plural,
     warn,
 )
-from glmlite.fitting.capabilities import HasChoosers, HasFamily
+from glmlite.fitting.capabilities import HasChoosers, HasFamily, HasPenaltyPath
 from glmlite.fitting.description import Caution
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.clusters import cluster_ids
@@ -56,7 +56,6 @@ from glmlite.inference.resampling.units import (
     units_of,
     way_of_clustering,
 )
-from glmlite.inference.simulation import generator_of
 from glmlite.refusals import knows_habits
 from glmlite.report import Displayed, Exported, Facts, NamedFrame, NamedSeries, Section
 
@@ -252,9 +251,8 @@ class _Refits:
     @classmethod
     def of(cls, fitted: Fitted, frame: MemoryFrame) -> "_Refits":
         table, rows = frame.source, frame.positions
-        factors = {
-            own: own.read(table, rows)[rows].astype(np.intp) for own in fitted.specification.all_variables if own.levels
-        }
+        variables = () if has(fitted, HasPenaltyPath) else fitted.specification.all_variables
+        factors = {own: own.read(table, rows)[rows].astype(np.intp) for own in variables if own.levels}
         return cls(
             fitted, frame, _freq_weights(frame), _rows_of_predictions(fitted, frame), factors, _incomplete(frame)
         )
@@ -295,7 +293,8 @@ class _Refits:
             fitted = replace(fitted, kept=replace(fitted.training, frame=reweighted(frame, left)))
         rows = np.union1d(frame.positions[left > 0], np.setdiff1d(self.incomplete, fold.incomplete))
         # A level may be inside a variable, as a group is in ave(x, g), where `_unseen` does not see it.
-        return with_unseen(fitted.refit_on(rows, {"cov_type": None, **fitted.same_method}), as_zero=False)
+        refit = fitted.refit_on(rows, {"cov_type": None, **fitted.same_method})
+        return with_unseen(refit, as_zero=has(fitted, HasPenaltyPath))
 
     def _predictions(self, refit: Fitted, rows: Ints) -> Floats:
         table, outcomes = self.frame.source.take(self.frame.positions[rows]), self.fitted.outcomes

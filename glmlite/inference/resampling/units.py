@@ -16,6 +16,7 @@ from glmlite.families.counts import is_whole
 from glmlite.fitting.capabilities import HasChoosers, HasCutPoints
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.clusters import cluster_ids, clusters_in
+from glmlite.fitting.frames.folds import deal
 from glmlite.fitting.frames.model_frame import MemoryFrame, weighted_rows
 from glmlite.fitting.frames.resampled import freq_weights_of
 from glmlite.formula.binding import Binding, caller_names
@@ -25,8 +26,6 @@ from glmlite.formula.sample import Sample
 Item = TypeVar("Item")
 T = TypeVar("T")
 
-# numpy cannot draw without replacement from more.
-_MOST_TO_DEAL = 10**9 - 1
 # A fit to fewer rows × columns is mostly the interpreter's work, for which threads would only take turns.
 _WORTH_THREADS = 50_000
 # Each thread has so many pieces of work in hand, which keeps it busy and few results waiting.
@@ -76,18 +75,7 @@ class Units:
 
     def deal(self, folds: int, rng: np.random.Generator) -> Iterator[Ints]:
         """How many of each are in each of some folds, whose sizes differ by one at most."""
-        if self.sizes is None:
-            labels = rng.permutation(self.count) % folds
-            yield from ((labels == fold).astype(np.intp) for fold in range(folds))
-            return
-        left = self.sizes
-        for folds_left in range(folds, 0, -1):
-            if (total := int(left.sum())) > _MOST_TO_DEAL:
-                dealt = rng.binomial(left, 1 / folds_left)
-            else:
-                dealt = rng.multivariate_hypergeometric(left, total // folds_left)
-            left = left - dealt
-            yield dealt
+        return deal(self.count if self.sizes is None else self.sizes, folds, rng)
 
 
 def units_of(fitted: Fitted, frame: MemoryFrame, way: Expression | None) -> Units:

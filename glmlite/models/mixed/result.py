@@ -247,15 +247,8 @@ class MixedFit(HasRandomEffects, IsBinary):
             "components": VarianceComponents(**components),
         }
 
-    def has_binary_response(self) -> bool:
-        y = self.optimum.problem.responses.y
-        return not (y * (1 - y)).any()
-
     def header(self) -> list[tuple[str, str]]:
-        header = [("Family", f"{self.family.description}, {self.link.name} link")]
-        if self.family.takes_trials and self.response.event:
-            header.append(("Event", self.response.event))
-        return [*header, ("Method", self.method_in_words)]
+        return [*super().header(), ("Method", self.method_in_words)]
 
     def remarks(self) -> tuple[str, ...]:
         return (*super().remarks(), *remarks_on(self))

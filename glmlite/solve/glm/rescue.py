@@ -140,7 +140,7 @@ def climb(problem: Problem, view: View, start: Floats, budget: Budget, first_sta
 
     found: Minimum | None = None
     coefficients = before = start
-    for stage in _stages(problem, view, start, first_stage):
+    for stage in stages(problem, view, start, first_stage):
         before = coefficients
         length = partial(relative_change, problem.with_family(stage.problem.family))
         if found := descend(stage, before, budget, negligible, norm=length, radius=radius):
@@ -175,7 +175,8 @@ def _has_edges(problem: Problem) -> bool:
     return _has_kinks(problem) or bool(problem.boundaries)
 
 
-def _stages(problem: Problem, view: View, start: Floats, first: int) -> list[Deviance]:
+def stages(problem: Problem, view: View, start: Floats, first: int = 0) -> list[Deviance]:
+    """The objectives whose minima lead to the estimate: the deviance itself, unless the link has edges."""
     if isinstance(link := problem.family.link, DistributionLink) and _has_kinks(problem):
         softened = (problem.family.with_link(Softened(link, width)) for width in RELAXATIONS[first:-1])
         return [Deviance(problem.with_family(family), view) for family in softened]

@@ -1,0 +1,237 @@
+"""A fitted elastic net: what the user reads, and the state behind it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self, cast
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Floats
+from glmlite.errors import ConvergenceWarning, plural
+from glmlite.fitting.capabilities import HasPenaltyPath, IsBinary
+from glmlite.fitting.description import Caution
+from glmlite.fitting.family_result import FamilyResult
+from glmlite.fitting.frames.response import FamilyResponse
+from glmlite.fitting.likelihood import log_likelihood, null_problem, with_own_theta
+from glmlite.fitting.model import Training
+from glmlite.models.regularized import summary
+from glmlite.report import NamedFrame, Part
+from glmlite.solve.regularized.driver import ElasticNet, Shrinkage
+from glmlite.solve.regularized.held_out import Losses
+from glmlite.solve.regularized.optimum import NetOptimum
+from glmlite.solve.regularized.path import Path
+from glmlite.solve.solution import Solution
+
+if TYPE_CHECKING:
+    from glmlite.saving.formulas import Plain, Reader, Writer
+
+# A penalty within this share of a point of the grid is that point.
+_SAME_PENALTY = 1e-9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegularizedResult(FamilyResult):
+    """A model under the lasso, ridge or elastic net, as `fit_regularized` returns it.
+
+    It has no standard errors: `bse`, `tvalues` and `pvalues` are NaN. Its degrees of freedom are effective ones.
+    """
+
+    _state: "RegularizedFit"
+
+    @property
+    def penalty(self) -> float:
+        """The λ of this fit, as it was given or chosen."""
+        return self._state.penalty
+
+    @property
+    def l1_ratio(self) -> float:
+        """The lasso's share of the penalty."""
+        return self._state.l1_ratio
+
+    @property
+    def penalty_path(self) -> pd.DataFrame:
+        """A row of coefficients for each penalty of the grid, from the largest, and for `penalty`."""
+        penalties, coefficients = self._state.coefficients_by_penalty()
+        return NamedFrame(coefficients, pd.Index(penalties, name="penalty"), self._names.view())
+
+    @property
+    def cv(self) -> pd.DataFrame | None:
+        """For each ``penalty``, the held-out ``loss``, its ``std_error``, and how many coefficients are ``nonzero``.
+
+        The loss is the deviance for a unit of weight. It is None if `penalty` was given as a number.
+        """
+        return None if self._state.losses is None else NamedFrame(summary.loss_table(self._state))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegularizedFit(HasPenaltyPath, IsBinary):
+    """Its `family` has θ filled in."""
+
+    penalty: float
+    rule: str | None
+    """By which cross-validation chose the penalty, if it did."""
+    shrinkage: Shrinkage
+    deviations: Floats
+    losses: Losses | None
+    known_path: Path | None
+    """None until it is needed, where the penalty was not chosen along it."""
+
+    kind = "regularized"
+    title = "Regularized generalised linear model"
+    result = RegularizedResult
+    separation_advice = "Only unpenalised terms can separate. Penalise them, or merge rare levels."
+
+    def to_plain(self, writer: "Writer") -> "Plain":
+        path = self.whole_path
+        columns = np.flatnonzero(path.coefficients.any(axis=0))
+        return {
+            "family": writer.family(self.family),
+            "response": writer.variable(self.response.variable),
+            **{name: getattr(self, name) for name in _SAVED},
+            "shrinkage": asdict(self.shrinkage),
+            "losses": self.losses and asdict(self.losses),
+            "penalty_path": asdict(path) | {"columns": columns, "coefficients": path.coefficients[:, columns]},
+        }
+
+    @classmethod
+    def fields_from(cls, saved: "Plain", reader: "Reader") -> dict[str, Any]:
+        family, path = reader.family(saved["family"]), dict(saved["penalty_path"])
+        coefficients = np.zeros((len(path["penalties"]), len(saved["deviations"])))
+        coefficients[:, path.pop("columns")] = path.pop("coefficients")
+        return {
+            "family": family,
+            "response": FamilyResponse(reader.variables[saved["response"]], family),
+            **{name: saved[name] for name in _SAVED},
+            "shrinkage": Shrinkage(**saved["shrinkage"]),
+            "losses": saved["losses"] and Losses(**saved["losses"]),
+            "known_path": Path(coefficients=coefficients, **path),
+        }
+
+    @property
+    def optimum(self) -> NetOptimum:
+        return cast(NetOptimum, super().optimum)
+
+    @property
+    def l1_ratio(self) -> float:
+        return self.shrinkage.l1_ratio
+
+    def _net(self, shrinkage: Shrinkage) -> ElasticNet:
+        return ElasticNet(self.optimum.problem, shrinkage, most_steps=self.training.model.control.maxit)
+
+    @cached_property
+    def whole_path(self) -> Path:
+        if self.known_path:
+            return self.known_path
+        with self.computing("Fitting"):
+            return self._net(
+                replace(self.shrinkage, grid=self.losses.penalties) if self.losses else self.shrinkage
+            ).path()
+
+    def coefficients_by_penalty(self) -> tuple[Floats, Floats]:
+        path, solution = self.whole_path, self.solution
+        values = solution.layout.uncentred(path.coefficients)
+        is_limit = ~np.isfinite(solution.estimates) & ~self.shrinkage.is_penalised
+        values[:, is_limit] = solution.estimates[is_limit]
+        above, below = (path.penalties * side > self.penalty * (side + _SAME_PENALTY) for side in (1, -1))
+        penalties = np.r_[path.penalties[above], self.penalty, path.penalties[below]]
+        return penalties, np.vstack([values[above], solution.estimates, values[below]])
+
+    def refit(self, formula: str, changes: Mapping[str, Any] | None = None, *, required: Sequence[str] = ()) -> Self:
+        """Another rule for the same cross-validation needs none of its fits again."""
+        changes, path, losses = changes or {}, self.known_path, self.losses
+        is_new_rule = changes.keys() == {"penalty"} and isinstance(changes["penalty"], str)
+        if not (is_new_rule and path and losses and formula == str(self.expanded)):
+            return super().refit(formula, changes, required=required)
+        model, rule = self.training.model.updated(changes, has_clusters=False), changes["penalty"]
+        optimum = self._net(self.shrinkage).optimum_on(path, at := losses.chosen(rule))
+        kept, penalty = Training(model, self.frame, optimum), float(path.penalties[at])
+        return replace(self, solution=optimum.solution, figures={}, kept=kept, penalty=penalty, rule=rule)
+
+    # The measures of fit.
+
+    @property
+    def effective_df(self) -> float:
+        return self.figure("effective_df", lambda: self.optimum.effective_df())
+
+    @property
+    def df_resid(self) -> float:
+        return self.nobs - self.effective_df
+
+    @property
+    def n_parameters(self) -> float:
+        return self.effective_df + self.family.likelihood_parameters
+
+    @property
+    def dispersion(self) -> float:
+        if self.fixed_dispersion:
+            return 1.0
+        return self.pearson_statistic() / self.df_resid if self.df_resid > 0 else np.nan
+
+    def pearson_statistic(self) -> float:
+        return self.figure("pearson_chi2", super().pearson_statistic)
+
+    @property
+    def null_deviance(self) -> float:
+        return self.figure("null_deviance", lambda: self.optimum.null.deviance)
+
+    @property
+    def llf(self) -> float:
+        return self.figure("llf", lambda: self._log_likelihood(self.solution))
+
+    @property
+    def llnull(self) -> float:
+        if not self.estimates.has_fitted_auxiliary:
+            return self.figure("llnull", lambda: self._log_likelihood(self.optimum.null))
+        null = partial(null_problem, family=self.family, intercept=self.specification.intercept)
+        return self.figure("llnull", lambda: with_own_theta(null(self.frame.responses)))
+
+    def _log_likelihood(self, solution: Solution) -> float:
+        totals = self.optimum.problem.totals
+        scale = self.family.likelihood_scale(solution.deviance, totals.observations, totals.weight)
+        return self.frame.rows.reduce(partial(log_likelihood, self.family, solution, scale))
+
+    def all_figures(self) -> dict[str, float]:
+        found = {"effective_df": self.effective_df, "pearson_chi2": self.pearson_statistic(), "llnull": self.llnull}
+        return super().all_figures() | found
+
+    # What a user is told.
+
+    def header(self) -> list[tuple[str, str]]:
+        return [*super().header(), ("Penalty", summary.penalty_in_words(self, self.rule))]
+
+    @property
+    def penalty_name(self) -> str:
+        return f"{self.shrinkage_name}, penalty {self.penalty:.4g}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.description.short_formula} ({self.penalty_name})"
+
+    def remarks(self) -> tuple[str, ...]:
+        return (*super().remarks(), *summary.remarks_on_grid(self))
+
+    def measures_in_brief(self) -> list[tuple[str, str]]:
+        columns = self.specification.width - self.specification.intercept
+        nonzero = f"{self.count_nonzero(self.solution.estimates):,} of {columns:,}"
+        return [("Nonzero", nonzero), *super().measures_in_brief()]
+
+    def tables(self) -> tuple[Part, ...]:
+        return summary.tables(self)
+
+    def footer(self) -> tuple[str, ...]:
+        return summary.footer(self)
+
+    def warnings(self) -> list[Caution]:
+        found = super().warnings()
+        if self.losses and not self.losses.converged:
+            message = (
+                f"In cross-validation with {plural(self.losses.folds, 'fold')}, some fits did not converge, so the "
+                "losses may be off. Leave out maxit if you set it, or try another link."
+            )
+            found.append((message, ConvergenceWarning))
+        return found
+
+
+_SAVED = ("penalty", "rule", "deviations")
