@@ -210,7 +210,7 @@ class RegularizedFit(HasPenaltyPath, IsBinary):
         return f"{self.description.short_formula} ({self.penalty_name})"
 
     def remarks(self) -> tuple[str, ...]:
-        return (*super().remarks(), *summary.remarks_on_grid(self))
+        return (*super().remarks(), *summary.remarks_on_grid(self, self.shrinkage.is_penalised))
 
     def measures_in_brief(self) -> list[tuple[str, str]]:
         columns = self.specification.width - self.specification.intercept

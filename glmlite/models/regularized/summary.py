@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from glmlite.arrays import Bools
 from glmlite.errors import listing
 from glmlite.fitting.capabilities import HasPenaltyPath
 from glmlite.report import FramePart, Part, TitledFrame, deviance_footer
@@ -19,8 +20,10 @@ def penalty_in_words(fitted: HasPenaltyPath, rule: str | None) -> str:
     return f"{text}, by {fitted.losses.folds:,}-fold cross-validation ({rule})" if fitted.losses else text
 
 
-def remarks_on_grid(fitted: HasPenaltyPath) -> Iterator[str]:
-    """That the best penalty may lie below the grid."""
+def remarks_on_grid(fitted: HasPenaltyPath, is_penalised: Bools) -> Iterator[str]:
+    """That the best penalty may lie beyond the grid."""
+    if fitted.losses and fitted.l1_ratio == 0 and not fitted.solution.coefficients[is_penalised].any():
+        yield "This is the first point of a ridge's path, which stands for an infinite penalty."
     if (losses := fitted.losses) and losses.is_still_falling:
         yield (
             f"The loss is still falling at the smallest penalty tried, {losses.penalties[-1]:.4g}. To try smaller "

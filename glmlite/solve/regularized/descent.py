@@ -63,6 +63,7 @@ class Descent:
     def settle(self, strengths: Strengths, *, final: bool = False) -> Fitting[bool]:
         """Go to the minimum under a penalty, and say whether it was reached."""
         is_exact = final or len(self.stages) > 1
+        tolerance = _FINAL if final else _ON_THE_WAY if self.fold is None else _IN_A_FOLD
         converged = False
         for stage in self.stages:
             is_new = stage is not self._stage
@@ -70,11 +71,10 @@ class Descent:
                 self._stage = stage
                 if not (yield from self._renew(strengths)):
                     return False
-            converged = yield from self._descend(strengths, is_exact=is_exact, is_evaluated=is_new)
+            converged = yield from self._descend(strengths, tolerance, is_exact=is_exact, is_evaluated=is_new)
         return converged
 
-    def _descend(self, strengths: Strengths, *, is_exact: bool, is_evaluated: bool) -> Fitting[bool]:
-        tolerance = _FINAL if is_exact else _ON_THE_WAY if self.fold is None else _IN_A_FOLD
+    def _descend(self, strengths: Strengths, tolerance: float, *, is_exact: bool, is_evaluated: bool) -> Fitting[bool]:
         is_checked, last_size = is_evaluated, np.inf
         for _ in range(self.most_steps or _MOST_STEPS):
             if is_checked and self._lacks_a_column(strengths):

@@ -29,6 +29,7 @@ _DEPTH_IF_TALL, _DEPTH_IF_WIDE = 1e-4, 1e-2
 _FEWEST, _MOST_EXPLAINED, _LEAST_GAIN = 5, 0.999, 1e-5
 # The way to one penalty takes every so many points of the grid, where there is only one minimum to reach.
 _STRIDE = 4
+_BEYOND = 0.6 ** np.arange(1, 40)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +114,11 @@ def settle_at(
     if near is None:
         yield from descent.settle(penalties.at(np.inf), final=True)
         stride = _STRIDE if family.is_concave else 1
-        grid = penalties.grid(descent.score)[stride::stride]
-        for each in grid[grid > penalty]:
+        grid = penalties.grid(descent.score)
+        # Without the way past the grid's end, a small penalty would let in far more columns than there are rows.
+        beyond = grid[-1:, None] * _BEYOND
+        way = np.r_[grid[stride::stride], beyond.ravel()]
+        for each in way[way > penalty]:
             yield from descent.settle(penalties.at(each))
     else:
         descent.move_to(near)
