@@ -111,6 +111,11 @@ VALUES = {
     "missing=na_omit missing=na_exclude missing=omit": "missing='drop'",
     "method=IRLS method=glm_fit method=newton method=bfgs": "method='ml', the default",
     "method=brglmFit method=logistf": "method='firth'",
+    "penalty=l1 penalty=l2 penalty=elasticnet penalty=lasso penalty=ridge": (
+        "l1_ratio=, which is 1 for the lasso and 0 for a ridge"
+    ),
+    "penalty=lambda_min": "penalty='min'",
+    "penalty=lambda_1se": "penalty='1se'",
     "adjust=BH adjust=fdr_bh": "adjust='fdr'",
     "adjust=dunnett adjust=dunnettx": "adjust='mvt'",
     "contrast=dunnett contrast=reference": "contrast='trt.vs.ctrl'",

@@ -56,6 +56,8 @@ class Options:
     """What another engine's library learned."""
     kept: Column | None = None
     """It is missing in the rows that the library left out."""
+    allows_one_level: bool = False
+    """Whether a factor with one level is a constant column, and no mistake. A fold may leave any factor so."""
     is_shrunk: bool = False
     """Whether a penalty lets each level of a factor have a column, and the columns outnumber the rows."""
 
@@ -204,6 +206,7 @@ def _variables(
         levels = _checked_levels(label, expression, found, notices)
         request = options.earlier_contrasts.get(label)
         is_in_full = options.is_shrunk and request is None and found.kind != "logical"
+        is_in_full |= len(levels) == 1 and (options.is_shrunk or options.allows_one_level)
         coding = _coding(label, levels, found.ordered, request) if position in predictors and not is_in_full else None
         variables[position] = Variable(label, expression, levels, coding)
     return variables

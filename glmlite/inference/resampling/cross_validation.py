@@ -294,7 +294,7 @@ class _Refits:
         rows = np.union1d(frame.positions[left > 0], np.setdiff1d(self.incomplete, fold.incomplete))
         # A level may be inside a variable, as a group is in ave(x, g), where `_unseen` does not see it.
         refit = fitted.refit_on(rows, {"cov_type": None, **fitted.same_method})
-        return with_unseen(refit, as_zero=has(fitted, HasPenaltyPath))
+        return with_unseen(refit, as_zero=has(fitted, HasPenaltyPath) and not fitted.description.design)
 
     def _predictions(self, refit: Fitted, rows: Ints) -> Floats:
         table, outcomes = self.frame.source.take(self.frame.positions[rows]), self.fitted.outcomes
