@@ -52,6 +52,11 @@ ARGUMENTS = {
     "REML": "reml=",
     "nAGQ n_agq": "quadrature=, the number of nodes",
     "re_form ReForm REForm REform use_u": "random=, with False for effects of zero and True for the estimated ones",
+    "priors prior_mean prior_scale prior_df prior_location": "prior=, as in prior=scipy.stats.t(df, mean, scale)",
+    "prior_intercept prior_mean_for_intercept prior_scale_for_intercept prior_df_for_intercept": (
+        "prior=, as in prior={'(Intercept)': scipy.stats.cauchy(0, 10)}"
+    ),
+    "scaled autoscale": "prior=, which is never rescaled: write scale(x) in the formula, or give each term its own",
     "ref refLevel reflevel": "reference=",
     "lambda lambda_ lam s C": "penalty=, which is glmnet's lambda",
     "alpha alpha_": (
@@ -116,6 +121,7 @@ VALUES = {
     ),
     "penalty=lambda_min": "penalty='min'",
     "penalty=lambda_1se": "penalty='1se'",
+    "method=bayes method=bayesglm method=bayesglm_fit method=map": "prior=, as in prior=scipy.stats.cauchy(0, 2.5)",
     "adjust=BH adjust=fdr_bh": "adjust='fdr'",
     "adjust=dunnett adjust=dunnettx": "adjust='mvt'",
     "contrast=dunnett contrast=reference": "contrast='trt.vs.ctrl'",
@@ -192,6 +198,8 @@ FUNCTIONS = {
     "polr clm OrderedModel": "gl.fit_ordinal",
     "multinom mnlogit MNLogit": "gl.fit_multinomial",
     "mlogit": "gl.fit_choice",
+    "bayesglm stan_glm": "gl.fit(formula, data, family, prior=scipy.stats.cauchy(0, 2.5)), for the posterior mode",
+    "normal student_t cauchy": "a distribution of scipy's, as in gl.fit(..., prior=scipy.stats.t(3, 0, 2.5))",
     "families binomial poisson gaussian quasibinomial quasipoisson": "family='binomial' or the like, or gl.Binomial()",
     "links": "a name such as link='probit', or gl.Probit()",
     "glm_control lmerControl glmerControl glmmTMBControl": "gl.Control",

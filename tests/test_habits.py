@@ -64,6 +64,7 @@ def test_an_argument(call, way):
 @pytest.mark.parametrize(
     ("owner", "name", "way"),
     [
+        (gl, "bayesglm", "prior=scipy.stats.cauchy"),
         (MODEL, "get_margeff", r"gl.avg_slopes\(model\)"),
         (MODEL, "anova", r"gl.anova\(model\)"),
         (MODEL, "parms", "mean 'params'"),

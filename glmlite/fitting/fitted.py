@@ -35,6 +35,7 @@ from glmlite.solve.solution import Solution
 
 if TYPE_CHECKING:
     from glmlite.saving.formulas import Plain, Reader, Writer
+    from glmlite.solve.prior import Prior
 
 SCALES = ["response", "link"]
 
@@ -65,7 +66,6 @@ class Fitted(ABC):
     title: ClassVar[str]
     result: ClassVar[type[Any]]
     """The class that the user gets."""
-    penalty_name: ClassVar[str] = "the penalty"
     separation_does: ClassVar[str] = "gives a perfect prediction"
     separation_advice: ClassVar[str] = "For finite estimates, merge rare levels, or drop the term."
     has_errors: ClassVar[bool] = True
@@ -242,7 +242,7 @@ class Fitted(ABC):
 
     @property
     def df_resid(self) -> float:
-        return self.nobs - self.solution.rank
+        return self.nobs - self.solution.df
 
     @property
     def deviance(self) -> float:
@@ -259,7 +259,7 @@ class Fitted(ABC):
 
     @property
     def n_parameters(self) -> float:
-        return self.solution.rank + sum(own.error is not None for own in self.auxiliary)
+        return self.solution.df + sum(own.error is not None for own in self.auxiliary)
 
     @property
     def aic(self) -> float:
@@ -434,6 +434,15 @@ class Fitted(ABC):
     @property
     def assumptions_in_words(self) -> str:
         return self.title.lower()
+
+    @property
+    def penalty_name(self) -> str:
+        return "the penalty"
+
+    @property
+    def priors(self) -> Sequence["Prior | None"]:
+        """That of each coefficient."""
+        return [None] * len(self.solution.aliased)
 
     @property
     def label(self) -> str:

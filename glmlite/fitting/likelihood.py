@@ -14,6 +14,7 @@ from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Extent, MemoryRows, Rows
 from glmlite.families import Family
 from glmlite.fitting.predictions.mean import linear_predictor
+from glmlite.solve.glm.driver import Solver, solve
 from glmlite.solve.glm.problem import Problem, working_at
 from glmlite.solve.newton import DEFAULT_CONTROL
 from glmlite.solve.solution import Solution
@@ -67,11 +68,11 @@ def null_problem(responses: Rows[Block], family: Family, *, intercept: bool) -> 
     return Problem(rows, layout, family)
 
 
-def with_own_theta(null: Problem) -> float:
+def with_own_theta(null: Problem, solver: Solver = solve) -> float:
     """The greatest log-likelihood of a negative binomial null model, over its θ too."""
     from glmlite.solve.glm.theta import solve_with_theta
 
-    optimum = solve_with_theta(null, DEFAULT_CONTROL, None)[0]
+    optimum = solve_with_theta(null, DEFAULT_CONTROL, None, solver)[0]
     family, solution = optimum.problem.family, optimum.solution
     return null.rows.reduce(lambda block: log_likelihood(family, solution, 1.0, block))
 

@@ -114,8 +114,8 @@ class Result(Displayed):
         level : float, default 0.95
         method : {"profile", "wald"}, optional
             The default inverts the likelihood-ratio test, as R's ``confint``: the interval is one-sided under
-            separation, and penalised under Firth's method. Wald's, as ``confint.default``, is the default with a
-            robust covariance.
+            separation, and penalised under Firth's method or a prior. Wald's, as ``confint.default``, is the default
+            with a robust covariance.
 
         Returns
         -------
@@ -200,7 +200,7 @@ class Result(Displayed):
 
     @property
     def df_resid(self) -> float:
-        """The observations less the coefficients that are not aliased."""
+        """The observations less the coefficients that are not aliased; under a prior, less their effective number."""
         return self._state.df_resid
 
     @property
@@ -210,8 +210,11 @@ class Result(Displayed):
 
     @property
     def df_model(self) -> int:
-        """The coefficients that the null model lacks, and that are not aliased: `df_null` less `df_resid`."""
-        return round(self._state.df_null - self._state.df_resid)
+        """The coefficients that the null model lacks, and that are not aliased: `df_null` less `df_resid`.
+
+        Under a prior they count in full here.
+        """
+        return round(self._state.df_null - self._state.df_resid + self._state.solution.shrinkage)
 
     @property
     def nobs(self) -> float:

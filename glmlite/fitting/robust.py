@@ -89,7 +89,7 @@ class HC(CovarianceType):
         """What HC1 multiplies the covariance by; 1 for the other types."""
         if self.name != "HC1":
             return 1.0
-        residual_df = optimum.nobs - optimum.solution.rank
+        residual_df = optimum.nobs - optimum.solution.df
         return count / residual_df if residual_df > 0 else np.nan
 
     def reference_df(self, own: float) -> float:

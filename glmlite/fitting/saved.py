@@ -123,6 +123,7 @@ def _solution_to(solution: Solution) -> Plain:
         "boundary": solution.boundary,
         "penalty": solution.penalty,
         **({"random_effects": solution.random_effects} if solution.random_effects else {}),
+        **({"shrinkage": solution.shrinkage} if solution.shrinkage else {}),
     }
 
 
@@ -143,4 +144,5 @@ def _solution_from(saved: Plain) -> Solution:
         saved["boundary"],
         saved["penalty"],
         random_effects=tuple(saved.get("random_effects", ())),
+        shrinkage=saved.get("shrinkage", 0),
     )

@@ -74,7 +74,7 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
     if others and any(has(each, HasRandomEffects) for each in models):
         with fitted.computing("Comparing models"):
             return compare_likelihoods(models, test)
-    largest = min(models, key=lambda each: each.df_resid)
+    largest = max(models, key=lambda each: each.solution.rank)
     chosen = chosen_test(
         test, _default_test(largest, is_sequential=kind == 1), largest, f_estimates_dispersion=kind != 1
     )
@@ -117,8 +117,8 @@ def _sequential(fitted: Fitted, test: str) -> pd.DataFrame:
     labels = ["NULL", *map(str, terms)]
     if has(fitted, HasRandomEffects):
         return likelihood_table(deviance, fitted.n_parameters + rank - rank[-1], fitted.nobs, test).set_axis(labels)
-    residual_df = fitted.nobs - rank
-    df = np.r_[np.nan, -np.diff(residual_df)]
+    residual_df = fitted.nobs - rank + fitted.solution.shrinkage
+    df = np.r_[np.nan, np.diff(rank)]
     gain = np.r_[np.nan, np.maximum(-np.diff(deviance), 0)]
     scores = np.r_[np.nan, list(map(refits.score_statistic, fits[:-1], dropped[1:]))] if test == "Rao" else None
     columns = {"Df": df, "Deviance": gain, "Resid. Df": residual_df, "Resid. Dev": deviance}

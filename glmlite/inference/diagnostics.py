@@ -52,7 +52,7 @@ class _Deletion:
 
     @classmethod
     def of(cls, fitted: HasLeverage) -> "_Deletion":
-        inverse, solution = fitted.optimum.inverse, fitted.solution
+        inverse, solution = fitted.optimum.hat_inverse, fitted.solution
         unscaled, rounding = inverse.covariance(), inverse.leverage_rounding()
         return cls(solution, fitted.family, fitted.working, unscaled, fitted.dispersion, fitted.df_resid, rounding)
 
@@ -72,7 +72,7 @@ class _Deletion:
         family = self.family
         _, hat, complement, deviance, sigma = self._parts(block)
         pearson = residuals("pearson", family, self.solution, block)
-        cooks = np.square(pearson / complement) * hat / (self.dispersion * self.solution.rank)
+        cooks = np.square(pearson / complement) * hat / (self.dispersion * self.solution.df)
         standardised = deviance / np.sqrt(self.dispersion * complement)
         studentised = np.sign(deviance) * np.sqrt(deviance**2 + hat * pearson**2 / complement)
         if family.name not in ("binomial", "poisson"):

@@ -26,6 +26,7 @@ from glmlite.inference.significance import (
     wald_statistic,
 )
 from glmlite.report import TitledFrame
+from glmlite.solve.prior import Priors
 
 UNKNOWN_NESTING = (
     "The smaller model has a term that the larger lacks, so anova needs the data to tell whether they are nested, and "
@@ -46,7 +47,7 @@ def compare_nested(models: Sequence[Fitted], largest: Fitted, test: str) -> pd.D
     pairs = [_paired(*pair) for pair in pairwise(models)]
     _note_other_covariances(pairs, largest)
     residual_df = np.array([fitted.df_resid for fitted in models], dtype=float)
-    df = np.r_[np.nan, -np.diff(residual_df)]
+    df = np.r_[np.nan, np.diff([fitted.solution.rank for fitted in models])]
     if test == "Wald":
         columns = {"Resid. Df": residual_df} | wald_columns([(np.nan, 0), *map(_wald, pairs)]) | {"Df": df}
     else:
@@ -78,8 +79,22 @@ def deviance_tests(test: str, largest: Fitted, gain: Floats, df: Floats, scores:
 def _paired(one: Fitted, other: Fitted) -> Pair:
     """Refuse models between which there is no test."""
     require_alike(one, other, is_same_kind=one.assumptions == other.assumptions)
-    smaller, larger = sorted((one, other), key=lambda fitted: -fitted.df_resid)
+    smaller, larger = sorted((one, other), key=lambda fitted: fitted.solution.rank)
+    _require_same_priors(smaller, larger)
     return Pair(smaller, larger, compare_rows(one, other))
+
+
+def _require_same_priors(smaller: Fitted, larger: Fitted) -> None:
+    """Refuse models that give a coefficient different priors."""
+    theirs = larger.priors
+    if not any([*smaller.priors, *theirs]):
+        return
+    for name, own, at in zip(smaller.estimates.names, smaller.priors, positions_in(larger, smaller), strict=True):
+        if at >= 0 and own != theirs[at]:
+            raise GlmliteError(
+                f"The models have different priors on {name} ({own or 'none'}; {theirs[at] or 'none'}), so neither is "
+                "nested in the other. Make the smaller from the larger with gl.update."
+            )
 
 
 def require_alike(one: Fitted, other: Fitted, *, is_same_kind: bool) -> None:
@@ -109,11 +124,15 @@ def _note_other_covariances(pairs: Sequence[Pair], largest: Fitted) -> None:
 
 def _comparable_deviance(fitted: Fitted, largest: Fitted) -> float:
     """Deviances at different θ, or under different penalties, are not on one scale."""
-    if fitted.estimates.has_fitted_auxiliary:
-        return -2 * fitted.llf
-    if not fitted.solution.penalty:
-        return fitted.deviance
-    return largest.refits.without(_added(Pair(fitted, largest, compare_rows(fitted, largest)))).deviance
+    has_theta = fitted.estimates.has_fitted_auxiliary
+    if not (fitted.solution.penalty or largest.solution.penalty):
+        return -2 * fitted.llf if has_theta else fitted.deviance
+    added = _added(Pair(fitted, largest, compare_rows(fitted, largest)))
+    if not has_theta:
+        return largest.refits.without(added).deviance
+    # Each model has its own θ, so what the added coefficients' priors make of zeros is added to its own fit.
+    priors = Priors.of(largest.solution.layout, largest.priors)
+    return float(-2 * fitted.llf + fitted.solution.penalty + priors.penalties(priors.location)[added].sum())
 
 
 def _wald(pair: Pair) -> tuple[float, int]:

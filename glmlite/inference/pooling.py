@@ -104,6 +104,7 @@ def _traits(fitted: Fitted) -> dict[str, tuple[object, str]]:
     covariance = own.covariance_type.method
     traits: dict[str, tuple[object, str]] = {
         "kind": (fitted.assumptions, fitted.assumptions_in_words),
+        "priors": (list(fitted.priors), listing(dict.fromkeys(filter(None, fitted.priors)), quote=False) or "none"),
         "response": (own.response, own.response),
         "outcomes": (fitted.outcomes, listing(fitted.outcomes)),
         "offsets": (offsets, listing(offsets) or "none"),

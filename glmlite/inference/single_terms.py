@@ -278,8 +278,8 @@ def _table(
         scores = np.r_[np.nan, statistics] / fitted.dispersion
         columns |= {"scaled Rao sc." if is_scaled else "Rao score": scores, "Pr(>Chi)": chi_squared_tail(scores, df)}
     elif test == "F":
-        residual_df = fitted.nobs - np.maximum(rank, rank[0])
-        residual_mean = np.minimum(deviance, deviance[0]) / residual_df
+        residual_df = fitted.nobs - np.maximum(rank, rank[0]) + fitted.solution.shrinkage
+        residual_mean = (np.minimum(deviance, deviance[0]) - fitted.solution.penalty) / residual_df
         ratios = np.where(df > 0, np.abs(deviance - deviance[0]) / df / residual_mean, np.nan)
         columns |= {"F value": ratios, "Pr(>F)": f_tail(ratios, df, residual_df)}
     elif test == "Wald":

@@ -63,8 +63,8 @@ def update(model: R, formula: str = ". ~ .", **changes: Any) -> R:
         becomes a plain GLM.
     **changes
         Other arguments of the fit, each of which replaces the one that it had. ``family``, ``link``, ``method``,
-        ``reml``, ``quadrature``, ``cov_type``, ``cluster`` and ``control`` keep the model's rows and knots, and a
-        family that is only named keeps the ``link`` that the model was given. ``data``, ``subset``, ``weights``,
+        ``prior``, ``reml``, ``quadrature``, ``cov_type``, ``cluster`` and ``control`` keep the model's rows and knots,
+        and a family that is only named keeps the ``link`` that the model was given. ``data``, ``subset``, ``weights``,
         ``freq_weights``, ``offset``, ``exposure``, ``contrasts`` and ``missing`` make a new fit, which finds its rows,
         levels and knots again.
 

@@ -82,7 +82,7 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
     if undefined:
         raise GlmliteError(
             f"{listing(undefined)} is undefined, or rests on an aliased or infinite coefficient, so it has no Wald "
-            "test. Compare models with gl.anova, or use method='firth'."
+            "test. Compare models with gl.anova, or fit with prior= or method='firth'."
         )
     with fitted.computing("Testing"):
         values, covariance = _restrictions(estimates, columns, values, gradients)

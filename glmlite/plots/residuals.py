@@ -64,7 +64,7 @@ def diagnostics(fitted: HasLeverage, canvas: Canvas, *, labels: int = 3) -> None
     _quartile_line(axes[1], quantiles, size)
     axes[2].set_ylim(bottom=0)
     axes[3].locator_params(axis="x", nbins=4)  # Many rows have tiny leverages, whose labels are long.
-    _cooks_contours(canvas, axes[3], hat[np.isfinite(standardised)], fitted.solution.rank)
+    _cooks_contours(canvas, axes[3], hat[np.isfinite(standardised)], fitted.solution.df)
 
 
 def _rows(fitted: HasLeverage, canvas: Canvas) -> tuple["pd.Index[Any]", Floats]:
@@ -128,7 +128,7 @@ def _name_rows(ax: Axes, x: Floats, y: Floats, index: "pd.Index[Any]", rows: Int
         )
 
 
-def _cooks_contours(canvas: Canvas, ax: Axes, hat: Floats, rank: int) -> None:
+def _cooks_contours(canvas: Canvas, ax: Axes, hat: Floats, rank: float) -> None:
     """Where Cook's distance, r² h / (rank (1 − h)), is 0.5 and 1."""
     if not hat.any():
         return

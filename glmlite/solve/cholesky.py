@@ -133,8 +133,13 @@ def invert(gram: Gram, most_inflation: float = MOST_VARIANCE_INFLATION) -> Inver
     return InverseGram(gram, coupling, root) if np.maximum.reduce(inflation) < most_inflation else None
 
 
-def invert_by_qr(gram: Gram, rows: Rows[Item], weigh: Callable[[Item], Floats]) -> InverseGram:
-    """Invert from the rows, which keeps twice the digits. `weigh` gives the weights that made `gram`."""
+def invert_by_qr(
+    gram: Gram, rows: Rows[Item], weigh: Callable[[Item], Floats], further: Callable[[Floats], Floats] | None = None
+) -> InverseGram:
+    """Invert from the rows, which keeps twice the digits. `weigh` gives the weights that made `gram`.
+
+    Where it holds `further` weighted rows, such as priors, that gives their products with a stack of coefficients.
+    """
     # A direction whose weights have all underflowed gets a long, finite step.
     floor = TINY + EPS**2 * gram.norms().max() ** 2 * (gram.diagonal <= 0)
     gram = Gram(gram.view, gram.rest, gram.square, gram.apart, np.maximum(gram.diagonal, floor), gram.cross)
@@ -142,6 +147,11 @@ def invert_by_qr(gram: Gram, rows: Rows[Item], weigh: Callable[[Item], Floats]) 
     if not len(gram.rest):
         return InverseGram(gram, coupling, gram.square)
     r = schur_triangle(gram, coupling, rows, weigh)
+    if further:
+        vectors = gram.view.expand(residual_vectors(gram, coupling, np.eye(len(gram.rest))))
+        stacked = np.vstack([r, further(vectors)])
+        # Householder's method keeps the digits of small rows only if the large ones come first.
+        r = Triangle.of(stacked[np.argsort(-np.abs(stacked).max(axis=1))]).r
     norms = np.sqrt(gram.square.diagonal())
     least = EPS * np.where(norms > 0, norms, max(norms.max(), 1.0))
     np.fill_diagonal(r, np.where(np.abs(r.diagonal()) > least, r.diagonal(), least))

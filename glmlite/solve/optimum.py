@@ -122,6 +122,20 @@ class Optimum(ABC):
         """The coefficients that multiply no column, such as a nest's λ."""
         return np.empty(0, dtype=np.intp)
 
+    @property
+    def rivals(self) -> tuple[Refit, ...]:
+        """Lower peaks that the solver met, which an interval holds if they are nearly as high."""
+        return ()
+
+    @property
+    def hat_inverse(self) -> InverseGram:
+        """That of the weighted least squares whose hat matrix gives the leverages."""
+        return self.inverse
+
+    def bread(self) -> Bread:
+        """That of a sandwich."""
+        return Bread(self.inverse)
+
     def deviance_with_only(self, view: View) -> float:
         """The deviance of a view's columns alone, with no penalty in it."""
         return self.refit(view, np.zeros(view.width)).deviance

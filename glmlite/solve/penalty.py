@@ -6,6 +6,7 @@ its gradient, and half its Hessian adds to the information. For a ridge, P = λ 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -26,8 +27,8 @@ class Penalty(ABC):
         """Its value and its score at some centred coefficients, where the likelihood has this `information`."""
 
     @abstractmethod
-    def add_to(self, information: Gram) -> Gram:
-        """The information with the penalty's curvature, which gives the steps and the standard errors.
+    def add_to(self, information: Gram, coefficients: Floats) -> Gram:
+        """The information with the penalty's curvature there, which gives the steps and the standard errors.
 
         A large factor's columns may be `apart` in it, and theirs then goes on its `diagonal`.
         """
@@ -57,13 +58,16 @@ class Penalised:
     def __call__(self, coefficients: Floats, curvature: bool, /) -> Evaluation | None:
         if (here := self.objective(coefficients, True)) is None:
             return None
-        own_inverse, information = here.inverse, here.gram
-        assert own_inverse and information
-        value, score = self.penalty.evaluate(coefficients, information)
-        total = self.penalty.add_to(information)
+        assert here.gram
+        value, score = self.penalty.evaluate(coefficients, here.gram)
+        total = Evaluation(
+            here.deviance + value, here.score + score, None, self.penalty.add_to(here.gram, coefficients)
+        )
+        return total._replace(inverse=partial(self.inverse, coefficients, here, total))
 
-        def inverse() -> InverseGram:
-            # The objective can go back to its rows for an accurate inverse, but only for that of its own information.
-            return (None if total is information else invert(total.restrict(self.view), np.inf)) or own_inverse()
-
-        return Evaluation(here.deviance + value, here.score + score, inverse, total)
+    def inverse(self, coefficients: Floats, own: Evaluation, total: Evaluation) -> InverseGram:
+        """What gives the next step, from the evaluations without the penalty and with it."""
+        assert own.inverse
+        assert total.gram
+        # The objective can go back to its rows for an accurate inverse, but only for that of its own information.
+        return (None if total.gram is own.gram else invert(total.gram.restrict(self.view), np.inf)) or own.inverse()

@@ -76,6 +76,13 @@ class _LikelihoodRoot:
             self._path[value] = refit.coefficients
         return level
 
+    def rivals_below(self, target: float) -> list[float]:
+        """The coefficient's value at each other peak whose r is below a target."""
+        refits = self.refits
+        ceiling = refits.minimum + target**2 * refits.dispersion
+        near = (rival for rival in refits.optimum.rivals if rival.deviance < ceiling)
+        return [float(refits.solution.layout.uncentred(rival.coefficients)[self._column]) for rival in near]
+
     def checked(self, bound: float) -> float:
         """A bound that has just been found. An unfinished refit is too high, so it can only make a finite one wrong."""
         if np.isfinite(bound):
@@ -98,11 +105,14 @@ class _LikelihoodRoot:
 
 
 def _bound(root: _LikelihoodRoot, estimate: float, stride: float, target: float, furthest: float) -> float:
-    """Follow the estimate's own peak to the target. Only if another is higher there can the bound lie further out."""
+    """Follow the estimate's own peak to the target. The bound lies further out only if another peak is high."""
     if root.refits.optimum.is_concave:
         return crossing(root, estimate, 0.0, stride, target, furthest)
     bound = crossing(partial(root, search=False), estimate, 0.0, stride, target, furthest, may_level_off=True)
-    if np.isinf(bound) or (level := root(bound)) > target - _CLOSE_ENOUGH:
+    if np.isinf(bound):
+        return bound
+    bound = max([bound, *root.rivals_below(target)], key=lambda value: value * stride)
+    if (level := root(bound)) > target - _CLOSE_ENOUGH:
         return bound
     return crossing(root, bound, level, (bound - estimate) / 2 + stride / 4, target, furthest, may_level_off=True)
 

@@ -29,12 +29,12 @@ GroupScores = Callable[[Block, Ints, int], Floats]
 
 def row_sandwich(optimum: Optimum, leverage_power: int) -> Covariance:
     """The sandwich of independent observations, as ``vcovHC`` gives it before any correction for n."""
-    return optimum.scores.sandwich(optimum.rows, Bread(optimum.inverse), leverage_power)
+    return optimum.scores.sandwich(optimum.rows, optimum.bread(), leverage_power)
 
 
 def cluster_sandwich(optimum: Optimum, ways: int) -> tuple[Covariance, list[int]]:
     """The sandwich of clusters in so many ways, as ``vcovCL`` gives it for HC0, and each way's number of clusters."""
-    rows, scores, bread = optimum.rows, optimum.scores, Bread(optimum.inverse)
+    rows, scores, bread = optimum.rows, optimum.scores, optimum.bread()
 
     def noise_of(step: Floats) -> Floats:
         left = _cluster_meat(rows, bread, partial(scores.removed_by, step), ways)[0].unsigned

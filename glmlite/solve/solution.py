@@ -75,10 +75,17 @@ class Solution:
     """Coefficients that are not to be reported, since aliasing has given them another meaning than is wanted."""
     random_effects: tuple[Floats, ...] = ()
     """A mixed model's conditional modes b: for each term, columns × groups."""
+    shrinkage: float = 0
+    """The degrees of freedom that priors give back."""
 
     @property
     def rank(self) -> int:
         return len(self.aliased) - int(np.count_nonzero(self.aliased))
+
+    @property
+    def df(self) -> float:
+        """The effective degrees of freedom."""
+        return self.rank - self.shrinkage
 
     @cached_property
     def estimates(self) -> Floats:

@@ -30,7 +30,7 @@ class Ridge(Penalty):
     def evaluate(self, coefficients, information):
         return self.strengths @ coefficients**2, -self.strengths * coefficients
 
-    def add_to(self, information):
+    def add_to(self, information, coefficients):
         return replace(information, square=information.square + np.diag(self.strengths))
 
 

@@ -40,6 +40,7 @@ def fit(
     missing: str = "drop",
     start: Any = None,
     method: str = "ml",
+    prior: Any = None,
     cov_type: str | None = None,
     cluster: Any = None,
     control: Control | None = None,
@@ -77,6 +78,9 @@ def fit(
         Starting coefficients. No fit needs them.
     method : {"ml", "firth"}, default "ml"
         ``"firth"`` penalises a binomial or Poisson likelihood by Jeffreys' prior, which keeps estimates finite.
+    prior : scipy distribution or dict, optional
+        A normal, t or Cauchy prior, such as ``scipy.stats.norm(0, 2.5)``, for each coefficient but the intercept; or
+        a dict of these by term or coefficient. The estimate is the posterior mode, with errors from its curvature.
     cov_type : {"HC0", "HC1", "HC2", "HC3"}, optional
         A robust covariance, as ``sandwich::vcovHC``.
     cluster : str, array_like or list of these, optional
@@ -100,9 +104,12 @@ def fit(
     >>> model = gl.fit("low ~ lwt + factor(race)", gl.datasets.birthwt(), "binomial")
     >>> model.params.round(3).to_dict()
     {'(Intercept)': 0.806, 'lwt': -0.015, 'factor(race)2': 1.081, 'factor(race)3': 0.481}
+    >>> from scipy import stats
+    >>> gl.update(model, prior={"factor(race)": stats.norm(0, 0.5)}).params.round(3).to_dict()
+    {'(Intercept)': 0.874, 'lwt': -0.014, 'factor(race)2': 0.527, 'factor(race)3': 0.248}
     """
     given = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "exposure": exposure, "subset": subset}
-    result: GLMResult = GLM.of(family, link, method, start).fit_data(
+    result: GLMResult = GLM.of(family, link, method, start, prior).fit_data(
         formula,
         data,
         contrasts=contrasts,
@@ -131,6 +138,7 @@ def fit_matrix(
     missing: str = "drop",
     start: Any = None,
     method: str = "ml",
+    prior: Any = None,
     cov_type: str | None = None,
     cluster: Any = None,
     control: Control | None = None,
@@ -144,7 +152,9 @@ def fit_matrix(
         of patsy's and formulaic's matrices, are kept.
     y : array_like
         The response. A binomial one may have two columns, successes and failures.
-    family, link, weights, freq_weights, offset, exposure, subset, missing, start, method, cov_type, cluster, control
+    family, link, missing, start, method, prior, cov_type, control
+        As for `fit`. A column of ones is the intercept, and has a prior only if it is named.
+    weights, freq_weights, offset, exposure, subset, cluster
         As for `fit`, with arrays in place of expressions.
 
     Returns
@@ -163,7 +173,7 @@ def fit_matrix(
         if isinstance(each, str):
             raise DataError(f"fit_matrix has no data in which to look up {each!r}. Pass the values as an array.")
     clusters = clusters_in(cluster)
-    model = GLM.of(family, link, method, start).with_settings(cov_type, control, is_clustered=bool(clusters))
+    model = GLM.of(family, link, method, start, prior).with_settings(cov_type, control, is_clustered=bool(clusters))
     with computing("Fitting", model.control.threads):
         table = matrix_table(X)
         matrix = table.extras[MATRIX]

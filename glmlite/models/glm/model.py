@@ -1,8 +1,8 @@
-"""How a GLM is fitted: with one family, by maximum likelihood or by Firth's method."""
+"""How a GLM is fitted: with one family, by maximum likelihood, by Firth's method or under priors."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,15 @@ from glmlite.fitting.family_model import FamilyModel
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.models.glm.result import GLMFit, solver_of
 from glmlite.refusals import require_choice
-from glmlite.solve.glm.driver import FAR_PAST, GLMOptimum
+from glmlite.solve.glm.driver import FAR_PAST, GLMOptimum, Solver
 from glmlite.solve.glm.problem import Problem
 from glmlite.solve.newton import Budget
+
+if TYPE_CHECKING:
+    from glmlite.models.glm.priors import GivenPrior
+
+# Zeros and ones that overlap at all have a dispersion far above this.
+_VANISHING = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,16 +31,17 @@ class GLM(FamilyModel):
 
     method: str = "ml"
     start: Any = None
+    prior: "GivenPrior | None" = None
     constants: frozenset[str] = frozenset()
     """A given matrix's columns of ones, any of which serves as an intercept."""
 
-    changeable = ("family", "link", "method")
+    changeable = ("family", "link", "method", "prior")
     has_leverage = True
 
     @classmethod
-    def of(cls, family: Any, link: Any, method: str, start: Any = None) -> Self:
+    def of(cls, family: Any, link: Any, method: str, start: Any = None, prior: Any = None) -> Self:
         """From the user's arguments."""
-        return cls(as_family(family, link), link is not None, method, start)
+        return cls(as_family(family, link), link is not None, method, start, _given(prior))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,27 +50,35 @@ class GLM(FamilyModel):
             raise GlmliteError(
                 f"method='firth' is for the binomial and Poisson families, not {self.family.name}. Set family=."
             )
+        if self.method == "firth" and self.prior:
+            raise GlmliteError(
+                "method='firth' is a prior of its own, Jeffreys', so it cannot go with prior=. "
+                "Pass method='ml' to use yours, or prior=None for Firth's."
+            )
 
     def changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        prior = _given(changes["prior"]) if "prior" in changes else self.prior and self.prior.inherited()
         # Starting values suit the first formula only.
-        return super().changed(changes) | {"start": None}
+        return super().changed(changes) | {"start": None, "prior": prior}
 
     def fit(self, frame: ModelFrame) -> GLMFit:
         specification, response = frame.specification, frame.response
         problem = frame.glm_problem(self.family)
         notices = response.notices(frame.responses)
-        optimum, figures = self._solve(problem, specification.names)
+        placed = self.prior.placed(specification, self.constants) if self.prior else None
+        optimum, figures = self._solve(problem, specification.names, solver_of(self.method, placed))
         family = optimum.problem.family
         return GLMFit.of(
             self,
             frame,
             optimum,
             notices=[*notices, *self._notices(optimum)],
-            dispersion=None if family.fixed_dispersion else _dispersion(optimum),
+            dispersion=None if family.fixed_dispersion else optimum.dispersion(),
             figures=figures,
             response=response,
             family=family,
             method=self.method,
+            placed_priors=placed,
             has_intercept=specification.intercept or not self.constants.isdisjoint(specification.names),
         )
 
@@ -71,20 +86,25 @@ class GLM(FamilyModel):
     def _estimates_theta(self) -> bool:
         return isinstance(self.family, NegativeBinomial) and self.family.theta is None
 
-    def _solve(self, problem: Problem, names: tuple[str, ...]) -> tuple[GLMOptimum, dict[str, float]]:
+    def _solve(self, problem: Problem, names: tuple[str, ...], solver: Solver) -> tuple[GLMOptimum, dict[str, float]]:
         """The optimum, and the first of the fit's `figures`."""
         start = None if self.start is None else problem.layout.centred(_start(self.start, names))
         if self._estimates_theta:
             from glmlite.solve.glm.theta import solve_with_theta
 
-            optimum, error = solve_with_theta(problem, self.control, start)
+            optimum, error = solve_with_theta(problem, self.control, start, solver)
             return optimum, {"theta_se": error}
-        return solver_of(self.method)(problem, Budget(self.control), start=start), {}
+        return solver(problem, Budget(self.control), start=start), {}
 
     def _notices(self, optimum: GLMOptimum) -> Iterator[str]:
         theta = getattr(optimum.problem.family, "theta", None)
         if self._estimates_theta and optimum.solution.converged and theta == np.inf:
             yield "The counts vary no more than Poisson counts would, so theta is infinite. Use family='poisson'."
+        if optimum.solution.penalty and _is_all_but_separated(optimum):
+            yield (
+                "The terms separate the outcomes, so the dispersion falls towards zero, and the prior's hold with it. "
+                "Use family='binomial'."
+            )
         if optimum.has_runaway_means:
             yield (
                 f"The likelihood is highest where some fitted means are over {FAR_PAST} times the largest response: it "
@@ -96,12 +116,19 @@ class GLM(FamilyModel):
 FamilyModel.plain = GLM
 
 
-def _dispersion(optimum: GLMOptimum) -> float:
-    """Pearson's statistic over the residual degrees of freedom."""
-    # Under a steep variance, Pearson's residuals of rows that are given up on vanish. Their deviances do not.
-    squares = max(optimum.pearson_as_in_r(), optimum.solution.deviance * optimum.has_runaway_means)
-    residual_df = optimum.nobs - optimum.solution.rank
-    return squares / residual_df if residual_df > 0 else np.nan
+def _given(prior: Any) -> "GivenPrior | None":
+    if prior is None:
+        return None
+    from glmlite.models.glm.priors import GivenPrior
+
+    return GivenPrior.of(prior)
+
+
+def _is_all_but_separated(optimum: GLMOptimum) -> bool:
+    """Whether proportions that reach both 0 and 1 have next to no dispersion."""
+    family, y = optimum.problem.family, optimum.problem.totals.y
+    is_free = family.takes_trials and not family.fixed_dispersion
+    return is_free and (y.low, y.high) == (0, 1) and optimum.dispersion() < _VANISHING
 
 
 def _start(start: Any, names: tuple[str, ...]) -> Floats:

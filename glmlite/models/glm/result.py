@@ -1,6 +1,6 @@
 """A fitted generalised linear model: what the user reads, and the state behind it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -20,11 +20,13 @@ from glmlite.fitting.result import predicting
 from glmlite.fitting.terms import COLUMN_SUMS, column_sums, require_saved
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import glm_footer, theta_footer
-from glmlite.solve.glm.driver import REFIT_CONTROL, GLMOptimum, solve
+from glmlite.solve.glm.driver import REFIT_CONTROL, GLMOptimum, Solver, solve
 from glmlite.solve.newton import Budget
 
 if TYPE_CHECKING:
+    from glmlite.models.glm.priors import PlacedPriors
     from glmlite.saving.formulas import Plain, Reader, Writer
+    from glmlite.solve.prior import Prior
 
 # Each block's tally has an entry for every count up to the largest, and should be no longer than the block.
 _MOST_TALLIED = 2**16
@@ -38,7 +40,7 @@ class GLMResult(FamilyResult):
 
     @property
     def method(self) -> str:
-        """How it was fitted: ``"ml"`` or ``"firth"``."""
+        """How it was fitted: ``"firth"``, or else ``"ml"``, with or without a prior."""
         return self._state.method
 
     @property
@@ -92,13 +94,14 @@ class GLMFit(HasLeverage, IsBinary):
 
     method: str
     has_intercept: bool
+    placed_priors: "PlacedPriors | None" = None
 
     kind = "glm"
     title = "Generalised linear model"
     result = GLMResult
-    penalty_name = "Firth's penalty"
     separation_advice = (
-        "For finite estimates, merge rare levels, or use method='firth' with the binomial or Poisson family."
+        "For finite estimates, merge rare levels, give these coefficients a prior=, or use method='firth' with the "
+        "binomial or Poisson family."
     )
 
     def to_plain(self, writer: "Writer") -> "Plain":
@@ -107,6 +110,7 @@ class GLMFit(HasLeverage, IsBinary):
             "response": writer.variable(self.response.variable),
             "method": self.method,
             "has_intercept": self.has_intercept,
+            **({"priors": self.placed_priors.to_plain()} if self.placed_priors else {}),
         }
 
     @classmethod
@@ -118,6 +122,7 @@ class GLMFit(HasLeverage, IsBinary):
             "response": response,
             "method": saved["method"],
             "has_intercept": saved["has_intercept"],
+            "placed_priors": _priors_from(saved["priors"]) if "priors" in saved else None,
         }
 
     @property
@@ -133,8 +138,8 @@ class GLMFit(HasLeverage, IsBinary):
         return self.refit(formula, {"cov_type": None, "family": self.family})
 
     @property
-    def n_parameters(self) -> int:
-        return self.solution.rank + self.family.likelihood_parameters
+    def n_parameters(self) -> float:
+        return self.solution.df + self.family.likelihood_parameters
 
     def scaled_deviance(self, deviances: Floats) -> Floats:
         if isinstance(self.family, Gaussian):
@@ -149,15 +154,20 @@ class GLMFit(HasLeverage, IsBinary):
     def null_deviance(self) -> float:
         return self.figure("null_deviance", lambda: self._null[1])
 
+    @property
+    def _null_solver(self) -> Solver:
+        """The null model keeps the intercept's prior."""
+        return solver_of(self.method, self.placed_priors.of_null_model() if self.placed_priors else None)
+
     @cached_property
     def _null(self) -> tuple[NullModel, float]:
         """With its deviance, from the responses alone. Without an offset or a penalty, its mean is theirs."""
         family, totals, responses = self.family, self.optimum.problem.totals, self.frame.responses
         if not self.has_intercept:
             return (null := NullModel(family)), responses.reduce(null.deviance)
-        if self.specification.offsets or self.method == "firth":
+        if self.specification.offsets or self._null_solver is not solve:
             problem = null_problem(responses, family, intercept=True).knowing(totals)
-            solution = solver_of(self.method)(problem, Budget(REFIT_CONTROL)).solution
+            solution = self._null_solver(problem, Budget(REFIT_CONTROL)).solution
             return NullModel(family, intercept=solution.estimates[0]), solution.deviance
         if totals.y.low == totals.y.high:
             return NullModel(family, totals.y.low), 0.0
@@ -178,7 +188,7 @@ class GLMFit(HasLeverage, IsBinary):
         return self.figure("llnull", lambda: self._null_with_own_theta(self.frame.responses))
 
     def _null_with_own_theta(self, responses: Rows[Block]) -> float:
-        return with_own_theta(null_problem(responses, self.family, intercept=self.has_intercept))
+        return with_own_theta(null_problem(responses, self.family, intercept=self.has_intercept), self._null_solver)
 
     def summed(self, name: str) -> float:
         """One of the `figures` that are sums over the rows."""
@@ -246,8 +256,21 @@ class GLMFit(HasLeverage, IsBinary):
     @property
     def assumptions_in_words(self) -> str:
         name = "negative binomial" if self.estimates.has_fitted_auxiliary else self.family.description
-        method = ", Firth's method" if self.method == "firth" else ""
+        method = ", Firth's method" if self.method == "firth" else ", with a prior" * bool(self.placed_priors)
         return f"{name}, {self.link.name} link{method}"
+
+    @property
+    def penalty_name(self) -> str:
+        return f"the prior {self.placed_priors}" if self.placed_priors else "Firth's penalty"
+
+    @property
+    def priors(self) -> Sequence["Prior | None"]:
+        return self.placed_priors.by_coefficient(self.specification.width) if self.placed_priors else super().priors
+
+    def remarks(self) -> tuple[str, ...]:
+        if self.fixed_dispersion or not self.placed_priors or self.nobs > self.solution.rank:
+            return super().remarks()
+        return (*super().remarks(), "The coefficients could fit every row, so the dispersion rests on the prior.")
 
     def header(self) -> list[tuple[str, str]]:
         header = [("Family", f"{self.family.description}, {self.link.name} link")]
@@ -255,6 +278,8 @@ class GLMFit(HasLeverage, IsBinary):
             header.append(("Event", self.response.event))
         if self.method == "firth":
             header.append(("Method", "Firth's penalised likelihood"))
+        if self.placed_priors:
+            header += [("Method", "Posterior mode"), ("Prior", str(self.placed_priors))]
         return header
 
     def footer(self) -> tuple[str, ...]:
@@ -274,8 +299,16 @@ class GLMFit(HasLeverage, IsBinary):
         return footer
 
 
-def solver_of(method: str) -> Callable[..., GLMOptimum]:
-    """The solver of a `method`, which takes a problem, a budget and perhaps a start."""
+def _priors_from(saved: list["Plain"]) -> "PlacedPriors":
+    from glmlite.models.glm.priors import PlacedPriors
+
+    return PlacedPriors.from_plain(saved)
+
+
+def solver_of(method: str, priors: "PlacedPriors | None") -> Solver:
+    """The solver of a `method`, or of the priors if there are any."""
+    if priors:
+        return priors.solve
     if method == "ml":
         return solve
     from glmlite.solve.glm.firth import solve_firth

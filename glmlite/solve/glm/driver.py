@@ -75,7 +75,11 @@ class GLMOptimum(Optimum):
         return self.problem.family.is_concave
 
     def objective(self, view: View) -> Objective:
-        return Deviance(self.finite, view)
+        return self.objective_on(self.finite, view)
+
+    def objective_on(self, problem: Problem, view: View) -> Objective:
+        """As `objective`, for the same columns under another family."""
+        return Deviance(problem, view)
 
     def refit(self, view: View, origin: Floats) -> Refit:
         problem = self.problem.with_offset(origin) if origin.any() else self.problem
@@ -101,6 +105,16 @@ class GLMOptimum(Optimum):
         means = family.link.inverse(np.array([point.eta.low, point.eta.high]))
         return bool(means.max() > FAR_PAST * max(y.high, -y.low) > 0) and not family.takes_trials
 
+    def squares(self) -> float:
+        """The sum from which the dispersion is estimated."""
+        # Under a steep variance, Pearson's residuals of rows that are given up on vanish. Their deviances do not.
+        return max(self.pearson_as_in_r(), self.solution.deviance * self.has_runaway_means)
+
+    def dispersion(self) -> float:
+        """Pearson's statistic over the residual degrees of freedom."""
+        residual_df = self.nobs - self.solution.rank
+        return self.squares() / residual_df if residual_df > 0 else np.nan
+
     def pearson_as_in_r(self) -> float:
         """Pearson's statistic, with weights one step old, unless that step still changed it."""
         scores = self.scores
@@ -111,6 +125,10 @@ class GLMOptimum(Optimum):
 
         paired, exact = self.finite.rows.reduce(squares)
         return (paired if abs(paired - exact) <= _ONE_STEP_OLD * exact else exact) + self.finite.separated.pearson
+
+
+Solver = Callable[..., GLMOptimum]
+"""Takes a problem, a budget and perhaps a start, as `solve` does."""
 
 
 def solve(problem: Problem, budget: Budget, view: View | None = None, start: Floats | None = None) -> GLMOptimum:

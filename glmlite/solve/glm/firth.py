@@ -87,7 +87,7 @@ class Jeffreys(Penalty):
             raise _no_maximum(family)
         return -inverse.log_determinant(), score
 
-    def add_to(self, information: Gram) -> Gram:
+    def add_to(self, information: Gram, coefficients: Floats) -> Gram:
         """Nothing: the prior's curvature does not grow with the rows, and secant corrections make up for it."""
         return information
 

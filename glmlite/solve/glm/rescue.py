@@ -9,6 +9,7 @@ relaxation t falls to zero. There are three relaxations:
 - A bounded distribution's link has its kinks rounded off, over t × the distribution's interquartile range.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -26,7 +27,7 @@ from glmlite.solve.glm.check import relative_change
 from glmlite.solve.glm.irls import Iterate
 from glmlite.solve.glm.problem import Point, Problem, Sums, predictor, summed_working, working
 from glmlite.solve.glm.valid_start import no_valid_coefficients, valid_start
-from glmlite.solve.newton import Budget, Evaluation, Minimum, descend
+from glmlite.solve.newton import Budget, Evaluation, Minimum, Objective, descend
 
 RELAXATIONS = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
 """Each stage's t. One stage's minimum is a good start for the next, and the last is closer than R's tolerance."""
@@ -82,9 +83,9 @@ class Deviance:
 
         def inverse() -> InverseGram:
             newton = invert(gram.restrict(self.view)) or self._positive_inverse(coefficients, secant=False)
-            # On straight tails there is next to no curvature.
-            is_plausible = newton.solve(point.score) @ point.score <= _MOST_PROMISED * abs(point.deviance)
-            return newton if is_plausible else self._positive_inverse(coefficients, secant=True)
+            if is_plausible(newton, point.score, point.deviance):
+                return newton
+            return self._positive_inverse(coefficients, secant=True)
 
         return Evaluation(point.deviance, point.score, inverse, gram)
 
@@ -93,11 +94,16 @@ class Deviance:
         return self.problem.barrier_boundaries if self.barrier else []
 
     def _positive_inverse(self, coefficients: Floats, *, secant: bool) -> InverseGram:
+        rows, weigh = self.problem.rows, self.positive_weights(coefficients, secant=secant)
+        gram = weighted_gram(self.problem.layout, rows, weigh)[0].restrict(self.view)
+        return invert(gram) or invert_by_qr(gram, rows, weigh)
+
+    def positive_weights(self, coefficients: Floats, *, secant: bool) -> Callable[[Block], Floats]:
         """Where the deviance is not convex, or nearly flat, give every row a positive curvature.
 
         With `secant`, that is at least the curvature of the parabola that has the row's slope and falls to zero.
         """
-        family, rows, boundaries, barrier = self.problem.family, self.problem.rows, self.boundaries, self.barrier
+        family, boundaries, barrier = self.problem.family, self.boundaries, self.barrier
 
         def weigh(block: Block) -> Floats:
             eta = predictor(family, block, coefficients)
@@ -110,8 +116,12 @@ class Deviance:
             )
             return np.maximum(np.abs(family.observed_weight(eta, score, weight) + barrier_weights), least)
 
-        gram = weighted_gram(self.problem.layout, rows, weigh)[0].restrict(self.view)
-        return invert(gram) or invert_by_qr(gram, rows, weigh)
+        return weigh
+
+
+def is_plausible(inverse: InverseGram, score: Floats, deviance: float) -> bool:
+    """Whether a step promises no more than the deviance can give. On straight tails there is next to no curvature."""
+    return bool(inverse.solve(score) @ score <= _MOST_PROMISED * abs(deviance))
 
 
 def barrier_terms(strengths: Floats, gaps: Floats) -> Working:
@@ -122,7 +132,7 @@ def barrier_terms(strengths: Floats, gaps: Floats) -> Working:
 def rescue(problem: Problem, view: View, rms: Floats, budget: Budget, reached: Point | None) -> Iterate:
     """Descend from a constant mean, or from where R's loop got to if that is better and cannot be a flat tail."""
     start = valid_start(problem, view, rms)
-    is_safe = not budget.left or (problem.family.is_concave and not _has_edges(problem))
+    is_safe = not budget.left or (problem.family.is_concave and not has_edges(problem))
     if is_safe and reached and reached.coefficients is not None:
         at_start, there = (problem.evaluate(each, gram=False) for each in (start, reached.coefficients))
         if at_start and there and there.deviance < at_start.deviance:
@@ -132,6 +142,19 @@ def rescue(problem: Problem, view: View, rms: Floats, budget: Budget, reached: P
 
 def climb(problem: Problem, view: View, start: Floats, budget: Budget, first_stage: int = 0) -> Iterate:
     """The peak above valid coefficients. From a later stage, the climb keeps nearer to them."""
+    point, converged, boundary = ascend(problem, view, start, budget, first_stage, lambda deviance: deviance)
+    return Iterate(point, point, problem.inverse(point, view), converged, boundary=boundary)
+
+
+def ascend(
+    problem: Problem,
+    view: View,
+    start: Floats,
+    budget: Budget,
+    first_stage: int,
+    objective_of: Callable[[Deviance], Objective],
+) -> tuple[Point, bool, bool]:
+    """As `climb`, for an objective around each stage's deviance: the end, if it converged, and if on a boundary."""
     epsilon = max(_TIGHTENING * budget.epsilon, _LEAST_EPSILON)
     radius = np.inf if problem.family.is_concave else _FIRST_RADIUS
 
@@ -143,16 +166,14 @@ def climb(problem: Problem, view: View, start: Floats, budget: Budget, first_sta
     for stage in stages(problem, view, start, first_stage):
         before = coefficients
         length = partial(relative_change, problem.with_family(stage.problem.family))
-        if found := descend(stage, before, budget, negligible, norm=length, radius=radius):
+        if found := descend(objective_of(stage), before, budget, negligible, norm=length, radius=radius):
             coefficients = _made_valid(problem, found.coefficients, start)
     point = problem.evaluate(coefficients, gram=True)
     if point is None:
         raise no_valid_coefficients(problem.family)
     at_boundaries, left_over = _nearing_boundaries(problem, before, coefficients) if problem.boundaries else (0, 0.0)
     point = replace(point, deviance=max(point.deviance - left_over, 0.0))
-    return Iterate(
-        point, point, problem.inverse(point, view), bool(found and found.converged), boundary=at_boundaries > 0
-    )
+    return point, bool(found and found.converged), at_boundaries > 0
 
 
 def _made_valid(problem: Problem, coefficients: Floats, inside: Floats) -> Floats:
@@ -171,7 +192,8 @@ def _has_kinks(problem: Problem) -> bool:
     return isinstance(link, DistributionLink) and link.support != WHOLE_LINE
 
 
-def _has_edges(problem: Problem) -> bool:
+def has_edges(problem: Problem) -> bool:
+    """Whether the estimate may lie on a boundary or a kink."""
     return _has_kinks(problem) or bool(problem.boundaries)
 
 

@@ -15,6 +15,7 @@ from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows
 from glmlite.families import Family
 from glmlite.solve.bread import STEP_ALLOWANCE, Bread, Meat
+from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.glm.problem import working_at
 from glmlite.solve.optimum import Scores
@@ -44,6 +45,8 @@ class GLMScores(Scores):
     coefficients: Floats
     clamped: bool
     """For both or for neither: a clamped weight beside a true residual can be out by any factor."""
+    hat_inverse: InverseGram | None = None
+    """What gives the leverages, if the bread does not."""
 
     def working(self, block: Block) -> tuple[Floats, Floats]:
         """A block's working weights and residuals."""
@@ -74,7 +77,8 @@ class GLMScores(Scores):
         return bread.assembled(self.layout, rows.reduce(of_block))
 
     def sandwich(self, rows: Rows[Block], bread: Bread, leverage_power: int) -> Covariance:
-        layout, unscaled, rounding = self.layout, bread.inverse.covariance(), bread.inverse.leverage_rounding()
+        inverse = self.hat_inverse or bread.inverse
+        layout, unscaled, rounding = self.layout, inverse.covariance(), inverse.leverage_rounding()
 
         def multipliers(block: Block, weights: Floats) -> Floats:
             """What each row's squared score counts for; zero for a row of leverage 1."""

@@ -4,6 +4,7 @@ With the coefficients fitted at each θ, the profile is ℓ(θ) = S(θ) − D(θ
 less half the least deviance. Its slope is θ's score at those coefficients. It can have several peaks, one of them at
 the Poisson limit. S and D both rise with θ, so nothing below a θ can beat S(θ), and nothing above it S(∞) − D(θ) / 2.
 The fit climbs to one peak, and then steps away on both sides until these bounds rule out a higher one.
+Under priors, D includes their penalty.
 """
 
 from dataclasses import dataclass, replace
@@ -16,9 +17,8 @@ from glmlite.arrays import Floats
 from glmlite.engine.rows import Block, Rows
 from glmlite.families import Poisson
 from glmlite.families.counts import FittedNegativeBinomial
-from glmlite.solve.glm.driver import GLMOptimum, solve
+from glmlite.solve.glm.driver import GLMOptimum, Solver, solve
 from glmlite.solve.glm.problem import Problem, predictor
-from glmlite.solve.glm.rescue import Deviance
 from glmlite.solve.newton import Budget, Control, descend
 
 # Beyond this times the root of the mean, the score is lost in rounding, and the distribution is as good as Poisson.
@@ -41,11 +41,13 @@ _MOST_ITERATIONS = 100_000
 Counts = tuple[Floats, Floats, Floats]
 
 
-def solve_with_theta(problem: Problem, control: Control, start: Floats | None) -> tuple[GLMOptimum, float]:
+def solve_with_theta(
+    problem: Problem, control: Control, start: Floats | None, solver: Solver = solve
+) -> tuple[GLMOptimum, float]:
     """The fit at the maximum-likelihood θ, which its family holds, and θ's standard error."""
     link, budget = problem.family.link, Budget(control, _MOST_ITERATIONS)
-    poisson = solve(problem.with_family(Poisson(link)), budget, start=start)
-    profile = _Profile(poisson, budget)
+    poisson = solver(problem.with_family(Poisson(link)), budget, start=start)
+    profile = _Profile(poisson, budget, solver)
     peak = profile.first_peak()
     if profile.converged:
         profile.budget = Budget(Control(), _MOST_ITERATIONS)
@@ -53,7 +55,7 @@ def solve_with_theta(problem: Problem, control: Control, start: Floats | None) -
         # R counts the iterations of this last fit, which only confirms the coefficients.
         budget = Budget(control)
     warm = None if poisson.solution.recession and budget.left else peak.coefficients
-    fit = solve(problem.with_family(peak.problem.family), budget, start=warm)
+    fit = solver(problem.with_family(peak.problem.family), budget, start=warm)
     solution = replace(fit.solution, converged=fit.solution.converged and profile.converged)
     return replace(fit, solution=solution), peak.standard_error()
 
@@ -105,13 +107,15 @@ class _ProfilePoint:
 class _Profile:
     """The profile on the rows that are not separated, which are the same at every θ."""
 
-    def __init__(self, poisson: GLMOptimum, budget: Budget) -> None:
+    def __init__(self, poisson: GLMOptimum, budget: Budget, solver: Solver) -> None:
+        self.poisson, self.solver = poisson, solver
         self.problem = poisson.finite
         self.view = poisson.inverse.gram.view
         self.budget = budget
         self.converged = poisson.solution.converged
         self.largest = _LARGEST_THETA * max(self.problem.ordinary_mean, 1.0) ** 0.5
-        self.limit = _ProfilePoint(np.inf, self._with(np.inf), poisson.solution.coefficients, poisson.solution.deviance)
+        limit = poisson.solution
+        self.limit = _ProfilePoint(np.inf, self._with(np.inf), limit.coefficients, limit.deviance + limit.penalty)
         self._fitted: dict[float, tuple[Floats, float]] = {}
 
     def _with(self, theta: float) -> Problem:
@@ -126,13 +130,14 @@ class _Profile:
         return _ProfilePoint(theta, problem, *self._fitted[log_theta])
 
     def _fit(self, problem: Problem, near: Floats) -> tuple[Floats, float]:
-        if problem.family.is_concave and not problem.boundaries:
-            found = descend(Deviance(problem, self.view), near, self.budget, lambda drop, _: drop <= _LAST_DROP)
+        if problem.family.is_concave and self.poisson.is_concave and not problem.boundaries:
+            objective = self.poisson.objective_on(problem, self.view)
+            found = descend(objective, near, self.budget, lambda drop, _: drop <= _LAST_DROP)
             if found and found.converged:
                 return found.coefficients + found.step, found.evaluation.deviance - found.drop
-        solution = solve(problem, self.budget, self.view, near).solution
+        solution = self.solver(problem, self.budget, self.view, near).solution
         self.converged &= solution.converged
-        return solution.coefficients, solution.deviance
+        return solution.coefficients, solution.deviance + solution.penalty
 
     def first_peak(self) -> _ProfilePoint:
         """Uphill from the moment estimate; the Poisson limit if the counts vary no more than that would have them."""

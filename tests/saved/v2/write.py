@@ -7,6 +7,8 @@ import runpy
 import warnings
 from pathlib import Path
 
+from scipy import stats
+
 import glmlite as gl
 
 FOLDER = Path(__file__).parent
@@ -17,6 +19,7 @@ MODELS = {
         "amount ~ rcs(d$z, 4) + pnorm(x) + qlogis(t / 4) + paste(g, h) + as.logical(k - 1) + ave(x, k)", d
     ),
     "exposure": lambda d: gl.fit("count ~ x", d, "poisson", exposure="t"),
+    "prior": lambda d: gl.fit("amount ~ x + g", d, prior={"(Intercept)": stats.norm(1, 5), "g": stats.t(3, 0, 0.1)}),
     "mixed": lambda d: gl.fit_mixed("count ~ z + dummy(h) + (x | g) + (1 | k:h)", d, "negative.binomial", exposure="t"),
     "linear_mixed": lambda d: gl.fit_mixed("log(amount) ~ z + (x || g) + (1 | h/mode)", d),
 }
