@@ -2,7 +2,19 @@
 
 import argparse
 
-from benchmarks import awkward, categorical, engine, fits, inference, mixed, peaks, proportions, resampling, scale
+from benchmarks import (
+    awkward,
+    categorical,
+    engine,
+    fits,
+    inference,
+    mixed,
+    peaks,
+    penalties,
+    proportions,
+    resampling,
+    scale,
+)
 from benchmarks.measure import hardware
 from benchmarks.workloads import SHAPES, WORKLOADS
 
@@ -16,6 +28,7 @@ _OTHERS = {
     "categorical": categorical.run,
     "mixed": mixed.run,
     "awkward": awkward.run,
+    "penalties": penalties.run,
     "scale": scale.run,
 }
 

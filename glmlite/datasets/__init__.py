@@ -13,7 +13,7 @@ from glmlite.datasets.published import (
     travel_mode,
     warpbreaks,
 )
-from glmlite.datasets.simulated import batches
+from glmlite.datasets.simulated import batches, policies
 
 __all__ = [
     "batches",
@@ -23,6 +23,7 @@ __all__ = [
     "esoph",
     "housing",
     "insurance",
+    "policies",
     "quine",
     "sleepstudy",
     "toenail",
