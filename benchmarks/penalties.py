@@ -1,4 +1,4 @@
-"""The elastic net's path and its ten-fold cross-validation, for glmlite, glmnet and glum, on the same columns and folds.
+"""The elastic net's path and its cross-validation, for glmlite, glmnet and glum, on the same columns and folds.
 
 The peers are given a ready matrix. glmlite is given the frame and a formula, and for numbers, the ready matrix too.
 """
@@ -70,7 +70,7 @@ def _time_glum(name: str, penalties: np.ndarray) -> dict[str, Any]:
     workload = WORKLOADS[name]()
     frame, (matrix, deviations) = workload.frame, _design(workload)
     settings = {"family": workload.family, "l1_ratio": workload.l1_ratio, "P1": deviations, "P2": deviations**2}
-    model = GeneralizedLinearRegressor(alpha=penalties, alpha_search=True, **settings)
+    model = GeneralizedLinearRegressor(alpha=list(penalties), alpha_search=True, **settings)
     offset = np.log(frame["exposure"]) if "exposure" in frame else None
     seconds, model = median_seconds(lambda: model.fit(matrix, frame["y"], offset=offset))
     return {"path": seconds, "penalties": penalties, "slopes": model.coef_path_}

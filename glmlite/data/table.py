@@ -171,10 +171,11 @@ class Table:
                 f"The data has {len(self.keys[name])} columns named {name!r}. Rename or drop the extra ones."
             )
         if name not in self._converted:
-            if not isinstance(self.frame, pd.DataFrame):
-                self._converted[name] = to_series(self.frame[name])
-            else:
-                self._converted[name] = self.frame[self.keys[name][0]]
+            if isinstance(self.frame, pd.DataFrame):
+                # Thousands of these, if they were kept, would set off the garbage collector again and again.
+                own: pd.Series[Any] = self.frame[self.keys[name][0]]
+                return own
+            self._converted[name] = to_series(self.frame[name])
         return self._converted[name]
 
     def no_such_column(self, name: str) -> DataError:

@@ -75,7 +75,8 @@ class Formed(Curvature):
             scaled = score[apart] / self._roots
             own = own - np.dot(self._coupling, scaled)
         if len(rest):
-            step[rest] = own = scipy.linalg.lapack.dpotrs(self._triangle, own, lower=True)[0]
+            solve = scipy.linalg.blas.dtrsv
+            step[rest] = own = solve(self._triangle, solve(self._triangle, own, lower=True), lower=True, trans=1)
         if len(apart):
             step[apart] = (scaled - np.dot(own, self._coupling)) / self._roots
         return step

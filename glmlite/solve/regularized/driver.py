@@ -23,7 +23,7 @@ from glmlite.solve.regularized.descent import Descent
 from glmlite.solve.regularized.held_out import Losses, held_out_losses
 from glmlite.solve.regularized.optimum import NetOptimum
 from glmlite.solve.regularized.passes import Fitting, Stage, together
-from glmlite.solve.regularized.path import Path, Penalties, follow, settle_at
+from glmlite.solve.regularized.path import Path, Penalties, approach, follow
 from glmlite.solve.regularized.quadratic import Strengths
 from glmlite.solve.regularized.scaling import Scaling
 from glmlite.solve.regularized.working_set import WorkingSet
@@ -143,8 +143,10 @@ class ElasticNet:
         solution, width = self.unpenalised.solution, self.problem.layout.width
         ridge = np.zeros(width)
         if not self.is_settled and penalty < np.inf:
-            descent, penalties = self._descent(None), self._penalties(None, self.null.deviance)
-            (converged,) = together([settle_at(descent, penalties, self.problem.family, penalty, near)])
+            descent, penalties = self._descent(None, near), self._penalties(None, self.null.deviance)
+            if near is None:
+                together([approach(descent, penalties, self.problem.family, penalty)])
+            (converged,) = together([descent.settle(penalties.at(penalty), final=True)])
             deviance, ridge = descent.deviance + self.finite.separated.deviance, penalties.at(penalty).ridge
             solution = replace(solution, coefficients=descent.coefficients, deviance=deviance, boundary=False)
             solution = replace(solution, iterations=descent.steps, converged=converged)
@@ -159,10 +161,9 @@ class ElasticNet:
         )
 
     def _path(self, fold: int | None) -> Fitting[Path]:
-        descent = self._descent(fold)
+        # The whole's unpenalised coefficients know a fold's rows, and some might never move from there.
+        descent = self._descent(fold, None if fold is None else self.null.coefficients)
         if fold is not None:
-            # The whole's unpenalised coefficients know the fold's rows, and some might never move from there.
-            descent.move_to(self.null.coefficients)
             is_held = (self.null.coefficients == 0) & ~self._is_intercept
             yield from descent.settle(Strengths.holding(is_held), final=True)
             descent.null_deviance = descent.deviance + TINY
@@ -174,9 +175,9 @@ class ElasticNet:
         start = self.unpenalised.solution.coefficients
         return list(map(Stage.of, stages(self.finite, View.of(self.finite.layout), start)))
 
-    def _descent(self, fold: int | None) -> Descent:
-        start, rows = self.unpenalised.solution.coefficients, self.finite.totals.stored
-        return Descent(self._stages, fold, start, rows, self.null.deviance, self.most_steps)
+    def _descent(self, fold: int | None, start: Floats | None) -> Descent:
+        start = self.unpenalised.solution.coefficients if start is None else start
+        return Descent(self._stages, fold, start, self.null.deviance, self.most_steps)
 
     def _penalties(self, fold: int | None, null_deviance: float) -> Penalties:
         shrinkage, layout, spread = self.shrinkage, self.problem.layout, self.scaling.outside(fold)

@@ -8,12 +8,13 @@ A block's rows are in order of their folds, whose codes are its one way of clust
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from enum import IntEnum
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from glmlite.arrays import Floats, is_constant
+from glmlite.arrays import TINY, Floats, is_constant
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Extent, Rows
@@ -41,6 +42,18 @@ class Folded:
     block: Block
     _training: dict[int | None, list[tuple[slice, Block]]] = field(default_factory=dict)
 
+    @cached_property
+    def _rough(self) -> tuple[Floats, Any]:
+        """Each dense column's norm, and the column over that in single precision."""
+        dense = self.block.design.dense
+        norms = np.sqrt(np.einsum("ij,ij->i", dense, dense)) + TINY
+        return norms, np.divide(dense, norms[:, None], out=np.empty(dense.shape, np.float32), casting="same_kind")
+
+    def rough_scores(self, values: Floats) -> Floats:
+        """X'v of the dense columns to seven digits. That tells which would enter, and reads half as much memory."""
+        (norms, columns), sizes = self._rough, np.abs(values).max(axis=1, keepdims=True, initial=TINY)
+        return np.asarray(np.dot(columns, (values / sizes).astype(np.float32).T).T * norms * sizes)
+
     def held_out(self, fold: int) -> slice:
         return slice(*self.block.clusters[0].searchsorted([fold, fold + 1]))
 
@@ -59,6 +72,7 @@ class Stage:
     """The rows and the deviance of a fit. An estimate on a boundary is reached through several."""
 
     rows: Rows[Folded]
+    count: int
     layout: Layout
     family: Family
     barrier: float
@@ -67,7 +81,22 @@ class Stage:
     @classmethod
     def of(cls, deviance: Deviance) -> "Stage":
         problem = deviance.problem
-        return cls(problem.rows.map(Folded), problem.layout, problem.family, deviance.barrier, deviance.boundaries)
+        return cls(
+            problem.rows.map(Folded),
+            problem.totals.stored,
+            problem.layout,
+            problem.family,
+            deviance.barrier,
+            deviance.boundaries,
+        )
+
+
+class Scores(IntEnum):
+    """Which scores a fit wants, beside those of its working set."""
+
+    NONE = 0
+    ROUGH = 1
+    EXACT = 2
 
 
 class Request(NamedTuple):
@@ -77,7 +106,7 @@ class Request(NamedTuple):
     fold: int | None
     coefficients: Floats
     working: WorkingSet
-    all_scores: bool
+    scores: Scores
     curvature: type[Curvature] | None
 
 
@@ -121,7 +150,9 @@ def together(fits: Sequence[Fitting[T]]) -> list[T]:
 def _answers(stage: Stage, requests: Sequence[Request]) -> list[Answer]:
     """One pass."""
     layout, used = stage.layout, WorkingSet.union(stage.layout, [request.working for request in requests])
-    all_scores = any(request.all_scores for request in requests)
+    others = Scores.NONE if used.is_whole else max(request.scores for request in requests)
+    # Only an intercept centres the columns, without which seven digits may be none.
+    is_rough = others == Scores.ROUGH and layout.intercept
     coefficients = np.array([request.coefficients[used.columns] for request in requests])
     # The rows may be elsewhere, and what is sent to them must hold none.
     evaluate = partial(_evaluated, stage.family, stage.barrier, stage.boundaries)
@@ -142,13 +173,18 @@ def _answers(stage: Stage, requests: Sequence[Request]) -> list[Answer]:
             else:
                 own = design if working is used else working.design(whole)
                 curvatures.append(own.gram(weights) if kind is Formed else [(own, weights)])
-        return deviances, (whole if all_scores else design).crossprod(values), tuple(curvatures)
+        if not is_rough:
+            return deviances, (whole if others else design).crossprod(values), tuple(curvatures)
+        scores = np.empty((len(values), layout.width))
+        scores[:, layout.dense] = folded.rough_scores(values)
+        scores[:, used.columns] = design.crossprod(values)
+        return deviances, scores, tuple(curvatures)
 
     deviances, scores, curvatures = stage.rows.reduce(visit)
     answers = []
     for request, deviance, own, sums in zip(requests, deviances, scores, curvatures, strict=True):
         score = np.full(layout.width, np.nan)
-        score[slice(None) if all_scores else used.columns] = own
+        score[slice(None) if others else used.columns] = own
         curvature: Curvature | None = None
         if not np.isfinite(deviance + own.sum()):
             deviance = np.inf

@@ -107,19 +107,12 @@ def _has_levelled_off(explained: Sequence[float], family: Family) -> bool:
     return now - last < _LEAST_GAIN * (now if isinstance(family, Gaussian) else 1.0)
 
 
-def settle_at(
-    descent: Descent, penalties: Penalties, family: Family, penalty: float, near: Floats | None
-) -> Fitting[bool]:
-    """To one penalty: from coefficients near its own, or else from the unpenalised fit by way of the grid."""
-    if near is None:
-        yield from descent.settle(penalties.at(np.inf), final=True)
-        stride = _STRIDE if family.is_concave else 1
-        grid = penalties.grid(descent.score)
-        # Without the way past the grid's end, a small penalty would let in far more columns than there are rows.
-        beyond = grid[-1:, None] * _BEYOND
-        way = np.r_[grid[stride::stride], beyond.ravel()]
-        for each in way[way > penalty]:
-            yield from descent.settle(penalties.at(each))
-    else:
-        descent.move_to(near)
-    return (yield from descent.settle(penalties.at(penalty), final=True))
+def approach(descent: Descent, penalties: Penalties, family: Family, penalty: float) -> Fitting[None]:
+    """From the fit of the unpenalised columns towards one penalty, by way of the grid."""
+    yield from descent.settle(penalties.at(np.inf), final=True)
+    stride = _STRIDE if family.is_concave else 1
+    grid = penalties.grid(descent.score)
+    # Without the way past the grid's end, a small penalty would let in far more columns than there are rows.
+    way = np.r_[grid[stride::stride], np.outer(grid[-1:], _BEYOND).ravel()]
+    for each in way[way > penalty]:
+        yield from descent.settle(penalties.at(each))

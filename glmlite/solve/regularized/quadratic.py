@@ -60,11 +60,15 @@ class Step(NamedTuple):
         return Step(share * self.change, share * self.taken)
 
 
-def best_step(curvature: Curvature, start: Floats, score: Floats, strengths: Strengths) -> Step:
-    """The step to the model's minimum. A coefficient that it makes zero is exactly so."""
+def best_step(curvature: Curvature, start: Floats, score: Floats, strengths: Strengths, guess: Floats | None) -> Step:
+    """The step to the model's minimum, at whose signs a guess may hint. What it makes zero is exactly so."""
     lasso, ridge = strengths
     has_kink = lasso > 0
     at, left, is_solved = start, score, False
+    if guess is not None:
+        stopped = has_kink & ((start + guess) * start <= 0)
+        if step := _lowering(curvature, start, score, strengths, guess, stopped, must=False):
+            at, left = start + step.change, score - step.taken
     for _ in range(_MOST_GUESSES):
         entering = (at == 0) & has_kink & strengths.is_passed_by(left)
         if is_solved and not entering.any():
@@ -74,7 +78,7 @@ def best_step(curvature: Curvature, start: Floats, score: Floats, strengths: Str
         while True:
             change = curvature.solve((signs != 0) | ~has_kink, ridge, slope)
             crossing = (at + change) * signs < 0
-            step = _lowering(curvature, at, left, strengths, change, crossing)
+            step = _lowering(curvature, at, left, strengths, change, crossing, must=not crossing.any())
             # One that enters and turns back at once leaves the others' step unbalanced.
             if step or not (turning := crossing & entering).any():
                 break
@@ -86,13 +90,12 @@ def best_step(curvature: Curvature, start: Floats, score: Floats, strengths: Str
 
 
 def _lowering(
-    curvature: Curvature, at: Floats, score: Floats, strengths: Strengths, change: Floats, stopped: Bools
+    curvature: Curvature, at: Floats, score: Floats, strengths: Strengths, change: Floats, stopped: Bools, *, must: bool
 ) -> Step | None:
-    """The change with some coefficients stopped at zero, if it lowers the model. With none, it must."""
-    if is_bent := stopped.any():
-        change = np.where(stopped, -at, change)
+    """The change with some coefficients stopped at zero, if it lowers the model. That it `must` spares the test."""
+    change = np.where(stopped, -at, change)
     taken = curvature.times(change)
-    return None if is_bent and strengths.rise(at, change) >= (score - taken / 2).dot(change) else Step(change, taken)
+    return Step(change, taken) if must or strengths.rise(at, change) < (score - taken / 2).dot(change) else None
 
 
 def _cut_short(
@@ -105,7 +108,7 @@ def _cut_short(
     while count > 1:
         count //= 2
         share = ordered[count]
-        if step := _lowering(curvature, at, score, strengths, share * change, shares <= share):
+        if step := _lowering(curvature, at, score, strengths, share * change, shares <= share, must=False):
             return step
     first = np.where(shares <= ordered[0], -at, ordered[0] * change)
     return Step(first, curvature.times(first))
