@@ -18,6 +18,7 @@ nav:
       - formulas.md
       - families.md
       - hard-fits.md
+      - shrinkage.md
       - mixed.md
   - After the fit:
       - inference.md

@@ -58,7 +58,7 @@ ARGUMENTS = {
     ),
     "scaled autoscale": "prior=, which is never rescaled: write scale(x) in the formula, or give each term its own",
     "ref refLevel reflevel": "reference=",
-    "lambda lambda_ lam s C": "penalty=, which is glmnet's lambda",
+    "lambda lambda_ lam s": "penalty=, which is glmnet's lambda",
     "alpha alpha_": (
         "l1_ratio= for glmnet's alpha, which mixes lasso and ridge, or penalty= for that of scikit-learn and "
         "statsmodels, which is the strength"
@@ -78,6 +78,9 @@ ELSEWHERE = {
     "scale": "For an estimated dispersion, fit family='quasibinomial' or family='quasipoisson'.",
     "adjust contrast": "Use gl.emmeans, which takes contrast= and adjust=.",
     "re_formula vc_formula exog_re random groups": "Random effects go in the formula of gl.fit_mixed, as (x | g).",
+    "s penalty l1_ratio lambda_ L1_wt": (
+        "That is for gl.fit_regularized. For a fit's other penalties, use gl.update(model, penalty=)."
+    ),
     "REML reml nAGQ quadrature": "That is for gl.fit_mixed, with a term such as (1 | g).",
 }
 """For an argument that the function has nothing like, the way out."""
@@ -97,7 +100,6 @@ OF_ONE_FUNCTION = {
         "The penalty is chosen by deviance. For other scores of a penalty, use gl.cross_validate."
     ),
     "fit_regularized:intercept fit_regularized:fit_intercept": "For no intercept, write 0 + in the formula.",
-    "predict:s predict:penalty": "Predict from gl.update(model, penalty=), which takes a number, 'min' or '1se'.",
     "anova:ddf drop1:ddf": "Leave it out: a linear mixed model's F tests have Satterthwaite's degrees of freedom.",
     "anova:refit": "Leave it out: fits by REML are always compared by maximum likelihood.",
     "bootstrap:FUN": "Use statistic=.",

@@ -39,13 +39,19 @@ DATA = simulated()
 OF_FAMILIES = {"influence", "dfbetas", "simulate", "calibration", "diagnostics", "binned", "partial"}
 OF_BINARY = {"roc", "roc_test", "confusion", "hosmer_lemeshow", "latent_utility", "latent"}
 OF_MIXED = {"random_effects"}
-OF_OTHERS = OF_FAMILIES | OF_BINARY | OF_MIXED | {"proportional_odds"}
-NOT_OF_MIXED = (OF_FAMILIES - {"simulate", "partial"}) | {"hosmer_lemeshow", "proportional_odds"}
+OF_PATHS = {"cv", "path"}
+WITH_ERRORS = {"add1", "anova", "bootstrap", "delta_method", "drop1", "pool", "step", "vif", "wald_test"}
+OF_OTHERS = OF_FAMILIES | OF_BINARY | OF_MIXED | OF_PATHS | {"proportional_odds"}
+NOT_OF_MIXED = (OF_FAMILIES - {"simulate", "partial"}) | OF_PATHS | {"hosmer_lemeshow", "proportional_odds"}
 # For each kind, and each variant of one: a fit to some data, and the verbs and plots that it refuses.
 KINDS = {
-    "glm": (partial(gl.fit, "y ~ x + g", family="binomial"), OF_MIXED | {"proportional_odds"}),
+    "glm": (partial(gl.fit, "y ~ x + g", family="binomial"), OF_MIXED | OF_PATHS | {"proportional_odds"}),
+    "regularized": (
+        partial(gl.fit_regularized, "y ~ x + g", family="binomial", penalty="min", l1_ratio=0.5, folds="site %% 3"),
+        OF_MIXED | WITH_ERRORS | {"proportional_odds", "influence", "dfbetas", "diagnostics"},
+    ),
     "multinomial": (partial(gl.fit_multinomial, "grade ~ x + g"), OF_OTHERS | {"ratio"}),
-    "ordinal": (partial(gl.fit_ordinal, "grade ~ x + g"), OF_FAMILIES | OF_BINARY | OF_MIXED),
+    "ordinal": (partial(gl.fit_ordinal, "grade ~ x + g"), OF_FAMILIES | OF_BINARY | OF_MIXED | OF_PATHS),
     "choice": (
         partial(gl.fit_choice, "chosen ~ x | g", chooser="person", alternative="mode"),
         OF_OTHERS | {"emmeans", "pairwise", "ratio"},
@@ -137,7 +143,8 @@ def numbers_in(found):
 
 def figures_of(model):
     predicted = model.predict(DATA.head(9))
-    return str(model.summary()), repr(model), model.cov_params().to_csv(), predicted.to_csv(), gl.tidy(model).to_csv()
+    errors = model.cov_params() if model._state.has_errors else model.penalty_path
+    return str(model.summary()), repr(model), errors.to_csv(), predicted.to_csv(), gl.tidy(model).to_csv()
 
 
 def test_each_entry_of_models_registers_the_kind_of_its_name():
@@ -179,7 +186,7 @@ def test_a_verb_refuses_what_is_no_model(verb):
 def test_a_result_offers_only_its_documented_members(kind):
     model = fitted(kind)
     documented = {*ENTRIES["glmlite.Result"], *ENTRIES[f"glmlite.{type(model).__name__}"]}
-    model.summary(), model.conf_int(), model.params  # These fill what is cached.
+    model.summary(), model._state.has_errors and model.conf_int(), model.params  # These fill what is cached.
     assert {name for name in dir(model) if not name.startswith("_")} == documented
     assert all(getattr(model, name) is not None for name in documented - {"path", "separation", "theta", "theta_se"})
 
@@ -187,7 +194,7 @@ def test_a_result_offers_only_its_documented_members(kind):
 @each_kind
 @pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}, {"cluster": "person"}], ids=str)
 def test_saving_and_pickling(kind, options, tmp_path):
-    if options and kind in MIXED:
+    if options and kind in {*MIXED, "regularized"}:
         with pytest.raises(gl.GlmliteError, match="no robust covariance"):
             gl.update(fitted(kind), **options)
         return
@@ -197,7 +204,8 @@ def test_saving_and_pickling(kind, options, tmp_path):
     assert type(loaded) is type(unpickled) is type(model)
     assert figures_of(loaded) == figures_of(unpickled) == figures_of(model)
     assert loaded._state.description.covariance_type == model._state.description.covariance_type
-    assert gl.drop1(unpickled).equals(gl.drop1(model))
+    refitted = gl.drop1 if model._state.has_errors else lambda own: gl.update(own, ". ~ . - x").params
+    assert refitted(unpickled).equals(refitted(model))
     loaded.save(tmp_path / "again.json")
     assert (tmp_path / "again.json").read_bytes() == (tmp_path / "first.json").read_bytes()
 
@@ -207,6 +215,11 @@ def test_the_methods(kind):
     model = fitted(kind)
     assert model.predict(DATA).equals(model.fittedvalues)
     assert model.predict(DATA, type="link").shape[0] == model.fittedvalues.shape[0] == model.nobs
+    if not model._state.has_errors:
+        for method in (model.conf_int, model.cov_params):
+            with pytest.raises(gl.GlmliteError, match=f"^{method.__name__} needs standard errors"):
+                method()
+        return
     lower, upper = model.conf_int().to_numpy()[-len(model.params) :].T
     assert ((lower < model.params) & (model.params < upper)).all()
     assert_allclose(np.diag(model.cov_params()), model.bse**2)
@@ -238,7 +251,7 @@ def test_without_rows_in_memory_each_verb_and_plot_gives_the_same_or_says_why_no
             assert_allclose(found, numbers_in(uses[name](fitted(kind))), rtol=1e-5, atol=1e-8, err_msg=name)
 
 
-@each_kind
+@pytest.mark.parametrize("kind", [kind for kind, (_, refused) in KINDS.items() if "drop1" not in refused])
 def test_tests_of_terms_agree_with_separate_fits(kind):
     model = fitted(kind)
     reduced = smaller(kind)

@@ -277,3 +277,70 @@ def test_an_estimator_holds_no_other_variable():
 def test_a_column_may_be_named_like_a_module():
     estimator = pickle.loads(pickle.dumps(GLMRegressor("~ 0 + I(time * rate)")))
     assert_allclose(estimator.fit({time.__name__: [1, 2], "rate": [1, 2]}, [2, 8]).result_.params, [2])
+
+
+@pytest.mark.parametrize("estimator", [GLMClassifier(penalty=0.01), GLMRegressor(penalty=0.01, l1_ratio=0.5)], ids=repr)
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_checks_with_a_penalty(estimator):
+    assert {each["status"] for each in check_estimator(estimator)} <= {"passed", "skipped"}
+
+
+@pytest.mark.parametrize("penalty", [0.02, "min"])
+def test_a_penalty_is_that_of_fit_regularized(penalty):
+    fitted = GLMClassifier(penalty=penalty, l1_ratio=0.5).fit(X, Y)
+    model = gl.fit_regularized("fault ~ process + purity", BATCHES, "binomial", penalty, 0.5)
+    assert_allclose(np.r_[fitted.intercept_, fitted.coef_[0]], model.params)
+    assert_allclose(fitted.decision_function(X), model.predict(type="link"))
+
+
+def test_the_coefficients_give_the_decisions_of_several_classes_and_a_regressors_predictions():
+    births = gl.datasets.birthwt()
+    features = births[["age", "lwt"]].assign(twin=births["age"])
+    classifier, regressor = GLMClassifier().fit(features, births["race"]), GLMRegressor().fit(features, births["bwt"])
+    assert_allclose(classifier.decision_function(features), features @ classifier.coef_.T + classifier.intercept_)
+    assert_allclose(regressor.predict(features), features @ regressor.coef_ + regressor.intercept_)
+    assert not hasattr(GLMRegressor(), "coef_")
+
+
+def test_a_decision_is_finite_and_has_the_sign_of_the_prediction():
+    fitted = GLMClassifier(link="cloglog").fit(X, Y)
+    assert ((fitted.decision_function(X) > 0) == fitted.predict(X)).all()
+    with pytest.warns(gl.SeparationWarning):
+        assert (
+            cross_val_score(GLMClassifier(), X, X["purity"] > 7, scoring="roc_auc", error_score="raise") > 0.9
+        ).all()
+
+
+RARE = X.assign(plant=["north"] + ["south"] * 199, line=["new"] + ["a", "b"] * 99 + ["a"])
+
+
+@pytest.mark.parametrize(
+    "options", [{"penalty": 0.01}, {"unseen": "zero"}, {"unseen": "zero", "method": "firth"}], ids=str
+)
+@pytest.mark.filterwarnings("ignore::glmlite.SeparationWarning")
+def test_a_level_that_one_fold_lacks_does_not_fail_a_cross_validation(options):
+    scores = cross_val_score(
+        GLMClassifier(**options), RARE, Y, cv=KFold(4), scoring="neg_log_loss", error_score="raise"
+    )
+    assert np.isfinite(scores).all()
+
+
+def test_what_each_value_of_unseen_does():
+    def fitted(**options):
+        return GLMClassifier("~ purity + line", **options).fit(RARE[1:], Y[1:])
+
+    with pytest.warns(gl.DataWarning, match="1 row with a level that the fit never saw"):
+        assert_allclose(fitted().predict_proba(RARE), fitted(unseen="zero").predict_proba(RARE.replace("new", "a")))
+    assert np.isnan(fitted(unseen="nan").predict_proba(RARE[:2])[:, 1]).tolist() == [True, False]
+    for unseen in ("raise", "nan"):
+        with pytest.raises(gl.DataError, match="level"):
+            fitted(unseen=unseen).predict(RARE)
+
+
+def test_settings_that_cannot_go_with_a_penalty_are_named():
+    with pytest.raises(gl.GlmliteError, match="cannot go with a penalty"):
+        GLMClassifier(penalty=0.1, method="firth").fit(X, Y)
+    with pytest.raises(gl.DataError, match="penalty=None"):
+        GLMClassifier(penalty=0.1).fit(X, np.arange(200) % 3)
+    with pytest.warns(gl.GlmliteWarning, match="does nothing without a penalty"):
+        GLMClassifier(l1_ratio=0).fit(X, Y)

@@ -48,7 +48,7 @@ def policies() -> pd.DataFrame:
     pandas.DataFrame
         - ``age``: the driver's, from 18 to 80.
         - ``region``: one of 12.
-        - ``vehicle``: one of 3,000 types. The commonest has thousands of policies, and most have fewer than ten.
+        - ``vehicle``: one of 3,000 types. The commonest has thousands of policies, and half have ten or fewer.
         - ``years``: the time insured, up to 1.
         - ``claims``: how many were made in that time.
 
@@ -56,6 +56,7 @@ def policies() -> pd.DataFrame:
     --------
     >>> policies = gl.datasets.policies()
     >>> len(policies), policies["vehicle"].nunique(), int(policies["claims"].sum())
+    (100000, 2997, 11504)
     """
     rows, types, regions = 100_000, 3_000, 12
     random = np.random.RandomState(3)

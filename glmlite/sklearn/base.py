@@ -186,10 +186,12 @@ class FormulaEstimator(BaseEstimator):  # type: ignore[misc]
                 f"X has {plural(unknown, 'row')} with a missing value (NaN). Impute values in the pipeline, or use "
                 ".result_.predict, which gives NaN."
             )
-        is_unseen = self._unseen_rows(own, frame)
+        is_warned_of = self.unseen is None and not has(own, HasPenaltyPath)
+        is_needed = is_warned_of or self.unseen == "nan" or is_doubtful.any()
+        is_unseen = _unseen_rows(own, frame) if is_needed else np.zeros(len(frame), dtype=bool)
         if self.unseen == "nan":
             predicted[is_unseen] = np.nan
-        elif is_unseen.any():
+        elif is_warned_of and is_unseen.any():
             warn(
                 f"X has {plural(int(is_unseen.sum()), 'row')} with a level that the fit never saw, which is given "
                 "zeros in its factor's columns: by default, the reference level. Set a penalty, under which "
@@ -204,13 +206,12 @@ class FormulaEstimator(BaseEstimator):  # type: ignore[misc]
             )
         return predicted
 
-    def _unseen_rows(self, fitted: Fitted, frame: pd.DataFrame) -> Bools:
-        """Those that `unseen` wants marked, or warned of."""
-        is_wanted = self.unseen == "nan" or (self.unseen is None and not has(fitted, HasPenaltyPath))
-        variables = fitted.specification.variables
-        if not is_wanted or not any(own.levels or not isinstance(own.expression, Column) for own in variables):
-            return np.zeros(len(frame), dtype=bool)
-        return _has_nan(with_unseen(_as_in_r(fitted), as_zero=False).predict(frame, "response").to_numpy())
+
+def _unseen_rows(fitted: Fitted, frame: pd.DataFrame) -> Bools:
+    """Those with a level that the fit never saw, which may also be inside an expression."""
+    if not any(own.levels or not isinstance(own.expression, Column) for own in fitted.specification.variables):
+        return np.zeros(len(frame), dtype=bool)
+    return _has_nan(with_unseen(_as_in_r(fitted), as_zero=False).predict(frame, "response").to_numpy())
 
 
 def _as_in_r(fitted: Fitted) -> Fitted:

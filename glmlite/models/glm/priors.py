@@ -10,8 +10,9 @@ import scipy
 
 from glmlite.arrays import Floats
 from glmlite.engine.layout import View
-from glmlite.errors import GlmliteError, listing, suggestion
-from glmlite.formula.specification import INTERCEPT, Specification
+from glmlite.errors import GlmliteError, listing
+from glmlite.fitting.named_columns import NamedColumns
+from glmlite.formula.specification import Specification
 from glmlite.solve.glm.driver import GLMOptimum
 from glmlite.solve.glm.problem import Problem
 from glmlite.solve.glm.with_priors import solve_posterior
@@ -103,8 +104,11 @@ class GivenPrior:
         """Those that bear on a design. The first of its `constants` serves as an intercept where it has none."""
         names = specification.names
         intercept = [0] if specification.intercept else [at for at, name in enumerate(names) if name in constants][:1]
-        named = _Names(specification, intercept)
-        found = {name: named.columns(name, must_exist=not self.is_inherited) for name in self.priors}
+        named = NamedColumns(specification, "prior", intercept)
+        others = tuple(at for at in range(specification.width) if at not in intercept)
+        found = {
+            name: others if name is None else named.of(name, must_exist=not self.is_inherited) for name in self.priors
+        }
         _refuse_namesakes(found)
         # A coefficient's own prior goes before its term's.
         owners = {at: name for name in sorted(found, key=lambda name: -len(found[name])) for at in found[name]}
@@ -115,44 +119,6 @@ class GivenPrior:
             if columns
         )
         return PlacedPriors(each) if each else None
-
-
-class _Names:
-    """The names of a design's terms and coefficients."""
-
-    def __init__(self, specification: Specification, intercept: list[int]) -> None:
-        self._others = tuple(at for at in range(specification.width) if at not in intercept)
-        named = [
-            *((label, tuple(columns.tolist())) for label, columns in specification.term_columns().items()),
-            *((name, (at,)) for at, name in enumerate(specification.names)),
-            *((INTERCEPT, (at,)) for at in intercept),
-        ]
-        self._exact: dict[str, set[tuple[int, ...]]] = {}
-        self._respelled: dict[str, set[tuple[int, ...]]] = {}
-        for name, columns in named:
-            self._exact.setdefault(name, set()).add(columns)
-            self._respelled.setdefault(_respelled(name), set()).add(columns)
-
-    def columns(self, name: str | None, *, must_exist: bool) -> tuple[int, ...]:
-        if name is None:
-            return self._others
-        meanings = self._exact.get(name) or self._respelled.get(_respelled(name), set())
-        if len(meanings) > 1:
-            raise GlmliteError(
-                f"prior names {name!r}, which is ambiguous: it is the name of {len(meanings)} terms or coefficients. "
-                "Rename a column or a level."
-            )
-        if must_exist and not meanings:
-            raise GlmliteError(
-                f"prior names {name!r}, which is not a term or a coefficient of the model."
-                f"{suggestion(name, self._exact)} They are {listing(self._exact, 12)}."
-            )
-        return next(iter(meanings), ())
-
-
-def _respelled(name: str) -> str:
-    """The same for any spacing, and any order of an interaction's variables, which `update` may change."""
-    return ":".join(sorted("".join(name.split()).split(":")))
 
 
 def _refuse_namesakes(found: Mapping[str | None, tuple[int, ...]]) -> None:

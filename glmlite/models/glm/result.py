@@ -243,11 +243,7 @@ class GLMFit(HasLeverage, IsBinary):
 
     def has_binary_response(self) -> bool:
         extent = self.optimum.problem.totals.y
-        if not {extent.low, extent.high} <= {0, 1}:
-            return False
-        return not self.frame.responses.reduce(
-            lambda block: int(np.count_nonzero(block.y * (1 - block.y) * block.total_weights))
-        )
+        return {extent.low, extent.high} <= {0, 1} and super().has_binary_response()
 
     @property
     def assumptions(self) -> tuple[object, ...]:
@@ -273,9 +269,7 @@ class GLMFit(HasLeverage, IsBinary):
         return (*super().remarks(), "The coefficients could fit every row, so the dispersion rests on the prior.")
 
     def header(self) -> list[tuple[str, str]]:
-        header = [("Family", f"{self.family.description}, {self.link.name} link")]
-        if self.family.takes_trials and self.response.event:
-            header.append(("Event", self.response.event))
+        header = super().header()
         if self.method == "firth":
             header.append(("Method", "Firth's penalised likelihood"))
         if self.placed_priors:

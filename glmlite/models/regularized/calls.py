@@ -68,6 +68,7 @@ def fit_regularized(
     --------
     >>> model = gl.fit_regularized("low ~ age + lwt + smoke + ftv", gl.datasets.birthwt(), "binomial", penalty=0.04)
     >>> model.params.round(3).to_dict()
+    {'(Intercept)': -0.023, 'age': -0.006, 'lwt': -0.006, 'smoke': 0.31, 'ftv': 0.0}
     """
     settings = {"penalty": penalty, "l1_ratio": l1_ratio, "folds": folds, "unpenalized": unpenalized}
     model = RegularizedModel.of(as_family(family, link), link, **settings, standardize=standardize, rng=rng, grid=grid)

@@ -22,12 +22,17 @@ MODELS = {
     "prior": lambda d: gl.fit("amount ~ x + g", d, prior={"(Intercept)": stats.norm(1, 5), "g": stats.t(3, 0, 0.1)}),
     "mixed": lambda d: gl.fit_mixed("count ~ z + dummy(h) + (x | g) + (1 | k:h)", d, "negative.binomial", exposure="t"),
     "linear_mixed": lambda d: gl.fit_mixed("log(amount) ~ z + (x || g) + (1 | h/mode)", d),
+    "regularized": lambda d: gl.fit_regularized(
+        "count ~ x + z + g * h", d, "negative.binomial", "min", 0.5, unpenalized="z", exposure="t"
+    ),
 }
 # This one cannot predict for other rows.
 RANKED = 'amount ~ rank(k, ties.method = "first")'
 
 
 def predictions(model, rows):
+    if isinstance(model, gl.RegularizedResult):
+        return model.predict(rows).to_frame().assign(loss=model.cv["loss"].min(), end=model.penalty_path.iloc[-1, 1])
     if not isinstance(model, gl.MixedResult):
         return model.predict_interval(rows)
     return model.predict_interval(rows, random="marginal").assign(in_group=model.predict(rows))
