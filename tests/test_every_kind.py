@@ -123,7 +123,7 @@ def numbers_in(found):
     """What a verb gave, as one array."""
     match found:
         case gl.Result():
-            found = [*found.params, *found.bse, found.deviance]
+            found = [*found.params, *(found.bse if found._state.has_errors else ()), found.deviance]
         case gl.HypothesisTest():
             found = [found.statistic, found.pvalue]
         case gl.Bootstrap():

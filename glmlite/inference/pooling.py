@@ -102,9 +102,10 @@ def _traits(fitted: Fitted) -> dict[str, tuple[object, str]]:
     own = fitted.description
     offsets = sorted(offset.label for offset in fitted.specification.offsets)
     covariance = own.covariance_type.method
+    priors = {column: prior for column, prior in enumerate(fitted.priors) if prior}
     traits: dict[str, tuple[object, str]] = {
         "kind": (fitted.assumptions, fitted.assumptions_in_words),
-        "priors": (list(fitted.priors), listing(dict.fromkeys(filter(None, fitted.priors)), quote=False) or "none"),
+        "priors": (priors, listing(dict.fromkeys(priors.values()), quote=False) or "none"),
         "response": (own.response, own.response),
         "outcomes": (fitted.outcomes, listing(fitted.outcomes)),
         "offsets": (offsets, listing(offsets) or "none"),

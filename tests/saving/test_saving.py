@@ -72,7 +72,7 @@ def test_every_kernel_is_in_a_saved_file():
     assert {node["name"] for node in nodes if node["type"] == "function"} == set(KERNELS) - {"rank"}
     constants = {node["value"]["type"] for node in nodes if node["type"] == "constant"}
     assert constants == {"numbers", "factor", "dates", "matrix"}
-    assert {model["kind"] for model in models} == {"glm", "multinomial", "ordinal", "choice", "mixed"}
+    assert {model["kind"] for model in models} == {"glm", "multinomial", "ordinal", "choice", "mixed", "regularized"}
 
 
 def test_every_kind_is_identical_in_a_fresh_process(tmp_path):

@@ -11,7 +11,7 @@ from glmlite.fitting.capabilities import HasPenaltyPath
 from glmlite.report import FramePart, Part, TitledFrame, deviance_footer
 
 # More coefficients than this are no summary.
-_MOST_SHOWN = 40
+_MOST_SHOWN = 24
 
 
 def penalty_in_words(fitted: HasPenaltyPath, rule: str | None) -> str:
