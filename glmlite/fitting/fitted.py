@@ -24,7 +24,7 @@ from glmlite.fitting.frames.response import response_of
 from glmlite.fitting.model import Model, Training
 from glmlite.fitting.predictions.predictor import Predictor
 from glmlite.formula.expression import CallerFunction, columns_of, walk
-from glmlite.formula.specification import Specification
+from glmlite.formula.specification import Specification, Variable
 from glmlite.formula.update import ExpandedFormula
 from glmlite.refusals import require_choice
 from glmlite.report import Part, TitledFrame, deviance_footer
@@ -327,6 +327,11 @@ class Fitted(ABC):
         """What a prediction has a column for, if it has several."""
         return ()
 
+    @property
+    def neutral_factors(self) -> frozenset[Variable]:
+        """Those whose levels are all shrunk towards zero, which is then the model's own guess for an unseen one."""
+        return frozenset()
+
     def per_row(self, work: PerRow, labels: Labels, data: Any = None) -> Any:
         """Compute something for each row of the fit, or of new data."""
         with self.computing("Computing"):
@@ -414,6 +419,11 @@ class Fitted(ABC):
     @property
     def comparable_method(self) -> dict[str, Any]:
         """The changes under which a `refit` has a likelihood on the scale of `comparable`."""
+        return {}
+
+    @property
+    def named_in(self) -> dict[str, set[str]]:
+        """For each of its settings that names terms or coefficients, the names that bear on this fit."""
         return {}
 
     def suited_to(self, formula: ExpandedFormula) -> "Fitted":

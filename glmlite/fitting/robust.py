@@ -65,7 +65,7 @@ class ModelBased(CovarianceType):
         return None
 
     def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> Estimated:
-        return Estimated(optimum.inverse.covariance().scaled(dispersion), self)
+        return Estimated(optimum.covariance().scaled(dispersion), self)
 
     def why_untestable(self) -> str:
         return "The model leaves no residual variation from which to estimate the dispersion."

@@ -117,7 +117,7 @@ def _sequential(fitted: Fitted, test: str) -> pd.DataFrame:
     labels = ["NULL", *map(str, terms)]
     if has(fitted, HasRandomEffects):
         return likelihood_table(deviance, fitted.n_parameters + rank - rank[-1], fitted.nobs, test).set_axis(labels)
-    residual_df = fitted.nobs - rank + fitted.solution.shrinkage
+    residual_df = fitted.nobs - rank + [fit.shrinkage for fit in fits]
     df = np.r_[np.nan, np.diff(rank)]
     gain = np.r_[np.nan, np.maximum(-np.diff(deviance), 0)]
     scores = np.r_[np.nan, list(map(refits.score_statistic, fits[:-1], dropped[1:]))] if test == "Rao" else None

@@ -117,7 +117,7 @@ def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) ->
     with fitted.computing("Adding terms"):
         fitted = on_complete_rows(fitted, terms, "add1")
         if chosen == "F" and has(fitted, HasRandomEffects):
-            return _f_tests("Single term additions", fitted, terms, [_with(fitted, term) for term in terms], k)
+            return _f_tests("Single term additions", fitted, terms, [_toggled(fitted, term) for term in terms], k)
         return _titled("Single term additions", fitted, additions(fitted, terms, chosen, k))
 
 
@@ -221,7 +221,7 @@ def additions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> 
         _fitted_apart(fitted, terms) if has(fitted, HasRandomEffects) else _fitted_in_union(fitted, terms, test)
     )
     if test == "Wald":
-        larger = (_with(fitted, term) for term in terms)
+        larger = (_toggled(fitted, term) for term in terms)
         statistics = [
             wald_for_columns(own, _matching_columns(own, [term])) for own, term in zip(larger, terms, strict=True)
         ]
@@ -247,9 +247,11 @@ def _fitted_in_union(fitted: Fitted, terms: Sequence[TermKey], test: str) -> _Ad
     return base, fits, [refits.score_statistic(base, columns) for columns in dropped] if test == "Rao" else []
 
 
-def _with(fitted: F, term: TermKey) -> F:
-    """The model with one more term."""
-    return fitted.refit(str(fitted.expanded.with_terms([*fitted.expanded.terms, term])))
+def _toggled(fitted: F, term: TermKey) -> F:
+    """The model with a term that it lacks, or without one that it has."""
+    expanded = fitted.expanded
+    others = [own for own in expanded.terms if not own.matches(term)]
+    return fitted.refit(str(expanded.with_terms(others if expanded.has(term) else [*others, term])))
 
 
 def _matching_columns(fitted: Fitted, wanted: Sequence[TermKey]) -> Ints:
@@ -265,6 +267,9 @@ def _table(
     deviance, rank = np.array([[fit.deviance, fit.rank] for fit in (base, *fits)]).T
     scaled = fitted.scaled_deviance(deviance)
     aic = scaled - scaled[0] + k * (rank - rank[0]) + criterion(fitted, k)
+    if any(fitted.priors) or any(fit.shrinkage for fit in fits):
+        # These deviances have the priors in them, and AIC counts each model's own effective coefficients.
+        aic[1:] = [criterion(_toggled(fitted, term), k) for term in terms]
     change = np.r_[np.nan, rank[1:] - rank[0]]
     df = np.abs(change)
     columns = {"Df": df, "Deviance": deviance}
@@ -278,8 +283,9 @@ def _table(
         scores = np.r_[np.nan, statistics] / fitted.dispersion
         columns |= {"scaled Rao sc." if is_scaled else "Rao score": scores, "Pr(>Chi)": chi_squared_tail(scores, df)}
     elif test == "F":
-        residual_df = fitted.nobs - np.maximum(rank, rank[0]) + fitted.solution.shrinkage
-        residual_mean = (np.minimum(deviance, deviance[0]) - fitted.solution.penalty) / residual_df
+        larger = [fit if fit.rank > base.rank else base for fit in (base, *fits)]
+        residual_df = np.array([fitted.nobs - fit.rank + fit.shrinkage for fit in larger])
+        residual_mean = np.array([fit.deviance - fit.penalty for fit in larger]) / residual_df
         ratios = np.where(df > 0, np.abs(deviance - deviance[0]) / df / residual_mean, np.nan)
         columns |= {"F value": ratios, "Pr(>F)": f_tail(ratios, df, residual_df)}
     elif test == "Wald":

@@ -5,7 +5,7 @@ columns cannot lower the deviance, so the deviance without a term bounds that wi
 this bound rules out is not refitted.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -87,9 +87,20 @@ def update(model: R, formula: str = ". ~ .", **changes: Any) -> R:
     is_on_same_rows = changes.keys().isdisjoint(fitted.training.model.arguments)
     if is_on_same_rows and (lost := updated.description.rows_missing - fitted.description.rows_missing) > 0:
         notices.append(f"The new variables are missing in {lost:,} of the model's rows, which are left out.")
-    for notice in notices:
+    for notice in (*notices, *_lost_names(fitted, updated, changes)):
         warn(notice, DataWarning)
     return cast(R, updated.announced())
+
+
+def _lost_names(before: Fitted, after: Fitted, changes: Mapping[str, Any]) -> Iterator[str]:
+    """A name may go with its term. But if new coefficients come as it goes, they may be the same under other names."""
+    for setting, names in before.named_in.items():
+        lost = sorted(names - after.named_in.get(setting, names))
+        if lost and setting not in changes and set(after.estimates.names) - set(before.estimates.names):
+            yield (
+                f"{setting}= names {listing(lost)}, which the model no longer has. If that was to apply to the new "
+                f"coefficients, pass {setting}= again."
+            )
 
 
 @knows_habits
@@ -172,11 +183,13 @@ def _search(
     path = [_path_row("", fitted, k)]
     visited = {_term_set(fitted.expanded)}
     floors: _Floors = {}
+    # Firth's moves are judged under the larger model's penalty, which their own AIC lacks.
+    is_by_firth = fitted.solution.penalty and not any(fitted.priors)
     while move := _best_move(fitted, lower, upper, k, floors):
         expanded = fitted.expanded.with_terms(move.terms)
         moved = fitted.refit(str(expanded), fitted.comparable_method)
         # Dropping a term's columns is not always the smaller formula, so the move is judged by its own fit.
-        is_worse = criterion(moved, k) >= criterion(fitted, k) + _TIE and not fitted.solution.penalty
+        is_worse = criterion(moved, k) >= criterion(fitted, k) + _TIE and not is_by_firth
         if is_worse or _term_set(expanded) in visited:
             break
         visited.add(_term_set(expanded))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -30,6 +30,9 @@ class Refit:
     coefficients: Floats
     recession: Directions | None = None
     converged: bool = True
+    penalty: float = 0.0
+    shrinkage: float = 0
+    """These two are as a `Solution`'s. Only `Refits.full` and `Refits.without` give them."""
 
     def relied_on(self) -> "Refit":
         """The refit, with a warning if it is unfinished."""
@@ -132,6 +135,10 @@ class Optimum(ABC):
         """That of the weighted least squares whose hat matrix gives the leverages."""
         return self.inverse
 
+    def covariance(self) -> Covariance:
+        """That of the centred coefficients, at dispersion 1."""
+        return self.inverse.covariance()
+
     def bread(self) -> Bread:
         """That of a sandwich."""
         return Bread(self.inverse)
@@ -139,6 +146,10 @@ class Optimum(ABC):
     def deviance_with_only(self, view: View) -> float:
         """The deviance of a view's columns alone, with no penalty in it."""
         return self.refit(view, np.zeros(view.width)).deviance
+
+    def with_penalty(self, refit: Refit, view: View) -> Refit:
+        """A sub-model with its `penalty` and its `shrinkage`."""
+        return replace(refit, penalty=self.solution.penalty)
 
     def refit_nearby(self, view: View, origin: Floats) -> Refit:
         """As `refit`, where the peak nearest to the estimate will do."""

@@ -4,6 +4,7 @@ With the information I at the estimate β̂, and the held coefficients moved by 
 where the free ones move by −I_ff⁻¹ I_fh d. A refit starts there, and descends with I_ff as its Hessian.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -31,7 +32,8 @@ class Refits:
     def full(self) -> Refit:
         """The model itself."""
         solution = self.solution
-        return Refit(solution.deviance + solution.penalty, solution.rank, solution.coefficients, solution.recession)
+        own = Refit(solution.deviance + solution.penalty, solution.rank, solution.coefficients, solution.recession)
+        return replace(own, penalty=solution.penalty, shrinkage=solution.shrinkage)
 
     @cached_property
     def minimum(self) -> float:
@@ -50,7 +52,8 @@ class Refits:
         user = layout.uncentred(solution.coefficients)
         warm = None if solution.null_space else self._warm(columns, self._moved(columns, -user[columns]), None)
         try:
-            return self._finished(warm, columns, np.zeros(layout.width), search=True).relied_on()
+            found = self._finished(warm, columns, np.zeros(layout.width), search=True).relied_on()
+            return self.optimum.with_penalty(found, self._view_without(columns))
         except DataError:
             # The other columns give no valid means, as when none is left under the inverse link.
             return Refit(np.inf, solution.rank - int(np.sum(~solution.aliased[columns])), np.zeros(layout.width))

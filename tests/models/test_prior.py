@@ -172,8 +172,31 @@ def test_update_keeps_the_priors_of_the_terms_that_it_has():
 
 def test_step_gives_its_choice_the_prior():
     chosen = gl.step(fit(NORMAL, "low ~ smoke + ftv"), "~ . + race + ui")
-    assert chosen.formula == "low ~ smoke + ui + race"
+    assert chosen.path["AIC"].is_monotonic_decreasing and chosen.path["AIC"].iloc[-1] == pytest.approx(chosen.aic)
     assert_allclose(chosen.params, fit(NORMAL, chosen.formula).params)
+
+
+@pytest.mark.parametrize(("response", "family", "scale"), [("low", "binomial", 0.3), ("bwt", "gaussian", 50)])
+def test_tables_of_terms_have_each_models_own_aic_and_degrees_of_freedom(response, family, scale):
+    def fitted(terms):
+        return gl.fit(f"{response} ~ {terms}", DATA, family, prior=stats.norm(0, scale))
+
+    small, large = fitted("smoke"), fitted("smoke + factor(age)")
+    assert gl.drop1(large).loc["factor(age)", "AIC"] == pytest.approx(small.aic)
+    assert gl.add1(small, "~ . + factor(age)").loc["factor(age)", "AIC"] == pytest.approx(large.aic)
+    assert gl.step(large).aic <= min(small.aic, large.aic)
+    assert_allclose(gl.anova(large)["Resid. Df"], [len(DATA) - 1, small.df_resid, large.df_resid], atol=0.01)
+
+
+def test_a_row_of_add1_does_not_depend_on_the_rest_of_the_scope():
+    model = gl.fit("bwt ~ smoke", DATA, prior=stats.norm(20, 100))
+    alone, among = (gl.add1(model, scope, test="F").loc["ht"] for scope in ("~ . + ht", "~ . + ht + ui + lwt"))
+    assert_allclose(alone[["AIC", "F value"]], among[["AIC", "F value"]], 1e-6)
+
+
+def test_update_says_when_a_name_is_lost_to_a_new_one():
+    with pytest.warns(gl.DataWarning, match="prior= names 'racec'"):
+        gl.update(fit({"racec": NORMAL}), contrasts={"race": "contr.sum"})
 
 
 def test_the_null_model_has_only_the_intercepts_prior():

@@ -67,7 +67,10 @@ def test_a_very_wide_prior_changes_nothing(family):
     assert_allclose([model.aic, model.df_resid, model.dispersion], [plain.aic, plain.df_resid, plain.dispersion])
     assert_allclose(model.conf_int(), plain.conf_int(), rtol=1e-4)
     assert_allclose(gl.anova(model), gl.anova(plain), rtol=1e-5)
-    assert_allclose(gl.drop1(model, test="Rao"), gl.drop1(plain, test="Rao"), rtol=1e-4)
+    # Without a prior, the table's AIC is at the larger model's dispersion or θ.
+    assert_allclose(
+        *(gl.drop1(own, test="Rao").drop(columns="AIC", errors="ignore") for own in (model, plain)), rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("unit", [1e-8, 1e9])

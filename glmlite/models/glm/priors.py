@@ -51,6 +51,8 @@ class PlacedPriors:
     """All the priors of a fit."""
 
     each: tuple[PlacedPrior, ...]
+    dispersion: float | None = None
+    """That at which they weigh against the data, if it is not to be estimated."""
 
     def __str__(self) -> str:
         words = (f"{own.prior} on {own.name or 'each coefficient but an intercept'}" for own in self.each)
@@ -78,7 +80,9 @@ class PlacedPriors:
     ) -> GLMOptimum:
         """A `Solver`, for the posterior mode."""
         priors = Priors.of(problem.layout, self.by_coefficient(problem.layout.width))
-        return solve_posterior(priors, problem, budget, view, start)
+        return solve_posterior(
+            priors.scaled(self.dispersion or 1.0), problem, budget, view, start, is_scaled=bool(self.dispersion)
+        )
 
 
 @dataclass(frozen=True)
@@ -88,10 +92,14 @@ class GivenPrior:
     priors: Mapping[str | None, Prior]
     is_inherited: bool = False
     """Whether they come from an earlier fit, whose terms and levels this one may lack."""
+    dispersion: float | None = None
+    """As for `PlacedPriors`."""
 
     @classmethod
     def of(cls, prior: Any) -> Self | None:
         """From the user's argument."""
+        if isinstance(prior, cls):
+            return prior
         if not isinstance(prior, Mapping):
             return cls({None: _read(prior, "prior")})
         priors: dict[str | None, Prior] = {str(name): _read(own, f"prior[{name!r}]") for name, own in prior.items()}
@@ -118,7 +126,7 @@ class GivenPrior:
             for name, columns in kept.items()
             if columns
         )
-        return PlacedPriors(each) if each else None
+        return PlacedPriors(each, self.dispersion) if each else None
 
 
 def _refuse_namesakes(found: Mapping[str | None, tuple[int, ...]]) -> None:

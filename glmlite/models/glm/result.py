@@ -1,7 +1,7 @@
 """A fitted generalised linear model: what the user reads, and the state behind it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -134,8 +134,15 @@ class GLMFit(HasLeverage, IsBinary):
         return self.optimum.scores.working
 
     def candidates(self, formula: str) -> Self:
-        """θ stays as it is, so that deviances are on one scale."""
-        return self.refit(formula, {"cov_type": None, "family": self.family})
+        """θ stays as it is, and so does the dispersion that weighs a prior, so that deviances are on one scale."""
+        changes: dict[str, Any] = {"cov_type": None, "family": self.family}
+        if (given := getattr(self.training.model, "prior", None)) and self.dispersion > 0:
+            changes["prior"] = replace(given.inherited(), dispersion=self.dispersion)
+        return self.refit(formula, changes)
+
+    @property
+    def named_in(self) -> dict[str, set[str]]:
+        return {"prior": {own.name for own in self.placed_priors.each if own.name} if self.placed_priors else set()}
 
     @property
     def n_parameters(self) -> float:

@@ -114,7 +114,8 @@ class DispersionSearch:
                 known[log] = own, np.log(self._estimate(own)) - log
             return known[log]
 
-        return at(_nearest_root(lambda log: at(log)[1], origin))[0]
+        found, gap = at(_nearest_root(lambda log: at(log)[1], origin))
+        return found if abs(gap) < _SAME else Balance(found.dispersion, [replace(found.modes[0], converged=False)])
 
     def _marginal_deviance(self, balance: Balance) -> float:
         dispersion, mode = balance.dispersion, balance.modes[0]

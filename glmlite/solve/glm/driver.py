@@ -34,12 +34,11 @@ REFIT_CONTROL = Control(epsilon=1e-10)
 
 
 @dataclass(frozen=True, eq=False)
-class GLMOptimum(Optimum):
-    """A GLM's maximum-likelihood estimate, finite or not."""
+class ProblemOptimum(Optimum):
+    """What any estimate of a GLM's problem knows of its rows."""
 
     problem: Problem
     """With every row, separated or not."""
-    state: Iterate
 
     @cached_property
     def finite(self) -> Problem:
@@ -50,12 +49,6 @@ class GLMOptimum(Optimum):
     @property
     def rows(self) -> Rows[Block]:
         return self.finite.rows
-
-    @property
-    def scores(self) -> GLMScores:
-        problem, state = self.problem, self.state
-        old = state.weighted_at.coefficients
-        return GLMScores(problem.family, problem.layout, old, state.coefficients, state.point.clamp)
 
     @property
     def nobs(self) -> float:
@@ -73,6 +66,22 @@ class GLMOptimum(Optimum):
     @property
     def is_concave(self) -> bool:
         return self.problem.family.is_concave
+
+    def on(self, rows: Rows[Block]) -> Self:
+        return replace(self, problem=self.problem.on(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class GLMOptimum(ProblemOptimum):
+    """A GLM's maximum-likelihood estimate, finite or not."""
+
+    state: Iterate
+
+    @property
+    def scores(self) -> GLMScores:
+        problem, state = self.problem, self.state
+        old = state.weighted_at.coefficients
+        return GLMScores(problem.family, problem.layout, old, state.coefficients, state.point.clamp)
 
     def objective(self, view: View) -> Objective:
         return self.objective_on(self.finite, view)
@@ -92,9 +101,6 @@ class GLMOptimum(Optimum):
         if point is None:
             return np.nan
         return float((basis.inverse or problem.inverse(point, basis.view)).solve(point.score) @ point.score)
-
-    def on(self, rows: Rows[Block]) -> Self:
-        return replace(self, problem=self.problem.on(rows))
 
     @property
     def has_runaway_means(self) -> bool:

@@ -37,6 +37,8 @@ _TILT = 0.1
 _MOST_PRECISION = 2.0
 # So many of the best modes are kept, and so many are searched from, each with so many switches.
 _MOST_KEPT, _BEAM, _SWITCHES = 8, 3, 12
+# Each sweep that goes on has gained, and a few are ordinary.
+_MOST_SWEEPS = 100
 # All the switches × the multiplications in a step are kept near this, between the two counts of switches.
 _EFFORT, _FEWEST_SWITCHES, _MOST_SWITCHES = 1e9, 4, 120
 # Modes whose deviances agree to this share are equally high, as those of equal columns are.
@@ -155,7 +157,9 @@ def _swept(modes: list[Mode], is_heavy: Bools, weak: Floats) -> list[Mode]:
     """Let the levels of a large factor choose, and the other columns follow, for as long as that gains."""
     assert modes[0].point.gram
     levels, last = np.intersect1d(np.flatnonzero(is_heavy), modes[0].point.gram.apart), None
-    while len(levels) and modes[0] is not last:
+    for _ in range(_MOST_SWEEPS if len(levels) else 0):
+        if modes[0] is last:
+            break
         modes = _with(modes, _best_of_levels(last := modes[0], levels, weak))
     return modes
 

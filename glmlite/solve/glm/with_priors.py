@@ -76,14 +76,23 @@ class PosteriorOptimum(GLMOptimum):
         deviance = found.deviance + found.penalty
         return Refit(deviance, found.rank, origin + found.coefficients, found.recession, found.converged)
 
+    def with_penalty(self, refit: Refit, view: View) -> Refit:
+        mode = self._at(refit, view)
+        return replace(refit, penalty=self.priors.value(refit.coefficients), shrinkage=mode.shrinkage if mode else 0)
+
     def score_statistic(self, smaller: Refit, view: View) -> float:
-        problem = self.problem.without_separated(smaller.recession) if smaller.recession else self.problem
-        if (point := problem.evaluate(smaller.coefficients, gram=True)) is None:
+        if (mode := self._at(smaller, view)) is None:
             return np.nan
+        score = mode.point.score + self.priors.score(smaller.coefficients)
+        return float(mode.ridge_inverse.solve(score) @ score)
+
+    def _at(self, refit: Refit, view: View) -> Mode | None:
+        """The posterior of a view at a refit's coefficients, if these are valid."""
+        problem = self.problem.without_separated(refit.recession) if refit.recession else self.problem
+        if (point := problem.evaluate(refit.coefficients, gram=True)) is None:
+            return None
         independent = Passes(problem).start(_flat(self.priors, view), None).basis.view
-        posterior = Posterior(problem, _identified(self.priors, view, independent), self.priors)
-        score = point.score + self.priors.score(smaller.coefficients)
-        return float(posterior.ridge_inverse(point).solve(score) @ score)
+        return Mode(Posterior(problem, _identified(self.priors, view, independent), self.priors), point, True, False)
 
 
 class _Bread(Bread):
