@@ -26,7 +26,7 @@ def is_constant(column: Floats, value: float) -> bool:
 
 def taken(column: Floats, rows: Ints | slice) -> Floats:
     """Some of a column's values. A `constant` stays one."""
-    if column.strides == (0,) and len(column) and not isinstance(rows, slice) and rows.dtype != bool:
+    if column.strides == (0,) and len(column) and not isinstance(rows, slice):
         return constant(column[0], len(rows))
     return column[..., rows]
 

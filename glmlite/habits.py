@@ -72,7 +72,7 @@ ARGUMENTS = {
 """For an argument, ours. It is offered by the functions that take the argument with which the text starts."""
 
 ELSEWHERE = {
-    "se_fit interval": "For standard errors and intervals, call predict_interval.",
+    "se_fit interval": "For standard errors and intervals, call predict_interval, which a GLM or a mixed model has.",
     "vcov cov_type cov_kwds robust cluster": "The covariance is the fit's: use gl.update(model, cov_type=, cluster=).",
     "trace disp verbose": "Leave it out: nothing is printed, and step's moves are in the result's path.",
     "scale": "For an estimated dispersion, fit family='quasibinomial' or family='quasipoisson'.",

@@ -344,3 +344,21 @@ def test_settings_that_cannot_go_with_a_penalty_are_named():
         GLMClassifier(penalty=0.1).fit(X, np.arange(200) % 3)
     with pytest.warns(gl.GlmliteWarning, match="does nothing without a penalty"):
         GLMClassifier(l1_ratio=0).fit(X, Y)
+
+
+def test_whole_weights_do_not_put_a_row_in_two_folds():
+    rng = np.random.default_rng(1)
+    noise, y = rng.normal(size=(100, 60)), rng.normal(size=100)
+    assert not GLMRegressor(penalty="1se").fit(noise, y, rng.integers(50, 500, 100)).coef_.any()
+    assert GLMRegressor(penalty="min").fit(noise[:8], y[:8]).result_.cv is not None
+
+
+def test_a_coefficient_for_each_feature_is_in_the_features_order():
+    features = pd.DataFrame(np.random.default_rng(1).normal(size=(50, 3)), columns=list("abc"))
+    fitted = GLMRegressor("~ c + scale(a) + b", penalty=0.2).fit(features, 3 * features["a"])
+    assert (fitted.coef_ != 0).tolist() == [True, False, False]
+
+
+def test_under_a_penalty_only_a_reference_level_is_warned_of():
+    with pytest.warns(gl.DataWarning, match="1 row with a level that the fit never saw"):
+        GLMClassifier("~ line", penalty=0.01, contrasts={"line": "contr.treatment"}).fit(RARE[1:], Y[1:]).predict(RARE)

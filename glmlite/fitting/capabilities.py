@@ -254,7 +254,7 @@ def _with_cut_point(slopes: int, vectors: Floats) -> Floats:
 
 
 class HasPenaltyPath(HasFamily):
-    """It is one of a path of fits under falling penalties. A level that it never saw has the coefficient zero."""
+    """It is one of a path of fits under falling penalties."""
 
     needed = "a model from gl.fit_regularized"
     has_errors = False

@@ -35,6 +35,13 @@ def with_unseen(fitted: F, *, as_zero: bool) -> F:
     return with_parts(fitted, *(admitting_unseen(part, as_zero=as_zero) for part in fitted.description.parts))
 
 
+def with_neutral_unseen(fitted: F) -> F:
+    """The model in which an unseen level has no effect where that is its own guess, and otherwise is missing."""
+    if not (zeros := fitted.neutral_factors):
+        return with_unseen(fitted, as_zero=False)
+    return with_parts(fitted, admitting_unseen(fitted.specification, as_zero=False, zeros=zeros))
+
+
 def with_offsets(fitted: F, data: Any, offset: Any, exposure: Any) -> tuple[F, Any]:
     """The model with another offset or exposure, and the data with any array that was given for these."""
     _require_room_for(fitted, offset, exposure)

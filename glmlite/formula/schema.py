@@ -107,7 +107,9 @@ def one_part(formula: str, columns: list[str]) -> list[Terms]:
 def learn(call: FitCall, expansion: Expansion = one_part) -> Schema:
     """Learn every part of a formula, in one scan of the rows that are complete in all."""
     with nesting():
-        schema = learn_terms(call, expansion(call.formula, call.binding.dot_columns(call.formula)))
+        labels = call.roles.folds.name if isinstance(call.roles.folds, Column) else None
+        columns = [name for name in call.binding.dot_columns(call.formula) if name != labels]
+        schema = learn_terms(call, expansion(call.formula, columns))
     _refuse_stray_contrasts(call.options, schema.parts)
     return schema
 

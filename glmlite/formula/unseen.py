@@ -4,6 +4,7 @@ An interaction's columns are products, so they are zero too. Zeros are the refer
 and the unweighted mean over the levels under contrasts that sum to zero.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
 
@@ -20,12 +21,12 @@ from glmlite.formula.grouping import Grouping
 from glmlite.formula.specification import Specification, Term, Variable
 
 
-def admitting_unseen(specification: Specification, *, as_zero: bool) -> Specification:
-    """The same columns, for data that may have other levels."""
+def admitting_unseen(specification: Specification, *, as_zero: bool, zeros: Collection[Variable] = ()) -> Specification:
+    """The same columns, for data that may have other levels. Those of the factors in `zeros` are zero in any case."""
 
     @cache
     def admitting(variable: Variable, full: bool) -> Variable:
-        return _admitting(variable, full, as_zero=as_zero)
+        return _admitting(variable, full, as_zero=as_zero or variable in zeros)
 
     terms = (
         Term(tuple(map(admitting, term.variables, term.full)), (False,) * len(term.full))

@@ -83,6 +83,9 @@ def _columns(fitted: Fitted, canvas: Canvas, terms: str | Sequence[str] | None) 
         columns = every
     if not len(columns):
         raise GlmliteError("There is no coefficient to plot. Name some with terms=, or fit a model that has one.")
+    if len(columns) > MOST_LINES and (is_zero := estimates.values[columns] == 0).any() and not is_zero.all():
+        canvas.note(f"Not shown: {is_zero.sum():,} that are zero.")
+        columns = columns[~is_zero]
     if len(columns) > MOST_LINES and has(fitted, HasPenaltyPath):
         canvas.note(f"These are the {MOST_LINES} of {len(columns):,} that do most for a standard deviation.")
         strength = np.abs(estimates.values * fitted.deviations)[columns]

@@ -72,6 +72,8 @@ def cv(fitted: HasPenaltyPath, canvas: Canvas) -> None:
     add_legend(ax, entries)
     _along_penalties(ax, fitted, *fitted.coefficients_by_penalty(), f"Held-out {fitted.loss_name}")
     canvas.note(f"{losses.folds:,}-fold cross-validation, with one standard error on each side.")
+    if overflowed := np.count_nonzero(np.isinf(means)):
+        canvas.note(f"The loss is infinite at {overflowed} of the penalties.")
 
 
 def _along_penalties(ax: Axes, fitted: HasPenaltyPath, penalties: Floats, coefficients: Floats, what: str) -> None:

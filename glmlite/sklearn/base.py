@@ -19,15 +19,14 @@ from glmlite.data.text import name_label
 from glmlite.engine.machine import require_memory
 from glmlite.engine.threads import computing
 from glmlite.errors import DataError, DataWarning, FormulaError, listing, plural, warn
-from glmlite.fitting.capabilities import HasPenaltyPath
-from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.model import Model
-from glmlite.fitting.prediction_options import with_unseen
+from glmlite.fitting.prediction_options import with_neutral_unseen, with_unseen
 from glmlite.fitting.result import state_of
 from glmlite.formula.binding import caller_names
 from glmlite.formula.closures import RepeatableBinding
 from glmlite.formula.environment import Environment, outside_names
-from glmlite.formula.expression import Column
+from glmlite.formula.expression import Column, columns_of
 from glmlite.formula.parser import Name, parse_formula
 from glmlite.formula.roles import bind_roles
 from glmlite.formula.schema import FitCall, Options
@@ -39,6 +38,10 @@ def _has_names(X: Any) -> bool:
         return not isinstance(X.columns, pd.RangeIndex)
     # One of scipy's sparse formats is a dict too.
     return isinstance(X, dict) and not hasattr(X, "toarray")
+
+
+def _unnamed(count: int) -> list[str]:
+    return [f"x{column}" for column in range(count)]
 
 
 def _dense(X: Any) -> Any:
@@ -129,7 +132,7 @@ class FormulaEstimator(BaseEstimator):  # type: ignore[misc]
                 f"X has {array.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} "
                 "features as input."
             )
-        names = getattr(self, "feature_names_in_", [f"x{column}" for column in range(array.shape[1])])
+        names = getattr(self, "feature_names_in_", _unnamed(array.shape[1]))
         return pd.DataFrame(array, columns=names)
 
     def _fit(self, model: Model, X: Any, y: Any, sample_weight: Any) -> Any:
@@ -167,7 +170,14 @@ class FormulaEstimator(BaseEstimator):  # type: ignore[misc]
         specification = state_of(self.result_, "coef_", Fitted).specification
         values = np.nan_to_num(self.result_.params.to_numpy(), posinf=np.inf, neginf=-np.inf)
         rows = values.reshape(-1, specification.width)
-        return (rows[:, 0], rows[:, 1:]) if specification.intercept else (np.zeros(len(rows)), rows)
+        intercepts, rows = (rows[:, 0], rows[:, 1:]) if specification.intercept else (np.zeros(len(rows)), rows)
+        features = list(getattr(self, "feature_names_in_", _unnamed(self.n_features_in_)))
+        used = [columns_of(*(own.expression for own in term.variables)) for term in specification.terms]
+        columns = {names[0]: at for at, names in enumerate(used) if len(names) == 1}
+        # scikit-learn's selectors take a coefficient for each feature to be in the features' order.
+        if rows.shape[1] == len(features) and set(columns) == set(features):
+            rows = rows[:, [columns[name] for name in features]]
+        return intercepts, rows
 
     def _predict(self, X: Any, scale: str = "response") -> Any:
         """scikit-learn has no place for NaN, so a row that is not estimable is predicted as R would."""
@@ -186,16 +196,17 @@ class FormulaEstimator(BaseEstimator):  # type: ignore[misc]
                 f"X has {plural(unknown, 'row')} with a missing value (NaN). Impute values in the pipeline, or use "
                 ".result_.predict, which gives NaN."
             )
-        is_warned_of = self.unseen is None and not has(own, HasPenaltyPath)
-        is_needed = is_warned_of or self.unseen == "nan" or is_doubtful.any()
-        is_unseen = _unseen_rows(own, frame) if is_needed else np.zeros(len(frame), dtype=bool)
+        is_needed = self.unseen in (None, "nan") or is_doubtful.any()
+        is_unseen = (
+            _unseen_rows(own, frame, but_neutral=self.unseen is None) if is_needed else np.zeros(len(frame), dtype=bool)
+        )
         if self.unseen == "nan":
             predicted[is_unseen] = np.nan
-        elif is_warned_of and is_unseen.any():
+        elif self.unseen is None and is_unseen.any():
             warn(
-                f"X has {plural(int(is_unseen.sum()), 'row')} with a level that the fit never saw, which is given "
-                "zeros in its factor's columns: by default, the reference level. Set a penalty, under which "
-                "zero is no effect, or accept this with unseen='zero'.",
+                f"X has {plural(int(is_unseen.sum()), 'row')} with a level that the fit never saw, which gets zeros in "
+                "its factor's columns, as a reference level does. Set a penalty and no contrasts, so that zero is no "
+                "effect, or accept this with unseen='zero'.",
                 DataWarning,
             )
         if doubtful := int((is_doubtful & ~is_unseen).sum()):
@@ -207,11 +218,12 @@ class FormulaEstimator(BaseEstimator):  # type: ignore[misc]
         return predicted
 
 
-def _unseen_rows(fitted: Fitted, frame: pd.DataFrame) -> Bools:
+def _unseen_rows(fitted: Fitted, frame: pd.DataFrame, *, but_neutral: bool) -> Bools:
     """Those with a level that the fit never saw, which may also be inside an expression."""
     if not any(own.levels or not isinstance(own.expression, Column) for own in fitted.specification.variables):
         return np.zeros(len(frame), dtype=bool)
-    return _has_nan(with_unseen(_as_in_r(fitted), as_zero=False).predict(frame, "response").to_numpy())
+    marking = with_neutral_unseen(_as_in_r(fitted)) if but_neutral else with_unseen(_as_in_r(fitted), as_zero=False)
+    return _has_nan(marking.predict(frame, "response").to_numpy())
 
 
 def _as_in_r(fitted: Fitted) -> Fitted:

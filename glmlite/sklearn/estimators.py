@@ -25,7 +25,7 @@ from glmlite.sklearn.base import FormulaEstimator
 _MOST_DECISIVE = 1e3
 
 
-def _model_of(estimator: "GLMClassifier | GLMRegressor", family: Any) -> Model:
+def _model_of(estimator: "GLMClassifier | GLMRegressor", family: Any, rows: int) -> Model:
     link, method, penalty, l1_ratio = estimator.link, estimator.method, estimator.penalty, estimator.l1_ratio
     if penalty is None:
         if l1_ratio != 1:
@@ -33,7 +33,9 @@ def _model_of(estimator: "GLMClassifier | GLMRegressor", family: Any) -> Model:
         return GLM.of(family, link, method)
     if method != "ml":
         raise GlmliteError(f"method={method!r} cannot go with a penalty. Leave out one of them.")
-    return RegularizedModel.of(as_family(family, link), link, penalty=penalty, l1_ratio=l1_ratio)
+    model = RegularizedModel.of(as_family(family, link), link, penalty=penalty, l1_ratio=l1_ratio)
+    # Whole weights may be sizes or days. A row that was both fitted and held out would reward fitting its noise.
+    return replace(model, fold_count=min(model.fold_count, max(rows, 2)), deals_counts=False)
 
 
 def _with_own_advice(fitted: HasFamily) -> HasFamily:
@@ -68,8 +70,8 @@ class GLMClassifier(ClassifierMixin, FormulaEstimator):  # type: ignore[misc]
     l1_ratio : float, default 1
         The lasso's share of the penalty.
     unseen : {"zero", "nan", "raise"}, optional
-        For a level that the fit never saw, as in ``predict``. The default is ``"zero"``, with a warning if there is
-        no penalty.
+        For a level that the fit never saw, as in ``predict``. The default is ``"zero"``, with a warning where that
+        is a reference level.
 
     Attributes
     ----------
@@ -132,7 +134,7 @@ class GLMClassifier(ClassifierMixin, FormulaEstimator):  # type: ignore[misc]
             raise DataError(f"y has {len(self.classes_)} class only, and a classifier needs at least two.")
         model: Model
         if len(self.classes_) == 2:
-            model = _model_of(self, "binomial")
+            model = _model_of(self, "binomial", len(y))
         elif self._takes_many_classes:
             model = MultinomialModel()
         else:
@@ -239,8 +241,8 @@ class GLMRegressor(RegressorMixin, FormulaEstimator):  # type: ignore[misc]
     l1_ratio : float, default 1
         The lasso's share of the penalty.
     unseen : {"zero", "nan", "raise"}, optional
-        For a level that the fit never saw, as in ``predict``. The default is ``"zero"``, with a warning if there is
-        no penalty.
+        For a level that the fit never saw, as in ``predict``. The default is ``"zero"``, with a warning where that
+        is a reference level.
 
     Attributes
     ----------
@@ -292,8 +294,9 @@ class GLMRegressor(RegressorMixin, FormulaEstimator):  # type: ignore[misc]
         >>> GLMRegressor("~ wool").fit(looms, looms["breaks"]).result_.params.round(1).to_dict()
         {'(Intercept)': 31.0, 'woolB': -5.8}
         """
-        model = _model_of(self, self.family)
-        self.result_ = _with_own_advice(self._fit(model, X, column_or_1d(y, warn=True), sample_weight)).announced()
+        y = column_or_1d(y, warn=True)
+        model = _model_of(self, self.family, len(y))
+        self.result_ = _with_own_advice(self._fit(model, X, y, sample_weight)).announced()
         return self
 
     def predict(self, X: Any) -> Any:

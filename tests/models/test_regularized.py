@@ -30,8 +30,10 @@ def test_glmnets_grid_losses_choices_and_coefficients(case):
         assert_allclose(model.cv[column][::6], case[column], 2e-5, err_msg=column)
     best = gl.update(model, penalty="min")
     assert (model.penalty, best.penalty) == pytest.approx((case["1se"], case["min"]))
-    sizes = gl.model_matrix(model).std().replace(0, 1)
-    assert_allclose(best.params * sizes, case["params"] * sizes, atol=2e-5)
+    design, theirs = gl.model_matrix(model), pd.Series(case["params"], best.params.index)
+    assert_allclose(design @ best.params, design @ theirs, atol=1e-4)
+    # The lasso is indifferent to how the two levels of h split their effect.
+    assert_allclose((best.params * design.std())[1:-2], (theirs * design.std())[1:-2], atol=2e-5)
     assert best.params.equals(best.penalty_path.loc[best.penalty].rename(None))
 
 
@@ -112,6 +114,9 @@ def test_cross_validate_predicts_a_level_that_a_fold_lacks():
     rare = DATA.assign(g=["only", *DATA["g"][1:]])
     for formula in ("hit ~ x + g", "hit ~ scale(x) + g"):
         assert gl.cross_validate(fit(formula, rare, penalty=0.02), "fold").predictions.notna().all()
+        with pytest.warns(gl.DataWarning, match="leave out 1 prediction"):
+            found = gl.cross_validate(fit(formula, rare, penalty=0.02, contrasts={"g": "contr.treatment"}), "fold")
+        assert np.isnan(found.predictions[0])
 
 
 def test_labels_of_folds_follow_the_rows_that_are_used():
@@ -148,6 +153,37 @@ def test_a_fold_learns_nothing_of_its_own_rows():
     assert model.cv["loss"].min() > 0.9 * 500**2 * data["flag"].mean()
 
 
+def test_a_row_that_its_folds_unpenalised_terms_rule_out_does_not_drown_the_loss():
+    flag = DATA.index < 10
+    data = DATA.assign(flag=flag, count=np.where(flag, 3 * (DATA.index == 0), DATA["count"]))
+    with pytest.warns(gl.DataWarning, match="leave out 1 observation"):
+        model = fit("count ~ x + flag", data, "poisson", unpenalized="flag", folds="fold")
+    assert model.cv["std_error"].max() < 0.7 and model.params["x"] > 0.3
+
+
+def test_an_impossible_held_out_mean_does_not_rule_out_the_small_penalties():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.uniform(size=199), 3.0]
+    data = {"x": x, "y": rng.gamma(20, 1 / 20 / np.maximum(1.1 - x, 0.5 * (x > 1)))}
+    with pytest.warns(gl.DataWarning, match="leave out 1 observation.*inverse link"):
+        model = fit("y ~ x", data, "Gamma", penalty="min")
+    assert np.isfinite(model.cv["loss"]).all() and model.penalty < model.cv["penalty"][0] / 10
+
+
+def test_random_folds_part_a_few_events():
+    data = DATA.assign(hit=DATA.index < 2)
+    assert all(fit("hit ~ x", data, folds=2, rng=seed, grid=[0.1]).converged for seed in range(6))
+
+
+def test_a_dot_leaves_out_the_labels_of_the_folds():
+    assert list(fit("hit ~ .", DATA[["hit", "x", "fold"]], folds="fold").params.index) == ["(Intercept)", "x"]
+
+
+def test_update_says_when_an_unpenalised_name_is_lost_to_a_new_one():
+    with pytest.warns(gl.DataWarning, match=r"unpenalized= names 'poly\(x, 2\)'"):
+        gl.update(fit("hit ~ poly(x, 2) + u", unpenalized="poly(x, 2)", penalty=0.1), ". ~ poly(x, 3) + u")
+
+
 def test_theta_and_the_coefficients_maximise_the_penalised_likelihood_together():
     quine = gl.datasets.quine()
     model = fit("Days ~ Eth + Age", quine, "negative.binomial", l1_ratio=0, penalty=0.2)
@@ -180,6 +216,7 @@ def test_the_summary_has_the_penalty_the_loss_and_what_survives_and_no_tests():
 def test_the_summary_says_when_the_choice_is_at_an_end_of_the_grid():
     assert "still falling" in str(fit(grid=[0.3, 0.2, 0.1], penalty="min").summary())
     assert "infinite penalty" in str(fit("hit ~ u", l1_ratio=0).summary())
+    assert "(none)" in str(fit("hit ~ 0 + u", penalty=10).summary())
     assert "still falling" not in str(fit().summary())
 
 

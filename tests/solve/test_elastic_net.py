@@ -113,12 +113,42 @@ def test_constant_and_far_shifted_columns_change_no_prediction(shift, l1_ratio):
     assert (model.params[["one", "labelsame"]] == 0).all()
 
 
-def test_the_first_twin_takes_all_under_the_lasso_and_twins_share_under_any_ridge():
-    data = BIRTHS.assign(twin=5 - 2 * BIRTHS["lwt"])
-    lasso, net = (gl.fit_regularized("low ~ lwt + twin + factor(ht)", data, "binomial", 0.01, own) for own in (1, 0.9))
-    assert (lasso.params != 0).tolist() == [True, True, False, True, False]
-    assert_allclose(lasso.fittedvalues, gl.fit_regularized("low ~ lwt + ht", data, "binomial", 0.01).fittedvalues)
-    assert net.params["lwt"] == pytest.approx(-2 * net.params["twin"])
+@pytest.mark.parametrize("l1_ratio", [1, 0.9])
+@pytest.mark.parametrize("intercept", ["1", "0"])
+def test_twins_share_their_effect(l1_ratio, intercept):
+    data = BIRTHS.assign(twin=5 * int(intercept) - 2 * BIRTHS["lwt"])
+    model = gl.fit_regularized(f"low ~ {intercept} + lwt + twin + ht", data, "binomial", "min", l1_ratio)
+    assert model.params["lwt"] < 0
+    assert_allclose(model.penalty_path["lwt"], -2 * model.penalty_path["twin"], atol=1e-9)
+    if l1_ratio == 1:
+        alone = gl.update(model, ". ~ . - twin")
+        assert_allclose(model.fittedvalues, alone.fittedvalues)
+        assert_allclose(
+            model.penalty_path.iloc[:, 0] * int(intercept) + 5 * int(intercept) * model.penalty_path["twin"],
+            alone.penalty_path.iloc[:, 0] * int(intercept),
+        )
+        assert model.aic == pytest.approx(alone.aic)
+
+
+@pytest.mark.parametrize("means", [[10, 0], [10, 7, 1, 0]], ids=str)
+def test_a_tie_among_balanced_levels_does_not_depend_on_their_order(means):
+    def unseen(labels):
+        model = gl.fit_regularized("y ~ g", {"g": labels * 20, "y": means * 20}, penalty=0.01)
+        assert model.nobs - model.df_resid == len(means)
+        return model.predict({"g": ["new"]}, unseen="zero").item()
+
+    labels = list("abcd")[: len(means)]
+    assert unseen(labels) == pytest.approx(unseen(labels[::-1]), abs=1e-3)
+    assert len(means) > 2 or unseen(labels) == pytest.approx(5)
+
+
+def test_a_far_shifted_response_converges():
+    plain, shifted = (
+        gl.fit_regularized("bwt ~ lwt + age + ht", BIRTHS.assign(bwt=BIRTHS["bwt"] + shift), penalty="min")
+        for shift in (0, 1e14)
+    )
+    assert shifted.converged
+    assert_allclose(shifted.params[1:], plain.params[1:], 1e-3)
 
 
 def test_columns_that_swap_their_entries_between_partitions_are_no_twins():

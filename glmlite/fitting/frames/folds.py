@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,27 +49,29 @@ def deal(sizes: int | Ints, folds: int, rng: np.random.Generator) -> Iterator[In
         yield dealt
 
 
-def random_folds(frame: ModelFrame, count: int, seed: int) -> Folds:
+def random_folds(frame: ModelFrame, count: int, seed: int, *, deals_counts: bool) -> Folds:
     """In memory, they depend on the rows and the seed alone. In partitions, each block is dealt by itself."""
     names = [str(number + 1) for number in range(count)]
     if frame.rows_held:
         blocks = blocks_of_rows(frame.in_memory("Folds"))
-        return Folds(MemoryRows(_dealt(blocks, count, np.random.default_rng(seed), 0)), names)
+        return Folds(MemoryRows(_dealt(blocks, count, np.random.default_rng(seed), 0, deals_counts)), names)
 
     def of_block(block: Block) -> Block:
         # Each pass makes the block anew, and must deal it in the same way.
         rng = np.random.default_rng([seed, len(block), zlib.crc32(block.y.tobytes())])
         # Else the first folds would get the odd rows of every block.
-        return _dealt([block], count, rng, int(rng.integers(count)))[0]
+        return _dealt([block], count, rng, int(rng.integers(count)), deals_counts)[0]
 
     return Folds(frame.rows.map(of_block), names)
 
 
-def _dealt(blocks: Sequence[Block], folds: int, rng: np.random.Generator, shift: int) -> list[Block]:
+def _dealt(
+    blocks: Sequence[Block], folds: int, rng: np.random.Generator, shift: int, deals_counts: bool
+) -> list[Block]:
     """Whole frequency weights count observations, which may go to different folds. Rows of no weight go to none."""
     freq_weights = np.concatenate([block.freq_weights for block in blocks])
     present = np.flatnonzero(np.concatenate([block.total_weights for block in blocks]))
-    are_counts = (freq_weights != 1).any() and is_whole(freq_weights).all()
+    are_counts = deals_counts and (freq_weights != 1).any() and is_whole(freq_weights).all()
     sizes = np.rint(freq_weights[present]).astype(np.int64) if are_counts else len(present)
     found = [(np.flatnonzero(counts), counts[counts > 0]) for counts in deal(sizes, folds, rng)]
     found = found[shift:] + found[:shift]
@@ -120,8 +123,8 @@ def _in_folds(block: Block, rows: Ints, codes: Ints, freq_weights: Floats | None
     return replace(block.take(merged[0]), freq_weights=merged[1]) if merged else block
 
 
-def require_variation(folds: Folds, response: str) -> None:
-    """Refuse a fold that has no rows, and one without which the response is constant."""
+def fold_with_all_variation(folds: Folds) -> str | None:
+    """The name of any without which the response is constant. One that has no rows is refused."""
     count = len(folds.names)
 
     def extents(block: Block) -> list[Floats]:
@@ -132,10 +135,5 @@ def require_variation(folds: Folds, response: str) -> None:
     lows, highs = found[..., 0].min(axis=0), found[..., 1].max(axis=0)
     if empty := np.count_nonzero(lows > highs):
         raise GlmliteError(f"folds={count} leaves {plural(int(empty), 'fold')} with no rows. Use fewer.")
-    for fold, name in enumerate(folds.names):
-        if (low := np.delete(lows, fold).min()) == np.delete(highs, fold).max():
-            raise DataError(
-                f"Without fold {name}, {response} has one class only: it is {low:g} in every row, which leaves nothing "
-                "to fit. Give folds= labels that spread the other values over two folds or more, or give penalty= as a "
-                "number."
-            )
+    is_constant_without = (np.delete(lows, fold).min() == np.delete(highs, fold).max() for fold in range(count))
+    return next(compress(folds.names, is_constant_without), None)

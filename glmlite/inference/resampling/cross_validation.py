@@ -26,14 +26,14 @@ from glmlite.errors import (
     plural,
     warn,
 )
-from glmlite.fitting.capabilities import HasChoosers, HasFamily, HasPenaltyPath
+from glmlite.fitting.capabilities import HasChoosers, HasFamily
 from glmlite.fitting.description import Caution
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.pickling import used_by
 from glmlite.fitting.frames.resampled import freq_weights_of, reweighted
-from glmlite.fitting.prediction_options import with_unseen
+from glmlite.fitting.prediction_options import with_neutral_unseen
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.complete_cases import Selection
@@ -251,7 +251,7 @@ class _Refits:
     @classmethod
     def of(cls, fitted: Fitted, frame: MemoryFrame) -> "_Refits":
         table, rows = frame.source, frame.positions
-        variables = () if has(fitted, HasPenaltyPath) else fitted.specification.all_variables
+        variables = (own for own in fitted.specification.all_variables if own not in fitted.neutral_factors)
         factors = {own: own.read(table, rows)[rows].astype(np.intp) for own in variables if own.levels}
         return cls(
             fitted, frame, _freq_weights(frame), _rows_of_predictions(fitted, frame), factors, _incomplete(frame)
@@ -293,8 +293,7 @@ class _Refits:
             fitted = replace(fitted, kept=replace(fitted.training, frame=reweighted(frame, left)))
         rows = np.union1d(frame.positions[left > 0], np.setdiff1d(self.incomplete, fold.incomplete))
         # A level may be inside a variable, as a group is in ave(x, g), where `_unseen` does not see it.
-        refit = fitted.refit_on(rows, {"cov_type": None, **fitted.same_method})
-        return with_unseen(refit, as_zero=has(fitted, HasPenaltyPath) and not fitted.description.design)
+        return with_neutral_unseen(fitted.refit_on(rows, {"cov_type": None, **fitted.same_method}))
 
     def _predictions(self, refit: Fitted, rows: Ints) -> Floats:
         table, outcomes = self.frame.source.take(self.frame.positions[rows]), self.fitted.outcomes

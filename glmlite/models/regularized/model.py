@@ -1,9 +1,9 @@
 """How a regularized model is fitted: which columns are penalised, and how its penalty is chosen."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from numbers import Integral, Number, Real
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from glmlite.errors import DataError, GlmliteError, plural
 from glmlite.families import Family, NegativeBinomial
 from glmlite.fitting.family_model import FamilyModel
 from glmlite.fitting.frames.blocks import Preparation
-from glmlite.fitting.frames.folds import Folds, given_folds, random_folds, require_variation
+from glmlite.fitting.frames.folds import Folds, fold_with_all_variation, given_folds, random_folds
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.fitting.named_columns import NamedColumns
 from glmlite.formula.schema import FitCall, Schema
@@ -25,10 +25,11 @@ from glmlite.formula.specification import Specification
 from glmlite.limits import MOST_FOLDS
 from glmlite.models.regularized.result import RegularizedFit
 from glmlite.refusals import require_choice
-from glmlite.solve.covariance import Covariance
 from glmlite.solve.glm.problem import Problem
 from glmlite.solve.regularized.choice import Search
-from glmlite.solve.regularized.driver import Shrinkage
+from glmlite.solve.regularized.driver import Settings, gathered
+
+_MOST_DRAWS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,8 @@ class RegularizedModel(FamilyModel):
     is_inherited: bool = False
     """Whether `unpenalized` comes from an earlier formula, whose terms this one may lack."""
     standardize: bool = True
+    deals_counts: bool = True
+    """Whether the observations that a row's frequency weight counts may go to different folds."""
     seed: int = 0
     grid: Floats | None = None
 
@@ -73,18 +76,14 @@ class RegularizedModel(FamilyModel):
         return replace(super().preparation(schema, source), is_shrunk=True)
 
     def fit(self, frame: ModelFrame) -> RegularizedFit:
-        problem, shrinkage = frame.glm_problem(self.family), self._shrinkage(frame.specification)
+        problem, unpenalized = frame.glm_problem(self.family), self._unpenalized(frame.specification)
+        settings = self._settings(frame.specification, chain(*unpenalized.values()))
         estimates_theta = isinstance(self.family, NegativeBinomial) and self.family.theta is None
-        search = Search(problem, shrinkage, 0, self.control, estimates_theta)
-        if isinstance(self.penalty, str):
-            folds = self._folds(frame, problem)
-            choice = replace(search, problem=problem.on(folds.rows), folds=len(folds.names)).cross_validated(
-                self.penalty
-            )
-        else:
-            choice = search.at(self.penalty)
-        optimum, family, width = choice.optimum, choice.optimum.problem.family, frame.layout.width
-        fitted = RegularizedFit.of(
+        folds = self._folds(frame, problem) if isinstance(self.penalty, str) else Folds(problem.rows, [])
+        search = Search(gathered(problem.on(folds.rows)), settings, len(folds.names), self.control, estimates_theta)
+        choice = search.cross_validated(self.penalty) if isinstance(self.penalty, str) else search.at(self.penalty)
+        optimum, family = choice.optimum, choice.optimum.problem.family
+        return RegularizedFit.of(
             self,
             frame,
             replace(optimum, problem=problem.with_family(family)),
@@ -94,12 +93,12 @@ class RegularizedModel(FamilyModel):
             family=family,
             penalty=choice.penalty,
             rule=self.penalty if isinstance(self.penalty, str) else None,
-            shrinkage=shrinkage,
+            settings=settings,
+            unpenalized=tuple(unpenalized),
             deviations=optimum.rms,
             losses=choice.losses,
             known_path=choice.path,
         )
-        return replace(fitted, covariance=Covariance(np.empty((0, width)), np.empty(0), np.full(width, np.nan)))
 
     def _folds(self, frame: ModelFrame, problem: Problem) -> Folds:
         labels, response, totals = frame.schema.roles.folds, frame.response.variable.label, problem.totals
@@ -108,19 +107,34 @@ class RegularizedModel(FamilyModel):
             raise GlmliteError(f"folds={self.fold_count} is more than the fit's {observations}. Use fewer.")
         if totals.y.low == totals.y.high:
             raise DataError(f"{response} is the same in every row, so there is no penalty to choose. Check the data.")
-        folds = given_folds(frame, labels) if labels else random_folds(frame, self.fold_count, self.seed)
-        require_variation(folds, response)
-        return folds
+        # Chance may put a few events all in one fold.
+        for seed in range(self.seed, self.seed + (1 if labels else _MOST_DRAWS)):
+            folds = (
+                given_folds(frame, labels)
+                if labels
+                else random_folds(frame, self.fold_count, seed, deals_counts=self.deals_counts)
+            )
+            if (name := fold_with_all_variation(folds)) is None:
+                return folds
+        raise DataError(
+            f"Without fold {name}, {response} has one class only, which leaves nothing to fit. Use folds that spread "
+            "its other values over two or more, or give penalty= as a number."
+        )
 
-    def _shrinkage(self, specification: Specification) -> Shrinkage:
+    def _unpenalized(self, specification: Specification) -> dict[str, tuple[int, ...]]:
+        """The columns of each name that the model has."""
+        if not self.unpenalized:
+            return {}
+        named = NamedColumns(specification, "unpenalized")
+        found = {name: named.of(name, must_exist=not self.is_inherited) for name in self.unpenalized}
+        return {name: columns for name, columns in found.items() if columns}
+
+    def _settings(self, specification: Specification, free: Iterable[int]) -> Settings:
         is_penalised = np.arange(specification.width) >= specification.intercept
-        if self.unpenalized:
-            named = NamedColumns(specification, "unpenalized")
-            for name in self.unpenalized:
-                is_penalised[list(named.of(name, must_exist=not self.is_inherited))] = False
+        is_penalised[list(free)] = False
         placed = zip(specification.terms, pairwise(specification.starts), strict=True)
         factors = [ends for term, ends in placed if term.full == (True,) and specification.intercept]
-        return Shrinkage(self.l1_ratio, self.standardize, is_penalised, self.grid, factors)
+        return Settings(self.l1_ratio, self.standardize, is_penalised, self.grid, factors)
 
 
 def _fields(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -147,7 +161,7 @@ def _fields(given: Mapping[str, Any]) -> dict[str, Any]:
     if "rng" in given:
         generator = generator_of(rng := given["rng"])
         # A refit has the same folds.
-        fields["seed"] = rng if isinstance(rng, Integral) else int(generator.integers(2**63))
+        fields["seed"] = int(rng) if isinstance(rng, Integral) else int(generator.integers(2**63))
     if "grid" in given:
         fields["grid"] = None if given["grid"] is None else _grid(given["grid"])
     return fields

@@ -3,22 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats
-from glmlite.errors import ConvergenceWarning, plural
+from glmlite.errors import ConvergenceWarning, DataWarning, plural
 from glmlite.fitting.capabilities import HasPenaltyPath, IsBinary
 from glmlite.fitting.description import Caution
 from glmlite.fitting.family_result import FamilyResult
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.likelihood import log_likelihood, null_problem, with_own_theta
 from glmlite.fitting.model import Training
+from glmlite.formula.specification import Variable
 from glmlite.models.regularized import summary
 from glmlite.report import NamedFrame, Part
-from glmlite.solve.regularized.driver import ElasticNet, Shrinkage
+from glmlite.solve.regularized.driver import ElasticNet, Settings
 from glmlite.solve.regularized.held_out import Losses
 from glmlite.solve.regularized.optimum import NetOptimum
 from glmlite.solve.regularized.path import Path
@@ -72,7 +74,9 @@ class RegularizedFit(HasPenaltyPath, IsBinary):
     penalty: float
     rule: str | None
     """By which cross-validation chose the penalty, if it did."""
-    shrinkage: Shrinkage
+    settings: Settings
+    unpenalized: Sequence[str]
+    """Those of the names that were given which the model has."""
     deviations: Floats
     losses: Losses | None
     known_path: Path | None
@@ -90,7 +94,7 @@ class RegularizedFit(HasPenaltyPath, IsBinary):
             "family": writer.family(self.family),
             "response": writer.variable(self.response.variable),
             **{name: getattr(self, name) for name in _SAVED},
-            "shrinkage": asdict(self.shrinkage),
+            "settings": asdict(self.settings),
             "losses": self.losses and asdict(self.losses),
             "penalty_path": asdict(path) | {"columns": columns, "coefficients": path.coefficients[:, columns]},
         }
@@ -104,7 +108,7 @@ class RegularizedFit(HasPenaltyPath, IsBinary):
             "family": family,
             "response": FamilyResponse(reader.variables[saved["response"]], family),
             **{name: saved[name] for name in _SAVED},
-            "shrinkage": Shrinkage(**saved["shrinkage"]),
+            "settings": Settings(**saved["settings"]),
             "losses": saved["losses"] and Losses(**saved["losses"]),
             "known_path": Path(coefficients=coefficients, **path),
         }
@@ -115,10 +119,10 @@ class RegularizedFit(HasPenaltyPath, IsBinary):
 
     @property
     def l1_ratio(self) -> float:
-        return self.shrinkage.l1_ratio
+        return self.settings.l1_ratio
 
-    def _net(self, shrinkage: Shrinkage) -> ElasticNet:
-        return ElasticNet(self.optimum.problem, shrinkage, most_steps=self.training.model.control.maxit)
+    def _net(self, settings: Settings) -> ElasticNet:
+        return ElasticNet(self.optimum.problem, settings, most_steps=self.training.model.control.maxit)
 
     @cached_property
     def whole_path(self) -> Path:
@@ -126,13 +130,13 @@ class RegularizedFit(HasPenaltyPath, IsBinary):
             return self.known_path
         with self.computing("Fitting"):
             return self._net(
-                replace(self.shrinkage, grid=self.losses.penalties) if self.losses else self.shrinkage
+                replace(self.settings, grid=self.losses.penalties) if self.losses else self.settings
             ).path()
 
     def coefficients_by_penalty(self) -> tuple[Floats, Floats]:
         path, solution = self.whole_path, self.solution
         values = solution.layout.uncentred(path.coefficients)
-        is_limit = ~np.isfinite(solution.estimates) & ~self.shrinkage.is_penalised
+        is_limit = ~np.isfinite(solution.estimates) & ~self.settings.is_penalised
         values[:, is_limit] = solution.estimates[is_limit]
         above, below = (path.penalties * side > self.penalty * (side + _SAME_PENALTY) for side in (1, -1))
         penalties = np.r_[path.penalties[above], self.penalty, path.penalties[below]]
@@ -145,9 +149,22 @@ class RegularizedFit(HasPenaltyPath, IsBinary):
         if not (is_new_rule and path and losses and formula == str(self.expanded)):
             return super().refit(formula, changes, required=required)
         model, rule = self.training.model.updated(changes, has_clusters=False), changes["penalty"]
-        optimum = self._net(self.shrinkage).optimum_on(path, at := losses.chosen(rule))
-        kept, penalty = Training(model, self.frame, optimum), float(path.penalties[at])
+        optimum = self._net(self.settings).optimum_on(path, at := losses.chosen(rule))
+        kept, penalty = Training(model, self.frame, optimum.on(self.frame.rows)), float(path.penalties[at])
         return replace(self, solution=optimum.solution, figures={}, kept=kept, penalty=penalty, rule=rule)
+
+    @property
+    def named_in(self) -> dict[str, set[str]]:
+        return {"unpenalized": set(self.unpenalized)}
+
+    @property
+    def neutral_factors(self) -> frozenset[Variable]:
+        specification, is_penalised = self.specification, self.settings.is_penalised & (self.penalty > 0)
+        factors = {variable for variable in specification.variables if variable.levels}
+        for term, ends in zip(specification.terms, pairwise(specification.starts), strict=True):
+            is_shrunk = is_penalised[slice(*ends)].all()
+            factors -= {own for own, full in zip(term.variables, term.full, strict=True) if not (full and is_shrunk)}
+        return frozenset(factors)
 
     # The measures of fit.
 
@@ -210,7 +227,7 @@ class RegularizedFit(HasPenaltyPath, IsBinary):
         return f"{self.description.short_formula} ({self.penalty_name})"
 
     def remarks(self) -> tuple[str, ...]:
-        return (*super().remarks(), *summary.remarks_on_grid(self, self.shrinkage.is_penalised))
+        return (*super().remarks(), *summary.remarks_on_grid(self, self.settings.is_penalised))
 
     def measures_in_brief(self) -> list[tuple[str, str]]:
         columns = self.specification.width - self.specification.intercept
@@ -231,7 +248,14 @@ class RegularizedFit(HasPenaltyPath, IsBinary):
                 "losses may be off. Leave out maxit if you set it, or try another link."
             )
             found.append((message, ConvergenceWarning))
+        if self.losses and self.losses.unscored:
+            message = (
+                f"The losses leave out {plural(self.losses.unscored, 'observation')} that the other folds cannot "
+                f"predict: the {self.link.name} link gives an impossible mean, or an unpenalised term rules the "
+                "response out. Use another link, or penalise rare levels."
+            )
+            found.append((message, DataWarning))
         return found
 
 
-_SAVED = ("penalty", "rule", "deviations")
+_SAVED = ("penalty", "rule", "unpenalized", "deviations")

@@ -79,7 +79,8 @@ def _coefficients(fitted: HasPenaltyPath) -> TitledFrame:
     if dropped := [label for label, own in estimates.terms.items() if not values[own].any()]:
         notes.append(f"Shrunk to zero: {listing(dropped, 20, quote=False)}.")
     columns = np.r_[np.arange(first), columns]
-    table = pd.DataFrame({"estimate": values[columns]}, [estimates.names[column] for column in columns])
+    shown = (values[columns], [estimates.names[column] for column in columns]) if len(columns) else ([0.0], ["(none)"])
+    table = pd.DataFrame({"estimate": shown[0]}, shown[1])
     return TitledFrame.of(table, ["Nonzero coefficients:"], notes=notes, rows="term")
 
 

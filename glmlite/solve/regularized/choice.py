@@ -15,7 +15,7 @@ from glmlite.families.counts import FittedNegativeBinomial
 from glmlite.solve.glm.problem import Problem
 from glmlite.solve.glm.theta import solve_with_theta
 from glmlite.solve.newton import DEFAULT_CONTROL, Control
-from glmlite.solve.regularized.driver import ElasticNet, Shrinkage
+from glmlite.solve.regularized.driver import ElasticNet, Settings
 from glmlite.solve.regularized.held_out import Losses
 from glmlite.solve.regularized.optimum import NetOptimum
 from glmlite.solve.regularized.path import Path
@@ -37,10 +37,10 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """The fits of one problem under one shrinkage."""
+    """The fits of one problem under the same settings."""
 
     problem: Problem
-    shrinkage: Shrinkage
+    settings: Settings
     folds: int
     control: Control
     estimates_theta: bool
@@ -49,12 +49,12 @@ class Search:
         problem = self.problem
         if theta is not None:
             problem = problem.with_family(FittedNegativeBinomial(theta, problem.family.link))
-        return ElasticNet(problem, self.shrinkage, self.folds, self.control.maxit)
+        return ElasticNet(problem, self.settings, self.folds, self.control.maxit)
 
     def at(self, penalty: float) -> Choice:
-        if not penalty and (is_penalised := self.shrinkage.is_penalised).any():
+        if not penalty and (is_penalised := self.settings.is_penalised).any():
             # The plain GLM, with its aliasing and its separation.
-            return replace(self, shrinkage=replace(self.shrinkage, is_penalised=np.zeros_like(is_penalised))).at(0.0)
+            return replace(self, settings=replace(self.settings, is_penalised=np.zeros_like(is_penalised))).at(0.0)
         if not self.estimates_theta:
             return Choice(penalty, self._net().optimum(penalty))
         return Choice(penalty, self._with_theta(penalty, self._first_theta(), None))

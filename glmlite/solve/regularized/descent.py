@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmlite.arrays import TINY, Floats
+from glmlite.arrays import EPS, TINY, Floats
 from glmlite.engine.rows import MemoryRows
 from glmlite.solve.regularized.curvature import Curvature, Formed, Unformed, is_cheaper_unformed
 from glmlite.solve.regularized.passes import Answer, Fitting, Request, Scores, Stage
@@ -32,8 +32,9 @@ _LEAST_RATE = 0.01
 _STALE, _CHEAP = 0.3, 500_000
 # A pass gives all the scores if the step after it is expected within so many times the tolerance of being the last.
 _NEARLY_LAST = 3
-# Below this size, the change in deviance may be lost in its rounding, and is taken from the scores.
 _SHORT = 1e-5
+# η is known to so many roundings of its terms, which matters where these are far larger than its spread.
+_ROUNDINGS = 4
 _MOST_STEPS, _MOST_HALVINGS = 500, 60
 
 
@@ -55,7 +56,7 @@ class Descent:
         """Outside the working set, it is that of the last pass that gave all the scores."""
         self._stages, self._fold, self._most_steps = stages, fold, most_steps or _MOST_STEPS
         self._stage, self._is_started = stages[0], False
-        self._rate, self._age = 1.0, 0
+        self._rate, self._age, self._rounding = 1.0, 0, 0.0
         self._leap: _Leap | None = None
         self._curvature: Curvature
         self._working: WorkingSet
@@ -80,7 +81,7 @@ class Descent:
             step, size = self._step(strengths, self._leap if is_leap else None)
             rate = 1.0 if is_exact else max(self._rate, _LEAST_RATE)
             # A short step that is no shorter than the last one is rounding.
-            is_last = size * rate <= tolerance or last_size <= size <= _ON_THE_WAY
+            is_last = size * rate <= max(tolerance, self._rounding) or last_size <= size <= _ON_THE_WAY
             if is_last and has_all_scores:
                 self._finish(step)
                 return True
@@ -89,7 +90,7 @@ class Descent:
             renew = is_exact or self._is_stale(is_leap=is_leap)
             if not (yield from self._try(step, size, strengths, scores, renew=renew, is_leap=is_leap)):
                 if not is_leap:
-                    return size <= _SHORT
+                    return size <= self._short
                 has_all_scores, self._leap = False, None
             is_leap, last_size = False, np.inf if is_leap else size
         return False
@@ -122,7 +123,7 @@ class Descent:
             answer = yield request
             # A column that a new working set has dropped gets no score.
             after = np.where(np.isnan(answer.score[columns]), score - step.taken, answer.score[columns])
-            drop = (score + after).dot(step.change) if size <= _SHORT else self.deviance - answer.deviance
+            drop = (score + after).dot(step.change) if size <= self._short else self.deviance - answer.deviance
             if answer.deviance < np.inf and (drop / 2 >= own.rise(start, step.change) or size <= _FINAL):
                 self._learn(step, after - (score - step.taken), is_leap=is_leap)
                 self._hold(request, answer)
@@ -173,6 +174,13 @@ class Descent:
         self.score = np.where(np.isnan(answer.score), self.score, answer.score)
         if answer.curvature:
             self._curvature, self._working, self._age = answer.curvature, request.working, 0
+            squares = self._curvature.diagonal @ np.square(self.coefficients[self._working.columns])
+            self._rounding = _ROUNDINGS * EPS * float(np.sqrt(squares / self.null_deviance))
+
+    @property
+    def _short(self) -> float:
+        """The size below which the change in deviance may be lost in its rounding, and is taken from the scores."""
+        return max(_SHORT, float(np.sqrt(self._rounding)))
 
     def _lacks_a_column(self, strengths: Strengths) -> bool:
         if self._working.is_whole:

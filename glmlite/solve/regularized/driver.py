@@ -13,6 +13,7 @@ import numpy as np
 from glmlite.arrays import EPS, TINY, Bools, Floats
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import View
+from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import MemoryRows
 from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.glm.driver import REFIT_CONTROL, solve
@@ -26,6 +27,7 @@ from glmlite.solve.regularized.passes import Fitting, Stage, together
 from glmlite.solve.regularized.path import Path, Penalties, approach, follow
 from glmlite.solve.regularized.quadratic import Strengths
 from glmlite.solve.regularized.scaling import Scaling
+from glmlite.solve.regularized.twins import Twins
 from glmlite.solve.regularized.working_set import WorkingSet
 from glmlite.solve.solution import Directions, Solution
 
@@ -38,7 +40,7 @@ _NO_COLUMNS, _EMPTY = np.empty(0, dtype=np.intp), np.empty((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
-class Shrinkage:
+class Settings:
     """What is penalised, and how."""
 
     l1_ratio: float
@@ -67,6 +69,8 @@ class Unpenalised:
     @classmethod
     def of(cls, problem: Problem, is_free: Bools) -> "Unpenalised":
         working, width = WorkingSet.of(problem.layout, is_free), problem.layout.width
+        dense = len(working.dense)
+        require_memory(6 * dense**2, f"A fit of {dense:,} columns with no penalty", "Penalise more of them.")
         rows = problem.rows.map(lambda block: replace(block, design=working.design(block.design)))
         narrow = Problem(rows, working.layout, problem.family).knowing(problem.totals)
         optimum = solve(
@@ -89,22 +93,27 @@ class Unpenalised:
         return cls(solution, np.isin(np.arange(width), working.columns[optimum.inverse.gram.view.columns]))
 
 
-class ElasticNet:
-    """A problem under a shrinkage. If it has `folds`, each block's rows are in order of theirs."""
+def gathered(problem: Problem) -> Problem:
+    """The problem with its rows in memory, if they are elsewhere and are few."""
+    size = problem.totals.stored * (len(problem.layout.dense) + len(problem.layout.groups) + _BESIDE)
+    if isinstance(problem.rows, MemoryRows) or size > _WORTH_KEEPING:
+        return problem
+    return problem.on(MemoryRows(problem.rows.reduce(lambda block: [block])))
 
-    def __init__(self, problem: Problem, shrinkage: Shrinkage, folds: int = 0, most_steps: int | None = None) -> None:
-        self._given, layout = problem, problem.layout
-        size = problem.totals.stored * (len(layout.dense) + len(layout.groups) + _BESIDE)
-        if not isinstance(problem.rows, MemoryRows) and size <= _WORTH_KEEPING:
-            problem = problem.on(MemoryRows(problem.rows.reduce(lambda block: [block])))
-        self.problem, self.shrinkage, self.folds, self.most_steps = problem, shrinkage, folds, most_steps
+
+class ElasticNet:
+    """A problem under some settings. If it has `folds`, each block's rows are in order of theirs."""
+
+    def __init__(self, problem: Problem, settings: Settings, folds: int = 0, most_steps: int | None = None) -> None:
+        problem, layout = gathered(problem), problem.layout
+        self.problem, self.settings, self.folds, self.most_steps = problem, settings, folds, most_steps
         self.scaling = Scaling.of(problem, folds)
         spread = self.scaling.outside(None)
         self._is_intercept = np.arange(layout.width) < layout.intercept
         # With no spread to be scaled by, a constant has no penalty, and so takes the place of a missing intercept.
-        stands_in = (spread.deviations == 0) & ~spread.is_zero & (shrinkage.standardize and not layout.intercept)
-        self._is_free = ~shrinkage.is_penalised | stands_in
-        self.unpenalised = Unpenalised.of(problem, self._is_free & ~shrinkage.is_reference)
+        stands_in = (spread.deviations == 0) & ~spread.is_zero & (settings.standardize and not layout.intercept)
+        self._is_free = ~settings.is_penalised | stands_in
+        self.unpenalised = Unpenalised.of(problem, self._is_free & ~settings.is_reference)
         recession = self.unpenalised.solution.recession
         self.finite = problem.without_separated(recession) if recession else problem
 
@@ -126,7 +135,7 @@ class ElasticNet:
 
     def path(self) -> Path:
         if self.is_settled:
-            grid = self.shrinkage.grid
+            grid = self.settings.grid
             plain = self.unpenalised.solution
             return Path.of(
                 [(each, plain.coefficients, plain.deviance, True) for each in ([0.0] if grid is None else grid)]
@@ -136,28 +145,33 @@ class ElasticNet:
     def cross_validated(self) -> tuple[Path, Losses]:
         """The path, and its losses in the folds."""
         path, *others = together([self._path(fold) for fold in (None, *range(self.folds))])
-        return path, held_out_losses(self.finite, self.scaling, others, path.penalties)
+        return path, held_out_losses(self.finite, others, path.penalties)
 
     def optimum(self, penalty: float, near: Floats | None = None) -> NetOptimum:
         """The fit at one penalty, to full precision, from coefficients near it or from the start."""
         solution, width = self.unpenalised.solution, self.problem.layout.width
         ridge = np.zeros(width)
-        if not self.is_settled and penalty < np.inf:
-            descent, penalties = self._descent(None, near), self._penalties(None, self.null.deviance)
+        if not self.is_settled:
+            descent, penalties = (
+                self._descent(None, near if near is None else self._twins.gathered(near)),
+                self._penalties(None, self.null.deviance),
+            )
             if near is None:
                 together([approach(descent, penalties, self.problem.family, penalty)])
             (converged,) = together([descent.settle(penalties.at(penalty), final=True)])
             deviance, ridge = descent.deviance + self.finite.separated.deviance, penalties.at(penalty).ridge
-            solution = replace(solution, coefficients=descent.coefficients, deviance=deviance, boundary=False)
+            solution = replace(
+                solution, coefficients=self._twins.shared(descent.coefficients), deviance=deviance, boundary=False
+            )
             solution = replace(solution, iterations=descent.steps, converged=converged)
         nothing = Gram(View(width, _NO_COLUMNS), _NO_COLUMNS, _EMPTY, _NO_COLUMNS, np.empty(0), _EMPTY)
         inverse, rms = InverseGram(nothing, _EMPTY, _EMPTY), self.scaling.outside(None).deviations
-        return NetOptimum(solution, inverse, rms, self._given, self.null, ridge)
+        return NetOptimum(solution, inverse, rms, self.problem, self.null, ridge)
 
     def optimum_on(self, path: Path, at: int) -> NetOptimum:
         """A point of a path, to full precision."""
         return self.optimum(
-            np.inf if self.shrinkage.grid is None and not at else path.penalties[at], path.coefficients[at]
+            np.inf if self.settings.grid is None and not at else path.penalties[at], path.coefficients[at]
         )
 
     def _path(self, fold: int | None) -> Fitting[Path]:
@@ -168,7 +182,8 @@ class ElasticNet:
             yield from descent.settle(Strengths.holding(is_held), final=True)
             descent.null_deviance = descent.deviance + TINY
         penalties = self._penalties(fold, descent.null_deviance)
-        return (yield from follow(descent, penalties, self.problem.family, self.shrinkage.grid))
+        path = yield from follow(descent, penalties, self.problem.family, self.settings.grid)
+        return path if fold is not None else replace(path, coefficients=self._twins.shared(path.coefficients))
 
     @cached_property
     def _stages(self) -> list[Stage]:
@@ -180,18 +195,18 @@ class ElasticNet:
         return Descent(self._stages, fold, start, self.null.deviance, self.most_steps)
 
     def _penalties(self, fold: int | None, null_deviance: float) -> Penalties:
-        shrinkage, layout, spread = self.shrinkage, self.problem.layout, self.scaling.outside(fold)
+        settings, layout, spread = self.settings, self.problem.layout, self.scaling.outside(fold)
         columns = layout.width - layout.intercept
-        scales = spread.deviations if shrinkage.standardize else np.ones(layout.width)
-        lasso = spread.weight * columns / (shrinkage.is_penalised.sum() or 1) * scales * ~self._is_free
+        scales = spread.deviations if settings.standardize else np.ones(layout.width)
+        lasso = spread.weight * columns / (settings.is_penalised.sum() or 1) * scales * ~self._is_free
         unit = np.sqrt(null_deviance / spread.weight) if self.problem.family.is_least_squares else 1.0
         is_idle = (spread.deviations == 0) & ~self._is_intercept if layout.intercept else spread.is_zero
-        is_left_out = is_idle | self._twins | (self._is_free & ~self.unpenalised.is_estimated)
-        return Penalties(shrinkage.l1_ratio, lasso, lasso * scales / unit, is_left_out, spread.observations < columns)
+        is_left_out = is_idle | self._twins.is_later | (self._is_free & ~self.unpenalised.is_estimated)
+        return Penalties(settings.l1_ratio, lasso, lasso * scales / unit, is_left_out, spread.observations < columns)
 
     @cached_property
-    def _twins(self) -> Bools:
-        """The lasso is indifferent between twins, so the first takes all, as in glmnet. Any ridge makes them share."""
-        deviations = self.scaling.outside(None).deviations * ~self._is_free * (self.shrinkage.l1_ratio == 1)
-        scales = deviations if self.shrinkage.standardize else np.sign(deviations)
-        return self.scaling.later_twins(scales, has_intercept=self.problem.layout.intercept)
+    def _twins(self) -> Twins:
+        """Any ridge makes them share by itself."""
+        deviations = self.scaling.outside(None).deviations * ~self._is_free * (self.settings.l1_ratio == 1)
+        scales = deviations if self.settings.standardize else np.sign(deviations)
+        return Twins.among(self.scaling, scales, has_intercept=self.problem.layout.intercept)

@@ -1,13 +1,12 @@
 """The elastic net's fit at one penalty, and its effective degrees of freedom.
 
-These are the trace of the hat matrix of the active columns, tr (H + R)⁻¹H, for the ridge's diagonal R: the number of
+These are the trace of the hat matrix of the active columns, tr (H + R)⁻¹H, for the ridge's diagonal R: the rank of
 these columns under the lasso, and fewer under any ridge. With more columns than rows, it is Σ d / (1 + d) over the
 eigenvalues d of Z R⁻¹ Z', where Z is W^½ X less its part along the unpenalised columns, each of which counts 1.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NoReturn, Self
+from typing import NoReturn
 
 import numpy as np
 
@@ -16,53 +15,28 @@ from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Rows
 from glmlite.errors import GlmliteError
 from glmlite.solve.cholesky import invert, weighted_gram
-from glmlite.solve.glm.problem import Problem, working_at
-from glmlite.solve.optimum import Optimum, Refit
+from glmlite.solve.covariance import Covariance
+from glmlite.solve.glm.driver import ProblemOptimum
+from glmlite.solve.glm.problem import working_at
+from glmlite.solve.optimum import Refit
 from glmlite.solve.regularized.working_set import WorkingSet
 from glmlite.solve.solution import Solution
 
-# Unpenalised columns are independent, so they need no more than keeps a factorisation from failing on rounding.
-_DAMPING = 1e-12
+# A ridge of this share of each column's square takes 1 from the trace for each dependent column, and nothing else.
+_DAMPING = 1e-11
 _NO_TESTS = "A regularized fit has no tests and no standard errors. For these, use gl.fit with prior=."
 
 
 @dataclass(frozen=True, eq=False)
-class NetOptimum(Optimum):
+class NetOptimum(ProblemOptimum):
     """Its `inverse` covers no column: one that was shrunk, and chosen by the data, has no standard error."""
 
-    problem: Problem
-    """With every row, separated or not."""
     null: Solution
     ridge: Floats
 
-    @property
-    def finite(self) -> Problem:
-        recession = self.solution.recession
-        return self.problem.without_separated(recession) if recession else self.problem
-
-    @property
-    def rows(self) -> Rows[Block]:
-        return self.finite.rows
-
-    @property
-    def nobs(self) -> float:
-        return float(self.problem.totals.observations)
-
-    def count_separated(self) -> float:
-        return self.nobs - self.finite.totals.observations
-
-    @property
-    def separated_flags(self) -> Callable[[Block], Floats]:
-        recession = self.solution.recession
-        assert recession
-        return lambda block: np.abs(recession.signs(block.design)) * (block.total_weights > 0)
-
-    @property
-    def is_concave(self) -> bool:
-        return self.problem.family.is_concave
-
-    def on(self, rows: Rows[Block]) -> Self:
-        return replace(self, problem=self.problem.on(rows))
+    def covariance(self) -> Covariance:
+        width = self.solution.layout.width
+        return Covariance(np.empty((0, width)), np.empty(0), np.full(width, np.nan))
 
     def objective(self, view: View) -> None:
         """The lasso's has kinks, at which it has no score."""
@@ -82,8 +56,7 @@ class NetOptimum(Optimum):
         is_active = solution.coefficients != 0
         is_active[solution.layout.intercepts] = True
         count = int(np.count_nonzero(is_active | (solution.infinite != 0)))
-        if not self.ridge[is_active].any():
-            return float(min(count, self.problem.totals.stored))
+        is_lasso = not self.ridge[is_active].any()
         working, finite = WorkingSet.of(solution.layout, is_active), self.finite
         family, coefficients = finite.family, solution.coefficients
         rows = finite.rows.map(
@@ -93,7 +66,7 @@ class NetOptimum(Optimum):
         )
         ridge, is_active = self.ridge[working.columns], is_active[working.columns]
         if len(working.dense) > finite.totals.stored:
-            return float(count - _shrunk_in_rows(rows, is_active, ridge))
+            return float(finite.totals.stored if is_lasso else count - _shrunk_in_rows(rows, is_active, ridge))
         gram = weighted_gram(working.layout, rows, lambda block: block.weights)[0]
         gram = gram.restrict(View.of(working.layout, np.flatnonzero(is_active), np.empty(0, dtype=np.intp)))
         added = ridge[is_active] + _DAMPING * np.square(gram.norms()) + TINY
@@ -101,7 +74,8 @@ class NetOptimum(Optimum):
             gram, square=gram.square + np.diag(added[gram.rest]), diagonal=gram.diagonal + added[gram.apart]
         )
         inverse = invert(total, np.inf)
-        return float(count - ridge @ inverse.covariance().variances()) if inverse else np.nan
+        found = count - added @ inverse.covariance().variances()[is_active] if inverse else np.nan
+        return float(np.rint(found) if is_lasso else found)
 
 
 def _shrunk_in_rows(rows: Rows[Block], is_active: Bools, ridge: Floats) -> float:

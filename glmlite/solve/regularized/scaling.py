@@ -1,4 +1,4 @@
-"""Each column's weighted standard deviation, in all the rows and outside each fold; and the columns that are twins.
+"""Each column's weighted standard deviation, in all the rows and outside each fold.
 
 As in glmnet, the divisor is the sum of the weights, and the deviations are from the mean even without an intercept.
 """
@@ -16,8 +16,10 @@ from glmlite.solve.glm.problem import Problem
 
 # A variance below this share of the mean square is its rounding, and so is a spread below this share of the mean.
 _NO_VARIANCE, _NO_SPREAD = 1e-13, 1e-15
-# Twins have the same products with so many random vectors, to this share of their norms. Others all but never do.
-_PROBES, _SAME = 3, 1e-9
+# A constant within this share of what was subtracted from it is zero.
+_ZERO = 1e-9
+# Twins are found by their products with so many random vectors, in which other columns all but never agree.
+_PROBES = 3
 
 
 class Spread(NamedTuple):
@@ -72,27 +74,9 @@ class Scaling:
         means, squares = kept @ self.sums / weight, kept @ self.squares / weight
         variances, sizes = squares - means**2, np.abs(self.origin + means)
         is_constant = variances <= np.maximum(_NO_VARIANCE * squares, np.square(_NO_SPREAD * sizes))
-        is_zero = is_constant & (sizes <= _SAME * np.abs(self.origin))
+        is_zero = is_constant & (sizes <= _ZERO * np.abs(self.origin))
         deviations = np.sqrt(np.where(is_constant, 0.0, variances))
         return Spread(float(self.observations[kept].sum()), weight, deviations, is_zero)
-
-    def later_twins(self, scales: Floats, *, has_intercept: bool) -> Bools:
-        """Which columns equal an earlier one, or its negative, once divided by their scales. Zero marks any to skip.
-
-        With an intercept, columns that differ by a constant are equal, as are the two of a factor with two levels.
-        """
-        products, totals = self.probes[:, :-1], self.probes[:, -1:]
-        weight, sums = self.weights.sum(), self.sums.sum(axis=0)
-        products = products + totals * (-sums / weight if has_intercept else self.centre)
-        columns = np.flatnonzero(scales)
-        keys = np.abs(products[:, columns]) / scales[columns]
-        tolerances = _SAME * np.sqrt(self.squares.sum(axis=0))[columns] / scales[columns]
-        order = np.argsort(keys[0])
-        is_same = (np.abs(np.diff(keys[:, order])) <= tolerances[order][1:]).all(axis=0)
-        is_later = scales > 0
-        if len(columns):
-            is_later[np.minimum.reduceat(columns[order], np.flatnonzero(np.r_[True, ~is_same]))] = False
-        return is_later
 
 
 def _sums(whole: Design, block: Block, rows: slice) -> tuple[float, float, Floats, Floats]:
