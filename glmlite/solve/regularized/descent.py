@@ -26,6 +26,8 @@ from glmlite.solve.regularized.working_set import WorkingSet
 
 # The error that may be left at a point of the path, at the one that is reported, and in a fit that only gives a loss.
 _ON_THE_WAY, _FINAL, _IN_A_FOLD = 3e-7, 1e-9, 1e-5
+# With fewer entries in the design, that last allowance would save no time to speak of.
+_LARGE = 1_000_000
 # The rate is measured along one step, so it is not trusted to be lower.
 _LEAST_RATE = 0.01
 # A new H repays its cost above this rate, and at every step where its sum takes only so many multiplications.
@@ -63,7 +65,8 @@ class Descent:
 
     def settle(self, strengths: Strengths, *, final: bool = False) -> Fitting[bool]:
         """Go to the minimum under a penalty, and say whether it was reached."""
-        tolerance = _FINAL if final else _ON_THE_WAY if self._fold is None else _IN_A_FOLD
+        is_rough = self._fold is not None and self._stage.count * len(self.coefficients) > _LARGE
+        tolerance = _FINAL if final else _IN_A_FOLD if is_rough else _ON_THE_WAY
         is_exact, converged = final or len(self._stages) > 1, False
         for stage in self._stages:
             is_new, self._stage = stage is not self._stage or not self._is_started, stage
