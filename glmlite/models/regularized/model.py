@@ -29,6 +29,7 @@ from glmlite.solve.glm.problem import Problem
 from glmlite.solve.regularized.choice import Search
 from glmlite.solve.regularized.driver import Settings, gathered
 
+# Two events land in one of two folds half of the time, and so in all of these draws once in four thousand.
 _MOST_DRAWS = 12
 
 
