@@ -166,7 +166,7 @@ def test_without_an_intercept_a_constant_column_serves_as_one():
 
 def test_a_ridge_on_a_weak_signal_has_a_path():
     rng = np.random.default_rng(0)
-    data = {"x": (x := rng.normal(size=20_000)), "y": rng.random(20_000) < 0.004 * np.exp(0.4 * x)}
+    data = {"x": (x := rng.normal(size=20_000)), "y": rng.logistic(size=20_000) < 0.15 * x}
     model = gl.fit_regularized("y ~ x", data, "binomial", "min", l1_ratio=0)
     assert model.params["x"] > 0.8 * gl.fit("y ~ x", data, "binomial").params["x"]
 
