@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from glmlite.data.table import Source
 from glmlite.errors import GlmliteError
-from glmlite.families import CLogLog, Family, Link, Log, as_family
+from glmlite.families import CLogLog, Family, Link, Log, NegativeBinomial, as_family
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.model import Model
 from glmlite.formula.schema import Schema
@@ -24,6 +24,10 @@ class FamilyModel(Model):
     arguments = (*Model.arguments, "weights", "offset", "exposure")
     plain: ClassVar[type["FamilyModel"]]
     """The kind that adds nothing to a family. It names itself here, as no kind may import another."""
+
+    @property
+    def estimates_theta(self) -> bool:
+        return isinstance(self.family, NegativeBinomial) and self.family.theta is None
 
     def changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         asked, link = changes.get("family", self.family), changes.get("link")

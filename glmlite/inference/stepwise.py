@@ -96,7 +96,7 @@ def _lost_names(before: Fitted, after: Fitted, changes: Mapping[str, Any]) -> It
     """A name may go with its term. But if new coefficients come as it goes, they may be the same under other names."""
     for setting, names in before.named_in.items():
         lost = sorted(names - after.named_in.get(setting, names))
-        if lost and setting not in changes and set(after.estimates.names) - set(before.estimates.names):
+        if lost and setting not in changes and not set.issubset(*map(set, coefficient_keys([after, before]))):
             yield (
                 f"{setting}= names {listing(lost)}, which the model no longer has. If that was to apply to the new "
                 f"coefficients, pass {setting}= again."

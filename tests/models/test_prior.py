@@ -262,3 +262,12 @@ def test_dask(family):
     model, expected = (gl.fit(FORMULA, own, family, prior=OFF_CENTRE, cov_type="HC1") for own in (frame, DATA))
     assert_allclose(model.params, expected.params, rtol=1e-6)
     assert_allclose(model.bse, expected.bse, rtol=1e-6)
+
+
+def test_a_lost_name_is_told_although_the_new_coefficient_has_an_old_ones_name():
+    data = DATA.assign(q1=np.where(DATA["smoke"], "2", "1"), q12=DATA["lwt"])
+    with pytest.warns(gl.DataWarning, match="prior= names 'q1'"):
+        gl.update(
+            gl.fit("low ~ factor(ht) + q1", data.astype({"q1": "category"}), "binomial", prior={"q1": NORMAL}),
+            ". ~ . - q1 + q12",
+        )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.errors import GlmliteError, listing
-from glmlite.families import Binomial, NegativeBinomial, Poisson, as_family
+from glmlite.families import Binomial, Poisson, as_family
 from glmlite.fitting.family_model import FamilyModel
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.models.glm.result import GLMFit, solver_of
@@ -82,14 +82,10 @@ class GLM(FamilyModel):
             has_intercept=specification.intercept or not self.constants.isdisjoint(specification.names),
         )
 
-    @property
-    def _estimates_theta(self) -> bool:
-        return isinstance(self.family, NegativeBinomial) and self.family.theta is None
-
     def _solve(self, problem: Problem, names: tuple[str, ...], solver: Solver) -> tuple[GLMOptimum, dict[str, float]]:
         """The optimum, and the first of the fit's `figures`."""
         start = None if self.start is None else problem.layout.centred(_start(self.start, names))
-        if self._estimates_theta:
+        if self.estimates_theta:
             from glmlite.solve.glm.theta import solve_with_theta
 
             optimum, error = solve_with_theta(problem, self.control, start, solver)
@@ -98,7 +94,7 @@ class GLM(FamilyModel):
 
     def _notices(self, optimum: GLMOptimum) -> Iterator[str]:
         theta = getattr(optimum.problem.family, "theta", None)
-        if self._estimates_theta and optimum.solution.converged and theta == np.inf:
+        if self.estimates_theta and optimum.solution.converged and theta == np.inf:
             yield "The counts vary no more than Poisson counts would, so theta is infinite. Use family='poisson'."
         if optimum.solution.penalty and _is_all_but_separated(optimum):
             yield (

@@ -14,7 +14,7 @@ from glmlite.arguments import as_list, generator_of, require_count
 from glmlite.arrays import Floats
 from glmlite.data.table import Source
 from glmlite.errors import DataError, GlmliteError, plural
-from glmlite.families import Family, NegativeBinomial
+from glmlite.families import Family
 from glmlite.fitting.family_model import FamilyModel
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.folds import Folds, fold_with_all_variation, given_folds, random_folds
@@ -79,9 +79,10 @@ class RegularizedModel(FamilyModel):
     def fit(self, frame: ModelFrame) -> RegularizedFit:
         problem, unpenalized = frame.glm_problem(self.family), self._unpenalized(frame.specification)
         settings = self._settings(frame.specification, chain(*unpenalized.values()))
-        estimates_theta = isinstance(self.family, NegativeBinomial) and self.family.theta is None
         folds = self._folds(frame, problem) if isinstance(self.penalty, str) else Folds(problem.rows, [])
-        search = Search(gathered(problem.on(folds.rows)), settings, len(folds.names), self.control, estimates_theta)
+        search = Search(
+            gathered(problem.on(folds.rows)), settings, len(folds.names), self.control, self.estimates_theta
+        )
         choice = search.cross_validated(self.penalty) if isinstance(self.penalty, str) else search.at(self.penalty)
         optimum, family = choice.optimum, choice.optimum.problem.family
         return RegularizedFit.of(
@@ -89,7 +90,7 @@ class RegularizedModel(FamilyModel):
             frame,
             replace(optimum, problem=problem.with_family(family)),
             notices=frame.response.notices(frame.responses),
-            figures={"theta_se": np.nan} if estimates_theta else {},
+            figures={"theta_se": np.nan} if self.estimates_theta else {},
             response=frame.response,
             family=family,
             penalty=choice.penalty,

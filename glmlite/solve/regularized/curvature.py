@@ -8,13 +8,14 @@ but finite, and the first coefficient to reach zero then ends that step.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy
 
 from glmlite.arrays import TINY, Bools, Floats
 from glmlite.engine.design import Design
-from glmlite.engine.gram import Gram
+from glmlite.engine.gram import Gram, GramSums
 from glmlite.engine.layout import Layout
 from glmlite.errors import DataError
 
@@ -29,6 +30,17 @@ _COST_OF_AN_ENTRY, _ENTRIES_IN_A_CODE = 600, 4
 
 class Curvature(ABC):
     """X'WX over a working set. Vectors have an entry for each of its columns."""
+
+    is_worth_keeping: ClassVar[bool]
+    """Whether a new one costs much more than the pass that gives its weights."""
+
+    @staticmethod
+    @abstractmethod
+    def of_block(design: Design, weights: Floats) -> Any:
+        """A block's part, which merges with the others'."""
+
+    @abstractmethod
+    def __init__(self, layout: Layout, merged: Any, /) -> None: ...
 
     @property
     @abstractmethod
@@ -53,8 +65,14 @@ def is_cheaper_unformed(layout: Layout, rows: int) -> bool:
 class Formed(Curvature):
     """Solves by Cholesky, after eliminating the largest factor's diagonal block. The last factor is kept."""
 
-    def __init__(self, gram: Gram) -> None:
-        self._gram = gram
+    is_worth_keeping = True
+
+    @staticmethod
+    def of_block(design: Design, weights: Floats) -> GramSums:
+        return design.gram(weights)
+
+    def __init__(self, layout: Layout, sums: GramSums, /) -> None:
+        self._gram = Gram.assemble(layout, sums)
         self._factored: bytes | None = None
 
     @cached_property
@@ -102,7 +120,13 @@ class Formed(Curvature):
 class Unformed(Curvature):
     """Solves by conjugate gradients, from blocks of rows in memory and their weights."""
 
-    def __init__(self, blocks: Sequence[tuple[Design, Floats]]) -> None:
+    is_worth_keeping = False
+
+    @staticmethod
+    def of_block(design: Design, weights: Floats) -> list[tuple[Design, Floats]]:
+        return [(design, weights)]
+
+    def __init__(self, layout: Layout, blocks: Sequence[tuple[Design, Floats]], /) -> None:
         self._blocks = blocks
 
     @cached_property

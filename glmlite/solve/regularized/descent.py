@@ -150,7 +150,7 @@ class Descent:
             self._age += 1
 
     def _is_stale(self, *, is_leap: bool) -> bool:
-        if isinstance(self._curvature, Unformed) or self._stage.count * len(self._working.columns) ** 2 <= _CHEAP:
+        if not self._curvature.is_worth_keeping or self._stage.count * len(self._working.columns) ** 2 <= _CHEAP:
             return True
         # Just after a renewal, the rate is still that of the H before.
         return self._rate > (_STALE if is_leap or self._age else 2 * _STALE)

@@ -15,14 +15,13 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from glmlite.arrays import TINY, Floats, is_constant
-from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Extent, Rows
 from glmlite.engine.threads import map_in_order
 from glmlite.families import Family
 from glmlite.solve.glm.problem import summed_working
 from glmlite.solve.glm.rescue import Deviance, barrier_terms
-from glmlite.solve.regularized.curvature import Curvature, Formed, Unformed
+from glmlite.solve.regularized.curvature import Curvature
 from glmlite.solve.regularized.working_set import WorkingSet
 
 T = TypeVar("T")
@@ -168,11 +167,10 @@ def _answers(stage: Stage, requests: Sequence[Request]) -> list[Answer]:
         for at, (fold, working, kind) in enumerate(wanted):
             weights = np.zeros(len(design)) if kind else None
             deviances[at] = evaluate(folded, fold, values[at], weights)
-            if weights is None:
-                curvatures.append(None)
+            if kind and weights is not None:
+                curvatures.append(kind.of_block(design if working is used else working.design(whole), weights))
             else:
-                own = design if working is used else working.design(whole)
-                curvatures.append(own.gram(weights) if kind is Formed else [(own, weights)])
+                curvatures.append(None)
         if not is_rough:
             return deviances, (whole if others else design).crossprod(values), tuple(curvatures)
         scores = np.empty((len(values), layout.width))
@@ -189,8 +187,7 @@ def _answers(stage: Stage, requests: Sequence[Request]) -> list[Answer]:
         if not np.isfinite(deviance + own.sum()):
             deviance = np.inf
         elif request.curvature:
-            is_formed = request.curvature is Formed
-            curvature = Formed(Gram.assemble(request.working.layout, sums)) if is_formed else Unformed(sums)
+            curvature = request.curvature(request.working.layout, sums)
         answers.append(Answer(float(deviance), score, curvature))
     return answers
 
