@@ -20,6 +20,8 @@ import numpy as np
 from glmlite.arrays import Bools, Floats, finite_or_zero, is_constant
 from glmlite.errors import GlmliteError
 from glmlite.families.distribution_links import DistributionLink, as_link
+from glmlite.families.distributions import Distribution
+from glmlite.families.distributions.sampled import Sampled
 from glmlite.families.links import DERIVATIVE_TOLERANCE, DIFFERENCE_STEP, WHOLE_LINE, Identity, Link
 from glmlite.families.subclassing import are_alike, refuse_new_formulas, refuse_values_for_each_row
 
@@ -175,9 +177,16 @@ class Family(ABC):
         >>> round(float(draws.mean()), 1)
         3.0
         """
+        return self.distribution(mu, weights, scale).rvs(rng)
+
+    def distribution(self, mu: Floats, weights: Floats, scale: float) -> Distribution:
+        """That of each row, at dispersion `scale`. A weight divides the variance, or is a binomial row's trials."""
+        better = "Fit a full family, such as 'negative.binomial' for overdispersed counts."
+        if self.mean_range == (0, 1):
+            better = "Use gl.fit_beta_binomial for overdispersed successes, or gl.fit_beta for proportions."
         raise GlmliteError(
-            f"The {self.name} family states a variance but no distribution, so it cannot be simulated. "
-            "Fit a full family, such as 'negative.binomial' for overdispersed counts."
+            f"The {self.name} family states a variance but no distribution, so it cannot be simulated, and gives no "
+            f"probabilities. {better}"
         )
 
     @property
@@ -319,6 +328,12 @@ class Family(ABC):
 
     def __hash__(self) -> int:
         return hash(type(self))
+
+
+def distribution_of(family: Family, mu: Floats, weights: Floats, scale: float) -> Distribution:
+    """As `Family.distribution`, unless a subclass has its own `sample` alone, which is then all that is known."""
+    nearest = next(own for own in map(vars, type(family).__mro__) if "distribution" in own or "sample" in own)
+    return family.distribution(mu, weights, scale) if "distribution" in nearest else Sampled(family, mu, weights, scale)
 
 
 def relative_entropy(y: Floats, mu: Floats) -> Floats:

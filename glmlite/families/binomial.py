@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import Bools, Floats, finite_or_zero
+from glmlite.families import distributions
 from glmlite.families.base import Family, Working, relative_entropy
 from glmlite.families.distribution_links import Logit
 
@@ -101,8 +102,8 @@ class Binomial(ProportionFamily):
         log_density = log_choose + special.xlogy(successes, mu) + special.xlog1py(failures, -mu)
         return np.asarray(weights / trials * log_density)
 
-    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
-        return np.asarray(rng.binomial(np.round(weights).astype(np.int64), mu), dtype=float)
+    def distribution(self, mu: Floats, weights: Floats, scale: float) -> distributions.Distribution:
+        return distributions.Binomial(np.rint(weights), mu)
 
 
 class QuasiBinomial(ProportionFamily):

@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import Bools, Floats
+from glmlite.families import distributions
 from glmlite.families.base import Family
 from glmlite.families.links import POSITIVE, Identity, Log
 
@@ -47,8 +48,8 @@ class Gaussian(Family):
     def log_density(self, y: Floats, mu: Floats, weights: Floats, trials: Floats, scale: float) -> Floats:
         return -0.5 * (np.log(2 * np.pi * scale / weights) + weights * np.square(y - mu) / scale)
 
-    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
-        return rng.normal(mu, np.sqrt(scale / weights))
+    def distribution(self, mu: Floats, weights: Floats, scale: float) -> distributions.Distribution:
+        return distributions.Normal(mu, np.sqrt(scale / np.where(weights > 0, weights, np.nan)))
 
 
 class PositiveFamily(Family):
@@ -96,8 +97,8 @@ class Gamma(PositiveFamily):
         ratio = y / (mu * scale)
         return np.asarray(weights * (np.log(ratio) / scale - ratio - np.log(y) - scipy.special.gammaln(1 / scale)))
 
-    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
-        return rng.gamma(weights / scale, mu * scale / weights)
+    def distribution(self, mu: Floats, weights: Floats, scale: float) -> distributions.Distribution:
+        return distributions.Gamma(mu, weights / scale)
 
 
 class InverseGaussian(PositiveFamily):
@@ -131,5 +132,5 @@ class InverseGaussian(PositiveFamily):
             -0.5 * weights * (np.log(2 * np.pi * scale) + 3 * np.log(y) + self.unit_deviance(y, mu) / scale)
         )
 
-    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
-        return rng.wald(mu, weights / scale)
+    def distribution(self, mu: Floats, weights: Floats, scale: float) -> distributions.Distribution:
+        return distributions.InverseGaussian(mu, weights / scale)

@@ -13,6 +13,7 @@ import scipy
 
 from glmlite.arrays import Bools, Floats
 from glmlite.errors import GlmliteError
+from glmlite.families import distributions
 from glmlite.families.base import Family, Working, relative_entropy, weighted
 from glmlite.families.links import POSITIVE, Link, Log
 from glmlite.refusals import knows_habits
@@ -80,9 +81,8 @@ class Poisson(CountFamily):
     def log_density(self, y: Floats, mu: Floats, weights: Floats, trials: Floats, scale: float) -> Floats:
         return np.where(is_whole(y), weights * _poisson_log_density(y, mu), -np.inf)
 
-    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
-        # A weighted row is the average of that many counts.
-        return np.asarray(rng.poisson(mu * weights) / weights)
+    def distribution(self, mu: Floats, weights: Floats, scale: float) -> distributions.Distribution:
+        return distributions.Averaged(distributions.Poisson(mu * weights), weights)
 
 
 class QuasiPoisson(CountFamily):
@@ -173,12 +173,11 @@ class NegativeBinomial(CountFamily):
         log_choose = -special.betaln(theta, y + 1) - np.log(y + theta)
         return np.asarray(weights * (log_choose + special.xlogy(y, mu / (mu + theta)) - theta * np.log1p(mu / theta)))
 
-    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
-        rate = mu * weights
-        if self._overdispersion:
-            shape = weights / self._overdispersion
-            rate = rng.gamma(shape, rate / shape)
-        return np.asarray(rng.poisson(rate) / weights)
+    def distribution(self, mu: Floats, weights: Floats, scale: float) -> distributions.Distribution:
+        if not self._overdispersion:
+            return distributions.Averaged(distributions.Poisson(mu * weights), weights)
+        total = distributions.NegativeBinomial(mu * weights, weights / self._overdispersion)
+        return distributions.Averaged(total, weights)
 
     def options(self) -> dict[str, Any]:
         return {"theta": self._theta}
