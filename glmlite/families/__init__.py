@@ -17,7 +17,8 @@ from glmlite.families.distribution_links import (
 )
 from glmlite.families.links import Identity, Inverse, InverseSquared, Link, Log, Power, Sqrt
 from glmlite.families.lookup import as_family
-from glmlite.families.quasi import Quasi, Tweedie
+from glmlite.families.quasi import Quasi
+from glmlite.families.tweedie import Tweedie
 
 __all__ = [
     "Binomial",

@@ -11,8 +11,9 @@ from glmlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from glmlite.families.counts import NegativeBinomial, Poisson, QuasiPoisson
 from glmlite.families.distribution_links import LINKS
 from glmlite.families.links import Link
-from glmlite.families.quasi import Quasi, Tweedie
+from glmlite.families.quasi import Quasi
 from glmlite.families.r_calls import RCall, link_in, number, power_link
+from glmlite.families.tweedie import USUAL_POWER, Tweedie
 
 FAMILIES: dict[str, type[Family]] = {
     "gaussian": Gaussian,
@@ -28,7 +29,7 @@ FAMILIES: dict[str, type[Family]] = {
 }
 
 # mgcv's and glmmTMB's.
-_NEGATIVE_BINOMIALS = ("nb", "negbin", "nbinom2")
+_OTHER_NAMES: dict[str, type[Family]] = {**dict.fromkeys(("nb", "negbin", "nbinom2"), NegativeBinomial), "tw": Tweedie}
 
 _OTHER_FITS = {"multinomial": "fit_multinomial", "ordinal": "fit_ordinal", "cumulative": "fit_ordinal"}
 
@@ -53,7 +54,7 @@ def kind_named(text: str) -> type[Family] | None:
     """The class of the family that some R code calls."""
     call = RCall.of(text)
     name = call.name.lower().replace("_", ".") if call else ""
-    return NegativeBinomial if name in _NEGATIVE_BINOMIALS else FAMILIES.get(name)
+    return _OTHER_NAMES.get(name) or FAMILIES.get(name)
 
 
 @lru_cache(maxsize=32)
@@ -86,13 +87,16 @@ def _called(kind: type[Family], call: RCall) -> Family:
 
 def _tweedie(call: RCall) -> Family:
     """statmod's, whose link is by default the canonical one; or Tweedie(power, link), as mgcv and glmlite write it."""
+    if call.name.lower() == "tw" or call.package == "glmmTMB":
+        # These estimate the power.
+        return Tweedie(None, link_in(call.matched(["link"]).get("link", "log")))
     keywords = {keyword for keyword, _ in call.arguments}
     is_only_link = all(keyword == "link" or text.lower() in LINKS for keyword, text in call.arguments)
     is_statmods = call.package == "statmod" or any(own and own.startswith(("v", "link.", "link_")) for own in keywords)
     if not is_statmods and (call.name == "Tweedie" or keywords & {"p", "power"} or is_only_link):
         given = call.matched(["link", "power"] if is_only_link else ["power", "link"])
-        power = {"power": number(given["power"], "power")} if "power" in given else {}
-        return Tweedie(**power, link=link_in(given.get("link", "log")))
+        text = given.get("power", str(USUAL_POWER))
+        return Tweedie(None if text in ("None", "NULL") else number(text, "power"), link_in(given.get("link", "log")))
     given = call.matched(["var.power", "link.power"])
     variance = number(given.get("var.power", "0"), "var.power")
     if (link := given.get("link.power")) is None:

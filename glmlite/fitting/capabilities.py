@@ -128,8 +128,15 @@ class HasFamily(HasMean):
         return Auxiliary("theta", self.family.theta, self.figures.get("theta_se"))
 
     @property
+    def power(self) -> Auxiliary | None:
+        """The Tweedie family's, likewise."""
+        if not isinstance(self.family, Tweedie) or self.family.power is None:
+            return None
+        return Auxiliary("power", self.family.power, self.figures.get("power_se"))
+
+    @property
     def auxiliary(self) -> tuple[Auxiliary, ...]:
-        return (theta,) if (theta := self.theta) else ()
+        return tuple(own for own in (self.theta, self.power) if own)
 
     @property
     def ratio_name(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from glmlite.data.table import Source
 from glmlite.errors import GlmliteError
-from glmlite.families import CLogLog, Family, Link, Log, NegativeBinomial, as_family
+from glmlite.families import CLogLog, Family, Link, Log, NegativeBinomial, Tweedie, as_family
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.model import Model
 from glmlite.formula.schema import Schema
@@ -29,6 +29,10 @@ class FamilyModel(Model):
     def estimates_theta(self) -> bool:
         return isinstance(self.family, NegativeBinomial) and self.family.theta is None
 
+    @property
+    def estimates_power(self) -> bool:
+        return isinstance(self.family, Tweedie) and self.family.power is None
+
     def changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         asked, link = changes.get("family", self.family), changes.get("link")
         if link is None and self.is_link_given and (asked is self.family or _takes_link(asked, self.family.link)):
@@ -44,6 +48,14 @@ class FamilyModel(Model):
                 "pass weights=."
             )
         return FamilyResponse.of(schema, self.family, source.head)
+
+
+def power_needed(subject: str) -> GlmliteError:
+    """The refusal of `power=None` by a penalised fit, whose coefficients do not maximise the likelihood."""
+    return GlmliteError(
+        f"{subject} cannot estimate the Tweedie power. Give one, as in gl.Tweedie(power=1.5), or the family of a "
+        "plain gl.fit with gl.Tweedie(power=None)."
+    )
 
 
 def _takes_link(family: Any, link: Link) -> bool:

@@ -297,6 +297,10 @@ class Fitted(ABC):
         """The deviances of refits as −2 log-likelihood, up to a constant."""
         return deviances / self.dispersion
 
+    def aic_deviance(self, deviances: Floats) -> Floats:
+        """As `scaled_deviance`, on the scale of `aic` where that has another dispersion than the tests."""
+        return self.scaled_deviance(deviances)
+
     def figure(self, name: str, compute: Callable[[], float]) -> float:
         """One of the `figures`, computed if this is the first time."""
         if name not in self.figures:

@@ -1,8 +1,10 @@
 """A family's log-likelihood, and its null model: the intercept, if there is one, and the offset.
 
-Where the dispersion is estimated, each model's likelihood is taken at its own, as R's ``logLik`` takes it.
+Where the dispersion is estimated, each model's likelihood is taken at its own, as R's ``logLik`` takes it. A
+Tweedie's is taken at the dispersion that maximises it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,10 +14,11 @@ from glmlite.arrays import Floats
 from glmlite.engine.design import Design
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Extent, MemoryRows, Rows
-from glmlite.families import Family
+from glmlite.families import Family, Tweedie
 from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.solve.glm.driver import Solver, solve
 from glmlite.solve.glm.problem import Problem, working_at
+from glmlite.solve.glm.tweedie_likelihood import TweedieSums
 from glmlite.solve.newton import DEFAULT_CONTROL
 from glmlite.solve.solution import Solution
 
@@ -38,6 +41,21 @@ def _summed_density(family: Family, block: Block, mu: Floats, scale: float) -> f
     return float((block.freq_weights[kept] * densities).sum())
 
 
+def fitted_means(family: Family, solution: Solution, block: Block) -> Floats:
+    """μ in each row."""
+    return family.link.inverse(linear_predictor(solution, block))
+
+
+def power_with_density(family: Family) -> float | None:
+    """The power, if the family is a Tweedie with a likelihood."""
+    return family.power if isinstance(family, Tweedie) and family.likelihood_parameters else None
+
+
+def tweedie_sums(power: float, means: Callable[[Block], Floats], block: Block) -> TweedieSums:
+    """A block's part, for every dispersion."""
+    return TweedieSums.of(power, block, means(block))
+
+
 @dataclass(frozen=True, eq=False)
 class NullModel:
     """It has one `mean` for every row or, where that is None, the offset plus an `intercept` as η."""
@@ -46,18 +64,18 @@ class NullModel:
     mean: float | None = None
     intercept: float = 0.0
 
-    def _means(self, block: Block) -> Floats:
+    def means(self, block: Block) -> Floats:
         if self.mean is None:
             return self.family.link.inverse(block.offset + self.intercept)
         return np.full(len(block), self.mean)
 
     def deviance(self, block: Block) -> float:
-        mu = self._means(block)
+        mu = self.means(block)
         unit_deviances = np.where(block.y == mu, 0.0, self.family.unit_deviance(block.y, mu))
         return float((block.total_weights * unit_deviances)[block.total_weights > 0].sum())
 
     def log_likelihood(self, scale: float, block: Block) -> float:
-        return _summed_density(self.family, block, self._means(block), scale)
+        return _summed_density(self.family, block, self.means(block), scale)
 
 
 def null_problem(responses: Rows[Block], family: Family, *, intercept: bool) -> Problem:
@@ -75,6 +93,13 @@ def with_own_theta(null: Problem, solver: Solver = solve) -> float:
     optimum = solve_with_theta(null, DEFAULT_CONTROL, None, solver)[0]
     family, solution = optimum.problem.family, optimum.solution
     return null.rows.reduce(lambda block: log_likelihood(family, solution, 1.0, block))
+
+
+def with_own_power(null: Problem) -> float:
+    """The greatest log-likelihood of a Tweedie null model, over its power too."""
+    from glmlite.solve.glm.power import solve_with_power
+
+    return solve_with_power(null, DEFAULT_CONTROL, None).log_likelihood
 
 
 class Tally(NamedTuple):

@@ -75,8 +75,12 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
         with fitted.computing("Comparing models"):
             return compare_likelihoods(models, test)
     largest = max(models, key=lambda each: each.solution.rank)
+    is_by_likelihood = bool(others) and largest.estimates.has_fitted_auxiliary
     chosen = chosen_test(
-        test, _default_test(largest, is_sequential=kind == 1), largest, f_estimates_dispersion=kind != 1
+        test,
+        _default_test(largest, is_sequential=kind == 1 and not is_by_likelihood),
+        largest,
+        f_estimates_dispersion=kind != 1,
     )
     if chosen == "F" and has(fitted, HasRandomEffects):
         with fitted.computing("Testing"):

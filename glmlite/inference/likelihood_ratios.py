@@ -89,7 +89,7 @@ def _distribution(fitted: Fitted) -> object:
     """What a model assumes of a response, given the effects of its groups."""
     if not has(fitted, HasFamily) or fitted.solution.penalty:
         return fitted.assumptions
-    return fitted.link if fitted.estimates.has_fitted_auxiliary else fitted.family
+    return (type(fitted.family), fitted.link) if fitted.estimates.has_fitted_auxiliary else fitted.family
 
 
 def _under_one_method(models: dict[int, Fitted]) -> tuple[list[Fitted], list[str]]:

@@ -57,7 +57,11 @@ def compare_nested(models: Sequence[Fitted], largest: Fitted, test: str) -> pd.D
         label = "-2 logLik" if largest.estimates.has_fitted_auxiliary else "Resid. Dev"
         columns = {"Resid. Df": residual_df, label: deviance, "Df": df, "Deviance": gain}
         if test != "none":
-            columns |= deviance_tests(test, largest, gain, _df_if_nested(pairs, df), scores)
+            # A gain in log-likelihood has been scaled already.
+            is_scaled = largest.estimates.has_fitted_auxiliary and scores is None
+            columns |= deviance_tests(
+                test, largest, gain * (largest.dispersion if is_scaled else 1), _df_if_nested(pairs, df), scores
+            )
     table = pd.DataFrame(columns, pd.RangeIndex(1, len(models) + 1))
     names = [f"Model {number + 1}: {fitted.label}" for number, fitted in enumerate(models)]
     return TitledFrame.of(table, ["Analysis of deviance", *names, *covariance_lines(largest)], gap="", rows="model")

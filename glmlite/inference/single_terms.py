@@ -265,8 +265,8 @@ def _table(
 ) -> pd.DataFrame:
     """Each of `fits` against `base`. `statistics` are Rao's or Wald's, which the deviances do not give."""
     deviance, rank = np.array([[fit.deviance, fit.rank] for fit in (base, *fits)]).T
-    scaled = fitted.scaled_deviance(deviance)
-    aic = scaled - scaled[0] + k * (rank - rank[0]) + criterion(fitted, k)
+    scaled, misfit = fitted.scaled_deviance(deviance), fitted.aic_deviance(deviance)
+    aic = misfit - misfit[0] + k * (rank - rank[0]) + criterion(fitted, k)
     if any(fitted.priors) or any(fit.shrinkage for fit in fits):
         # These deviances have the priors in them, and AIC counts each model's own effective coefficients.
         aic[1:] = [criterion(_toggled(fitted, term), k) for term in terms]

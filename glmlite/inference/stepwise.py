@@ -244,7 +244,7 @@ def _must_stay(fitted: Fitted, term: TermKey, floors: _Floors, k: float) -> bool
     """Whether an earlier refit already shows that dropping a term would raise the criterion."""
     if term not in floors:
         return False
-    without, with_it = fitted.scaled_deviance(np.array([floors[term], fitted.solution.deviance]))
+    without, with_it = fitted.aic_deviance(np.array([floors[term], fitted.solution.deviance]))
     return bool(without - with_it > k * len(fitted.estimates.terms[str(term)]) + _FLOOR_MARGIN)
 
 

@@ -198,7 +198,7 @@ def deviance_footer(
     )
 
 
-def theta_footer(theta: float, std_error: float, llf: float) -> tuple[str, ...]:
+def theta_footer(theta: float, std_error: float, llf: float, name: str = "Theta") -> tuple[str, ...]:
     """The lines that the summary of ``MASS::glm.nb`` adds to those of `glm_footer`.
 
     Parameters
@@ -209,6 +209,8 @@ def theta_footer(theta: float, std_error: float, llf: float) -> tuple[str, ...]:
         Its standard error, or NaN. Both are rounded to its third digit.
     llf : float
         The log-likelihood, which is shown doubled.
+    name : str
+        For another parameter than θ, such as a Tweedie's power.
 
     Returns
     -------
@@ -222,7 +224,7 @@ def theta_footer(theta: float, std_error: float, llf: float) -> tuple[str, ...]:
     return (
         "",
         "",
-        f"              Theta:  {theta_text} ",
+        f"{name:>19}:  {theta_text} ",
         f"          Std. Err.:  {'NA' if math.isnan(std_error) else std_error_text} ",
         "",
         f" 2 x log-likelihood:  {likelihood_text} ",

@@ -10,7 +10,7 @@ import pandas as pd
 from glmlite.arrays import Floats
 from glmlite.errors import GlmliteError, listing
 from glmlite.families import Binomial, Poisson, as_family
-from glmlite.fitting.family_model import FamilyModel
+from glmlite.fitting.family_model import FamilyModel, power_needed
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.models.glm.result import GLMFit, solver_of
 from glmlite.refusals import require_choice
@@ -55,6 +55,8 @@ class GLM(FamilyModel):
                 "method='firth' is a prior of its own, Jeffreys', so it cannot go with prior=. "
                 "Pass method='ml' to use yours, or prior=None for Firth's."
             )
+        if self.prior and self.estimates_power:
+            raise power_needed("A fit with prior=")
 
     def changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         prior = _given(changes["prior"]) if "prior" in changes else self.prior and self.prior.inherited()
@@ -66,13 +68,13 @@ class GLM(FamilyModel):
         problem = frame.glm_problem(self.family)
         notices = response.notices(frame.responses)
         placed = self.prior.placed(specification, self.constants) if self.prior else None
-        optimum, figures = self._solve(problem, specification.names, solver_of(self.method, placed))
+        optimum, figures, of_solver = self._solve(problem, specification.names, solver_of(self.method, placed))
         family = optimum.problem.family
         return GLMFit.of(
             self,
             frame,
             optimum,
-            notices=[*notices, *self._notices(optimum)],
+            notices=[*notices, *of_solver, *self._notices(optimum)],
             dispersion=None if family.fixed_dispersion else optimum.dispersion(),
             figures=figures,
             response=response,
@@ -82,15 +84,23 @@ class GLM(FamilyModel):
             has_intercept=specification.intercept or not self.constants.isdisjoint(specification.names),
         )
 
-    def _solve(self, problem: Problem, names: tuple[str, ...], solver: Solver) -> tuple[GLMOptimum, dict[str, float]]:
-        """The optimum, and the first of the fit's `figures`."""
+    def _solve(
+        self, problem: Problem, names: tuple[str, ...], solver: Solver
+    ) -> tuple[GLMOptimum, dict[str, float], list[str]]:
+        """The optimum, the first of the fit's `figures`, and the notices that only the search can give."""
         start = None if self.start is None else problem.layout.centred(_start(self.start, names))
         if self.estimates_theta:
             from glmlite.solve.glm.theta import solve_with_theta
 
             optimum, error = solve_with_theta(problem, self.control, start, solver)
-            return optimum, {"theta_se": error}
-        return solver(problem, Budget(self.control), start=start), {}
+            return optimum, {"theta_se": error}, []
+        if self.estimates_power:
+            from glmlite.models.glm.power import power_notices
+            from glmlite.solve.glm.power import solve_with_power
+
+            found = solve_with_power(problem, self.control, start)
+            return found.optimum, {"power_se": found.error}, list(power_notices(found))
+        return solver(problem, Budget(self.control), start=start), {}, []
 
     def _notices(self, optimum: GLMOptimum) -> Iterator[str]:
         theta = getattr(optimum.problem.family, "theta", None)

@@ -14,13 +14,24 @@ from glmlite.fitting.capabilities import HasLeverage, IsBinary
 from glmlite.fitting.family_result import FamilyResult
 from glmlite.fitting.fitted import SCALES
 from glmlite.fitting.frames.response import FamilyResponse
-from glmlite.fitting.likelihood import NullModel, Tally, log_likelihood, null_problem, with_own_theta
+from glmlite.fitting.likelihood import (
+    NullModel,
+    Tally,
+    fitted_means,
+    log_likelihood,
+    null_problem,
+    power_with_density,
+    tweedie_sums,
+    with_own_power,
+    with_own_theta,
+)
 from glmlite.fitting.predictions.mean import residuals
 from glmlite.fitting.result import predicting
 from glmlite.fitting.terms import COLUMN_SUMS, column_sums, require_saved
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import glm_footer, theta_footer
 from glmlite.solve.glm.driver import REFIT_CONTROL, GLMOptimum, Solver, solve
+from glmlite.solve.glm.tweedie_likelihood import TweedieLikelihood
 from glmlite.solve.newton import Budget
 
 if TYPE_CHECKING:
@@ -30,6 +41,7 @@ if TYPE_CHECKING:
 
 # Each block's tally has an entry for every count up to the largest, and should be no longer than the block.
 _MOST_TALLIED = 2**16
+_LIKELIHOOD_DISPERSION = "likelihood_dispersion"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +54,13 @@ class GLMResult(FamilyResult):
     def method(self) -> str:
         """How it was fitted: ``"firth"``, or else ``"ml"``, with or without a prior."""
         return self._state.method
+
+    @property
+    def power_se(self) -> float:
+        """The standard error of a Tweedie's estimated power, which is ``family.power``; NaN at a limit."""
+        if (power := self._state.power) is None or power.error is None:
+            raise AttributeError("Only a fit with gl.Tweedie(power=None) has a power_se.")
+        return power.error
 
     @property
     def resid_partial(self) -> Any:
@@ -90,7 +109,7 @@ class GLMResult(FamilyResult):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GLMFit(HasLeverage, IsBinary):
-    """Its deviance is measured from the saturated model, and its `family` has θ filled in."""
+    """Its deviance is measured from the saturated model, and its `family` has θ or the power filled in."""
 
     method: str
     has_intercept: bool
@@ -134,7 +153,7 @@ class GLMFit(HasLeverage, IsBinary):
         return self.optimum.scores.working
 
     def candidates(self, formula: str) -> Self:
-        """θ stays as it is, and so does the dispersion that weighs a prior, so that deviances are on one scale."""
+        """θ or the power stays, and so does the dispersion that weighs a prior, so that deviances are on one scale."""
         changes: dict[str, Any] = {"cov_type": None, "family": self.family}
         if (given := getattr(self.training.model, "prior", None)) and self.dispersion > 0:
             changes["prior"] = replace(given.inherited(), dispersion=self.dispersion)
@@ -146,12 +165,29 @@ class GLMFit(HasLeverage, IsBinary):
 
     @property
     def n_parameters(self) -> float:
-        return self.solution.df + self.family.likelihood_parameters
+        return self.solution.df + self.family.likelihood_parameters + ("power_se" in self.figures)
 
     def scaled_deviance(self, deviances: Floats) -> Floats:
         if isinstance(self.family, Gaussian):
             return self.nobs * np.log(deviances)
         return super().scaled_deviance(deviances)
+
+    def aic_deviance(self, deviances: Floats) -> Floats:
+        if power_with_density(self.family) is None:
+            return super().aic_deviance(deviances)
+        own = self._tweedie_likelihood
+        return np.array([-2 * own.with_deviance(deviance).highest().log_likelihood for deviance in deviances])
+
+    @cached_property
+    def _tweedie_likelihood(self) -> TweedieLikelihood:
+        return TweedieLikelihood(self.family.options()["power"], self.frame.rows.reduce(self._summand("llf")))
+
+    @property
+    def likelihood_dispersion(self) -> float:
+        """For a Tweedie with a likelihood, the dispersion that maximises it."""
+        require_saved(self, _LIKELIHOOD_DISPERSION, "A Tweedie's distribution")
+        self.summed("llf")
+        return self.figures[_LIKELIHOOD_DISPERSION]
 
     @property
     def df_null(self) -> float:
@@ -186,21 +222,31 @@ class GLMFit(HasLeverage, IsBinary):
 
     @property
     def llnull(self) -> float:
-        """As `llf` of the null model fitted on its own, which estimates its own θ if this one did."""
+        """As `llf` of the null model fitted on its own, which estimates its own θ or power if this one did."""
         if not self.estimates.has_fitted_auxiliary:
             # A file of format 1 lacks the figure. With nothing else to estimate, the deviances give it.
             is_lacking = self.kept is None and "llnull" not in self.figures
             return super().llnull if is_lacking and self.fixed_dispersion else self.summed("llnull")
         require_saved(self, "llnull", "llnull", "Fit the model again, read its llnull, and save it again.")
-        return self.figure("llnull", lambda: self._null_with_own_theta(self.frame.responses))
+        return self.figure("llnull", lambda: self._null_on_its_own(self.frame.responses))
 
-    def _null_with_own_theta(self, responses: Rows[Block]) -> float:
-        return with_own_theta(null_problem(responses, self.family, intercept=self.has_intercept), self._null_solver)
+    def _null_on_its_own(self, responses: Rows[Block]) -> float:
+        null = null_problem(responses, self.family, intercept=self.has_intercept)
+        return with_own_power(null) if self.power else with_own_theta(null, self._null_solver)
 
     def summed(self, name: str) -> float:
         """One of the `figures` that are sums over the rows."""
         require_saved(self, name, name)
-        return self.figure(name, lambda: self.frame.rows.reduce(self._summand(name)))
+        return self.figure(name, lambda: self._finished(name, self.frame.rows.reduce(self._summand(name))))
+
+    def _finished(self, name: str, total: Any) -> Any:
+        """A figure from the total of its `_summand`, which for a Tweedie's likelihood is yet to be maximised."""
+        if name not in ("llf", "llnull") or (power := power_with_density(self.family)) is None:
+            return total
+        peak = TweedieLikelihood(power, total).highest()
+        if name == "llf":
+            self.figures[_LIKELIHOOD_DISPERSION] = peak.dispersion
+        return peak.log_likelihood
 
     def _summand(self, name: str) -> Callable[[Block], Any]:
         """What gives a block's part of a figure. It holds no rows."""
@@ -213,7 +259,12 @@ class GLMFit(HasLeverage, IsBinary):
             each = block.freq_weights * residuals("pearson", family, solution, block) ** 2
             return float(each[block.total_weights > 0].sum())
 
+        power = power_with_density(family)
         match name:
+            case "llf" if power is not None:
+                return partial(tweedie_sums, power, partial(fitted_means, family, solution))
+            case "llnull" if power is not None:
+                return partial(tweedie_sums, power, self._null[0].means)
             case "llf":
                 return partial(log_likelihood, family, solution, scale(solution.deviance))
             case "llnull":
@@ -238,14 +289,14 @@ class GLMFit(HasLeverage, IsBinary):
             names.append("llnull")
         elif self.holds_rows:
             _ = self.llnull
-        elif "llf" not in self.figures and not self.specification.offsets:
+        elif self.theta and "llf" not in self.figures and not self.specification.offsets:
             # The null model's θ would take tens of passes. If no tally can replace them, it waits to be asked for.
             names += ["tally"] * (self.optimum.problem.totals.y.high < _MOST_TALLIED)
         if summands := {name: self._summand(name) for name in names if name not in self.figures}:
             sums = self.frame.rows.reduce(lambda block: tuple(each(block) for each in summands.values()))
-            found = dict(zip(summands, sums, strict=True))
+            found = {name: self._finished(name, total) for name, total in zip(summands, sums, strict=True)}
             if (tally := found.pop("tally", None)) and not tally.fractions:
-                found["llnull"] = self._null_with_own_theta(tally.rows())
+                found["llnull"] = self._null_on_its_own(tally.rows())
             self.figures.update(found)
 
     def has_binary_response(self) -> bool:
@@ -254,11 +305,13 @@ class GLMFit(HasLeverage, IsBinary):
 
     @property
     def assumptions(self) -> tuple[object, ...]:
-        return self.kind, self.method, self.link if self.estimates.has_fitted_auxiliary else self.family
+        is_estimated = self.estimates.has_fitted_auxiliary
+        return self.kind, self.method, (type(self.family), self.link) if is_estimated else self.family
 
     @property
     def assumptions_in_words(self) -> str:
-        name = "negative binomial" if self.estimates.has_fitted_auxiliary else self.family.description
+        estimated = "Tweedie with an estimated power" if self.power else "negative binomial"
+        name = estimated if self.estimates.has_fitted_auxiliary else self.family.description
         method = ", Firth's method" if self.method == "firth" else ", with a prior" * bool(self.placed_priors)
         return f"{name}, {self.link.name} link{method}"
 
@@ -295,8 +348,9 @@ class GLMFit(HasLeverage, IsBinary):
             aic=self.aic,
             iterations=self.solution.iterations,
         )
-        if (theta := self.theta) and theta.error is not None:
-            footer += theta_footer(theta.value, theta.error, self.llf)
+        for name, value, error in self.auxiliary:
+            if error is not None:
+                footer += theta_footer(value, error, self.llf, name.capitalize())
         return footer
 
 

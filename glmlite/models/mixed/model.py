@@ -9,7 +9,7 @@ import numpy as np
 
 from glmlite.data.table import Table
 from glmlite.errors import DataError, FormulaError, GlmliteError, listing
-from glmlite.families import Family, Link, as_family
+from glmlite.families import Family, Link, Tweedie, as_family
 from glmlite.families.counts import FittedNegativeBinomial
 from glmlite.fitting.family_model import FamilyModel
 from glmlite.fitting.frames.model_frame import ModelFrame
@@ -98,6 +98,11 @@ class MixedModel(FamilyModel):
             )
         super().__post_init__()
         require_choice("reml", self.reml, [None, True, False])
+        if isinstance(family, Tweedie):
+            raise GlmliteError(
+                "fit_mixed has no Tweedie family. Use gl.fit with cluster= for the groups, or fit the zeros and the "
+                "amounts apart, with family='binomial' and 'Gamma'."
+            )
         one = np.ones(1)
         with np.errstate(all="ignore"):
             has_likelihood = not np.isnan(family.log_density(one, one / 2, one, one, 1.0)).all()

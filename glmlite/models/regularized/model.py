@@ -15,7 +15,7 @@ from glmlite.arrays import Floats
 from glmlite.data.table import Source
 from glmlite.errors import DataError, GlmliteError, plural
 from glmlite.families import Family
-from glmlite.fitting.family_model import FamilyModel
+from glmlite.fitting.family_model import FamilyModel, power_needed
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.folds import Folds, fold_with_all_variation, given_folds, random_folds
 from glmlite.fitting.frames.model_frame import ModelFrame
@@ -64,6 +64,8 @@ class RegularizedModel(FamilyModel):
                 "A regularized fit has no standard errors, and so no robust covariance. To keep each cluster's rows "
                 "together in cross-validation, give them one label in folds=."
             )
+        if self.estimates_power:
+            raise power_needed("A regularized fit")
         super().__post_init__()
 
     def changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:

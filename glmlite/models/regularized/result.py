@@ -15,11 +15,19 @@ from glmlite.fitting.capabilities import HasPenaltyPath, IsBinary
 from glmlite.fitting.description import Caution
 from glmlite.fitting.family_result import FamilyResult
 from glmlite.fitting.frames.response import FamilyResponse
-from glmlite.fitting.likelihood import log_likelihood, null_problem, with_own_theta
+from glmlite.fitting.likelihood import (
+    fitted_means,
+    log_likelihood,
+    null_problem,
+    power_with_density,
+    tweedie_sums,
+    with_own_theta,
+)
 from glmlite.fitting.model import Training
 from glmlite.formula.specification import Variable
 from glmlite.models.regularized import summary
 from glmlite.report import NamedFrame, Part
+from glmlite.solve.glm.tweedie_likelihood import TweedieLikelihood
 from glmlite.solve.regularized.driver import ElasticNet, Settings
 from glmlite.solve.regularized.held_out import Losses
 from glmlite.solve.regularized.optimum import NetOptimum
@@ -205,6 +213,9 @@ class RegularizedFit(HasPenaltyPath, IsBinary):
         return self.figure("llnull", lambda: with_own_theta(null(self.frame.responses)))
 
     def _log_likelihood(self, solution: Solution) -> float:
+        if (power := power_with_density(self.family)) is not None:
+            sums = self.frame.rows.reduce(partial(tweedie_sums, power, partial(fitted_means, self.family, solution)))
+            return TweedieLikelihood(power, sums).highest().log_likelihood
         totals = self.optimum.problem.totals
         scale = self.family.likelihood_scale(solution.deviance, totals.observations, totals.weight)
         return self.frame.rows.reduce(partial(log_likelihood, self.family, solution, scale))

@@ -7,7 +7,7 @@ The fit climbs to one peak, and then steps away on both sides until these bounds
 Under priors, D includes their penalty.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,8 @@ from glmlite.families import Poisson
 from glmlite.families.counts import FittedNegativeBinomial
 from glmlite.solve.glm.driver import GLMOptimum, Solver, solve
 from glmlite.solve.glm.problem import Problem, predictor
-from glmlite.solve.newton import Budget, Control, descend
+from glmlite.solve.glm.warm_fits import MOST_ITERATIONS, WarmFits
+from glmlite.solve.newton import Budget, Control
 
 # Beyond this times the root of the mean, the score is lost in rounding, and the distribution is as good as Poisson.
 _LARGEST_THETA = 1e7
@@ -33,10 +34,6 @@ _GROWTH = 4
 _THETA_TOLERANCE = 1e-9
 # From this many times the largest count, the profile only creeps towards its limit.
 _NEARLY_POISSON = 100
-# The drop in deviance at which a last Newton step ends within about 1e-5 standard errors of the estimate.
-_LAST_DROP = 1e-5
-# The fits at all the θs share one budget, which without a user's cap should never end the search.
-_MOST_ITERATIONS = 100_000
 
 Counts = tuple[Floats, Floats, Floats]
 
@@ -45,19 +42,16 @@ def solve_with_theta(
     problem: Problem, control: Control, start: Floats | None, solver: Solver = solve
 ) -> tuple[GLMOptimum, float]:
     """The fit at the maximum-likelihood θ, which its family holds, and θ's standard error."""
-    link, budget = problem.family.link, Budget(control, _MOST_ITERATIONS)
-    poisson = solver(problem.with_family(Poisson(link)), budget, start=start)
-    profile = _Profile(poisson, budget, solver)
+    link, budget = problem.family.link, Budget(control, MOST_ITERATIONS)
+    fits = WarmFits(solver(problem.with_family(Poisson(link)), budget, start=start), budget, solver)
+    profile = _Profile(fits)
     peak = profile.first_peak()
-    if profile.converged:
-        profile.budget = Budget(Control(), _MOST_ITERATIONS)
+    if fits.converged:
+        fits.budget = Budget(Control(), MOST_ITERATIONS)
         peak = profile.highest(peak)
         # R counts the iterations of this last fit, which only confirms the coefficients.
         budget = Budget(control)
-    warm = None if poisson.solution.recession and budget.left else peak.coefficients
-    fit = solver(problem.with_family(peak.problem.family), budget, start=warm)
-    solution = replace(fit.solution, converged=fit.solution.converged and profile.converged)
-    return replace(fit, solution=solution), peak.standard_error()
+    return fits.whole(peak.problem.family, peak.coefficients, budget), peak.standard_error()
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,37 +101,18 @@ class _ProfilePoint:
 class _Profile:
     """The profile on the rows that are not separated, which are the same at every θ."""
 
-    def __init__(self, poisson: GLMOptimum, budget: Budget, solver: Solver) -> None:
-        self.poisson, self.solver = poisson, solver
-        self.problem = poisson.finite
-        self.view = poisson.inverse.gram.view
-        self.budget = budget
-        self.converged = poisson.solution.converged
+    def __init__(self, fits: WarmFits) -> None:
+        self.fits, self.problem = fits, fits.first.finite
         self.largest = _LARGEST_THETA * max(self.problem.ordinary_mean, 1.0) ** 0.5
-        limit = poisson.solution
-        self.limit = _ProfilePoint(np.inf, self._with(np.inf), limit.coefficients, limit.deviance + limit.penalty)
-        self._fitted: dict[float, tuple[Floats, float]] = {}
+        poisson, limit = fits.first.solution, self.problem.with_family(self._family(np.inf))
+        self.limit = _ProfilePoint(np.inf, limit, poisson.coefficients, poisson.deviance + poisson.penalty)
 
-    def _with(self, theta: float) -> Problem:
-        return self.problem.with_family(FittedNegativeBinomial(theta, self.problem.family.link))
+    def _family(self, theta: float) -> FittedNegativeBinomial:
+        return FittedNegativeBinomial(theta, self.problem.family.link)
 
     def at(self, log_theta: float) -> _ProfilePoint:
-        problem = self._with(theta := float(np.exp(log_theta)))
-        if log_theta not in self._fitted:
-            nearest = min(self._fitted, key=lambda other: abs(other - log_theta), default=None)
-            near = self.limit.coefficients if nearest is None else self._fitted[nearest][0]
-            self._fitted[log_theta] = self._fit(problem, near)
-        return _ProfilePoint(theta, problem, *self._fitted[log_theta])
-
-    def _fit(self, problem: Problem, near: Floats) -> tuple[Floats, float]:
-        if problem.family.is_concave and self.poisson.is_concave and not problem.boundaries:
-            objective = self.poisson.objective_on(problem, self.view)
-            found = descend(objective, near, self.budget, lambda drop, _: drop <= _LAST_DROP)
-            if found and found.converged:
-                return found.coefficients + found.step, found.evaluation.deviance - found.drop
-        solution = self.solver(problem, self.budget, self.view, near).solution
-        self.converged &= solution.converged
-        return solution.coefficients, solution.deviance + solution.penalty
+        theta = float(np.exp(log_theta))
+        return _ProfilePoint(theta, *self.fits.at(log_theta, self._family(theta)))
 
     def first_peak(self) -> _ProfilePoint:
         """Uphill from the moment estimate; the Poisson limit if the counts vary no more than that would have them."""
