@@ -1,5 +1,7 @@
 """Fits give R's numbers and R's report."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,7 +38,11 @@ def test_fit_is_rs(case, small_design, monkeypatch):
     assert list(model.params.index) == case["names"]
     assert_allclose(model.params, floats(case["params"]), **close)
     assert_allclose(model.bse.dropna(), case["bse"], **close)
+    # R's glm has no likelihood for a Tweedie.
+    lacking = ("aic", "llf", "bic") if case["family"] == "tweedie" else ()
     for name, value in case["figures"].items():
+        if name in lacking:
+            continue
         found = getattr(model, name)
         # JSON has null for both Inf and NA.
         assert_allclose(np.nan if np.isinf(found) else found, floats(value), err_msg=name, **close)
@@ -48,7 +54,7 @@ def test_fit_is_rs(case, small_design, monkeypatch):
     assert_allclose(predicted["se"], floats(case["se"]), **close)
     if case["family"] != "negative.binomial":
         assert model.iterations == case["iterations"]
-        text = str(model.summary())
+        text = re.sub("AIC: .*", "AIC: NA", str(model.summary())) if lacking else str(model.summary())
         assert text[text.index("Coefficients:") :].strip() == case["summary"].strip()
 
 
