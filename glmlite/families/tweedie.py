@@ -13,7 +13,7 @@ import numpy as np
 
 from glmlite.arrays import Bools, Floats
 from glmlite.errors import GlmliteError
-from glmlite.families import tweedie_series
+from glmlite.families import distributions, tweedie_series
 from glmlite.families.base import Family
 from glmlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from glmlite.families.counts import START_ABOVE_ZERO, Poisson
@@ -102,15 +102,15 @@ class Tweedie(Family):
             y, mu, dispersion = np.broadcast_arrays(*np.atleast_1d(y, mu, np.divide(scale, weights)))
         return tweedie_series.log_density(y, mu, dispersion, self.power)
 
-    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
+    def distribution(self, mu: Floats, weights: Floats, scale: float) -> distributions.Distribution:
         if self._full:
-            return self._full.sample(mu, weights / scale, 1.0, rng)
+            return self._full.distribution(mu, weights / scale, 1.0)
         if self._power > 2 or self.power is None:
-            raise GlmliteError("Tweedie responses can be simulated for a power of 0, 1 to 2, or 3.")
-        # A Poisson number of gamma amounts.
-        p = self._power
-        events = rng.poisson(weights * mu ** (2 - p) / (scale * (2 - p)))
-        return rng.gamma(events * (2 - p) / (p - 1), scale * (p - 1) * mu ** (p - 1) / weights)
+            raise GlmliteError(
+                f"Tweedie responses have draws and probabilities for a power of 0, 1 to 2, or 3, not {self.power}. "
+                "Fit with one of these."
+            )
+        return distributions.Tweedie(mu, scale / np.where(weights > 0, weights, np.nan), self._power)
 
     def options(self) -> dict[str, Any]:
         return {"power": self.power}

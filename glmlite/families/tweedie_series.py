@@ -25,12 +25,14 @@ import scipy
 from glmlite.arrays import Floats, Ints
 
 LOG_TWO_PI = float(np.log(2 * np.pi))
-# Terms below the largest by this, in logs, are lost in the sum's rounding.
-_NEGLIGIBLE = 36.0
+NEGLIGIBLE = 36.0
+"""Terms below the largest by this, in logs, are lost in the sum's rounding."""
+LEAST_VARIANCE = 4.0
+"""From this, the bell is too wide for the gaps between its terms to show."""
 # With this many terms to a standard deviation, the spaced sum's error is negligible too.
 _TERMS_PER_DEVIATION = 2
-# From this v, C is p (p − 3) e⁻ᵛ / 24 to within rounding, once the bell is wider than the gaps between its terms.
-_SADDLEPOINT_FROM, _LEAST_VARIANCE = 17.0, 4.0
+# From this v, C is p (p − 3) e⁻ᵛ / 24 to within rounding, if the bell has that variance.
+_SADDLEPOINT_FROM = 17.0
 # Rows are summed together if they round up to the same multiple of this many terms, in arrays that fit the cache.
 _TERMS_STEP, _MOST_CELLS = 4, 2**15
 # δ(x) in odd powers of 1 / x, which has every digit from this x.
@@ -118,7 +120,7 @@ def correction(v: Floats, power: float, *, in_power: bool = False) -> Correction
         return Correction(*found)
     is_far = v > _SADDLEPOINT_FROM
     if power < 2:
-        is_far &= v + np.log((power - 1) / (2 - power)) > np.log(_LEAST_VARIANCE)
+        is_far &= v + np.log((power - 1) / (2 - power)) > np.log(LEAST_VARIANCE)
     first = power * (power - 3)
     found[:, is_far] = np.outer([first, -first, first, 2 * power - 3], np.exp(-v[is_far]) / 24)
     near = np.flatnonzero(~is_far)
@@ -126,7 +128,7 @@ def correction(v: Floats, power: float, *, in_power: bool = False) -> Correction
         found[:3, near] = _of_gamma(v[near])
         return Correction(*found)
     log_m = v[near] - np.log(2 - power)
-    for rows, bell in _bells(log_m, 1 / (power - 1)):
+    for rows, bell in _bells(log_m, power):
         found[:, near[rows]] = _summed(log_m[rows], bell, power, in_power)
     return Correction(*found)
 
@@ -148,12 +150,15 @@ class _Bell(NamedTuple):
     stride: Floats
 
 
-def _bells(log_m: Floats, k: float) -> Iterator[tuple[Ints, _Bell]]:
-    m = np.exp(log_m)
-    centre, deviation = np.maximum(np.rint(m), 1), np.sqrt(m / k)
-    stride = np.maximum(np.floor(deviation / _TERMS_PER_DEVIATION), 1)
+def spacing(m: Floats, power: float) -> tuple[Floats, Floats]:
+    """A j at the top of each bell, and the stride between the terms that are needed."""
+    return np.maximum(np.rint(m), 1), np.maximum(np.floor(np.sqrt(m * (power - 1)) / _TERMS_PER_DEVIATION), 1)
+
+
+def _bells(log_m: Floats, power: float) -> Iterator[tuple[Ints, _Bell]]:
+    centre, stride = spacing(m := np.exp(log_m), power)
     # b is at least (j − m)² / 2m below m, and (j − m)² / (2m + 2 (j − m) / 3) above it.
-    reach, skew = np.sqrt(2 * _NEGLIGIBLE) * deviation, _NEGLIGIBLE / (3 * k)
+    reach, skew = np.sqrt(2 * NEGLIGIBLE * m * (power - 1)), NEGLIGIBLE * (power - 1) / 3
     below = np.minimum(np.ceil(reach / stride), np.floor((centre - 1) / stride))
     above = np.ceil((skew + np.hypot(skew, reach)) / stride) + 1
     sizes = np.ceil((below + above + 1) / _TERMS_STEP).astype(np.intp) * _TERMS_STEP
@@ -167,7 +172,7 @@ def _bells(log_m: Floats, k: float) -> Iterator[tuple[Ints, _Bell]]:
 def _summed(log_m: Floats, bell: _Bell, power: float, in_power: bool) -> tuple[Floats, ...]:
     k, shape, m = 1 / (power - 1), (2 - power) / (power - 1), np.exp(log_m)
     j, gaps = bell.centre + bell.steps, (bell.centre - m) + bell.steps
-    b = divergence(j, gaps, log_m)
+    b = _divergence(j, gaps, log_m)
     # Many rows share few values of j.
     is_tabled = (most := j[-1].max()) < j.size
     values, at = (np.arange(1.0, most + 1), j.astype(np.intp) - 1) if is_tabled else (j, slice(None))
@@ -185,7 +190,7 @@ def _summed(log_m: Floats, bell: _Bell, power: float, in_power: bool) -> tuple[F
     return value, slope, curvature, k * k * np.einsum("jr,jr->r", shares, b) - k / 2 + slope / (2 - power)
 
 
-def divergence(j: Floats, gaps: Floats, log_m: Floats) -> Floats:
+def _divergence(j: Floats, gaps: Floats, log_m: Floats) -> Floats:
     """The b of each j from 1 up, given j − m, which keeps digits that a huge j lacks."""
     m = np.exp(np.maximum(log_m, 0))
     x = np.where(log_m > 0, gaps / m, j - 1)

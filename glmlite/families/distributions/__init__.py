@@ -4,6 +4,7 @@ from glmlite.families.distributions.base import Discrete, Distribution
 from glmlite.families.distributions.beta_binomial import BetaBinomial
 from glmlite.families.distributions.continuous import Beta, Gamma, InverseGaussian, Normal
 from glmlite.families.distributions.counts import Averaged, Binomial, NegativeBinomial, Poisson
+from glmlite.families.distributions.tweedie import Tweedie
 from glmlite.families.distributions.zeros import Hurdle, ZeroInflated
 
 __all__ = [
@@ -19,5 +20,6 @@ __all__ = [
     "NegativeBinomial",
     "Normal",
     "Poisson",
+    "Tweedie",
     "ZeroInflated",
 ]

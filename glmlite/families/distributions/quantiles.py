@@ -13,6 +13,8 @@ _MOST_STEPS = 2200
 _TOLERANCE = 1e-12
 # A probability that was summed in another order still has the same quantile.
 _ROUNDING = 1 - 1e-15
+# In units of the value and the standard deviation together.
+_LONGEST_STEP = 100
 
 
 class Invertible(Protocol):
@@ -76,6 +78,8 @@ def continuous_quantiles(distribution: Invertible, q: Floats) -> Floats:
         step = excess * np.exp(tail - own.log_density(at))
         # A lower tail of positive values is nearer to a line in their log.
         newton = np.where(is_upper | (floor[rows] > 0), at - step, at * np.exp(-step / at))
+        # From the flat between two bumps, a step can leap to where the tail's log has no digits left.
+        newton = np.minimum(newton, at + _LONGEST_STEP * (np.abs(at) + spread[rows]))
         below, above, tolerance = low[rows], high[rows], _TOLERANCE * (np.abs(at) + floor[rows])
         is_close = np.abs(step) <= tolerance
         # Halving now and then ends a cycle.
