@@ -52,6 +52,8 @@ from glmlite.solve.newton import Control
 if TYPE_CHECKING:
     from glmlite.effects.averages import avg_comparisons, avg_predictions, avg_slopes, elasticities
     from glmlite.effects.emmeans import emmeans, pairwise
+    from glmlite.fitting.distributional.counts import CountResult
+    from glmlite.fitting.distributional.precision import PrecisionResult
     from glmlite.inference.anova import anova
     from glmlite.inference.calibration import calibration, hosmer_lemeshow
     from glmlite.inference.classification import ROC, ROCTest, confusion, roc, roc_test
@@ -69,11 +71,15 @@ if TYPE_CHECKING:
     from glmlite.inference.tables import augment, tidy
     from glmlite.inference.wald import delta_method, wald_test
     from glmlite.loading import load
+    from glmlite.models.beta import fit_beta
+    from glmlite.models.beta_binomial import fit_beta_binomial
     from glmlite.models.choice import ChoiceResult, fit_choice
+    from glmlite.models.hurdle import fit_hurdle
     from glmlite.models.mixed import MixedResult, fit_mixed
     from glmlite.models.multinomial import MultinomialResult, fit_multinomial
     from glmlite.models.ordinal import OrdinalResult, fit_ordinal
     from glmlite.models.regularized import RegularizedResult, fit_regularized
+    from glmlite.models.zero_inflated import fit_zero_inflated
     from glmlite.plots import plot
     from glmlite.proportions.proportion import Proportion, proportion
 
@@ -81,6 +87,8 @@ if TYPE_CHECKING:
 _ON_FIRST_USE = {
     "effects.averages": ["avg_comparisons", "avg_predictions", "avg_slopes", "elasticities"],
     "effects.emmeans": ["emmeans", "pairwise"],
+    "fitting.distributional.counts": ["CountResult"],
+    "fitting.distributional.precision": ["PrecisionResult"],
     "inference.anova": ["anova"],
     "inference.calibration": ["calibration", "hosmer_lemeshow"],
     "inference.classification": ["ROC", "ROCTest", "confusion", "roc", "roc_test"],
@@ -98,11 +106,15 @@ _ON_FIRST_USE = {
     "inference.tables": ["augment", "tidy"],
     "inference.wald": ["delta_method", "wald_test"],
     "loading": ["load"],
+    "models.beta": ["fit_beta"],
+    "models.beta_binomial": ["fit_beta_binomial"],
     "models.choice": ["ChoiceResult", "fit_choice"],
+    "models.hurdle": ["fit_hurdle"],
     "models.mixed": ["MixedResult", "fit_mixed"],
     "models.multinomial": ["MultinomialResult", "fit_multinomial"],
     "models.ordinal": ["OrdinalResult", "fit_ordinal"],
     "models.regularized": ["RegularizedResult", "fit_regularized"],
+    "models.zero_inflated": ["fit_zero_inflated"],
     "plots": ["plot"],
     "proportions.proportion": ["Proportion", "proportion"],
 }
@@ -119,6 +131,7 @@ __all__ = [
     "ChoiceResult",
     "Control",
     "ConvergenceWarning",
+    "CountResult",
     "CrossValidation",
     "DataError",
     "DataWarning",
@@ -146,6 +159,7 @@ __all__ = [
     "PartitionError",
     "Poisson",
     "Power",
+    "PrecisionResult",
     "Probit",
     "Proportion",
     "Quasi",
@@ -176,12 +190,16 @@ __all__ = [
     "elasticities",
     "emmeans",
     "fit",
+    "fit_beta",
+    "fit_beta_binomial",
     "fit_choice",
+    "fit_hurdle",
     "fit_matrix",
     "fit_mixed",
     "fit_multinomial",
     "fit_ordinal",
     "fit_regularized",
+    "fit_zero_inflated",
     "glance",
     "hosmer_lemeshow",
     "influence",

@@ -138,6 +138,18 @@ class Block:
         clusters = tuple(ids[rows] for ids in self.clusters)
         return Block(self.design.take(rows), y, weights, freq_weights, trials, offset, clusters)
 
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        """One block of the rows of several, which have no random effects. It has no clusters."""
+        designs = [block.design for block in blocks]
+        codes = tuple(map(np.concatenate, zip(*(own.codes for own in designs), strict=True)))
+        by_group = zip(*(own.scales for own in designs), strict=True)
+        scales = tuple(None if each[0] is None else np.concatenate(each) for each in by_group)
+        design = Design(designs[0].layout, np.hstack([own.dense for own in designs]), codes, scales)
+        columns = zip(*((b.y, b.weights, b.freq_weights, b.trials, b.offset) for b in blocks), strict=True)
+        y, weights, freq_weights, trials, offset = map(np.hstack, columns)
+        return cls(design, y, weights, freq_weights, trials, offset)
+
     def without(self, rows: Bools) -> "Block":
         """The block with these rows absent."""
         return replace(self, freq_weights=np.where(rows, 0.0, self.freq_weights)) if rows.any() else self

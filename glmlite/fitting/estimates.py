@@ -99,12 +99,13 @@ class Estimates:
     def names_where(self, flags: Bools) -> tuple[str, ...]:
         return tuple(compress(self.names, flags))
 
-    def table(self, title: str, rows: slice = slice(None)) -> CoefficientTable:
+    def table(self, title: str, rows: slice | Ints = slice(None)) -> CoefficientTable:
         """Some of the coefficients, for a summary."""
         columns = (self.values, self.errors, self.statistics, self.p_values(self.statistics))
         values, errors, statistics, p_values = (column[rows].copy() for column in columns)
         letter = "z" if np.isinf(self.df) else "t"
-        return CoefficientTable(title, self.names[rows], values, errors, statistics, p_values, letter)
+        names = tuple(self.names[row] for row in np.arange(len(self.names))[rows])
+        return CoefficientTable(title, names, values, errors, statistics, p_values, letter)
 
     @cached_property
     def _namesakes(self) -> dict[str, list[int]]:

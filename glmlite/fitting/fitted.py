@@ -68,6 +68,8 @@ class Fitted(ABC):
     """The class that the user gets."""
     separation_does: ClassVar[str] = "gives a perfect prediction"
     separation_advice: ClassVar[str] = "For finite estimates, merge rare levels, or drop the term."
+    scales: ClassVar[Sequence[str]] = SCALES
+    """The types of prediction."""
     has_errors: ClassVar[bool] = True
     """Whether it has standard errors and tests. Without them, its covariance is NaN."""
     needed: ClassVar[str] = "a fitted model, such as gl.fit returns"
@@ -162,7 +164,7 @@ class Fitted(ABC):
         return part
 
     def coefficient_names(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
-        """The coefficients' names, and the positions of each term's."""
+        """The coefficients' names, and the positions of each term's. Any others in the solution are `auxiliary`."""
         return self.specification.names, self.specification.term_columns()
 
     def coefficients(self) -> list[Coefficient]:
@@ -178,8 +180,10 @@ class Fitted(ABC):
     def estimates(self) -> Estimates:
         names, terms = self.coefficient_names()
         df = self.description.covariance_type.reference_df(np.inf if self.fixed_dispersion else self.df_resid)
-        covariance = self.solution.uncentred(self.covariance)
-        return Estimates(names, self.solution.estimates, covariance, df, terms, self.auxiliary)
+        values, covariance = self.solution.estimates, self.solution.uncentred(self.covariance)
+        if len(names) < len(values):
+            values, covariance = values[: len(names)], covariance.of_columns(np.arange(len(names)))
+        return Estimates(names, values, covariance, df, terms, self.auxiliary)
 
     def df_of(self, gradients: Floats) -> Floats | float:
         """The degrees of freedom of the combination of the centred coefficients in each row, or those of them all."""
@@ -222,10 +226,9 @@ class Fitted(ABC):
 
     @property
     def separation(self) -> Separation | None:
-        if self.solution.recession is None:
-            return None
         estimates = self.estimates
-        infinite = np.isinf(estimates.values)
+        if self.solution.recession is None or not (infinite := np.isinf(estimates.values)).any():
+            return None
         terms = tuple(label for label, columns in estimates.terms.items() if infinite[columns].any())
         return Separation(estimates.names_where(infinite), terms, self.description.rows_separated, self._separated_rows)
 
@@ -272,8 +275,8 @@ class Fitted(ABC):
     @cached_property
     def _constants(self) -> Ints:
         """The intercepts or cut-points that were estimated."""
-        is_constant = [own.part is not None and not own.cell for own in self.coefficients()]
-        return np.flatnonzero(np.array(is_constant, dtype=bool) & ~self.solution.aliased)
+        others = [at for at, own in enumerate(self.coefficients()) if own.part is None or own.cell]
+        return np.setdiff1d(np.flatnonzero(~self.solution.aliased), others)
 
     @property
     def null_deviance(self) -> float:
@@ -316,7 +319,7 @@ class Fitted(ABC):
 
     @abstractmethod
     def predict(self, data: Any, scale: str) -> Any:
-        """For new rows or, with None, for those of the fit, on one of the `SCALES`."""
+        """For new rows or, with None, for those of the fit, on one of the `scales`."""
 
     @abstractmethod
     def predictor(self, scale: str) -> Predictor:
@@ -490,11 +493,14 @@ class Fitted(ABC):
         auxiliary = (f"{name}: {value:.4g}" for name, value, _ in self.auxiliary)
         return (*deviances, *auxiliary, "", f"Number of Newton iterations: {self.solution.iterations}")
 
+    def separation_warning(self, separation: Separation) -> Caution:
+        return separation_warning(separation, self.separation_does, self.separation_advice)
+
     def warnings(self) -> list[Caution]:
         """What the user must know about the estimate itself."""
         found = convergence_warnings(self.solution, is_converged=self.converged)
         if separation := self.separation:
-            found.insert(0, separation_warning(separation, self.separation_does, self.separation_advice))
+            found.insert(0, self.separation_warning(separation))
         missing_errors = self.description.covariance_type.missing_errors(self.estimates)
         return found + [(message, GlmliteWarning) for message in missing_errors]
 

@@ -15,7 +15,7 @@ from glmlite.errors import GlmliteError, type_name
 from glmlite.fitting.description import Separation
 from glmlite.fitting.display import facts_of, summary_of_fit
 from glmlite.fitting.estimates import wanted_columns
-from glmlite.fitting.fitted import SCALES, F, Fitted, has
+from glmlite.fitting.fitted import F, Fitted, has
 from glmlite.fitting.terms import HasTerms
 from glmlite.formula.parser import names_in, parse_formula
 from glmlite.refusals import knows_habits, require_arguments, require_choice, way_for
@@ -175,7 +175,7 @@ class Result(Displayed):
         >>> model.predict({"lwt": [100, 200]}, type="terms").round(3).to_dict("list")
         {'lwt': [0.419, -0.987]}
         """
-        require_choice("type", type, [*SCALES, "terms"])
+        require_choice("type", type, [*self._state.scales, "terms"])
         if type == "terms":
             if offset is not None or exposure is not None:
                 raise GlmliteError("type='terms' has no column for an offset. Leave out offset= and exposure=.")

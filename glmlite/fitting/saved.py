@@ -124,6 +124,7 @@ def _solution_to(solution: Solution) -> Plain:
         "penalty": solution.penalty,
         **({"random_effects": solution.random_effects} if solution.random_effects else {}),
         **({"shrinkage": solution.shrinkage} if solution.shrinkage else {}),
+        **({} if solution.undetermined is None else {"undetermined": solution.undetermined}),
     }
 
 
@@ -143,6 +144,7 @@ def _solution_from(saved: Plain) -> Solution:
         saved["converged"],
         saved["boundary"],
         saved["penalty"],
+        undetermined=saved.get("undetermined"),
         random_effects=tuple(saved.get("random_effects", ())),
         shrinkage=saved.get("shrinkage", 0),
     )

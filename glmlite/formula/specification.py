@@ -1,6 +1,7 @@
 """Everything that a formula learned from its data: enough to rebuild the design on any other rows."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, product
 from math import prod
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from glmlite.arrays import Bools, Floats, Ints
+from glmlite.arrays import Bools, Floats, Ints, constant
 from glmlite.data.table import Table
 from glmlite.data.values import LOGICAL_LEVELS, as_factor, number_columns, truth
 from glmlite.errors import DataError
@@ -34,6 +35,8 @@ class Variable:
     """Whether the columns' names start with the label."""
     in_formula: bool = True
     """False for an offset that was given as an argument."""
+    part: int = 0
+    """For an offset in a design that several linear predictors share, the one to which it adds."""
 
     def coding(self, full: bool) -> Coding:
         """A column for each level if `full`, else the contrasts."""
@@ -142,6 +145,14 @@ class Specification:
         sources: list[Variable | Grouping] = [*self.all_variables, *{term.grouping for term in self.random}]
         return {source: source.read(table, rows) for source in sources}
 
+    def summed_offsets(self, values: Sequence[Floats], rows: int) -> Floats:
+        """The sum of each offset's values in some rows; parts × rows if any is beyond the first part."""
+        by_part: list[list[Floats]] = [[] for _ in range(1 + max((own.part for own in self.offsets), default=0))]
+        for offset, own in zip(self.offsets, values, strict=True):
+            by_part[offset.part].append(own)
+        sums = [sum(own[1:], own[0]) if own else constant(0.0, rows) for own in by_part]
+        return sums[0] if len(sums) == 1 else np.array(sums)
+
     @cached_property
     def starts(self) -> list[int]:
         """Each term's first column, and then the number of columns."""
@@ -174,3 +185,20 @@ class Specification:
             if variable in contrasted and variable.levels and reference is not None:
                 references[variable.label] = variable.levels[reference]
         return references
+
+
+def shared_design(parts: Sequence[Specification]) -> tuple[Specification, tuple[Ints, ...]]:
+    """One design with an intercept and every part's terms, each once; and each part's columns in it."""
+    terms: dict[object, Term] = {}
+    keys = [[(term.label, *term.suffixes) for term in part.terms] for part in parts]
+    for part, own in zip(parts, keys, strict=True):
+        for key, term in zip(own, part.terms, strict=True):
+            terms.setdefault(key, term)
+    offsets = tuple(replace(offset, part=at) for at, part in enumerate(parts) for offset in part.offsets)
+    shared = Specification(tuple(terms.values()), True, offsets)
+    spans = dict(zip(terms, map(range, shared.starts, shared.starts[1:]), strict=True))
+    columns = (
+        [*range(part.intercept), *(column for key in own for column in spans[key])]
+        for part, own in zip(parts, keys, strict=True)
+    )
+    return shared, tuple(np.array(own, dtype=np.intp) for own in columns)

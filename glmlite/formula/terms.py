@@ -31,6 +31,11 @@ _MOST_PRODUCTS = 100 * MOST_TERMS
 _MOST_POWER = 1e9
 # Those of lme4 and glmmTMB for the covariance of a term's effects. Unless refused, their bar would be a logical "or".
 _STRUCTURES = frozenset(["diag", "homdiag", "cs", "homcs", "ar1", "hetar1", "ou", "toep", "rr"])
+_SECOND_PART = (
+    "This model takes no second part after |. For one, call gl.fit_zero_inflated or gl.fit_hurdle (the zeros), "
+    "gl.fit_beta or gl.fit_beta_binomial (the precision), or gl.fit_choice. For a random effect, call gl.fit_mixed, "
+    "as in y ~ x + (1 | g). For a logical 'or', write I(a | b)."
+)
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,8 @@ def expand(
     if takes_bars and _is_bar(right) and right.first.text != "1":
         message = "Put each random-effects term in parentheses, as in y ~ x + (1 | g). Without them, all is in one."
         raise error_at(source, right.rest[0][1].position, message)
+    if not takes_bars and _is_bar(right) and response:
+        raise error_at(source, right.rest[0][1].position, _SECOND_PART)
     terms = expansion.expand(right, adding=True)
     left_out = [term for term in own if term in terms]
     if response and left_out:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from glmlite.errors import FormulaError, listing
 from glmlite.formula.parser import Chain, Name, Node, nesting, nodes_in, parse_formula
@@ -12,13 +12,15 @@ from glmlite.limits import MOST_NESTING
 
 
 class TermKey(NamedTuple):
-    """A term, in one of the parts of a formula. Only a choice model's has several parts, between bars."""
+    """A term, in one of the parts of a formula, which are between bars."""
 
     part: int
     variables: tuple[str, ...]
+    prefix: str = ""
+    """What tells it from the same term in another part."""
 
     def __str__(self) -> str:
-        return ":".join(self.variables)
+        return self.prefix + ":".join(self.variables)
 
     def is_within(self, other: "TermKey") -> bool:
         """Whether this term is `other`, or one of its margins."""
@@ -26,6 +28,23 @@ class TermKey(NamedTuple):
 
     def matches(self, other: "TermKey") -> bool:
         return self.is_within(other) and len(self.variables) == len(other.variables)
+
+
+class PartStyle(NamedTuple):
+    """How a kind of model names and abbreviates the parts of its formula."""
+
+    prefixes: tuple[str, ...] = ()
+    """For parts that may have the same term, what comes before the names in each."""
+    repeats_first: bool = False
+    """Whether a part that is left out is the first again. Otherwise it is 1."""
+    is_one_for_all: bool = False
+    """Whether this formula was so written."""
+
+    def term(self, part: int, variables: tuple[str, ...]) -> TermKey:
+        return TermKey(part, variables, self.prefixes[part] if self.prefixes else "")
+
+
+_PLAIN = PartStyle()
 
 
 @dataclass(frozen=True)
@@ -40,18 +59,20 @@ class ExpandedFormula:
     """The parts in which the response stands as a term. It has no column there, but decides how others are coded."""
     random: tuple[str, ...] = ()
     """The random-effects terms, which belong to the first part."""
+    style: PartStyle = _PLAIN
 
     @classmethod
-    def of(cls, response: str, parts: Sequence[Specification]) -> "ExpandedFormula":
+    def of(cls, response: str, parts: Sequence[Specification], style: PartStyle = _PLAIN) -> "ExpandedFormula":
         terms = (
-            TermKey(number, tuple(variable.label for variable in term.variables))
+            style.term(number, tuple(variable.label for variable in term.variables))
             for number, part in enumerate(parts)
             for term in part.terms
         )
         offsets = (tuple(offset.label for offset in part.offsets if offset.in_formula) for part in parts)
         repeating = frozenset(number for number, part in enumerate(parts) if _has_as_margin(part, response))
         random = tuple(term.label for term in parts[0].random)
-        return cls(response, tuple(terms), tuple(offsets), tuple(part.intercept for part in parts), repeating, random)
+        intercepts = tuple(part.intercept for part in parts)
+        return cls(response, tuple(terms), tuple(offsets), intercepts, repeating, random, style)
 
     def _beside(self, part: int) -> tuple[str, ...]:
         """What a part adds to its terms."""
@@ -65,7 +86,9 @@ class ExpandedFormula:
 
     def __str__(self) -> str:
         sides = [self._side(part) for part in range(len(self.intercepts))]
-        while len(sides) > 1 and sides[-1] == "1":
+        if self.style.is_one_for_all and len(set(sides)) == 1:
+            del sides[1:]
+        while len(sides) > 1 and sides[-1] == "1" and not self.style.repeats_first:
             sides.pop()
         return f"{self.response} ~ {' | '.join(sides)}"
 
@@ -90,7 +113,7 @@ class ExpandedFormula:
 
     def updated(self, formula: str) -> tuple["ExpandedFormula", list[str]]:
         """Read a formula in which `.` stands for what is here on that side, and give any notices."""
-        formula = self._with_dots_filled(formula)
+        formula = self._with_dots_filled(self._for_each_part(formula))
         # The parentheses around what fills a dot are not the user's.
         left, right = parse_formula(formula, MOST_NESTING + 1)
         sides = split_parts(right, len(self.intercepts))
@@ -100,7 +123,7 @@ class ExpandedFormula:
                 for part, side in enumerate(sides)
             ]
         terms = [
-            TermKey(number, tuple(part.variables[at].text for at in sorted(term)))
+            self.style.term(number, tuple(part.variables[at].text for at in sorted(term)))
             for number, part in enumerate(parts)
             for term in part.terms
         ]
@@ -112,7 +135,9 @@ class ExpandedFormula:
         repeating |= {part for part in self.repeating if part >= len(parts)}
         terms = [term for term in terms if term.variables != (response,)]
         random = tuple(bar.text for bar in parts[0].random)
-        expanded = ExpandedFormula(response, tuple(terms), offsets, intercepts, frozenset(repeating), random)
+        expanded = ExpandedFormula(
+            response, tuple(terms), offsets, intercepts, frozenset(repeating), random, self.style
+        )
         notices = [notice for part in parts for notice in part.notices]
         known = self._mentioned() | expanded._mentioned()
         if idle := [node.text for part in parts for node in part.variables if node.text not in known]:
@@ -121,6 +146,13 @@ class ExpandedFormula:
                 f"Its terms are {listing([*self.terms, *self.random], 12) or 'none'}."
             )
         return expanded, notices
+
+    def _for_each_part(self, formula: str) -> str:
+        """Where one side was written for all the parts, so is a change that has no bar."""
+        right = parse_formula(formula)[1]
+        if not self.style.is_one_for_all or has_parts(right):
+            return formula
+        return " | ".join([formula, *[right.text] * (len(self.intercepts) - 1)])
 
     def _with_dots_filled(self, formula: str) -> str:
         left, right = parse_formula(formula)
@@ -151,9 +183,14 @@ def _has_as_margin(part: Specification, response: str) -> bool:
     return False
 
 
+def has_parts(right: Node) -> TypeGuard[Chain]:
+    """Whether a right side has a bar outside all parentheses."""
+    return isinstance(right, Chain) and right.rest[0][0] == "|"
+
+
 def split_parts(right: Node, most: int) -> list[Node]:
     """The parts of a right side, between its bars, for a model that has more than one."""
-    if most == 1 or not (isinstance(right, Chain) and right.rest[0][0] == "|"):
+    if most == 1 or not has_parts(right):
         return [right]
     if len(right.rest) >= most:
         raise FormulaError(f"The formula has {len(right.rest) + 1} parts between bars, and this model takes {most}.")

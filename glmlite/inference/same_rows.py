@@ -189,7 +189,7 @@ def _of_table(
 
 def _of_block(block: Block, columns: list[Floats], labels: Any) -> _Fingerprint:
     random = np.random.default_rng(0)
-    groups = ([block.weights, block.freq_weights, *np.atleast_2d(block.y)], columns, [block.offset])
+    groups = ([block.weights, block.freq_weights, *np.atleast_2d(block.y)], columns, np.atleast_2d(block.offset))
     angles = [sum((random.uniform(1, 2) * _logarithm(each) for each in own), np.zeros(len(block))) for own in groups]
     positions = np.arange(len(block), dtype=np.uint64) * np.uint64(_TURN)
     phases = _angles(np.array([positions, labels, np.zeros_like(labels)]))

@@ -133,12 +133,13 @@ def descend(
     inverse: InverseGram | None = None,
     norm: Callable[[Floats, Floats], float] = lambda coefficients, step: 0.0,
     radius: float = np.inf,
+    longest_last: float = SHORT_STEP,
 ) -> Minimum | None:
     """Minimise until `negligible(predicted drop, deviance)` and the step is short; None if the start is invalid.
 
     `norm` gives a step's length, as the share by which it changes what the quadratic model holds constant. A
     flat tail has a negligible drop too, but a long step. A finite `radius` is the first trust region in that norm,
-    which keeps the descent from leaping onto such a tail.
+    which keeps the descent from leaping onto such a tail. With no `longest_last` step, it may end on one.
 
     With `secant`, the Hessian is renewed only when progress slows, and corrected in between from the last
     few steps. A nearby `inverse` may then serve from the start.
@@ -157,7 +158,7 @@ def descend(
         drop = float(step @ here.score)
         is_flat = negligible(drop, here.deviance)
         length = norm(coefficients, step) if is_flat or radius < np.inf else 0.0
-        if (done := is_flat and length < SHORT_STEP) or budget.left <= 0:
+        if (done := is_flat and length < longest_last) or budget.left <= 0:
             return Minimum(coefficients, here, step, drop, done)
         renew = not secant or (drop > _SLOW_PROGRESS * last_drop and here.inverse is None)
         tried = step * (radius / length) if length > radius else step

@@ -72,7 +72,7 @@ class Solution:
     penalty: float = 0.0
     """What a penalty adds to the deviance."""
     undetermined: Bools | None = None
-    """Coefficients that are not to be reported, since aliasing has given them another meaning than is wanted."""
+    """Coefficients that are not to be reported: a limit leaves them free, or aliasing gives them another meaning."""
     random_effects: tuple[Floats, ...] = ()
     """A mixed model's conditional modes b: for each term, columns × groups."""
     shrinkage: float = 0

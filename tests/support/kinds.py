@@ -34,8 +34,8 @@ class LogisticErrors(Likelihood):
     def crossprod(self, block, gradient, groups=None):
         return grouped_crossprod(block.design, gradient[0], groups)
 
-    def pinned(self, block):
-        return np.ones(len(block), dtype=bool)
+    def sides(self, block):
+        return np.zeros(len(block))
 
     def derivatives(self, block, coefficients):
         errors, weights = block.y - block.predictor(coefficients), block.total_weights

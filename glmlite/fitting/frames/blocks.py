@@ -122,7 +122,7 @@ class Preparation:
             repeats = ones if freq_weights is None else freq_weights[at]
             if merged_weights is not None:
                 repeats = merged_weights[part]
-            offset = sum((column[at] for column in offsets[1:]), offsets[0][at]) if offsets else constant(0.0, size)
+            offset = specification.summed_offsets([column[at] for column in offsets], size)
             own_room = None if room is None else room[width * part.start : width * part.stop]
             design = self.builder.build(readings, at, size, own_room)
             return Block(design, y, prior, repeats, trials, offset, tuple(ids[at] for ids in clusters))

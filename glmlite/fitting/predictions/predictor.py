@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from glmlite.arrays import Bools, Floats, Ints, finite_or_zero
+from glmlite.arrays import Bools, Floats, Ints, constant, finite_or_zero
 from glmlite.data.table import Table
 from glmlite.engine.design import Design
 from glmlite.engine.rows import Block, merge_all
@@ -52,7 +52,7 @@ def summed_slopes(
     variables, offsets = builder.specification.all_variables, builder.specification.offsets
     readings = builder.specification.read(table, rows)
     moving = {variable: slopes[variable.expression] for variable in variables if variable.expression in slopes}
-    shifts = [slopes[offset.expression][0] for offset in offsets if offset.expression in slopes]
+    shifts = [slopes[own.expression][0] if own.expression in slopes else constant(0.0, len(table)) for own in offsets]
     scale = (
         max((_relative_slope(readings[variable], own[:, rows]) for variable, own in moving.items()), default=0.0) or 1.0
     )
@@ -60,7 +60,7 @@ def summed_slopes(
 
     def of_part(part: slice) -> Predicted:
         at = rows[part]
-        offset = sum((shift[at] for shift in shifts), np.zeros(len(at)))
+        offset = builder.specification.summed_offsets([shift[at] for shift in shifts], len(at))
         return work(make(part), DesignSlopes(builder.build_slopes(readings, moving, at), offset, scale))
 
     return merge_all(map_in_order(of_part, parts))

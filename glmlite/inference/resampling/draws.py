@@ -203,7 +203,7 @@ class _Resampled(Draws):
 
     def _coefficients_of(self, fit: Fitted) -> Floats:
         """In the order of the fit's own. A draw that lacks an ordered outcome has other cut-points."""
-        values = fit.solution.estimates
+        values = fit.estimates.values
         if fit.outcomes == self.fitted.outcomes:
             return values
         own, wanted = coefficient_keys([fit, self.fitted])

@@ -17,7 +17,7 @@ from glmlite.solve.cholesky import MOST_VARIANCE_INFLATION
 from glmlite.solve.covariance import diagonal_norms
 from glmlite.solve.likelihood.peaks import other_peaks
 from glmlite.solve.likelihood.problem import STEP_INFLATION, LikelihoodProblem, view_without
-from glmlite.solve.newton import DEVIANCE_NOISE, Budget, Control, Minimum, descend
+from glmlite.solve.newton import DEVIANCE_NOISE, Budget, Control, Minimum
 from glmlite.solve.rank import Basis
 from glmlite.solve.starts import SAME_PEAK
 
@@ -59,6 +59,8 @@ class Ascent:
         self.origin = origin
         self.budget = Budget(control, _MOST_ITERATIONS)
         self.damping: Floats | float = 0.0
+        self.finite_end = np.zeros(view.width)
+        """Where the steps ended before any limit was taken."""
         self.total = float(problem.rows.reduce(lambda block: likelihood.observations(block).sum()))
         if not self.total:
             raise DataError("No rows are left: every row's counts are zero.")
@@ -79,14 +81,16 @@ class Ascent:
         information = self._information(neutral)
         rms = diagonal_norms(information / self.total)
         independent = self.problem.basis(view_without(self.view, auxiliary), information, self.total)
-        basis, found = self._follow_separation(independent, neutral, start, rms)
+        basis, found = self.follow_separation(independent, neutral, start, rms)
         if excess > 1:
             # A refit needs no covariance, and rounding must not send it far along directions that are flat.
             self.damping = 0.0 if self.origin is None else _DAMPING * information
             found = self._by_continuation(whole, basis.view, start, move, 1 / excess)
-        if found.converged:
-            found = self._descend(basis.view, _stepped(found), final=True)
-        return found, independent, basis, rms
+        return self.polished(basis.view, found), independent, basis, rms
+
+    def polished(self, view: View, found: Minimum) -> Minimum:
+        """The end of the final descent, from that of one which left room to see divergence."""
+        return self._descend(view, _stepped(found), final=True) if found.converged else found
 
     def view_of(self, linear: View, auxiliary: Ints) -> View:
         """That of some linear coefficients and some auxiliary parameters together."""
@@ -141,21 +145,25 @@ class Ascent:
         held = np.flatnonzero(self.view.left_out())
         return neutral, likelihood.start_holding(neutral, held, self.origin[held])
 
-    def _follow_separation(
+    def follow_separation(
         self, independent: Basis, neutral: Floats, start: Floats, rms: Floats
     ) -> tuple[Basis, Minimum]:
         """Descend, and go to the limit along each direction of recession, until what remains has a finite estimate."""
         basis = independent
         while True:
             found = self._descend(basis.view, start, final=False)
+            if basis is independent:
+                self.finite_end = found.coefficients
             if not (self.budget.left and len(basis.view) and self.problem.diverges(found.step)):
                 return basis, found
             direction = self.problem.find_separation(basis.view, rms, found.step, found.coefficients)
             if direction is None:
                 return basis, found
-            recession = self.problem.likelihood.recession
-            self.problem = self.problem.in_the_limit(recession.then(direction) if recession else direction)
+            self.problem = self.problem.going_on(direction)
             basis = self.problem.basis(independent.view, self._information(neutral), self.total)
+            if self.problem.likelihood.has_plateaus:
+                # The limit is the highest only near where it was met.
+                start = found.coefficients - basis.along_null(found.coefficients)
 
     def _by_continuation(
         self, whole: LikelihoodProblem, view: View, base: Floats, move: Floats, share: float
@@ -183,8 +191,7 @@ class Ascent:
         return self._descend(view, last, final=False)
 
     def _information(self, coefficients: Floats) -> Floats:
-        deviance, _, information = self.problem.evaluate(coefficients, True)
-        if information is None or not np.isfinite(deviance):
+        if (information := self.problem.rank_information(coefficients)) is None:
             raise _no_valid_start()
         return information
 
@@ -194,14 +201,15 @@ class Ascent:
         floor = _DEVIANCE_FLOOR * self.total
 
         def negligible(drop: float, deviance: float) -> bool:
-            tolerance = min(epsilon * (deviance + floor), _MOST_EPSILONS * epsilon + DEVIANCE_NOISE * deviance)
+            size = abs(deviance)
+            tolerance = min(epsilon * (size + floor), _MOST_EPSILONS * epsilon + DEVIANCE_NOISE * size)
             return drop <= tolerance * (_FINAL_TIGHTENING if final else 1)
 
         gives_errors = final and not np.any(self.damping)
         objective = self.problem.objective(
             view, MOST_VARIANCE_INFLATION if gives_errors else STEP_INFLATION, self.damping
         )
-        found = descend(objective, start, self.budget, negligible)
+        found = self.problem.descend(objective, start, self.budget, negligible)
         if found is None:
             raise _no_valid_start()
         return found

@@ -61,10 +61,10 @@ class Likelihood(ABC):
         """The deviance, which is not finite for invalid coefficients, and its derivatives."""
 
     @abstractmethod
-    def pinned(self, block: Block) -> Bools:
-        """The `margins` that can never run off. The rise of any other must make what was observed likelier.
+    def sides(self, block: Block) -> Floats:
+        """For each of the `margins`, +1 or −1 if a move that way always makes what was observed likelier, and else 0.
 
-        Separation is looked for only among the others, so all are pinned only if the likelihood always has a peak.
+        Separation is looked for only towards these sides, so all are 0 only if the likelihood always has a peak.
         """
 
     def start(self, rows: Rows[Block]) -> Floats:
@@ -72,7 +72,7 @@ class Likelihood(ABC):
         return np.zeros(self.layout.width)
 
     def margins(self, block: Block, vectors: Floats) -> Floats:
-        """As `predictors`, for the combinations of them that decide rank and, unless `pinned`, separation."""
+        """As `predictors`, for the combinations of them that decide rank and separation."""
         return self.predictors(block, vectors)
 
     @property
@@ -89,6 +89,11 @@ class Likelihood(ABC):
     def is_concave(self) -> bool:
         """Whether there is one peak, whatever the data."""
         return True
+
+    @property
+    def has_plateaus(self) -> bool:
+        """Whether it can be highest in a limit that makes some observations less likely, unlike separation."""
+        return False
 
     def other_starts(self, rows: Rows[Block]) -> tuple[Rows[Block], Floats]:
         """For a likelihood that is not concave: the rows on which to look for other peaks, and a stack of starts."""
@@ -109,6 +114,10 @@ class Likelihood(ABC):
         if self.recession is None:
             return np.zeros((1, len(block)), dtype=bool)
         return np.asarray(self.recession.first_signs(self.margins(block, self.recession.vectors)) != 0)
+
+    def informing(self, block: Block) -> Bools:
+        """The margins on which the likelihood still depends in the limit."""
+        return (block.total_weights > 0) & ~self.run_off(block)
 
     def separated(self, block: Block) -> Bools:
         """The rows in which the limit rules out an outcome."""

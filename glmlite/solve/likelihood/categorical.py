@@ -33,8 +33,8 @@ class Categorical(Likelihood):
         """The block with one outcome in every row, counted by its probability. Its score is that sum's gradient."""
         return replace(block, y=np.full(len(block), float(outcome)), weights=probabilities[outcome])
 
-    def pinned(self, block: Block) -> Bools:
-        return np.zeros(len(block), dtype=bool)
+    def sides(self, block: Block) -> Floats:
+        return np.ones(len(block))
 
 
 class Softmax(Categorical):
@@ -85,9 +85,9 @@ class Softmax(Categorical):
 
         return RowDerivatives(deviance_of(observed, logs), observed - expected, hessian_times)
 
-    def pinned(self, block: Block) -> Bools:
-        """The margins between two outcomes that both occurred."""
-        return self.observed(block) > 0
+    def sides(self, block: Block) -> Floats:
+        """A margin between two outcomes that both occurred has none."""
+        return (self.observed(block) <= 0).astype(float)
 
     def is_moved(self, block: Block, directions: Directions) -> Bools:
         moved = np.abs(directions.first_signs(self.utilities(block, directions.vectors)))

@@ -17,8 +17,9 @@ from glmlite.solve.covariance import diagonal_norms, inverse_root
 from glmlite.solve.likelihood.ascent import Ascent
 from glmlite.solve.likelihood.problem import LikelihoodProblem
 from glmlite.solve.likelihood.scores import LikelihoodScores
-from glmlite.solve.newton import Control, Objective
+from glmlite.solve.newton import Control, Minimum, Objective
 from glmlite.solve.optimum import Optimum, Refit
+from glmlite.solve.rank import Basis
 from glmlite.solve.separation import whole_recession
 from glmlite.solve.solution import Solution
 
@@ -114,11 +115,20 @@ def maximise(
         found = ascent.with_auxiliary_free(free, auxiliary, found.coefficients)
     if (found.converged or ascent.budget.left or not ascent.budget.capped) and not problem.likelihood.is_concave:
         found = ascent.highest(free, found)
+    solution = solution_at(ascent, found, independent, remaining, rms, auxiliary)
+    assert found.evaluation.inverse
+    return LikelihoodOptimum(solution, found.evaluation.inverse(), rms, ascent.problem.in_the_limit(None), ascent.total)
 
+
+def solution_at(
+    ascent: Ascent, found: Minimum, independent: Basis, remaining: Basis, rms: Floats, auxiliary: Ints
+) -> Solution:
+    """Where an ascent ended. `remaining` are the columns that stay independent in its limit."""
+    layout = ascent.problem.likelihood.layout
     recession, infinite = whole_recession(ascent.problem.likelihood.recession, remaining, rms, layout)
     aliased = independent.view.left_out()
     aliased[auxiliary] = False
-    solution = Solution(
+    return Solution(
         layout,
         found.coefficients + found.step * found.converged,
         aliased=aliased,
@@ -129,5 +139,3 @@ def maximise(
         iterations=ascent.budget.used,
         converged=found.converged,
     )
-    assert found.evaluation.inverse
-    return LikelihoodOptimum(solution, found.evaluation.inverse(), rms, ascent.problem.in_the_limit(None), ascent.total)

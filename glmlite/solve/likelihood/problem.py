@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import scipy
@@ -13,17 +13,19 @@ from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout, View
 from glmlite.engine.rows import Block, Extent, Rows, merge_all
 from glmlite.solve.cholesky import InverseGram, invert
-from glmlite.solve.covariance import inverse_root
+from glmlite.solve.covariance import inverse_root, scaled_spectrum
 from glmlite.solve.likelihood.base import Likelihood
-from glmlite.solve.newton import Evaluation, Objective
+from glmlite.solve.newton import Budget, Evaluation, Minimum, Objective, descend
 from glmlite.solve.rank import Basis, find_basis
 from glmlite.solve.separation import Constraints, Search
 from glmlite.solve.solution import Directions
 
 T = TypeVar("T")
+Sides = Callable[[Block], Any]
+"""For each margin: +1 or −1 if it may run off that way, 0 if it is held, and NaN if it is free."""
 
-# Near a finite estimate Newton's step is far shorter than this share of a unit; on the way to infinity, far longer.
-_DIVERGING = 0.01
+DIVERGING = 0.01
+"""Near a finite estimate Newton's step is far shorter than this share of a unit; on the way to infinity, far longer."""
 STEP_INFLATION = 1e12
 """Up to this variance inflation, Cholesky's inverse keeps the four digits or so that a step needs."""
 # A block's deviance above this comes from an outcome of probability zero, whose logarithm is cut off at −1e300.
@@ -66,7 +68,7 @@ class LikelihoodProblem:
     def parts(self) -> Rows[Block]:
         return Parts(self.rows, self.likelihood, lambda part: part)
 
-    def in_the_limit(self, recession: Directions | None) -> "LikelihoodProblem":
+    def in_the_limit(self, recession: Directions | None) -> Self:
         return replace(self, likelihood=replace(self.likelihood, recession=recession))
 
     def with_offset_times(self, share: float) -> "LikelihoodProblem":
@@ -81,6 +83,11 @@ class LikelihoodProblem:
             return Extent.of(np.abs(block.offset) + moves)
 
         return self.rows.reduce(sizes).high / likelihood.unit
+
+    def rank_information(self, neutral: Floats) -> Floats | None:
+        """Σ w aa' over the rows a of the margins, for any positive weights; None if the coefficients are invalid."""
+        deviance, _, information = self.evaluate(neutral, True)
+        return information if np.isfinite(deviance) else None
 
     def expected_information(self, coefficients: Floats, axes: Floats) -> Floats:
         """Fisher's information, with each of `axes` as an axis."""
@@ -126,33 +133,41 @@ class LikelihoodProblem:
 
             def inverse() -> InverseGram:
                 nonlocal found
-                found = found or invert(gram, most_inflation) or self._invert_from_rows(gram, coefficients)
+                found = found or invert(gram, most_inflation) or self._invert(gram, coefficients, most_inflation)
                 return found
 
             return Evaluation(deviance, score, inverse, whole)
 
         return evaluation
 
-    def _invert_from_rows(self, gram: Gram, coefficients: Floats) -> InverseGram:
-        """Measure the curvature again along axes that nearly whiten it, and count all of it as positive."""
+    def descend(
+        self, objective: Objective, start: Floats, budget: Budget, negligible: Callable[[float, float], bool]
+    ) -> Minimum | None:
+        """Newton's method on one of its objectives."""
+        return descend(objective, start, budget, negligible)
+
+    def _invert(self, gram: Gram, coefficients: Floats, most_inflation: float) -> InverseGram:
+        """Count all the curvature as positive. If need be, measure it again along axes that nearly whiten it."""
         likelihood = self.likelihood
         root = inverse_root(gram.square)
+        if np.abs(scaled_spectrum(gram.square)[1]).min() * most_inflation > 1:
+            return InverseGram(gram, gram.cross, root)
         axes = gram.view.expand(root)
         again = self.parts.reduce(
             lambda part: likelihood.information_along(part, likelihood.derivatives(part, coefficients), axes)
         )
         return InverseGram(gram, gram.cross, inverse_root(again) @ root)
 
-    def _margins(self, vectors: Floats, layout: Layout, is_candidate: Callable[[Block], Any]) -> Rows[Constraints]:
-        """The finite margins as constraints on combinations of `vectors`. Those that are not candidates are held."""
+    def _margins(self, vectors: Floats, layout: Layout, sides_of: Sides) -> Rows[Constraints]:
+        """The margins that are still informing, as constraints on combinations of `vectors`."""
         likelihood = self.likelihood
 
         def constraints(part: Block) -> Constraints:
             margins = likelihood.margins(part, vectors)
-            finite = np.broadcast_to((part.total_weights > 0) & ~likelihood.run_off(part), margins.shape[1:])
-            sides = finite & ~likelihood.pinned(part) & is_candidate(part)
-            design = Design(layout, margins.reshape(len(vectors), finite.size))
-            return Constraints(design, sides.ravel().astype(float), (finite & ~sides).ravel().astype(float))
+            informing = np.broadcast_to(likelihood.informing(part), margins.shape[1:])
+            sides = np.where(informing, sides_of(part), np.nan).ravel()
+            design = Design(layout, margins.reshape(len(vectors), informing.size))
+            return Constraints(design, np.nan_to_num(sides), (sides == 0).astype(float))
 
         return self.parts.map(constraints)
 
@@ -162,7 +177,7 @@ class LikelihoodProblem:
         order = np.argsort(np.isin(view.columns, layout.intercepts, invert=True), kind="stable")
         axes = view.expand(np.eye(len(view)))[order]
         own = Layout.all_dense(layout.centre[view.columns[order]], intercept=False)
-        margins = self._margins(axes, own, lambda _: False)
+        margins = self._margins(axes, own, lambda _: 0.0)
         square = axes @ information @ axes.T
         if view.held_intercepts is not None and len(view):
             # A column can cancel against a held intercept, which leaves too much rounding in the information.
@@ -178,22 +193,30 @@ class LikelihoodProblem:
         likelihood = self.likelihood
 
         def moves(block: Block) -> Extent:
-            is_finite = (block.total_weights > 0) & ~likelihood.run_off(block)
-            return Extent.of((likelihood.margins(block, step) * is_finite).ravel())
+            return Extent.of(np.abs(likelihood.margins(block, step) * likelihood.informing(block)).ravel())
 
-        return self.rows.reduce(moves).high > _DIVERGING * likelihood.unit
+        return self.rows.reduce(moves).high > DIVERGING * likelihood.unit
 
     def find_separation(self, view: View, rms: Floats, step: Floats, coefficients: Floats) -> Directions | None:
         """A direction of recession: among the margins that a step moves, or failing that among all."""
-        likelihood, layout = self.likelihood, self.likelihood.layout
-        for is_candidate in (
-            lambda part: likelihood.margins(part, step) > _DIVERGING * likelihood.unit,
-            lambda _: True,
-        ):
-            margins = self._margins(np.eye(layout.width), layout, is_candidate)
-            if found := Search(margins, layout, view, rms).find([step, coefficients], thorough=True):
-                return found
-        return None
+        likelihood = self.likelihood
+
+        def moved(part: Block) -> Floats:
+            sides = likelihood.sides(part)
+            return sides * (sides * likelihood.margins(part, step) > DIVERGING * likelihood.unit)
+
+        searches = (self.search(sides_of, view, rms) for sides_of in (moved, likelihood.sides))
+        return next(filter(None, (search.find([step, coefficients], thorough=True) for search in searches)), None)
+
+    def search(self, sides_of: Sides, view: View, rms: Floats) -> Search:
+        """That for a direction which moves the margins only towards some sides."""
+        layout = self.likelihood.layout
+        return Search(self._margins(np.eye(layout.width), layout, sides_of), layout, view, rms)
+
+    def going_on(self, direction: Directions) -> Self:
+        """The problem in the limit along one more direction."""
+        recession = self.likelihood.recession
+        return self.in_the_limit(recession.then(direction) if recession else direction)
 
 
 def view_without(view: View, columns: Ints) -> View:

@@ -1,0 +1,80 @@
+"""Differences of log Γ that keep their digits, with their derivatives in the logarithm of a shape.
+
+Stirling's remainder δ(x) = log Γ(x) − (x − ½) log x + x − ½ log 2π is small where log Γ is large, so the large terms
+of a difference can be cancelled on paper. For a shape a and a count k > 0, with z = a + k,
+
+    log (Γ(z) / (Γ(a) k!)) = a log(1 + k/a) + k log(1 + a/k) + ½ log(a / (2π k z)) + δ(z) − δ(a) − δ(k).
+
+Its error is then that of rounding a number about as large as the smaller of a and k.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import Floats
+
+HALF_LOG_TWO_PI = 0.5 * float(np.log(2 * np.pi))
+
+# δ(x) is the sum of these over x, x³, x⁵ and so on. From the given point on, that is exact but for rounding.
+_SERIES, _SERIES_FROM = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360]), 10
+_POWERS = 2 * np.arange(len(_SERIES)) + 1
+_WITH_DERIVATIVES = (_SERIES, -_POWERS * _SERIES, _POWERS * (_POWERS + 1) * _SERIES)
+
+
+def stirling_remainder(x: Floats) -> Floats:
+    """δ(x), x δ′(x) and x² δ″(x), as 3 × points. All stay moderate for any positive x."""
+    inverse = 1 / np.maximum(x, _SERIES_FROM)
+    remainder = np.array([_odd_series(terms, inverse) for terms in _WITH_DERIVATIVES])
+    if len(small := np.flatnonzero(x < _SERIES_FROM)):
+        remainder[:, small] = _near_zero(x[small])
+    return remainder
+
+
+def _odd_series(terms: Floats, inverse: Floats) -> Floats:
+    squared, total = inverse * inverse, np.full_like(inverse, terms[-1])
+    for term in terms[-2::-1]:
+        total *= squared
+        total += term
+    return total * inverse
+
+
+def _near_zero(x: Floats) -> tuple[Floats, Floats, Floats]:
+    """The trigamma function is carried up to the series by ψ′(x) = 1/x² + ψ′(x + 1), since scipy's is slow."""
+    log, inverse = np.log(x), 1 / (x + _SERIES_FROM)
+    trigamma = inverse * (1 + inverse * (0.5 + _odd_series(_WITH_DERIVATIVES[2], inverse)))
+    for step in range(1, _SERIES_FROM):
+        trigamma += 1 / np.square(x + step)
+    return (
+        scipy.special.gammaln(x) - (x - 0.5) * log + x - HALF_LOG_TWO_PI,
+        x * (scipy.special.digamma(x) - log) + 0.5,
+        x * (x * trigamma - 1) + 0.5,
+    )
+
+
+def log_multichoose(shape: Floats, counts: Floats) -> Floats:
+    """Log (Γ(a + k) / (Γ(a) k!)) and its first two derivatives in log a, as 3 × rows. One shape may serve all rows."""
+    if len(shape) == 1:
+        return by_count(lambda own: _log_multichoose(shape, own), counts)
+    return _log_multichoose(shape, counts)
+
+
+def _log_multichoose(shape: Floats, counts: Floats) -> Floats:
+    k = np.where(counts > 0, counts, 1.0)
+    ends = shape + k
+    at_end, at_shape = stirling_remainder(ends), stirling_remainder(shape)
+    share, rest, growth = shape / ends, k / ends, shape * np.log1p(k / shape)
+    of_count = by_count(lambda own: np.log(own) / 2 + HALF_LOG_TWO_PI + stirling_remainder(own)[0], k)
+    value = growth + k * np.log1p(shape / k) + np.log(share) / 2 + at_end[0] - at_shape[0] - of_count
+    slope = growth + rest / 2 + share * at_end[1] - at_shape[1]
+    curvature = slope - rest * (shape + (1 + share) / 2) + share * share * at_end[2] - at_shape[2]
+    return np.asarray(np.array([value, slope, curvature]) * (counts > 0))
+
+
+def by_count(function: Callable[[Floats], Floats], counts: Floats) -> Floats:
+    """A function of each count, by a table where they are whole and few."""
+    codes, lowest, highest = counts.astype(np.intp), counts.min(initial=np.inf), counts.max(initial=0.0)
+    if not (0 < 2 * highest < len(counts) and (codes == counts).all()):
+        return function(counts)
+    return function(np.arange(lowest, highest + 1)).take(codes - int(lowest), axis=-1)

@@ -1,0 +1,162 @@
+"""A fitted distributional model: its coefficients by part, its predictions, and what its limits mean."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from glmlite.arrays import Floats, Ints
+from glmlite.errors import SeparationWarning, listing, plural
+from glmlite.fitting.description import Caution, Separation
+from glmlite.fitting.distributional.predictions import Predicting, Predictions
+from glmlite.fitting.estimates import Coefficient, Estimates, coefficients_of
+from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.frames.response import FamilyResponse
+from glmlite.fitting.predictions.predictor import Predictor, RowPredictor
+from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.parser import parse_formula
+from glmlite.formula.specification import Specification, shared_design
+from glmlite.formula.update import ExpandedFormula, PartStyle, has_parts
+from glmlite.refusals import require_choice
+from glmlite.report import CoefficientTable
+from glmlite.report.format import format_number
+from glmlite.solve.distributional.likelihood import Distributional
+
+LIMITS = "limits"
+"""The name among the figures of the observations at each end of each linear predictor."""
+
+
+def likelihood_of(density: Predicting, parts: Sequence[Specification]) -> Distributional:
+    """A linear predictor beyond the formula's parts is a constant."""
+    shared, columns = shared_design(parts)
+    constants = (np.zeros(1, dtype=np.intp),) * (density.predictors - len(parts))
+    return Distributional(density, DesignBuilder.plan(shared, 0).layout.centre, (*columns, *constants))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DistributionalFit(Fitted):
+    """Its solution has the first part's coefficients, the second's, and then any constants, which are auxiliary."""
+
+    density: Predicting
+    response: FamilyResponse
+
+    style: ClassVar[PartStyle]
+    limits_in_words: ClassVar[tuple[tuple[str, str], ...]]
+    """For each part, what it means to be at −∞ and at +∞."""
+    simplest: ClassVar[int | None] = None
+    """The side on which the second part leaves a GLM, if there is one."""
+
+    @cached_property
+    def specification(self) -> Specification:
+        return shared_design(self.description.parts)[0]
+
+    @cached_property
+    def likelihood(self) -> Distributional:
+        return likelihood_of(self.density, self.description.parts)
+
+    @property
+    def expanded(self) -> ExpandedFormula:
+        own = self.description
+        is_one = self.style.repeats_first and not has_parts(parse_formula(own.formula)[1])
+        return ExpandedFormula.of(own.response, own.parts, self.style._replace(is_one_for_all=is_one))
+
+    def coefficient_names(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
+        parts = list(zip(self.description.parts, self.style.prefixes, self.likelihood.spans, strict=False))
+        names = tuple(prefix + name for part, prefix, _ in parts for name in part.names)
+        return names, {
+            prefix + label: columns + span.start
+            for part, prefix, span in parts
+            for label, columns in part.term_columns().items()
+        }
+
+    def coefficients(self) -> list[Coefficient]:
+        return [own for at, part in enumerate(self.description.parts) for own in coefficients_of(part, at)]
+
+    @cached_property
+    def with_constants(self) -> Estimates:
+        """The whole solution, for a summary that shows the constants too."""
+        solution = self.solution
+        names = (*(name for part in self.description.parts for name in part.names), *self.density.constants)
+        df = self.description.covariance_type.reference_df(np.inf)
+        return Estimates(names, solution.estimates, solution.uncentred(self.covariance), df, {})
+
+    def table_of(self, title: str, *predictors: int) -> CoefficientTable:
+        """Some linear predictors' coefficients, under their plain names."""
+        positions = np.arange(self.solution.layout.width)
+        return self.with_constants.table(
+            title, np.concatenate([positions[self.likelihood.spans[at]] for at in predictors])
+        )
+
+    @property
+    def n_parameters(self) -> float:
+        return self.solution.df
+
+    def predictions(self, scale: str) -> Predictions:
+        require_choice("type", scale, self.scales)
+        return Predictions(self.density, self.likelihood, self.solution, scale)
+
+    def predict(self, data: Any, scale: str) -> Any:
+        return self.per_row(self.predictions(scale).values, "fit", data)
+
+    def predictor(self, scale: str) -> Predictor:
+        own = self.predictions(scale)
+        return RowPredictor(self.specification, own.sums, own.slope_sums)
+
+    @property
+    def assumptions(self) -> tuple[object, ...]:
+        return (self.density,)
+
+    @property
+    @abstractmethod
+    def simpler(self) -> str:
+        """The family of the GLM that it extends, as `fit` takes it."""
+
+    def measures_in_brief(self) -> list[tuple[str, str]]:
+        auxiliary = [(name.capitalize(), f"{value:.4g}") for name, value, _ in self.auxiliary]
+        return [*auxiliary, ("Log-likelihood", f"{self.llf:.6g} from {plural(self.nobs, 'observation')}")]
+
+    @property
+    def at_limits(self) -> Floats:
+        """For each linear predictor, the observations at −∞ and those at +∞."""
+        return np.asarray(self.figures.get(LIMITS, np.zeros((self.density.predictors, 2))))
+
+    def limit_in_words(self, part: int, side: int) -> str:
+        return self.limits_in_words[part][side > 0]
+
+    def separation_warning(self, separation: Separation) -> Caution:
+        counts = {(part, side): self.at_limits[part, int(side > 0)] for part in (0, 1) for side in (-1, 1)}
+        clauses = [
+            self.limit_in_words(*limit) + ("" if count == self.nobs else f" for {plural(count, 'observation')}")
+            for limit, count in counts.items()
+            if count
+        ]
+        is_simplest = self.simplest is not None and counts[1, self.simplest] == self.nobs
+        highest = f"likelihood is highest with {' and with '.join(clauses).rstrip(',')}"
+        cause = (
+            f"The {highest}"
+            if is_simplest and len(clauses) == 1
+            else f"Separation: the {highest} (see .separation.rows)"
+        )
+        way = f"The fit is that of gl.fit with family={self.simpler!r}." if is_simplest else self.separation_advice
+        infinite = listing(separation.coefficients, quote=False)
+        return f"{cause}, so the estimate is infinite for {infinite}. {way}", SeparationWarning
+
+    def remarks(self) -> tuple[str, ...]:
+        undetermined = self.solution.undetermined
+        if undetermined is None or not (names := self.estimates.names_where(undetermined)):
+            return super().remarks()
+        return (
+            *super().remarks(),
+            f"Without effect in that limit, and so not estimated: {listing(names, quote=False)}.",
+        )
+
+    def missing_lines(self) -> list[str]:
+        missing = self.description.rows_missing
+        return [f"  ({plural(missing, 'observation')} deleted due to missingness)"] if missing else []
+
+    def likelihood_lines(self) -> list[str]:
+        """Those of the summary's footer."""
+        return [f"Log-likelihood: {format_number(self.llf, 4)} on {self.n_parameters:g} Df", *self.missing_lines()]

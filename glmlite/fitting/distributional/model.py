@@ -1,0 +1,68 @@
+"""The settings of a distributional model, and its way from a formula of two parts to a fit."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from glmlite.arrays import Floats
+from glmlite.data.table import Source
+from glmlite.engine.rows import Block
+from glmlite.fitting.categorical import require_room
+from glmlite.fitting.distributional.fit import LIMITS, DistributionalFit, likelihood_of
+from glmlite.fitting.distributional.predictions import Predicting
+from glmlite.fitting.frames.blocks import Preparation
+from glmlite.fitting.frames.model_frame import ModelFrame
+from glmlite.fitting.model import Model
+from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.parser import Literal, parse_formula
+from glmlite.formula.schema import Schema
+from glmlite.formula.specification import shared_design
+from glmlite.formula.terms import Terms, expand
+from glmlite.formula.update import split_parts
+from glmlite.solve.distributional.driver import DistributionalOptimum, maximise
+from glmlite.solve.distributional.problem import DistributionalProblem
+
+
+@dataclass(frozen=True, eq=False)
+class DistributionalModel(Model):
+    """A kind gives its `density`, the class of its fit, and a `response`."""
+
+    fitted: ClassVar[type[DistributionalFit]]
+    arguments: ClassVar[tuple[str, ...]] = (*Model.arguments, "weights", "offset")
+
+    @property
+    @abstractmethod
+    def density(self) -> Predicting: ...
+
+    def terms(self, formula: str, columns: list[str]) -> list[Terms]:
+        left, right = parse_formula(formula)
+        sides = [*split_parts(right, 2), right if self.fitted.style.repeats_first else Literal("1", 0, 1.0)]
+        return [expand(formula, left, side, columns) for side in sides[:2]]
+
+    def preparation(self, schema: Schema, source: Source) -> Preparation:
+        """Blocks with one design, which has the terms of both parts."""
+        require_room(sum(part.width for part in schema.parts))
+        builder = DesignBuilder.plan(shared_design(schema.parts)[0], schema.count)
+        return Preparation(builder, self.response(schema, source), schema.roles)
+
+    def solve(self, problem: DistributionalProblem) -> DistributionalOptimum:
+        return maximise(problem, self.control)
+
+    def fit(self, frame: ModelFrame) -> Any:
+        density = self.density
+        optimum = self.solve(DistributionalProblem(frame.rows, likelihood_of(density, frame.schema.parts)))
+        figures: dict[str, Any] = {LIMITS: _observations_at_limits(optimum)} if optimum.solution.recession else {}
+        return self.fitted.of(self, frame, optimum, figures=figures, density=density, response=frame.response)
+
+
+def _observations_at_limits(optimum: DistributionalOptimum) -> Floats:
+    """For each linear predictor, how many are at −∞, and how many at +∞."""
+    likelihood = optimum.problem.in_the_limit(optimum.determined_limit).likelihood
+
+    def counts(block: Block) -> Floats:
+        reached = likelihood.reached(block)
+        return np.asarray(np.stack([reached < 0, reached > 0], axis=1) @ likelihood.observations(block))
+
+    return optimum.rows.reduce(counts)

@@ -1,0 +1,77 @@
+"""The multistart search for other peaks of a `Distributional` likelihood.
+
+Its peaks differ in what explains an odd row: the mean, an excess zero or a low precision. So the starts keep about the
+same mean, and tilt and shift each of the other linear predictors. They descend on a sample of the rows, and those that
+end apart from the known peak descend again on a larger one. Seeds are fixed, so the same data give the same fit.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from glmlite.arrays import TINY, Floats
+from glmlite.engine.gram import Gram
+from glmlite.engine.layout import View
+from glmlite.engine.rows import Block, MemoryRows
+from glmlite.solve.covariance import inverse_root
+from glmlite.solve.distributional.problem import DistributionalProblem
+from glmlite.solve.newton import Budget, Control
+from glmlite.solve.starts import SAMPLE_SIZES, best_distinct, sample_of
+
+# What a start adds to a linear predictor: a constant, and a random tilt of this standard deviation, both ways.
+_SHIFTS, _TILTS = (-3.0, 3.0), ((0.0, 2.0), (-2.0, 2.0), (-4.0, 4.0))
+_TRIAL_ITERATIONS = 30
+# A sample has at least so many rows for each coefficient.
+_ROWS_FOR_EACH = 20
+# In the deviance of a sample's own rows: a trial ends at a drop below the first, two ends within the second are one
+# peak, and a sample may rank two peaks wrongly if they are within the third.
+_ENDED, _SAME_PEAK, _SAMPLING_ERROR = 1e-4, 1e-2, 6.0
+# This share of the margins' square holds the coefficients of which a sample tells nothing.
+_DAMPING = 1e-7
+
+
+def other_peaks(
+    problem: DistributionalProblem, view: View, square: Floats, start: Floats, peak: Floats
+) -> list[Floats]:
+    """Coefficients near peaks that may be higher than the one that was reached from `start`."""
+    count, total = problem.rows.reduce(lambda block: (len(block) - len(block.absent), block.total_weights.sum()))
+    starts = None
+    for least in SAMPLE_SIZES:
+        size = max(least, _ROWS_FOR_EACH * len(view))
+        block = Block.joined(sample_of(problem.rows, count, size))
+        sample = replace(problem, rows=MemoryRows([block]))
+        if starts is None:
+            starts = _starts(sample, view, square / total, start)
+        weight = problem.likelihood.density.weights(block).mean() if size < count else 1.0
+        (own, _), *ends = (_end(sample, view, _DAMPING * square, each, weight) for each in (peak, *starts))
+        ceiling = own + _SAMPLING_ERROR * (size < count)
+        starts = [ends[at][1] for at in best_distinct(np.array([end[0] for end in ends]), own, ceiling, _SAME_PEAK)]
+        if not starts or size >= count:
+            break
+    return starts or []
+
+
+def _starts(sample: DistributionalProblem, view: View, square: Floats, start: Floats) -> list[Floats]:
+    likelihood, rng = sample.likelihood, np.random.default_rng(0)
+    root = view.expand(inverse_root(Gram.whole(square).restrict(view).square))
+    moves = []
+    for span in likelihood.spans[1:]:
+        is_own = np.isin(view.columns, np.arange(span.start, span.stop))
+        is_level = is_own & np.isin(view.columns, likelihood.layout.intercepts)
+        level = view.expand(is_level.astype(float))
+        moves += [shift * level for shift in _SHIFTS if is_level.any()]
+        for shift, spread in _TILTS if (is_own & ~is_level).any() else ():
+            tilt = view.expand((rng.standard_normal(len(root)) @ root)[view.columns] * is_own)
+            tilt -= level * (level @ square @ tilt) / (level @ square @ level + TINY)
+            tilt *= spread / np.sqrt(tilt @ square @ tilt)
+            moves += [shift * level + tilt, shift * level - tilt]
+    return [start + move for move in moves]
+
+
+def _end(
+    sample: DistributionalProblem, view: View, damping: Floats, start: Floats, weight: float
+) -> tuple[float, Floats]:
+    """The deviance at which a trial ends, for rows of weight 1, and where."""
+    objective, budget = sample.objective(view, damping=damping), Budget(Control(), _TRIAL_ITERATIONS)
+    found = sample.descend(objective, start, budget, lambda drop, _: drop < _ENDED * weight)
+    return (found.evaluation.deviance / weight, found.coefficients) if found else (np.inf, start)
