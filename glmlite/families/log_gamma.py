@@ -16,6 +16,8 @@ import scipy
 from glmlite.arrays import Floats
 
 HALF_LOG_TWO_PI = 0.5 * float(np.log(2 * np.pi))
+LARGEST_LOG = 300.0
+"""The product of two numbers whose logarithms are this large is still a float."""
 
 # δ(x) is the sum of these over x, x³, x⁵ and so on. From the given point on, that is exact but for rounding.
 _SERIES, _SERIES_FROM = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360]), 10
@@ -53,11 +55,21 @@ def _near_zero(x: Floats) -> tuple[Floats, Floats, Floats]:
     )
 
 
-def log_multichoose(shape: Floats, counts: Floats) -> Floats:
+def at_any_size(function: Callable[[Floats], Floats], logs: Floats) -> Floats:
+    """A function of x with its derivatives in log x, in which it is linear where x would overflow or underflow."""
+    within = np.clip(logs, -LARGEST_LOG, LARGEST_LOG)
+    found = function(np.exp(within))
+    found[0] += found[1] * (logs - within)
+    return found
+
+
+def log_multichoose(log_shape: Floats, counts: Floats) -> Floats:
     """Log (Γ(a + k) / (Γ(a) k!)) and its first two derivatives in log a, as 3 × rows. One shape may serve all rows."""
-    if len(shape) == 1:
-        return by_count(lambda own: _log_multichoose(shape, own), counts)
-    return _log_multichoose(shape, counts)
+
+    def of_counts(own: Floats) -> Floats:
+        return at_any_size(lambda shape: _log_multichoose(shape, own), log_shape)
+
+    return by_count(of_counts, counts) if len(log_shape) == 1 else of_counts(counts)
 
 
 def _log_multichoose(shape: Floats, counts: Floats) -> Floats:

@@ -17,13 +17,12 @@ import numpy as np
 from glmlite.arrays import Floats, finite_or_zero
 from glmlite.families.distribution_links import Logit
 from glmlite.families.links import Link
+from glmlite.families.log_gamma import LARGEST_LOG
 
 FAR = 100.0
 """The size of a logarithm at its limit."""
 # A probability of zero outweighs an infinite mean.
 _LOG_NOTHING = -2 * FAR
-# The product of two exponentials this large is still a float.
-_LARGEST_EXPONENT = 300.0
 # Stands in for the logarithm of a probability that has underflowed.
 _LOG_ZERO = -1e100
 
@@ -114,7 +113,7 @@ def within_reach(logs: Floats) -> Floats:
 
 def bounded_exp(logs: Floats) -> Floats:
     """The exponential, kept from overflowing and from underflowing."""
-    return np.asarray(np.exp(np.clip(logs, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)))
+    return np.asarray(np.exp(np.clip(logs, -LARGEST_LOG, LARGEST_LOG)))
 
 
 def log_chances(link: Link, eta: Floats, predictor: int) -> tuple[Taylor, Taylor]:

@@ -18,7 +18,7 @@ from glmlite.arrays import Floats
 from glmlite.engine.rows import Block, Extent
 from glmlite.errors import DataError
 from glmlite.families import Link, Log
-from glmlite.families.log_gamma import HALF_LOG_TWO_PI, stirling_remainder
+from glmlite.families.log_gamma import HALF_LOG_TWO_PI, at_any_size, stirling_remainder
 from glmlite.families.taylor import Taylor, bounded_exp, log_chances
 from glmlite.fitting.distributional.precision import (
     MEAN,
@@ -51,8 +51,8 @@ class Beta(PrecisionDensity):
         (mean, rest), phi = log_chances(self.link, eta, MEAN), Taylor.of_log(eta, PRECISION)
         log_a, log_b, log_y, log_other = mean + phi, rest + phi, np.log(block.y), np.log1p(-block.y)
         a, b, ratio, other = (
-            bounded_exp(log_a.value),
-            bounded_exp(log_b.value),
+            np.exp(log_a.value),
+            np.exp(log_b.value),
             mean.value - log_y,
             rest.value - log_other,
         )
@@ -93,7 +93,7 @@ class Beta(PrecisionDensity):
 
 def _small_terms(log_shape: Floats) -> tuple[Floats, Floats, Floats]:
     """½ log x − δ(x), and its derivatives in log x."""
-    value, slope, curvature = stirling_remainder(bounded_exp(log_shape))
+    value, slope, curvature = at_any_size(stirling_remainder, log_shape)
     return log_shape / 2 - value, 0.5 - slope, -slope - curvature
 
 

@@ -19,7 +19,7 @@ from glmlite.errors import DataError
 from glmlite.families import Link
 from glmlite.families.counts import is_whole
 from glmlite.families.log_gamma import log_multichoose
-from glmlite.families.taylor import Taylor, bounded_exp, log_chances
+from glmlite.families.taylor import Taylor, log_chances
 from glmlite.fitting.distributional.precision import (
     MEAN,
     PRECISION,
@@ -48,9 +48,9 @@ class BetaBinomial(PrecisionDensity):
         (mean, rest), phi = log_chances(self.link, eta, MEAN), Taylor.of_log(eta, PRECISION)
         log_a, log_b, successes = mean + phi, rest + phi, np.rint(block.y * block.trials)
         return (
-            log_a.then(*log_multichoose(bounded_exp(log_a.value), successes))
-            + log_b.then(*log_multichoose(bounded_exp(log_b.value), block.trials - successes))
-            - phi.then(*log_multichoose(bounded_exp(shared_by_rows(phi.value)), block.trials))
+            log_a.then(*log_multichoose(log_a.value, successes))
+            + log_b.then(*log_multichoose(log_b.value, block.trials - successes))
+            - phi.then(*log_multichoose(shared_by_rows(phi.value), block.trials))
         )
 
     def weights(self, block: Block) -> Floats:

@@ -20,7 +20,7 @@ from glmlite.engine.rows import Block
 from glmlite.errors import DataWarning, GlmliteError
 from glmlite.families import Log, NegativeBinomial, Poisson, as_family
 from glmlite.families.counts import is_whole
-from glmlite.families.log_gamma import by_count, log_multichoose
+from glmlite.families.log_gamma import LARGEST_LOG, by_count, log_multichoose
 from glmlite.families.taylor import Taylor, bounded_exp, within_reach
 from glmlite.fitting.description import Caution
 from glmlite.fitting.distributional.fit import DistributionalFit
@@ -42,7 +42,7 @@ _NAMES = {"negbin": "negative.binomial", "nbinom2": "negative.binomial"}
 
 def log_count(eta: Floats, y: Floats | None = None) -> Taylor:
     """The count's log density at y, or with None at zero."""
-    counts, log_mu = 0.0 if y is None else y, within_reach(eta[COUNT])
+    counts, log_mu = 0.0 if y is None else y, np.minimum(within_reach(eta[COUNT]), LARGEST_LOG)
     mu = bounded_exp(log_mu)
     if len(eta) <= THETA or np.isposinf(eta[THETA, :1]).all():
         constant = 0.0 if y is None else by_count(lambda own: scipy.special.gammaln(own + 1), y)
@@ -57,7 +57,7 @@ def log_count(eta: Floats, y: Floats | None = None) -> Taylor:
         {COUNT: slope, THETA: at_zero - slope},
         {(COUNT, COUNT): -curvature, (COUNT, THETA): cross, (THETA, THETA): at_zero + theta * p - cross},
     )
-    return own if y is None else own + Taylor.of_one(THETA, *log_multichoose(theta, y))
+    return own if y is None else own + Taylor.of_one(THETA, *log_multichoose(log_theta, y))
 
 
 @dataclass(frozen=True)
