@@ -193,7 +193,7 @@ def _table(
         grid, within = _grid(fitted, factor, by, at)
         grid = replace(grid, is_proportional=weights == "proportional")
         rows, sign = _rows(grid, within, hypotheses), "/" if base else "-"
-        table, ending = hypotheses.tested(fitted, _means(grid), rows, with_t=_has_t_tests(fitted), sign=sign)
+        table, ending = hypotheses.tested(fitted, _means(grid, scale), rows, with_t=_has_t_tests(fitted), sign=sign)
         title = f"Marginal means on the {scale} scale"
         if hypotheses.contrast is not None:
             title = _comparison_name(link, transformation, hypotheses, as_ratio=bool(base))
@@ -209,9 +209,9 @@ def _table(
     return TitledFrame.of(reported(fitted, table), heading, notes=notes)
 
 
-def _means(grid: Grid) -> Estimated:
+def _means(grid: Grid, scale: str) -> Estimated:
     fitted = grid.fitted
-    return LinearMeans.over(grid, fitted) if has(fitted, HasMean) else Mean.joined(mean_predictions(grid))
+    return LinearMeans.over(grid, fitted) if has(fitted, HasMean) else Mean.joined(mean_predictions(grid, scale))
 
 
 def _rows(grid: Grid, within: int, hypotheses: Hypotheses) -> Rows:
@@ -230,6 +230,7 @@ def _state_for_means(model: Result, function: str, scale: str) -> Fitted:
             f"{function} cannot balance a choice model, whose shares depend on each chooser's whole set of "
             "alternatives. Use gl.avg_predictions for shares, or gl.avg_comparisons for their differences."
         )
+    fitted = fitted.for_marginal_means(scale)
     fitted.predictor(scale)  # It refuses a scale that the model lacks.
     if scale == "link" and not has(fitted, HasMean):
         raise GlmliteError(f"{function} has no one link scale on which to average this model. Leave out type='link'.")

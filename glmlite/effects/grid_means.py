@@ -14,6 +14,7 @@ from glmlite.effects.delta import FEWER_CELLS, Mean, require_room
 from glmlite.effects.grid import Cells, Grid
 from glmlite.engine.machine import require_memory
 from glmlite.fitting.capabilities import HasMean
+from glmlite.fitting.predictions.predictor import Predictor
 from glmlite.formula.expression import Constant, columns_of, computed
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.specification import Specification, Term, Variable
@@ -57,13 +58,13 @@ class LinearMeans:
         return self.fitted.covariance.of_each(self.rows)
 
 
-def mean_predictions(grid: Grid) -> list[Mean]:
-    """Each key's mean on the response scale, for a model that has no single linear predictor to average."""
-    fitted, predictor = grid.fitted, grid.fitted.predictor("response")
+def mean_predictions(grid: Grid, scale: str) -> list[Mean]:
+    """Each key's mean prediction, for a model that has no single linear predictor to average."""
+    fitted, predictor = grid.fitted, grid.fitted.predictor(scale)
     require_room(fitted, len(grid.positions), "means")
     cells = grid.cells(columns_of(*predictor.inputs))
     members = np.split(np.argsort(cells.groups, kind="stable"), np.bincount(cells.groups).cumsum())
-    return [_mean_prediction(grid, cells, members[group]) for group in cells.of_keys]
+    return [_mean_prediction(grid, predictor, cells, members[group]) for group in cells.of_keys]
 
 
 def sets_exposure(grid: Grid) -> bool:
@@ -90,7 +91,7 @@ def _term_means(grid: Grid, term: Term) -> Floats:
     return means[cells.of_keys]
 
 
-def _mean_prediction(grid: Grid, cells: Cells, members: Ints) -> Mean:
+def _mean_prediction(grid: Grid, predictor: Predictor, cells: Cells, members: Ints) -> Mean:
     fitted, table = grid.fitted, grid.table(cells.names, cells.positions[members])
     variables = [each for part in fitted.description.parts for each in (*part.variables, *part.offsets)]
     weights = cells.weights[members]
@@ -98,7 +99,7 @@ def _mean_prediction(grid: Grid, cells: Cells, members: Ints) -> Mean:
     if not len(members) or is_unknown.any():
         outcomes = len(fitted.outcomes) or 1
         return Mean(np.full(outcomes, np.nan), np.full((outcomes, fitted.solution.layout.width), np.nan))
-    sums = fitted.predictor("response").sums(table, np.arange(len(table)), Constant("weights", weights))
+    sums = predictor.sums(table, np.arange(len(table)), Constant("weights", weights))
     return Mean.of(fitted, sums)
 
 

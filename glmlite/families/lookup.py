@@ -31,7 +31,14 @@ FAMILIES: dict[str, type[Family]] = {
 # mgcv's and glmmTMB's.
 _OTHER_NAMES: dict[str, type[Family]] = {**dict.fromkeys(("nb", "negbin", "nbinom2"), NegativeBinomial), "tw": Tweedie}
 
-_OTHER_FITS = {"multinomial": "fit_multinomial", "ordinal": "fit_ordinal", "cumulative": "fit_ordinal"}
+_OTHER_FITS = {
+    "multinomial": "fit_multinomial",
+    **dict.fromkeys(("ordinal", "cumulative"), "fit_ordinal"),
+    **dict.fromkeys(("beta", "beta_family", "betar"), "fit_beta"),
+    **dict.fromkeys(("betabinomial", "beta_binomial", "beta.binomial"), "fit_beta_binomial"),
+    **dict.fromkeys(("zip", "zinb", "zero_inflated_poisson", "zero_inflated_negbinomial"), "fit_zero_inflated"),
+    **dict.fromkeys(("hurdle", "hurdle_poisson", "truncated_poisson", "truncated_nbinom2"), "fit_hurdle"),
+}
 
 _STATSMODELS_NAMES = {"inversegaussian": "inverse.gaussian", "negativebinomial": "negative.binomial"}
 

@@ -23,8 +23,10 @@ from glmlite.families import (
     Log,
     Logit,
     NegativeBinomial,
+    Poisson,
     Tweedie,
 )
+from glmlite.fitting.description import OVERDISPERSION, Extension
 from glmlite.fitting.estimates import Auxiliary, critical_values
 from glmlite.fitting.fitted import SCALES, Fitted, has
 from glmlite.fitting.frames.blocks import PerRow
@@ -137,6 +139,16 @@ class HasFamily(HasMean):
     @property
     def auxiliary(self) -> tuple[Auxiliary, ...]:
         return tuple(own for own in (self.theta, self.power) if own)
+
+    @property
+    def extension(self) -> Extension:
+        if self.solution.penalty:
+            return super().extension
+        if not self.estimates.has_fitted_auxiliary:
+            return Extension(self.family)
+        if self.theta:
+            return Extension(Poisson(self.link), frozenset([OVERDISPERSION]))
+        return Extension((type(self.family), self.link))
 
     @property
     def ratio_name(self) -> str:

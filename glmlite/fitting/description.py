@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glmlite.errors import ConvergenceWarning, GlmliteWarning, SeparationWarning, listing, plural
 from glmlite.fitting.robust import CovarianceType
@@ -52,6 +52,17 @@ class Description:
         """The formula on one line, cut short if it is long."""
         formula = " ".join(self.formula.split())
         return formula if len(formula) <= _LONGEST_FORMULA else f"{formula[:_LONGEST_FORMULA]} ..."
+
+
+class Extension(NamedTuple):
+    """A distribution as a plain one with extras, each of which vanishes at an edge of its range, as θ does at ∞."""
+
+    plain: object
+    extras: frozenset[str] = frozenset()
+    """What each allows for, in words."""
+
+
+OVERDISPERSION = "overdispersion"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,7 +14,14 @@ from glmlite.arrays import Floats, Ints
 from glmlite.engine.layout import View
 from glmlite.engine.threads import computing
 from glmlite.errors import DataWarning, GlmliteError, GlmliteWarning, plural, warn
-from glmlite.fitting.description import Caution, Description, Separation, convergence_warnings, separation_warning
+from glmlite.fitting.description import (
+    Caution,
+    Description,
+    Extension,
+    Separation,
+    convergence_warnings,
+    separation_warning,
+)
 from glmlite.fitting.estimates import Auxiliary, Coefficient, Estimates, coefficients_of, confidence_intervals
 from glmlite.fitting.frames.blocks import Labels, PerRow
 from glmlite.fitting.frames.model_frame import ModelFrame
@@ -25,7 +32,7 @@ from glmlite.fitting.model import Model, Training
 from glmlite.fitting.predictions.predictor import Predictor
 from glmlite.formula.expression import CallerFunction, columns_of, walk
 from glmlite.formula.specification import Specification, Variable
-from glmlite.formula.update import ExpandedFormula
+from glmlite.formula.update import ExpandedFormula, PartStyle
 from glmlite.refusals import require_choice
 from glmlite.report import Part, TitledFrame, deviance_footer
 from glmlite.solve.covariance import Covariance
@@ -68,6 +75,7 @@ class Fitted(ABC):
     """The class that the user gets."""
     separation_does: ClassVar[str] = "gives a perfect prediction"
     separation_advice: ClassVar[str] = "For finite estimates, merge rare levels, or drop the term."
+    style: ClassVar[PartStyle] = PartStyle()
     scales: ClassVar[Sequence[str]] = SCALES
     """The types of prediction."""
     has_errors: ClassVar[bool] = True
@@ -325,6 +333,10 @@ class Fitted(ABC):
     def predictor(self, scale: str) -> Predictor:
         """Summed predictions and their gradients, for average effects."""
 
+    def for_marginal_means(self, scale: str) -> "Fitted":
+        """What gives them. They are averaged on the scale of its link, if it has one."""
+        return self
+
     @property
     def fittedvalues(self) -> Any:
         return self.predict(None, "response")
@@ -447,6 +459,11 @@ class Fitted(ABC):
     def assumptions(self) -> tuple[object, ...]:
         """What two models must share for one to be nested in the other."""
         return (self.kind,)
+
+    @property
+    def extension(self) -> Extension:
+        """How it is nested with models under other `assumptions`."""
+        return Extension(self.assumptions)
 
     @property
     def assumptions_in_words(self) -> str:

@@ -21,7 +21,7 @@ from glmlite.fitting.estimates import Coefficient
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of, tested_state_of
-from glmlite.inference.likelihood_ratios import compare_likelihoods, likelihood_table
+from glmlite.inference.likelihood_ratios import compare_likelihoods, differ_in_extras, likelihood_table
 from glmlite.inference.nested_models import compare_nested, deviance_tests
 from glmlite.inference.satterthwaite import f_tests_of_terms
 from glmlite.inference.significance import (
@@ -46,7 +46,8 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
     ----------
     model, *others : fitted models
         Several must have been fitted to the same rows. With a mixed model among them, they are sorted by their numbers
-        of parameters, and compared by maximum likelihood under one method.
+        of parameters, and compared by maximum likelihood under one method. So is a Poisson or binomial model with
+        one that adds overdispersion or excess zeros, and the p-value allows for the boundary.
     test : {"Chisq", "F", "Rao", "Wald", "none"}, optional
         The default is R's: the likelihood ratio, or F in a sequential or nested table where the dispersion is
         estimated. With a robust covariance it is Wald's test, the only one that respects it. The terms of a linear
@@ -71,7 +72,7 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
     require_choice("type", kind, [1, 2, 3])
     if others and kind != 1:
         raise GlmliteError("type= is for the terms of one model. Leave it out to compare several.")
-    if others and any(has(each, HasRandomEffects) for each in models):
+    if others and (any(has(each, HasRandomEffects) for each in models) or differ_in_extras(models)):
         with fitted.computing("Comparing models"):
             return compare_likelihoods(models, test)
     largest = max(models, key=lambda each: each.solution.rank)

@@ -165,10 +165,14 @@ def vif(model: Result) -> pd.DataFrame:
     if len(estimates.terms) < 2:
         raise GlmliteError("vif compares terms with each other, so the model needs at least two.")
     own = [each[np.isfinite(estimates.values[each])] for each in estimates.terms.values()]
-    widths = list(map(len, own))
-    df = np.array(widths, dtype=float)
+    df = np.array(list(map(len, own)), dtype=float)
     with fitted.computing("Computing"):
-        logs = _log_gvif(estimates.covariance.of_columns(np.concatenate(own)), widths)
+        # A term's coefficients in two linear predictors are correlated, but that is no collinearity.
+        prefixes = [term.prefix for term in fitted.expanded.terms] if fitted.style.prefixes else [""] * len(own)
+        logs = []
+        for prefix in dict.fromkeys(prefixes):
+            part = [columns for columns, each in zip(own, prefixes, strict=True) if each == prefix]
+            logs += _log_gvif(estimates.covariance.of_columns(np.concatenate(part)), list(map(len, part)))
         factors = np.where(df > 0, np.exp(logs), np.nan)
         columns = {"GVIF": factors, "Df": df, "GVIF^(1/(2*Df))": factors ** (0.5 / df)}
     table = pd.DataFrame(columns, list(estimates.terms))

@@ -42,7 +42,7 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
 
         On new rows: ``nobs``, ``deviance``, ``null_deviance``, ``rmse``, ``mae`` and ``gini``, to which a binary model
         adds ``auc`` and those five. A model of several outcomes gives ``nobs``, ``deviance``, ``brier`` and
-        ``accuracy``.
+        ``accuracy``. One with a part for the zeros or the precision gives ``nobs``, ``deviance``, ``rmse`` and ``mae``.
 
     Examples
     --------

@@ -23,6 +23,7 @@ from glmlite.errors import DataError, GlmliteError, plural, warn
 from glmlite.families import Family, Log
 from glmlite.fitting.capabilities import HasChoosers, HasFamily, IsBinary
 from glmlite.fitting.categorical import CategoricalFit
+from glmlite.fitting.distributional.fit import DistributionalFit
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.new_data import require_inputs
@@ -91,8 +92,8 @@ def _check_predictions(function: str, is_unknown: Any) -> None:
 
 def require_scorable(fitted: Fitted, function: str) -> None:
     """Refuse a model that does not say how far a prediction is from a response."""
-    if not (has(fitted, HasFamily) or has(fitted, CategoricalFit)):
-        raise GlmliteError(f"{function} needs a model with a family or with several outcomes, to score predictions.")
+    if not (has(fitted, HasFamily) or has(fitted, CategoricalFit) or has(fitted, DistributionalFit)):
+        raise GlmliteError(f"{function} needs a model with a family or a distribution, to score predictions.")
 
 
 def measures_on(fitted: Fitted, data: Any) -> dict[str, float]:
@@ -100,6 +101,8 @@ def measures_on(fitted: Fitted, data: Any) -> dict[str, float]:
     require_scorable(fitted, "glance")
     if has(fitted, HasFamily):
         return measures_of_means(fitted, Scored.of(fitted, data, "glance"), "glance")
+    if has(fitted, DistributionalFit):
+        return measures_of_densities(fitted.scored(data), "glance")
     if fitted.kept is None:
         raise GlmliteError(
             "glance needs to read the response in new data, which a loaded model of several outcomes cannot. "
@@ -126,6 +129,19 @@ def measures_of_means(fitted: HasFamily, scored: Scored, function: str) -> dict[
     trials = rank(family.link, scored.eta, weights * scored.y, weights * (1 - scored.y))
     auc = trials.placements().auc
     return measures | {"gini": 2 * auc - 1, "auc": auc} | binary_measures(fitted, trials, is_own_rows=False)
+
+
+def measures_of_densities(scored: Floats, function: str) -> dict[str, float]:
+    """From `DistributionalFit.scored`. The deviance is −2 times the log-likelihood."""
+    scored = scored[:, scored[-2] * scored[-1] > 0]
+    _check_predictions(function, is_unknown := np.isnan(scored).any(axis=0))
+    means, log_densities, y, weights, freq_weights = scored[:, ~is_unknown]
+    return {
+        "nobs": float(freq_weights.sum()),
+        "deviance": float(-2 * freq_weights @ log_densities),
+        "rmse": float(np.sqrt(np.average(np.square(y - means), weights=weights * freq_weights))),
+        "mae": float(np.average(np.abs(y - means), weights=weights * freq_weights)),
+    }
 
 
 def _deviance(family: Family, scored: Scored, function: str) -> float:

@@ -1,8 +1,9 @@
-"""Tests between models of which some have random effects, in lme4's table.
+"""Tests between models that differ in their random effects or their distributions, in lme4's table.
 
 Such models have no deviance on one scale, so they are compared by whole log-likelihoods ℓ, each maximised by the same
 method. The ratio 2 (ℓ₁ − ℓ₀) is χ² on the number of added parameters, unless the smaller model has one of the larger's
-variances at zero. It is then smaller than that, as `boundary_tail` allows for.
+variances at zero, or lacks its overdispersion or its excess zeros. It is then smaller than that, as `boundary_tail`
+allows for.
 """
 
 from collections.abc import Sequence
@@ -40,11 +41,22 @@ _WORSE = 1e-3
 _P_VALUE = "Pr(>Chisq)"
 
 
+def differ_in_extras(models: Sequence[Fitted]) -> bool:
+    """Whether they extend one plain distribution in different ways."""
+    first, *others = (own.extension for own in models)
+    return all(own.plain == first.plain for own in others) and any(own.extras != first.extras for own in others)
+
+
 def compare_likelihoods(models: Sequence[Fitted], test: Any) -> pd.DataFrame:
     """Test each model against the next smaller. Each keeps the number of its place in the call."""
     numbered = dict(sorted(enumerate(models, 1), key=lambda each: each[1].n_parameters))
-    chosen = chosen_test(test, "Chisq", next(own for own in models if has(own, HasRandomEffects)))
     pairs = [_paired(*pair) for pair in pairwise(numbered.values())]
+    if differ_in_extras(models) and str(test).lower() in ("wald", "f", "rao"):
+        raise GlmliteError(
+            f"test={test!r} needs models of one distribution. Leave it out, for the likelihood ratio; or use "
+            "gl.dispersion_test on the simpler model."
+        )
+    chosen = chosen_test(test, "Chisq", next((own for own in models if has(own, HasRandomEffects)), models[0]))
     notes: list[str] = []
     if chosen in ("Wald", "F"):
         table, lines = _by_estimates(pairs, chosen), [METHOD] if chosen == "F" else []
@@ -78,27 +90,20 @@ def likelihood_table(deviance: Floats, counts: Floats, nobs: float, test: str) -
 
 def _paired(smaller: Fitted, larger: Fitted) -> Pair:
     """Refuse models between which there is no test."""
-    require_alike(smaller, larger, is_same_kind=_distribution(smaller) == _distribution(larger))
+    require_alike(smaller, larger, is_same_kind=smaller.extension.plain == larger.extension.plain)
     if smaller.kept and larger.kept:
         return Pair(smaller, larger, compare_rows(smaller, larger))
     compare_descriptions(smaller, larger)
     return Pair(smaller, larger, same_offset=True)
 
 
-def _distribution(fitted: Fitted) -> object:
-    """What a model assumes of a response, given the effects of its groups."""
-    if not has(fitted, HasFamily) or fitted.solution.penalty:
-        return fitted.assumptions
-    return (type(fitted.family), fitted.link) if fitted.estimates.has_fitted_auxiliary else fitted.family
-
-
 def _under_one_method(models: dict[int, Fitted]) -> tuple[list[Fitted], list[str]]:
     """The fits by maximum likelihood, with the most nodes if all can have them, and the lines that say so."""
     mixed = {number: own for number, own in models.items() if has(own, HasRandomEffects)}
     is_scalar = all(own.components.is_scalar for own in mixed.values())
-    nodes = max(own.components.nodes for own in mixed.values()) if is_scalar else 1
+    nodes = max((own.components.nodes for own in mixed.values()), default=1) if is_scalar else 1
     fits = {number: _refitted(own, nodes, number) for number, own in mixed.items()}
-    method = next(iter(fits.values())).method_in_words
+    method = next((own.method_in_words for own in fits.values()), "maximum likelihood")
     lines = [
         f"Model {number} is refitted by {method}, instead of {own.method_in_words}"
         for number, own in mixed.items()
@@ -157,30 +162,37 @@ def _p_values(table: pd.DataFrame, pairs: Sequence[Pair], numbers: Sequence[int]
     mixtures = boundary_tail(gain, df)
     for row, (pair, (one, other)) in enumerate(zip(pairs, pairwise(numbers), strict=True), 1):
         at_zero = variances_at_zero(pair.smaller, pair.larger)
-        if at_zero is None or is_not_nested(pair):
+        own, extras = pair.smaller.extension.extras, pair.larger.extension.extras
+        if at_zero is None or not own <= extras or is_not_nested(pair):
             note_not_nested(one, other)
             p_values[row] = np.nan
             continue
         if deviance[row] > deviance[row - 1] + _WORSE:
             message = f"Model {other} fits worse than model {one}, which it contains, so it is not at its maximum."
-            warn(f"{message} Try simpler random effects.", ConvergenceWarning)
-        if at_zero and df[row]:
-            is_plain = not has(pair.smaller, HasRandomEffects)
-            p_values[row] = mixtures[row] if is_plain else p_values[row]
-            note = _boundary_note(at_zero, df[row], None if is_plain else mixtures[row])
+            warn(f"{message} Simplify it.", ConvergenceWarning)
+        if (at_zero or extras - own) and df[row]:
+            is_mixture = bool(extras - own) or not has(pair.smaller, HasRandomEffects)
+            p_values[row] = mixtures[row] if is_mixture else p_values[row]
+            note = _boundary_note(pair, at_zero, df[row], None if is_mixture else mixtures[row])
             notes.append(f"Model {other} against {one}: {note}")
     return p_values, notes
 
 
-def _boundary_note(at_zero: int, df: float, unused: float | None) -> str:
+def _boundary_note(pair: Pair, at_zero: int, df: float, unused: float | None) -> str:
     """`unused` is the mixture's p-value, where the table has lme4's."""
-    tested = "a variance is" if at_zero == 1 else f"{at_zero} variances are"
+    smaller, larger, _ = pair
+    extras = sorted(larger.extension.extras - smaller.extension.extras)
+    variances = ["a variance" if at_zero == 1 else f"{at_zero} variances"] * bool(at_zero)
+    is_one = at_zero + len(extras) == 1
+    tested = f"{' and '.join([*variances, *extras])} {'is' if is_one else 'are'} tested at the boundary of zero"
     mixture = f"the 50:50 mixture of chi-squared on {df - 1:g} and {df:g} df"
-    if unused is None:
-        way = f"is from {mixture}" if at_zero == 1 else f"is an upper bound, from {mixture}"
+    if unused is not None:
+        way = f"is conservative; {mixture} gives {'' if is_one else 'an upper bound of '}{format_p_value(unused)}"
+    elif any(part.terms for part in larger.description.parts[len(smaller.description.parts) :]):
+        way = f"is rough, from {mixture}: the terms after the bar mean nothing there. Test | 1 first"
     else:
-        way = f"is conservative; {mixture} gives {'' if at_zero == 1 else 'an upper bound of '}{format_p_value(unused)}"
-    return f"{tested} tested at the boundary of zero, so the p-value {way}."
+        way = f"is from {mixture}" if is_one else f"is an upper bound, from {mixture}"
+    return f"{tested}, so the p-value {way}."
 
 
 def _by_estimates(pairs: Sequence[Pair], test: str) -> pd.DataFrame:

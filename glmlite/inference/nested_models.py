@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from glmlite.errors import GlmliteError, listing, warn
 from glmlite.fitting.display import covariance_lines
 from glmlite.fitting.estimates import Coefficient
 from glmlite.fitting.fitted import Fitted
+from glmlite.formula.specification import Specification
 from glmlite.formula.update import TermKey
 from glmlite.inference.same_coefficients import positions_in
 from glmlite.inference.same_rows import compare_rows
@@ -202,8 +203,9 @@ def is_not_nested(pair: Pair) -> bool:
     expanded = larger.expanded
     extra = [term for term in smaller.expanded.terms if not expanded.has(term)]
     if not same_offset:
-        extra.append(TermKey(0, (f"I({_offset_of(smaller)} - {_offset_of(larger)})",)))
-    intercepts = tuple(map(max, expanded.intercepts, smaller.expanded.intercepts))
+        offsets = enumerate(zip(*(map(_offset_of, own.description.parts) for own in (smaller, larger)), strict=False))
+        extra += (TermKey(at, (f"I({own} - {other})",)) for at, (own, other) in offsets if own != other or not at)
+    intercepts = tuple(map(any, zip_longest(expanded.intercepts, smaller.expanded.intercepts)))
     union = replace(expanded, terms=(*expanded.terms, *extra), intercepts=intercepts)
     if union == expanded:
         return False
@@ -222,5 +224,5 @@ def _outside_terms(fitted: Fitted) -> set[Coefficient]:
     return {own for own in fitted.coefficients() if own.part is None}
 
 
-def _offset_of(fitted: Fitted) -> str:
-    return f"({' + '.join(offset.label for offset in fitted.specification.offsets) or 0})"
+def _offset_of(part: Specification) -> str:
+    return f"({' + '.join(offset.label for offset in part.offsets) or 0})"

@@ -70,7 +70,8 @@ class Labels:
             own = ": ".join(filter(None, [self.of_term(row), details]))
         else:
             own = " × ".join(map(self._of_piece, row.pieces))
-        return own if row.outcome is None else f"{self.of_name(row.outcome)} – {own}"
+        whose = row.outcome if row.term in self.given or not row.prefix else row.prefix.strip("_")
+        return own if whose is None else f"{self.of_name(whose)} – {own}"
 
     def _of_piece(self, piece: Piece) -> str:
         if piece.name in self.given or not any(key in self.given for key in _keys([piece])):

@@ -20,7 +20,7 @@ from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of, tested_state_of
 from glmlite.formula.parser import parse_formula
 from glmlite.formula.terms import Bar, expand
-from glmlite.formula.update import ExpandedFormula, TermKey
+from glmlite.formula.update import ExpandedFormula, TermKey, has_parts
 from glmlite.inference.satterthwaite import f_table, f_test_of_columns, titled_f_table
 from glmlite.inference.significance import (
     NO_COLUMNS,
@@ -158,8 +158,10 @@ def expanded_scope(fitted: Fitted, scope: Any, *, is_to_drop: bool = False) -> E
     text = " + ".join(map(str, scope)) if pd.api.types.is_list_like(scope) else scope
     if not (isinstance(text, str) and text):
         raise FormulaError("scope must be a formula such as '~ . + age', a list of terms, or a fitted model.")
-    formula = text if "~" in text else f"~ {text}"
+    formula = text if "~" in text else f"~ {own.in_parts(text, only_own=is_to_drop)}"
     expanded, notices = own.updated(formula)
+    if is_to_drop and own.style.prefixes and not (own.style.is_one_for_all or has_parts(parse_formula(formula)[1])):
+        expanded = expanded.with_terms(term for term in expanded.terms if not term.part)
     if own.random:
         _refuse_random_terms(formula, set(may_be_named) & set(expanded.random))
     unused = [

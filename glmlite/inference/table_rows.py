@@ -8,6 +8,7 @@ import numpy as np
 
 from glmlite.errors import GlmliteError, listing, suggestion
 from glmlite.fitting.capabilities import HasChoosers, HasCutPoints
+from glmlite.fitting.estimates import Coefficient
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.formula.specification import INTERCEPT, Term, Variable
 from glmlite.inference.same_coefficients import numbered
@@ -55,6 +56,8 @@ class Row:
     """Whether it is compared with nothing, as an intercept is."""
     is_log: bool = True
     """False for cut-points and nests, whose exponentials are not ratios."""
+    prefix: str = ""
+    """That of its part of the formula."""
 
     @property
     def variables(self) -> frozenset[str]:
@@ -76,7 +79,8 @@ def rows_of(models: Sequence[Fitted], *, references: bool) -> list[list[Row]]:
 
 
 def _terms(fitted: Fitted) -> dict[str, Term]:
-    return {term.label: term for part in fitted.description.parts for term in part.terms}
+    parts = enumerate(fitted.description.parts)
+    return {fitted.style.prefix(at) + term.label: term for at, part in parts for term in part.terms}
 
 
 def _coefficient_rows(fitted: Fitted) -> Iterator[Row]:
@@ -90,15 +94,22 @@ def _coefficient_rows(fitted: Fitted) -> Iterator[Row]:
         label, suffixes = label_at.get(column), dict(coefficient.cell)
         pieces = tuple(own[suffixes[variable]] for variable, own in choices.get(label or "", {}).items())
         outcome = coefficient.outcome if isinstance(coefficient.outcome, str) else None
-        key = (coefficient.part, frozenset(piece.meaning for piece in pieces), coefficient.outcome)
+        prefix = fitted.style.prefix(coefficient.part or 0)
+        key = (_part(fitted, coefficient), frozenset(piece.meaning for piece in pieces), coefficient.outcome)
         if coefficient.part is None:
             yield Row(name, None, (), None, column, key, is_log=False)
         elif not coefficient.cell:
             is_log = not has(fitted, HasCutPoints)
-            yield Row(name, INTERCEPT, (), outcome, column, key, is_baseline=is_log, is_log=is_log)
+            yield Row(name, prefix + INTERCEPT, (), outcome, column, key, is_log, is_log, prefix)
         else:
             is_baseline = label in terms and all(terms[label].full) and all(own.level is not None for own in pieces)
-            yield Row(name, label, pieces or (Piece(name),), outcome, column, key if pieces else name, is_baseline)
+            own = pieces or (Piece(name),)
+            yield Row(name, label, own, outcome, column, key if pieces else name, is_baseline, prefix=prefix)
+
+
+def _part(fitted: Fitted, coefficient: Coefficient) -> Hashable:
+    """A count's coefficients share rows with a GLM's, but a second part's only with those of its own kind."""
+    return (coefficient.part, fitted.kind) if coefficient.part and fitted.style.prefixes else coefficient.part
 
 
 def _pieces(variable: Variable, full: bool) -> dict[str, Piece]:
@@ -127,9 +138,9 @@ def _reference_rows(fitted: Fitted, rows: list[Row]) -> list[Row]:
         piece = Piece(variable.label, variable.levels[at], variable.levels[at], None, at)
         # A multinomial model's names start with the outcome, and a choice model's end with it.
         parts = (piece.name, outcome) if has(fitted, HasChoosers) else (outcome, piece.name)
-        name = ":".join(part for part in parts if part is not None)
-        key = (coefficients[sibling.column].part, frozenset([piece.meaning]), outcome)
-        found.append(Row(name, label, (piece,), outcome, None, key))
+        name = sibling.prefix + ":".join(part for part in parts if part is not None)
+        key = (_part(fitted, coefficients[sibling.column]), frozenset([piece.meaning]), outcome)
+        found.append(Row(name, label, (piece,), outcome, None, key, prefix=sibling.prefix))
     return found
 
 

@@ -17,7 +17,8 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.engine.rows import Block, Extent
 from glmlite.errors import DataError
-from glmlite.families import Link, Log
+from glmlite.families import Link, Log, distributions
+from glmlite.families.distributions import Distribution
 from glmlite.families.log_gamma import HALF_LOG_TWO_PI, at_any_size, stirling_remainder
 from glmlite.families.taylor import Taylor, bounded_exp, log_chances
 from glmlite.fitting.distributional.precision import (
@@ -81,6 +82,9 @@ class Beta(PrecisionDensity):
             (MEAN, PRECISION): -of_a * rise - of_b * fall,
             (PRECISION, PRECISION): of_phi - of_a - of_b,
         }
+
+    def distribution(self, block: Block, eta: Floats) -> Distribution:
+        return distributions.Beta(*self.parameters(eta))
 
     def guess(self, block: Block) -> Floats:
         # Least squares could take the log link's means above 1.

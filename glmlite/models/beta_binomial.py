@@ -16,10 +16,12 @@ import numpy as np
 from glmlite.arrays import Bools, Floats
 from glmlite.engine.rows import Block
 from glmlite.errors import DataError
-from glmlite.families import Link
+from glmlite.families import Binomial, Link, distributions
 from glmlite.families.counts import is_whole
+from glmlite.families.distributions import Distribution
 from glmlite.families.log_gamma import log_multichoose
 from glmlite.families.taylor import Taylor, log_chances
+from glmlite.fitting.description import OVERDISPERSION, Extension
 from glmlite.fitting.distributional.precision import (
     MEAN,
     PRECISION,
@@ -29,6 +31,7 @@ from glmlite.fitting.distributional.precision import (
     PrecisionResult,
     shared_by_rows,
 )
+from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.frames.response import FamilyResponse, Refuse
 from glmlite.refusals import knows_habits
 from glmlite.report import Part
@@ -52,6 +55,11 @@ class BetaBinomial(PrecisionDensity):
             + log_b.then(*log_multichoose(log_b.value, block.trials - successes))
             - phi.then(*log_multichoose(shared_by_rows(phi.value), block.trials))
         )
+
+    def distribution(self, block: Block, eta: Floats) -> Distribution:
+        mu, precision = self.parameters(eta)
+        # One trial needs no precision, which may not be estimable there.
+        return distributions.BetaBinomial(block.trials, mu, np.where(block.trials > 1, precision, 1.0))
 
     def weights(self, block: Block) -> Floats:
         return block.total_weights / np.maximum(block.trials, 1)
@@ -102,6 +110,18 @@ class BetaBinomialFit(PrecisionFit):
         ("a precision of zero, which gives all successes or all failures,", "no extra spread beyond the binomial's"),
     )
     simplest = 1
+
+    @property
+    def trials_response(self) -> FamilyResponse:
+        return self.response
+
+    @property
+    def extension(self) -> Extension:
+        return Extension(Binomial(self.density.link), frozenset([OVERDISPERSION]))
+
+    def for_marginal_means(self, scale: str) -> Fitted:
+        """As for glmmTMB, and unlike betareg, they are averaged on the link scale."""
+        return self if scale == "precision" else self.mean_part
 
     def header(self) -> list[tuple[str, str]]:
         return [*super().header(), *([("Event", event)] if (event := self.response.event) else [])]

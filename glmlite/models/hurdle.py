@@ -12,10 +12,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
 from glmlite.arrays import Bools, Floats
 from glmlite.engine.rows import Block
-from glmlite.families import Family, Logit
+from glmlite.families import Family, Logit, distributions
+from glmlite.families.distributions import Distribution
 from glmlite.families.taylor import FAR, Taylor, log_chances
 from glmlite.fitting.distributional.counts import (
     COUNT,
@@ -25,6 +27,7 @@ from glmlite.fitting.distributional.counts import (
     CountFit,
     CountModel,
     CountResult,
+    count_distribution,
     log_count,
 )
 from glmlite.refusals import knows_habits
@@ -57,6 +60,9 @@ class Hurdle(CountDensity):
             return count
         factor = log_chances(Logit(), eta, ZERO)[0] - log_count(eta).log_complement()
         return factor if scale == "zero" else factor + count
+
+    def distribution(self, block: Block, eta: Floats) -> Distribution:
+        return distributions.Hurdle(count_distribution(eta), scipy.special.expit(eta[ZERO]))
 
     @property
     def margins(self) -> Floats:

@@ -10,11 +10,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from glmlite.arrays import Bools, Floats
 from glmlite.engine.rows import Block
-from glmlite.families import Family, Logit
+from glmlite.families import Family, Logit, Poisson, distributions
+from glmlite.families.distributions import Distribution
 from glmlite.families.taylor import Taylor, log_chances
+from glmlite.fitting.description import Extension
 from glmlite.fitting.distributional.counts import (
     COUNT,
     ZERO,
@@ -22,6 +25,7 @@ from glmlite.fitting.distributional.counts import (
     CountFit,
     CountModel,
     CountResult,
+    count_distribution,
     log_count,
 )
 from glmlite.refusals import knows_habits
@@ -41,6 +45,9 @@ class ZeroInflated(CountDensity):
     def log_prediction(self, scale: str, eta: Floats) -> Taylor:
         count, (excess, kept) = Taylor.of_log(eta, COUNT), log_chances(Logit(), eta, ZERO)
         return count if scale == "count" else excess if scale == "zero" else kept + count
+
+    def distribution(self, block: Block, eta: Floats) -> Distribution:
+        return distributions.ZeroInflated(count_distribution(eta), scipy.special.expit(eta[ZERO]))
 
     def sides(self, block: Block) -> Floats:
         is_zero = 1.0 * (block.y == 0)
@@ -67,6 +74,10 @@ class ZeroInflatedFit(CountFit):
         ("no excess zeros", "only excess zeros"),
     )
     simplest = -1
+
+    @property
+    def extension(self) -> Extension:
+        return Extension(Poisson(), super().extension.extras | {"zero inflation"})
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,6 +98,25 @@ class Solution:
             values[self.undetermined] = np.nan
         return values
 
+    def of_first(self, count: int) -> "Solution":
+        """That of the first few coefficients, which make a linear predictor of their own."""
+        layout, is_own = self.layout, self.layout.intercepts < count
+        null_space, recession = (
+            own and Directions(own.vectors[:, :count], own.tolerances) for own in (self.null_space, self.recession)
+        )
+        return replace(
+            self,
+            layout=Layout.of_coefficients(
+                layout.centre[:count], layout.intercepts[is_own], layout.intercept_shifts[is_own, :count]
+            ),
+            coefficients=self.coefficients[:count],
+            aliased=self.aliased[:count],
+            infinite=self.infinite[:count],
+            undetermined=None if self.undetermined is None else self.undetermined[:count],
+            null_space=null_space,
+            recession=recession,
+        )
+
     def uncentred(self, covariance: Covariance) -> Covariance:
         """A covariance of the centred coefficients as that of the user's."""
         return replace(covariance, root=self.layout.uncentred(covariance.root))

@@ -18,17 +18,17 @@ from glmlite.arrays import Floats
 from glmlite.data.table import Source
 from glmlite.engine.rows import Block
 from glmlite.errors import DataWarning, GlmliteError
-from glmlite.families import Log, NegativeBinomial, Poisson, as_family
+from glmlite.families import Log, NegativeBinomial, Poisson, as_family, distributions
 from glmlite.families.counts import is_whole
+from glmlite.families.distributions import Distribution
 from glmlite.families.log_gamma import LARGEST_LOG, by_count, log_multichoose
 from glmlite.families.taylor import Taylor, bounded_exp, within_reach
-from glmlite.fitting.description import Caution
-from glmlite.fitting.distributional.fit import DistributionalFit
+from glmlite.fitting.description import OVERDISPERSION, Caution, Extension
+from glmlite.fitting.distributional.fit import DistributionalFit, DistributionalResult
 from glmlite.fitting.distributional.model import DistributionalModel
 from glmlite.fitting.distributional.predictions import Predicting
 from glmlite.fitting.estimates import Auxiliary
 from glmlite.fitting.frames.response import FamilyResponse, Refuse
-from glmlite.fitting.result import Result
 from glmlite.formula.schema import Schema
 from glmlite.formula.update import PartStyle
 from glmlite.report import Part
@@ -36,8 +36,6 @@ from glmlite.saving.formulas import Plain, Reader, Writer
 
 COUNT, ZERO, THETA = range(3)
 """The linear predictors."""
-
-_NAMES = {"negbin": "negative.binomial", "nbinom2": "negative.binomial"}
 
 
 def log_count(eta: Floats, y: Floats | None = None) -> Taylor:
@@ -58,6 +56,14 @@ def log_count(eta: Floats, y: Floats | None = None) -> Taylor:
         {(COUNT, COUNT): -curvature, (COUNT, THETA): cross, (THETA, THETA): at_zero + theta * p - cross},
     )
     return own if y is None else own + Taylor.of_one(THETA, *log_multichoose(log_theta, y))
+
+
+def count_distribution(eta: Floats) -> Distribution:
+    """That of the count, before the zero part bears on it."""
+    mu = bounded_exp(within_reach(eta[COUNT]))
+    if len(eta) <= THETA:
+        return distributions.Poisson(mu)
+    return distributions.NegativeBinomial(mu, bounded_exp(within_reach(eta[THETA])))
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,7 @@ class Counts(FamilyResponse):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CountResult(Result):
+class CountResult(DistributionalResult):
     """A fitted zero-inflated or hurdle model. Its deviance is −2 times its log-likelihood."""
 
     _state: "CountFit"
@@ -150,6 +156,10 @@ class CountFit(DistributionalFit):
     @property
     def simpler(self) -> str:
         return "negative.binomial" if self.density.has_theta and not self.at_limits[THETA, 1] else "poisson"
+
+    @property
+    def extension(self) -> Extension:
+        return Extension(self.kind, frozenset([OVERDISPERSION] * self.density.has_theta))
 
     @property
     def _family_name(self) -> str:
@@ -208,8 +218,7 @@ class CountModel(DistributionalModel):
 
     @property
     def density(self) -> CountDensity:
-        given = self.family
-        family = as_family(_NAMES.get(given.lower(), given) if isinstance(given, str) else given)
+        family = as_family(self.family)
         has_theta = isinstance(family, NegativeBinomial) and family.theta is None
         if not ((has_theta or type(family) is Poisson) and isinstance(family.link, Log)):
             raise GlmliteError(

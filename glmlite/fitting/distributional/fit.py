@@ -9,17 +9,23 @@ from typing import Any, ClassVar
 import numpy as np
 
 from glmlite.arrays import Floats, Ints
+from glmlite.data.table import Table
+from glmlite.engine.rows import Block
 from glmlite.errors import SeparationWarning, listing, plural
 from glmlite.fitting.description import Caution, Separation
-from glmlite.fitting.distributional.predictions import Predicting, Predictions
+from glmlite.fitting.distribution import BlockDistribution, HasDistribution
+from glmlite.fitting.distribution_result import DistributionResult
+from glmlite.fitting.distributional.predictions import SCORED, Predicting, Predictions
 from glmlite.fitting.estimates import Coefficient, Estimates, coefficients_of
-from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.frames.blocks import Preparation
+from glmlite.fitting.frames.new_data import scored_values
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.predictions.predictor import Predictor, RowPredictor
+from glmlite.formula.complete_cases import Selection
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.parser import parse_formula
 from glmlite.formula.specification import Specification, shared_design
-from glmlite.formula.update import ExpandedFormula, PartStyle, has_parts
+from glmlite.formula.update import ExpandedFormula, has_parts
 from glmlite.refusals import require_choice
 from glmlite.report import CoefficientTable
 from glmlite.report.format import format_number
@@ -37,13 +43,29 @@ def likelihood_of(density: Predicting, parts: Sequence[Specification]) -> Distri
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DistributionalFit(Fitted):
+class DistributionalResult(DistributionResult):
+    """A fitted model with a second part. Its deviance is −2 times its log-likelihood."""
+
+    _state: "DistributionalFit"
+
+    @property
+    def resid_response(self) -> Any:
+        """The response less its fitted mean. With trials, both are proportions."""
+        return self._state.residuals("response")
+
+    @property
+    def resid_pearson(self) -> Any:
+        """`resid_response` over its fitted standard deviation, times the root of any weight."""
+        return self._state.residuals("pearson")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DistributionalFit(HasDistribution):
     """Its solution has the first part's coefficients, the second's, and then any constants, which are auxiliary."""
 
     density: Predicting
     response: FamilyResponse
 
-    style: ClassVar[PartStyle]
     limits_in_words: ClassVar[tuple[tuple[str, str], ...]]
     """For each part, what it means to be at −∞ and at +∞."""
     simplest: ClassVar[int | None] = None
@@ -104,6 +126,42 @@ class DistributionalFit(Fitted):
     def predictor(self, scale: str) -> Predictor:
         own = self.predictions(scale)
         return RowPredictor(self.specification, own.sums, own.slope_sums)
+
+    @property
+    def block_distribution(self) -> BlockDistribution:
+        return self.predictions("response").distribution
+
+    def scored(self, data: Any) -> Floats:
+        """`Predictions.scored` and then the frequency weights, for the complete rows of new data."""
+        own, scored = self.description, self.predictions("response").scored
+        return scored_values(
+            data, self.specification, None, self.response, own.roles, lambda b: np.vstack([scored(b), b.freq_weights])
+        )
+
+    def scored_rows(self, table: Table) -> Floats:
+        """`Predictions.scored` for every row of a fold, with NaN where it has no prediction."""
+        roles = replace(self.description.roles, freq_weights=None)
+        preparation = Preparation(DesignBuilder.plan(self.specification, len(table)), self.response, roles)
+        rows, every = Selection(self.specification.inputs).rows(table), np.full((SCORED, len(table)), np.nan)
+        every[:, slice(None) if rows is None else rows] = preparation.values(
+            table, rows, self.predictions("response").scored
+        )
+        return every
+
+    def residuals(self, kind: str) -> Any:
+        """Those of each row: "response" or "pearson". With trials, they are those of the proportion."""
+        predictions, density = self.predictions("response"), self.density
+
+        def work(block: Block) -> Floats:
+            errors = block.y - predictions.values(block)
+            if kind == "response":
+                return errors
+            # A row's weight has its trials in it, if there are any.
+            repeats = density.weights(block) / block.freq_weights
+            spreads = np.sqrt(predictions.distribution(block).var()) * repeats / block.weights
+            return np.where((errors == 0) | (block.weights == 0), 0.0, errors * np.sqrt(repeats) / spreads)
+
+        return self.per_row(work, f"resid_{kind}")
 
     @property
     def assumptions(self) -> tuple[object, ...]:

@@ -3,8 +3,10 @@
 The beta distribution has the shapes a = μφ and b = (1 − μ)φ, and the variance μ(1 − μ) / (1 + φ).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
+
+import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.data.table import Source
@@ -12,12 +14,13 @@ from glmlite.errors import GlmliteError
 from glmlite.families import Binomial, Link
 from glmlite.families.distribution_links import DistributionLink, as_link
 from glmlite.families.links import WHOLE_LINE
-from glmlite.families.taylor import Taylor, log_chances
-from glmlite.fitting.distributional.fit import DistributionalFit
+from glmlite.families.taylor import Taylor, bounded_exp, log_chances, within_reach
+from glmlite.fitting.capabilities import HasMean
+from glmlite.fitting.distributional.fit import DistributionalFit, DistributionalResult
 from glmlite.fitting.distributional.model import DistributionalModel
 from glmlite.fitting.distributional.predictions import Predicting
+from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.frames.response import FamilyResponse
-from glmlite.fitting.result import Result
 from glmlite.formula.schema import Schema
 from glmlite.formula.update import PartStyle
 from glmlite.saving.formulas import Plain, Reader, Writer
@@ -43,9 +46,24 @@ class PrecisionDensity(Predicting):
     def log_prediction(self, scale: str, eta: Floats) -> Taylor:
         return Taylor.of_log(eta, PRECISION) if scale == "precision" else log_chances(self.link, eta, MEAN)[0]
 
+    def parameters(self, eta: Floats) -> tuple[Floats, Floats]:
+        """μ and φ."""
+        return self.link.inverse(eta[MEAN]), bounded_exp(within_reach(eta[PRECISION]))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PrecisionResult(Result):
+class _MeanPart(HasMean):
+    """The first part alone, as a model of one mean."""
+
+    own_link: Link
+
+    @property
+    def link(self) -> Link:
+        return self.own_link
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PrecisionResult(DistributionalResult):
     """A fitted beta or beta-binomial model. Its deviance is −2 times its log-likelihood."""
 
     _state: "PrecisionFit"
@@ -75,6 +93,16 @@ class PrecisionFit(DistributionalFit):
     def fields_from(cls, saved: Plain, reader: Reader) -> dict[str, Any]:
         density = cls.density_class(reader.link(saved["link"]))
         return {"density": density, "response": cls.response_class(reader.variables[saved["response"]], Binomial())}
+
+    @property
+    def mean_part(self) -> HasMean:
+        columns = np.arange(self.description.parts[MEAN].width)
+        description = replace(self.description, parts=self.description.parts[:1])
+        solution = self.solution.of_first(len(columns))
+        return _MeanPart(description, solution, self.covariance.of_columns(columns), {}, self.kept, self.density.link)
+
+    def for_marginal_means(self, scale: str) -> Fitted:
+        return self.mean_part if scale == "link" else self
 
     @property
     def simpler(self) -> str:

@@ -10,13 +10,17 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from glmlite.arrays import Floats
+from glmlite.arrays import Floats, constant
 from glmlite.engine.rows import Block
+from glmlite.families.distributions import Distribution
 from glmlite.families.taylor import FAR, Taylor
 from glmlite.fitting.predictions.predictor import DesignSlopes, Predicted
 from glmlite.solve.distributional.density import Density
 from glmlite.solve.distributional.likelihood import Distributional
 from glmlite.solve.solution import Solution
+
+SCORED = 4
+"""How many columns `Predictions.scored` gives."""
 
 
 class Predicting(Density):
@@ -25,6 +29,10 @@ class Predicting(Density):
     @abstractmethod
     def log_prediction(self, scale: str, eta: Floats) -> Taylor:
         """The logarithm of the mean, for "response", or of another of the kind's `scales`."""
+
+    @abstractmethod
+    def distribution(self, block: Block, eta: Floats) -> Distribution:
+        """That of each row's response."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +79,17 @@ class Predictions:
 
     def values(self, block: Block) -> Floats:
         return self.at(block).value
+
+    def distribution(self, block: Block) -> Distribution:
+        return self.density.distribution(block, self.eta(block))
+
+    def scored(self, block: Block) -> Floats:
+        """The mean, the log density of the response times its prior weight, the response, and the weight."""
+        once = replace(block, freq_weights=constant(1.0, len(block)))
+        logs = self.density.log_density(block, self.eta(block)).value
+        is_ruled_out = (logs < -FAR / 2) & self._limiting.limits(block).any(axis=0)
+        logs = np.where(block.weights > 0, np.where(is_ruled_out, -np.inf, logs) * self.density.weights(once), 0.0)
+        return np.array([self.values(block), logs, block.y, block.weights])
 
     def gradients(self, own: Taylor) -> Floats:
         """A prediction's slope in each linear predictor, k × rows."""

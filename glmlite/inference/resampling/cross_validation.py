@@ -28,6 +28,8 @@ from glmlite.errors import (
 )
 from glmlite.fitting.capabilities import HasChoosers, HasFamily
 from glmlite.fitting.description import Caution
+from glmlite.fitting.distributional.fit import DistributionalFit
+from glmlite.fitting.distributional.predictions import SCORED
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.model_frame import MemoryFrame
@@ -43,6 +45,7 @@ from glmlite.inference.groups import HeldOut, notes_on_groups, outer_groups
 from glmlite.inference.held_out import (
     Scored,
     counts_of_outcomes,
+    measures_of_densities,
     measures_of_means,
     measures_of_outcomes,
     require_scorable,
@@ -109,7 +112,7 @@ class _Fold(NamedTuple):
 
 
 class _Predicted(NamedTuple):
-    """A fold's predictions: η, or outcomes' probabilities, for some of the rows that `predict` has."""
+    """A fold's predictions: η, outcomes' probabilities or scored densities, for some of the rows that `predict` has."""
 
     at: Ints
     values: Floats
@@ -263,7 +266,8 @@ class _Refits:
         is_unseen, unseen = self._unseen(fold, left > 0)
         at, first = np.unique(self.predicted_at[fold.rows], return_index=True)
         is_known = np.isin(at, self.predicted_at[fold.rows[is_unseen]], invert=True)
-        values = np.full((len(at), len(self.fitted.outcomes) or 1), np.nan)
+        width = SCORED if has(self.fitted, DistributionalFit) else len(self.fitted.outcomes) or 1
+        values = np.full((len(at), width), np.nan)
         try:
             refit = self._refit(fold, left)
             if is_known.any():
@@ -299,6 +303,8 @@ class _Refits:
         table, outcomes = self.frame.source.take(self.frame.positions[rows]), self.fitted.outcomes
         if has(refit, HasRandomEffects):
             return np.asarray(refit.per_row(HeldOut.of_fold(refit), "fit", table))[:, None]
+        if has(refit, DistributionalFit):
+            return refit.scored_rows(table).T
         if not outcomes:
             return np.asarray(refit.predict(table, "link"))[:, None]
         # An outcome that the refit never saw has no probability.
@@ -321,6 +327,9 @@ def _scored(fitted: Fitted, frame: MemoryFrame, found: list[_Predicted]) -> tupl
         predictions: Any = pd.Series(
             _means(at, fitted.link.inverse(values[:, 0]), freq_weights), frame.index, name="fit"
         )
+    elif has(fitted, DistributionalFit):
+        scores = measures_of_densities(np.vstack([values.T, freq_weights])[:, is_known], _NAME)
+        predictions = pd.Series(_means(at, values[:, 0], freq_weights), frame.index, name="fit")
     else:
         counts = counts_of_outcomes(fitted, frame.source, frame.positions, once=True)[at] * freq_weights[:, None]
         scores = measures_of_outcomes(values[is_known], counts[is_known], _NAME)
