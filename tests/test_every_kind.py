@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from manual.test_reference import ENTRIES
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 from support.kinds import Bare, LogisticErrorsModel, WithLink
 
 import glmlite as gl
@@ -32,6 +32,9 @@ def simulated():
     is_best = rows["utility"] == rows.groupby("person")["utility"].transform("max")
     rows["site"] = rows["person"] // 5
     rows["score"] = rows["utility"] + rng.normal(size=20)[rows["site"]]
+    rows["share"] = stats.beta.rvs(*6 * special.expit([rows["utility"] / 3, -rows["utility"] / 3]), random_state=rng)
+    rows["k"] = rng.binomial(12, rows["share"])
+    rows["visits"] = rng.poisson(8 * rows["share"] * rng.gamma(3, 1 / 3, 300)) * (rng.random(300) < 0.7)
     return rows.assign(y=rows["utility"] > 0, grade=np.digitize(rows["utility"], [-1, 1]), chosen=is_best)
 
 
@@ -43,6 +46,7 @@ OF_PATHS = {"cv", "path"}
 WITH_ERRORS = {"add1", "anova", "bootstrap", "delta_method", "drop1", "pool", "step", "vif", "wald_test"}
 OF_OTHERS = OF_FAMILIES | OF_BINARY | OF_MIXED | OF_PATHS | {"proportional_odds"}
 NOT_OF_MIXED = (OF_FAMILIES - {"simulate", "partial"}) | OF_PATHS | {"hosmer_lemeshow", "proportional_odds"}
+NOT_OF_PARTS = OF_OTHERS | {"ratio"}
 # For each kind, and each variant of one: a fit to some data, and the verbs and plots that it refuses.
 KINDS = {
     "glm": (partial(gl.fit, "y ~ x + g", family="binomial"), OF_MIXED | OF_PATHS | {"proportional_odds"}),
@@ -58,6 +62,10 @@ KINDS = {
     ),
     "mixed": (partial(gl.fit_mixed, "I(score > 0) ~ x + g + (1 | site)", family="binomial"), NOT_OF_MIXED),
     "linear mixed": (partial(gl.fit_mixed, "score ~ x + g + (1 | site)"), NOT_OF_MIXED | OF_BINARY | {"ratio"}),
+    "zero_inflated": (partial(gl.fit_zero_inflated, "visits ~ x + g | 1", family="negative.binomial"), NOT_OF_PARTS),
+    "hurdle": (partial(gl.fit_hurdle, "visits ~ x + g | g"), NOT_OF_PARTS),
+    "beta": (partial(gl.fit_beta, "share ~ x + g | g"), NOT_OF_PARTS),
+    "beta_binomial": (partial(gl.fit_beta_binomial, "cbind(k, 12 - k) ~ x + g"), NOT_OF_PARTS),
     "with a link": (
         partial(LogisticErrorsModel(WithLink).fit_data, "utility ~ x + g"),
         OF_OTHERS | {"cross_validate", "ratio"},
@@ -115,6 +123,7 @@ def run(verb, kind, model):
     if verb in ("pool", "roc_test"):
         return gl.pool([model, on_fewer_rows(kind)]) if verb == "pool" else gl.roc_test(model, smaller(kind))
     arguments = [f"2 * `{model.params.index[1]}`"] if verb == "delta_method" else ARGUMENTS.get(verb, [])
+    arguments = [model._state.style.prefix(0) + "g"] if verb == "wald_test" else arguments
     is_random = verb in ("simulate", "bootstrap", "cross_validate")
     return getattr(gl, verb)(model, *arguments, **({"rng": 0} if is_random else {}))
 
@@ -258,8 +267,9 @@ def test_tests_of_terms_agree_with_separate_fits(kind):
     if kind in MIXED:
         assert gl.drop1(model).loc["x", "AIC"] == pytest.approx(gl.update(reduced, reml=False).aic)
         return
-    assert gl.drop1(model).loc["x", "Deviance"] == pytest.approx(reduced.deviance)
-    assert gl.anova(reduced, model, test="Wald")["Chisq"].iloc[1] == pytest.approx(gl.wald_test(model, "x").statistic)
+    x = model._state.style.prefix(0) + "x"
+    assert gl.drop1(model).loc[x, "Deviance"] == pytest.approx(reduced.deviance)
+    assert gl.anova(reduced, model, test="Wald")["Chisq"].iloc[1] == pytest.approx(gl.wald_test(model, x).statistic)
 
 
 def test_a_likelihood_of_ones_own_reaches_its_maximum():

@@ -54,10 +54,12 @@ class HasMean(HasTerms):
     @abstractmethod
     def link(self) -> Link: ...
 
+    def interval_link(self, scale: str = "response") -> Link:
+        return self.link if scale == "response" else Identity()
+
     def predictor(self, scale: str) -> Predictor:
         require_choice("type", scale, SCALES)
-        link = self.link if scale == "response" else Identity()
-        return mean_predictor(self.specification, self.solution, link)
+        return mean_predictor(self.specification, self.solution, self.interval_link(scale))
 
     def predict(self, data: Any, scale: str) -> Any:
         predicted = self._predicted(data, scale)

@@ -14,6 +14,7 @@ from glmlite.arrays import Floats, Ints
 from glmlite.engine.layout import View
 from glmlite.engine.threads import computing
 from glmlite.errors import DataWarning, GlmliteError, GlmliteWarning, plural, warn
+from glmlite.families import Identity, Link, Logit
 from glmlite.fitting.description import (
     Caution,
     Description,
@@ -332,6 +333,10 @@ class Fitted(ABC):
     @abstractmethod
     def predictor(self, scale: str) -> Predictor:
         """Summed predictions and their gradients, for average effects."""
+
+    def interval_link(self, scale: str = "response") -> Link:
+        """The scale on which a prediction's interval is formed, so that it keeps within its range."""
+        return Logit() if self.outcomes else Identity()
 
     def for_marginal_means(self, scale: str) -> "Fitted":
         """What gives them. They are averaged on the scale of its link, if it has one."""

@@ -152,7 +152,7 @@ class ExpandedFormula:
         return expanded, notices
 
     def in_parts(self, labels: str, *, only_own: bool) -> str:
-        """Terms' labels, joined by +, as a right side. One without a prefix is for every part, or those that have it."""
+        """Terms' labels, joined by +, as a right side. One with no prefix is for all parts, or those that have it."""
         prefixes = self.style.prefixes
         if not prefixes or "|" in labels:
             return labels

@@ -14,7 +14,7 @@ import scipy
 
 from glmlite.arrays import Bools, Floats
 from glmlite.engine.rows import Block
-from glmlite.families import Family, Logit, Poisson, distributions
+from glmlite.families import Family, Link, Logit, Poisson, distributions
 from glmlite.families.distributions import Distribution
 from glmlite.families.taylor import Taylor, log_chances
 from glmlite.fitting.description import Extension
@@ -74,6 +74,9 @@ class ZeroInflatedFit(CountFit):
         ("no excess zeros", "only excess zeros"),
     )
     simplest = -1
+
+    def interval_link(self, scale: str = "response") -> Link:
+        return Logit() if scale == "zero" else super().interval_link(scale)
 
     @property
     def extension(self) -> Extension:

@@ -18,7 +18,7 @@ from glmlite.effects.grid import Grid
 from glmlite.effects.grid_means import LinearMeans, mean_predictions, sets_exposure
 from glmlite.effects.mixed import at_zero
 from glmlite.errors import DataError, GlmliteError, listing
-from glmlite.families import DistributionLink, Identity, Link, Log, Logit
+from glmlite.families import DistributionLink, Identity, Log
 from glmlite.fitting.capabilities import HasChoosers, HasMean
 from glmlite.fitting.estimates import critical_values
 from glmlite.fitting.fitted import Fitted, has
@@ -132,7 +132,7 @@ class EffectPlan:
         self.asked = list(map(self.grid.name_of, asked))
         self.by = None if by is None else self.variable(by)
         self.groups = self._groups(self.by) if self.by else []
-        link = _link_of(fitted)
+        link = fitted.interval_link()
         if others is None:
             # Under a link such as the inverse, a changed row can have no valid mean, which would ruin an average.
             is_valid = isinstance(link, DistributionLink | Log | Identity)
@@ -256,24 +256,17 @@ def _held(grid: Grid, level: float) -> Floats:
         estimate, _, lower, upper = on_response_scale(fitted.link, eta, errors, critical)
         found = np.array([estimate, lower, upper])[..., None]
     else:
-        found = _with_bounds(fitted, mean_predictions(grid), level)
+        found = _with_bounds(fitted, mean_predictions(grid, "response"), level)
     curves = np.full((3, *(len(grid.values[name]) for name in grid.shown), found.shape[-1]), np.nan)
     curves[:, *grid.positions.T] = found
     return curves
 
 
 def _with_bounds(fitted: Fitted, means: Sequence[Mean], level: float) -> Floats:
-    """Intervals by the delta method, formed on the scale of `_link_of` so that they keep within its range."""
+    """Intervals by the delta method, formed on the scale of `interval_link` so that they keep within its range."""
     joined = Mean.joined(means)
     errors = np.sqrt(fitted.covariance.of_each(joined.gradients))
     bounds = bounds_of_mean(
-        _link_of(fitted), joined.values, errors, critical_values(level, fitted.df_of(joined.gradients))
+        fitted.interval_link(), joined.values, errors, critical_values(level, fitted.df_of(joined.gradients))
     )
     return np.array([joined.values, *bounds]).reshape(3, len(means), -1)
-
-
-def _link_of(fitted: Fitted) -> Link:
-    """The scale on which intervals are formed: the link's, the logit for probabilities, or else the mean's own."""
-    if has(fitted, HasMean):
-        return fitted.link
-    return Logit() if fitted.outcomes else Identity()

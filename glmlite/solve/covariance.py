@@ -61,7 +61,7 @@ class Covariance:
         return replace(self, scales=self.scales * factor, diagonal=self.diagonal * factor)
 
     def variances(self) -> Floats:
-        return self.diagonal + self._squares(self.root)
+        return self.diagonal + self.of_halves(self.root)
 
     def matrix(self) -> Floats:
         """The full matrix."""
@@ -72,7 +72,7 @@ class Covariance:
             "Use the standard errors in .bse, or fit fewer levels.",
         )
         products = (root.T * np.where(np.isnan(self.scales), 0.0, self.scales)) @ root + np.diag(diagonal)
-        is_unknown = np.isnan(self._squares(root))
+        is_unknown = np.isnan(self.of_halves(root))
         products[is_unknown] = products[:, is_unknown] = np.nan
         return products
 
@@ -93,7 +93,7 @@ class Covariance:
     def of_each(self, gradients: Floats) -> Floats:
         """The variance of the linear combination in each row of `gradients`, with a warning if one has none."""
         half = self.root @ gradients.T
-        variances = self._squares(half) + np.square(gradients) @ self.diagonal
+        variances = self.of_halves(half) + np.square(gradients) @ self.diagonal
         self.note_unknown(variances[np.isfinite(half).all(axis=0)])
         return variances
 
@@ -134,14 +134,14 @@ class Covariance:
 
     def of_rows(self, design: Design) -> Floats:
         """The variance of Xβ in each row of a design."""
-        parts = [self._squares(design.take(rows).times(self.root)) for rows in design.slices(len(self.root))]
+        parts = [self.of_halves(design.take(rows).times(self.root)) for rows in design.slices(len(self.root))]
         variances = np.concatenate(parts)
         if self.diagonal.any():
             # A row has at most one entry among the diagonal columns.
             variances += np.square(design.times(np.sqrt(self.diagonal)))
         return variances
 
-    def _squares(self, half: Floats) -> Floats:
+    def of_halves(self, half: Floats) -> Floats:
         """The root's part of each variance, from its product with each combination, in columns."""
         squares, is_unknown = np.square(half), np.isnan(self.scales)
         if not is_unknown.any():

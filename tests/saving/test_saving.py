@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pickle
+import pkgutil
 import runpy
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import pandas as pd
 import pytest
 
 import glmlite as gl
+import glmlite.models
 from glmlite.formula.expression import KERNELS, import_rarer_functions
 from glmlite.saving.files import _checksum
 
@@ -72,7 +74,7 @@ def test_every_kernel_is_in_a_saved_file():
     assert {node["name"] for node in nodes if node["type"] == "function"} == set(KERNELS) - {"rank"}
     constants = {node["value"]["type"] for node in nodes if node["type"] == "constant"}
     assert constants == {"numbers", "factor", "dates", "matrix"}
-    assert {model["kind"] for model in models} == {"glm", "multinomial", "ordinal", "choice", "mixed", "regularized"}
+    assert {model["kind"] for model in models} == {kind.name for kind in pkgutil.iter_modules(glmlite.models.__path__)}
 
 
 def test_every_kind_is_identical_in_a_fresh_process(tmp_path):

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Table
 from glmlite.engine.rows import Block
 from glmlite.errors import SeparationWarning, listing, plural
+from glmlite.families import Identity, Link, Log
 from glmlite.fitting.description import Caution, Separation
 from glmlite.fitting.distribution import BlockDistribution, HasDistribution
 from glmlite.fitting.distribution_result import DistributionResult
@@ -20,6 +21,7 @@ from glmlite.fitting.estimates import Coefficient, Estimates, coefficients_of
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.new_data import scored_values
 from glmlite.fitting.frames.response import FamilyResponse
+from glmlite.fitting.predictions.mean import bounds_of_mean
 from glmlite.fitting.predictions.predictor import Predictor, RowPredictor
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.model_matrix import DesignBuilder
@@ -126,6 +128,20 @@ class DistributionalFit(HasDistribution):
     def predictor(self, scale: str) -> Predictor:
         own = self.predictions(scale)
         return RowPredictor(self.specification, own.sums, own.slope_sums)
+
+    def interval_link(self, scale: str = "response") -> Link:
+        return Identity() if scale == "link" else Log()
+
+    def predict_interval(self, data: Any, scale: str, level: float) -> Any:
+        """As `predict`, with standard errors by the delta method, and intervals on the scale of `interval_link`."""
+        predictions, covariance, link = self.predictions(scale), self.covariance, self.interval_link(scale)
+        critical = self.estimates.critical_value(level)
+
+        def work(block: Block) -> Floats:
+            values, errors = predictions.with_errors(covariance, block)
+            return np.array([values, errors, *bounds_of_mean(link, values, errors, critical)])
+
+        return self.per_row(work, ["fit", "se", "lower", "upper"], data)
 
     @property
     def block_distribution(self) -> BlockDistribution:

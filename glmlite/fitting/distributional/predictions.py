@@ -15,6 +15,7 @@ from glmlite.engine.rows import Block
 from glmlite.families.distributions import Distribution
 from glmlite.families.taylor import FAR, Taylor
 from glmlite.fitting.predictions.predictor import DesignSlopes, Predicted
+from glmlite.solve.covariance import Covariance
 from glmlite.solve.distributional.density import Density
 from glmlite.solve.distributional.likelihood import Distributional
 from glmlite.solve.solution import Solution
@@ -99,6 +100,17 @@ class Predictions:
                 np.where(np.abs(values) < np.exp(-FAR / 2), 0.0, values) if self.solution.recession else values
             )
         return gradient
+
+    def with_errors(self, covariance: Covariance, block: Block) -> tuple[Floats, Floats]:
+        """Each row's prediction and its standard error, which is NaN where a limit has settled it."""
+        own, likelihood = self.at(block), self.likelihood
+        gradient = self.gradients(own)
+        halves = (
+            (likelihood.times(block.design.take(rows), covariance.root) * gradient[:, rows]).sum(axis=1)
+            for rows in block.design.slices(len(covariance.root) * len(gradient))
+        )
+        variances = np.concatenate(list(map(covariance.of_halves, halves)))
+        return own.value, np.where(gradient.any(axis=0), np.sqrt(variances), np.nan)
 
     def sums(self, block: Block) -> Predicted:
         own = self.at(block).times(block.freq_weights)
