@@ -17,7 +17,7 @@ from glmlite.families import distributions, tweedie_series
 from glmlite.families.base import Family
 from glmlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from glmlite.families.counts import START_ABOVE_ZERO, Poisson
-from glmlite.families.links import POSITIVE, WHOLE_LINE, Identity, Link
+from glmlite.families.links import POSITIVE, WHOLE_LINE, Identity, Link, Log
 from glmlite.refusals import knows_habits
 
 USUAL_POWER = 1.5
@@ -76,6 +76,11 @@ class Tweedie(Family):
 
     def variance_slope(self, mu: Floats) -> Floats:
         return self._power * mu ** (self._power - 1) if self._power else np.zeros_like(mu)
+
+    def log_variance_derivative(self, eta: Floats) -> Floats:
+        if isinstance(self.link, Log):
+            return np.full_like(eta, self._power)
+        return super().log_variance_derivative(eta)
 
     @property
     def constant_weights(self) -> bool:

@@ -80,17 +80,18 @@ def exact_deviance(y: Floats, mu: Floats, power: float) -> Floats:
     with np.errstate(all="ignore"):
         logs, scale = np.log(ratio := y / mu), mu ** (2 - power)
         half = scale * (ratio * _grown(1 - power, logs) - _grown(2 - power, logs))
-        if not (is_finite := np.isfinite(half)).all():
-            # Where y and μ are too far apart for their ratio, or one is 0, nothing cancels.
-            half = np.where(is_finite, half, _half_deviance_apart(y, mu, scale, power))
+        if power < 2:
+            half = np.where(y == 0, scale / (2 - power), half)
+        if (is_apart := ~np.isfinite(half)).any():
+            half = np.where(is_apart, _half_deviance_apart(y, mu, power), half)
     return np.asarray(2 * np.maximum(half, 0))
 
 
-def _half_deviance_apart(y: Floats, mu: Floats, scale: Floats, power: float) -> Floats:
+def _half_deviance_apart(y: Floats, mu: Floats, power: float) -> Floats:
+    """Where y and μ are too far apart for their ratio, nothing cancels."""
     if power == 2:
         return np.asarray(y / mu - 1 - np.log(y) + np.log(mu))
-    of_y = (y ** (2 - power) / (2 - power) - y * mu ** (1 - power)) / (1 - power)
-    return scale / (2 - power) + np.where(y == 0, 0.0, of_y)
+    return (y ** (2 - power) / (1 - power) + mu ** (2 - power)) / (2 - power) - y * mu ** (1 - power) / (1 - power)
 
 
 def deviance_in_power(y: Floats, mu: Floats, deviance: Floats, power: float) -> Floats:

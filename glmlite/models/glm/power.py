@@ -17,9 +17,9 @@ def power_notices(found: PowerEstimate) -> Iterator[str]:
     rival = f"a lower peak is at gl.Tweedie(power={smooth:.4g})" if smooth else None
     if power == LEAST_POWER:
         yield (
-            f"The likelihood still rises as the power falls towards 1, as it does without limit for whole or rounded "
-            f"numbers, so the power is left at {LEAST_POWER} and AIC means little. For counts, use family='poisson' or "
-            f"'negative.binomial'; for amounts, {rival or 'give a power'}."
+            "The likelihood still rises as the power falls towards 1, as it does for whole or rounded numbers and "
+            f"for very few rows, so the power is left at {LEAST_POWER} and AIC means little. For counts, use "
+            f"family='poisson' or 'negative.binomial'; for amounts, {rival or 'give a power'}."
         )
     elif power >= MOST_POWER:
         yield (

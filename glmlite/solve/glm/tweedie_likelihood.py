@@ -181,7 +181,7 @@ class TweedieLikelihood:
             value, slope, curvature = self.at(here)
             step = -slope / curvature if curvature < 0 else np.copysign(np.inf, slope)
             if abs(step) < _LAST_STEP * unit:
-                return Peak(value + slope * step / 2, float(np.exp(here + step)))
+                return Peak(float(value + slope * step / 2), float(np.exp(here + step)))
             low, high = (here, high) if slope > 0 else (low, here)
             if high - low < _LAST_STEP**2:
                 break
