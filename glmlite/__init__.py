@@ -54,15 +54,18 @@ if TYPE_CHECKING:
     from glmlite.effects.emmeans import emmeans, pairwise
     from glmlite.fitting.distributional.counts import CountResult
     from glmlite.fitting.distributional.precision import PrecisionResult
+    from glmlite.fitting.response_distribution import ResponseDistribution
     from glmlite.inference.anova import anova
     from glmlite.inference.calibration import calibration, hosmer_lemeshow
     from glmlite.inference.classification import ROC, ROCTest, confusion, roc, roc_test
     from glmlite.inference.compare import compare
     from glmlite.inference.diagnostics import dfbetas, influence, vif
+    from glmlite.inference.dispersion import DispersionTest, dispersion_test
     from glmlite.inference.glance import glance
     from glmlite.inference.latent import latent_utility
     from glmlite.inference.pooling import pool
     from glmlite.inference.proportional_odds import proportional_odds
+    from glmlite.inference.quantile_residuals import quantile_residuals
     from glmlite.inference.resampling.bootstrap import Bootstrap, bootstrap
     from glmlite.inference.resampling.cross_validation import CrossValidation, cross_validate
     from glmlite.inference.simulation import simulate
@@ -89,15 +92,18 @@ _ON_FIRST_USE = {
     "effects.emmeans": ["emmeans", "pairwise"],
     "fitting.distributional.counts": ["CountResult"],
     "fitting.distributional.precision": ["PrecisionResult"],
+    "fitting.response_distribution": ["ResponseDistribution"],
     "inference.anova": ["anova"],
     "inference.calibration": ["calibration", "hosmer_lemeshow"],
     "inference.classification": ["ROC", "ROCTest", "confusion", "roc", "roc_test"],
     "inference.compare": ["compare"],
     "inference.diagnostics": ["dfbetas", "influence", "vif"],
+    "inference.dispersion": ["DispersionTest", "dispersion_test"],
     "inference.glance": ["glance"],
     "inference.latent": ["latent_utility"],
     "inference.pooling": ["pool"],
     "inference.proportional_odds": ["proportional_odds"],
+    "inference.quantile_residuals": ["quantile_residuals"],
     "inference.resampling.bootstrap": ["Bootstrap", "bootstrap"],
     "inference.resampling.cross_validation": ["CrossValidation", "cross_validate"],
     "inference.simulation": ["simulate"],
@@ -135,6 +141,7 @@ __all__ = [
     "CrossValidation",
     "DataError",
     "DataWarning",
+    "DispersionTest",
     "Family",
     "FormulaError",
     "GLMResult",
@@ -167,6 +174,7 @@ __all__ = [
     "QuasiPoisson",
     "ROCTest",
     "RegularizedResult",
+    "ResponseDistribution",
     "Result",
     "Separation",
     "SeparationWarning",
@@ -186,6 +194,7 @@ __all__ = [
     "datasets",
     "delta_method",
     "dfbetas",
+    "dispersion_test",
     "drop1",
     "elasticities",
     "emmeans",
@@ -211,6 +220,7 @@ __all__ = [
     "pool",
     "proportion",
     "proportional_odds",
+    "quantile_residuals",
     "roc",
     "roc_test",
     "simulate",

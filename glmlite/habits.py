@@ -72,7 +72,9 @@ ARGUMENTS = {
 """For an argument, ours. It is offered by the functions that take the argument with which the text starts."""
 
 ELSEWHERE = {
-    "se_fit interval": "For standard errors and intervals, call predict_interval, which a GLM or a mixed model has.",
+    "se_fit interval": (
+        "For standard errors and intervals, call predict_interval, with kind='observation' for a prediction interval."
+    ),
     "vcov cov_type cov_kwds robust cluster": "The covariance is the fit's: use gl.update(model, cov_type=, cluster=).",
     "trace disp verbose": "Leave it out: nothing is printed, and step's moves are in the result's path.",
     "scale": "For an estimated dispersion, fit family='quasibinomial' or family='quasipoisson'.",
@@ -102,9 +104,12 @@ OF_ONE_FUNCTION = {
     "fit_regularized:intercept fit_regularized:fit_intercept": "For no intercept, write 0 + in the formula.",
     "anova:ddf drop1:ddf": "Leave it out: a linear mixed model's F tests have Satterthwaite's degrees of freedom.",
     "anova:refit": "Leave it out: fits by REML are always compared by maximum likelihood.",
+    "dispersion_test:trafo": "Leave it out: the variance is tested against a multiple of the model's.",
+    "bootstrap:sim": "Use parametric=True.",
     "bootstrap:FUN": "Use statistic=.",
     "bootstrap:type bootstrap:use_u bootstrap:re_form": (
-        "A mixed model's draws are parametric, with new effects for the groups. Any other's are of its rows."
+        "A mixed model's draws are parametric, with new effects for the groups. Any other's are of its rows, "
+        "unless parametric=True."
     ),
 }
 """For an argument to one function, the way out where the general one would mislead."""
@@ -113,6 +118,9 @@ VALUES = {
     "random=NA random=~0 random=none": "random=False",
     "type=lp type=linear type=linear_predictor": "type='link'",
     "type=mean type=probs type=prob": "type='response'",
+    "kind=prediction kind=obs kind=predict": "kind='observation'",
+    "kind=confidence": "kind='mean'",
+    "alternative=two_sided": "alternative='two-sided'",
     "type=class": "model.predict(data).idxmax(axis=1), or for two outcomes, model.predict(data) > 0.5",
     "missing=none missing=na_fail": "missing='raise'",
     "missing=na_omit missing=na_exclude missing=omit": "missing='drop'",
@@ -150,7 +158,12 @@ MEMBERS = {
     "rank": "model.df_model, which leaves out the intercept",
     "iter fit_history mle_retvals": "model.iterations",
     "alpha": "1 / model.theta",
-    "get_distribution": "gl.simulate(model) for draws of the response",
+    "get_distribution predprob": "model.distribution(data)",
+    "qresiduals qresid": "gl.quantile_residuals(model)",
+    "simulateResiduals": "gl.quantile_residuals(model), or gl.plot(model, 'quantile')",
+    "qqrplot plotQQunif plotResiduals": "gl.plot(model, 'quantile')",
+    "dispersiontest testDispersion check_overdispersion": "gl.dispersion_test(model)",
+    "rootogram testZeroInflation check_zeroinflation": "gl.plot(model, 'rootogram')",
     "SE_theta": "model.theta_se",
     "llr llr_pvalue": "gl.anova(gl.update(model, '. ~ 1'), model)",
     "summary2 tidy": "gl.tidy(model)",

@@ -40,19 +40,24 @@ def simulated():
 
 DATA = simulated()
 OF_FAMILIES = {"influence", "dfbetas", "simulate", "calibration", "diagnostics", "binned", "partial"}
+OF_FAMILIES |= {"quantile_residuals", "dispersion_test", "quantile", "rootogram"}
 OF_BINARY = {"roc", "roc_test", "confusion", "hosmer_lemeshow", "latent_utility", "latent"}
 OF_MIXED = {"random_effects"}
 OF_PATHS = {"cv", "path"}
 WITH_ERRORS = {"add1", "anova", "bootstrap", "delta_method", "drop1", "pool", "step", "vif", "wald_test"}
 OF_OTHERS = OF_FAMILIES | OF_BINARY | OF_MIXED | OF_PATHS | {"proportional_odds"}
-NOT_OF_MIXED = (OF_FAMILIES - {"simulate", "partial"}) | OF_PATHS | {"hosmer_lemeshow", "proportional_odds"}
-NOT_OF_PARTS = OF_OTHERS | {"ratio"}
+NOT_OF_MIXED = (OF_FAMILIES - {"simulate", "partial", "quantile_residuals", "quantile", "rootogram"}) | OF_PATHS
+NOT_OF_MIXED |= {"hosmer_lemeshow", "proportional_odds"}
+NOT_OF_PARTS = (OF_OTHERS - {"simulate", "quantile_residuals", "dispersion_test", "quantile", "rootogram"}) | {"ratio"}
 # For each kind, and each variant of one: a fit to some data, and the verbs and plots that it refuses.
 KINDS = {
-    "glm": (partial(gl.fit, "y ~ x + g", family="binomial"), OF_MIXED | OF_PATHS | {"proportional_odds"}),
+    "glm": (
+        partial(gl.fit, "y ~ x + g", family="binomial"),
+        OF_MIXED | OF_PATHS | {"proportional_odds", "dispersion_test"},
+    ),
     "regularized": (
         partial(gl.fit_regularized, "y ~ x + g", family="binomial", penalty="min", l1_ratio=0.5, folds="site %% 3"),
-        OF_MIXED | WITH_ERRORS | {"proportional_odds", "influence", "dfbetas", "diagnostics"},
+        OF_MIXED | WITH_ERRORS | {"proportional_odds", "influence", "dfbetas", "diagnostics", "dispersion_test"},
     ),
     "multinomial": (partial(gl.fit_multinomial, "grade ~ x + g"), OF_OTHERS | {"ratio"}),
     "ordinal": (partial(gl.fit_ordinal, "grade ~ x + g"), OF_FAMILIES | OF_BINARY | OF_MIXED | OF_PATHS),
@@ -61,10 +66,13 @@ KINDS = {
         OF_OTHERS | {"emmeans", "pairwise", "ratio"},
     ),
     "mixed": (partial(gl.fit_mixed, "I(score > 0) ~ x + g + (1 | site)", family="binomial"), NOT_OF_MIXED),
-    "linear mixed": (partial(gl.fit_mixed, "score ~ x + g + (1 | site)"), NOT_OF_MIXED | OF_BINARY | {"ratio"}),
+    "linear mixed": (
+        partial(gl.fit_mixed, "score ~ x + g + (1 | site)"),
+        NOT_OF_MIXED | OF_BINARY | {"ratio", "rootogram"},
+    ),
     "zero_inflated": (partial(gl.fit_zero_inflated, "visits ~ x + g | 1", family="negative.binomial"), NOT_OF_PARTS),
     "hurdle": (partial(gl.fit_hurdle, "visits ~ x + g | g"), NOT_OF_PARTS),
-    "beta": (partial(gl.fit_beta, "share ~ x + g | g"), NOT_OF_PARTS),
+    "beta": (partial(gl.fit_beta, "share ~ x + g | g"), NOT_OF_PARTS | {"dispersion_test", "rootogram"}),
     "beta_binomial": (partial(gl.fit_beta_binomial, "cbind(k, 12 - k) ~ x + g"), NOT_OF_PARTS),
     "with a link": (
         partial(LogisticErrorsModel(WithLink).fit_data, "utility ~ x + g"),
@@ -124,8 +132,9 @@ def run(verb, kind, model):
         return gl.pool([model, on_fewer_rows(kind)]) if verb == "pool" else gl.roc_test(model, smaller(kind))
     arguments = [f"2 * `{model.params.index[1]}`"] if verb == "delta_method" else ARGUMENTS.get(verb, [])
     arguments = [model._state.style.prefix(0) + "g"] if verb == "wald_test" else arguments
-    is_random = verb in ("simulate", "bootstrap", "cross_validate")
-    return getattr(gl, verb)(model, *arguments, **({"rng": 0} if is_random else {}))
+    is_random = verb in ("simulate", "bootstrap", "cross_validate", "quantile_residuals", "dispersion_test")
+    options = {"rng": 0} if is_random else {}
+    return getattr(gl, verb)(model, *arguments, **options | ({"n": 19} if verb == "dispersion_test" else {}))
 
 
 def numbers_in(found):

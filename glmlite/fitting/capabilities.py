@@ -11,7 +11,7 @@ import numpy as np
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Table
 from glmlite.engine.rows import Block
-from glmlite.errors import plural, warn
+from glmlite.errors import DataError, plural, warn
 from glmlite.families import (
     CLogLog,
     Family,
@@ -27,9 +27,11 @@ from glmlite.families import (
     Tweedie,
 )
 from glmlite.fitting.description import OVERDISPERSION, Extension
+from glmlite.fitting.distribution import HasDistribution
 from glmlite.fitting.estimates import Auxiliary, critical_values
 from glmlite.fitting.fitted import SCALES, Fitted, has
 from glmlite.fitting.frames.blocks import PerRow
+from glmlite.fitting.frames.distributed import DistributedRows
 from glmlite.fitting.frames.new_data import scored_values
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.predictions.mean import linear_predictor, mean_predictor, on_response_scale, residuals
@@ -39,10 +41,13 @@ from glmlite.formula.specification import Variable
 from glmlite.refusals import require_choice
 
 if TYPE_CHECKING:
+    from glmlite.fitting.predictions.observation import FamilyDistribution
     from glmlite.solve.regularized.held_out import Losses
 
 # An estimate on the boundary gives a mean at the bound only to about ten digits.
 ON_THE_BOUND = 1e-9
+# A perfect fit has a dispersion of zero, which no distribution can take. This is as good as zero.
+_LEAST_DISPERSION = 1e-100
 
 
 class HasMean(HasTerms):
@@ -108,7 +113,7 @@ class HasMean(HasTerms):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HasFamily(HasMean):
+class HasFamily(HasMean, HasDistribution):
     """Each row's response has a family's variance and deviance around its mean, and so has residuals."""
 
     response: FamilyResponse
@@ -167,6 +172,32 @@ class HasFamily(HasMean):
         if self.family.takes_trials and self.response.event:
             header.append(("Event", self.response.event))
         return header
+
+    @property
+    def block_distribution(self) -> "FamilyDistribution":
+        from glmlite.fitting.predictions.observation import FamilyDistribution
+
+        if np.isnan(self.dispersion):
+            raise DataError(
+                "The model has no residual degrees of freedom, so its dispersion is unknown. Fit fewer terms."
+            )
+        return FamilyDistribution(self.family, self.solution, max(self.dispersion, _LEAST_DISPERSION))
+
+    @property
+    def trials_response(self) -> FamilyResponse | None:
+        return self.response if self.family.takes_trials else None
+
+    @property
+    def uses_weights(self) -> bool:
+        return True
+
+    def require_whole_trials(self, trials: Floats) -> None:
+        if self.family.fixed_dispersion:
+            super().require_whole_trials(trials)
+
+    def observation_interval(self, rows: DistributedRows, level: float) -> Floats:
+        df = np.inf if self.fixed_dispersion and not self.estimates.has_fitted_auxiliary else self.df_resid
+        return rows.values(partial(self.block_distribution.interval, self.covariance, df, level))
 
     def residuals(self, kind: str) -> Any:
         """Those of each row: "response", "deviance", "pearson" or "working"."""

@@ -5,11 +5,11 @@ from typing import Any
 
 from glmlite.families import Family
 from glmlite.fitting.capabilities import HasFamily
-from glmlite.fitting.result import Result
+from glmlite.fitting.distribution_result import DistributionResult
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FamilyResult(Result):
+class FamilyResult(DistributionResult):
     """A fitted model of one response, with a family and a link."""
 
     _state: HasFamily

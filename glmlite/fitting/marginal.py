@@ -35,7 +35,7 @@ from glmlite.solve.mixed.components import VarianceComponents
 from glmlite.solve.solution import Solution
 
 
-class _AnyGroup(Grouping):
+class AnyGroup(Grouping):
     """It reads no column, so a term with it gives each row its columns of Z and no more."""
 
     def read(self, table: Table, rows: Ints | None = None) -> Ints:
@@ -110,7 +110,7 @@ class Marginal(IsBinary):
 
     @classmethod
     def around(cls, fitted: HasFamily, components: VarianceComponents) -> "Marginal":
-        anywhere = _AnyGroup((), (), np.empty((0, 0), dtype=np.intp))
+        anywhere = AnyGroup((), (), np.empty((0, 0), dtype=np.intp))
         terms = tuple(replace(term, grouping=anywhere) for term in fitted.specification.random)
         description = replace(fitted.description, parts=(replace(fitted.specification, random=terms),))
         solution, own = replace(fitted.solution, random_effects=()), fitted.covariance

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast, overload
 
@@ -12,6 +12,7 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.engine import progress
+from glmlite.engine.design import NO_EFFECT
 from glmlite.engine.rows import Block
 from glmlite.errors import GlmliteError
 from glmlite.families import Identity
@@ -19,8 +20,9 @@ from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.estimates import Estimates, Satterthwaite, normal_quantile
 from glmlite.fitting.family_model import FamilyModel
 from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.frames.distributed import DistributedRows
 from glmlite.fitting.predictions.mean import residuals
-from glmlite.fitting.terms import with_parts
+from glmlite.fitting.terms import require_saved, with_parts
 from glmlite.formula.specification import RandomTerm
 from glmlite.formula.update import ExpandedFormula
 from glmlite.refusals import require_choice
@@ -29,6 +31,7 @@ from glmlite.solve.mixed.components import VarianceComponents
 from glmlite.solve.refit import Refits
 
 if TYPE_CHECKING:
+    from glmlite.fitting.predictions.observation import FamilyDistribution
     from glmlite.solve.mixed.driver import MixedOptimum
 
 
@@ -51,6 +54,8 @@ class HasRandomEffects(HasFamily):
     """
 
     components: VarianceComponents
+    has_unknown_groups: bool = field(default=False, kw_only=True)
+    """Whether its distribution is mixed over the effects of any row's group that has no estimate."""
 
     needed = "a model from gl.fit_mixed"
 
@@ -107,6 +112,65 @@ class HasRandomEffects(HasFamily):
                 "groups. An interval for one group would have to allow for the error of that group's own effects."
             )
         return super().predict_interval(data, scale, level)
+
+    # The distribution.
+
+    @property
+    def block_distribution(self) -> "FamilyDistribution":
+        own = replace(super().block_distribution, unit_weight=self.unit_weight)
+        if not self.has_unknown_groups:
+            return own
+        return replace(own, spread=partial(_unknown_spread, self.components.roots), groups=min(self.components.groups))
+
+    def for_distribution(self, random: bool | str, *, admits_unseen: bool = False) -> Self:
+        """As `with_random`. The effects of a group that is not known are mixed over, and not taken for zero."""
+        require_choice("random", random, [True, False, "marginal"])
+        if random != "marginal":
+            return replace(self.with_random(bool(random)), has_unknown_groups=admits_unseen and bool(random))
+        from glmlite.fitting.marginal import AnyGroup
+
+        anywhere = AnyGroup((), (), np.empty((0, 0), dtype=np.intp))
+        terms = tuple(replace(term, grouping=anywhere) for term in self.random_terms)
+        without = with_parts(self, replace(self.specification, random=terms))
+        return replace(without, solution=replace(self.solution, random_effects=()), has_unknown_groups=True)
+
+    def distributed_rows(
+        self, function: str, data: Any = None, trials: Any = None, weights: Any = None
+    ) -> DistributedRows:
+        rows = super().distributed_rows(function, data, trials, weights)
+        if self.solution.random_effects:
+            return rows
+        # The fit's own blocks have their groups, whatever the specification says.
+        return replace(rows, blocks=list(map(_in_no_group, rows.blocks)))
+
+    def observation_interval(self, rows: DistributedRows, level: float) -> Floats:
+        if self.solution.random_effects:
+            raise GlmliteError(
+                "kind='observation' needs random='marginal', for a row of a new group, or random=False, for effects of "
+                "zero. For a known group, model.distribution(data).interval() takes its estimated effects as exact."
+            )
+        return super().observation_interval(rows, level)
+
+    @property
+    def takes_weights_as_repeats(self) -> bool:
+        """Whether φ or θ was estimated from log densities times the prior weights, as the gamma's φ is."""
+        if self.fixed_dispersion and not self.components.theta:
+            return False
+        weights = np.array([1.0, 2.0])
+        once, twice = self.family.log_density(np.ones(2), np.full(2, 0.5), weights, weights, 1.0)
+        return bool(np.isclose(twice, 2 * once))
+
+    @property
+    def unit_weight(self) -> float:
+        """The weight of a row that φ or θ describes. If they took weights as repeats, that is the mean weight."""
+        if not (self.description.roles.weights and self.takes_weights_as_repeats):
+            return 1.0
+        require_saved(self, "mean_weight", "The distribution")
+
+        def sums(block: Block) -> Floats:
+            return np.array([block.total_weights.sum(), block.freq_weights[block.weights > 0].sum()])
+
+        return self.figure("mean_weight", lambda: np.divide(*self.frame.rows.reduce(sums)))
 
     # The method.
 
@@ -287,6 +351,8 @@ class HasRandomEffects(HasFamily):
     def all_figures(self) -> dict[str, float]:
         if self.is_linear and self.kept:
             _ = self.design_triangle
+        if self.kept:
+            _ = self.unit_weight
         known = {"deviance": self.deviance, "llnull": self.llnull, "pearson_chi2": self.pearson_statistic()}
         return {**super().all_figures(), **known}
 
@@ -302,3 +368,16 @@ class HasRandomEffects(HasFamily):
         return (
             f"mixed, {'negative binomial' if self.components.theta else self.family.description}, {self.link.name} link"
         )
+
+
+def _unknown_spread(roots: tuple[Floats, ...], block: Block) -> Floats:
+    """The standard deviation of Zb over the terms in which a row's group has no estimate."""
+    loadings = (
+        root.T @ own.columns * (own.codes == NO_EFFECT) for root, own in zip(roots, block.design.random, strict=True)
+    )
+    return np.asarray(np.linalg.norm(np.vstack(list(loadings)), axis=0))
+
+
+def _in_no_group(block: Block) -> Block:
+    random = tuple(own._replace(codes=np.full(len(block), NO_EFFECT)) for own in block.design.random)
+    return replace(block, design=replace(block.design, random=random))

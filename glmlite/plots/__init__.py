@@ -35,6 +35,9 @@ def plot(model: Result | Proportion, kind: str | None = None, *, ax: Any = None,
         - ``"partial"``: partial residuals, with a panel for each of ``terms=``. ``points=False`` leaves only the lines.
         - ``"roc"`` and ``"calibration"``: as the functions of these names, with ``data=`` for new rows.
         - ``"binned"``: mean residuals in ``bins=`` groups of the prediction, or of ``variable=``.
+        - ``"quantile"``: `quantile_residuals` against normal quantiles and the fitted mean. It takes ``rng=`` and
+          ``random=`` as they do.
+        - ``"rootogram"``: how often each count occurs against how often it should, in at most ``bins=40`` bars.
         - ``"latent"``: the density of a binary model's utility, for typical rows or for those of ``data=``.
         - ``"posterior"``, ``"shrinkage"`` and ``"intervals"``: for proportions.
     ax : matplotlib Axes, or an array of them, optional

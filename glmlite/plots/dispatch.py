@@ -11,6 +11,7 @@ from glmlite.engine.threads import computing
 from glmlite.errors import GlmliteError, listing, require_level, suggestion, type_name
 from glmlite.families import latent_error
 from glmlite.fitting.capabilities import HasFamily, HasLeverage, HasPenaltyPath, IsBinary
+from glmlite.fitting.distribution import HasDistribution
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
@@ -19,6 +20,7 @@ from glmlite.plots.binary import latent, roc
 from glmlite.plots.calibration import calibration
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.coefficients import coefficients
+from glmlite.plots.distribution import quantile, rootogram
 from glmlite.plots.effect_data import term_columns
 from glmlite.plots.effects import effects
 from glmlite.plots.partial_residuals import partial
@@ -44,6 +46,8 @@ OF_MODELS: dict[Callable[..., None], Any] = {
     latent: IsBinary,
     partial: HasFamily,
     ratio: HasTerms,
+    quantile: HasDistribution,
+    rootogram: HasDistribution,
 }
 _OF_PROPORTIONS: tuple[Callable[..., None], ...] = (posterior, shrinkage, intervals)
 
@@ -77,7 +81,7 @@ def _chosen(kind: str | None, obstacles: dict[Callable[..., None], str | None]) 
     name = suitable[0] if kind is None else str(kind)
     if name not in suitable:
         obstacle = f"{obstacles[by_name[name]]}." if name in by_name else f"is not known.{suggestion(name, by_name)}"
-        raise GlmliteError(f"kind={kind!r} {obstacle} The kinds that suit this result are {listing(suitable, 12)}.")
+        raise GlmliteError(f"kind={kind!r} {obstacle} The kinds that suit this result are {listing(suitable, 14)}.")
     return by_name[name]
 
 

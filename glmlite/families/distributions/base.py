@@ -17,7 +17,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from glmlite.arrays import Bools, Floats
+from glmlite.arrays import Bools, Floats, Ints
 from glmlite.families.distributions.quantiles import continuous_quantiles, whole_quantiles
 
 # Below this, scipy's incomplete functions lose their digits.
@@ -45,6 +45,11 @@ class Distribution(ABC):
     def support(self) -> tuple[Floats | float, Floats | float]:
         """The least and the greatest value."""
         return 0.0, np.inf
+
+    @property
+    def points_per_unit(self) -> Floats | float:
+        """If it is discrete, the reciprocal of the step between its values."""
+        return 1.0
 
     @abstractmethod
     def _log_density(self, y: Floats) -> Floats: ...
@@ -136,6 +141,18 @@ class Distribution(ABC):
         for name, own in columns.items():
             columns[name] = cls.joined(own) if isinstance(own[0], Distribution) else np.concatenate(own, axis=-1)
         return replace(first, **columns)
+
+    def placed(self, rows: Ints, count: int) -> Self:
+        """Its rows at these positions among so many, of which the others are undefined."""
+
+        def spread(own: Any) -> Any:
+            if isinstance(own, Distribution):
+                return own.placed(rows, count)
+            every = np.full(count, np.nan)
+            every[rows] = own
+            return every
+
+        return replace(self, **{name: spread(own) for name, own in self._per_row.items()})
 
     def _where(self, wanted: Bools, found: Floats, compute: Callable[[Self], Floats]) -> Floats:
         """Fill in the entries that are wanted."""

@@ -154,12 +154,15 @@ class Averaged(Distribution):
     def _is_valid(self) -> Bools:
         return self.weights > 0
 
+    @property
+    def points_per_unit(self) -> Floats:
+        return self.weights
+
     def _totals(self, y: ArrayLike) -> Floats:
         with np.errstate(all="ignore"):
             totals = np.asarray(y) * np.where(self.weights > 0, self.weights, np.nan)
-            return np.where(
-                np.isclose(totals, np.rint(totals), _ROUNDING, 0) & (self.weights != 1), np.rint(totals), totals
-            )
+            is_rounded = np.isclose(totals, np.rint(totals), _ROUNDING, 0) & (self.weights != 1)
+        return np.asarray(np.where(is_rounded, np.rint(totals), totals))
 
     def _log_density(self, y: Floats) -> Floats:
         return self.total.log_mass(self._totals(y))
@@ -188,7 +191,7 @@ class Averaged(Distribution):
         return self.total.rvs(rng) / self.weights
 
     def _mean(self) -> Floats:
-        return self.total.mean() / self.weights
+        return np.asarray(self.total.mean() / self.weights)
 
     def _var(self) -> Floats:
         return np.asarray(self.total.var() / self.weights**2)

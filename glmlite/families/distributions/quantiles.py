@@ -22,6 +22,8 @@ class Invertible(Protocol):
 
     @property
     def support(self) -> tuple[Floats | float, Floats | float]: ...
+    @property
+    def points_per_unit(self) -> Floats | float: ...
     def take(self, rows: Any) -> Self: ...
     def mean(self) -> Floats: ...
     def var(self) -> Floats: ...
@@ -44,11 +46,12 @@ def _start(distribution: Invertible, q: Floats) -> tuple[Floats, Floats, Floats,
 
 def whole_quantiles(distribution: Invertible, q: Floats) -> Floats:
     """Steps away from a guess until the quantile is between two values, and then halves the gap."""
-    low, high, guess, spread = _start(distribution, q)
+    points = np.full(len(q), distribution.points_per_unit)
+    low, high, guess, spread = (own * points for own in _start(distribution, q))
     low, at, rows = low - 1, np.rint(guess), np.arange(len(q))
     step = np.ceil(np.minimum(spread, at) / 16).clip(1)
     for _ in range(_MOST_STEPS):
-        reaches = distribution.take(rows).cdf(at) >= q[rows] * _ROUNDING
+        reaches = distribution.take(rows).cdf(at / points[rows]) >= q[rows] * _ROUNDING
         high[rows[reaches]], low[rows[~reaches]] = at[reaches], at[~reaches]
         middle = np.floor((low[rows] + high[rows]) / 2)
         at = np.where(reaches, np.maximum(at - step, middle), np.minimum(at + step, middle))
@@ -56,7 +59,7 @@ def whole_quantiles(distribution: Invertible, q: Floats) -> Floats:
         rows, at, step = rows[is_open], at[is_open], 2 * step[is_open]
         if not len(rows):
             break
-    return high
+    return np.asarray(high / points)
 
 
 def continuous_quantiles(distribution: Invertible, q: Floats) -> Floats:

@@ -11,7 +11,6 @@ from glmlite.data.values import Matrix, numbers, taken
 from glmlite.engine.rows import Block
 from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.model_frame import MemoryFrame
-from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.formula.expression import Column, Expression, columns_of, computed
 from glmlite.formula.roles import Roles
 
@@ -91,7 +90,7 @@ def with_responses(frame: MemoryFrame, columns: Floats) -> MemoryFrame:
     table.computed[observed.expression] = Matrix(spread, observed.suffixes) if len(columns) > 1 else spread[0]
     variable = replace(observed, levels=None, contrasts=None)
     schema = replace(frame.schema, response=variable, response_levels=None)
-    response = FamilyResponse(variable, frame.response.family)
+    response = replace(frame.response, variable=variable)
     return MemoryFrame(table, schema, replace(frame.preparation, response=response), frame.threads)
 
 

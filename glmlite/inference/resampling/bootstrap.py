@@ -20,7 +20,7 @@ from glmlite.errors import GlmliteError, type_name, warn
 from glmlite.fitting.estimates import upper_share
 from glmlite.fitting.result import Result, tested_state_of
 from glmlite.inference.resampling.draws import TROUBLES, Draw, as_series, draws_of
-from glmlite.refusals import knows_habits
+from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import Exported, NamedFrame, Section, TitledFrame
 
 # Far more than any interval needs, so a larger number is a mistake.
@@ -71,6 +71,7 @@ def bootstrap(
     *,
     statistic: Callable[[Any], Any] | None = None,
     cluster: Any = None,
+    parametric: bool | None = None,
     level: float = 0.95,
     rng: Any = None,
 ) -> Bootstrap:
@@ -93,6 +94,8 @@ def bootstrap(
     cluster : str, array or False, optional
         Draw whole clusters. The default is the fit's clusters if it has any, which False ignores. It is not for a
         mixed model.
+    parametric : bool, optional
+        True keeps the rows and draws new responses from the model's distribution, as is always done for a mixed model.
     level : float, default 0.95
     rng : int or numpy.random.Generator, optional
         A seed gives the same draws on any number of threads.
@@ -109,11 +112,13 @@ def bootstrap(
     """
     fitted = tested_state_of(model, "bootstrap")
     require_count("n", n, 2, MOST_DRAWS)
+    if parametric is not None:
+        require_choice("parametric", parametric, [True, False])
     share, seed = upper_share(level), generator_of(rng).integers(2**32, size=4).tolist()
     if statistic is not None and not callable(statistic):
         raise GlmliteError(f"statistic must be a function, such as lambda m: m.params, not {type_name(statistic)}.")
     with fitted.computing("Bootstrapping"):
-        draws = draws_of(fitted, cluster, seed)
+        draws = draws_of(fitted, cluster, seed, parametric=parametric)
         estimate = draws.estimate() if statistic is None else as_series(statistic(model))
         require_memory(4 * n * (len(estimate) + 1), f"Keeping {n:,} draws of {len(estimate):,} values", "Take fewer.")
         found = draws.coefficients(n) if statistic is None else draws.statistics(n, statistic, estimate.index)

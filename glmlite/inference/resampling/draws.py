@@ -15,10 +15,11 @@ import pandas as pd
 from glmlite.arrays import Floats, Ints
 from glmlite.errors import DataError, GlmliteError, plural, type_name
 from glmlite.fitting.capabilities import HasFamily
+from glmlite.fitting.distribution import HasDistribution
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.resampled import blocks_of_rows, repeated, reweighted
-from glmlite.fitting.random_effects import HasRandomEffects
+from glmlite.fitting.random_effects import HasRandomEffects, VarianceParameter
 from glmlite.inference.resampling.parametric import Samples, on_drawn_responses
 from glmlite.inference.resampling.units import Units, fit_again, in_turns, units_of, way_of_clustering
 from glmlite.inference.same_coefficients import coefficient_keys
@@ -38,16 +39,20 @@ class Draw(NamedTuple):
     is_singular: bool = False
 
 
-def draws_of(fitted: Fitted, cluster: Any, seed: list[int]) -> "Draws":
-    """Those of a mixed model are simulated, and any other's are resampled."""
-    if not has(fitted, HasRandomEffects):
+def draws_of(fitted: Fitted, cluster: Any, seed: list[int], *, parametric: bool | None = None) -> "Draws":
+    """Those of a mixed model are simulated, and any other's are resampled, unless they are to be `parametric`."""
+    is_mixed = has(fitted, HasRandomEffects)
+    if not (parametric or is_mixed):
         return _Resampled(fitted, seed, _units(fitted, cluster))
-    if cluster is not None:
+    if cluster is not None or parametric is False:
+        whose, what = ("mixed model's", "effects and responses") if is_mixed else ("parametric", "responses")
         raise GlmliteError(
-            "A mixed model's bootstrap draws new effects and responses for the same rows, so it resamples neither "
-            "rows nor clusters. Leave out cluster=."
+            f"A {whose} bootstrap draws new {what} for the same rows, so it resamples neither "
+            f"rows nor clusters. Leave out {'parametric' if cluster is None else 'cluster'}=."
         )
-    return _Simulated(fitted, seed, Samples.of(fitted))
+    if not has(fitted, HasDistribution):
+        raise GlmliteError(f"parametric=True needs {HasDistribution.needed}. Leave it out to draw rows.")
+    return Simulated(fitted, seed, Samples.of(fitted, "bootstrap"))
 
 
 def _units(fitted: Fitted, cluster: Any) -> Units:
@@ -121,17 +126,22 @@ class Draws(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class _Simulated(Draws):
-    """Of a mixed model's responses."""
+class Simulated(Draws):
+    """Of the responses, from the model's own distribution."""
 
-    fitted: HasRandomEffects
+    fitted: HasDistribution
     samples: Samples
 
+    @property
+    def troubles(self) -> list[str]:  # type: ignore[override]
+        return TROUBLES if has(self.fitted, HasRandomEffects) else TROUBLES[:-1]
+
     def title(self, n: int) -> str:
-        return f"Parametric bootstrap: {n:,} draws of the groups' effects and the responses"
+        effects = "the groups' effects and " * has(self.fitted, HasRandomEffects)
+        return f"Parametric bootstrap: {n:,} draws of {effects}the responses"
 
     def estimate(self) -> "pd.Series[float]":
-        names = [*self.fitted.estimates.names, *(own.name for own in self.fitted.variance_parameters)]
+        names = [*self.fitted.estimates.names, *(own.name for own in _variances(self.fitted))]
         return pd.Series(self._parameters(self.fitted), names)
 
     def coefficients(self, n: int) -> Iterator[Draw]:
@@ -139,8 +149,8 @@ class _Simulated(Draws):
             yield draw._replace(found=draw.found and self._parameters(draw.found))
 
     @staticmethod
-    def _parameters(fit: HasRandomEffects) -> Floats:
-        return np.append(fit.solution.estimates, [own.value for own in fit.variance_parameters])
+    def _parameters(fit: Fitted) -> Floats:
+        return np.append(fit.estimates.values, [own.value for own in _variances(fit)])
 
     def fit(self, number: int) -> Draw:
         try:
@@ -150,8 +160,13 @@ class _Simulated(Draws):
         if draw.failure:
             return draw
         # New data has the response as it was observed, which may be as labels.
-        fit = on_drawn_responses(replace(draw.found, response=self.fitted.response))
-        return draw._replace(found=fit, is_singular=bool(draw.found.components.singular))
+        fit = replace(draw.found, response=self.fitted.response) if has(self.fitted, HasFamily) else draw.found
+        is_singular = has(fit, HasRandomEffects) and bool(fit.components.singular)
+        return draw._replace(found=on_drawn_responses(fit), is_singular=is_singular)
+
+
+def _variances(fit: Fitted) -> list[VarianceParameter]:
+    return fit.variance_parameters if has(fit, HasRandomEffects) else []
 
 
 @dataclass(frozen=True, eq=False)

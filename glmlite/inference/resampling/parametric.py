@@ -1,4 +1,4 @@
-"""The parametric bootstrap's samples: a mixed model's own rows, with new effects for the groups and new responses."""
+"""The parametric bootstrap's samples: a model's own rows, with new responses, and new effects for any groups."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +10,15 @@ from glmlite.arrays import Floats, Ints
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, GlmliteError
 from glmlite.families.counts import is_whole
-from glmlite.fitting.fitted import Fitted
+from glmlite.fitting.distribution import HasDistribution
+from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.frames.distributed import DistributedRows
 from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.resampled import freq_weights_of, unfolded, with_responses, without_observed
 from glmlite.fitting.model import Training
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.formula.parser import parse_formula
-from glmlite.inference.simulation import Sampler, takes_weights_as_repeats, whole_trials
+from glmlite.inference.simulation import Sampler
 
 # About how many numbers a refit holds for each row, beside its design.
 _NUMBERS_IN_A_ROW = 40
@@ -29,51 +31,62 @@ class Samples:
     frame: MemoryFrame
     """With a row for each observation, as a row's repeats have responses of their own."""
     sampler: Sampler
-    trials: Floats
-    """Those in the two columns of a binomial response. The sampler's are these times any prior weights."""
+    trials: Floats | None = None
+    """Those of the response, and under them the sampler's, which are these times any prior weights."""
 
     @classmethod
-    def of(cls, fitted: HasRandomEffects) -> "Samples":
-        frame = fitted.frame.in_memory("bootstrap")
+    def of(cls, fitted: HasDistribution, function: str) -> "Samples":
+        frame = fitted.frame.in_memory(function)
         if not fitted.converged:
-            raise GlmliteError("bootstrap draws from the estimates, but the fit did not converge. Mend the fit first.")
-        if takes_weights_as_repeats(fitted) and not np.isin(frame.values(lambda block: block.weights), (0, 1)).all():
+            raise GlmliteError(
+                f"{function} draws from the estimates, but the fit did not converge. Mend the fit first."
+            )
+        if _takes_weights_as_repeats(fitted) and not np.isin(frame.values(lambda block: block.weights), (0, 1)).all():
             raise DataError(
-                f"bootstrap cannot draw from a {fitted.family.name} mixed model with weights=, whose likelihood takes "
-                "them as repeats of one response. If they count observations, pass them as freq_weights=; or use "
+                f"{function} cannot draw from this model with weights=, whose likelihood takes them as repeats of one "
+                "response. If they count observations, pass them as freq_weights=; and for intervals, use "
                 "model.conf_int()."
             )
         if (repeats := freq_weights_of(frame)) is not None:
             if not is_whole(repeats).all():
                 raise DataError(
-                    "bootstrap draws a response for each observation that freq_weights count, so these must be whole "
-                    "numbers."
+                    f"{function} draws a response for each observation that freq_weights count, so these must be "
+                    "whole numbers."
                 )
             count = round(repeats.sum())
             needed = count * (_NUMBERS_IN_A_ROW + 2 * frame.layout.width)
             require_memory(needed, f"Drawing {count:,} responses", "Count them as cbind(successes, failures).")
             frame = unfolded(frame, np.rint(repeats).astype(np.intp))
         frame = without_observed(frame)
-        sampler = Sampler.of(fitted, frame, "new")
-        if not fitted.family.takes_trials:
-            return cls(frame, sampler, sampler.weights)
-        # The likelihood takes a weighted row for so many times its trials, so a draw must vary as little.
-        counted = whole_trials(frame.values(lambda block: block.weights))
-        return cls(frame, replace(sampler, weights=counted), sampler.weights)
+        rows = DistributedRows.of_frame(frame)
+        if not fitted.trials_response:
+            return cls(frame, Sampler.of(fitted, rows))
+        trials = counted = rows.values(lambda block: block.trials)
+        if fitted.uses_weights:
+            # The likelihood takes a weighted row for so many times its trials, so a draw must vary as little.
+            counted = rows.values(lambda block: block.weights)
+        fitted.require_whole_trials(np.r_[trials, counted])
+        return cls(frame, Sampler.of(fitted, rows.with_sizes(counted)), np.rint([trials, counted]))
 
     def draw(self, rng: np.random.Generator) -> MemoryFrame:
         sampler, frame = self.sampler, self.frame
-        (drawn,) = sampler.draw(1, rng)
-        if np.isnan(drawn[sampler.is_drawn]).any():
+        (drawn,), is_drawn = sampler.draw(1, rng), sampler.distribution.is_defined
+        if np.isnan(drawn[is_drawn]).any():
             raise DataError(sampler.why_impossible)
         # The other rows have no weight, so any value will do.
-        drawn = np.where(sampler.is_drawn, drawn, 0.0)
-        if not sampler.family.takes_trials:
+        drawn = np.where(is_drawn, drawn, 0.0)
+        if self.trials is None:
             return with_responses(frame, drawn[None])
-        counted = np.maximum(sampler.weights, 1)
+        trials, counted = self.trials[0], np.maximum(self.trials[1], 1)
         if len(frame.response.variable.suffixes) == 1:
             return with_responses(frame, drawn[None] / counted)
-        return with_responses(frame, np.array([drawn, counted - drawn]) * self.trials / counted)
+        return with_responses(frame, np.array([drawn, counted - drawn]) * trials / counted)
+
+
+def _takes_weights_as_repeats(fitted: HasDistribution) -> bool:
+    if has(fitted, HasRandomEffects):
+        return fitted.takes_weights_as_repeats
+    return fitted.uses_weights and fitted.fixed_dispersion and fitted.estimates.has_fitted_auxiliary
 
 
 def on_drawn_responses(fit: Fitted) -> Fitted:

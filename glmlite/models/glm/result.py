@@ -12,7 +12,6 @@ from glmlite.engine.rows import Block, Rows
 from glmlite.families import Gaussian
 from glmlite.fitting.capabilities import HasLeverage, IsBinary
 from glmlite.fitting.family_result import FamilyResult
-from glmlite.fitting.fitted import SCALES
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.likelihood import (
     NullModel,
@@ -26,9 +25,7 @@ from glmlite.fitting.likelihood import (
     with_own_theta,
 )
 from glmlite.fitting.predictions.mean import residuals
-from glmlite.fitting.result import predicting
 from glmlite.fitting.terms import COLUMN_SUMS, column_sums, require_saved
-from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import glm_footer, theta_footer
 from glmlite.solve.glm.driver import REFIT_CONTROL, GLMOptimum, Solver, solve
 from glmlite.solve.glm.tweedie_likelihood import TweedieLikelihood
@@ -68,43 +65,6 @@ class GLMResult(FamilyResult):
         fitted = self._state
         parts, working = fitted.contributions(), partial(residuals, "working", fitted.family, fitted.solution)
         return fitted.by_term(lambda block: parts(block) + working(block))
-
-    @knows_habits
-    def predict_interval(
-        self,
-        data: Any = None,
-        *,
-        type: str = "response",
-        level: float = 0.95,
-        offset: Any = None,
-        exposure: Any = None,
-        unseen: str = "raise",
-    ) -> Any:
-        """Predict each row's mean, with a confidence interval formed on the link scale.
-
-        Parameters
-        ----------
-        data : data frame, optional
-            As for `predict`.
-        type : {"response", "link"}, default "response"
-        level : float, default 0.95
-        offset, exposure, unseen
-            As for `predict`.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The columns ``fit``, ``se``, ``lower`` and ``upper``.
-
-        Examples
-        --------
-        >>> model = gl.fit("low ~ lwt", gl.datasets.birthwt(), "binomial")
-        >>> model.predict_interval({"lwt": [100]}).iloc[0].round(3).to_dict()
-        {'fit': 0.4, 'se': 0.053, 'lower': 0.302, 'upper': 0.506}
-        """
-        require_choice("type", type, SCALES)
-        fitted, data = predicting(self._state, data, offset, exposure, unseen)
-        return fitted.predict_interval(data, type, level)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

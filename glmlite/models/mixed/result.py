@@ -11,19 +11,20 @@ from glmlite.arguments import as_list
 from glmlite.errors import ConvergenceWarning, GlmliteError
 from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.description import Caution
+from glmlite.fitting.distribution_result import DistributionResult
 from glmlite.fitting.estimates import interval_table, wanted_columns
 from glmlite.fitting.family_result import FamilyResult
-from glmlite.fitting.fitted import SCALES
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.random_effects import HasRandomEffects, VarianceParameter
-from glmlite.fitting.result import Result, predicting
+from glmlite.fitting.result import Result
 from glmlite.models.mixed.cautions import cautions_on
 from glmlite.models.mixed.summary import footer_of, keep_figures, measures_of, parts_of, remarks_on
-from glmlite.refusals import knows_habits, require_choice
+from glmlite.refusals import knows_habits
 from glmlite.report import NamedFrame, Part
 from glmlite.solve.mixed.components import VarianceComponents
 
 if TYPE_CHECKING:
+    from glmlite.fitting.response_distribution import ResponseDistribution
     from glmlite.saving.formulas import Plain, Reader, Writer
 
 
@@ -179,27 +180,72 @@ class MixedResult(FamilyResult):
         return Result(fitted).predict(data, type=type, offset=offset, exposure=exposure, unseen=unseen)
 
     @knows_habits
+    def distribution(
+        self,
+        data: Any = None,
+        *,
+        random: bool | str = True,
+        trials: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+    ) -> "ResponseDistribution":
+        """The distribution of each row's response, with the estimates taken as known.
+
+        Parameters
+        ----------
+        data, trials, weights, offset, exposure
+            As for a GLM.
+        random : {True, False, "marginal"}, default True
+            Given the estimated effects of the row's groups; given effects of zero; or mixed over the effects'
+            distribution, as for a row of a new group.
+        unseen : {"raise", "nan", "zero"}, default "raise"
+            As for `predict`, but that under ``"zero"`` a new group's effects are mixed over.
+
+        Returns
+        -------
+        ResponseDistribution
+
+        Examples
+        --------
+        >>> model = gl.fit_mixed("Reaction ~ Days + (Days | Subject)", gl.datasets.sleepstudy())
+        >>> model.distribution({"Days": [9, 9], "Subject": ["308", "new"]}, unseen="zero").std().round(1).tolist()
+        [25.6, 65.6]
+        """
+        result = self._for_distribution(random, admits_unseen=unseen == "zero")
+        return result.distribution(
+            data, trials=trials, weights=weights, offset=offset, exposure=exposure, unseen=unseen
+        )
+
+    def _for_distribution(self, random: bool | str, *, admits_unseen: bool = False) -> DistributionResult:
+        self._state.with_random(random)  # This refuses a link under which the mixture has no mean.
+        return DistributionResult(self._state.for_distribution(random, admits_unseen=admits_unseen))
+
+    @knows_habits
     def predict_interval(
         self,
         data: Any = None,
         *,
+        kind: str = "mean",
         type: str = "response",
         random: bool | str = True,
         level: float = 0.95,
+        trials: Any = None,
+        weights: Any = None,
         offset: Any = None,
         exposure: Any = None,
         unseen: str = "raise",
     ) -> Any:
-        """Predict each row's mean, with a confidence interval formed on the link scale.
+        """Predict each row, with a confidence interval for its mean or a prediction interval for its response.
 
         Parameters
         ----------
-        data, offset, exposure, unseen
-            As for `predict`.
-        type : {"response", "link"}, default "response"
+        data, kind, type, trials, weights, offset, exposure, unseen
+            As for a GLM.
         random : {False, "marginal"}
             It must be given, as the predictions for single groups have no intervals. Those of ``"marginal"`` allow for
-            the error of the variances too.
+            the error of the variances too, and an observation's is then for a row of a new group.
         level : float, default 0.95
 
         Returns
@@ -214,9 +260,11 @@ class MixedResult(FamilyResult):
         >>> model.predict_interval({"Days": [9]}, random=False).iloc[0].round(1).to_dict()
         {'fit': 345.6, 'se': 14.6, 'lower': 314.7, 'upper': 376.5}
         """
-        require_choice("type", type, SCALES)
-        fitted, data = predicting(self._state.with_random(random), data, offset, exposure, unseen)
-        return fitted.predict_interval(data, type, level)
+        result = (
+            DistributionResult(self._state.with_random(random)) if kind == "mean" else self._for_distribution(random)
+        )
+        options = {"trials": trials, "weights": weights, "offset": offset, "exposure": exposure}
+        return result.predict_interval(data, kind=kind, type=type, level=level, unseen=unseen, **options)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
