@@ -158,7 +158,9 @@ MEMBERS = {
     "rank": "model.df_model, which leaves out the intercept",
     "iter fit_history mle_retvals": "model.iterations",
     "alpha": "1 / model.theta",
-    "get_distribution predprob": "model.distribution(data)",
+    "distribution get_distribution predprob": (
+        "model.distribution(data), or with several outcomes, model.predict(data) for their probabilities"
+    ),
     "qresiduals qresid": "gl.quantile_residuals(model)",
     "simulateResiduals": "gl.quantile_residuals(model), or gl.plot(model, 'quantile')",
     "qqrplot plotQQunif plotResiduals": "gl.plot(model, 'quantile')",

@@ -48,6 +48,7 @@ WITH_ERRORS = {"add1", "anova", "bootstrap", "delta_method", "drop1", "pool", "s
 OF_OTHERS = OF_FAMILIES | OF_BINARY | OF_MIXED | OF_PATHS | {"proportional_odds"}
 NOT_OF_MIXED = (OF_FAMILIES - {"simulate", "partial", "quantile_residuals", "quantile", "rootogram"}) | OF_PATHS
 NOT_OF_MIXED |= {"hosmer_lemeshow", "proportional_odds"}
+NOT_OF_OUTCOMES = OF_OTHERS - {"simulate"}
 NOT_OF_PARTS = (OF_OTHERS - {"simulate", "quantile_residuals", "dispersion_test", "quantile", "rootogram"}) | {"ratio"}
 # For each kind, and each variant of one: a fit to some data, and the verbs and plots that it refuses.
 KINDS = {
@@ -59,11 +60,11 @@ KINDS = {
         partial(gl.fit_regularized, "y ~ x + g", family="binomial", penalty="min", l1_ratio=0.5, folds="site %% 3"),
         OF_MIXED | WITH_ERRORS | {"proportional_odds", "influence", "dfbetas", "diagnostics", "dispersion_test"},
     ),
-    "multinomial": (partial(gl.fit_multinomial, "grade ~ x + g"), OF_OTHERS | {"ratio"}),
-    "ordinal": (partial(gl.fit_ordinal, "grade ~ x + g"), OF_FAMILIES | OF_BINARY | OF_MIXED | OF_PATHS),
+    "multinomial": (partial(gl.fit_multinomial, "grade ~ x + g"), NOT_OF_OUTCOMES | {"ratio"}),
+    "ordinal": (partial(gl.fit_ordinal, "grade ~ x + g"), NOT_OF_OUTCOMES - {"proportional_odds"}),
     "choice": (
         partial(gl.fit_choice, "chosen ~ x | g", chooser="person", alternative="mode"),
-        OF_OTHERS | {"emmeans", "pairwise", "ratio"},
+        NOT_OF_OUTCOMES | {"emmeans", "pairwise", "ratio"},
     ),
     "mixed": (partial(gl.fit_mixed, "I(score > 0) ~ x + g + (1 | site)", family="binomial"), NOT_OF_MIXED),
     "linear mixed": (
@@ -152,6 +153,8 @@ def numbers_in(found):
             found = [found.auc, found.lower, found.upper]
         case plt.Figure():
             found = [float(ax.has_data()) or np.nan for ax in found.axes]
+        case pd.DataFrame() if (found.dtypes == "category").all():
+            found = found.apply(lambda labels: labels.cat.codes)
         case pd.DataFrame() if found.select_dtypes("number").empty:
             found = re.findall(r"\d+\.\d+", found.to_csv())
         case pd.DataFrame():

@@ -48,7 +48,7 @@ _FEWEST_PAIRS = 64
 class HasDistribution(Fitted):
     """Each row's response has a distribution, given the estimates."""
 
-    needed = "a model of the response's distribution, such as gl.fit gives"
+    needed = "a model of a count or a measurement, with its distribution, such as gl.fit gives"
 
     @property
     @abstractmethod

@@ -121,9 +121,7 @@ class DistributionResult(Result):
                 )
             return fitted.predict_interval(data, type, level)
         if type != "response":
-            raise GlmliteError(
-                "An observation is on the response's scale, and has no link scale or part. Leave out type=, or use kind='mean'."
-            )
+            raise GlmliteError("An observation has no link scale or parts. Leave out type=, or use kind='mean'.")
         with fitted.computing("Computing"):
             rows = fitted.distributed_rows("kind='observation'", data, trials, weights)
             return labelled(fitted.observation_interval(rows, level), rows.index, ["fit", "se", "lower", "upper"])

@@ -22,7 +22,7 @@ from glmlite.families import Family
 from glmlite.families.distributions import Distribution
 from glmlite.families.mixtures import given_eta
 from glmlite.fitting.distribution import HasDistribution
-from glmlite.fitting.fitted import has
+from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.blocks import labelled
 from glmlite.fitting.frames.distributed import DistributedRows
 from glmlite.fitting.predictions.mean import linear_predictor
@@ -30,6 +30,7 @@ from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.response_distribution import as_counts, drawn
 from glmlite.fitting.result import Result, state_of
 from glmlite.refusals import knows_habits, require_choice
+from glmlite.report import NamedFrame
 
 
 @knows_habits
@@ -51,7 +52,8 @@ def simulate(model: Result, n: int = 1, *, random: bool | str | None = None, rng
     -------
     pandas.DataFrame
         A column for each draw. A binomial row gives its number of successes. In other families a prior
-        weight divides the variance, and a row of weight zero gives NaN.
+        weight divides the variance, and a row of weight zero gives NaN. A model of several outcomes gives the label of
+        one for each row, or each chooser.
 
     Examples
     --------
@@ -59,14 +61,19 @@ def simulate(model: Result, n: int = 1, *, random: bool | str | None = None, rng
     >>> gl.simulate(model, 100, rng=0).shape
     (189, 100)
     """
-    fitted = state_of(model, "simulate", HasDistribution)
+    fitted = state_of(model, "simulate", Fitted)
+    if not fitted.outcomes:
+        state_of(model, "simulate", HasDistribution)
     if not (isinstance(n, int | np.integer) and n >= 1):
         raise GlmliteError(f"n={n!r} must be a whole number of draws, from 1 up.")
     if random is not None:
         if not has(fitted, HasRandomEffects):
             raise GlmliteError("random= is for a model from gl.fit_mixed. Leave it out.")
         require_choice("random", random, ["new", True, False])
-    generator = generator_of(rng)
+    generator, names = generator_of(rng), (f"sim_{number + 1}" for number in range(n))
+    if not has(fitted, HasDistribution):
+        fitted.frame.in_memory("simulate")
+        return _outcomes(fitted.fittedvalues, n, generator).set_axis(list(names), axis=1)
     with computing("Simulating"):
         rows = fitted.distributed_rows("simulate")
         sampler, count = Sampler.of(fitted, rows, "new" if random is None else random), len(rows.index)
@@ -74,8 +81,17 @@ def simulate(model: Result, n: int = 1, *, random: bool | str | None = None, rng
         draws = sampler.draw(n, generator)
     if impossible := int(np.isnan(draws[:, sampler.distribution.is_defined]).sum()):
         warn(f"simulate gives NaN for {plural(impossible, 'response')}, where {sampler.why_impossible}.")
-    table: pd.DataFrame = labelled(as_counts(draws), rows.index, [f"sim_{number + 1}" for number in range(n)])
+    table: pd.DataFrame = labelled(as_counts(draws), rows.index, list(names))
     return table
+
+
+def _outcomes(probabilities: pd.DataFrame, n: int, rng: np.random.Generator) -> pd.DataFrame:
+    """One of the columns' labels for each row, n times."""
+    require_memory(n * (len(probabilities) + 100), f"Drawing {n:,} times", "Draw in batches.")
+    ends, labels = probabilities.to_numpy().cumsum(axis=1), pd.CategoricalDtype(probabilities.columns)
+    codes = ((ends <= rng.random((len(ends), 1)) * ends[:, -1:]).sum(axis=1) for _ in range(n))
+    columns = (pd.Categorical.from_codes(np.where(np.isnan(ends[:, -1]), -1, own), dtype=labels) for own in codes)
+    return NamedFrame(dict(enumerate(columns)), probabilities.index)
 
 
 @dataclass(frozen=True, eq=False)

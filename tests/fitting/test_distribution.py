@@ -185,6 +185,30 @@ def test_a_parametric_bootstrap_has_the_models_own_errors():
     assert "Parametric" in repr(found) and "singular" not in found.troubles
 
 
+def test_outcomes_are_drawn_with_their_probabilities():
+    trips = gl.datasets.travel_mode()
+    trips = trips[(trips["choice"] == "yes") | (np.arange(len(trips)) % 7 > 0)]
+    model = gl.fit_choice("choice ~ wait + gcost", trips, chooser="individual", alternative="mode")
+    drawn = gl.simulate(model, 400, rng=0)
+    for outcome, expected in model.fittedvalues.items():
+        shares = (drawn == outcome).mean(axis=1)
+        assert_allclose(shares, expected, atol=0.1)
+        assert not shares[expected == 0].any()
+
+
+def test_a_two_part_models_interval_is_wider_for_the_estimates_error():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=40)
+    model = gl.fit_zero_inflated("y ~ x | 1", {"x": x, "y": rng.poisson(np.exp(3 + x / 2)) * (rng.random(40) > 0.3)})
+    new = {"x": [7, np.nan]}
+    found = model.predict_interval(new, kind="observation")
+    count = model.predict_interval(new, type="count")
+    assert found["lower"][0] == 0 and found.loc[1].isna().all()
+    spread = np.sqrt(count["fit"][0] + count["se"][0] ** 2)
+    assert found["upper"][0] - count["fit"][0] == pytest.approx(2 * spread, rel=0.2)
+    assert model.distribution(new).ppf(0.975)[0] - count["fit"][0] < spread
+
+
 def counts():
     return gl.fit("sparse ~ z", DATA, "poisson")
 
