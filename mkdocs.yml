@@ -23,6 +23,7 @@ nav:
   - After the fit:
       - inference.md
       - effects.md
+      - response-distribution.md
       - validation.md
       - tables.md
       - plots.md
