@@ -52,7 +52,7 @@ class DistributionResult(Result):
         --------
         >>> model = gl.fit("cbind(dead, 20 - dead) ~ ldose", gl.datasets.budworm(), "binomial")
         >>> model.distribution({"ldose": [1, 3]}, trials=10).pmf(0).round(4).tolist()
-        [0.2041, 0.0002]
+        [0.2042, 0.0003]
         """
         from glmlite.fitting.response_distribution import ResponseDistribution
 

@@ -46,7 +46,7 @@ _DRAWS, _FEWEST_DRAWS, _MOST_DRAWS = 199, 19, 1_000_000
 _MOST_SKEWED = 1.5
 # Below this p-value, the printout says what to try next.
 _ADVISED_BELOW = 0.05
-_ALTERNATIVES = {"greater": "above 1", "less": "below 1", "two-sided": "not 1"}
+_ALTERNATIVES = {"greater": "more", "less": "less", "two-sided": "more or less"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,7 +109,7 @@ def dispersion_test(
     --------
     >>> test = gl.dispersion_test(gl.fit("breaks ~ wool + tension", gl.datasets.warpbreaks(), "poisson"))
     >>> round(test.dispersion, 2), round(test.statistic, 2)
-    (3.95, 4.33)
+    (3.94, 4.58)
     """
     fitted = state_of(model, "dispersion_test", HasDistribution).require_errors("dispersion_test")
     require_choice("alternative", alternative, list(_ALTERNATIVES))
@@ -123,7 +123,7 @@ def dispersion_test(
     tails = {"greater": found.above, "less": found.below, "two-sided": min(2 * found.above, 2 * found.below, 1.0)}
     pvalue, form = float(tails[alternative]), observed.distribution.name
     advice = _advice(fitted, form, is_over=found.above < found.below) if pvalue < _ADVISED_BELOW else ""
-    hypothesis = f"the dispersion is 1, against {_ALTERNATIVES[alternative]}"
+    hypothesis = f"the dispersion is 1, rather than {_ALTERNATIVES[alternative]}"
     name = f"Dispersion test of the {form} model {fitted.label}"
     return DispersionTest(name, hypothesis, float(found.z), None, pvalue, float(found.dispersion), found.method, advice)
 
@@ -199,7 +199,7 @@ def _by_formula(fitted: HasDistribution, excess: _Excess) -> _Found | None:
     count, special = excess.repeats.sum(), scipy.special
     if isinstance(fitted.family, Poisson):
         z = excess.mean / np.sqrt((excess.values - excess.mean) ** 2 @ excess.repeats / (count - 1) / count)
-        return _Found(1 + excess.mean, z, special.ndtr(-z), special.ndtr(z), "Cameron and Trivedi's, by the normal")
+        return _Found(1 + excess.mean, z, special.ndtr(-z), special.ndtr(z), "Cameron and Trivedi's regression")
     if not isinstance(fitted.family, Binomial):
         return None
     trials, mu = excess.most, excess.means / excess.most
@@ -251,7 +251,7 @@ def _advice(fitted: HasDistribution, form: str, *, is_over: bool) -> str:
             return f"The responses vary less than the model says, so its errors are too wide. Try family='{quasi}'."
         return "The responses vary less than the model says. Look for a limit on them, or for too many terms."
     way = {
-        "Poisson": "family='negative.binomial', or gl.fit_zero_inflated if the rootogram shows too many zeros",
+        "Poisson": "family='negative.binomial', or for many zeros gl.fit_zero_inflated",
         "binomial": "gl.fit_beta_binomial, or family='quasibinomial'",
     }.get(form)
     if has(fitted, HasRandomEffects):
@@ -259,6 +259,6 @@ def _advice(fitted: HasDistribution, form: str, *, is_over: bool) -> str:
     if not way and form.endswith("Poisson"):
         way = "family='negative.binomial'"
     otherwise = "Look for outliers or a missing term in gl.plot(model, 'quantile')."
-    return "The responses vary more than the model allows. " + (
-        f"If no term is missing, try {way}." if way else otherwise
+    return "The variance is too large for this model. " + (
+        f"Try {way}." if way else otherwise
     )

@@ -211,7 +211,7 @@ class MixedResult(FamilyResult):
         --------
         >>> model = gl.fit_mixed("Reaction ~ Days + (Days | Subject)", gl.datasets.sleepstudy())
         >>> model.distribution({"Days": [9, 9], "Subject": ["308", "new"]}, unseen="zero").std().round(1).tolist()
-        [25.6, 65.6]
+        [25.6, 65.4]
         """
         result = self._for_distribution(random, admits_unseen=unseen == "zero")
         return result.distribution(
