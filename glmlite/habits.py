@@ -158,9 +158,7 @@ MEMBERS = {
     "rank": "model.df_model, which leaves out the intercept",
     "iter fit_history mle_retvals": "model.iterations",
     "alpha": "1 / model.theta",
-    "distribution get_distribution predprob": (
-        "model.distribution(data), or with several outcomes, model.predict(data) for their probabilities"
-    ),
+    "get_distribution predprob": "model.distribution(data)",
     "qresiduals qresid": "gl.quantile_residuals(model)",
     "simulateResiduals": "gl.quantile_residuals(model), or gl.plot(model, 'quantile')",
     "qqrplot plotQQunif plotResiduals": "gl.plot(model, 'quantile')",
@@ -233,6 +231,7 @@ FUNCTIONS = {
     "auc": "gl.roc(model).auc",
     "modelsummary stargazer summary_col tbl_regression": "gl.compare",
     "binom_test prop_test": "gl.proportion(k, n).test(p)",
+    "distribution": "model.distribution(data), or with several outcomes, model.predict(data) for their probabilities",
     "readRDS": "gl.load",
 }
 """For a function of the package, ours."""

@@ -259,6 +259,4 @@ def _advice(fitted: HasDistribution, form: str, *, is_over: bool) -> str:
     if not way and form.endswith("Poisson"):
         way = "family='negative.binomial'"
     otherwise = "Look for outliers or a missing term in gl.plot(model, 'quantile')."
-    return "The variance is too large for this model. " + (
-        f"Try {way}." if way else otherwise
-    )
+    return "The variance is too large for this model. " + (f"Try {way}." if way else otherwise)

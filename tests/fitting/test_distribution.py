@@ -204,9 +204,9 @@ def test_a_two_part_models_interval_is_wider_for_the_estimates_error():
     found = model.predict_interval(new, kind="observation")
     count = model.predict_interval(new, type="count")
     assert found["lower"][0] == 0 and found.loc[1].isna().all()
-    spread = np.sqrt(count["fit"][0] + count["se"][0] ** 2)
-    assert found["upper"][0] - count["fit"][0] == pytest.approx(2 * spread, rel=0.2)
-    assert model.distribution(new).ppf(0.975)[0] - count["fit"][0] < spread
+    # So far out, the error of the count's mean is nearly all of the spread.
+    assert found["upper"][0] == pytest.approx(count["upper"][0], rel=0.1)
+    assert model.distribution(new).ppf(0.975)[0] < 0.75 * found["upper"][0]
 
 
 def counts():
