@@ -5,6 +5,7 @@ import argparse
 from benchmarks import (
     awkward,
     categorical,
+    distributions,
     engine,
     fits,
     inference,
@@ -26,6 +27,7 @@ _OTHERS = {
     "resampling": resampling.run,
     "peaks": peaks.run,
     "categorical": categorical.run,
+    "distributions": distributions.run,
     "mixed": mixed.run,
     "awkward": awkward.run,
     "penalties": penalties.run,
