@@ -9,6 +9,8 @@ Its error is then that of rounding a number about as large as the smaller of a a
 """
 
 from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import scipy
@@ -22,32 +24,34 @@ LARGEST_LOG = 300.0
 # δ(x) is the sum of these over x, x³, x⁵ and so on. From the given point on, that is exact but for rounding.
 _SERIES, _SERIES_FROM = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360]), 10
 _POWERS = 2 * np.arange(len(_SERIES)) + 1
-_WITH_DERIVATIVES = (_SERIES, -_POWERS * _SERIES, _POWERS * (_POWERS + 1) * _SERIES)
+_WITH_DERIVATIVES = np.array([_SERIES, -_POWERS * _SERIES, _POWERS * (_POWERS + 1) * _SERIES])
+# Up to this count, a product of its factors is quicker than Stirling's form, and as exact.
+_MOST_FACTORS = 2000
 
 
 def stirling_remainder(x: Floats) -> Floats:
     """δ(x), x δ′(x) and x² δ″(x), as 3 × points. All stay moderate for any positive x."""
     inverse = 1 / np.maximum(x, _SERIES_FROM)
-    remainder = np.array([_odd_series(terms, inverse) for terms in _WITH_DERIVATIVES])
+    remainder = _WITH_DERIVATIVES @ _odd_powers(inverse)
     if len(small := np.flatnonzero(x < _SERIES_FROM)):
         remainder[:, small] = _near_zero(x[small])
-    return remainder
+    return np.asarray(remainder)
 
 
-def _odd_series(terms: Floats, inverse: Floats) -> Floats:
-    squared, total = inverse * inverse, np.full_like(inverse, terms[-1])
-    for term in terms[-2::-1]:
-        total *= squared
-        total += term
-    return total * inverse
+def _odd_powers(values: Floats) -> Floats:
+    powers, squared = np.empty((len(_POWERS), len(values))), values * values
+    powers[0] = values
+    for lower, higher in pairwise(powers):
+        np.multiply(lower, squared, out=higher)
+    return powers
 
 
 def _near_zero(x: Floats) -> tuple[Floats, Floats, Floats]:
     """The trigamma function is carried up to the series by ψ′(x) = 1/x² + ψ′(x + 1), since scipy's is slow."""
     log, inverse = np.log(x), 1 / (x + _SERIES_FROM)
-    trigamma = inverse * (1 + inverse * (0.5 + _odd_series(_WITH_DERIVATIVES[2], inverse)))
+    trigamma = inverse * (1 + inverse * (0.5 + _WITH_DERIVATIVES[2] @ _odd_powers(inverse)))
     for step in range(1, _SERIES_FROM):
-        trigamma += 1 / np.square(x + step)
+        trigamma += np.square(np.reciprocal(x + step))
     return (
         scipy.special.gammaln(x) - (x - 0.5) * log + x - HALF_LOG_TWO_PI,
         x * (scipy.special.digamma(x) - log) + 0.5,
@@ -64,15 +68,24 @@ def at_any_size(function: Callable[[Floats], Floats], logs: Floats) -> Floats:
 
 
 def log_multichoose(log_shape: Floats, counts: Floats) -> Floats:
-    """Log (Γ(a + k) / (Γ(a) k!)) and its first two derivatives in log a, as 3 × rows. One shape may serve all rows."""
+    """Log (Γ(a + k) / (Γ(a) k!)) and its first two derivatives in log a, as 3 × rows.
 
-    def of_counts(own: Floats) -> Floats:
-        return at_any_size(lambda shape: _log_multichoose(shape, own), log_shape)
+    The counts are whole, and one shape may serve them all.
+    """
+    if len(log_shape) == 1 and (highest := counts.max(initial=0.0)) <= _MOST_FACTORS:
+        return at_any_size(partial(_by_factors, int(highest)), log_shape).take(counts.astype(np.intp), axis=1)
+    return at_any_size(partial(_log_multichoose, counts), log_shape)
 
-    return by_count(of_counts, counts) if len(log_shape) == 1 else of_counts(counts)
+
+def _by_factors(highest: int, shape: Floats) -> Floats:
+    """For each count from 0 to the highest."""
+    steps = np.arange(highest)
+    share = shape / (shape + steps)
+    terms = [np.log((shape + steps) / (steps + 1)), share, share * steps / (shape + steps)]
+    return np.hstack([np.zeros((3, 1)), np.cumsum(terms, axis=1)])
 
 
-def _log_multichoose(shape: Floats, counts: Floats) -> Floats:
+def _log_multichoose(counts: Floats, shape: Floats) -> Floats:
     k = np.where(counts > 0, counts, 1.0)
     ends = shape + k
     at_end, at_shape = stirling_remainder(ends), stirling_remainder(shape)
@@ -85,8 +98,8 @@ def _log_multichoose(shape: Floats, counts: Floats) -> Floats:
 
 
 def by_count(function: Callable[[Floats], Floats], counts: Floats) -> Floats:
-    """A function of each count, by a table where they are whole and few."""
-    codes, lowest, highest = counts.astype(np.intp), counts.min(initial=np.inf), counts.max(initial=0.0)
-    if not (0 < 2 * highest < len(counts) and (codes == counts).all()):
+    """A function of each count, which is whole, by a table where they are few."""
+    lowest, highest = counts.min(initial=np.inf), counts.max(initial=0.0)
+    if not 0 < 2 * highest < len(counts):
         return function(counts)
-    return function(np.arange(lowest, highest + 1)).take(codes - int(lowest), axis=-1)
+    return np.asarray(function(np.arange(lowest, highest + 1)).take((counts - lowest).astype(np.intp), axis=-1))

@@ -6,6 +6,7 @@ end apart from the known peak descend again on a larger one. Seeds are fixed, so
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -26,6 +27,8 @@ _ROWS_FOR_EACH = 20
 # In the deviance of a sample's own rows: a trial ends at a drop below the first, two ends within the second are one
 # peak, and a sample may rank two peaks wrongly if they are within the third.
 _ENDED, _SAME_PEAK, _SAMPLING_ERROR = 1e-4, 1e-2, 6.0
+# Within this drop, the quadratic model foretells where a trial will end.
+_FORETOLD = 0.3
 # This share of the margins' square holds the coefficients of which a sample tells nothing.
 _DAMPING = 1e-7
 
@@ -43,7 +46,9 @@ def other_peaks(
         if starts is None:
             starts = _starts(sample, view, square / total, start)
         weight = problem.likelihood.density.weights(block).mean() if size < count else 1.0
-        (own, _), *ends = (_end(sample, view, _DAMPING * square, each, weight) for each in (peak, *starts))
+        trial = partial(_end, sample, view, _DAMPING * square, weight)
+        own = trial(np.inf, peak)[0]
+        ends = [trial(own, each) for each in starts]
         ceiling = own + _SAMPLING_ERROR * (size < count)
         starts = [ends[at][1] for at in best_distinct(np.array([end[0] for end in ends]), own, ceiling, _SAME_PEAK)]
         if not starts or size >= count:
@@ -69,9 +74,15 @@ def _starts(sample: DistributionalProblem, view: View, square: Floats, start: Fl
 
 
 def _end(
-    sample: DistributionalProblem, view: View, damping: Floats, start: Floats, weight: float
+    sample: DistributionalProblem, view: View, damping: Floats, weight: float, known: float, start: Floats
 ) -> tuple[float, Floats]:
-    """The deviance at which a trial ends, for rows of weight 1, and where."""
+    """The deviance at which a trial ends, for rows of weight 1, and where. It stops once bound for the `known` one."""
+
+    def is_over(drop: float, deviance: float) -> bool:
+        is_bound = drop < _FORETOLD * weight and abs((deviance - drop) / weight - known) < _SAME_PEAK
+        return is_bound or drop < _ENDED * weight
+
     objective, budget = sample.objective(view, damping=damping), Budget(Control(), _TRIAL_ITERATIONS)
-    found = sample.descend(objective, start, budget, lambda drop, _: drop < _ENDED * weight)
-    return (found.evaluation.deviance / weight, found.coefficients) if found else (np.inf, start)
+    if not (found := sample.descend(objective, start, budget, is_over)):
+        return np.inf, start
+    return (found.evaluation.deviance - found.drop * found.converged) / weight, found.coefficients
