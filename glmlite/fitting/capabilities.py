@@ -34,9 +34,10 @@ from glmlite.fitting.frames.blocks import PerRow
 from glmlite.fitting.frames.distributed import DistributedRows
 from glmlite.fitting.frames.new_data import scored_values
 from glmlite.fitting.frames.response import FamilyResponse
+from glmlite.fitting.likelihood import LIKELIHOOD_DISPERSION, power_with_density
 from glmlite.fitting.predictions.mean import linear_predictor, mean_predictor, on_response_scale, residuals
 from glmlite.fitting.predictions.predictor import Predictor
-from glmlite.fitting.terms import HasTerms
+from glmlite.fitting.terms import HasTerms, require_saved
 from glmlite.formula.specification import Variable
 from glmlite.refusals import require_choice
 
@@ -181,7 +182,17 @@ class HasFamily(HasMean, HasDistribution):
             raise DataError(
                 "The model has no residual degrees of freedom, so its dispersion is unknown. Fit fewer terms."
             )
-        return FamilyDistribution(self.family, self.solution, max(self.dispersion, _LEAST_DISPERSION))
+        return FamilyDistribution(self.family, self.solution, max(self.distribution_dispersion, _LEAST_DISPERSION))
+
+    @property
+    def distribution_dispersion(self) -> float:
+        """A Tweedie's maximises the likelihood. It also sets the chance of a zero, which Pearson's takes no note of."""
+        if power_with_density(self.family) is None:
+            return self.dispersion
+        require_saved(self, LIKELIHOOD_DISPERSION, "A Tweedie's distribution")
+        _ = self.llf
+        found = self.figures[LIKELIHOOD_DISPERSION]
+        return found if np.isfinite(found) else self.dispersion
 
     @property
     def trials_response(self) -> FamilyResponse | None:

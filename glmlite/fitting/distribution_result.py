@@ -56,6 +56,7 @@ class DistributionResult(Result):
         """
         from glmlite.fitting.response_distribution import ResponseDistribution
 
+        _settle_dispersion(self._state)
         fitted, data = predicting(self._state, data, offset, exposure, unseen)
         with fitted.computing("Computing"):
             rows = fitted.distributed_rows("distribution", data, trials, weights)
@@ -113,6 +114,8 @@ class DistributionResult(Result):
         """
         require_choice("kind", kind, ["mean", "observation"])
         require_choice("type", type, self._state.scales)
+        if kind == "observation":
+            _settle_dispersion(self._state.require_errors("predict_interval"))
         fitted, data = predicting(self._state.require_errors("predict_interval"), data, offset, exposure, unseen)
         if kind == "mean":
             if trials is not None or weights is not None:
@@ -125,3 +128,8 @@ class DistributionResult(Result):
         with fitted.computing("Computing"):
             rows = fitted.distributed_rows("kind='observation'", data, trials, weights)
             return labelled(fitted.observation_interval(rows, level), rows.index, ["fit", "se", "lower", "upper"])
+
+
+def _settle_dispersion(fitted: HasDistribution) -> None:
+    """One that waits to be asked for must come from the fit's own offsets, before a prediction's replace them."""
+    _ = fitted.block_distribution

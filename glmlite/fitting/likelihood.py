@@ -22,6 +22,9 @@ from glmlite.solve.glm.tweedie_likelihood import TweedieSums
 from glmlite.solve.newton import DEFAULT_CONTROL
 from glmlite.solve.solution import Solution
 
+LIKELIHOOD_DISPERSION = "likelihood_dispersion"
+"""The figure that comes with a Tweedie's `llf`: the dispersion at which it is taken."""
+
 
 def log_likelihood(family: Family, solution: Solution, scale: float, block: Block) -> float:
     """A block's part, at the dispersion `scale`."""

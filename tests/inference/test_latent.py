@@ -112,7 +112,7 @@ def test_the_linear_probability_model():
 def test_draws_have_the_fitted_mean_and_variance(family):
     model = gl.fit("breaks ~ tension", LOOMS, family, weights="w")
     mean = model.fittedvalues.to_numpy()[:, None]
-    spread = np.sqrt(model.dispersion * model.family.variance(mean) / LOOMS[["w"]].to_numpy())
+    spread = np.sqrt(model._state.distribution_dispersion * model.family.variance(mean) / LOOMS[["w"]].to_numpy())
     scores = (gl.simulate(model, 1000, rng=0).to_numpy() - mean) / spread
     assert_allclose([scores.mean(), scores.var()], [0, 1], atol=0.03)
 

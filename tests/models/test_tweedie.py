@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -46,7 +47,7 @@ def test_the_fit_is_glmmtmbs(case):
     model = gl.fit(case["formula"], DATA, gl.Tweedie(case["given"]), weights=case["weights"])
     assert model.family.power == pytest.approx(case["power"], abs=1e-5)
     assert_allclose(model.params, case["params"], atol=1e-4)
-    assert model._state.likelihood_dispersion == pytest.approx(case["dispersion"], rel=1e-4)
+    assert model._state.distribution_dispersion == pytest.approx(case["dispersion"], rel=1e-4)
     for name in ("llf", "aic", "bic"):
         assert getattr(model, name) == pytest.approx(case[name], abs=1e-6), name
     # glmmTMB stops short of a limit at 2, which one null model has.
@@ -172,6 +173,41 @@ def test_resampling_estimates_the_power_again():
     seen = []
     gl.bootstrap(model, n=8, statistic=lambda own: seen.append(own.family.power) or seen[-1], rng=0)
     assert 0.3 < np.std(seen) / model.power_se < 3
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        partial(gl.fit, family=ESTIMATED),
+        partial(gl.fit, family=gl.Tweedie(1.7)),
+        partial(gl.fit_regularized, family=gl.Tweedie(1.7), penalty=0.05),
+    ],
+    ids=["estimated", "given", "regularized"],
+)
+def test_the_distribution_is_that_of_the_likelihood(fit, tmp_path):
+    model = fit("sparse ~ x + g", DATA)
+    assert model.distribution().logpdf(DATA["sparse"]).sum() == pytest.approx(model.llf, abs=1e-7)
+    model.save(tmp_path / "model.json")
+    assert_allclose(gl.load(tmp_path / "model.json").distribution(DATA).cdf(0), model.distribution().cdf(0))
+    assert (gl.simulate(model, 200, rng=0) == 0).mean(axis=None) == pytest.approx(
+        model.distribution().cdf(0).mean(), abs=0.01
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"exposure": 3.0}, {"unseen": "zero"}], ids=str)
+@pytest.mark.parametrize("fit", [gl.fit, partial(gl.fit_regularized, penalty=0.05)], ids=["plain", "regularized"])
+def test_a_prediction_may_be_the_first_to_need_the_likelihood(fit, options):
+    model, other = (fit("sparse ~ x + g", DATA, gl.Tweedie(1.6), exposure="t") for _ in range(2))
+    new, llf = DATA[:5].assign(g="new") if "unseen" in options else None, other.llf
+    assert_allclose(model.distribution(new, **options).var(), other.distribution(new, **options).var())
+    assert model.llf == llf
+
+
+def test_intervals_and_residuals_are_calibrated():
+    model, new = gl.fit("y ~ x", simulated(1.6, 3.0, 2000), ESTIMATED), simulated(1.6, 3.0, 1000, seed=1)
+    bounds = model.predict_interval(new, kind="observation", level=0.8)
+    assert (new["y"] > bounds["upper"]).mean() == pytest.approx(0.1, abs=0.025)
+    assert stats.kstest(gl.quantile_residuals(model, rng=0), "norm").pvalue > 0.05
 
 
 def test_without_zeros_the_limit_is_the_gamma():

@@ -14,6 +14,7 @@ from glmlite.fitting.capabilities import HasLeverage, IsBinary
 from glmlite.fitting.family_result import FamilyResult
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.likelihood import (
+    LIKELIHOOD_DISPERSION,
     NullModel,
     Tally,
     fitted_means,
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
 
 # Each block's tally has an entry for every count up to the largest, and should be no longer than the block.
 _MOST_TALLIED = 2**16
-_LIKELIHOOD_DISPERSION = "likelihood_dispersion"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,13 +143,6 @@ class GLMFit(HasLeverage, IsBinary):
         return TweedieLikelihood(self.family.options()["power"], self.frame.rows.reduce(self._summand("llf")))
 
     @property
-    def likelihood_dispersion(self) -> float:
-        """For a Tweedie with a likelihood, the dispersion that maximises it."""
-        require_saved(self, _LIKELIHOOD_DISPERSION, "A Tweedie's distribution")
-        self.summed("llf")
-        return self.figures[_LIKELIHOOD_DISPERSION]
-
-    @property
     def df_null(self) -> float:
         return self.nobs - self.has_intercept
 
@@ -205,7 +198,7 @@ class GLMFit(HasLeverage, IsBinary):
             return total
         peak = TweedieLikelihood(power, total).highest()
         if name == "llf":
-            self.figures[_LIKELIHOOD_DISPERSION] = peak.dispersion
+            self.figures[LIKELIHOOD_DISPERSION] = peak.dispersion
         return peak.log_likelihood
 
     def _summand(self, name: str) -> Callable[[Block], Any]:

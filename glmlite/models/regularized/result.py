@@ -16,6 +16,7 @@ from glmlite.fitting.description import Caution
 from glmlite.fitting.family_result import FamilyResult
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.likelihood import (
+    LIKELIHOOD_DISPERSION,
     fitted_means,
     log_likelihood,
     null_problem,
@@ -215,7 +216,10 @@ class RegularizedFit(HasPenaltyPath, IsBinary):
     def _log_likelihood(self, solution: Solution) -> float:
         if (power := power_with_density(self.family)) is not None:
             sums = self.frame.rows.reduce(partial(tweedie_sums, power, partial(fitted_means, self.family, solution)))
-            return TweedieLikelihood(power, sums).highest().log_likelihood
+            peak = TweedieLikelihood(power, sums).highest()
+            if solution is self.solution:
+                self.figures[LIKELIHOOD_DISPERSION] = peak.dispersion
+            return peak.log_likelihood
         totals = self.optimum.problem.totals
         scale = self.family.likelihood_scale(solution.deviance, totals.observations, totals.weight)
         return self.frame.rows.reduce(partial(log_likelihood, self.family, solution, scale))
