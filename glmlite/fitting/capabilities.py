@@ -60,6 +60,10 @@ class HasMean(HasTerms):
     @abstractmethod
     def link(self) -> Link: ...
 
+    @property
+    def offset_link(self) -> Link:
+        return self.link
+
     def interval_link(self, scale: str = "response") -> Link:
         return self.link if scale == "response" else Identity()
 

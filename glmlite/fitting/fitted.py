@@ -334,6 +334,11 @@ class Fitted(ABC):
     def predictor(self, scale: str) -> Predictor:
         """Summed predictions and their gradients, for average effects."""
 
+    @property
+    def offset_link(self) -> Link | None:
+        """That of the mean to whose linear predictor an offset adds, if there is one."""
+        return None
+
     def interval_link(self, scale: str = "response") -> Link:
         """The scale on which a prediction's interval is formed, so that it keeps within its range."""
         return Logit() if self.outcomes else Identity()

@@ -10,8 +10,7 @@ from glmlite.data.table import Source, Table
 from glmlite.data.values import Value, numbers
 from glmlite.errors import DataError, GlmliteError, listing
 from glmlite.families import CLogLog, Log
-from glmlite.fitting.capabilities import HasMean
-from glmlite.fitting.fitted import F, Fitted, has
+from glmlite.fitting.fitted import F, Fitted
 from glmlite.fitting.frames.new_data import frame_with, is_exposure, new_table
 from glmlite.fitting.terms import with_parts
 from glmlite.formula.binding import Binding, caller_names
@@ -61,12 +60,12 @@ def with_offsets(fitted: F, data: Any, offset: Any, exposure: Any) -> tuple[F, A
 
 
 def _require_room_for(fitted: Fitted, offset: Any, exposure: Any) -> None:
-    if exposure is not None and not (has(fitted, HasMean) and isinstance(fitted.link, Log | CLogLog)):
+    if exposure is not None and not isinstance(fitted.offset_link, Log | CLogLog):
         raise GlmliteError(
             "exposure= multiplies a rate, so it needs a model with the log link, or cloglog for a hazard. To add to "
             "the linear predictor, use offset=."
         )
-    if offset is not None and not (has(fitted, HasMean) or fitted.specification.offsets):
+    if offset is not None and not (fitted.offset_link or fitted.specification.offsets):
         raise GlmliteError("offset= needs a model of one mean, or one that was fitted with an offset. Leave it out.")
 
 

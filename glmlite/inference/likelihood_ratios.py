@@ -68,7 +68,8 @@ def compare_likelihoods(models: Sequence[Fitted], test: Any) -> pd.DataFrame:
             table[_P_VALUE], notes = _p_values(table, pairs, list(numbered))
     if any(own.kept is None for own in models):
         notes.append("A loaded model holds no rows, so the models are taken to be of the same data.")
-    names = [f"Model {number}: {own.label}" for number, own in numbered.items()]
+    kinds = [f" ({own.assumptions_in_words})" * differ_in_extras(models) for own in numbered.values()]
+    names = [f"Model {number}: {own.label}{kind}" for (number, own), kind in zip(numbered.items(), kinds, strict=True)]
     heading = ["Comparison of models", *names, *lines]
     return TitledFrame.of(table.set_axis(list(numbered)), heading, gap="", notes=notes, rows="model")
 

@@ -62,8 +62,14 @@ def ratio_notes(columns: list[Column], labels: Labels) -> list[str]:
 
 def _interacting(column: Column) -> list[str]:
     """The variables that have a row of their own, and are in an interaction too."""
-    joined = {name for row in (*column.shown, *column.hidden) if len(row.pieces) > 1 for name in row.variables}
-    return [row.pieces[0].variable for row in column.shown if len(row.pieces) == 1 and row.variables <= joined]
+    joined = {
+        (row.prefix, name) for row in (*column.shown, *column.hidden) if len(row.pieces) > 1 for name in row.variables
+    }
+    return [
+        row.pieces[0].variable
+        for row in column.shown
+        if len(row.pieces) == 1 and (row.prefix, *row.variables) in joined
+    ]
 
 
 def coding_notes(columns: list[Column], labels: Labels, *, always: bool) -> list[str]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from glmlite.errors import GlmliteError, listing, suggestion
 from glmlite.fitting.capabilities import HasChoosers, HasCutPoints
-from glmlite.fitting.estimates import Coefficient
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.formula.specification import INTERCEPT, Term, Variable
 from glmlite.inference.same_coefficients import numbered
@@ -56,8 +55,9 @@ class Row:
     """Whether it is compared with nothing, as an intercept is."""
     is_log: bool = True
     """False for cut-points and nests, whose exponentials are not ratios."""
+    part: int = 0
     prefix: str = ""
-    """That of its part of the formula."""
+    """Its part of the formula, and what that puts before names."""
 
     @property
     def variables(self) -> frozenset[str]:
@@ -94,22 +94,19 @@ def _coefficient_rows(fitted: Fitted) -> Iterator[Row]:
         label, suffixes = label_at.get(column), dict(coefficient.cell)
         pieces = tuple(own[suffixes[variable]] for variable, own in choices.get(label or "", {}).items())
         outcome = coefficient.outcome if isinstance(coefficient.outcome, str) else None
-        prefix = fitted.style.prefix(coefficient.part or 0)
-        key = (_part(fitted, coefficient), frozenset(piece.meaning for piece in pieces), coefficient.outcome)
+        prefix = fitted.style.prefix(at := coefficient.part or 0)
+        # A first part's coefficients share their rows with a GLM's, whatever its prefix.
+        part = coefficient.part and (coefficient.part, prefix)
+        key = (part, frozenset(piece.meaning for piece in pieces), coefficient.outcome)
         if coefficient.part is None:
             yield Row(name, None, (), None, column, key, is_log=False)
         elif not coefficient.cell:
             is_log = not has(fitted, HasCutPoints)
-            yield Row(name, prefix + INTERCEPT, (), outcome, column, key, is_log, is_log, prefix)
+            yield Row(name, prefix + INTERCEPT, (), outcome, column, key, is_log, is_log, at, prefix)
         else:
             is_baseline = label in terms and all(terms[label].full) and all(own.level is not None for own in pieces)
             own = pieces or (Piece(name),)
-            yield Row(name, label, own, outcome, column, key if pieces else name, is_baseline, prefix=prefix)
-
-
-def _part(fitted: Fitted, coefficient: Coefficient) -> Hashable:
-    """A count's coefficients share rows with a GLM's, but a second part's only with those of its own kind."""
-    return (coefficient.part, fitted.kind) if coefficient.part and fitted.style.prefixes else coefficient.part
+            yield Row(name, label, own, outcome, column, key if pieces else name, is_baseline, True, at, prefix)
 
 
 def _pieces(variable: Variable, full: bool) -> dict[str, Piece]:
@@ -128,7 +125,7 @@ def _pieces(variable: Variable, full: bool) -> dict[str, Piece]:
 
 def _reference_rows(fitted: Fitted, rows: list[Row]) -> list[Row]:
     """One for each main effect in treatment contrasts, and each outcome."""
-    terms, coefficients, found = _terms(fitted), fitted.coefficients(), []
+    terms, found = _terms(fitted), []
     for (label, outcome), sibling in {(row.term, row.outcome): row for row in rows if len(row.pieces) == 1}.items():
         if label not in terms or sibling.pieces[0].level is None or sibling.column is None:
             continue
@@ -139,8 +136,8 @@ def _reference_rows(fitted: Fitted, rows: list[Row]) -> list[Row]:
         # A multinomial model's names start with the outcome, and a choice model's end with it.
         parts = (piece.name, outcome) if has(fitted, HasChoosers) else (outcome, piece.name)
         name = sibling.prefix + ":".join(part for part in parts if part is not None)
-        key = (_part(fitted, coefficients[sibling.column]), frozenset([piece.meaning]), outcome)
-        found.append(Row(name, label, (piece,), outcome, None, key, prefix=sibling.prefix))
+        key = (sibling.part and (sibling.part, sibling.prefix), frozenset([piece.meaning]), outcome)
+        found.append(Row(name, label, (piece,), outcome, None, key, part=sibling.part, prefix=sibling.prefix))
     return found
 
 
@@ -164,7 +161,7 @@ def _levels_together(rows: dict[Hashable, Row]) -> list[Hashable]:
     groups: dict[Hashable, list[Row]] = {}
     for key, row in rows.items():
         is_level = len(row.pieces) == 1 and row.pieces[0].level is not None
-        groups.setdefault((row.variables, row.outcome) if is_level else key, []).append(row)
+        groups.setdefault((row.variables, row.outcome, row.part) if is_level else key, []).append(row)
     return [row.key for own in groups.values() for row in sorted(own, key=lambda row: [p.position for p in row.pieces])]
 
 

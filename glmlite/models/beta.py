@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 
 from glmlite.arrays import Floats
+from glmlite.data.misread_text import why_not_numbers
+from glmlite.data.table import Source
 from glmlite.engine.rows import Block, Extent
 from glmlite.errors import DataError
 from glmlite.families import Link, Log, distributions
@@ -30,7 +32,8 @@ from glmlite.fitting.distributional.precision import (
     PrecisionResult,
     shared_by_rows,
 )
-from glmlite.fitting.frames.response import FamilyResponse, Refuse
+from glmlite.fitting.frames.response import FamilyResponse, Refuse, response_of
+from glmlite.formula.schema import Schema
 from glmlite.refusals import knows_habits
 from glmlite.report import Part
 from glmlite.solve.distributional.driver import DistributionalOptimum
@@ -107,11 +110,6 @@ class Shares(FamilyResponse):
 
     def read(self, reading: Any, weights: Floats, refuse: Refuse) -> tuple[Floats, Floats, Floats]:
         label = self.variable.label
-        if self.variable.levels or len(self.variable.suffixes) > 1:
-            raise DataError(
-                f"fit_beta needs a column of shares, which {label} is not. For successes and failures, use "
-                "gl.fit_beta_binomial; for yes and no, gl.fit with family='binomial'."
-            )
         y, is_used = reading.astype(float, copy=False).reshape(-1), weights > 0
         outside = f"The response {label} must be a share between 0 and 1. If it is a percentage, write I({label} / 100)"
         refuse(((y < 0) | (y > 1)) & is_used, y, outside)
@@ -138,7 +136,7 @@ class BetaFit(PrecisionFit):
 
         def sums(block: Block) -> Floats:
             columns = np.array([np.ones(len(block)), eta(block), link.link(block.y)])
-            return np.asarray(np.where(block.weights > 0, columns * block.freq_weights, 0.0) @ np.nan_to_num(columns.T))
+            return np.asarray(np.nan_to_num(columns) * block.total_weights @ np.nan_to_num(columns.T))
 
         def compute() -> float:
             products = self.frame.rows.reduce(sums)
@@ -172,6 +170,20 @@ class BetaModel(PrecisionModel):
     """The settings of a beta regression."""
 
     fitted = BetaFit
+
+    def response(self, schema: Schema, source: Source) -> FamilyResponse:
+        variable = response_of(schema)
+        if variable.levels or len(variable.suffixes) > 1:
+            cause = (
+                why_not_numbers(variable.label, variable.levels)
+                if variable.levels
+                else f"{variable.label} has several."
+            )
+            raise DataError(
+                f"fit_beta needs one column of shares, and the response {cause} For successes and failures, use "
+                "gl.fit_beta_binomial; for yes and no, gl.fit with family='binomial'."
+            )
+        return super().response(schema, source)
 
     def solve(self, problem: DistributionalProblem) -> DistributionalOptimum:
         """As in betareg, the standard errors are from the expected information."""

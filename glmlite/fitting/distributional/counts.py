@@ -18,7 +18,7 @@ from glmlite.arrays import Floats
 from glmlite.data.table import Source
 from glmlite.engine.rows import Block
 from glmlite.errors import DataWarning, GlmliteError
-from glmlite.families import Log, NegativeBinomial, Poisson, as_family, distributions
+from glmlite.families import Link, Log, NegativeBinomial, Poisson, as_family, distributions
 from glmlite.families.counts import is_whole
 from glmlite.families.distributions import Distribution
 from glmlite.families.log_gamma import LARGEST_LOG, by_count, log_multichoose
@@ -152,6 +152,14 @@ class CountFit(DistributionalFit):
         own = self.with_constants
         theta = float(np.exp(own.values[-1]))
         return (Auxiliary("theta", theta, theta * float(own.errors[-1])),)
+
+    @property
+    def offset_link(self) -> Link:
+        return Log()
+
+    @property
+    def ratio_name(self) -> str:
+        return "Rate ratio (count) or odds ratio (zero)"
 
     @property
     def simpler(self) -> str:

@@ -101,6 +101,10 @@ class PrecisionFit(DistributionalFit):
         solution = self.solution.of_first(len(columns))
         return _MeanPart(description, solution, self.covariance.of_columns(columns), {}, self.kept, self.density.link)
 
+    @property
+    def offset_link(self) -> Link:
+        return self.density.link
+
     def interval_link(self, scale: str = "response") -> Link:
         return self.density.link if scale == "response" else super().interval_link(scale)
 
