@@ -17,6 +17,7 @@ nav:
       - data.md
       - formulas.md
       - families.md
+      - other-distributions.md
       - hard-fits.md
       - shrinkage.md
       - mixed.md

@@ -15,6 +15,7 @@ ARGUMENTS = {
     "conf_level ci_level confidence": "level=",
     "alpha dispersion init_theta size": "theta=, which is 1 / alpha",
     "var_power p": "power=",
+    "dist": "family=, with 'poisson' or 'negative.binomial'",
     "link_power": "link=, as in link=gl.Power(0.5)",
     "na_action": "missing=, with 'drop' for na.omit or 'raise' for na.fail",
     "start_params": "start=",
@@ -83,6 +84,8 @@ ELSEWHERE = {
     "s penalty l1_ratio lambda_ L1_wt": (
         "That is for gl.fit_regularized. For a fit's other penalties, use gl.update(model, penalty=)."
     ),
+    "ziformula exog_infl": "Terms for the zeros go after a bar, as in gl.fit_zero_inflated('y ~ x | z', data).",
+    "dispformula exog_precision": "Terms for the precision go after a bar, in gl.fit_beta or gl.fit_beta_binomial.",
     "REML reml nAGQ quadrature": "That is for gl.fit_mixed, with a term such as (1 | g).",
 }
 """For an argument that the function has nothing like, the way out."""
@@ -102,6 +105,8 @@ OF_ONE_FUNCTION = {
         "The penalty is chosen by deviance. For other scores of a penalty, use gl.cross_validate."
     ),
     "fit_regularized:intercept fit_regularized:fit_intercept": "For no intercept, write 0 + in the formula.",
+    "fit_zero_inflated:link fit_hurdle:link fit_hurdle:zero_dist": "The zero part is always a logistic regression.",
+    "fit_beta:link_phi fit_beta:link_precision": "Leave it out: the precision always has the log link.",
     "anova:ddf drop1:ddf": "Leave it out: a linear mixed model's F tests have Satterthwaite's degrees of freedom.",
     "anova:refit": "Leave it out: fits by REML are always compared by maximum likelihood.",
     "dispersion_test:trafo": "Leave it out: the variance is tested against a multiple of the model's.",
@@ -210,6 +215,11 @@ FUNCTIONS = {
     "glmer glmmTMB BinomialBayesMixedGLM PoissonBayesMixedGLM": "gl.fit_mixed('y ~ x + (1 | g)', data, family)",
     "glmer_nb": "gl.fit_mixed('y ~ x + (1 | g)', data, 'negative.binomial')",
     "glmnet cv_glmnet lasso ridge Lasso Ridge ElasticNet LassoCV": "gl.fit_regularized",
+    "zeroinfl ZeroInflatedPoisson ZeroInflatedNegativeBinomialP": "gl.fit_zero_inflated('y ~ x | z', data, family)",
+    "hurdle HurdleCountModel": "gl.fit_hurdle('y ~ x | z', data, family)",
+    "betareg BetaModel": "gl.fit_beta('y ~ x | z', data)",
+    "betabin betabinomial": "gl.fit_beta_binomial('cbind(k, n - k) ~ x', data)",
+    "odTest": "gl.anova(poisson_model, negative_binomial_model)",
     "polr clm OrderedModel": "gl.fit_ordinal",
     "multinom mnlogit MNLogit": "gl.fit_multinomial",
     "mlogit": "gl.fit_choice",

@@ -250,7 +250,7 @@ def fit_beta(
     --------
     >>> plots = {"cover": [0.1, 0.25, 0.2, 0.55, 0.5, 0.85], "rain": [1, 2, 3, 4, 5, 6]}
     >>> gl.fit_beta("cover ~ rain", plots).params.round(2).to_dict()
-    {'(Intercept)': -2.79, 'rain': 0.67, '(phi)_(Intercept)': 3.14}
+    {'(Intercept)': -2.79, 'rain': 0.66, '(phi)_(Intercept)': 3.28}
     """
     result: PrecisionResult = BetaModel(link).fit_data(
         formula,

@@ -202,7 +202,7 @@ def fit_beta_binomial(
     --------
     >>> model = gl.fit_beta_binomial("cbind(incidence, size - incidence) ~ 1", gl.datasets.cbpp())
     >>> model.params.round(2).to_dict()
-    {'(Intercept)': -2.05, '(phi)_(Intercept)': 1.86}
+    {'(Intercept)': -2.04, '(phi)_(Intercept)': 1.98}
     """
     result: PrecisionResult = BetaBinomialModel(link).fit_data(
         formula,

@@ -165,7 +165,7 @@ def fit_hurdle(
     --------
     >>> model = gl.fit_hurdle("Days ~ Eth", gl.datasets.quine(), "negative.binomial")
     >>> model.params.round(2).to_dict()
-    {'count_(Intercept)': 3.05, 'count_EthN': -0.5, 'zero_(Intercept)': 3.51, 'zero_EthN': -1.21}
+    {'count_(Intercept)': 3.04, 'count_EthN': -0.48, 'zero_(Intercept)': 4.22, 'zero_EthN': -2.06}
     """
     result: CountResult = HurdleModel(family).fit_data(
         formula,

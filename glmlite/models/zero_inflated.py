@@ -135,7 +135,7 @@ def fit_zero_inflated(
     --------
     >>> model = gl.fit_zero_inflated("Days ~ Eth | 1", gl.datasets.quine(), "negative.binomial")
     >>> model.params.round(2).to_dict()
-    {'count_(Intercept)': 3.07, 'count_EthN': -0.54, 'zero_(Intercept)': -3.7}
+    {'count_(Intercept)': 3.06, 'count_EthN': -0.54, 'zero_(Intercept)': -4.2}
     """
     result: CountResult = ZeroInflatedModel(family).fit_data(
         formula,

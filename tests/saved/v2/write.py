@@ -25,6 +25,12 @@ MODELS = {
     "regularized": lambda d: gl.fit_regularized(
         "count ~ x + z + g * h", d, "negative.binomial", "min", 0.5, unpenalized="z", exposure="t"
     ),
+    "zero_inflated": lambda d: gl.fit_zero_inflated("I(count * y) ~ x | g + offset(z / 9)", d, "nb", exposure="t"),
+    "no_excess_zeros": lambda d: gl.fit_zero_inflated("k ~ x | g", d, "negative.binomial"),
+    "hurdle": lambda d: gl.fit_hurdle("count ~ x + g | 0 + z", d, cluster="person"),
+    "beta": lambda d: gl.fit_beta("plogis(log(amount)) ~ x + g | z", d, link="cloglog"),
+    "beta_binomial": lambda d: gl.fit_beta_binomial("cbind(count, k) ~ x | h", d),
+    "tweedie": lambda d: gl.fit("I(amount * count) ~ x + g", d, gl.Tweedie(power=None)),
 }
 # This one cannot predict for other rows.
 RANKED = 'amount ~ rank(k, ties.method = "first")'
