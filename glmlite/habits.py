@@ -122,7 +122,8 @@ OF_ONE_FUNCTION = {
 VALUES = {
     "random=NA random=~0 random=none": "random=False",
     "type=lp type=linear type=linear_predictor": "type='link'",
-    "type=mean type=probs type=prob": "type='response'",
+    "type=mean type=probs": "type='response'",
+    "type=prob": "type='response'; or for the probability of each count, model.distribution(data).pmf",
     "kind=prediction kind=obs kind=predict": "kind='observation'",
     "kind=confidence": "kind='mean'",
     "alternative=two_sided": "alternative='two-sided'",

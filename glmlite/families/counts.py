@@ -24,6 +24,8 @@ WHOLE_TOLERANCE = 1e-7
 """How far a count may be from an integer: room for the rounding in one that was computed, as from a rate."""
 # Below this, R's four decimals show fewer than three digits of θ.
 _SMALL_THETA = 0.01
+STORED_TOLERANCE = 1e-6
+"""A proportion that was stored in single precision gives back its successes only to about this share."""
 
 
 class CountFamily(Family):

@@ -8,7 +8,7 @@ of a difference can be cancelled on paper. For a shape a and a count k > 0, with
 Its error is then that of rounding a number about as large as the smaller of a and k.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 
@@ -29,13 +29,14 @@ _WITH_DERIVATIVES = np.array([_SERIES, -_POWERS * _SERIES, _POWERS * (_POWERS + 
 _MOST_FACTORS = 2000
 
 
-def stirling_remainder(x: Floats) -> Floats:
-    """δ(x), x δ′(x) and x² δ″(x), as 3 × points. All stay moderate for any positive x."""
-    inverse = 1 / np.maximum(x, _SERIES_FROM)
-    remainder = _WITH_DERIVATIVES @ _odd_powers(inverse)
-    if len(small := np.flatnonzero(x < _SERIES_FROM)):
-        remainder[:, small] = _near_zero(x[small])
-    return np.asarray(remainder)
+def stirling_remainder(x: Floats, derivatives: int = 2) -> Floats:
+    """A stack of δ(x) and so many of x δ′(x) and x² δ″(x). All stay moderate for any positive x."""
+    points = np.ravel(x)
+    remainder = _WITH_DERIVATIVES[: derivatives + 1] @ _odd_powers(1 / np.maximum(points, _SERIES_FROM))
+    small = np.flatnonzero(points < _SERIES_FROM)
+    for row, values in zip(remainder, _near_zero(points[small]) if len(small) else (), strict=False):
+        row[small] = values
+    return np.reshape(remainder, (derivatives + 1, *np.shape(x)))
 
 
 def _odd_powers(values: Floats) -> Floats:
@@ -46,17 +47,36 @@ def _odd_powers(values: Floats) -> Floats:
     return powers
 
 
-def _near_zero(x: Floats) -> tuple[Floats, Floats, Floats]:
-    """The trigamma function is carried up to the series by ψ′(x) = 1/x² + ψ′(x + 1), since scipy's is slow."""
-    log, inverse = np.log(x), 1 / (x + _SERIES_FROM)
+def _near_zero(x: Floats) -> Iterator[Floats]:
+    log = np.log(x)
+    yield scipy.special.gammaln(x) - (x - 0.5) * log + x - HALF_LOG_TWO_PI
+    yield x * (scipy.special.digamma(x) - log) + 0.5
+    # scipy's trigamma function is slow, so it is carried up to the series by ψ′(x) = 1/x² + ψ′(x + 1).
+    inverse = 1 / (x + _SERIES_FROM)
     trigamma = inverse * (1 + inverse * (0.5 + _WITH_DERIVATIVES[2] @ _odd_powers(inverse)))
     for step in range(1, _SERIES_FROM):
         trigamma += np.square(np.reciprocal(x + step))
-    return (
-        scipy.special.gammaln(x) - (x - 0.5) * log + x - HALF_LOG_TWO_PI,
-        x * (scipy.special.digamma(x) - log) + 0.5,
-        x * (x * trigamma - 1) + 0.5,
-    )
+    yield x * (x * trigamma - 1) + 0.5
+
+
+def stirling_error(x: Floats) -> Floats:
+    """δ(x) alone."""
+    return np.asarray(stirling_remainder(x, 0)[0])
+
+
+def log_rising(a: Floats, k: Floats) -> Floats:
+    """The log of a (a + 1) … (a + k − 1) / aᵏ, which tends to 0 as a grows."""
+    return np.asarray((a + k - 0.5) * np.log1p(k / a) - k + stirling_error(a + k) - stirling_error(a))
+
+
+def log_gamma_peak(a: Floats) -> Floats:
+    """The greatest log density of the log of a gamma variable with this shape."""
+    return np.asarray(0.5 * np.log(a) - HALF_LOG_TWO_PI - stirling_error(a))
+
+
+def log_beta_peak(a: Floats, b: Floats) -> Floats:
+    """The greatest log density of the logit of a beta variable with these shapes."""
+    return log_gamma_peak(a) + log_gamma_peak(b) - log_gamma_peak(a + b)
 
 
 def at_any_size(function: Callable[[Floats], Floats], logs: Floats) -> Floats:
@@ -90,7 +110,7 @@ def _log_multichoose(counts: Floats, shape: Floats) -> Floats:
     ends = shape + k
     at_end, at_shape = stirling_remainder(ends), stirling_remainder(shape)
     share, rest, growth = shape / ends, k / ends, shape * np.log1p(k / shape)
-    of_count = by_count(lambda own: np.log(own) / 2 + HALF_LOG_TWO_PI + stirling_remainder(own)[0], k)
+    of_count = by_count(lambda own: np.log(own) - log_gamma_peak(own), k)
     value = growth + k * np.log1p(shape / k) + np.log(share) / 2 + at_end[0] - at_shape[0] - of_count
     slope = growth + rest / 2 + share * at_end[1] - at_shape[1]
     curvature = slope - rest * (shape + (1 + share) / 2) + share * share * at_end[2] - at_shape[2]

@@ -17,6 +17,7 @@ from glmlite.families import distributions, tweedie_series
 from glmlite.families.base import Family
 from glmlite.families.continuous import Gamma, Gaussian, InverseGaussian
 from glmlite.families.counts import START_ABOVE_ZERO, Poisson
+from glmlite.families.distributions.sampled import Sampled
 from glmlite.families.links import POSITIVE, WHOLE_LINE, Identity, Link, Log
 from glmlite.refusals import knows_habits
 
@@ -107,13 +108,20 @@ class Tweedie(Family):
             y, mu, dispersion = np.broadcast_arrays(*np.atleast_1d(y, mu, np.divide(scale, weights)))
         return tweedie_series.log_density(y, mu, dispersion, self.power)
 
+    def sample(self, mu: Floats, weights: Floats, scale: float, rng: np.random.Generator) -> Floats:
+        return (
+            self._full.sample(mu, weights / scale, 1.0, rng) if self._full else super().sample(mu, weights, scale, rng)
+        )
+
     def distribution(self, mu: Floats, weights: Floats, scale: float) -> distributions.Distribution:
+        if self._power == 1:
+            # Its mass is on the multiples of the dispersion, where no response lies.
+            return Sampled(self, mu, weights, scale)
         if self._full:
             return self._full.distribution(mu, weights / scale, 1.0)
         if self._power > 2 or self.power is None:
             raise GlmliteError(
-                f"Tweedie responses have draws and probabilities for a power of 0, 1 to 2, or 3, not {self.power}. "
-                "Fit with one of these."
+                f"Tweedie responses have draws for a power of 0, 1 to 2, or 3, not {self.power}. Fit with one of these."
             )
         return distributions.Tweedie(mu, scale / np.where(weights > 0, weights, np.nan), self._power)
 

@@ -20,9 +20,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from glmlite.arrays import Floats, Ints
+from glmlite.families.log_gamma import stirling_error, stirling_remainder
 
 LOG_TWO_PI = float(np.log(2 * np.pi))
 NEGLIGIBLE = 36.0
@@ -35,8 +35,6 @@ _TERMS_PER_DEVIATION = 2
 _SADDLEPOINT_FROM = 17.0
 # Rows are summed together if they round up to the same multiple of this many terms, in arrays that fit the cache.
 _TERMS_STEP, _MOST_CELLS = 4, 2**15
-# δ(x) in odd powers of 1 / x, which has every digit from this x.
-_STIRLING, _STIRLING_FROM = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188]), 15.0
 # Within this, (1 + x) log(1 + x) − x loses digits that its series keeps.
 _NEAR_CENTRE = 1e-3
 
@@ -137,9 +135,8 @@ def correction(v: Floats, power: float, *, in_power: bool = False) -> Correction
 def _of_gamma(v: Floats) -> tuple[Floats, Floats, Floats]:
     # δ(x) is −½ log(2πx) for a shape too small to be held.
     shape = np.exp(held := np.maximum(v, np.log(np.finfo(float).tiny) / 2))
-    slope = -shape * _stirling_slope(shape)
-    curvature = slope + shape - 0.5 - shape**2 * scipy.special.polygamma(1, shape + 1)
-    return (v - held) / 2 - stirling_error(shape), slope, curvature
+    remainder, slope, curvature = stirling_remainder(shape)
+    return (v - held) / 2 - remainder, -slope, -slope - curvature
 
 
 class _Bell(NamedTuple):
@@ -187,7 +184,7 @@ def _summed(log_m: Floats, bell: _Bell, power: float, in_power: bool) -> tuple[F
     slope, curvature = k * mean - 0.5, k * (k * np.einsum("jr,jr,jr->r", shares, gaps, gaps) - m)
     if not in_power:
         return value, slope, curvature, np.zeros_like(m)
-    b += (values * _stirling_slope(values * shape))[at]
+    b += (stirling_remainder(values * shape, 1)[1] / shape)[at]
     return value, slope, curvature, k * k * np.einsum("jr,jr->r", shares, b) - k / 2 + slope / (2 - power)
 
 
@@ -200,20 +197,3 @@ def _divergence(j: Floats, gaps: Floats, log_m: Floats) -> Floats:
         series = gaps * x * (1 / 2 - x * (1 / 6 - x * (1 / 12 - x * (1 / 20 - x / 30))))
         return np.where((np.abs(x) < _NEAR_CENTRE) & (log_m > 0), series, b)
     return np.asarray(b)
-
-
-def stirling_error(x: Floats) -> Floats:
-    """δ(x) = log x! − (x + ½) log x + x − ½ log 2π."""
-    inverse = 1 / np.maximum(x, _STIRLING_FROM)
-    found = inverse * np.polyval(_STIRLING[::-1], inverse * inverse)
-    small = x[is_small := x < _STIRLING_FROM]
-    found[is_small] = scipy.special.gammaln(small + 1) - (small + 0.5) * np.log(small) + small - LOG_TWO_PI / 2
-    return np.asarray(found)
-
-
-def _stirling_slope(x: Floats) -> Floats:
-    square = np.maximum(x, _STIRLING_FROM) ** -2
-    found = -square * np.polyval((_STIRLING * np.arange(1, 2 * len(_STIRLING), 2))[::-1], square)
-    small = x[is_small := x < _STIRLING_FROM]
-    found[is_small] = scipy.special.digamma(small + 1) - np.log(small) - 0.5 / small
-    return np.asarray(found)

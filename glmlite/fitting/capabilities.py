@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -31,9 +31,9 @@ from glmlite.fitting.distribution import HasDistribution
 from glmlite.fitting.estimates import Auxiliary, critical_values
 from glmlite.fitting.fitted import SCALES, Fitted, has
 from glmlite.fitting.frames.blocks import PerRow
-from glmlite.fitting.frames.distributed import DistributedRows
 from glmlite.fitting.frames.new_data import scored_values
 from glmlite.fitting.frames.response import FamilyResponse
+from glmlite.fitting.frames.response_rows import ResponseRows
 from glmlite.fitting.likelihood import LIKELIHOOD_DISPERSION, power_with_density
 from glmlite.fitting.predictions.mean import linear_predictor, mean_predictor, on_response_scale, residuals
 from glmlite.fitting.predictions.predictor import Predictor
@@ -135,6 +135,15 @@ class HasFamily(HasMean, HasDistribution):
         return self.family.fixed_dispersion
 
     @property
+    def mean_range(self) -> tuple[float, float]:
+        """A linear probability model's means are probabilities too."""
+        return (0.0, 1.0) if self.holds_rows and has(self, IsBinary) else self.family.mean_range
+
+    @property
+    def takes_weights_as_repeats(self) -> bool:
+        return self.fixed_dispersion and self.estimates.has_fitted_auxiliary
+
+    @property
     def theta(self) -> Auxiliary | None:
         """The negative binomial's shape. Where it was estimated, its standard error is among the `figures`."""
         if not isinstance(self.family, NegativeBinomial) or self.family.theta is None:
@@ -190,8 +199,8 @@ class HasFamily(HasMean, HasDistribution):
 
     @property
     def distribution_dispersion(self) -> float:
-        """A Tweedie's maximises the likelihood. It also sets the chance of a zero, which Pearson's takes no note of."""
-        if power_with_density(self.family) is None:
+        """Where it sets a Tweedie's chance of a zero, of which Pearson's takes no note, it maximises the likelihood."""
+        if not 1 < (power_with_density(self.family) or 0) < 2:
             return self.dispersion
         require_saved(self, LIKELIHOOD_DISPERSION, "A Tweedie's distribution")
         _ = self.llf
@@ -210,9 +219,13 @@ class HasFamily(HasMean, HasDistribution):
         if self.family.fixed_dispersion:
             super().require_whole_trials(trials)
 
-    def observation_interval(self, rows: DistributedRows, level: float) -> Floats:
+    def observation_interval(self, rows: ResponseRows, level: float) -> Floats:
         df = np.inf if self.fixed_dispersion and not self.estimates.has_fitted_auxiliary else self.df_resid
-        return rows.values(partial(self.block_distribution.interval, self.covariance, df, level))
+        own = self.block_distribution
+        if self.distribution_dispersion != self.dispersion:
+            # Unlike Pearson's, it has not allowed for the coefficients.
+            own = replace(own, dispersion=own.dispersion * self.nobs / self.df_resid)
+        return rows.values(partial(own.interval, self.covariance, df, level))
 
     def residuals(self, kind: str) -> Any:
         """Those of each row: "response", "deviance", "pearson" or "working"."""

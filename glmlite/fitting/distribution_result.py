@@ -59,7 +59,7 @@ class DistributionResult(Result):
         _settle_dispersion(self._state)
         fitted, data = predicting(self._state, data, offset, exposure, unseen)
         with fitted.computing("Computing"):
-            rows = fitted.distributed_rows("distribution", data, trials, weights)
+            rows = fitted.response_rows("distribution", data, trials, weights)
             found = rows.distribution(fitted.block_distribution)
         response = (
             f"the successes of {fitted.description.response}" if fitted.trials_response else fitted.description.response
@@ -126,7 +126,7 @@ class DistributionResult(Result):
         if type != "response":
             raise GlmliteError("An observation has no link scale or parts. Leave out type=, or use kind='mean'.")
         with fitted.computing("Computing"):
-            rows = fitted.distributed_rows("kind='observation'", data, trials, weights)
+            rows = fitted.response_rows("kind='observation'", data, trials, weights)
             return labelled(fitted.observation_interval(rows, level), rows.index, ["fit", "se", "lower", "upper"])
 
 

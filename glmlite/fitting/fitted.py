@@ -335,6 +335,11 @@ class Fitted(ABC):
         """Summed predictions and their gradients, for average effects."""
 
     @property
+    def mean_range(self) -> tuple[float, float]:
+        """Where the response's mean lies, whether or not the link keeps it there."""
+        return -np.inf, np.inf
+
+    @property
     def offset_link(self) -> Link | None:
         """That of the mean to whose linear predictor an offset adds, if there is one."""
         return None

@@ -20,7 +20,7 @@ from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.estimates import Estimates, Satterthwaite, normal_quantile
 from glmlite.fitting.family_model import FamilyModel
 from glmlite.fitting.fitted import Fitted
-from glmlite.fitting.frames.distributed import DistributedRows
+from glmlite.fitting.frames.response_rows import ResponseRows
 from glmlite.fitting.predictions.mean import residuals
 from glmlite.fitting.terms import require_saved, with_parts
 from glmlite.formula.specification import RandomTerm
@@ -134,16 +134,14 @@ class HasRandomEffects(HasFamily):
         without = with_parts(self, replace(self.specification, random=terms))
         return replace(without, solution=replace(self.solution, random_effects=()), has_unknown_groups=True)
 
-    def distributed_rows(
-        self, function: str, data: Any = None, trials: Any = None, weights: Any = None
-    ) -> DistributedRows:
-        rows = super().distributed_rows(function, data, trials, weights)
+    def response_rows(self, function: str, data: Any = None, trials: Any = None, weights: Any = None) -> ResponseRows:
+        rows = super().response_rows(function, data, trials, weights)
         if self.solution.random_effects:
             return rows
         # The fit's own blocks have their groups, whatever the specification says.
         return replace(rows, blocks=list(map(_in_no_group, rows.blocks)))
 
-    def observation_interval(self, rows: DistributedRows, level: float) -> Floats:
+    def observation_interval(self, rows: ResponseRows, level: float) -> Floats:
         if self.solution.random_effects:
             raise GlmliteError(
                 "kind='observation' needs random='marginal', for a row of a new group, or random=False, for effects of "

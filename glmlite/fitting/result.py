@@ -153,7 +153,8 @@ class Result(Displayed):
             ``"link"`` gives a GLM's linear predictor, a multinomial model's log odds against the reference, an
             ordinal model's xβ, and a choice model's utilities. ``"terms"`` splits a GLM's or an ordinal model's into a
             column for each term, centred on the rows of the fit if there is an intercept. These leave out the
-            offset, and the constant in the table's ``attrs["constant"]``.
+            offset, and the constant in the table's ``attrs["constant"]``. A zero-inflated or hurdle model also has
+            pscl's ``"count"`` and ``"zero"``, and a beta or beta-binomial model ``"precision"``.
         offset, exposure : number, array, Series or str, optional
             Each replaces the fit's argument of the same name, so ``exposure=1`` gives rates. Where the fit had no
             such argument, it replaces the fit's offset. A string is a column, or an expression in the columns.

@@ -202,7 +202,7 @@ class _Expansion:
             case Chain() if _is_bar(node):
                 message = (
                     "A term with | is a random effect, which cannot stand here. Fit it with gl.fit_mixed, as in "
-                    "y ~ x + (1 | g). For a logical 'or', write I(a | b)."
+                    "y ~ x + (1 | g), which has no second part. For a logical 'or', write I(a | b)."
                 )
                 raise error_at(self.source, node.position, message)
             case Call(function="us", arguments=[(None, inner)]) if _is_bar(inner):

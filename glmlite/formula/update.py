@@ -1,6 +1,5 @@
 """A formula as lists of terms, to add to and drop from as R's `update` and `step` do."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeGuard
@@ -150,21 +149,6 @@ class ExpandedFormula:
                 f"Its terms are {listing([*self.terms, *self.random], 12) or 'none'}."
             )
         return expanded, notices
-
-    def in_parts(self, labels: str, *, only_own: bool) -> str:
-        """Terms' labels, joined by +, as a right side. One with no prefix is for all parts, or those that have it."""
-        prefixes = self.style.prefixes
-        if not prefixes or "|" in labels:
-            return labels
-        sides: list[list[str]] = [[] for _ in prefixes]
-        for label in map(str.strip, re.split(r"\+(?![^()]*\))", labels)):
-            if named := [at for at, prefix in enumerate(prefixes) if label.startswith(prefix)]:
-                sides[named[-1]].append(label.removeprefix(prefixes[named[-1]]))
-                continue
-            having = [term.part for term in self.terms if only_own and ":".join(term.variables) == label]
-            for at in having or range(len(prefixes)):
-                sides[at].append(label)
-        return " | ".join(" + ".join(side) or "1" for side in sides)
 
     def _for_each_part(self, formula: str) -> str:
         """Where one side was written for all the parts, so is a change that has no bar."""

@@ -28,6 +28,7 @@ from glmlite.engine import progress
 from glmlite.errors import DataError, GlmliteError
 from glmlite.families import Binomial, Poisson
 from glmlite.fitting.capabilities import HasFamily, HasLeverage
+from glmlite.fitting.description import OVERDISPERSION
 from glmlite.fitting.distribution import HasDistribution
 from glmlite.fitting.fitted import has
 from glmlite.fitting.random_effects import HasRandomEffects
@@ -256,7 +257,7 @@ def _advice(fitted: HasDistribution, form: str, *, is_over: bool) -> str:
     }.get(form)
     if has(fitted, HasRandomEffects):
         way = "an effect for each row, as in (1 | row)" if form == "binomial" else None
-    if not way and form.endswith("Poisson"):
+    if not way and OVERDISPERSION not in fitted.extension.extras and not fitted.trials_response:
         way = "family='negative.binomial'"
     otherwise = "Look for outliers or a missing term in gl.plot(model, 'quantile')."
     return "The variance is too large for this model. " + (f"Try {way}." if way else otherwise)

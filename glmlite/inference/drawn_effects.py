@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import Floats, finite_or_zero
-from glmlite.fitting.frames.distributed import DistributedRows
+from glmlite.fitting.frames.response_rows import ResponseRows
 from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.fitting.random_effects import HasRandomEffects
 
@@ -22,7 +22,7 @@ _STEP = 2.0
 _SWEEPS = 25
 
 
-def drawn_effects(fitted: HasRandomEffects, rows: DistributedRows, rng: np.random.Generator) -> tuple[Floats, ...]:
+def drawn_effects(fitted: HasRandomEffects, rows: ResponseRows, rng: np.random.Generator) -> tuple[Floats, ...]:
     """For each term, columns × groups."""
     family, modes, roots = fitted.family, fitted.solution.random_effects, fitted.components.roots
     eta = rows.values(lambda block: linear_predictor(fitted.solution, block))

@@ -13,7 +13,7 @@ from glmlite.fitting.result import Result, state_of
 from glmlite.fitting.variance_shares import variance_shares
 from glmlite.inference.binary_measures import binary_measures, ranked_trials
 from glmlite.inference.groups import notes_on_groups
-from glmlite.inference.held_out import measures_on
+from glmlite.inference.scorers import scorer_of
 from glmlite.refusals import knows_habits
 from glmlite.report import NamedSeries
 
@@ -52,7 +52,7 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
     """
     fitted = state_of(model, "glance", Fitted)
     with fitted.computing("Computing"):
-        figures = _figures(fitted) if data is None else measures_on(fitted, data)
+        figures = _figures(fitted) if data is None else scorer_of(fitted, "glance").on_new_rows(data)
         if data is None and has(fitted, HasRandomEffects):
             figures |= {} if fitted.fixed_dispersion else {"sigma": math.sqrt(fitted.dispersion)}
             figures |= variance_shares(fitted)

@@ -19,11 +19,10 @@ from glmlite.data.table import Table
 from glmlite.engine.design import Design
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, MemoryRows
-from glmlite.errors import DataError, GlmliteError, plural, warn
+from glmlite.errors import DataError, plural, warn
 from glmlite.families import Family, Log
 from glmlite.fitting.capabilities import HasChoosers, HasFamily, IsBinary
-from glmlite.fitting.categorical import CategoricalFit
-from glmlite.fitting.distributional.fit import DistributionalFit
+from glmlite.fitting.distributional.predictions import ScoredRows
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.new_data import require_inputs
@@ -90,29 +89,6 @@ def _check_predictions(function: str, is_unknown: Any) -> None:
         warn(f"{function} leaves out {plural(is_unknown.sum(), 'row')} whose prediction is not estimable.")
 
 
-def require_scorable(fitted: Fitted, function: str) -> None:
-    """Refuse a model that does not say how far a prediction is from a response."""
-    if not (has(fitted, HasFamily) or has(fitted, CategoricalFit) or has(fitted, DistributionalFit)):
-        raise GlmliteError(f"{function} needs a model with a family or a distribution, to score predictions.")
-
-
-def measures_on(fitted: Fitted, data: Any) -> dict[str, float]:
-    """The measures on new data, by their names in `glance`."""
-    require_scorable(fitted, "glance")
-    if has(fitted, HasFamily):
-        return measures_of_means(fitted, Scored.of(fitted, data, "glance"), "glance")
-    if has(fitted, DistributionalFit):
-        return measures_of_densities(fitted.scored(data), "glance")
-    if fitted.kept is None:
-        raise GlmliteError(
-            "glance needs to read the response in new data, which a loaded model of several outcomes cannot. "
-            "Fit the model again."
-        )
-    table = complete_rows(data, *inputs_for(fitted, fitted.frame.response), *fitted.frame.schema.roles.keys)
-    counts = counts_of_outcomes(fitted, table, np.arange(len(table)))
-    return measures_of_outcomes(fitted.predict(table, "response").to_numpy(), counts, "glance")
-
-
 def measures_of_means(fitted: HasFamily, scored: Scored, function: str) -> dict[str, float]:
     """For a model with a family. The null model is these rows' own."""
     scored, family = scored.usable(function), fitted.family
@@ -131,16 +107,17 @@ def measures_of_means(fitted: HasFamily, scored: Scored, function: str) -> dict[
     return measures | {"gini": 2 * auc - 1, "auc": auc} | binary_measures(fitted, trials, is_own_rows=False)
 
 
-def measures_of_densities(scored: Floats, function: str) -> dict[str, float]:
-    """From `DistributionalFit.scored`. The deviance is −2 times the log-likelihood."""
-    scored = scored[:, scored[-2] * scored[-1] > 0]
-    _check_predictions(function, is_unknown := np.isnan(scored).any(axis=0))
-    means, log_densities, y, weights, freq_weights = scored[:, ~is_unknown]
+def measures_of_densities(scored: ScoredRows, function: str) -> dict[str, float]:
+    """For a distributional model, whose deviance is −2 times its log-likelihood."""
+    has_weight, is_unknown = scored.weights * scored.freq_weights > 0, np.isnan(scored.means + scored.log_densities)
+    _check_predictions(function, is_unknown[has_weight])
+    own = ScoredRows(*(column[has_weight & ~is_unknown] for column in scored))
+    errors, weights = own.y - own.means, own.weights * own.freq_weights
     return {
-        "nobs": float(freq_weights.sum()),
-        "deviance": float(-2 * freq_weights @ log_densities),
-        "rmse": float(np.sqrt(np.average(np.square(y - means), weights=weights * freq_weights))),
-        "mae": float(np.average(np.abs(y - means), weights=weights * freq_weights)),
+        "nobs": float(own.freq_weights.sum()),
+        "deviance": float(-2 * own.freq_weights @ own.log_densities),
+        "rmse": float(np.sqrt(np.average(np.square(errors), weights=weights))),
+        "mae": float(np.average(np.abs(errors), weights=weights)),
     }
 
 

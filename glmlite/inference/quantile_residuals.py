@@ -18,7 +18,7 @@ from glmlite.families.counts import is_whole
 from glmlite.families.distributions import Distribution
 from glmlite.fitting.distribution import HasDistribution
 from glmlite.fitting.fitted import has
-from glmlite.fitting.frames.distributed import DistributedRows
+from glmlite.fitting.frames.response_rows import ResponseRows
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
 from glmlite.inference.drawn_effects import drawn_effects
@@ -69,19 +69,21 @@ def own_stream(rng: Any) -> np.random.Generator:
 class Observed:
     """A fit's responses, on the scale of their distribution."""
 
-    rows: DistributedRows
+    rows: ResponseRows
     distribution: Distribution
     y: Floats
     """NaN in a row without weight or without a distribution."""
     repeats: Floats
-    """The frequency weights, and zero in those rows."""
+    """The frequency weights, times any prior weights that are not in the distribution; and zero in those rows."""
 
     @classmethod
     def of(cls, fitted: HasDistribution, function: str) -> "Observed":
         """Refuses fractions where the distribution counts things."""
-        rows = fitted.distributed_rows(function)
+        rows = fitted.response_rows(function)
         distribution = rows.distribution(fitted.block_distribution)
-        repeats = rows.values(lambda block: block.freq_weights * (block.weights > 0)) * distribution.is_defined
+        weights = rows.values(fitted.multipliers)
+        repeats = rows.values(lambda block: block.freq_weights) * distribution.is_defined
+        repeats *= weights > 0 if fitted.uses_weights else weights
         y, points = np.where(repeats > 0, rows.values(fitted.observations), np.nan), distribution.points_per_unit
         if not distribution.is_discrete:
             return cls(rows, distribution, y, repeats)
@@ -110,7 +112,7 @@ def normal_scores(distribution: Distribution, y: Floats, shares: Floats) -> Floa
 
 
 def distribution_for_residuals(
-    fitted: HasDistribution, rows: DistributedRows, random: bool | str | None, rng: np.random.Generator
+    fitted: HasDistribution, rows: ResponseRows, random: bool | str | None, rng: np.random.Generator
 ) -> Distribution:
     """`random` is as for `quantile_residuals`."""
     if not has(fitted, HasRandomEffects):
@@ -122,4 +124,4 @@ def distribution_for_residuals(
         solution = replace(fitted.solution, random_effects=drawn_effects(fitted, rows, rng))
         return rows.distribution(replace(fitted.block_distribution, solution=solution))
     chosen = fitted.for_distribution(random)
-    return chosen.distributed_rows("random=").distribution(chosen.block_distribution)
+    return chosen.response_rows("random=").distribution(chosen.block_distribution)

@@ -24,7 +24,7 @@ from glmlite.families.mixtures import given_eta
 from glmlite.fitting.distribution import HasDistribution
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.blocks import labelled
-from glmlite.fitting.frames.distributed import DistributedRows
+from glmlite.fitting.frames.response_rows import ResponseRows
 from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.response_distribution import as_counts, drawn
@@ -75,7 +75,7 @@ def simulate(model: Result, n: int = 1, *, random: bool | str | None = None, rng
         fitted.frame.in_memory("simulate")
         return _outcomes(fitted.fittedvalues, n, generator).set_axis(list(names), axis=1)
     with computing("Simulating"):
-        rows = fitted.distributed_rows("simulate")
+        rows = fitted.response_rows("simulate")
         sampler, count = Sampler.of(fitted, rows, "new" if random is None else random), len(rows.index)
         require_memory(8 * n * count, f"Drawing {n:,} times for {count:,} rows", "Draw in batches.")
         draws = sampler.draw(n, generator)
@@ -118,7 +118,7 @@ class Sampler:
     """Without the effects that are drawn."""
 
     @staticmethod
-    def of(fitted: HasDistribution, rows: DistributedRows, random: bool | str = "new") -> "Sampler":
+    def of(fitted: HasDistribution, rows: ResponseRows, random: bool | str = "new") -> "Sampler":
         """`random` is as for `simulate`."""
         if not has(fitted, HasRandomEffects):
             return Sampler(rows.distribution(fitted.block_distribution))

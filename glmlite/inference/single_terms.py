@@ -158,7 +158,8 @@ def expanded_scope(fitted: Fitted, scope: Any, *, is_to_drop: bool = False) -> E
     text = " + ".join(map(str, scope)) if pd.api.types.is_list_like(scope) else scope
     if not (isinstance(text, str) and text):
         raise FormulaError("scope must be a formula such as '~ . + age', a list of terms, or a fitted model.")
-    formula = text if "~" in text else f"~ {own.in_parts(text, only_own=is_to_drop)}"
+    is_labels = own.style.prefixes and "~" not in text and "|" not in text
+    formula = text if "~" in text else f"~ {_in_parts(fitted, text, is_to_drop=is_to_drop) if is_labels else text}"
     expanded, notices = own.updated(formula)
     if is_to_drop and own.style.prefixes and not (own.style.is_one_for_all or has_parts(parse_formula(formula)[1])):
         expanded = expanded.with_terms(term for term in expanded.terms if not term.part)
@@ -179,6 +180,41 @@ def expanded_scope(fitted: Fitted, scope: Any, *, is_to_drop: bool = False) -> E
     for notice in notices:
         warn(notice, DataWarning)
     return expanded
+
+
+def _in_parts(fitted: Fitted, labels: str, *, is_to_drop: bool) -> str:
+    """Terms' labels, joined by +, as a right side with a bar."""
+    sides: list[list[str]] = [[] for _ in fitted.style.prefixes]
+    label = ""
+    for piece in labels.split("+"):
+        label += piece
+        if label.count("(") > label.count(")") or label.count("`") % 2:
+            label += "+"
+            continue
+        parts, plain = _parts_named(fitted, label.strip(), is_to_drop=is_to_drop)
+        for part in parts:
+            sides[part].append(plain)
+        label = ""
+    return " | ".join(" + ".join(side) or "1" for side in sides) + label
+
+
+def _parts_named(fitted: Fitted, label: str, *, is_to_drop: bool) -> tuple[list[int], str]:
+    """The parts that a label is for, and its term. One with no prefix is for those that have it, or could."""
+    prefixes, head = fitted.style.prefixes, fitted.frame.source.head
+
+    def is_column(text: str) -> bool:
+        return text.split(":")[0] in head
+
+    for part, prefix in enumerate(prefixes):
+        if (plain := label.removeprefix(prefix)) != label and not is_column(label):
+            return [part], plain
+        if plain != label and is_column(plain):
+            raise FormulaError(
+                f"{label!r} is a column, and also names the term {plain} in one part. Give scope as a formula with a "
+                f"bar, such as '~ . + {label} | .'."
+            )
+    having = [term.part for term in fitted.expanded.terms if is_to_drop and ":".join(term.variables) == label]
+    return having or ([prefixes.index("")] if "" in prefixes else list(range(len(prefixes)))), label
 
 
 def _refuse_random_terms(scope: str, staying: Collection[str]) -> None:

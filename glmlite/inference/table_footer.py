@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from glmlite.errors import GlmliteError, listing, suggestion
+from glmlite.fitting.distributional.fit import DistributionalFit
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.spreads import RESIDUAL, group_counts, reported_parameters
@@ -44,10 +45,10 @@ class Measure(NamedTuple):
 
 
 def footer_cells(fitted: Fitted, digits: int) -> dict[Measure, str]:
-    """A mixed model has no deviance that could be set beside another's, and gives σ for its dispersion."""
+    """A mixed or a distributional model has no deviance that could be set beside a GLM's. The first gives σ."""
     is_mixed = has(fitted, HasRandomEffects)
     criteria = dict(zip(_LIKELIHOODS, (fitted.llf, fitted.aic, corrected_aic(fitted), fitted.bic), strict=True))
-    criteria |= {} if is_mixed else {"Deviance": fitted.deviance}
+    criteria |= {} if is_mixed or has(fitted, DistributionalFit) else {"Deviance": fitted.deviance}
     cells = {"Observations": f"{fitted.nobs:,}"}
     cells |= {
         name: f"{value:.{digits - 1}f}".replace("nan", "NA").replace("inf", "Inf") for name, value in criteria.items()

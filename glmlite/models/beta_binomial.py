@@ -17,7 +17,7 @@ from glmlite.arrays import Bools, Floats
 from glmlite.engine.rows import Block
 from glmlite.errors import DataError
 from glmlite.families import Binomial, Link, distributions
-from glmlite.families.counts import is_whole
+from glmlite.families.counts import STORED_TOLERANCE, is_whole
 from glmlite.families.distributions import Distribution
 from glmlite.families.log_gamma import log_multichoose
 from glmlite.families.taylor import Taylor, log_chances
@@ -40,16 +40,13 @@ from glmlite.solve.distributional.driver import DistributionalOptimum
 from glmlite.solve.distributional.problem import DistributionalProblem
 from glmlite.solve.newton import Control
 
-# A proportion that was stored in single precision gives back its successes only to about this share.
-_WHOLE = 1e-6
-
 
 class BetaBinomial(PrecisionDensity):
     """As for a binomial GLM, y is the proportion of successes, and a row's weight has its trials in it."""
 
     def log_density(self, block: Block, eta: Floats) -> Taylor:
         (mean, rest), phi = log_chances(self.link, eta, MEAN), Taylor.of_log(eta, PRECISION)
-        log_a, log_b, successes = mean + phi, rest + phi, np.rint(block.y * block.trials)
+        log_a, log_b, successes = mean + phi, rest + phi, self.observations(block)
         return (
             log_a.then(*log_multichoose(log_a.value, successes))
             + log_b.then(*log_multichoose(log_b.value, block.trials - successes))
@@ -60,6 +57,9 @@ class BetaBinomial(PrecisionDensity):
         mu, precision = self.parameters(eta)
         # One trial needs no precision, which may not be estimable there.
         return distributions.BetaBinomial(block.trials, mu, np.where(block.trials > 1, precision, 1.0))
+
+    def observations(self, block: Block) -> Floats:
+        return np.rint(block.y * block.trials)
 
     def weights(self, block: Block) -> Floats:
         return block.total_weights / np.maximum(block.trials, 1)
@@ -95,7 +95,7 @@ class Successes(FamilyResponse):
             "use gl.fit_beta"
         )
         for counts in (trials, y * trials):
-            refuse(~is_whole(counts, _WHOLE) & (weights > 0), counts, rule)
+            refuse(~is_whole(counts, STORED_TOLERANCE) & (weights > 0), counts, rule)
         return y, weights, np.rint(trials)
 
 
@@ -110,6 +110,10 @@ class BetaBinomialFit(PrecisionFit):
         ("a precision of zero, which gives all successes or all failures,", "no extra spread beyond the binomial's"),
     )
     simplest = 1
+
+    @property
+    def simpler(self) -> str:
+        return f"family='binomial', link={self.density.link.name!r}"
 
     @property
     def trials_response(self) -> FamilyResponse:

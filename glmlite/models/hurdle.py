@@ -7,7 +7,7 @@ With the count's density f and its mean μ,
 As μ and θ fall to zero together, the truncated negative binomial tends to the logarithmic series with the odds μ / θ.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +45,11 @@ class Hurdle(CountDensity):
     @property
     def is_concave(self) -> bool:
         return not self.has_theta
+
+    @property
+    def rivalling(self) -> Sequence[int]:
+        """The zero part is a logistic regression of its own."""
+        return (THETA,)
 
     def log_density(self, block: Block, eta: Floats) -> Taylor:
         above, at_zero = log_chances(Logit(), eta, ZERO)
@@ -113,8 +118,20 @@ class HurdleFit(CountFit):
         ("only zeros", "no zeros"),
     )
 
+    @property
+    def _is_logarithmic(self) -> bool:
+        return self.density.has_theta and bool(self.at_limits[THETA, 0])
+
+    @property
+    def limit_advice(self) -> str:
+        return (
+            "The slopes, the fitted means and the likelihood hold as they are."
+            if self._is_logarithmic
+            else super().limit_advice
+        )
+
     def limit_in_words(self, part: int, side: int) -> str:
-        if (part, side) == (COUNT, -1) and self.density.has_theta and self.at_limits[THETA, 0]:
+        if (part, side) == (COUNT, -1) and self._is_logarithmic:
             return "a theta of zero, where the counts above zero follow a logarithmic series,"
         return super().limit_in_words(part, side)
 
@@ -159,7 +176,8 @@ def fit_hurdle(
     Returns
     -------
     CountResult
-        Its coefficients and terms are named ``count_x`` and ``zero_z``.
+        Its coefficients and terms are named ``count_x`` and ``zero_z``. As in pscl, ``predict(type="count")`` is the
+        mean before truncation, and ``"zero"`` is the whole mean over that, which is no probability.
 
     Examples
     --------

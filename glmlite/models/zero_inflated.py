@@ -47,7 +47,9 @@ class ZeroInflated(CountDensity):
         return count if scale == "count" else excess if scale == "zero" else kept + count
 
     def distribution(self, block: Block, eta: Floats) -> Distribution:
-        return distributions.ZeroInflated(count_distribution(eta), scipy.special.expit(eta[ZERO]))
+        # Where an excess zero is certain, the count may be too large to draw, or not estimable.
+        count = count_distribution(np.where((eta[ZERO] == np.inf) & (np.arange(len(eta)) == COUNT)[:, None], 0.0, eta))
+        return distributions.ZeroInflated(count, scipy.special.expit(eta[ZERO]))
 
     def sides(self, block: Block) -> Floats:
         is_zero = 1.0 * (block.y == 0)

@@ -50,7 +50,7 @@ class _Observed:
             return None
 
         def columns(block: Block) -> Floats:
-            return np.vstack([block.total_weights, block.offset, block.y])
+            return np.vstack([block.total_weights, np.atleast_2d(block.offset)[0], block.y])
 
         values = frame.values(columns)
         weights, offset, y = values[0], values[1], values[2:]

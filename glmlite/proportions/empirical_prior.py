@@ -15,6 +15,7 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import Floats
+from glmlite.families.log_gamma import log_multichoose
 
 # A concentration this close to its bound, relatively, is on it but for the rounding of its logarithm and the search.
 _AT_BOUND = 1e-6
@@ -28,8 +29,6 @@ _DISTINCT_STARTS = 3
 _LARGEST_LOGIT, _LEAST_LOG_CONCENTRATION = 50, -20
 # The search stops within a millionth of a standard error, or when the objective changes only by rounding.
 _GRADIENT_TOLERANCE, _OBJECTIVE_TOLERANCE = 1e-6, 1e-14
-# From here, the first term of Stirling's series is within 3e-12, about what the direct difference loses to rounding.
-_STIRLING_FROM = 1e3
 
 _Objective = Callable[[Floats], tuple[float, Floats]]
 """Minus the log-likelihood, and its gradient, at the logit of the prior's mean and the log of its concentration."""
@@ -98,8 +97,8 @@ def _objective(k: Floats, n: Floats) -> _Objective:
         shapes = np.exp(point[1]) * np.array([mean, rest, 1.0])
         sums = np.empty((3, 2))
         for row, (counts, repeats) in enumerate(tallies):
-            sums[row] = [repeats @ part for part in _log_inverse_beta(shapes[row], counts)]
-        a, b, both = signs * shapes * sums[:, 1]
+            sums[row] = log_multichoose(np.log(shapes[row : row + 1]), counts)[:2] @ repeats
+        a, b, both = signs * sums[:, 1]
         return float(-signs @ sums[:, 0]), -np.array([a * rest - b * mean, a + b + both])
 
     return objective
@@ -128,25 +127,3 @@ def _search(objective: _Objective, start: Floats, n: Floats, pooled: float) -> t
         options={"ftol": _OBJECTIVE_TOLERANCE, "gtol": _GRADIENT_TOLERANCE},
     )
     return answer.fun, start + units * answer.x
-
-
-def _log_inverse_beta(shape: float, counts: Floats) -> tuple[Floats, Floats]:
-    """−log B(shape, count), up to a term in the count alone, and its derivative in the shape.
-
-    Stirling's form keeps the digits that differences of log Γ lose when either argument is large.
-    """
-    ends = shape + counts
-    growth = np.log1p(counts / shape)
-    rest = _stirling_remainder(ends) - _stirling_remainder(np.array([shape]))
-    value = shape * growth + (counts - 0.5) * np.log1p(shape / counts) + np.log(shape) / 2
-    return value + rest[0], growth + counts / (2 * shape * ends) + rest[1]
-
-
-def _stirling_remainder(points: Floats) -> Floats:
-    """What log Γ(x) has beyond (x − ½) log x − x + ½ log 2π, and the derivative of that."""
-    remainder = np.array([1 / (12 * points), -1 / (12 * points * points)])
-    small = points < _STIRLING_FROM
-    x = points[small]
-    remainder[0, small] = scipy.special.gammaln(x) - (x - 0.5) * np.log(x) + x - np.log(2 * np.pi) / 2
-    remainder[1, small] = scipy.special.digamma(x) - np.log(x) + 0.5 / x
-    return remainder

@@ -126,6 +126,11 @@ class Optimum(ABC):
         return np.empty(0, dtype=np.intp)
 
     @property
+    def reach(self) -> float:
+        """In a coefficient's scales, how far an infinite estimate's one bound is sought before that is infinite too."""
+        return 4096
+
+    @property
     def rivals(self) -> tuple[Refit, ...]:
         """Lower peaks that the solver met, which an interval holds if they are nearly as high."""
         return ()

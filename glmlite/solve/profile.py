@@ -22,8 +22,8 @@ _CLOSE_ENOUGH = 2e-4
 _FAR, _LEVEL = 8.0, 1e-3
 # On a boundary the standard error can be next to nothing, so a first stride is at least this share of the scale.
 _LEAST_STRIDE = 1e-3
-# A bound is infinite if it is not within so many scales: of a finite estimate, and of a start from an infinite one.
-_FURTHEST, _FURTHEST_FROM_INFINITE = 1e6, 4096
+# A bound is infinite if it is not within so many scales of a finite estimate.
+_FURTHEST = 1e6
 # Beyond so many scales, a coefficient's term leaves no digit to the others in η.
 _LARGEST_VALUE = 1e15
 # A refit above this many times the target may have lost the peak, if there are several, and guides no other.
@@ -47,7 +47,7 @@ def profile_interval(refits: Refits, column: int, error: float, quantile: float)
     root = _LikelihoodRoot(refits, column, quantile)
     unit = _unit(refits, column)
     if np.isinf(estimate):
-        bound = root.checked(_bound_of_infinite(root, np.sign(estimate) * unit, quantile))
+        bound = root.checked(_bound_of_infinite(root, np.sign(estimate) * unit, quantile, refits.optimum.reach))
         return (bound, estimate) if estimate > 0 else (estimate, bound)
     least = _LEAST_STRIDE * unit if solution.boundary else 0.0
     stride = max(error, least) if error > 0 else unit
@@ -125,14 +125,12 @@ def _unit(refits: Refits, column: int) -> float:
     return float(1 / refits.optimum.rms[column])
 
 
-def _bound_of_infinite(root: Callable[[float], float], unit: float, quantile: float) -> float:
+def _bound_of_infinite(root: Callable[[float], float], unit: float, quantile: float, reach: float) -> float:
     """The one finite bound of an estimate that is infinite in the direction of `unit`, if it has one."""
     inside = 0.0
     while (level := root(inside)) >= quantile and abs(inside) < _LARGEST_VALUE * abs(unit):
         inside = _GROWTH * inside or unit
-    return crossing(
-        root, inside, level, -(inside / 2 or unit), quantile, _FURTHEST_FROM_INFINITE * (abs(unit) + abs(inside))
-    )
+    return crossing(root, inside, level, -(inside / 2 or unit), quantile, reach * (abs(unit) + abs(inside)))
 
 
 def crossing(

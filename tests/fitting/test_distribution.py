@@ -15,7 +15,6 @@ from scipy import special, stats
 import glmlite as gl
 from glmlite.families.base import distribution_of
 from glmlite.families.mixtures import over_normal
-from glmlite.fitting.distribution import HasDistribution
 
 R = json.loads((Path(__file__).parents[1] / "reference" / "checks.json").read_text("utf-8"))
 DATA, NEW = pd.DataFrame(R["data"]), pd.DataFrame(R["new"])
@@ -158,11 +157,14 @@ def test_intervals_cover_where_the_estimates_error_matters(family):
     assert 0.73 < allowed_for < 0.87 and taken_as_known < 0.6
 
 
-def test_the_way_for_any_kind_agrees_with_a_familys_own():
-    model = gl.fit("large ~ z + x", DATA, "poisson", exposure="t")
-    fitted, new = model._state, NEW.assign(t=300.0)
-    general = HasDistribution.observation_interval(fitted, fitted.distributed_rows("test", new), 0.9)
-    own = model.predict_interval(new, kind="observation", level=0.9).to_numpy().T
+def test_a_model_of_two_parts_at_its_glm_has_that_ones_intervals():
+    rows, new = DATA.assign(k=DATA["large"] + 1), NEW.assign(t=300.0)
+    with pytest.warns(gl.SeparationWarning):
+        models = (
+            gl.fit("k ~ z + x", rows, "poisson", exposure="t"),
+            gl.fit_zero_inflated("k ~ z + x | 1", rows, exposure="t"),
+        )
+    own, general = (model.predict_interval(new, kind="observation", level=0.9).to_numpy().T for model in models)
     assert_allclose(general[:2], own[:2], rtol=5e-3)
     assert (np.abs(general[2:] - own[2:]) < 0.25 * own[1]).all()
 
@@ -238,3 +240,25 @@ def counts():
 def test_refusals(call, message):
     with pytest.raises(gl.GlmliteError, match=message):
         call()
+
+
+def test_an_observations_error_is_smooth_under_a_link_with_a_pole():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=15)
+    model, new = gl.fit("y ~ x", {"x": x, "y": rng.gamma(2, 0.5 / (2 - x))}, "Gamma"), {"x": np.linspace(1, 1.1, 11)}
+    expected = np.hypot(model.distribution(new).std(), model.predict_interval(new)["se"])
+    assert_allclose(model.predict_interval(new, kind="observation")["se"], expected)
+
+
+def test_a_tweedie_of_a_whole_power_has_its_familys_intervals_or_only_draws():
+    looms = gl.datasets.warpbreaks()
+    own, plain = (gl.fit("breaks ~ tension", looms, each) for each in (gl.Tweedie(0, "identity"), "gaussian"))
+    assert_allclose(*(each.predict_interval(kind="observation") for each in (own, plain)))
+    with pytest.raises(gl.GlmliteError, match="states no probabilities"):
+        gl.quantile_residuals(gl.update(own, family=gl.Tweedie(1)))
+
+
+def test_a_beta_draw_is_a_valid_response():
+    model = gl.fit_beta("y ~ 1", {"y": [1e-9, 1 - 1e-9, 1e-14, 1 - 1e-15, 0.3]})
+    draws = gl.simulate(model, 200, rng=0).to_numpy()
+    assert 0 < draws.min() < 1e-16 and draws.max() < 1

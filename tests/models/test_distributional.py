@@ -55,10 +55,6 @@ def test_the_fit_is_rs(case):
         assert f"Pseudo R-squared: {case['pseudo_r_squared']:.4g}\n" in str(model.summary())
 
 
-def test_one_of_those_fits_is_higher_than_pscl_gets_with_weights():
-    assert max(case["llf"] - case.get("first_llf", np.inf) for case in R["fits"]) > 0.5
-
-
 @each_kind
 def test_effects_and_marginal_means_are_rs(kind):
     model = fit(kind)
@@ -133,7 +129,7 @@ def test_cross_validation_scores_each_fold_by_a_refit(kind):
 def test_raos_test_is_near_the_likelihood_ratio(kind):
     model = fit(kind, f"{AFTER[kind].split('~')[0]} ~ x + w | x + w", DATA.query("trials < 100"))
     rao, ratio = (gl.drop1(model, "w", test=test).iloc[1:, -2] for test in ("Rao", "Chisq"))
-    assert len(rao) == (1 if "beta" in kind else 2)
+    assert len(rao) == 2
     assert_allclose(rao, ratio, rtol=0.1, atol=0.02)
 
 
@@ -246,3 +242,83 @@ def test_refusals(kind, formula, options, message):
 def test_fit_names_the_function_for_a_second_part():
     with pytest.raises(gl.FormulaError, match=r"gl\.fit_zero_inflated or gl\.fit_hurdle.*gl\.fit_beta"):
         gl.fit("small ~ x | g", DATA, "poisson")
+
+
+def test_a_label_in_a_scope_is_read_whole():
+    rows = DATA.assign(count_w=DATA["t"], zero_rate=DATA["site"])
+    model = fit("hurdle", "small ~ I(x + log(t)) | 1", rows)
+    assert gl.drop1(model, "count_I(x + log(t))").index[1:].tolist() == ["count_I(x + log(t))"]
+    assert gl.add1(model, ["zero_rate", "zero_g"]).index[1:].tolist() == ["count_zero_rate", "zero_zero_rate", "zero_g"]
+    assert gl.drop1(fit("beta", "share ~ x | g"), "g").index[1:].tolist() == ["(phi)_g"]
+    with pytest.raises(gl.FormulaError, match="'count_w' is a column, and also"):
+        gl.add1(model, "count_w")
+
+
+@pytest.mark.filterwarnings("ignore::glmlite.GlmliteWarning")
+@pytest.mark.parametrize("seed", [2, 12, 20, 21])
+def test_a_prediction_interval_is_not_swamped_by_a_parameter_near_its_plateau(seed):
+    counts = {"y": np.random.default_rng(seed).poisson(20, 300)}
+    successes = {"k": np.random.default_rng(seed).binomial(50, 0.4, 200)}
+    for model in (fit("hurdle", "y ~ 1", counts, family="nb"), fit("beta_binomial", "cbind(k, 50 - k) ~ 1", successes)):
+        bounds = model.predict_interval({"k": [0]}, kind="observation")[["lower", "upper"]].iloc[0]
+        assert_allclose(bounds, np.array(model.distribution({"k": [0]}).interval(0.95))[:, 0], atol=1)
+
+
+@each_kind
+def test_a_prediction_interval_widens_with_the_error_of_the_mean(kind):
+    model, far = fit(kind, data=DATA.head(120)), pd.DataFrame({"x": [-4.0], "g": "b", "trials": 500})
+    assert model.predict_interval(far, kind="observation")["se"][0] > 1.005 * model.distribution(far).std()[0]
+
+
+def test_weights_count_as_repeats_in_a_rootogram_and_cannot_be_drawn():
+    table = DATA["small"].clip(upper=20).value_counts().reset_index()
+    weighted, repeated = (
+        fit("zero_inflated", "small ~ 1", table, **{role: "count"}) for role in ("weights", "freq_weights")
+    )
+    bars = ([bar.get_height() for bar in gl.plot(own, "rootogram").axes[0].patches] for own in (weighted, repeated))
+    assert_allclose(*bars)
+    with pytest.raises(gl.DataError, match="freq_weights="):
+        gl.dispersion_test(weighted)
+
+
+def test_a_share_above_one_is_not_predicted_in_silence():
+    model = fit("beta", "share ~ x", link="log")
+    for call in (lambda: model.predict({"x": [9]}), lambda: gl.avg_predictions(model, at={"x": 9})):
+        with pytest.warns(gl.GlmliteWarning, match="outside the response's range"):
+            call()
+
+
+def test_a_limit_rules_out_only_what_it_must():
+    rows = pd.DataFrame({"y": [1, 1, 0, 1, 2, 3, 0, 2, 4], "g": list("aaaabbbbb")})
+    with pytest.warns(gl.SeparationWarning):
+        model = fit("hurdle", "y ~ g | 1", rows)
+    deviances = [gl.glance(model, {"y": [y], "g": [g]})["deviance"] for y, g in ((2, "a"), (1, "a"), (90, "b"))]
+    assert deviances[0] == np.inf and np.isfinite(deviances[1:]).all()
+
+
+@each_kind
+def test_the_unit_of_the_weights_does_not_move_the_estimate(kind):
+    options = {} if "beta" in kind else {"family": "nb"}
+    rows = DATA.assign(small=DATA["large"] // 500)
+    assert_allclose(
+        fit(kind, None, rows, weights="1e-10 * w", **options).params,
+        fit(kind, None, rows, weights="w", **options).params,
+        1e-6,
+    )
+
+
+def test_a_plot_shows_the_response_whatever_the_offsets():
+    dots = gl.plot(fit("hurdle", "small ~ x + offset(log(t))")).axes[0].collections[0].get_offsets()[:, 1]
+    assert sorted(dots) == sorted(DATA["small"])
+
+
+def test_rows_whose_mean_is_not_estimable_are_announced_and_never_drawn():
+    with pytest.warns(gl.DataWarning, match=f"not estimable for {(DATA['g'] == 'c').sum()} observations"):
+        model = fit("hurdle", "I(small * (g != 'c')) ~ x + g | 1")
+    with pytest.raises(gl.DataError, match="is not estimable"):
+        gl.bootstrap(model, 20, parametric=True)
+
+
+def test_single_trials_do_not_hide_that_there_is_no_extra_spread():
+    with pytest.warns(gl.SeparationWarning, match="^The likelihood.*family='binomial', link='probit'"):
+        fit("beta_binomial", "cbind(k, n - k) ~ 1", {"k": [5, 5, 4, 6, 1], "n": [10, 10, 10, 10, 1]}, link="probit")

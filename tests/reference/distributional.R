@@ -40,10 +40,11 @@ counts <- function(kind, formula, dist, weighted = FALSE) {
   if (weighted && kind == "zero_inflated" && dist == "negbin") {
     # With weights, pscl stops short of this model's maximum. It reaches it on the rows repeated.
     m <- fit(as.formula(formula), scaled[rep(1:n, d$w), ], dist = dist, reltol = 1e-15, maxit = 1e4)
+    stopifnot(m$loglik > first$loglik + 0.5)
   }
   options <- c(list(family = dist), if (weighted) list(weights = "w"))
   recorded(kind, formula, options, coef(m), vcov(m), m, function(back) c(
-    list(first_llf = first$loglik, predicted = predicted(m, c("response", "count", "zero"))),
+    list(predicted = predicted(m, c("response", "count", "zero"))),
     if (identical(m, first)) list(pearson = unname(head(residuals(m, "pearson"), 4))),
     if (dist == "negbin") list(theta = unname(m$theta), log_theta_se = unname(m$SE.logtheta)),
     if (dist == "poisson" && !grepl("gappy", formula)) list(HC0 = errors(sandwich(m), back), clustered = errors(vcovCL(m, d$site), back))

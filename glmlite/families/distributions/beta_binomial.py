@@ -16,7 +16,8 @@ from glmlite.arrays import Bools, Floats
 from glmlite.families.distributions.base import Discrete
 from glmlite.families.distributions.continuous import Beta
 from glmlite.families.distributions.counts import Binomial
-from glmlite.families.distributions.special import beta_draws, beta_tail, log_beta_peak, log_rising
+from glmlite.families.distributions.special import beta_draws, beta_tail
+from glmlite.families.log_gamma import log_beta_peak, log_rising
 
 # Up to so many trials, a sum is quicker than the integral.
 _MOST_SUMMED = 400

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from glmlite.arrays import TINY, Bools, Floats
+from glmlite.arrays import EPS, TINY, Bools, Floats
 from glmlite.families.distributions.base import Distribution
-from glmlite.families.distributions.special import beta_draws, beta_tail, log_beta_peak, log_gamma_peak
+from glmlite.families.distributions.special import beta_draws, beta_tail
+from glmlite.families.log_gamma import log_beta_peak, log_gamma_peak
 
 # A beta distribution with shapes beyond this is normal to five digits, and scipy's function for it slows or fails.
 _NORMAL_SHAPE = 1e10
@@ -181,7 +182,8 @@ class Beta(Distribution):
         return np.asarray(found)
 
     def _rvs(self, rng: np.random.Generator) -> Floats:
-        return beta_draws(*self.shapes, rng)
+        # A share that has rounded to 0 or 1 would be no valid response.
+        return beta_draws(*self.shapes, rng).clip(TINY, 1 - EPS / 2)
 
     def _mean(self) -> Floats:
         return self.mu

@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 
 from glmlite.arrays import TINY, Bools, Floats
 from glmlite.families.distributions.base import Discrete, Distribution
-from glmlite.families.distributions.special import beta_tail, log_beta_peak, log_gamma_peak, log_rising
+from glmlite.families.distributions.special import beta_tail
+from glmlite.families.log_gamma import log_beta_peak, log_gamma_peak, log_rising
 
 # A rate times its weight gives back the count to within this share, even from single precision.
 _ROUNDING = 1e-7

@@ -1,4 +1,4 @@
-"""What a user's family gives when it can draw responses, but states no distribution function."""
+"""What a family gives when it can draw responses, but states no distribution function."""
 
 from dataclasses import dataclass
 from typing import NoReturn, Protocol
@@ -42,7 +42,7 @@ class Sampled(Distribution):
     def _refuse(self, y: Floats) -> NoReturn:
         raise GlmliteError(
             f"The {self.name} family can draw responses, but states no probabilities for them. Use the draws of "
-            "gl.simulate, or fit one of glmlite's own families."
+            "gl.simulate, or fit a family that has a likelihood."
         )
 
     _log_density = _log_mass = _cdf = _sf = _refuse

@@ -1,35 +1,9 @@
-"""Gamma and beta functions in forms that keep their digits at vast and at tiny arguments."""
+"""A beta variable's tail and draws, in forms that keep their digits at vast and at tiny shapes."""
 
 import numpy as np
 import scipy
 
 from glmlite.arrays import Floats
-
-# From here on, four terms of Stirling's series are exact to rounding.
-_SERIES_FROM = 20.0
-_LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
-
-
-def stirling_error(x: Floats) -> Floats:
-    """What log Γ(x) has beyond (x − ½) log x − x + log √(2π)."""
-    r = 1 / (x * x)
-    series = (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r / 1680))) / x
-    return np.where(x < _SERIES_FROM, scipy.special.gammaln(x) - (x - 0.5) * np.log(x) + x - _LOG_ROOT_TWO_PI, series)
-
-
-def log_rising(a: Floats, k: Floats) -> Floats:
-    """The log of a (a + 1) … (a + k − 1) / aᵏ, which tends to 0 as a grows."""
-    return np.asarray((a + k - 0.5) * np.log1p(k / a) - k + stirling_error(a + k) - stirling_error(a))
-
-
-def log_gamma_peak(a: Floats) -> Floats:
-    """The greatest log density of the log of a gamma variable with this shape."""
-    return np.asarray(0.5 * np.log(a) - _LOG_ROOT_TWO_PI - stirling_error(a))
-
-
-def log_beta_peak(a: Floats, b: Floats) -> Floats:
-    """The greatest log density of the logit of a beta variable with these shapes."""
-    return log_gamma_peak(a) + log_gamma_peak(b) - log_gamma_peak(a + b)
 
 
 def beta_tail(a: Floats, b: Floats, x: Floats, complement: Floats) -> Floats:

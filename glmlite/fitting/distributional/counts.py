@@ -163,7 +163,8 @@ class CountFit(DistributionalFit):
 
     @property
     def simpler(self) -> str:
-        return "negative.binomial" if self.density.has_theta and not self.at_limits[THETA, 1] else "poisson"
+        has_theta = self.density.has_theta and not self.at_limits[THETA, 1]
+        return "family='negative.binomial'" if has_theta else "family='poisson'"
 
     @property
     def extension(self) -> Extension:

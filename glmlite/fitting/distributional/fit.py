@@ -1,9 +1,8 @@
 """A fitted distributional model: its coefficients by part, its predictions, and what its limits mean."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,11 +15,12 @@ from glmlite.families import Identity, Link, Log
 from glmlite.fitting.description import Caution, Separation
 from glmlite.fitting.distribution import BlockDistribution, HasDistribution
 from glmlite.fitting.distribution_result import DistributionResult
-from glmlite.fitting.distributional.predictions import SCORED, Predicting, Predictions
+from glmlite.fitting.distributional.predictions import Predicting, Predictions, ScoredRows
 from glmlite.fitting.estimates import Coefficient, Estimates, coefficients_of
 from glmlite.fitting.frames.blocks import Preparation
-from glmlite.fitting.frames.new_data import scored_values
 from glmlite.fitting.frames.response import FamilyResponse
+from glmlite.fitting.frames.response_rows import ResponseRows
+from glmlite.fitting.impossible_means import warn_of_impossible
 from glmlite.fitting.predictions.mean import bounds_of_mean
 from glmlite.fitting.predictions.predictor import Predictor, RowPredictor
 from glmlite.formula.complete_cases import Selection
@@ -123,7 +123,10 @@ class DistributionalFit(HasDistribution):
         return Predictions(self.density, self.likelihood, self.solution, scale)
 
     def predict(self, data: Any, scale: str) -> Any:
-        return self.per_row(self.predictions(scale).values, "fit", data)
+        predicted = self.per_row(self.predictions(scale).values, "fit", data)
+        if scale == "response" and not hasattr(predicted, "dask"):
+            warn_of_impossible(self, predicted.to_numpy())
+        return predicted
 
     def predictor(self, scale: str) -> Predictor:
         own = self.predictions(scale)
@@ -147,22 +150,29 @@ class DistributionalFit(HasDistribution):
     def block_distribution(self) -> BlockDistribution:
         return self.predictions("response").distribution
 
-    def scored(self, data: Any) -> Floats:
-        """`Predictions.scored` and then the frequency weights, for the complete rows of new data."""
-        own, scored = self.description, self.predictions("response").scored
-        return scored_values(
-            data, self.specification, None, self.response, own.roles, lambda b: np.vstack([scored(b), b.freq_weights])
-        )
+    def observation_interval(self, rows: ResponseRows, level: float) -> Floats:
+        return rows.values(partial(self.predictions("response").of_observation, self.covariance, level))
 
-    def scored_rows(self, table: Table) -> Floats:
-        """`Predictions.scored` for every row of a fold, with NaN where it has no prediction."""
-        roles = replace(self.description.roles, freq_weights=None)
-        preparation = Preparation(DesignBuilder.plan(self.specification, len(table)), self.response, roles)
-        rows, every = Selection(self.specification.inputs).rows(table), np.full((SCORED, len(table)), np.nan)
+    @property
+    def takes_weights_as_repeats(self) -> bool:
+        return True
+
+    def multipliers(self, block: Block) -> Floats:
+        return self.density.weights(block) / block.freq_weights
+
+    def scored(self, table: Table) -> ScoredRows:
+        """For every row of a table that has the response, with NaN where it has no prediction."""
+        preparation = Preparation(
+            DesignBuilder.plan(self.specification, len(table)), self.response, self.description.roles
+        )
+        rows, every = (
+            Selection(self.specification.inputs).rows(table),
+            np.full((len(ScoredRows._fields), len(table)), np.nan),
+        )
         every[:, slice(None) if rows is None else rows] = preparation.values(
             table, rows, self.predictions("response").scored
         )
-        return every
+        return ScoredRows(*every)
 
     def residuals(self, kind: str) -> Any:
         """Those of each row: "response" or "pearson". With trials, they are those of the proportion."""
@@ -184,9 +194,9 @@ class DistributionalFit(HasDistribution):
         return (self.density,)
 
     @property
-    @abstractmethod
     def simpler(self) -> str:
-        """The family of the GLM that it extends, as `fit` takes it."""
+        """With `simplest`, the arguments that give that GLM to `fit`."""
+        return ""
 
     def measures_in_brief(self) -> list[tuple[str, str]]:
         auxiliary = [(name.capitalize(), f"{value:.4g}") for name, value, _ in self.auxiliary]
@@ -194,8 +204,12 @@ class DistributionalFit(HasDistribution):
 
     @property
     def at_limits(self) -> Floats:
-        """For each linear predictor, the observations at −∞ and those at +∞."""
-        return np.asarray(self.figures.get(LIMITS, np.zeros((self.density.predictors, 2))))
+        """For each linear predictor, the observations at −∞, those at +∞, and all that tell of it."""
+        return np.asarray(self.figures.get(LIMITS, np.zeros((self.density.predictors, 3))))
+
+    @property
+    def limit_advice(self) -> str:
+        return self.separation_advice
 
     def limit_in_words(self, part: int, side: int) -> str:
         return self.limits_in_words[part][side > 0]
@@ -203,18 +217,19 @@ class DistributionalFit(HasDistribution):
     def separation_warning(self, separation: Separation) -> Caution:
         counts = {(part, side): self.at_limits[part, int(side > 0)] for part in (0, 1) for side in (-1, 1)}
         clauses = [
-            self.limit_in_words(*limit) + ("" if count == self.nobs else f" for {plural(count, 'observation')}")
+            self.limit_in_words(*limit)
+            + ("" if count == self.at_limits[limit[0], 2] else f" for {plural(count, 'observation')}")
             for limit, count in counts.items()
             if count
         ]
-        is_simplest = self.simplest is not None and counts[1, self.simplest] == self.nobs
+        is_simplest = self.simplest is not None and 0 < counts[1, self.simplest] == self.at_limits[1, 2]
         highest = f"likelihood is highest with {' and with '.join(clauses).rstrip(',')}"
         cause = (
             f"The {highest}"
             if is_simplest and len(clauses) == 1
             else f"Separation: the {highest} (see .separation.rows)"
         )
-        way = f"The fit is that of gl.fit with family={self.simpler!r}." if is_simplest else self.separation_advice
+        way = f"The fit is that of gl.fit with {self.simpler}." if is_simplest else self.limit_advice
         infinite = listing(separation.coefficients, quote=False)
         return f"{cause}, so the estimate is infinite for {infinite}. {way}", SeparationWarning
 

@@ -9,9 +9,10 @@ import numpy as np
 from glmlite.arrays import Floats
 from glmlite.data.table import Source
 from glmlite.engine.rows import Block
+from glmlite.errors import plural
 from glmlite.fitting.categorical import require_room
 from glmlite.fitting.distributional.fit import LIMITS, DistributionalFit, likelihood_of
-from glmlite.fitting.distributional.predictions import Predicting
+from glmlite.fitting.distributional.predictions import Predicting, Predictions
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.fitting.model import Model
@@ -52,17 +53,34 @@ class DistributionalModel(Model):
 
     def fit(self, frame: ModelFrame) -> Any:
         density = self.density
-        optimum = self.solve(DistributionalProblem(frame.rows, likelihood_of(density, frame.schema.parts)))
+        optimum = self.solve(DistributionalProblem.of(frame.rows, likelihood_of(density, frame.schema.parts)))
         figures: dict[str, Any] = {LIMITS: _observations_at_limits(optimum)} if optimum.solution.recession else {}
-        return self.fitted.of(self, frame, optimum, figures=figures, density=density, response=frame.response)
+        own = {"density": density, "response": frame.response}
+        return self.fitted.of(self, frame, optimum, notices=_unpredicted(density, optimum), figures=figures, **own)
+
+
+def _unpredicted(density: Predicting, optimum: DistributionalOptimum) -> list[str]:
+    """A notice if some of the fit's own rows have no mean, as when a hurdle's level has no count above zero."""
+    if optimum.solution.null_space is None:
+        return []
+    likelihood = optimum.problem.likelihood
+    means = Predictions(density, likelihood, optimum.solution, "response").values
+    if not (count := optimum.rows.reduce(lambda block: float(likelihood.observations(block) @ np.isnan(means(block))))):
+        return []
+    return [
+        f"The mean is not estimable for {plural(count, 'observation')}, as no row like them has a count above zero. "
+        "Their fitted values are NaN, and so are averages over them. Give the zero part the same terms, or "
+        "merge levels."
+    ]
 
 
 def _observations_at_limits(optimum: DistributionalOptimum) -> Floats:
-    """For each linear predictor, how many are at −∞, and how many at +∞."""
+    """For each linear predictor, how many are at −∞, how many at +∞, and how many tell of it at all."""
     likelihood = optimum.problem.in_the_limit(optimum.determined_limit).likelihood
 
     def counts(block: Block) -> Floats:
         reached = likelihood.reached(block)
-        return np.asarray(np.stack([reached < 0, reached > 0], axis=1) @ likelihood.observations(block))
+        informed = np.broadcast_to(likelihood.density.informed(block)[: len(reached)], reached.shape)
+        return np.asarray(np.stack([reached < 0, reached > 0, informed], axis=1) @ likelihood.observations(block))
 
     return optimum.rows.reduce(counts)

@@ -57,6 +57,8 @@ class _MeanPart(HasMean):
 
     own_link: Link
 
+    mean_range = (0.0, 1.0)
+
     @property
     def link(self) -> Link:
         return self.own_link
@@ -81,6 +83,7 @@ class PrecisionFit(DistributionalFit):
     density: PrecisionDensity
 
     result = PrecisionResult
+    mean_range = (0.0, 1.0)
     scales = ("response", "link", "precision")
     style = PartStyle(("", "(phi)_"))
     density_class: ClassVar[type[PrecisionDensity]]
@@ -110,10 +113,6 @@ class PrecisionFit(DistributionalFit):
 
     def for_marginal_means(self, scale: str) -> Fitted:
         return self.mean_part if scale == "link" else self
-
-    @property
-    def simpler(self) -> str:
-        return "binomial"
 
     @property
     def assumptions_in_words(self) -> str:

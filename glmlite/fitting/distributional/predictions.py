@@ -2,26 +2,46 @@
 
 With f's gradient g and Hessian H, the summed prediction has the gradient Σ J'g. With a dot for the slope in a column of
 the data, its own slope is Σ g'η̇, whose gradient is Σ (J̇'g + J'Hη̇).
+
+A new observation's distribution is the mixture over the normal error of its linear predictors, whose covariance is V.
+Near a plateau, the standard error of log θ, log φ or the zero part is vast, although the data rule out one side of it.
+So V is tempered to (V⁻¹ + D)⁻¹, where the diagonal D is 1 for all but the first. That keeps their errors below 1, and
+hardly changes a small one.
 """
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from glmlite.arrays import Floats, constant
+from glmlite.arrays import Floats
 from glmlite.engine.rows import Block
 from glmlite.families.distributions import Distribution
+from glmlite.families.mixtures import EqualMixture
 from glmlite.families.taylor import FAR, Taylor
+from glmlite.fitting.estimates import upper_share
 from glmlite.fitting.predictions.predictor import DesignSlopes, Predicted
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.distributional.density import Density
 from glmlite.solve.distributional.likelihood import Distributional
 from glmlite.solve.solution import Solution
 
-SCORED = 4
-"""How many columns `Predictions.scored` gives."""
+# So many pairs of opposite points stand for the error of a row's linear predictors.
+_PAIRS = 48
+
+
+class ScoredRows(NamedTuple):
+    """Rows' predictions, beside their responses."""
+
+    means: Floats
+    log_densities: Floats
+    """Each times its prior weight."""
+    y: Floats
+    weights: Floats
+    freq_weights: Floats
 
 
 class Predicting(Density):
@@ -34,6 +54,10 @@ class Predicting(Density):
     @abstractmethod
     def distribution(self, block: Block, eta: Floats) -> Distribution:
         """That of each row's response."""
+
+    def observations(self, block: Block) -> Floats:
+        """The response on the scale of its distribution."""
+        return block.y
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,13 +108,43 @@ class Predictions:
     def distribution(self, block: Block) -> Distribution:
         return self.density.distribution(block, self.eta(block))
 
+    def of_observation(self, covariance: Covariance, level: float, block: Block) -> Floats:
+        """The mean of a new observation, its standard deviation and its bounds, with the estimates' error."""
+        eta, share = self.eta(block), upper_share(level)
+        typical = self.density.distribution(block, eta)
+        parts = [self.density.distribution(block, eta + move) for move in self._errors(covariance, block)]
+        mixture = EqualMixture.of(typical, parts)
+        return np.array([typical.mean(), np.sqrt(mixture.var()), mixture.ppf(1 - share), mixture.ppf(share)])
+
+    def _errors(self, covariance: Covariance, block: Block) -> Floats:
+        """Points × k × rows, which have the linear predictors' covariance, once that is tempered."""
+        count = self.density.predictors
+        products = (
+            np.einsum("r,rin,rjn->nij", np.nan_to_num(covariance.scales), halves, halves)
+            for _, halves in self._halves(covariance, block)
+        )
+        own = np.concatenate(list(products))
+        tempered = np.linalg.solve(np.eye(count) + own * (np.arange(count) > 0), own)
+        sizes, axes = np.linalg.eigh(tempered)
+        # Any rotation has the right covariance. A random one makes every combination nearly normal.
+        points = np.sqrt(_PAIRS) * np.linalg.qr(np.random.default_rng(0).normal(size=(_PAIRS, count)))[0]
+        return np.asarray(np.einsum("pa,nia,na->pin", np.vstack([points, -points]), axes, np.sqrt(sizes.clip(0))))
+
+    def _halves(self, covariance: Covariance, block: Block) -> Iterator[tuple[slice, Floats]]:
+        """For some rows at a time, the linear predictors of each vector in the covariance's root."""
+        for rows in block.design.slices(len(covariance.root) * self.density.predictors):
+            yield rows, self.likelihood.times(block.design.take(rows), covariance.root)
+
     def scored(self, block: Block) -> Floats:
-        """The mean, the log density of the response times its prior weight, the response, and the weight."""
-        once = replace(block, freq_weights=constant(1.0, len(block)))
-        logs = self.density.log_density(block, self.eta(block)).value
-        is_ruled_out = (logs < -FAR / 2) & self._limiting.limits(block).any(axis=0)
-        logs = np.where(block.weights > 0, np.where(is_ruled_out, -np.inf, logs) * self.density.weights(once), 0.0)
-        return np.array([self.values(block), logs, block.y, block.weights])
+        """The columns of `ScoredRows`."""
+        density, eta = self.density, self.eta(block)
+        own, limits = density.log_density(block, eta), self._limiting.limits(block)
+        # A response that a limit rules out has no mass, or a log density that is still falling towards the limit.
+        falls = sum(limits[at] * slope for at, slope in own.gradient.items()) < -0.5
+        has_none = np.isneginf(density.distribution(block, eta).log_density(density.observations(block)))
+        logs = np.where(falls | has_none, -np.inf, own.value) * density.weights(block) / block.freq_weights
+        logs[block.absent] = 0.0
+        return np.array(ScoredRows(self.values(block), logs, block.y, block.weights, block.freq_weights))
 
     def gradients(self, own: Taylor) -> Floats:
         """A prediction's slope in each linear predictor, k × rows."""
@@ -103,12 +157,8 @@ class Predictions:
 
     def with_errors(self, covariance: Covariance, block: Block) -> tuple[Floats, Floats]:
         """Each row's prediction and its standard error, which is NaN where a limit has settled it."""
-        own, likelihood = self.at(block), self.likelihood
-        gradient = self.gradients(own)
-        halves = (
-            (likelihood.times(block.design.take(rows), covariance.root) * gradient[:, rows]).sum(axis=1)
-            for rows in block.design.slices(len(covariance.root) * len(gradient))
-        )
+        gradient = self.gradients(own := self.at(block))
+        halves = ((each * gradient[:, rows]).sum(axis=1) for rows, each in self._halves(covariance, block))
         variances = np.concatenate(list(map(covariance.of_halves, halves)))
         return own.value, np.where(gradient.any(axis=0), np.sqrt(variances), np.nan)
 

@@ -13,16 +13,13 @@ from glmlite.data.values import LOGICAL_LEVELS
 from glmlite.engine.rows import Block, Rows
 from glmlite.errors import DataError, FormulaError, listing
 from glmlite.families import Binomial, Family, Poisson
-from glmlite.families.counts import FittedNegativeBinomial, NegativeBinomial, is_whole
+from glmlite.families.counts import STORED_TOLERANCE, FittedNegativeBinomial, NegativeBinomial, is_whole
 from glmlite.formula.expression import Column
 from glmlite.formula.schema import Schema
 from glmlite.formula.specification import Variable
 
 Refuse = Callable[[Bools, Floats, str], None]
 """Given which rows break a rule, their values, and the rule, raise an error that shows one of them."""
-
-# A proportion that was stored in single precision gives back its successes only to about this share.
-_WHOLE = 1e-6
 
 
 class Response(Protocol):
@@ -115,7 +112,7 @@ class FamilyResponse:
             if (is_binomial and block.is_binary) or (y == np.rint(y)).all():
                 return 0
             counts = y * block.trials if is_binomial else y
-            return int(np.count_nonzero(~is_whole(counts, _WHOLE) & (block.total_weights > 0)))
+            return int(np.count_nonzero(~is_whole(counts, STORED_TOLERANCE) & (block.total_weights > 0)))
 
         if not rows.reduce(fractions):
             return []

@@ -13,7 +13,7 @@ import scipy
 
 from glmlite.arrays import Floats
 from glmlite.engine.rows import Block
-from glmlite.families import Family
+from glmlite.families import Family, Power
 from glmlite.families.base import distribution_of
 from glmlite.families.distributions import Distribution, Normal
 from glmlite.families.mixtures import link_variance, over_normal
@@ -71,6 +71,9 @@ class FamilyDistribution:
         critical = critical_values(level, own_df)
         mixture, mean = over_normal(family, eta, np.sqrt(variance), weights, self.dispersion), self(block).mean()
         errors = np.sqrt(mixture.var())
+        if isinstance(family.link, Power) and family.link.slope(np.ones(1)) < 0:
+            # The link's pole leaves the mixture no variance, so this is the delta method's.
+            errors = np.sqrt(self(block).var() + variance * family.link.slope(eta) ** 2)
         if isinstance(mixture, Normal):
             return np.array([mean, errors, mean - critical * errors, mean + critical * errors])
         bounds = [mixture.ppf(scipy.special.ndtr(sign * np.minimum(critical, _FURTHEST))) for sign in (-1, 1)]

@@ -26,30 +26,19 @@ from glmlite.errors import (
     plural,
     warn,
 )
-from glmlite.fitting.capabilities import HasChoosers, HasFamily
+from glmlite.fitting.capabilities import HasChoosers
 from glmlite.fitting.description import Caution
-from glmlite.fitting.distributional.fit import DistributionalFit
-from glmlite.fitting.distributional.predictions import SCORED
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.pickling import used_by
 from glmlite.fitting.frames.resampled import freq_weights_of, reweighted
 from glmlite.fitting.prediction_options import with_neutral_unseen
-from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import computed, require_row_wise
 from glmlite.formula.specification import Variable
-from glmlite.inference.groups import HeldOut, notes_on_groups, outer_groups
-from glmlite.inference.held_out import (
-    Scored,
-    counts_of_outcomes,
-    measures_of_densities,
-    measures_of_means,
-    measures_of_outcomes,
-    require_scorable,
-)
+from glmlite.inference.groups import notes_on_groups, outer_groups
 from glmlite.inference.resampling.units import (
     Units,
     bound,
@@ -59,6 +48,7 @@ from glmlite.inference.resampling.units import (
     units_of,
     way_of_clustering,
 )
+from glmlite.inference.scorers import OutOfFold, Scorer, scorer_of
 from glmlite.refusals import knows_habits
 from glmlite.report import Displayed, Exported, Facts, NamedFrame, NamedSeries, Section
 
@@ -112,7 +102,7 @@ class _Fold(NamedTuple):
 
 
 class _Predicted(NamedTuple):
-    """A fold's predictions: η, outcomes' probabilities or scored densities, for some of the rows that `predict` has."""
+    """A fold's predictions, as its `Scorer` gives them, for some of the rows that `predict` has."""
 
     at: Ints
     values: Floats
@@ -153,7 +143,7 @@ def cross_validate(model: Result, folds: Any = 10, *, cluster: Any = None, rng: 
     {'deviance': 227.79, 'auc': 0.61}
     """
     fitted = state_of(model, _NAME, Fitted)
-    require_scorable(fitted, _NAME)
+    scorer = scorer_of(fitted, _NAME)
     frame = fitted.frame.in_memory(_NAME)
     require_row_wise(*fitted.specification.inputs, use="carried to rows that are held out")
     with fitted.computing("Cross-validating"):
@@ -163,10 +153,10 @@ def cross_validate(model: Result, folds: Any = 10, *, cluster: Any = None, rng: 
             raise GlmliteError("cluster= and rng= are for random folds. Leave them out, or give folds= as a number.")
         else:
             split, design = _given_folds(fitted, frame, folds)
-        refits = _Refits.of(fitted, frame)
+        refits = _Refits.of(fitted, frame, scorer)
         pending = in_turns(refits.predicted, split, fitted)
         found = [next(pending) for _ in progress.counted(split, "fold")]
-        predictions, scores, unpredicted = _scored(fitted, frame, found)
+        predictions, scores, unpredicted = _scored(scorer, frame, found)
     cautions = _cautions(split, found, unpredicted)
     for message, category in cautions:
         warn(message, category)
@@ -250,14 +240,21 @@ class _Refits:
     predicted_at: Ints
     factors: Mapping[Variable, Ints]
     incomplete: Ints
+    scorer: Scorer
 
     @classmethod
-    def of(cls, fitted: Fitted, frame: MemoryFrame) -> "_Refits":
+    def of(cls, fitted: Fitted, frame: MemoryFrame, scorer: Scorer) -> "_Refits":
         table, rows = frame.source, frame.positions
         variables = (own for own in fitted.specification.all_variables if own not in fitted.neutral_factors)
         factors = {own: own.read(table, rows)[rows].astype(np.intp) for own in variables if own.levels}
         return cls(
-            fitted, frame, _freq_weights(frame), _rows_of_predictions(fitted, frame), factors, _incomplete(frame)
+            fitted,
+            frame,
+            _freq_weights(frame),
+            _rows_of_predictions(fitted, frame),
+            factors,
+            _incomplete(frame),
+            scorer,
         )
 
     def predicted(self, fold: _Fold) -> _Predicted:
@@ -266,14 +263,12 @@ class _Refits:
         is_unseen, unseen = self._unseen(fold, left > 0)
         at, first = np.unique(self.predicted_at[fold.rows], return_index=True)
         is_known = np.isin(at, self.predicted_at[fold.rows[is_unseen]], invert=True)
-        width = SCORED if has(self.fitted, DistributionalFit) else len(self.fitted.outcomes) or 1
-        values = np.full((len(at), width), np.nan)
+        values = np.full((len(at), self.scorer.width), np.nan)
         try:
             refit = self._refit(fold, left)
             if is_known.any():
-                values[is_known] = self._predictions(
-                    refit, fold.rows[np.isin(self.predicted_at[fold.rows], at[is_known])]
-                )
+                rows = fold.rows[np.isin(self.predicted_at[fold.rows], at[is_known])]
+                values[is_known] = self.scorer.of_fold(refit, self.frame.source.take(self.frame.positions[rows]))
         except GlmliteError as error:
             raise type(error)(f"Without fold {fold.name}: {error.args[0]}") from error
         is_certain = bool(refit.solution.recession) or refit.outcomes != self.fitted.outcomes
@@ -299,19 +294,8 @@ class _Refits:
         # A level may be inside a variable, as a group is in ave(x, g), where `_unseen` does not see it.
         return with_neutral_unseen(fitted.refit_on(rows, {"cov_type": None, **fitted.same_method}))
 
-    def _predictions(self, refit: Fitted, rows: Ints) -> Floats:
-        table, outcomes = self.frame.source.take(self.frame.positions[rows]), self.fitted.outcomes
-        if has(refit, HasRandomEffects):
-            return np.asarray(refit.per_row(HeldOut.of_fold(refit), "fit", table))[:, None]
-        if has(refit, DistributionalFit):
-            return refit.scored_rows(table).T
-        if not outcomes:
-            return np.asarray(refit.predict(table, "link"))[:, None]
-        # An outcome that the refit never saw has no probability.
-        return np.asarray(refit.predict(table, "response").reindex(columns=outcomes, fill_value=0.0))
 
-
-def _scored(fitted: Fitted, frame: MemoryFrame, found: list[_Predicted]) -> tuple[Any, dict[str, float], int]:
+def _scored(scorer: Scorer, frame: MemoryFrame, found: list[_Predicted]) -> tuple[Any, dict[str, float], int]:
     """The predictions as `predict` has them, their scores, and how many rows have none."""
     at, values, freq_weights = (
         np.concatenate(each) for each in zip(*((own.at, own.values, own.freq_weights) for own in found), strict=True)
@@ -321,20 +305,12 @@ def _scored(fitted: Fitted, frame: MemoryFrame, found: list[_Predicted]) -> tupl
         raise DataError(
             "No fold can be predicted from the others, as when each has a level of its own. Use other folds."
         )
-    if has(fitted, HasFamily):
-        scored = replace(Scored.of(fitted, None, _NAME).take(at), eta=values[:, 0], freq_weights=freq_weights)
-        scores = measures_of_means(fitted, scored.take(np.flatnonzero(is_known)), _NAME)
-        predictions: Any = pd.Series(
-            _means(at, fitted.link.inverse(values[:, 0]), freq_weights), frame.index, name="fit"
-        )
-    elif has(fitted, DistributionalFit):
-        scores = measures_of_densities(np.vstack([values.T, freq_weights])[:, is_known], _NAME)
-        predictions = pd.Series(_means(at, values[:, 0], freq_weights), frame.index, name="fit")
+    scores = scorer.of_folds(frame, OutOfFold(at[is_known], values[is_known], freq_weights[is_known]))
+    means, fitted = [_means(at, column, freq_weights) for column in scorer.predictions(values).T], scorer.fitted
+    if fitted.outcomes:
+        predictions: Any = NamedFrame(np.transpose(means), fitted.fittedvalues.index, list(fitted.outcomes))
     else:
-        counts = counts_of_outcomes(fitted, frame.source, frame.positions, once=True)[at] * freq_weights[:, None]
-        scores = measures_of_outcomes(values[is_known], counts[is_known], _NAME)
-        means = np.transpose([_means(at, column, freq_weights) for column in values.T])
-        predictions = NamedFrame(means, fitted.fittedvalues.index, list(fitted.outcomes))
+        predictions = pd.Series(means[0], frame.index, name="fit")
     return predictions, scores, len(np.unique(at[~is_known]))
 
 

@@ -8,15 +8,14 @@ import numpy as np
 
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.machine import require_memory
-from glmlite.errors import DataError, GlmliteError
+from glmlite.errors import DataError, GlmliteError, plural
 from glmlite.families.counts import is_whole
 from glmlite.fitting.distribution import HasDistribution
-from glmlite.fitting.fitted import Fitted, has
-from glmlite.fitting.frames.distributed import DistributedRows
+from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.fitting.frames.resampled import freq_weights_of, unfolded, with_responses, without_observed
+from glmlite.fitting.frames.response_rows import ResponseRows
 from glmlite.fitting.model import Training
-from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.formula.parser import parse_formula
 from glmlite.inference.simulation import Sampler
 
@@ -41,7 +40,7 @@ class Samples:
             raise GlmliteError(
                 f"{function} draws from the estimates, but the fit did not converge. Mend the fit first."
             )
-        if _takes_weights_as_repeats(fitted) and not np.isin(frame.values(lambda block: block.weights), (0, 1)).all():
+        if fitted.takes_weights_as_repeats and not np.isin(frame.values(fitted.multipliers), (0, 1)).all():
             raise DataError(
                 f"{function} cannot draw from this model with weights=, whose likelihood takes them as repeats of one "
                 "response. If they count observations, pass them as freq_weights=; and for intervals, use "
@@ -58,7 +57,13 @@ class Samples:
             require_memory(needed, f"Drawing {count:,} responses", "Count them as cbind(successes, failures).")
             frame = unfolded(frame, np.rint(repeats).astype(np.intp))
         frame = without_observed(frame)
-        rows = DistributedRows.of_frame(frame)
+        rows = ResponseRows.of_frame(frame)
+        is_used = rows.values(lambda block: block.total_weights) > 0
+        if unknown := int((is_used & ~rows.distribution(fitted.block_distribution).is_defined).sum()):
+            raise DataError(
+                f"{function} draws a response for every row, and the distribution of {plural(unknown, 'row')} is not "
+                "estimable. Merge their levels with others."
+            )
         if not fitted.trials_response:
             return cls(frame, Sampler.of(fitted, rows))
         trials = counted = rows.values(lambda block: block.trials)
@@ -81,12 +86,6 @@ class Samples:
         if len(frame.response.variable.suffixes) == 1:
             return with_responses(frame, drawn[None] / counted)
         return with_responses(frame, np.array([drawn, counted - drawn]) * trials / counted)
-
-
-def _takes_weights_as_repeats(fitted: HasDistribution) -> bool:
-    if has(fitted, HasRandomEffects):
-        return fitted.takes_weights_as_repeats
-    return fitted.uses_weights and fitted.fixed_dispersion and fitted.estimates.has_fitted_auxiliary
 
 
 def on_drawn_responses(fit: Fitted) -> Fitted:

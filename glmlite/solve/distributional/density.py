@@ -4,6 +4,7 @@ Linear predictors are (k, rows), with their offsets, and are ±∞ where they ha
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -36,6 +37,11 @@ class Density(ABC):
     def is_concave(self) -> bool:
         """Whether the log density is concave in the linear predictors, whatever the response."""
         return False
+
+    @property
+    def rivalling(self) -> Sequence[int]:
+        """The linear predictors that may explain the same rows in other ways, and so are varied to find other peaks."""
+        return range(1, self.predictors)
 
     @abstractmethod
     def log_density(self, block: Block, eta: Floats) -> Taylor:

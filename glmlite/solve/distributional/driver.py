@@ -35,6 +35,11 @@ class DistributionalOptimum(LikelihoodOptimum):
     determined_limit: Directions | None
     """The directions of recession, without those along which the limit leaves the likelihood flat."""
 
+    @property
+    def reach(self) -> float:
+        """Further out every row is on a plateau, where a refit that misses a limit would pass for a bound."""
+        return 32
+
     def refit(self, view: View, origin: Floats) -> Refit:
         return _as_refit(maximise(self.problem, Control(), view, origin))
 
@@ -67,7 +72,8 @@ def maximise(
     origin = np.zeros(layout.width) if origin is None else origin
     total = Ascent(problem, control, view, origin).total
     square = problem.rank_information(origin)
-    rms, independent = diagonal_norms(square / total), problem.basis(view, square, total)
+    weight = total * problem.likelihood.unit_weight
+    rms, independent = diagonal_norms(square / weight), problem.basis(view, square, weight)
 
     def climb(start: Floats) -> tuple[DistributionalOptimum, Floats]:
         """Also where the steps ended, before any limit was taken."""
@@ -104,4 +110,5 @@ def _higher(known: DistributionalOptimum, other: DistributionalOptimum) -> Distr
     own, others = known.solution, other.solution
     if own.converged != others.converged:
         return known if own.converged else other
-    return other if others.deviance < own.deviance - _HIGHER - DEVIANCE_NOISE * abs(own.deviance) else known
+    margin = _HIGHER * known.problem.likelihood.unit_weight + DEVIANCE_NOISE * abs(own.deviance)
+    return other if others.deviance < own.deviance - margin else known

@@ -33,6 +33,11 @@ class Distributional(Likelihood):
     """That of the design's columns."""
     columns: tuple[Ints, ...]
     """Those of each linear predictor in the design. An intercept is column 0, and comes first."""
+    mean_weight: float = 1.0
+
+    @property
+    def unit_weight(self) -> float:
+        return min(self.mean_weight, 1.0)
 
     @cached_property
     def spans(self) -> list[slice]:

@@ -21,6 +21,8 @@ from glmlite.solve.starts import SAMPLE_SIZES, best_distinct, sample_of
 
 # What a start adds to a linear predictor: a constant, and a random tilt of this standard deviation, both ways.
 _SHIFTS, _TILTS = (-3.0, 3.0), ((0.0, 2.0), (-2.0, 2.0), (-4.0, 4.0))
+# So many of its columns are each tilted alone too, most steeply.
+_MOST_COLUMNS = 4
 _TRIAL_ITERATIONS = 30
 # A sample has at least so many rows for each coefficient.
 _ROWS_FOR_EACH = 20
@@ -38,14 +40,14 @@ def other_peaks(
 ) -> list[Floats]:
     """Coefficients near peaks that may be higher than the one that was reached from `start`."""
     count, total = problem.rows.reduce(lambda block: (len(block) - len(block.absent), block.total_weights.sum()))
-    starts = None
+    likelihood, starts = problem.likelihood, None
     for least in SAMPLE_SIZES:
         size = max(least, _ROWS_FOR_EACH * len(view))
         block = Block.joined(sample_of(problem.rows, count, size))
         sample = replace(problem, rows=MemoryRows([block]))
         if starts is None:
             starts = _starts(sample, view, square / total, start)
-        weight = problem.likelihood.density.weights(block).mean() if size < count else 1.0
+        weight = likelihood.density.weights(block).mean() if size < count else likelihood.unit_weight
         trial = partial(_end, sample, view, _DAMPING * square, weight)
         own = trial(np.inf, peak)[0]
         ends = [trial(own, each) for each in starts]
@@ -60,13 +62,20 @@ def _starts(sample: DistributionalProblem, view: View, square: Floats, start: Fl
     likelihood, rng = sample.likelihood, np.random.default_rng(0)
     root = view.expand(inverse_root(Gram.whole(square).restrict(view).square))
     moves = []
-    for span in likelihood.spans[1:]:
+    for span in (likelihood.spans[at] for at in likelihood.density.rivalling):
         is_own = np.isin(view.columns, np.arange(span.start, span.stop))
         is_level = is_own & np.isin(view.columns, likelihood.layout.intercepts)
-        level = view.expand(is_level.astype(float))
+        level, slopes = view.expand(is_level.astype(float)), np.flatnonzero(is_own & ~is_level)
         moves += [shift * level for shift in _SHIFTS if is_level.any()]
-        for shift, spread in _TILTS if (is_own & ~is_level).any() else ():
-            tilt = view.expand((rng.standard_normal(len(root)) @ root)[view.columns] * is_own)
+        tilts = [
+            ((rng.standard_normal(len(root)) @ root)[view.columns] * is_own, *own) for own in _TILTS if len(slopes)
+        ]
+        if len(slopes) > 1:
+            # Dummies come last, as a level's own peak is seldom apart from the others'.
+            chosen = slopes[np.argsort(likelihood.layout.centre[view.columns[slopes]] == 0, kind="stable")]
+            tilts += [(np.arange(len(view)) == column, *_TILTS[-1]) for column in chosen[:_MOST_COLUMNS]]
+        for direction, shift, spread in tilts:
+            tilt = view.expand(direction.astype(float))
             tilt -= level * (level @ square @ tilt) / (level @ square @ level + TINY)
             tilt *= spread / np.sqrt(tilt @ square @ tilt)
             moves += [shift * level + tilt, shift * level - tilt]

@@ -7,16 +7,17 @@ lower than where the steps ended.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+from typing import Self
 
 import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import View
-from glmlite.engine.rows import Block, Extent
+from glmlite.engine.rows import Block, Extent, Rows
 from glmlite.solve.covariance import inverse_root
 from glmlite.solve.distributional.likelihood import Distributional
 from glmlite.solve.likelihood.problem import DIVERGING, LikelihoodProblem
@@ -37,6 +38,13 @@ class DistributionalProblem(LikelihoodProblem):
     """Rows to be fitted, with their density."""
 
     likelihood: Distributional
+
+    @classmethod
+    def of(cls, rows: Rows[Block], likelihood: Distributional) -> Self:
+        """With the rows' mean weight."""
+        weights = likelihood.density.weights
+        total, count = rows.reduce(lambda block: (float(weights(block).sum()), len(block) - len(block.absent)))
+        return cls(rows, replace(likelihood, mean_weight=total / max(count, 1)))
 
     def rank_information(self, neutral: Floats) -> Floats:
         """The information itself will not do, as it can be indefinite."""
@@ -76,7 +84,7 @@ class DistributionalProblem(LikelihoodProblem):
     def find_separation(self, view: View, rms: Floats, step: Floats, coefficients: Floats) -> Directions | None:
         """The plainest limit comes first. Separation is taken as widely as it goes, so no sign is left to the steps."""
         deviance = self.evaluate(coefficients, False).deviance
-        ceiling = deviance + _NO_LOWER + _ROUNDING * abs(deviance)
+        ceiling = deviance + _NO_LOWER * self.likelihood.unit_weight + _ROUNDING * abs(deviance)
 
         def no_lower(directions: Iterable[Directions | None]) -> Directions | None:
             limits = filter(None, directions)

@@ -149,7 +149,7 @@ class Ascent:
         self, independent: Basis, neutral: Floats, start: Floats, rms: Floats
     ) -> tuple[Basis, Minimum]:
         """Descend, and go to the limit along each direction of recession, until what remains has a finite estimate."""
-        basis = independent
+        basis, weight = independent, self.total * self.problem.likelihood.unit_weight
         while True:
             found = self._descend(basis.view, start, final=False)
             if basis is independent:
@@ -160,7 +160,7 @@ class Ascent:
             if direction is None:
                 return basis, found
             self.problem = self.problem.going_on(direction)
-            basis = self.problem.basis(independent.view, self._information(neutral), self.total)
+            basis = self.problem.basis(independent.view, self._information(neutral), weight)
             if self.problem.likelihood.has_plateaus:
                 # The limit is the highest only near where it was met.
                 start = found.coefficients - basis.along_null(found.coefficients)
@@ -198,12 +198,12 @@ class Ascent:
     def _descend(self, view: View, start: Floats, *, final: bool) -> Minimum:
         """A descent that is not `final` stops while divergence is still well above rounding."""
         epsilon = self.budget.epsilon
-        floor = _DEVIANCE_FLOOR * self.total
+        floor, unit = _DEVIANCE_FLOOR * self.total, self.problem.likelihood.unit_weight
 
         def negligible(drop: float, deviance: float) -> bool:
-            size = abs(deviance)
+            size = abs(deviance) / unit
             tolerance = min(epsilon * (size + floor), _MOST_EPSILONS * epsilon + DEVIANCE_NOISE * size)
-            return drop <= tolerance * (_FINAL_TIGHTENING if final else 1)
+            return drop / unit <= tolerance * (_FINAL_TIGHTENING if final else 1)
 
         gives_errors = final and not np.any(self.damping)
         objective = self.problem.objective(

@@ -81,6 +81,11 @@ class Likelihood(ABC):
         return 1.0
 
     @property
+    def unit_weight(self) -> float:
+        """What an observation counts for in the deviance, if that is less than 1. Tolerances are in this unit."""
+        return 1.0
+
+    @property
     def auxiliary(self) -> Ints:
         """The coefficients that are in no margin."""
         return np.empty(0, dtype=np.intp)

@@ -28,7 +28,7 @@ from glmlite.formula.specification import Specification, Variable
 
 
 @dataclass(frozen=True, eq=False)
-class DistributedRows:
+class ResponseRows:
     """Blocks that have each complete row, in order."""
 
     blocks: list[Block]
@@ -37,17 +37,17 @@ class DistributedRows:
     """The blocks' positions in the index, unless they have all of its rows."""
 
     @classmethod
-    def of_frame(cls, frame: MemoryFrame) -> "DistributedRows":
+    def of_frame(cls, frame: MemoryFrame) -> "ResponseRows":
         return cls(blocks_of_rows(frame), frame.index)
 
     @classmethod
-    def of_table(cls, table: Table, specification: Specification) -> "DistributedRows":
+    def of_table(cls, table: Table, specification: Specification) -> "ResponseRows":
         require_inputs(table, *specification.inputs)
         rows = Selection(specification.inputs).rows(table)
         preparation = Preparation(DesignBuilder.plan(specification, len(table)))
         return cls(list(preparation.visit(table, rows, lambda block: block)), table.index, rows)
 
-    def with_sizes(self, sizes: Floats) -> "DistributedRows":
+    def with_sizes(self, sizes: Floats) -> "ResponseRows":
         """With other weights and trials, given for every row of the index."""
         ends = np.cumsum([len(block) for block in self.blocks])
         pieces = np.split(sizes if self.complete is None else sizes[self.complete], ends[:-1])
