@@ -24,6 +24,8 @@ ROWS = 200_000
 TERMS = " + ".join([*(f"x{number}" for number in range(8)), "f", "g"])
 # The peers stop at their own default tolerances. In standard errors, and in log-likelihood.
 _SAME_ESTIMATE, _SAME_LIKELIHOOD = 0.1, 0.01
+# For statsmodels' optimisers, whose own caps stop BFGS short of the answer.
+_MOST_STEPS = {"bfgs": 500, "newton": 12}
 
 
 class Contest(NamedTuple):
@@ -114,12 +116,12 @@ def _time_statsmodels(name: str, second: str | None) -> dict[str, Any] | None:
         return None
 
     def with_errors(method: str) -> dict[str, Any]:
-        results = [model.fit(method=method, maxiter=500, disp=False) for model in makers[name]()]
+        results = [model.fit(method=method, maxiter=_MOST_STEPS[method], disp=False) for model in makers[name]()]
         slopes = slice(first := 1 + z.shape[1] * name.startswith("zero"), first + 8)
         errors = [result.bse for result in results]
         return {"slopes": results[0].params[slopes], "errors": errors, "llf": sum(result.llf for result in results)}
 
-    runs = [median_seconds(partial(with_errors, method)) for method in ("bfgs", "newton")]
+    runs = [median_seconds(partial(with_errors, method)) for method in _MOST_STEPS]
     best = np.nanmax([found["llf"] for _, found in runs])
     seconds, found = min((run for run in runs if run[1]["llf"] > best - _SAME_LIKELIHOOD), key=lambda run: run[0])
     return found | {"seconds": seconds}

@@ -209,7 +209,10 @@ def test_a_result_offers_only_its_documented_members(kind):
     documented = {*ENTRIES["glmlite.Result"], *ENTRIES[f"glmlite.{type(model).__name__}"]}
     model.summary(), model._state.has_errors and model.conf_int(), model.params  # These fill what is cached.
     assert {name for name in dir(model) if not name.startswith("_")} == documented
-    assert all(getattr(model, name) is not None for name in documented - {"path", "separation", "theta", "theta_se"})
+    assert all(
+        getattr(model, name) is not None
+        for name in documented - {"path", "separation", "theta", "theta_se", "power_se"}
+    )
 
 
 @each_kind

@@ -44,6 +44,8 @@ from glmlite.solve.newton import Control
 class BetaBinomial(PrecisionDensity):
     """As for a binomial GLM, y is the proportion of successes, and a row's weight has its trials in it."""
 
+    plain_side = 1
+
     def log_density(self, block: Block, eta: Floats) -> Taylor:
         (mean, rest), phi = log_chances(self.link, eta, MEAN), Taylor.of_log(eta, PRECISION)
         log_a, log_b, successes = mean + phi, rest + phi, self.observations(block)
@@ -109,7 +111,6 @@ class BetaBinomialFit(PrecisionFit):
         ("no successes", "no failures"),
         ("a precision of zero, which gives all successes or all failures,", "no extra spread beyond the binomial's"),
     )
-    simplest = 1
 
     @property
     def simpler(self) -> str:

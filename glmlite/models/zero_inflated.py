@@ -35,6 +35,7 @@ from glmlite.solve.newton import Control
 class ZeroInflated(CountDensity):
     """The zero part is the log odds of an excess zero."""
 
+    plain_side = -1
     zero_guesses = (0.0, -2.0)
 
     def log_density(self, block: Block, eta: Floats) -> Taylor:
@@ -75,7 +76,6 @@ class ZeroInflatedFit(CountFit):
         ("a count of zero", "an infinite count"),
         ("no excess zeros", "only excess zeros"),
     )
-    simplest = -1
 
     def interval_link(self, scale: str = "response") -> Link:
         return Logit() if scale == "zero" else super().interval_link(scale)

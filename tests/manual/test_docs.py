@@ -4,6 +4,7 @@ import re
 import warnings
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 import glmlite as gl
@@ -29,6 +30,7 @@ def test_examples(page, capsys, tmp_path, monkeypatch):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", gl.GlmliteWarning)
             exec(compile(code, str(page), "exec"), scope)
+        plt.close("all")
         printed = capsys.readouterr().out
         if shown:
             assert lines(printed) == lines(shown), code

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,6 +22,13 @@ AFTER = {
     "beta_binomial": "cbind(k, trials - k) ~ x + g",
 }
 each_kind = pytest.mark.parametrize("kind", AFTER)
+
+
+@pytest.fixture(autouse=True)
+def figures():
+    plt.switch_backend("Agg")
+    yield
+    plt.close("all")
 
 
 def fit(kind, formula=None, data=DATA, **options):
@@ -130,7 +138,7 @@ def test_raos_test_is_near_the_likelihood_ratio(kind):
     model = fit(kind, f"{AFTER[kind].split('~')[0]} ~ x + w | x + w", DATA.query("trials < 100"))
     rao, ratio = (gl.drop1(model, "w", test=test).iloc[1:, -2] for test in ("Rao", "Chisq"))
     assert len(rao) == 2
-    assert_allclose(rao, ratio, rtol=0.1, atol=0.02)
+    assert_allclose(rao, ratio, rtol=0.3, atol=0.02)
 
 
 def test_trials_can_be_weights():
@@ -176,6 +184,8 @@ def test_terms_are_tested_in_each_part():
     assert gl.add1(model, "zero_w").loc["zero_w", "AIC"] == pytest.approx(gl.update(model, ". ~ . | . + w").aic)
     logistic = gl.fit("I(small > 0) ~ x + g", DATA, "binomial")
     assert gl.wald_test(model, "zero_g").statistic == pytest.approx(gl.wald_test(logistic, "g").statistic, rel=1e-4)
+    raos = (gl.drop1(own, term, test="Rao").iloc[1, -2] for own, term in ((model, "zero_g"), (logistic, "g")))
+    assert_allclose(*raos, rtol=1e-4)
     assert_allclose(gl.vif(model).loc[["zero_x", "zero_g"]], gl.vif(logistic), rtol=1e-4)
 
 

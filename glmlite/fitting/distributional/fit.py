@@ -70,8 +70,6 @@ class DistributionalFit(HasDistribution):
 
     limits_in_words: ClassVar[tuple[tuple[str, str], ...]]
     """For each part, what it means to be at −∞ and at +∞."""
-    simplest: ClassVar[int | None] = None
-    """The side on which the second part leaves a GLM, if there is one."""
 
     @cached_property
     def specification(self) -> Specification:
@@ -195,7 +193,7 @@ class DistributionalFit(HasDistribution):
 
     @property
     def simpler(self) -> str:
-        """With `simplest`, the arguments that give that GLM to `fit`."""
+        """Where the density has a `plain_side`, the arguments that give that GLM to `fit`."""
         return ""
 
     def measures_in_brief(self) -> list[tuple[str, str]]:
@@ -222,7 +220,7 @@ class DistributionalFit(HasDistribution):
             for limit, count in counts.items()
             if count
         ]
-        is_simplest = self.simplest is not None and 0 < counts[1, self.simplest] == self.at_limits[1, 2]
+        is_simplest = 0 < counts.get((1, self.density.plain_side), 0) == self.at_limits[1, 2]
         highest = f"likelihood is highest with {' and with '.join(clauses).rstrip(',')}"
         cause = (
             f"The {highest}"

@@ -23,6 +23,8 @@ class Density(ABC):
 
     parts = 2
     """How many of its linear predictors have terms."""
+    plain_side = 0
+    """+1 or −1, if the second linear predictor leaves a GLM at that end."""
 
     @property
     def constants(self) -> tuple[str, ...]:

@@ -19,8 +19,8 @@ from glmlite.solve.distributional.problem import DistributionalProblem
 from glmlite.solve.newton import Budget, Control
 from glmlite.solve.starts import SAMPLE_SIZES, best_distinct, sample_of
 
-# What a start adds to a linear predictor: a constant, and a random tilt of this standard deviation, both ways.
-_SHIFTS, _TILTS = (-3.0, 3.0), ((0.0, 2.0), (-2.0, 2.0), (-4.0, 4.0))
+# What a start adds to a linear predictor: a constant; or one towards the GLM, and a tilt of this standard deviation.
+_SHIFTS, _TILTS = (-3.0, 3.0), ((0.0, 2.0), (2.0, 2.0), (4.0, 4.0))
 # So many of its columns are each tilted alone too, most steeply.
 _MOST_COLUMNS = 4
 _TRIAL_ITERATIONS = 30
@@ -61,7 +61,7 @@ def other_peaks(
 def _starts(sample: DistributionalProblem, view: View, square: Floats, start: Floats) -> list[Floats]:
     likelihood, rng = sample.likelihood, np.random.default_rng(0)
     root = view.expand(inverse_root(Gram.whole(square).restrict(view).square))
-    moves = []
+    moves, side = [], likelihood.density.plain_side or -1
     for span in (likelihood.spans[at] for at in likelihood.density.rivalling):
         is_own = np.isin(view.columns, np.arange(span.start, span.stop))
         is_level = is_own & np.isin(view.columns, likelihood.layout.intercepts)
@@ -78,7 +78,7 @@ def _starts(sample: DistributionalProblem, view: View, square: Floats, start: Fl
             tilt = view.expand(direction.astype(float))
             tilt -= level * (level @ square @ tilt) / (level @ square @ level + TINY)
             tilt *= spread / np.sqrt(tilt @ square @ tilt)
-            moves += [shift * level + tilt, shift * level - tilt]
+            moves += [side * shift * level + sign * tilt for sign in (1, -1)]
     return [start + move for move in moves]
 
 
