@@ -28,9 +28,8 @@ from glmlite.families.links import (
     Log,
     Sqrt,
 )
+from glmlite.families.log_gamma import HALF_LOG_TWO_PI
 
-# The normal density's constant.
-_LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 # exp overflows just above 709.
 _LARGEST_EXPONENT = 700.0
 # Below this, log(1 − exp(−exp η)) equals η to within rounding, and further down exp η underflows.
@@ -161,11 +160,11 @@ class Probit(DistributionLink):
 
     def probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         tail = scipy.special.ndtr(-np.abs(eta))
-        return *_from_tail(eta, tail), np.exp(-0.5 * eta * eta - _LOG_ROOT_TWO_PI)
+        return *_from_tail(eta, tail), np.exp(-0.5 * eta * eta - HALF_LOG_TWO_PI)
 
     def log_probability(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         log_ndtr = scipy.special.log_ndtr
-        return log_ndtr(eta), log_ndtr(-eta), -0.5 * eta * eta - _LOG_ROOT_TWO_PI
+        return log_ndtr(eta), log_ndtr(-eta), -0.5 * eta * eta - HALF_LOG_TWO_PI
 
     def log_slope_derivative(self, eta: Floats) -> Floats:
         return -eta

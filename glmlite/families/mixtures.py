@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 from glmlite.arrays import TINY, Bools, Floats, Ints
 from glmlite.families.base import Family, distribution_of
 from glmlite.families.distributions import Distribution, Normal
+from glmlite.families.distributions.base import FromLogTails
 from glmlite.families.distributions.quantiles import continuous_quantiles, whole_quantiles
 
 _EVEN_CUTS = np.array([-8, -5.5, -3.5, -1.7, 0, 1.7, 3.5, 5.5, 8])
@@ -32,7 +33,7 @@ _ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True, eq=False)
-class _Mixture(Distribution):
+class _Mixture(FromLogTails):
     typical: Distribution
     """One of the parts, with which they all share their support."""
 
@@ -90,12 +91,6 @@ class _Mixture(Distribution):
 
     def log_below(self, y: ArrayLike) -> Floats:
         return self._at(y, "_log_below", -np.inf, 0.0)
-
-    def _cdf(self, y: Floats) -> Floats:
-        return np.exp(self._log_cdf(y))
-
-    def _sf(self, y: Floats) -> Floats:
-        return np.exp(self._log_sf(y))
 
     def _ppf(self, q: Floats) -> Floats:
         return (whole_quantiles if self.is_discrete else continuous_quantiles)(self, q)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard, TypeVar, cast
@@ -12,7 +11,6 @@ import pandas as pd
 
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.layout import View
-from glmlite.engine.threads import computing
 from glmlite.errors import DataWarning, GlmliteError, GlmliteWarning, plural, warn
 from glmlite.families import Identity, Link, Logit
 from glmlite.fitting.description import (
@@ -27,11 +25,11 @@ from glmlite.fitting.estimates import Auxiliary, Coefficient, Estimates, coeffic
 from glmlite.fitting.frames.blocks import Labels, PerRow
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.fitting.frames.new_data import new_table, per_new_row
-from glmlite.fitting.frames.pickling import used_by
 from glmlite.fitting.frames.response import response_of
 from glmlite.fitting.model import Model, Training
 from glmlite.fitting.predictions.predictor import Predictor
-from glmlite.formula.expression import CallerFunction, columns_of, walk
+from glmlite.fitting.refittable import Refittable
+from glmlite.formula.expression import columns_of
 from glmlite.formula.specification import Specification, Variable
 from glmlite.formula.update import ExpandedFormula, PartStyle
 from glmlite.refusals import require_choice
@@ -52,7 +50,7 @@ KINDS: dict[str, type["Fitted"]] = {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fitted(ABC):
+class Fitted(Refittable, ABC):
     """A fitted model. The defaults suit one design, and a deviance that is −2 times the log-likelihood.
 
     A subclass that names its `kind` is registered by that alone. One that does not is a capability, which a verb can
@@ -380,93 +378,16 @@ class Fitted(ABC):
         frame = self.frame.in_memory(function)
         return frame.source.only(columns_of(*frame.schema.selection.expressions)).to_pandas().iloc[frame.positions]
 
-    # The way back to the data.
-
-    @property
-    def training(self) -> Training:
-        if self.kept is None:
-            raise GlmliteError(
-                "This needs the data, which a loaded model does not hold. Fit the model again; or pass new data to "
-                "predict, and use method='wald' for intervals."
-            )
-        return self.kept
-
-    @property
-    def frame(self) -> ModelFrame:
-        return self.training.frame
-
-    @property
-    def optimum(self) -> Optimum:
-        return self.training.optimum
-
-    @property
-    def holds_rows(self) -> bool:
-        """Whether the rows of the fit are in memory."""
-        return self.kept is not None and self.frame.rows_held > 0
-
-    def computing(self, label: str) -> AbstractContextManager[None]:
-        """The setting for work on this model."""
-        return computing(label, self.frame.threads if self.kept else None)
+    # Refits.
 
     @cached_property
     def refits(self) -> Refits:
         """The model again, on the same blocks, with some coefficients held fixed."""
         return Refits(self.optimum, self.dispersion)
 
-    @property
-    def expanded(self) -> ExpandedFormula:
-        """The formula with its terms written out."""
-        own = self.description
-        return own.design.expanded if own.design else ExpandedFormula.of(own.response, own.parts)
-
-    def refit(self, formula: str, changes: Mapping[str, Any] | None = None, *, required: Sequence[str] = ()) -> Self:
-        """Fit another formula, with the `changes` of `update`, without warning of anything.
-
-        The rows are the same, unless one of the `Model.arguments` changes. Rows in which one of the `required`
-        variables is missing are left out.
-        """
-        fitted: Self = self.training.refit(formula, changes or {}, required)
-        return fitted
-
-    def refit_on(self, rows: Ints, changes: Mapping[str, Any] | None = None) -> Self:
-        """As `refit`, on the rows at some positions in the data, which may repeat. All is learned again from these."""
-        fitted: Self = self.training.refit_on(str(self.expanded), rows, changes or {})
-        return fitted
-
-    @property
-    def learns(self) -> bool:
-        """Whether the design in a row depends on the other rows, other than by the levels that they have."""
-        schema = self.frame.schema
-        calls = (node for node in walk(*used_by(schema)) if isinstance(node, CallerFunction))
-        return schema.options.learns or not all(call.row_wise for call in calls)
-
-    @property
-    def comparable(self) -> Self:
-        """The fit whose likelihood is compared with those of other terms, and of which `refits` are sub-models."""
-        return self
-
-    @property
-    def same_method(self) -> dict[str, Any]:
-        """The changes that keep a refit from choosing a method of its own, such as a number of nodes."""
-        return {}
-
-    @property
-    def comparable_method(self) -> dict[str, Any]:
-        """The changes under which a `refit` has a likelihood on the scale of `comparable`."""
-        return {}
-
-    @property
-    def named_in(self) -> dict[str, set[str]]:
-        """For each of its settings that names terms or coefficients, the names that bear on this fit."""
-        return {}
-
     def suited_to(self, formula: ExpandedFormula) -> "Fitted":
         """What can `refit` a formula. That is the model itself, unless its kind needs terms that the formula lacks."""
         return self
-
-    def candidates(self, formula: str) -> Self:
-        """As `refit`, for a model that serves only to compare its terms' deviances."""
-        return self.refit(formula, {"cov_type": None, **self.comparable_method})
 
     # What a user is told.
 

@@ -123,7 +123,7 @@ def dispersion_test(
         found = (None if n else _by_formula(fitted, excess)) or _by_draws(fitted, excess, n or _DRAWS, seed)
     tails = {"greater": found.above, "less": found.below, "two-sided": min(2 * found.above, 2 * found.below, 1.0)}
     pvalue, form = float(tails[alternative]), observed.distribution.name
-    advice = _advice(fitted, form, is_over=found.above < found.below) if pvalue < _ADVISED_BELOW else ""
+    advice = _advice(fitted, is_over=found.above < found.below) if pvalue < _ADVISED_BELOW else ""
     hypothesis = f"the dispersion is 1, rather than {_ALTERNATIVES[alternative]}"
     name = f"Dispersion test of the {form} model {fitted.label}"
     return DispersionTest(name, hypothesis, float(found.z), None, pvalue, float(found.dispersion), found.method, advice)
@@ -244,20 +244,20 @@ def _by_draws(fitted: HasDistribution, excess: _Excess, n: int, seed: list[int])
     return _Found((1 + excess.mean) / (1 + values.mean()), z, above, below, method)
 
 
-def _advice(fitted: HasDistribution, form: str, *, is_over: bool) -> str:
-    """For a distribution by its name, which any kind of model may have."""
+def _advice(fitted: HasDistribution, *, is_over: bool) -> str:
+    """What to try next, by what the model has and lacks."""
+    has_trials, is_mixed = bool(fitted.trials_response), has(fitted, HasRandomEffects)
+    has_spread = OVERDISPERSION in fitted.extension.extras or (has(fitted, HasFamily) and fitted.theta is not None)
+    is_plain = has(fitted, HasFamily) and not (has_spread or is_mixed)
+    quasi = f"family='quasi{'binomial' if has_trials else 'poisson'}'"
     if not is_over:
-        quasi = {"Poisson": "quasipoisson", "binomial": "quasibinomial"}.get(form)
-        if quasi and not has(fitted, HasRandomEffects):
-            return f"The responses vary less than the model says, so its errors are too wide. Try family='{quasi}'."
+        if is_plain:
+            return f"The responses vary less than the model says, so its errors are too wide. Try {quasi}."
         return "The responses vary less than the model says. Look for a limit on them, or for too many terms."
-    way = {
-        "Poisson": "family='negative.binomial', or for many zeros gl.fit_zero_inflated",
-        "binomial": "gl.fit_beta_binomial, or family='quasibinomial'",
-    }.get(form)
-    if has(fitted, HasRandomEffects):
-        way = "an effect for each row, as in (1 | row)" if form == "binomial" else None
-    if not way and OVERDISPERSION not in fitted.extension.extras and not fitted.trials_response:
-        way = "family='negative.binomial'"
-    otherwise = "Look for outliers or a missing term in gl.plot(model, 'quantile')."
-    return "The variance is too large for this model. " + (f"Try {way}." if way else otherwise)
+    if has_spread:
+        way = "Look for outliers or a missing term in gl.plot(model, 'quantile')"
+    elif has_trials:
+        way = "Try an effect for each row, as in (1 | row)" if is_mixed else f"Try gl.fit_beta_binomial, or {quasi}"
+    else:
+        way = "Try family='negative.binomial'" + ", or for many zeros gl.fit_zero_inflated" * is_plain
+    return f"The variance is too large for this model. {way}."

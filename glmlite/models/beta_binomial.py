@@ -36,6 +36,7 @@ from glmlite.fitting.frames.response import FamilyResponse, Refuse
 from glmlite.refusals import knows_habits
 from glmlite.report import Part
 from glmlite.report.mixed import Figures
+from glmlite.report.printout import missingness_lines
 from glmlite.solve.distributional.driver import DistributionalOptimum
 from glmlite.solve.distributional.problem import DistributionalProblem
 from glmlite.solve.newton import Control
@@ -140,7 +141,10 @@ class BetaBinomialFit(PrecisionFit):
         )
 
     def footer(self) -> tuple[str, ...]:
-        lines = (*self.missing_lines(), f"Number of Newton iterations: {self.solution.iterations}")
+        lines = (
+            *missingness_lines(self.description.rows_missing),
+            f"Number of Newton iterations: {self.solution.iterations}",
+        )
         if (part := self.description.parts[PRECISION]).terms or part.offsets or not part.intercept:
             return lines
         return (f"Dispersion parameter for betabinomial family: {np.exp(self.estimates.values[-1]):.3g}", *lines)

@@ -189,13 +189,18 @@ def deviance_footer(
     """The lines of `glm_footer` that every model has."""
     null_text, deviance_text = format_numbers([null_deviance, deviance], _DEVIANCE_DIGITS)
     df_null_text, df_resid_text = _degrees_of_freedom(df_null, df_resid)
-    observations = "observation" if rows_missing == 1 else "observations"
     return (
         f"    Null deviance: {null_text}  on {df_null_text}  degrees of freedom",
         f"Residual deviance: {deviance_text}  on {df_resid_text}  degrees of freedom",
-        *([f"  ({rows_missing} {observations} deleted due to missingness)"] if rows_missing else []),
+        *missingness_lines(rows_missing),
         f"AIC: {'NA' if math.isnan(aic) else format_number(aic, _DEVIANCE_DIGITS)}",
     )
+
+
+def missingness_lines(rows_missing: int) -> list[str]:
+    """R's line for the rows that were left out, if there are any."""
+    observations = "observation" if rows_missing == 1 else "observations"
+    return [f"  ({rows_missing} {observations} deleted due to missingness)"] if rows_missing else []
 
 
 def theta_footer(theta: float, std_error: float, llf: float, name: str = "Theta") -> tuple[str, ...]:

@@ -293,7 +293,12 @@ def test_weights_count_as_repeats_in_a_rootogram_and_cannot_be_drawn():
 
 def test_a_share_above_one_is_not_predicted_in_silence():
     model = fit("beta", "share ~ x", link="log")
-    for call in (lambda: model.predict({"x": [9]}), lambda: gl.avg_predictions(model, at={"x": 9})):
+    far = {"x": [9]}
+    for call in (
+        lambda: model.predict(far),
+        lambda: model.predict_interval(far),
+        lambda: gl.avg_predictions(model, at=far),
+    ):
         with pytest.warns(gl.GlmliteWarning, match="outside the response's range"):
             call()
 

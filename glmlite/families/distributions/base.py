@@ -223,6 +223,22 @@ class Distribution(ABC):
         return self._where(self.is_defined, np.full(self.shape, np.nan), lambda own: own._var())
 
 
+class FromLogTails(Distribution):
+    """One that computes the logs of its tails, and not the tails themselves."""
+
+    @abstractmethod
+    def _log_cdf(self, y: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _log_sf(self, y: Floats) -> Floats: ...
+
+    def _cdf(self, y: Floats) -> Floats:
+        return np.exp(self._log_cdf(y))
+
+    def _sf(self, y: Floats) -> Floats:
+        return np.exp(self._log_sf(y))
+
+
 @dataclass(frozen=True, eq=False)
 class Discrete(Distribution):
     """A distribution on the whole numbers, which are all that `_log_density` and the tails are given."""

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import EPS, TINY, Bools, Floats
-from glmlite.families.distributions.base import Distribution
+from glmlite.families.distributions.base import Distribution, FromLogTails
 from glmlite.families.distributions.special import beta_draws, beta_tail
 from glmlite.families.log_gamma import log_beta_peak, log_gamma_peak
 
@@ -99,7 +99,7 @@ class Gamma(_Positive):
 
 
 @dataclass(frozen=True, eq=False)
-class InverseGaussian(_Positive):
+class InverseGaussian(FromLogTails, _Positive):
     """Its precision is λ."""
 
     name = "inverse Gaussian"
@@ -122,12 +122,6 @@ class InverseGaussian(_Positive):
 
     def _log_sf(self, y: Floats) -> Floats:
         return self._log_tails(y)[1]
-
-    def _cdf(self, y: Floats) -> Floats:
-        return np.exp(self._log_cdf(y))
-
-    def _sf(self, y: Floats) -> Floats:
-        return np.exp(self._log_sf(y))
 
     def _rvs(self, rng: np.random.Generator) -> Floats:
         return rng.wald(self.mu, self.precision)

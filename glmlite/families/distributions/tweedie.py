@@ -18,7 +18,7 @@ import scipy
 
 from glmlite.arrays import Bools, Floats
 from glmlite.families import tweedie_series
-from glmlite.families.distributions.base import Distribution
+from glmlite.families.distributions.base import FromLogTails
 from glmlite.families.distributions.counts import Poisson
 
 # From this y²⁻ᵖ / φ, scipy's gamma tails have fewer digits than r*.
@@ -34,7 +34,7 @@ _MOST_EVENTS = 1e15
 
 
 @dataclass(frozen=True, eq=False)
-class Tweedie(Distribution):
+class Tweedie(FromLogTails):
     """With a mean, a dispersion and a power."""
 
     mu: Floats
@@ -115,12 +115,6 @@ class Tweedie(Distribution):
 
     def _log_sf(self, y: Floats) -> Floats:
         return self._log_tails(y)[1]
-
-    def _cdf(self, y: Floats) -> Floats:
-        return np.exp(self._log_cdf(y))
-
-    def _sf(self, y: Floats) -> Floats:
-        return np.exp(self._log_sf(y))
 
     def _rvs(self, rng: np.random.Generator) -> Floats:
         means = self._events(self.mu)

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from glmlite.arrays import Bools, Floats
-from glmlite.families.distributions.base import Discrete, Distribution
+from glmlite.families.distributions.base import Discrete, Distribution, FromLogTails
 
 # Drawing again replaces a zero, so many times. What is left then has few positive values, and is drawn by its quantile.
 _REDRAWS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class _OwnZeros(Discrete):
+class _OwnZeros(FromLogTails, Discrete):
     count: Distribution
 
     @property
@@ -36,12 +36,6 @@ class _OwnZeros(Discrete):
 
     def _log_sf(self, y: Floats) -> Floats:
         return np.minimum(self._log_factor + self.count.log_sf(y), 0.0)
-
-    def _cdf(self, y: Floats) -> Floats:
-        return np.exp(self._log_cdf(y))
-
-    def _sf(self, y: Floats) -> Floats:
-        return np.exp(self._log_sf(y))
 
     def _mean(self) -> Floats:
         return np.asarray(np.exp(self._log_factor + np.log(self.count.mean())))

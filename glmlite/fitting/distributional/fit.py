@@ -18,12 +18,12 @@ from glmlite.fitting.distribution_result import DistributionResult
 from glmlite.fitting.distributional.predictions import Predicting, Predictions, ScoredRows
 from glmlite.fitting.estimates import Coefficient, Estimates, coefficients_of
 from glmlite.fitting.frames.blocks import Preparation
+from glmlite.fitting.frames.new_data import values_on
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.frames.response_rows import ResponseRows
 from glmlite.fitting.impossible_means import warn_of_impossible
 from glmlite.fitting.predictions.mean import bounds_of_mean
 from glmlite.fitting.predictions.predictor import Predictor, RowPredictor
-from glmlite.formula.complete_cases import Selection
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.parser import parse_formula
 from glmlite.formula.specification import Specification, shared_design
@@ -31,6 +31,7 @@ from glmlite.formula.update import ExpandedFormula, has_parts
 from glmlite.refusals import require_choice
 from glmlite.report import CoefficientTable
 from glmlite.report.format import format_number
+from glmlite.report.printout import missingness_lines
 from glmlite.solve.distributional.likelihood import Distributional
 
 LIMITS = "limits"
@@ -122,9 +123,13 @@ class DistributionalFit(HasDistribution):
 
     def predict(self, data: Any, scale: str) -> Any:
         predicted = self.per_row(self.predictions(scale).values, "fit", data)
+        self._check_means(predicted, scale)
+        return predicted
+
+    def _check_means(self, predicted: Any, scale: str) -> None:
+        """Those that are still to be computed, on a Dask frame, go unchecked."""
         if scale == "response" and not hasattr(predicted, "dask"):
             warn_of_impossible(self, predicted.to_numpy())
-        return predicted
 
     def predictor(self, scale: str) -> Predictor:
         own = self.predictions(scale)
@@ -142,7 +147,9 @@ class DistributionalFit(HasDistribution):
             values, errors = predictions.with_errors(covariance, block)
             return np.array([values, errors, *bounds_of_mean(link, values, errors, critical)])
 
-        return self.per_row(work, ["fit", "se", "lower", "upper"], data)
+        table = self.per_row(work, ["fit", "se", "lower", "upper"], data)
+        self._check_means(table["fit"], scale)
+        return table
 
     @property
     def block_distribution(self) -> BlockDistribution:
@@ -160,17 +167,9 @@ class DistributionalFit(HasDistribution):
 
     def scored(self, table: Table) -> ScoredRows:
         """For every row of a table that has the response, with NaN where it has no prediction."""
-        preparation = Preparation(
-            DesignBuilder.plan(self.specification, len(table)), self.response, self.description.roles
-        )
-        rows, every = (
-            Selection(self.specification.inputs).rows(table),
-            np.full((len(ScoredRows._fields), len(table)), np.nan),
-        )
-        every[:, slice(None) if rows is None else rows] = preparation.values(
-            table, rows, self.predictions("response").scored
-        )
-        return ScoredRows(*every)
+        builder = DesignBuilder.plan(self.specification, len(table))
+        preparation = Preparation(builder, self.response, self.description.roles)
+        return ScoredRows(*values_on(table, preparation, self.predictions("response").scored))
 
     def residuals(self, kind: str) -> Any:
         """Those of each row: "response" or "pearson". With trials, they are those of the proportion."""
@@ -240,10 +239,9 @@ class DistributionalFit(HasDistribution):
             f"Without effect in that limit, and so not estimated: {listing(names, quote=False)}.",
         )
 
-    def missing_lines(self) -> list[str]:
-        missing = self.description.rows_missing
-        return [f"  ({plural(missing, 'observation')} deleted due to missingness)"] if missing else []
-
     def likelihood_lines(self) -> list[str]:
         """Those of the summary's footer."""
-        return [f"Log-likelihood: {format_number(self.llf, 4)} on {self.n_parameters:g} Df", *self.missing_lines()]
+        return [
+            f"Log-likelihood: {format_number(self.llf, 4)} on {self.n_parameters:g} Df",
+            *missingness_lines(self.description.rows_missing),
+        ]

@@ -77,18 +77,21 @@ def scored_values(
     return preparation.values(table, Selection(needed).rows(table), work)
 
 
-def _values_on(table: Table, specification: Specification, work: PerRow, centred: bool) -> Floats:
+def values_on(table: Table, preparation: Preparation, work: PerRow) -> Floats:
     """`work` for each row of a table, and NaN for rows with a missing input."""
-    inputs = specification.inputs
+    inputs = preparation.builder.specification.inputs
     require_inputs(table, *inputs)
     rows = Selection(inputs).rows(table)
-    preparation = Preparation(DesignBuilder.plan(specification, len(table), centred=centred))
     values = preparation.values(table, rows, work)
     if rows is None:
         return values
     every = np.full((*values.shape[:-1], len(table)), np.nan)
     every[..., rows] = values
     return every
+
+
+def _values_on(table: Table, specification: Specification, work: PerRow, centred: bool) -> Floats:
+    return values_on(table, Preparation(DesignBuilder.plan(specification, len(table), centred=centred)), work)
 
 
 def per_new_row(
@@ -100,7 +103,7 @@ def per_new_row(
     *,
     centred: bool = True,
 ) -> Any:
-    """As `_values_on`, from any frame, and labelled by its index. A Dask frame gives a lazy result."""
+    """As `values_on`, from any frame, and labelled by its index. A Dask frame gives a lazy result."""
     inputs = specification.inputs
     if matrix_names is None and is_dask_frame(data):
         from glmlite.data.dask.partitions import Partitions

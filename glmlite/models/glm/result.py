@@ -125,7 +125,8 @@ class GLMFit(HasLeverage, IsBinary):
 
     @property
     def n_parameters(self) -> float:
-        return self.solution.df + self.family.likelihood_parameters + ("power_se" in self.figures)
+        has_own_power = self.power is not None and self.power.error is not None
+        return self.solution.df + self.family.likelihood_parameters + has_own_power
 
     def scaled_deviance(self, deviances: Floats) -> Floats:
         if isinstance(self.family, Gaussian):
