@@ -37,7 +37,7 @@ def test_names_are_shortened_as_in_r():
 
 def test_a_summary_fits_no_other_model(monkeypatch):
     model = gl.fit_mixed("count ~ x + (1 | g)", DATA, "poisson")
-    monkeypatch.delattr("glmlite.fitting.fitted.Fitted.refit")
+    monkeypatch.delattr("glmlite.fitting.refittable.Refittable.refit")
     assert not hasattr(HasRandomEffects, "refit")
     assert "Scaled residuals" in text_of(model)
     assert "Log-likelihood" in repr(model)
