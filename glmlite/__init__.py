@@ -82,6 +82,7 @@ if TYPE_CHECKING:
     from glmlite.models.multinomial import MultinomialResult, fit_multinomial
     from glmlite.models.ordinal import OrdinalResult, fit_ordinal
     from glmlite.models.regularized import RegularizedResult, fit_regularized
+    from glmlite.models.smooth import SmoothResult, fit_smooth
     from glmlite.models.zero_inflated import fit_zero_inflated
     from glmlite.plots import plot
     from glmlite.proportions.proportion import Proportion, proportion
@@ -120,6 +121,7 @@ _ON_FIRST_USE = {
     "models.multinomial": ["MultinomialResult", "fit_multinomial"],
     "models.ordinal": ["OrdinalResult", "fit_ordinal"],
     "models.regularized": ["RegularizedResult", "fit_regularized"],
+    "models.smooth": ["SmoothResult", "fit_smooth"],
     "models.zero_inflated": ["fit_zero_inflated"],
     "plots": ["plot"],
     "proportions.proportion": ["Proportion", "proportion"],
@@ -178,6 +180,7 @@ __all__ = [
     "Result",
     "Separation",
     "SeparationWarning",
+    "SmoothResult",
     "Sqrt",
     "Tweedie",
     "add1",
@@ -208,6 +211,7 @@ __all__ = [
     "fit_multinomial",
     "fit_ordinal",
     "fit_regularized",
+    "fit_smooth",
     "fit_zero_inflated",
     "glance",
     "hosmer_lemeshow",

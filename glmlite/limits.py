@@ -16,3 +16,7 @@ MOST_TERM_COLUMNS = 20
 MOST_SHARPNESS = 3e10
 # Each fold takes a whole path.
 MOST_FOLDS = 2_000
+# Smooths' columns share dense matrices, of which each step of REML takes several products for each penalty.
+MOST_PENALISED = 3_000
+# Each smoothing parameter takes a cross-product of the whole design for the exact Hessian.
+MOST_PENALTIES = 100

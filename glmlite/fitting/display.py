@@ -23,7 +23,7 @@ def summary_of_fit(fitted: Fitted) -> Summary:
 
 def facts_of(fitted: Fitted) -> Facts:
     """What a result shows when it is the value of a cell."""
-    estimates, description = fitted.estimates, fitted.description
+    estimates, description = fitted.for_tables.estimates, fitted.description
     texts = (f"{value:.4g}".replace("nan", "NA").replace("inf", "Inf") for value in estimates.values)
     # A space alone would not show where a name such as "store 12" ends.
     joint = " = " if any(" " in name for name in estimates.names) else " "
@@ -50,7 +50,7 @@ def covariance_lines(fitted: Fitted) -> list[str]:
 
 def interval_name(fitted: Fitted, method: str | None) -> str:
     """The kind of interval that `conf_int` gives, in words."""
-    if (method or ("wald" if fitted.description.robust else "profile")) == "wald":
+    if fitted.interval_method(method) == "wald":
         return "Wald"
     return "penalised profile likelihood" if fitted.solution.penalty else "profile likelihood"
 

@@ -79,6 +79,7 @@ class Fitted(Refittable, ABC):
     """The types of prediction."""
     has_errors: ClassVar[bool] = True
     """Whether it has standard errors and tests. Without them, its covariance is NaN."""
+    default_interval: ClassVar[str] = "profile"
     needed: ClassVar[str] = "a fitted model, such as gl.fit returns"
     refusal: ClassVar[str] = "{function} needs {needed}, not {given}."
     """How a verb that asks for this capability refuses anything else."""
@@ -197,11 +198,19 @@ class Fitted(Refittable, ABC):
         own = self.estimates.satterthwaite
         return self.estimates.df if own is None else own.df(self.covariance.root @ gradients.T)
 
+    @property
+    def for_tables(self) -> Self:
+        """The fit with just the coefficients that a table or a plot of them shows."""
+        return self
+
+    def interval_method(self, asked: str | None) -> str:
+        return asked or ("wald" if self.description.robust else self.default_interval)
+
     def intervals_of(self, columns: list[int], level: float, method: str | None) -> pd.DataFrame:
         """As `conf_int`, for coefficients by their positions."""
         self.require_errors("conf_int")
         robust = self.description.robust
-        method = method or ("wald" if robust else "profile")
+        method = self.interval_method(method)
         require_choice("method", method, ["profile", "wald"])
         if method == "profile":
             self.require_maximum()

@@ -32,6 +32,7 @@ from glmlite.formula.functions.registry import Arguments, Site
 from glmlite.formula.lookups import Entry, column_of, entry_of, key_of
 from glmlite.formula.parser import (
     PYTHON_ADVICE,
+    SMOOTHS,
     Call,
     Chain,
     Literal,
@@ -279,6 +280,9 @@ class Binding:
         is_numpys = name.startswith("np.") and is_ufunc(name[3:]) and not any(keyword for keyword, _ in node.arguments)
         if (name in BINDERS and name[0].isalpha()) or is_numpys or name == "cbind" or callable(self.names.get(name)):
             return name
+        if name in SMOOTHS:
+            advice = "It is a term of its own in gl.fit_smooth. For a fixed spline in any model, write ns(x, 4)."
+            raise error_at(self._source, node.position, f"{node.text} is a penalised smooth. {advice}")
         known = [other for other in BINDERS if other[0].isalpha()]
         advice = "Define it in Python and call it by a plain name, or compute the column beforehand."
         message = f"{name} is not a function that formulas know.{suggestion(name.removeprefix('np.'), known)} {advice}"

@@ -9,12 +9,16 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any, cast
 
-from glmlite.data.table import Source
+import pandas as pd
+
+from glmlite.data.table import Source, Table
+from glmlite.data.values import Value
+from glmlite.errors import DataError
 from glmlite.formula.binding import Binding
 from glmlite.formula.expression import Expression
 from glmlite.formula.functions import BINDERS
 from glmlite.formula.lookups import Entry
-from glmlite.formula.parser import Call, Lookup, Name, Node, nodes_in, plain_names
+from glmlite.formula.parser import Call, Lookup, Name, Node, error_at, nodes_in, plain_names
 from glmlite.formula.sample import Sample
 
 Closures = Mapping[str, dict[str, Any]]
@@ -59,6 +63,19 @@ class RepeatableBinding(Binding):
             name: None for name in called if name in BINDERS and not BINDERS[name].gives_way_to(read, name)
         }
         return bound
+
+    def setting(self, node: Node, source: str, call: str) -> Value:
+        """The value of a `call`'s argument that no column may stand for, as none may for k in ``s(x, k = k)``."""
+        read = dict(self.closures.get(call, {}))
+        names = _Noting(read, cast(Any, self._caller))
+        own = Binding(Sample(Table(pd.DataFrame(index=range(0)))), names)
+        try:
+            value = own.sample.constant(own.expression(node, source))
+        except DataError:
+            message = f"{node.text} must be a constant here: a number, a text in quotes, or a variable that holds one."
+            raise error_at(source, node.position, message) from None
+        self.closures[call] = {name: each if callable(each) else copy.copy(each) for name, each in read.items()}
+        return value
 
     def entry(self, node: Lookup) -> Entry:
         if node.text in self.names:

@@ -39,6 +39,8 @@ _CONSTANTS: dict[str, float | bool | None] = {
     "TRUE": True, "FALSE": False, "NULL": None, "Inf": math.inf, "NA": math.nan, "NaN": math.nan,
     "NA_real_": math.nan, "NA_integer_": math.nan, "NA_character_": math.nan,
 }  # fmt: skip
+SMOOTHS = frozenset(prefix + name for prefix in ("", "mgcv::") for name in ("s", "te", "ti", "t2"))
+"""mgcv's calls, which are terms of their own and no functions."""
 PYTHON_ADVICE = 'For a formula in Python, as statsmodels takes it, pass engine="patsy" or engine="formulaic".'
 _INDEXING = (
     'Brackets look up one whole column, as in d[, "x"]. To choose rows use subset=, or make the column beforehand.'

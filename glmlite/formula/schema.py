@@ -27,12 +27,13 @@ from glmlite.formula.parser import nesting, parse_expression, parse_formula
 from glmlite.formula.roles import Roles
 from glmlite.formula.sample import Sample
 from glmlite.formula.specification import INTERCEPT, RandomTerm, Specification, Term, Variable
-from glmlite.formula.terms import Bar, Terms, expand, full_codings
+from glmlite.formula.terms import Bar, SmoothCall, Terms, expand, full_codings
 from glmlite.limits import MOST_COLUMNS
 from glmlite.refusals import require_choice
 
 if TYPE_CHECKING:
     from glmlite.formula.python.design import PythonDesign
+    from glmlite.formula.smooths.calls import Request
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +120,9 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
     binding, roles, options, source = call.binding, call.roles, call.options, call.source
     require_choice("missing", options.missing, ["drop", "raise"])
     _require_size(source, 0 if options.is_shrunk else sum(len(terms.terms) for terms in parts))
-    bars = parts[0].random
+    bars, requests = parts[0].random, _requests(call, parts[0])
     sides = [*parts, *(bar.left for bar in bars)]
-    written = [node for terms in sides for node in terms.variables if not isinstance(node, Bar)]
+    written = [node for terms in sides for node in terms.variables if not isinstance(node, Bar | SmoothCall)]
     grouped = {node.text: unfactored(node) for bar in bars for node in bar.groups}
     nodes = {node.text: node for node in (*written, *grouped.values())}
     bound = {label: options.known.get(label) or binding.variable(node, call.formula) for label, node in nodes.items()}
@@ -152,7 +153,7 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
         known={**options.known, **bound},
         earlier_contrasts={**options.earlier_contrasts, **binding.contrasts, **_by_label(options.contrasts)},
         closures=binding.closures,
-        learns=options.learns or binding.sample.was_summarised,
+        learns=options.learns or binding.sample.was_summarised or any(own.margins for own in requests),
     )
     variables = [
         _variables(terms, own, scans, scan.complete, options, notices)
@@ -170,6 +171,12 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
         }
         random = _random_terms(bars, specifications[len(parts) :], groupings)
         specifications[0] = replace(specifications[0], random=random)
+    if requests:
+        from glmlite.formula.smooths.learning import Covariates, learn_smooths
+
+        covariates = Covariates.of(source, selection, requests, variables[0].values(), scans)
+        smooths = learn_smooths(requests, covariates, notices)
+        specifications[0] = replace(specifications[0], terms=(*specifications[0].terms, *smooths))
     for terms in parts:
         notices += saved_index(source.head, terms.from_dot)
     if isinstance(source, Table):
@@ -188,6 +195,15 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
         dropped=scan.dropped,
         notices=tuple(notices),
     )
+
+
+def _requests(call: FitCall, terms: Terms) -> list["Request"]:
+    """What each smooth asks for."""
+    if not terms.smooths:
+        return []
+    from glmlite.formula.smooths.calls import request_of
+
+    return [request_of(own, call.binding, call.formula) for own in terms.smooths]
 
 
 def _variables(
@@ -249,10 +265,11 @@ def _require_size(source: Source, terms: int) -> None:
 def _modelled(terms: Terms) -> dict[int, str]:
     """The label of each variable, by its position, but for those that the formula only removes."""
     predictors = set().union(*terms.terms)
+    in_smooths = {node.text for own in terms.smooths for node in own.operands}
     return {
         position: node.text
         for position, node in enumerate(terms.variables)
-        if position in predictors or node is terms.response or node in terms.offsets
+        if position in predictors or node is terms.response or node in terms.offsets or node.text in in_smooths
     }
 
 
@@ -340,13 +357,14 @@ def _coded_terms(terms: Terms, variables: dict[int, Variable]) -> tuple[Term, ..
 
 
 def _by_label(contrasts: Mapping[str, Any]) -> dict[str, Any]:
-    """The contrasts under the labels that the variables have, however the user spaced or quoted them."""
+    """The contrasts under the labels that the variables have."""
     if not isinstance(contrasts, Mapping):
         raise FormulaError("contrasts must be a dict such as {'group': 'contr.sum'}.")
-    return {_label(str(name)): contrast for name, contrast in contrasts.items()}
+    return {variable_label(str(name)): contrast for name, contrast in contrasts.items()}
 
 
-def _label(name: str) -> str:
+def variable_label(name: str) -> str:
+    """That of a variable which a user names, however spaced or quoted."""
     try:
         return parse_expression(name).text
     except FormulaError:
@@ -359,7 +377,7 @@ def _refuse_stray_contrasts(options: Options, parts: Sequence[Specification]) ->
         return
     factors = [variable.label for part in parts for variable in part.all_variables if variable.levels is not None]
     for name in options.contrasts:
-        if _label(str(name)) not in factors:
+        if variable_label(str(name)) not in factors:
             raise FormulaError(
                 f"contrasts names {name!r}, which is not a factor in the formula.{suggestion(str(name), factors)} "
                 f"Its factors are {listing(factors) or 'none'}."

@@ -58,11 +58,44 @@ class Variable:
 
 
 @dataclass(frozen=True, eq=False)
+class Construction:
+    """What only a fit needs of a smooth's basis, and so no saved model holds."""
+
+    penalties: Floats
+    """Each one's diagonal, penalties × columns."""
+    to_mgcv: Floats | None = None
+    """Gives mgcv's coefficients, unless they are the same."""
+    log_volume: float = 0.0
+    """By how much the REML criterion is less in mgcv's coefficients."""
+    edges: Floats | None = None
+    """If a larger basis is possible: covariates × the edges of cells that are finer than this one can follow."""
+
+
+@dataclass(frozen=True, eq=False)
+class Smooth:
+    """What makes a term a smooth. A call with a factor as its `by` gives a term for each level."""
+
+    label: str
+    """mgcv's."""
+    text: str
+    """The call, as the formula has it."""
+    covariates: tuple[Variable, ...]
+    ranges: Floats | None
+    """Each covariate's least and greatest value. A random effect has none."""
+    construction: Construction | None = None
+
+    @property
+    def is_random(self) -> bool:
+        return self.ranges is None
+
+
+@dataclass(frozen=True, eq=False)
 class Term:
     """The product of some variables. `full` says of each whether it is a factor with a column for each level."""
 
     variables: tuple[Variable, ...]
     full: tuple[bool, ...]
+    smooth: Smooth | None = None
     width: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -70,7 +103,12 @@ class Term:
 
     @property
     def label(self) -> str:
-        return ":".join(variable.label for variable in self.variables)
+        return self.smooth.label if self.smooth else ":".join(self.written)
+
+    @property
+    def written(self) -> tuple[str, ...]:
+        """What a formula multiplies to give it."""
+        return (self.smooth.text,) if self.smooth else tuple(variable.label for variable in self.variables)
 
     @property
     def suffixes(self) -> list[tuple[str, ...]]:
@@ -82,6 +120,8 @@ class Term:
 
     def names(self) -> list[str]:
         """The columns' names. The first variable's vary fastest."""
+        if self.smooth:
+            return [f"{self.label}.{number + 1}" for number in range(self.width)]
         parts = [
             [variable.label + suffix for suffix in suffixes] if variable.prefixed else list(suffixes)
             for variable, suffixes in zip(self.variables, self.suffixes, strict=True)
@@ -133,6 +173,12 @@ class Specification:
     def all_variables(self) -> tuple[Variable, ...]:
         """With those on the left of the bars."""
         return (*self.variables, *(variable for term in self.random for variable in term.design.variables))
+
+    @property
+    def smooths(self) -> list[tuple[Smooth, Ints]]:
+        """Each with its columns. They follow the other terms."""
+        placed = zip(self.terms, self.starts, strict=False)
+        return [(term.smooth, np.arange(start, start + term.width)) for term, start in placed if term.smooth]
 
     @property
     def inputs(self) -> tuple[Expression, ...]:

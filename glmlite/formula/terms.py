@@ -1,8 +1,8 @@
 """R's algebra of model terms, with lme4's bars for random effects."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 from glmlite.data.text import name_label
 from glmlite.formula.parser import (
@@ -53,6 +53,7 @@ class Terms:
     from_dot: list[str]
     """The columns that are in a term only because `.` stands for them."""
     random: list["Bar"] = field(default_factory=list)
+    smooths: list["SmoothCall"] = field(default_factory=list)
 
     def label(self, term: TermPositions) -> str:
         return ":".join(self.variables[position].text for position in sorted(term))
@@ -65,6 +66,23 @@ class Bar(Node):
     left: Terms
     groups: list[Node]
     """The variables whose combinations are the groups."""
+
+
+@dataclass(slots=True, eq=False)
+class SmoothCall(Node):
+    """One of mgcv's terms, such as ``s(x, k = 20, by = g)``."""
+
+    function: str
+    variables: list[Node]
+    by: Node | None
+    settings: dict[str, Node]
+    knots: Mapping[str, Any]
+    """Those that the user gave for any variable."""
+
+    @property
+    def operands(self) -> list[Node]:
+        """What it reads from the rows."""
+        return [*self.variables, *([self.by] if self.by else [])]
 
 
 def bracketed(variable: str) -> str:

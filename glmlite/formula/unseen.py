@@ -18,7 +18,7 @@ from glmlite.errors import DataError
 from glmlite.formula.contrasts import Coding
 from glmlite.formula.expression import Apply, CallerFunction, Column, Constant, Expression, fold
 from glmlite.formula.grouping import Grouping
-from glmlite.formula.specification import Specification, Term, Variable
+from glmlite.formula.specification import Specification, Variable
 
 
 def admitting_unseen(specification: Specification, *, as_zero: bool, zeros: Collection[Variable] = ()) -> Specification:
@@ -29,7 +29,7 @@ def admitting_unseen(specification: Specification, *, as_zero: bool, zeros: Coll
         return _admitting(variable, full, as_zero=as_zero or variable in zeros)
 
     terms = (
-        Term(tuple(map(admitting, term.variables, term.full)), (False,) * len(term.full))
+        replace(term, variables=tuple(map(admitting, term.variables, term.full)), full=(False,) * len(term.full))
         for term in specification.terms
     )
     # An offset has no columns to make zero.

@@ -66,11 +66,7 @@ class ExpandedFormula:
 
     @classmethod
     def of(cls, response: str, parts: Sequence[Specification], style: PartStyle = _PLAIN) -> "ExpandedFormula":
-        terms = (
-            style.term(number, tuple(variable.label for variable in term.variables))
-            for number, part in enumerate(parts)
-            for term in part.terms
-        )
+        terms = dict.fromkeys(style.term(at, term.written) for at, part in enumerate(parts) for term in part.terms)
         offsets = (tuple(offset.label for offset in part.offsets if offset.in_formula) for part in parts)
         repeating = frozenset(number for number, part in enumerate(parts) if _has_as_margin(part, response))
         random = tuple(term.label for term in parts[0].random)
@@ -180,7 +176,7 @@ class ExpandedFormula:
 def _has_as_margin(part: Specification, response: str) -> bool:
     """Whether the first interaction with the response gives a factor contrasts, as only a term for it would."""
     for term in part.terms:
-        if response in (variable.label for variable in term.variables):
+        if response in term.written:
             others = zip(term.variables, term.full, strict=True)
             return any(variable.levels and not full and variable.label != response for variable, full in others)
     return False

@@ -34,7 +34,7 @@ from glmlite.inference.significance import (
 )
 from glmlite.report import TitledFrame
 from glmlite.report.format import format_p_value
-from glmlite.solve.mixed.densities import Responses
+from glmlite.solve.densities import Responses
 
 # A larger model whose −2ℓ is higher by this much is not at its maximum, whatever the tolerances of the two fits.
 _WORSE = 1e-3

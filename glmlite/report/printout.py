@@ -1,6 +1,7 @@
 """R's printed report: a table in the layout of ``printCoefmat``, and the lines below it."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,8 +35,49 @@ _DEVIANCE_DIGITS = 5
 _LIKELIHOOD_DECIMALS = 3
 
 
+class StarredTable(ABC):
+    """Named rows of numbers that end in a p-value, with R's stars."""
+
+    names: tuple[str, ...]
+    p_value: Floats
+
+    @abstractmethod
+    def _caption(self) -> str: ...
+
+    @abstractmethod
+    def _numbers(self) -> dict[str, list[str]]:
+        """Each column's heading and cells."""
+
+    @property
+    def has_stars(self) -> bool:
+        """Whether any p-value is small enough for R to add its column of stars."""
+        return bool(np.any(self.p_value < _STARS[-1][0]))
+
+    def __repr__(self) -> str:
+        if not self.names:
+            return self._caption()
+        columns = [align_left(["", *map(visible, self.names)])]
+        columns += [align_right([heading, *cells]) for heading, cells in self._numbers().items()]
+        if self.has_stars:
+            columns.append(align_left(["", *self._stars()]))
+        return "\n".join([self._caption(), *map(" ".join, zip(*columns, strict=True))])
+
+    def _repr_html_(self) -> str:
+        caption = html.heading(self._caption())
+        if not self.names:
+            return caption
+        numbers = self._numbers()
+        rows = zip(self.names, *numbers.values(), self._stars(), strict=True)
+        return html.block(caption, html.scrolling(html.number_table(["", *numbers, ""], rows)))
+
+    def _stars(self) -> list[str]:
+        if not self.has_stars:
+            return [""] * len(self.names)
+        return [next((stars for limit, stars in _STARS if p <= limit), "") for p in self.p_value.tolist()]
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class CoefficientTable:
+class CoefficientTable(StarredTable):
     """Estimates with their standard errors and tests.
 
     Parameters
@@ -68,28 +110,6 @@ class CoefficientTable:
             if (shape := np.shape(getattr(self, column))) != (len(self.names),):
                 raise GlmliteError(f"{column} has shape {shape}. Give one value for each name in the table.")
 
-    @property
-    def has_stars(self) -> bool:
-        """Whether any p-value is small enough for R to add its column of stars."""
-        return bool(np.any(self.p_value < _STARS[-1][0]))
-
-    def __repr__(self) -> str:
-        if not self.names:
-            return self._caption()
-        columns = [align_left(["", *map(visible, self.names)])]
-        columns += [align_right([heading, *cells]) for heading, cells in self._numbers().items()]
-        if self.has_stars:
-            columns.append(align_left(["", *self._stars()]))
-        return "\n".join([self._caption(), *map(" ".join, zip(*columns, strict=True))])
-
-    def _repr_html_(self) -> str:
-        caption = html.heading(self._caption())
-        if not self.names:
-            return caption
-        numbers = self._numbers()
-        rows = zip(self.names, *numbers.values(), self._stars(), strict=True)
-        return html.block(caption, html.scrolling(html.number_table(["", *numbers, ""], rows)))
-
     def section(self) -> Section:
         """The table for an export, in which the numbers are numbers."""
         numbers = (*self._in_one_format(), self.statistic, self.p_value)
@@ -113,7 +133,6 @@ class CoefficientTable:
         return f"{self.title}:" + (f" ({aliased} not defined because of singularities)" if aliased else "")
 
     def _numbers(self) -> dict[str, list[str]]:
-        """Each column's heading and cells."""
         together = _format_together(self._in_one_format())
         statistics = [round_decimals(value, _STATISTIC_DECIMALS) for value in self.statistic.tolist()]
         columns = (*together, format_numbers(statistics, _DIGITS), format_p_values(self.p_value.tolist()))
@@ -122,11 +141,6 @@ class CoefficientTable:
             heading: [blank if cell.endswith("NaN") else cell for cell, blank in zip(cells, blanks, strict=True)]
             for heading, cells in zip(self._headings(), columns, strict=True)
         }
-
-    def _stars(self) -> list[str]:
-        if not self.has_stars:
-            return [""] * len(self.names)
-        return [next((stars for limit, stars in _STARS if p <= limit), "") for p in self.p_value.tolist()]
 
 
 def _format_together(columns: list[Floats]) -> list[list[str]]:

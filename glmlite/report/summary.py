@@ -12,7 +12,7 @@ from glmlite.report import html
 from glmlite.report.exports import Exported
 from glmlite.report.format import align_left, format_p_value
 from glmlite.report.frames import TitledFrame
-from glmlite.report.printout import STAR_LEGEND, CoefficientTable
+from glmlite.report.printout import STAR_LEGEND, StarredTable
 from glmlite.report.sections import Margins, Section
 
 # A test of many proportions shows this many, which fit on one line.
@@ -139,7 +139,7 @@ class Summary(Exported):
     notices : tuple of str
         Sentences shown after the header.
     tables : tuple of Part
-        Those of coefficients share one legend of stars, which follows the last of them.
+        Those of one type share a legend of stars, which follows the last of them.
     footer : tuple of str
         The lines after the tables.
     """
@@ -175,9 +175,10 @@ class Summary(Exported):
         return sections
 
     def _with_legends(self) -> list[tuple[Part, tuple[str, ...]]]:
-        tested = {at: table for at, table in enumerate(self._tables) if isinstance(table, CoefficientTable)}
-        last = max(tested) if any(table.has_stars for table in tested.values()) else None
-        return [(table, (STAR_LEGEND,) if at == last else ()) for at, table in enumerate(self._tables)]
+        tested = {at: table for at, table in enumerate(self._tables) if isinstance(table, StarredTable)}
+        starred = {type(table) for table in tested.values() if table.has_stars}
+        last = {type(table): at for at, table in tested.items() if type(table) in starred}
+        return [(table, (STAR_LEGEND,) if at in last.values() else ()) for at, table in enumerate(self._tables)]
 
 
 def _with_more_notes(section: Section, lines: tuple[str, ...]) -> Section:

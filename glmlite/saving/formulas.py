@@ -20,7 +20,7 @@ from glmlite.formula.expression import (
 )
 from glmlite.formula.functions.among_rows import require_no_rows
 from glmlite.formula.grouping import Grouping
-from glmlite.formula.specification import RandomTerm, Specification, Term, Variable
+from glmlite.formula.specification import RandomTerm, Smooth, Specification, Term, Variable
 from glmlite.saving.families import family_from, family_to, link_from, link_to
 from glmlite.saving.functions import Loaded, Trial, checked
 
@@ -97,12 +97,17 @@ class Writer:
         return {
             "intercept": part.intercept,
             "intercept_name": part.intercept_name,
-            "terms": [
-                {"variables": list(map(self.variable, term.variables)), "full": term.full} for term in part.terms
-            ],
+            "terms": list(map(self._term, part.terms)),
             "offsets": list(map(self.variable, part.offsets)),
             **({"random": list(map(self._random_term, part.random))} if part.random else {}),
         }
+
+    def _term(self, term: Term) -> Plain:
+        plain: Plain = {"variables": list(map(self.variable, term.variables)), "full": term.full}
+        if own := term.smooth:
+            covariates = list(map(self.variable, own.covariates))
+            plain["smooth"] = {"label": own.label, "text": own.text, "covariates": covariates, "ranges": own.ranges}
+        return plain
 
     def _random_term(self, term: RandomTerm) -> Plain:
         return {
@@ -169,12 +174,17 @@ class Reader:
         )
 
     def specification(self, part: Plain) -> Specification:
-        terms = (
-            Term(tuple(self.variables[at] for at in term["variables"]), tuple(term["full"])) for term in part["terms"]
-        )
+        terms = map(self._term, part["terms"])
         offsets = tuple(self.variables[at] for at in part["offsets"])
         random = tuple(map(self._random_term, part.get("random", ())))
         return Specification(tuple(terms), part["intercept"], offsets, part["intercept_name"], random)
+
+    def _term(self, term: Plain) -> Term:
+        smooth = None
+        if own := term.get("smooth"):
+            covariates = tuple(self.variables[at] for at in own["covariates"])
+            smooth = Smooth(own["label"], own["text"], covariates, own["ranges"])
+        return Term(tuple(self.variables[at] for at in term["variables"]), tuple(term["full"]), smooth)
 
     def _random_term(self, term: Plain) -> RandomTerm:
         expressions = tuple(self._expressions[at] for at in term["groups"])

@@ -33,6 +33,7 @@ def used_by(schema: Schema) -> list[Expression]:
         *roles.keys,
         schema.response.expression if schema.response else None,
         *(each for part in schema.parts for each in part.inputs),
+        *(each.expression for part in schema.parts for smooth, _ in part.smooths for each in smooth.covariates),
     )
     return [expression for expression in used if expression]
 
@@ -42,6 +43,7 @@ def without_idle(schema: Schema) -> tuple[Schema, Selection]:
     used, required = set(used_by(schema)), schema.selection.required
     known = {label: expression for label, expression in schema.options.known.items() if expression in used}
     labels = {*known, *(each.label for each in (*used, schema.roles.subset, schema.roles.exposure) if each)}
+    labels |= {smooth.text for part in schema.parts for smooth, _ in part.smooths}
     closures = {text: names for text, names in schema.options.closures.items() if text in labels}
     slimmed = replace(
         schema,

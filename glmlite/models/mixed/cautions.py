@@ -7,7 +7,7 @@ import numpy as np
 from glmlite.errors import ConvergenceWarning, GlmliteWarning, listing
 from glmlite.fitting.description import Caution
 from glmlite.fitting.random_effects import HasRandomEffects
-from glmlite.solve.mixed.densities import better_link
+from glmlite.solve.densities import better_link
 
 # In standard errors. The gauge is rough, so this is twice the error at which a fit would go on to quadrature.
 _FAR_OFF = 1.0

@@ -8,7 +8,7 @@ from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, GlmliteError, LimitError, listing
 from glmlite.formula.specification import RandomTerm
 from glmlite.limits import MOST_CROSSED_EFFECTS, MOST_TERM_COLUMNS
-from glmlite.solve.mixed.densities import own_parameter
+from glmlite.solve.densities import own_parameter
 from glmlite.solve.mixed.problem import MixedProblem
 
 

@@ -11,12 +11,14 @@ estimates the curvature's covariance under normal priors, and a larger one in a 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 import numpy as np
 
 from glmlite.arrays import Bools, Floats
 from glmlite.engine.layout import View
 from glmlite.errors import DataError
+from glmlite.families import Family
 from glmlite.solve.bread import Bread, Meat
 from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.covariance import Covariance
@@ -95,6 +97,9 @@ class PosteriorOptimum(GLMOptimum):
         return Mode(Posterior(problem, _identified(self.priors, view, independent), self.priors), point, True, False)
 
 
+Found = TypeVar("Found", bound=PosteriorOptimum)
+
+
 class _Bread(Bread):
     def __init__(self, optimum: PosteriorOptimum) -> None:
         super().__init__(optimum.inverse)
@@ -121,18 +126,27 @@ def solve_posterior(
 ) -> PosteriorOptimum:
     """Find the highest mode of the view's coefficients, and a free dispersion unless the priors `is_scaled` by one."""
     view = View.of(problem.layout) if view is None else view
+
+    def finish(fit: Identified) -> PosteriorOptimum:
+        if is_scaled or problem.family.fixed_dispersion:
+            balance = Balance(1.0, find_modes(fit.posterior, fit.start(start, fit.constant), fit.flat.rms, budget))
+        else:
+            balance = fit.with_dispersion(fit.start(fit.constant), budget)
+        mode = balance.modes[0]
+        return fit.optimum(balance, budget.used, mode.posterior.curvature_inverse(mode.coefficients))
+
+    return beside_flat(priors, problem, view, finish)
+
+
+def beside_flat(priors: Priors, problem: Problem, view: View, finish: Callable[["Identified"], Found]) -> Found:
+    """Let the columns without a prior decide aliasing and separation, and then `finish` the fit."""
     constant = _constant_start(problem, view)
 
-    def beside(flat: GLMOptimum) -> PosteriorOptimum:
+    def beside(flat: GLMOptimum) -> Found:
         recession = flat.solution.recession
         finite = problem.without_separated(recession) if recession else problem
         posterior = Posterior(finite, _identified(priors, view, flat.inverse.gram.view), priors)
-        fit = _Fit(problem, flat, view, posterior)
-        if is_scaled or problem.family.fixed_dispersion:
-            balance = Balance(1.0, find_modes(posterior, fit.start(start, constant), flat.rms, budget))
-        else:
-            balance = fit.with_dispersion(fit.start(constant), budget)
-        return fit.optimum(balance, budget.used)
+        return finish(Identified(problem, flat, view, posterior, constant))
 
     optimum = beside(flat := _flat_fit(problem, priors, view, constant))
     if problem.has_responses_beyond:
@@ -171,13 +185,20 @@ def _constant_start(problem: Problem, view: View) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class _Fit:
+class Identified:
     """A view's posterior, once the fit of its `flat` columns has shown which are aliased and which rows separate."""
 
     problem: Problem
     flat: GLMOptimum
     view: View
     posterior: Posterior
+    constant: Floats
+    """Coefficients with a nearly constant mean, to which the flat fit's are added."""
+
+    def under(self, family: Family, priors: Priors) -> Self:
+        """With other parameters in the family, and other priors on the same columns."""
+        posterior = Posterior(self.posterior.problem.with_family(family), self.posterior.view, priors)
+        return replace(self, problem=self.problem.with_family(family), posterior=posterior)
 
     def start(self, *choices: Floats | None) -> Floats:
         """The first that is valid and has no part in a column that is not estimated; or else a constant mean."""
@@ -211,10 +232,10 @@ class _Fit:
         vars(optimum)["finite"] = self.posterior.problem  # This spares the passes that would find it again.
         return optimum
 
-    def optimum(self, balance: Balance, iterations: int) -> PosteriorOptimum:
+    def optimum(self, balance: Balance, iterations: int, curvature: InverseGram | None) -> PosteriorOptimum:
+        """`curvature` is the inverse that gives the errors, unless the posterior does not curve down."""
         mode, *others = balance.modes
         plain, priors = self._without_priors(mode), mode.posterior.priors
-        curvature = mode.posterior.curvature_inverse(mode.coefficients)
         solution = replace(
             plain.solution,
             iterations=iterations,

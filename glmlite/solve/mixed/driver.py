@@ -14,11 +14,11 @@ from glmlite.engine.rows import Block, Rows
 from glmlite.errors import DataError, GlmliteError, LimitError
 from glmlite.limits import MOST_SHARPNESS
 from glmlite.solve.cholesky import InverseGram
+from glmlite.solve.densities import better_link, own_parameter
 from glmlite.solve.glm.driver import GLMOptimum, solve
 from glmlite.solve.mixed.check import Peak, by_quadrature, checked, gauged
 from glmlite.solve.mixed.components import VarianceComponents
 from glmlite.solve.mixed.degeneracy import has_spike, plateau_terms, snapped, unbounded_terms, undetermined_terms
-from glmlite.solve.mixed.densities import better_link, own_parameter
 from glmlite.solve.mixed.laplace import Laplace
 from glmlite.solve.mixed.linear import Linear
 from glmlite.solve.mixed.peaks import from_responses, highest, nearest

@@ -27,8 +27,8 @@ import numpy as np
 from glmlite.arrays import EPS, Floats, finite_or_zero, is_constant
 from glmlite.engine.design import weighted_products
 from glmlite.limits import MOST_SHARPNESS
+from glmlite.solve.densities import Density, Losses
 from glmlite.solve.mixed.cholesky import Cholesky, Elimination
-from glmlite.solve.mixed.densities import Density, Losses
 from glmlite.solve.mixed.design import Blocks, RandomDesign
 from glmlite.solve.mixed.search import DIFFERENCE, Criterion, Findings, Point
 from glmlite.solve.mixed.space import Space

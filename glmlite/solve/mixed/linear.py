@@ -20,8 +20,8 @@ import numpy as np
 
 from glmlite.arrays import EPS, Floats
 from glmlite.engine.design import weighted_products
+from glmlite.solve.densities import Responses
 from glmlite.solve.mixed.cholesky import Cholesky, Elimination
-from glmlite.solve.mixed.densities import Responses
 from glmlite.solve.mixed.design import Blocks
 from glmlite.solve.mixed.search import Criterion, Findings, Point
 from glmlite.solve.mixed.space import Space

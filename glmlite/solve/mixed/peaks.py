@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 
 from glmlite.arrays import Bools, Floats
-from glmlite.solve.mixed.densities import Responses
+from glmlite.solve.densities import Responses
 from glmlite.solve.mixed.laplace import Laplace
 from glmlite.solve.mixed.linear import Linear
 from glmlite.solve.mixed.problem import Setting

@@ -17,10 +17,10 @@ from glmlite.engine.rows import Block, Extent
 from glmlite.engine.threads import map_in_order
 from glmlite.families import Family, Gaussian
 from glmlite.solve.covariance import Covariance
+from glmlite.solve.densities import Responses, density_of, own_parameter
 from glmlite.solve.glm.driver import GLMOptimum
 from glmlite.solve.glm.problem import Problem, working
 from glmlite.solve.mixed.cholesky import Elimination
-from glmlite.solve.mixed.densities import Responses, density_of, own_parameter
 from glmlite.solve.mixed.laplace import Laplace
 from glmlite.solve.mixed.linear import Linear
 from glmlite.solve.mixed.space import Space

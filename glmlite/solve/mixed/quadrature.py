@@ -25,7 +25,7 @@ from glmlite.arrays import TINY, Floats, Ints, finite_or_zero, is_constant, take
 from glmlite.engine.design import weighted_products
 from glmlite.engine.rows import merge_all
 from glmlite.engine.threads import map_in_order
-from glmlite.solve.mixed.densities import Density, Losses
+from glmlite.solve.densities import Density, Losses
 from glmlite.solve.mixed.design import Factor
 from glmlite.solve.mixed.laplace import Direct, Laplace, Mode
 from glmlite.solve.mixed.search import DIFFERENCE, Point

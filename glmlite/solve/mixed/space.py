@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlite.arrays import Bools, Floats, Ints
-from glmlite.solve.mixed.densities import Own
+from glmlite.solve.densities import Own
 
 
 class Chart(NamedTuple):

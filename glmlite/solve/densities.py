@@ -109,7 +109,7 @@ class Density:
     rows: Responses
 
     def at(self, eta: Floats, own: float) -> Losses:
-        return _losses(self.family, self.rows.y, self.rows.total_weights, eta)
+        return losses_of(self.family, self.rows.y, self.rows.total_weights, eta)
 
     def constant(self, own: float) -> tuple[float, float]:
         """What the losses leave out, and its derivative in the family's own parameter."""
@@ -151,7 +151,7 @@ class DispersedDensity(Density):
     """Where rows are separated, the deviance that they keep, and all the rows. Both still bear on φ."""
 
     def at(self, eta: Floats, own: float) -> Losses:
-        return _losses(self.family, self.rows.y, self.rows.total_weights * np.exp(-own), eta)
+        return losses_of(self.family, self.rows.y, self.rows.total_weights * np.exp(-own), eta)
 
     def constant(self, own: float) -> tuple[float, float]:
         return self._constant_at(own)
@@ -184,7 +184,7 @@ class ShapedDensity(Density):
 
     def at(self, eta: Floats, own: float) -> Losses:
         family = NegativeBinomial(1 / own**2 if own**2 > EPS**2 else np.inf, self.family.link)
-        return _losses(family, self.rows.y, self.rows.total_weights, eta)
+        return losses_of(family, self.rows.y, self.rows.total_weights, eta)
 
     def constant(self, own: float) -> tuple[float, float]:
         (y, weights), alpha = self._tally, own**2
@@ -225,7 +225,8 @@ def density_of(family: Family, rows: Responses, separated: tuple[float, Response
     return (ShapedDensity if own else Density)(family, rows)
 
 
-def _losses(family: Family, y: Floats, weights: Floats, eta: Floats) -> Losses:
+def losses_of(family: Family, y: Floats, weights: Floats, eta: Floats) -> Losses:
+    """Those of some rows, at dispersion 1."""
     if isinstance(family, Binomial) and type(family.link) is Logit:
         return _logistic(y, weights, eta)
     losses = (_proportions if isinstance(family, Binomial) else _any_family)(family, y, weights, eta)
@@ -263,7 +264,7 @@ def _proportions(family: Family, y: Floats, weights: Floats, eta: Floats) -> Los
         return np.where(y < 1, failures * if_failure, 0.0) - np.where(y > 0, successes * if_success, 0.0)
 
     def third() -> Floats:
-        rise = _derivative(family, link.log_slope_derivative, eta)
+        rise = in_eta(family, link.log_slope_derivative, eta)
         return finite_or_zero(mixed(of_a * (bend - 2 * a) + a * rise, of_b * (bend + 2 * b) + b * rise))
 
     def expected() -> tuple[Floats, Floats]:
@@ -289,7 +290,7 @@ def _any_family(family: Family, y: Floats, weights: Floats, eta: Floats) -> Loss
         return expected, expected * (link.log_slope_derivative(eta) + kappa)
 
     def third() -> Floats:
-        return with_slope()[1] + second * kappa - score * _derivative(family, departure, eta)
+        return with_slope()[1] + second * kappa - score * in_eta(family, departure, eta)
 
     return Losses(deviance / 2, -score, second, third, with_slope)
 
@@ -299,8 +300,8 @@ def _has_scale(family: Family) -> bool:
     return family.link.mean_range != WHOLE_LINE and not isinstance(family.link, Power)
 
 
-def _derivative(family: Family, function: Callable[[Floats], Floats], eta: Floats) -> Floats:
-    """By a central difference."""
+def in_eta(family: Family, function: Callable[[Floats], Floats], eta: Floats) -> Floats:
+    """A function's derivative, by a central difference."""
     step = _STEP if _has_scale(family) else _STEP * np.where(eta == 0, 1.0, np.abs(eta))
     return (function(eta + step) - function(eta - step)) / (2 * step)
 

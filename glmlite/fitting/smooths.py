@@ -1,0 +1,168 @@
+"""The capability of having penalised smooths: their degrees of freedom, their tests, and predictions without some."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, cast
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Floats, Ints
+from glmlite.data.table import Table
+from glmlite.data.values import Matrix, Value
+from glmlite.errors import GlmliteError, listing, suggestion
+from glmlite.fitting.deviance_fit import DevianceFit
+from glmlite.fitting.estimates import Coefficient
+from glmlite.fitting.frames.new_data import frame_with
+from glmlite.fitting.terms import with_parts
+from glmlite.formula.expression import Constant
+from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.specification import Smooth, Term, Variable
+from glmlite.report.smooths import SmoothTable
+from glmlite.solve.smooth.driver import SmoothOptimum
+from glmlite.solve.smooth.significance import SmoothTest, values_test, variance_test
+
+_TESTS = "smooth_tests"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HasSmooths(DevianceFit):
+    """Each model has a smoothness of its own, so terms are compared by whole fits, on effective degrees of freedom."""
+
+    edf: Floats
+    test_df: Floats
+    """These two are for each coefficient, as `solve/smooth/freedom.py` defines them."""
+    aic_df: float
+    ends_before_smooths: bool = field(default=False, kw_only=True)
+    """Whether `estimates` has only the ordinary coefficients."""
+
+    needed = "a model from gl.fit_smooth"
+    default_interval = "wald"
+
+    @property
+    def optimum(self) -> SmoothOptimum:
+        return cast(SmoothOptimum, super().optimum)
+
+    @property
+    def smooths(self) -> list[tuple[Smooth, Ints]]:
+        return self.specification.smooths
+
+    @property
+    def ordinary_width(self) -> int:
+        return self.specification.width - sum(len(columns) for _, columns in self.smooths)
+
+    @property
+    def for_tables(self) -> Self:
+        """A smooth's single coefficients mean nothing to a reader."""
+        return replace(self, ends_before_smooths=True)
+
+    def coefficient_names(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
+        names, terms = super().coefficient_names()
+        end = self.ordinary_width if self.ends_before_smooths else len(names)
+        return names[:end], {label: columns for label, columns in terms.items() if columns[0] < end}
+
+    def coefficients(self) -> list[Coefficient]:
+        return super().coefficients()[: self.ordinary_width if self.ends_before_smooths else None]
+
+    @property
+    def n_parameters(self) -> float:
+        """A θ that was given is not counted."""
+        is_given = self.theta is not None and self.theta.error is None
+        return super().n_parameters - self.solution.df + self.aic_df - is_given
+
+    @property
+    def df_for_comparisons(self) -> float:
+        """The model's, with the allowances both for the bias of smoothing and for the error in its amount."""
+        return float(self.test_df.sum() + self.aic_df - self.edf.sum())
+
+    @property
+    def neutral_factors(self) -> frozenset[Variable]:
+        random = {own for smooth, _ in self.smooths if smooth.is_random for own in smooth.covariates if own.levels}
+        fixed = (term for term in self.specification.terms if not (term.smooth and term.smooth.is_random))
+        known = {own.label for term in fixed for own in term.variables}
+        return frozenset(own for own in random if own.label not in known)
+
+    def smooth_table(self) -> SmoothTable:
+        """With each one's test."""
+        figures: dict[str, Any] = self.figures
+        if _TESTS not in figures:
+            with self.computing("Testing"):
+                figures[_TESTS] = np.reshape([self._test(*own) for own in self.smooths], (-1, len(SmoothTest._fields)))
+        labels = tuple(smooth.label for smooth, _ in self.smooths)
+        edf = np.array([self.edf[columns].sum() for _, columns in self.smooths])
+        df, statistics, p_values = figures[_TESTS].T
+        return SmoothTable(labels, edf, df, statistics, p_values, "Chi.sq" if np.isinf(self.estimates.df) else "F")
+
+    def smooth_frame(self) -> pd.DataFrame:
+        own = self.smooth_table()
+        columns = {"edf": own.edf, "ref_df": own.df, "statistic": own.statistic, "p_value": own.p_value}
+        return pd.DataFrame(columns, list(own.names))
+
+    def _test(self, smooth: Smooth, columns: Ints) -> SmoothTest:
+        solution, optimum, construction = self.solution, self.optimum, smooth.construction
+        assert construction
+        information = optimum.state.point.gram
+        assert information
+        if solution.infinite[columns].any() or not np.isfinite(self.dispersion):
+            return SmoothTest(float(self.test_df[columns].sum()), np.nan, np.nan)
+        if construction.penalties.any(axis=0).all() and not self.description.robust:
+            is_other = np.zeros(len(self.edf), dtype=bool)
+            for other, own in self.smooths:
+                is_other[own] = other.is_random and other is not smooth
+            fit = solution.coefficients, optimum.covariance(), information
+            others = is_other * optimum.priors.precision
+            return variance_test(*fit, columns, others, self.dispersion, self.estimates.df)
+        covariance = self.covariance.of_columns(columns).matrix()
+        square = information.times(np.eye(len(self.edf))[columns])[:, columns]
+        first = np.eye(len(columns))[0]
+        if construction.to_mgcv is not None:
+            first = np.asarray(np.linalg.solve(construction.to_mgcv, first), float)
+        rank = float(self.test_df[columns].sum())
+        return values_test(solution.coefficients[columns], covariance, square, first, rank, self.estimates.df)
+
+    def all_figures(self) -> dict[str, float]:
+        self.smooth_table()
+        return super().all_figures()
+
+    def labels_named(self, names: str | Sequence[str], argument: str) -> list[str]:
+        """The smooths that a user names, by their labels or as the formula writes them."""
+        found = []
+        for name in map(str, names if pd.api.types.is_list_like(names) else [names]):
+            plain = name.replace(" ", "").replace("'", '"')
+            own = [each.label for each, _ in self.smooths if plain in (_tight(each.label), _tight(each.text))]
+            if not own:
+                labels = [smooth.label for smooth, _ in self.smooths]
+                raise GlmliteError(
+                    f"{argument} names {name!r}, which is not one of the smooths.{suggestion(name, labels)} "
+                    f"They are {listing(labels, 12) or 'none'}."
+                )
+            found += own
+        return found
+
+    def excluding(self, labels: Collection[str], *, on_own_rows: bool = False) -> Self:
+        """The same estimates with some smooths at zero, so that their variables are not needed."""
+        specification, centre = self.specification, self.solution.layout.centre
+
+        def zeroed(term: Term, start: int) -> Term:
+            zeros, centres = _Zeros(term.label, np.zeros(term.width)), tuple(centre[start : start + term.width])
+            variable = Variable(term.label, zeros, suffixes=tuple(map(str, range(term.width))), centre=centres)
+            return replace(term, variables=(variable,), full=(False,))
+
+        placed = zip(specification.terms, specification.starts, strict=False)
+        terms = tuple(zeroed(term, start) if term.smooth and term.label in labels else term for term, start in placed)
+        changed = with_parts(self, replace(specification, terms=terms))
+        if not on_own_rows:
+            return changed
+        builder = DesignBuilder.plan(changed.specification, self.frame.schema.count)
+        return replace(changed, kept=replace(self.training, frame=frame_with(self.frame, builder, self.frame.source)))
+
+
+class _Zeros(Constant):
+    """Its value has an entry for each column."""
+
+    def evaluate(self, table: Table) -> Value:
+        return Matrix(np.zeros((len(self.value), len(table))), ("",) * len(self.value))
+
+
+def _tight(text: str) -> str:
+    return text.replace(" ", "")

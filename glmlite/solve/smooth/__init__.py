@@ -1,0 +1,1 @@
+"""A GLM with penalised smooths, whose smoothness is chosen by REML."""

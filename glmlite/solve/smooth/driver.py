@@ -1,0 +1,257 @@
+"""A GLM under the penalties that REML chooses, as an `Optimum`.
+
+A plain fit of the unpenalised columns decides aliasing and separation. The smoothness is first chosen anew for the
+working model of each scoring step, which takes one pass for each and ends near the answer. Newton's method on the
+criterion itself goes on from there, and starts again from any other minimum that the working model shows.
+
+Where the fit lies on a boundary of the means, Laplace's approximation does not hold, and the working model's choice
+stands.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from glmlite.arrays import EPS, Floats
+from glmlite.engine.layout import View
+from glmlite.engine.machine import require_memory
+from glmlite.engine.rows import Block
+from glmlite.errors import DataError
+from glmlite.families import Family
+from glmlite.solve.glm.dispersion import Balance
+from glmlite.solve.glm.posterior import Mode
+from glmlite.solve.glm.problem import Point, Problem, predictor
+from glmlite.solve.glm.rescue import has_edges
+from glmlite.solve.glm.with_priors import Identified, PosteriorOptimum, beside_flat
+from glmlite.solve.newton import DEFAULT_CONTROL, Budget, Control
+from glmlite.solve.smooth.laplace import Height, Laplace
+from glmlite.solve.smooth.search import Lowest, minimise
+from glmlite.solve.smooth.smoothed import Penalties, Smoothed
+from glmlite.solve.smooth.spread import Spread
+
+# Of each log λ, from where the penalty balances the data.
+_REACH = 45.0
+# A cap for searches that are stuck. Most take under ten steps.
+_MOST_ITERATIONS = 200
+# Scoring steps end when one gains this much scaled deviance, or after so many: for a start, and for an answer.
+_FOR_A_START, _FOR_AN_ANSWER = (1.0, 8), (1e-8, 60)
+# The drop at which a working model's search ends, and the criterion's as a share of `Control.epsilon`.
+_WORKING_DROP, _TIGHTENING = 1e-8, 0.1
+_MOST_HALVINGS = 30
+# Minima whose criteria are closer than this are the same, and so many others are tried at most.
+_SAME_MINIMUM, _MOST_RESTARTS = 1e-6, 6
+# Fletcher's correction is held above this, as in mgcv.
+_LEAST_SKEW = -0.9
+
+
+class Smoothness(NamedTuple):
+    """What REML chose. The parameters are ρ, then log φ if that is free, and then mgcv's for θ or the power."""
+
+    penalties: Penalties
+    criterion: float
+    dispersion: float
+    hessian: Floats
+    slopes: Floats
+    """Those of the coefficients, parameters × coefficients."""
+    own_error: float
+    """The standard error of θ or the power."""
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothOptimum(PosteriorOptimum):
+    """Its `inverse` has the expected information. Refits keep its smoothing parameters."""
+
+    smoothness: Smoothness
+
+
+def solve_smooth(problem: Problem, penalties: Penalties, control: Control) -> SmoothOptimum:
+    """Estimate the coefficients, the smoothing parameters, and the dispersion, θ or power if these are free."""
+    count, width = penalties.diagonals.shape
+    advice = "Lower k, or use fewer smooths or levels."
+    require_memory((4 * count + 6) * width**2, f"Choosing {count} smoothing parameters for {width:,} columns", advice)
+    spread = Spread.of(problem)
+    search = partial(_Search, penalties=penalties, spread=spread, control=control)
+    return beside_flat(penalties.priors, spread.problem, View.of(problem.layout), lambda fit: search(fit).optimum())
+
+
+class _Working(NamedTuple):
+    """Where the scoring steps have got to."""
+
+    point: Point
+    logs: Floats
+    dispersion: float
+    own: Floats
+    converged: bool = False
+    boundary: bool = False
+
+
+class _Search:
+    def __init__(self, fit: Identified, penalties: Penalties, spread: Spread, control: Control) -> None:
+        self.fit, self.spread, self.budget = fit, spread, Budget(control, _MOST_ITERATIONS)
+        self.finite, self.view = fit.posterior.problem, fit.posterior.view
+        self.residual_df = fit.problem.totals.observations - len(penalties.priors.flat_among(self.view.columns))
+        if spread.has_dispersion and self.residual_df <= 0:
+            raise DataError(
+                "The unpenalised coefficients could fit every row, which leaves nothing from which to choose the "
+                "smoothness. Use fewer terms."
+            )
+        self.first = self._evaluated(
+            fit.start(fit.constant + fit.flat.solution.coefficients, fit.constant), self.finite
+        )
+        assert self.first.gram
+        self.penalties = penalties.balanced(self.first.gram)
+        self.bounds = np.outer([-_REACH, _REACH], np.ones(len(penalties.diagonals)))
+        self.least_deviance = _rounding_in_deviance(self.finite) * spread.has_dispersion
+
+    @staticmethod
+    def _evaluated(coefficients: Floats, problem: Problem) -> Point:
+        point = problem.evaluate(coefficients, gram=True)
+        assert point
+        return point
+
+    def optimum(self) -> SmoothOptimum:
+        start = _Working(self.first, np.zeros(self.bounds.shape[1]), self._dispersion(self.first.deviance), np.empty(0))
+        working = self._scored(start, *_FOR_A_START)
+        lowest = None if working.boundary or not self.finite.totals.weight else self._lowest(working)
+        return self._at_lowest(lowest) if lowest else self._at_working(self._scored(working, *_FOR_AN_ANSWER))
+
+    def _dispersion(self, penalised_deviance: float) -> float:
+        return (abs(penalised_deviance) + self.least_deviance) / self.residual_df if self.spread.has_dispersion else 1.0
+
+    def _working_minimum(self, working: _Working) -> Lowest[Smoothed] | None:
+        def criterion(logs: Floats, _: Smoothed | None) -> Smoothed | None:
+            return Smoothed.of_working_model(working.point, self.view, self.penalties.times(logs), working.dispersion)
+
+        return minimise(criterion, working.logs, self.bounds, Budget(DEFAULT_CONTROL, _MOST_ITERATIONS), _WORKING_DROP)
+
+    def _scored(self, working: _Working, least_gain: float, most_steps: int) -> _Working:
+        """Scoring steps, each under the smoothness that is best for its working model."""
+        for _ in range(most_steps):
+            before = _coefficients(working.point)
+            own = self.spread.guess(self.finite, before, np.sqrt(least_gain) / 20)
+            fit = self.fit.under(self.spread.family(own), self.fit.posterior.priors)
+            if len(own):
+                point = self._evaluated(before, fit.posterior.problem)
+                working = working._replace(point=point, own=own, dispersion=self._dispersion(point.deviance))
+            if (working.boundary and self.budget.left <= 0) or not (found := self._working_minimum(working)):
+                break
+            priors = found.surface.penalties.priors
+            posterior, height = replace(fit.posterior, priors=priors), working.point.deviance + priors.value(before)
+            if has_edges(posterior.problem):
+                mode = posterior.climb(before, Budget(DEFAULT_CONTROL))
+            else:
+                steps = ((found.surface.coefficients - before) / 2**halvings for halvings in range(_MOST_HALVINGS))
+                points = filter(None, (posterior.problem.evaluate(before + step, gram=True) for step in steps))
+                modes = (Mode(posterior, point, True, False) for point in points)
+                stay = Mode(posterior, working.point, True, False)
+                mode = next((own for own in modes if own.deviance <= height * (1 + 1000 * EPS)), stay)
+            self.budget.used += 1
+            dispersion = self._dispersion(mode.deviance)
+            is_done = height - mode.deviance < least_gain * dispersion
+            working = _Working(mode.point, found.parameters, dispersion, own, is_done and mode.converged, mode.boundary)
+            if is_done or self.budget.left <= 0:
+                break
+        return working
+
+    def _lowest(self, working: _Working) -> Lowest[Height] | None:
+        """The criterion's lowest minimum that was found."""
+        has_dispersion = self.spread.has_dispersion
+        start = np.r_[working.logs, [np.log(working.dispersion)] * has_dispersion, working.own]
+        best = self._descended(start, _coefficients(working.point), self.budget)
+        tried: set[tuple[int, bool]] = set()
+        while best and best.converged and len(tried) < _MOST_RESTARTS:
+            others = best.surface.smoothed.other_minima()
+            if (other := next((own for own in others if (own[0], own[1] > 0) not in tried), None)) is None:
+                break
+            number, change = other
+            tried.add((number, change > 0))
+            start = best.parameters + change * np.eye(len(start))[number]
+            found = self._descended(start, best.surface.weighted_at, Budget(DEFAULT_CONTROL, _MOST_ITERATIONS))
+            if found and found.converged and found.surface.value < best.surface.value - _SAME_MINIMUM:
+                best = found
+                tried.add((number, change < 0))
+        return best
+
+    def _descended(self, start: Floats, near: Floats, budget: Budget) -> Lowest[Height] | None:
+        laplace = Laplace(self.finite, self.view, self.penalties, self.spread, self.least_deviance, near)
+        others = [(-np.inf, np.inf)] * self.spread.has_dispersion + self.spread.bounds
+        bounds = np.c_[self.bounds, np.reshape(others, (-1, 2)).T]
+
+        def criterion(parameters: Floats, last: Height | None) -> Height | None:
+            return (replace(laplace, near=last.weighted_at) if last else laplace)(parameters)
+
+        return minimise(criterion, start.clip(*bounds), bounds, budget, _TIGHTENING * self.budget.epsilon)
+
+    def _at_lowest(self, lowest: Lowest[Height]) -> SmoothOptimum:
+        height = lowest.surface
+        smoothed, own = height.smoothed, height.criterion.split(lowest.parameters)[2]
+        family, rates = self.spread.settled(own)
+        hessian, rates = height.hessian(exact=True), np.r_[np.ones(len(lowest.parameters) - len(own)), rates]
+        error = self.spread.error(own, np.sqrt(np.linalg.pinv(hessian, hermitian=True)[-1, -1])) if len(own) else np.nan
+        smoothness = Smoothness(
+            smoothed.penalties,
+            height.value,
+            smoothed.dispersion,
+            hessian / np.outer(rates, rates),
+            height.slopes / rates[:, None],
+            error,
+        )
+        problem = self.finite.with_family(family)
+        point = problem.evaluate(smoothed.coefficients, gram=True) or self._evaluated(height.weighted_at, problem)
+        return self._finished(family, point, smoothness, converged=lowest.converged, boundary=False)
+
+    def _at_working(self, working: _Working) -> SmoothOptimum:
+        point, family, dispersion = working.point, self.spread.family(working.own), working.dispersion
+        penalties = self.penalties.times(working.logs)
+        smoothness = Smoothness(penalties, np.nan, dispersion, np.empty((0, 0)), penalties.diagonals[:0], np.nan)
+        if own := Smoothed.of_working_model(point, self.view, penalties, dispersion):
+            of_spread = Height.of_spread(own, self.spread.saturated(working.own, np.log(dispersion)))
+            criterion = own.value + point.deviance / dispersion / 2 + of_spread
+            smoothness = smoothness._replace(criterion=criterion, hessian=own.hessian(exact=True), slopes=own.slopes)
+        return self._finished(family, point, smoothness, converged=working.converged, boundary=working.boundary)
+
+    def _finished(
+        self, family: Family, point: Point, smoothness: Smoothness, *, converged: bool, boundary: bool
+    ) -> SmoothOptimum:
+        fit = self.fit.under(family, smoothness.penalties.priors)
+        mode = Mode(fit.posterior, point, converged, boundary)
+        found = fit.optimum(Balance(1.0, [mode]), self.budget.used, mode.ridge_inverse)
+        if not self.spread.has_dispersion:
+            dispersion = 1.0
+        else:
+            dispersion = smoothness.dispersion if self.spread.bounds else _fletcher(found)
+        smoothness = smoothness._replace(criterion=smoothness.criterion - self.spread.constant())
+        own = (found.solution, found.inverse, found.rms, found.problem, found.state, found.priors)
+        optimum = SmoothOptimum(*own, dispersion, (), smoothness)
+        vars(optimum)["finite"] = fit.posterior.problem  # This spares the passes that would find it again.
+        return optimum
+
+
+def _coefficients(point: Point) -> Floats:
+    assert point.coefficients is not None
+    return point.coefficients
+
+
+def _rounding_in_deviance(problem: Problem) -> float:
+    """Well above what rounding leaves of an exact fit's. Only a sum of squares has no cancellation."""
+    family, totals, mean = problem.family, problem.totals, problem.ordinary_mean
+    if not totals.weight:
+        return EPS
+    size = max(abs(totals.y.low), abs(totals.y.high)) if family.is_least_squares else mean
+    share = (1e4 * EPS) ** 2 if family.is_least_squares else 1e3 * EPS
+    return float(share * totals.weight * (size or 1.0) ** 2 / family.variance(np.array([mean]))[0])
+
+
+def _fletcher(optimum: PosteriorOptimum) -> float:
+    """Pearson's estimate of the dispersion over 1 + s̄, where s = V′ (y − μ) / V (Fletcher 2012, Biometrika 99, 230)."""
+    family, coefficients = optimum.finite.family, optimum.solution.coefficients
+
+    def skews(block: Block) -> float:
+        mu = family.link.inverse(predictor(family, block, coefficients))
+        each = family.variance_slope(mu) * (block.y - mu) / family.variance(mu)
+        return float((block.freq_weights * each)[(block.total_weights > 0) & np.isfinite(each)].sum())
+
+    skew = 0.0 if family.is_least_squares else optimum.finite.rows.reduce(skews) / optimum.nobs
+    return float(optimum.squares() / (optimum.nobs - optimum.solution.df) / (1 + max(skew, _LEAST_SKEW)))

@@ -1,0 +1,116 @@
+"""Tests of a smooth being zero. Each statistic is a weighted sum of χ² variables, over another if φ is estimated.
+
+A smooth with an unpenalised part has Wald's test of its values at a rank k + ν, its degrees of freedom for tests (Wood
+2013, Biometrika 100, 221). With z the values' coordinates on the axes of their covariance, in standard errors,
+
+    T = z₁² + … + zₖ² + ν zₖ₊₁² ± zₖ zₖ₊₁ √(2ν(1 − ν)),
+
+and the p-value is averaged over the two signs. One with no such part is a variance at its bound (Wood 2013, Biometrika
+100, 1005). Its T = β'V⁻¹β has as weights the eigenvalues of V⁻¹ times the estimates' covariance under the null.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from glmlite.arrays import EPS, Floats, Ints
+from glmlite.engine.gram import Gram
+from glmlite.solve.covariance import Covariance
+
+# An eigenvalue below this share of the largest is rounding.
+_NEGLIGIBLE = EPS**0.8
+# Between 45° and the vertical, the integrand falls quickly both near the saddle point and far from it.
+_RAY = np.exp(3j * np.pi / 8)
+# The trapezoid rule in u, for the distance exp(u − e⁻ᵘ), has about nine digits with this step.
+_STEP = 0.125
+_NODES = np.arange(-3.5, 45, _STEP)
+
+
+class SmoothTest(NamedTuple):
+    """The statistic is χ² or, where the dispersion is estimated, that over the degrees of freedom."""
+
+    df: float
+    statistic: float
+    p_value: float
+
+
+def values_test(
+    coefficients: Floats, covariance: Floats, information: Floats, first: Floats, rank: float, residual_df: float
+) -> SmoothTest:
+    """All are the smooth's own. Of the two signs, the `first` column of mgcv's basis decides which is shown."""
+    norms = np.sqrt(information.diagonal()) + (information.diagonal() == 0)
+    values, vectors = np.linalg.eigh(information / np.outer(norms, norms))
+    root = np.sqrt(values.clip(0))[:, None] * vectors.T * norms
+    variances, axes = (own[..., ::-1] for own in np.linalg.eigh(root @ covariance @ root.T))
+    if not (most := int(np.count_nonzero(variances > _NEGLIGIBLE * variances[0]))):
+        return SmoothTest(0.0, np.nan, np.nan)
+    signs = np.where(root @ first @ axes < 0, -1, 1)
+    z = (signs * (root @ coefficients @ axes))[:most] / np.sqrt(variances[:most])
+    whole, part = divmod(df := max(min(rank, most), 1.0), 1)
+    k = int(whole)
+    statistics, weights = np.full(2, z[:k] @ z[:k]), np.ones(k)
+    if part:
+        statistics += part * z[k] ** 2 + np.array([1, -1]) * z[k - 1] * z[k] * np.sqrt(2 * part * (1 - part))
+        weights = np.r_[weights[1:], (1 + part + np.array([1, -1]) * np.sqrt(1 - part**2)) / 2]
+    p_value = sum(_tail(own, weights, residual_df) for own in statistics) / 2
+    return _tested(df, statistics[0], p_value, residual_df)
+
+
+def variance_test(
+    coefficients: Floats,
+    inverse: Covariance,
+    information: Gram,
+    columns: Ints,
+    others: Floats,
+    dispersion: float,
+    residual_df: float,
+) -> SmoothTest:
+    """For some `columns` of the whole fit. `others` is the penalty of the other random effects, which stay random."""
+    rows = inverse.times(np.eye(len(coefficients))[columns])
+    factor = np.linalg.cholesky(rows[:, columns])
+    whitened = scipy.linalg.solve_triangular(factor, np.c_[coefficients[columns], rows], lower=True)
+    z, rows = whitened[:, 0], whitened[:, 1:]
+    weights = np.linalg.eigvalsh((information.times(rows) + rows * others) @ rows.T)
+    if not len(weights := weights[weights > max(_NEGLIGIBLE * weights[-1], 0)]):
+        return SmoothTest(0.0, np.nan, np.nan)
+    statistic = float(np.divide(z @ z, dispersion))
+    return _tested(len(weights), statistic, _tail(statistic, weights, residual_df), residual_df)
+
+
+def _tested(df: float, statistic: float, p_value: float, residual_df: float) -> SmoothTest:
+    return SmoothTest(df, statistic if np.isinf(residual_df) else statistic / df, p_value)
+
+
+def _tail(statistic: float, weights: Floats, residual_df: float) -> float:
+    if not 0 < statistic < np.inf:
+        return float(np.exp(-statistic))
+    largest, df = weights.max(), np.ones(len(weights))
+    if np.isinf(residual_df):
+        return weighted_chi_squared_tail(statistic / largest, weights / largest, df)
+    whole = max(round(residual_df), 1)
+    return weighted_chi_squared_tail(0.0, np.r_[weights, -statistic / whole] / largest, np.r_[df, whole])
+
+
+def weighted_chi_squared_tail(x: float, weights: Floats, df: Floats) -> float:
+    """P(Σ wᵢ χ²ᵢ > x), where the largest weight is 1. Far tails keep their digits.
+
+    With the cumulant generating function K, it is ∫ exp(K(s) − sx) / s ds / 2πi up any path that crosses (0, ½). The
+    path is two rays from the integrand's saddle point.
+    """
+
+    def log_integrand(s: Floats) -> Floats:
+        return np.asarray(-np.log1p(-2 * np.multiply.outer(s, weights)) @ df / 2 - s * x - np.log(s))
+
+    def slope(logit: float) -> float:
+        s = scipy.special.expit(logit) / 2
+        return float(weights / (1 - 2 * s * weights) @ df - x - 1 / s)
+
+    low, high = -40.0, 30.0
+    if slope(high) <= 0:
+        return 0.0
+    saddle = scipy.special.expit(scipy.optimize.brentq(slope, low, high, xtol=1e-4)) / 2
+    width = (2 * np.square(weights / (1 - 2 * saddle * weights)) @ df + saddle**-2) ** -0.5
+    distances = width * np.exp(_NODES - np.exp(-_NODES))
+    heights = np.exp(log_integrand(saddle + distances * _RAY))
+    return float(np.clip((_RAY * heights @ (distances * (1 + np.exp(-_NODES)))).imag * _STEP / np.pi, 0, 1))

@@ -1,0 +1,157 @@
+"""A fit under given smoothing parameters, and how the criterion changes with them while the weights stay.
+
+Each penalty Sⱼ is diagonal, and has the factor λⱼ = exp ρⱼ in it here. With S = Σ Sⱼ, H = X'WX + S and the least
+penalised deviance Dₚ = D + β'Sβ, the part of the criterion that depends on ρ is
+
+    V = ½ (Dₚ/φ + log|H| − log|S|₊).
+
+The slopes of the coefficients are bⱼ = −H⁻¹Sⱼβ. With Pⱼ = S⁻¹Sⱼ, each penalty's share of each column's,
+
+    2 ∂V/∂ρⱼ = β'Sⱼβ/φ + tr H⁻¹Sⱼ − tr Pⱼ
+    2 ∂²V/∂ρⱼ∂ρₖ = δⱼₖ 2 ∂V/∂ρⱼ + 2 β'Sⱼbₖ/φ − tr H⁻¹SⱼH⁻¹Sₖ + tr PⱼPₖ.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from glmlite.arrays import EPS, Floats, Ints
+from glmlite.engine.gram import Gram
+from glmlite.engine.layout import Layout, View
+from glmlite.solve.cholesky import InverseGram, invert
+from glmlite.solve.covariance import Covariance
+from glmlite.solve.glm.problem import Point
+from glmlite.solve.prior import Priors
+
+# The changes in one ρ along which other minima are sought.
+_SCANNED = np.arange(-30, 20.1, 0.5)
+# Another minimum is tried if it is within this of the present one, since the other parameters have yet to move.
+_WORTH_TRYING = 1.0
+# A lower ridge than this is rounding on a tail.
+_LEAST_RIDGE = 1e-4
+
+
+class Penalties(NamedTuple):
+    """Diagonal penalties on a design's coefficients."""
+
+    layout: Layout
+    diagonals: Floats
+    """Penalties × coefficients."""
+
+    def times(self, logs: Floats) -> "Penalties":
+        """With the smoothing parameters that have these logarithms."""
+        return Penalties(self.layout, np.exp(logs)[:, None] * self.diagonals)
+
+    def balanced(self, information: Gram) -> "Penalties":
+        """Each at the size at which it weighs as much as the data do in its middle column."""
+        squares = np.square(information.norms())
+        ratios = (squares[at] / own[at] if (at := own * squares > 0).any() else 1.0 for own in self.diagonals)
+        return self.times(np.log(list(map(np.median, ratios))))
+
+    @property
+    def priors(self) -> Priors:
+        zeros = np.zeros(self.layout.width)
+        return Priors(self.layout, zeros, self.diagonals.sum(axis=0), zeros)
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothed:
+    """The least penalised deviance, with H⁻¹ there."""
+
+    penalties: Penalties
+    coefficients: Floats
+    deviance: float
+    inverse: InverseGram
+    dispersion: float
+
+    @classmethod
+    def of_working_model(cls, point: Point, view: View, penalties: Penalties, dispersion: float) -> "Smoothed | None":
+        """For the deviance's quadratic model at a point, less its value there."""
+        gram, origin, priors = point.gram, point.coefficients, penalties.priors
+        assert gram
+        assert origin is not None
+        if not (inverse := invert(priors.with_precisions(gram, priors.precision).restrict(view), np.inf)):
+            return None
+        coefficients = inverse.solve(gram.times(origin[None])[0] + point.score)
+        step = coefficients - origin
+        deviance = step @ (gram.times(step[None])[0] - 2 * point.score) + priors.precision @ np.square(coefficients)
+        return cls(penalties, coefficients, float(deviance), inverse, dispersion)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        return self.inverse.covariance()
+
+    @cached_property
+    def _columns(self) -> Ints:
+        """Those with a penalty."""
+        return np.flatnonzero(self.penalties.diagonals.any(axis=0))
+
+    @cached_property
+    def _diagonals(self) -> Floats:
+        return self.penalties.diagonals[:, self._columns]
+
+    @cached_property
+    def _shares(self) -> Floats:
+        return np.asarray(self._diagonals / self._diagonals.sum(axis=0))
+
+    @cached_property
+    def _block(self) -> Floats:
+        """H⁻¹ among the penalised columns."""
+        own = self.covariance.of_columns(self._columns)
+        return own.root.T @ own.root + np.diag(own.diagonal)
+
+    @property
+    def unpenalised(self) -> int:
+        """How many of the estimated columns are so."""
+        return len(self.inverse.gram.view) - len(self._columns)
+
+    @cached_property
+    def pulls(self) -> Floats:
+        """Sⱼβ, in rows."""
+        return self.penalties.diagonals * self.coefficients
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """bⱼ, in rows."""
+        return -self.covariance.times(self.pulls)
+
+    @cached_property
+    def roughness(self) -> Floats:
+        """β'Sⱼβ/φ."""
+        return np.asarray(self.pulls @ self.coefficients / self.dispersion)
+
+    @cached_property
+    def value(self) -> float:
+        log_ratio = self.inverse.log_determinant() - np.log(self._diagonals.sum(axis=0)).sum()
+        return float(self.deviance / self.dispersion + log_ratio) / 2
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return np.asarray((self.roughness + self._diagonals @ self._block.diagonal() - self._shares.sum(axis=1)) / 2)
+
+    def hessian(self, *, exact: bool) -> Floats:
+        """It is exact for a working model in any case."""
+        traces = self._shares @ self._shares.T - self._diagonals @ np.square(self._block) @ self._diagonals.T
+        return np.asarray(np.diag(self.gradient) + self.pulls @ self.slopes.T / self.dispersion + traces / 2)
+
+    def other_minima(self) -> Iterator[tuple[int, float]]:
+        """Each ρ along which V has another minimum that is about as low, and the change that leads to it.
+
+        Let Sⱼ^½ H⁻¹ Sⱼ^½ have the eigenvalues a, and Sⱼ^½ β the coordinates z on its axes. Then adding t Sⱼ changes 2V
+        by Σ t z² / φ (1 + ta) + Σ log(1 + ta) − log|I + tPⱼ|.
+        """
+        factors, here = np.exp(_SCANNED)[:, None], int(np.abs(_SCANNED).argmin())
+        for number, (diagonal, shares) in enumerate(zip(self._diagonals, self._shares, strict=True)):
+            roots = np.sqrt(diagonal[own := np.flatnonzero(diagonal)])
+            a, axes = np.linalg.eigh(self._block[np.ix_(own, own)] * np.outer(roots, roots))
+            z, ratios = roots * self.coefficients[self._columns[own]] @ axes, (1 - a).clip(EPS) + factors * a.clip(0)
+            misfit = (factors - 1) * np.square(z) / self.dispersion / ratios
+            changes = (misfit + np.log(ratios / (1 - shares[own] + factors * shares[own]))).sum(axis=1) / 2
+            for side in (np.arange(here, len(changes)), np.arange(here, -1, -1)):
+                ridges = np.maximum.accumulate(changes[side])
+                beyond = side[ridges > np.maximum(changes[side], 0) + _LEAST_RIDGE]
+                if len(beyond) and changes[beyond].min() < _WORTH_TRYING:
+                    yield number, float(_SCANNED[beyond[changes[beyond].argmin()]])
