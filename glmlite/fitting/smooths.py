@@ -110,8 +110,7 @@ class HasSmooths(DevianceFit):
             for other, own in self.smooths:
                 is_other[own] = other.is_random and other is not smooth
             fit = solution.coefficients, optimum.covariance(), information
-            others = is_other * optimum.priors.precision
-            return variance_test(*fit, columns, others, self.dispersion, self.estimates.df)
+            return variance_test(*fit, columns, optimum.priors.precision, is_other, self.dispersion, self.estimates.df)
         covariance = self.covariance.of_columns(columns).matrix()
         square = information.times(np.eye(len(self.edf))[columns])[:, columns]
         first = np.eye(len(columns))[0]

@@ -16,9 +16,6 @@ import scipy
 
 from glmlite.arrays import Floats, Ints
 
-# A constraint, or a share of a penalty, below this part of the largest is rounding.
-_NEGLIGIBLE = 1e-9
-
 
 @dataclass(frozen=True, eq=False)
 class Roughness:
@@ -94,36 +91,18 @@ class Coordinates:
 
     def _constrained(self, constraints: Floats) -> Self:
         flat, width = np.flatnonzero(~self.penalties.any(axis=0)), constraints.shape[1]
-        turn, triangle, order = _pivoted_qr(constraints[:, flat])
-        rank = np.count_nonzero(np.abs(triangle.diagonal()) > _NEGLIGIBLE * np.abs(constraints).max())
-        solved, constraints = flat[order[:rank]], turn.T @ constraints
+        solved = flat[scipy.linalg.qr(constraints[:, flat], mode="r", pivoting=True)[1][: len(constraints)]]
         kept = np.delete(np.arange(width), solved)
         change = np.eye(width)[:, kept]
-        change[solved] = -np.linalg.solve(triangle[:rank, :rank], constraints[:rank, kept])
-        found = type(self)(self.combinations @ change, self.penalties[:, kept], self.to_mgcv @ change)
-        return found._constrained_in_penalty(constraints[rank:, kept]) if rank < len(constraints) else found
+        change[solved] = -np.linalg.solve(constraints[:, solved], constraints[:, kept])
+        return type(self)(self.combinations @ change, self.penalties[:, kept], self.to_mgcv @ change)
 
-    def _constrained_in_penalty(self, constraints: Floats) -> Self:
-        """Where two penalties add up to the identity, the axes of one serve both."""
-        total = self.penalties.sum(axis=0)
-        rough, flat = np.flatnonzero(total), np.flatnonzero(total == 0)
-        if len(self.penalties) > 2:
-            raise np.linalg.LinAlgError("three penalties have no common axes")
-        whitened = _complement((constraints[:, rough] / np.sqrt(total[rough])).T)
-        shares, turn = np.linalg.eigh((whitened.T * self.penalties[0, rough] / total[rough]) @ whitened)
-        change = np.zeros((len(total), len(shares) + len(flat)))
-        change[rough, : len(shares)] = whitened @ turn / np.sqrt(total[rough])[:, None]
-        change[flat, len(shares) :] = np.eye(len(flat))
-        both = np.array([shares, 1 - shares])[: len(self.penalties)]
-        penalties = np.pad(both * (both > _NEGLIGIBLE), ((0, 0), (0, len(flat))))
-        return type(self)(self.combinations @ change, penalties, self.to_mgcv @ change)
-
-
-def _pivoted_qr(matrix: Floats) -> tuple[Floats, Floats, Ints]:
-    if not matrix.size:
-        return np.eye(len(matrix)), matrix, np.empty(0, dtype=np.intp)
-    turn, triangle, order = scipy.linalg.qr(matrix, pivoting=True)
-    return turn, triangle, order
+    def penalty_rows(self, size: float) -> Floats:
+        """A root of the penalties' sum in mgcv's coefficients, with each scaled to entries of a mean `size`."""
+        inverse = np.linalg.inv(self.to_mgcv)
+        matrices = (np.abs((inverse.T * own) @ inverse) for own in self.penalties)
+        means = np.array([own[np.ix_(used := own.any(axis=0), used)].mean() for own in matrices])
+        return np.asarray(np.sqrt(size / means @ self.penalties)[:, None] * inverse)
 
 
 def _kronecker(factors: Iterable[Floats]) -> Floats:

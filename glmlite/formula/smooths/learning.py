@@ -36,6 +36,8 @@ Values = Mapping[str, Floats]
 _SPANNED = np.sqrt(EPS)
 # To show what a basis misses, its range is cut into so many cells for each column.
 _CELLS_FOR_A_COLUMN = 4
+# About how many columns a nest of smooths has, by which its rows are sliced.
+_NESTED_ENTRIES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,45 +210,44 @@ def _coordinates(requests: Sequence[Request], covariates: Covariates) -> dict[_S
         own: own.coordinates(sums, count, is_centred=not ((by := own.request.call.by) and by.text in varying))
         for own, sums in zip(splines, moments, strict=True)
     }
-    return found | _unnested(found, covariates)
+    return found | _unnested(found, covariates, count)
 
 
-def _unnested(found: Mapping[_Spline, Coordinates], covariates: Covariates) -> dict[_Spline, Coordinates]:
-    """Each smooth that has others within it, without the columns that these span."""
+def _unnested(found: Mapping[_Spline, Coordinates], covariates: Covariates, count: float) -> dict[_Spline, Coordinates]:
+    """Each smooth that has others within it, without the columns that these span at no cost in penalty."""
     ordered = sorted(found, key=lambda own: len(own.request.call.variables))
     nests = [[*(own for own in ordered[:at] if own.is_within(outer)), outer] for at, outer in enumerate(ordered)]
     if not (nests := [nest for nest in nests if len(nest) > 1]):
         return {}
     as_in_mgcv = {own: each.combinations @ np.linalg.inv(each.to_mgcv) for own, each in found.items()}
 
-    def triangle(nest: list[_Spline], values: Values, weights: Floats) -> Triangle:
-        def of_part(part: slice) -> Triangle:
-            columns = [as_in_mgcv[own].T @ products(own.columns(values, part)) for own in nest]
-            return Triangle.of((np.vstack([np.ones(len(weights[part])), *columns]) * np.sqrt(weights[part])).T)
+    def sums(nest: list[_Spline], values: Values, weights: Floats) -> tuple[Triangle, Floats]:
+        """The QR factor of the intercept and the nest's columns, and the summed size of each smooth's entries."""
 
-        return merge_all(map_in_order(of_part, row_slices(len(weights), _CELLS_FOR_A_COLUMN * 16)))
+        def of_part(part: slice) -> tuple[Triangle, Floats]:
+            columns, own = [as_in_mgcv[each].T @ products(each.columns(values, part)) for each in nest], weights[part]
+            sizes = np.array([np.abs(each).mean(axis=0) @ own for each in columns])
+            return Triangle.of((np.vstack([np.ones(len(own)), *columns]) * np.sqrt(own)).T), sizes
 
-    triangles = covariates.reduce(lambda values, weights: tuple(triangle(nest, values, weights) for nest in nests))
+        return merge_all(map_in_order(of_part, row_slices(len(weights), _NESTED_ENTRIES)))
+
     changed = {}
-    for (*_, outer), own in zip(nests, triangles, strict=True):
-        if len(spanned := _spanned(own.r, width := len(found[outer].to_mgcv))) == width:
-            raise outer.request.error("the formula's other smooths already give all of it. Leave it out.")
-        try:
-            changed[outer] = found[outer].without(spanned) if len(spanned) else found[outer]
-        except np.linalg.LinAlgError:
-            raise outer.request.error("it repeats curves that other smooths give. Write ti beside these.") from None
+    totals = covariates.reduce(lambda values, weights: tuple(sums(nest, values, weights) for nest in nests))
+    for nest, (triangle, sizes) in zip(nests, totals, strict=True):
+        roots = (found[own].penalty_rows((size / count) ** 2) for own, size in zip(nest, sizes, strict=True))
+        rows, outer = np.vstack([triangle.r, scipy.linalg.block_diag(np.empty((0, 1)), *roots)]), found[nest[-1]]
+        if len(spanned := _spanned(rows, width := len(outer.to_mgcv))) == width:
+            raise nest[-1].request.error("the formula's other smooths already give all of it. Leave it out.")
+        changed[nest[-1]] = outer.without(spanned) if len(spanned) else outer
     return changed
 
 
-def _spanned(triangle: Floats, width: int) -> Ints:
-    """Which of the last columns of a QR factor the others span, taking the least spanned first."""
-    inner, outer = triangle[:, :-width], triangle[:, -width:]
+def _spanned(rows: Floats, width: int) -> Ints:
+    """Which of a matrix's last columns the others span, taking the least spanned first."""
+    inner, outer = rows[:, :-width], rows[:, -width:]
     span = scipy.linalg.orth(inner, _SPANNED)
     rest, order = scipy.linalg.qr(outer - span @ (span.T @ outer), mode="r", pivoting=True)
-    own = scipy.linalg.qr(outer, mode="r", pivoting=True)[0]
-    # Columns that the rows alone leave undetermined are the penalty's to settle.
-    count = np.sum(np.abs([rest.diagonal(), own.diagonal()]) < _SPANNED * np.abs(own[0, 0]), axis=1)
-    return np.asarray(order[width - count[0] : width - count[1]])
+    return np.asarray(order[np.abs(rest.diagonal()) < _SPANNED * np.linalg.norm(outer, axis=0).max()])
 
 
 def _spline_term(spline: _Spline, coordinates: Coordinates, variables: Mapping[str, Variable]) -> Term:

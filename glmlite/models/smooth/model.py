@@ -89,7 +89,7 @@ class SmoothModel(FamilyModel):
             figures=figures,
             response=response,
             family=family,
-            has_intercept=specification.intercept,
+            has_intercept=True,  # As in mgcv, the null model has one in any case.
             edf=freedom.effective,
             test_df=freedom.for_tests,
             aic_df=freedom.for_aic,

@@ -40,8 +40,14 @@ _FOR_A_START, _FOR_AN_ANSWER = (1.0, 8), (1e-8, 60)
 # The drop at which a working model's search ends, and the criterion's as a share of `Control.epsilon`.
 _WORKING_DROP, _TIGHTENING = 1e-8, 0.1
 _MOST_HALVINGS = 30
-# Minima whose criteria are closer than this are the same, and so many others are tried at most.
-_SAME_MINIMUM, _MOST_RESTARTS = 1e-6, 6
+# Minima whose criteria are closer than this are the same.
+_SAME_MINIMUM = 1e-5
+# In log λ: where one term starts in the search for other minima, and the range in which the others then do.
+_EXTREMES, _MODERATE = (12.0, -7.0), (-4.0, 4.0)
+# The working model is only near the criterion, so its minima are tried if they are within this, but only so many.
+_WORTH_TRYING, _MOST_RESTARTS = 1.0, 3
+# The starts times the cube of the columns, which keeps their search to a few seconds.
+_RESTARTS_WORK = 2e9
 # Fletcher's correction is held above this, as in mgcv.
 _LEAST_SKEW = -0.9
 
@@ -160,19 +166,35 @@ class _Search:
         has_dispersion = self.spread.has_dispersion
         start = np.r_[working.logs, [np.log(working.dispersion)] * has_dispersion, working.own]
         best = self._descended(start, _coefficients(working.point), self.budget)
-        tried: set[tuple[int, bool]] = set()
-        while best and best.converged and len(tried) < _MOST_RESTARTS:
-            others = best.surface.smoothed.other_minima()
-            if (other := next((own for own in others if (own[0], own[1] > 0) not in tried), None)) is None:
-                break
-            number, change = other
-            tried.add((number, change > 0))
-            start = best.parameters + change * np.eye(len(start))[number]
-            found = self._descended(start, best.surface.weighted_at, Budget(DEFAULT_CONTROL, _MOST_ITERATIONS))
+        if not (best and best.converged):
+            return best
+        count, smoothed = len(working.logs), best.surface.smoothed
+        for other in self._other_minima(working._replace(logs=best.parameters[:count], dispersion=smoothed.dispersion)):
+            start, budget = np.r_[other, best.parameters[count:]], Budget(DEFAULT_CONTROL, _MOST_ITERATIONS)
+            found = self._descended(start, best.surface.weighted_at, budget)
             if found and found.converged and found.surface.value < best.surface.value - _SAME_MINIMUM:
                 best = found
-                tried.add((number, change < 0))
         return best
+
+    def _other_minima(self, working: _Working) -> list[Floats]:
+        """The working model's that are about as low, found by making each term in turn very rough or very smooth."""
+        changes = [(at, log) for log in _EXTREMES for at, own in enumerate(working.logs) if (log - own) * log > 0]
+        starts = [
+            np.where(np.arange(len(working.logs)) == at, log, working.logs.clip(*_MODERATE)) for at, log in changes
+        ]
+        affordable = int(_RESTARTS_WORK / max(len(self.view), 1) ** 3)
+        first, *others = (
+            self._working_minimum(working._replace(logs=own)) for own in [working.logs, *starts[:affordable]]
+        )
+        if not first:
+            return []
+        values, found = [first.surface.value], []
+        for other in sorted(filter(None, others), key=lambda own: own.surface.value):
+            value = other.surface.value
+            if value < values[0] + _WORTH_TRYING and all(abs(value - known) > _SAME_MINIMUM for known in values):
+                values.append(value)
+                found.append(other.parameters)
+        return found[:_MOST_RESTARTS]
 
     def _descended(self, start: Floats, near: Floats, budget: Budget) -> Lowest[Height] | None:
         laplace = Laplace(self.finite, self.view, self.penalties, self.spread, self.least_deviance, near)

@@ -6,7 +6,9 @@ A smooth with an unpenalised part has Wald's test of its values at a rank k + ν
     T = z₁² + … + zₖ² + ν zₖ₊₁² ± zₖ zₖ₊₁ √(2ν(1 − ν)),
 
 and the p-value is averaged over the two signs. One with no such part is a variance at its bound (Wood 2013, Biometrika
-100, 1005). Its T = β'V⁻¹β has as weights the eigenvalues of V⁻¹ times the estimates' covariance under the null.
+100, 1005). Let N be the scores' covariance under the null, which includes that from the other random effects. Then
+T = β'Qβ/φ, where Q is the precision that N + S gives these coefficients without those effects, and its weights are the
+eigenvalues of Q times the estimates' covariance H⁻¹NH⁻¹.
 """
 
 from typing import NamedTuple
@@ -14,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from glmlite.arrays import EPS, Floats, Ints
+from glmlite.arrays import EPS, Bools, Floats, Ints
 from glmlite.engine.gram import Gram
 from glmlite.solve.covariance import Covariance
 
@@ -62,16 +64,18 @@ def variance_test(
     inverse: Covariance,
     information: Gram,
     columns: Ints,
-    others: Floats,
+    penalty: Floats,
+    is_other: Bools,
     dispersion: float,
     residual_df: float,
 ) -> SmoothTest:
-    """For some `columns` of the whole fit. `others` is the penalty of the other random effects, which stay random."""
-    rows = inverse.times(np.eye(len(coefficients))[columns])
-    factor = np.linalg.cholesky(rows[:, columns])
-    whitened = scipy.linalg.solve_triangular(factor, np.c_[coefficients[columns], rows], lower=True)
-    z, rows = whitened[:, 0], whitened[:, 1:]
-    weights = np.linalg.eigvalsh((information.times(rows) + rows * others) @ rows.T)
+    """For some `columns` of the whole fit. `is_other` marks the other random effects, which stay random."""
+    estimated, gram = inverse.variances() > 0, information.to_array()
+    noise = gram + (gram[:, is_other] / penalty[is_other]) @ gram[is_other]
+    order = np.r_[np.setdiff1d(np.flatnonzero(estimated & ~is_other), columns), columns]
+    root = np.linalg.cholesky((noise + np.diag(penalty))[np.ix_(order, order)])[-len(columns) :, -len(columns) :].T
+    z, rows = root @ coefficients[columns], root @ inverse.times(np.eye(len(coefficients))[columns])
+    weights = np.linalg.eigvalsh(rows @ noise @ rows.T)
     if not len(weights := weights[weights > max(_NEGLIGIBLE * weights[-1], 0)]):
         return SmoothTest(0.0, np.nan, np.nan)
     statistic = float(np.divide(z @ z, dispersion))

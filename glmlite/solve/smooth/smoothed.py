@@ -11,27 +11,19 @@ The slopes of the coefficients are bⱼ = −H⁻¹Sⱼβ. With Pⱼ = S⁻¹S�
     2 ∂²V/∂ρⱼ∂ρₖ = δⱼₖ 2 ∂V/∂ρⱼ + 2 β'Sⱼbₖ/φ − tr H⁻¹SⱼH⁻¹Sₖ + tr PⱼPₖ.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from glmlite.arrays import EPS, Floats, Ints
+from glmlite.arrays import Floats, Ints
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout, View
 from glmlite.solve.cholesky import InverseGram, invert
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.glm.problem import Point
 from glmlite.solve.prior import Priors
-
-# The changes in one ρ along which other minima are sought.
-_SCANNED = np.arange(-30, 20.1, 0.5)
-# Another minimum is tried if it is within this of the present one, since the other parameters have yet to move.
-_WORTH_TRYING = 1.0
-# A lower ridge than this is rounding on a tail.
-_LEAST_RIDGE = 1e-4
 
 
 class Penalties(NamedTuple):
@@ -136,22 +128,3 @@ class Smoothed:
         """It is exact for a working model in any case."""
         traces = self._shares @ self._shares.T - self._diagonals @ np.square(self._block) @ self._diagonals.T
         return np.asarray(np.diag(self.gradient) + self.pulls @ self.slopes.T / self.dispersion + traces / 2)
-
-    def other_minima(self) -> Iterator[tuple[int, float]]:
-        """Each ρ along which V has another minimum that is about as low, and the change that leads to it.
-
-        Let Sⱼ^½ H⁻¹ Sⱼ^½ have the eigenvalues a, and Sⱼ^½ β the coordinates z on its axes. Then adding t Sⱼ changes 2V
-        by Σ t z² / φ (1 + ta) + Σ log(1 + ta) − log|I + tPⱼ|.
-        """
-        factors, here = np.exp(_SCANNED)[:, None], int(np.abs(_SCANNED).argmin())
-        for number, (diagonal, shares) in enumerate(zip(self._diagonals, self._shares, strict=True)):
-            roots = np.sqrt(diagonal[own := np.flatnonzero(diagonal)])
-            a, axes = np.linalg.eigh(self._block[np.ix_(own, own)] * np.outer(roots, roots))
-            z, ratios = roots * self.coefficients[self._columns[own]] @ axes, (1 - a).clip(EPS) + factors * a.clip(0)
-            misfit = (factors - 1) * np.square(z) / self.dispersion / ratios
-            changes = (misfit + np.log(ratios / (1 - shares[own] + factors * shares[own]))).sum(axis=1) / 2
-            for side in (np.arange(here, len(changes)), np.arange(here, -1, -1)):
-                ridges = np.maximum.accumulate(changes[side])
-                beyond = side[ridges > np.maximum(changes[side], 0) + _LEAST_RIDGE]
-                if len(beyond) and changes[beyond].min() < _WORTH_TRYING:
-                    yield number, float(_SCANNED[beyond[changes[beyond].argmin()]])
