@@ -15,6 +15,7 @@ from benchmarks import (
     proportions,
     resampling,
     scale,
+    smooths,
 )
 from benchmarks.measure import hardware
 from benchmarks.workloads import SHAPES, WORKLOADS
@@ -31,6 +32,7 @@ _OTHERS = {
     "mixed": mixed.run,
     "awkward": awkward.run,
     "penalties": penalties.run,
+    "smooths": smooths.run,
     "scale": scale.run,
 }
 

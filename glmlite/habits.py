@@ -86,6 +86,7 @@ ELSEWHERE = {
     ),
     "ziformula exog_infl": "Terms for the zeros go after a bar, as in gl.fit_zero_inflated('y ~ x | z', data).",
     "dispformula exog_precision": "Terms for the precision go after a bar, in gl.fit_beta or gl.fit_beta_binomial.",
+    "knots": "That is for gl.fit_smooth. In any other model, write them in the formula, as in ns(x, knots = c(2, 5)).",
     "REML reml nAGQ quadrature": "That is for gl.fit_mixed, with a term such as (1 | g).",
 }
 """For an argument that the function has nothing like, the way out."""
@@ -105,6 +106,14 @@ OF_ONE_FUNCTION = {
         "The penalty is chosen by deviance. For other scores of a penalty, use gl.cross_validate."
     ),
     "fit_regularized:intercept fit_regularized:fit_intercept": "For no intercept, write 0 + in the formula.",
+    "fit_smooth:sp fit_smooth:gamma fit_smooth:min_sp fit_smooth:alpha fit_smooth:lam": (
+        "REML chooses the smoothness. For a smoother curve, lower k; for no penalty, write fx = TRUE in the term."
+    ),
+    "fit_smooth:select": "No penalty removes a whole smooth. Test it with gl.drop1, or select by AIC with gl.step.",
+    "fit_smooth:discrete fit_smooth:nthreads fit_smooth:optimizer": "Leave it out: large data needs no other method.",
+    "fit_smooth:engine": "It reads only R's syntax, as patsy and formulaic have no penalised smooths.",
+    "fit_smooth:rho fit_smooth:correlation": "It takes rows as independent. For errors that do not, pass cluster=.",
+    "predict:unconditional predict_interval:unconditional": "Leave it out: intervals take the smoothness as known.",
     "fit_zero_inflated:link fit_hurdle:link fit_hurdle:zero_dist": "The zero part is always a logistic regression.",
     "fit_beta:link_phi fit_beta:link_precision": "Leave it out: the precision always has the log link.",
     "anova:ddf drop1:ddf": "Leave it out: a linear mixed model's F tests have Satterthwaite's degrees of freedom.",
@@ -199,6 +208,11 @@ MEMBERS = {
     "ngrps n_groups": "the lengths of the tables in model.random_effects",
     "refitML": "gl.update(model, reml=False)",
     "icc r2_nakagawa r_squaredGLMM": "gl.glance(model)",
+    "s_table": "model.smooths",
+    "r_sq dev_expl": "model.rsquared_adj and model.deviance_explained",
+    "gcv_ubre": "model.reml",
+    "gam_check k_check": "model.summary(), which says if a basis looks too small, and gl.plot(model, 'diagnostics')",
+    "vis_gam draw partial_dependence": "gl.plot(model)",
     "lambda_min": "gl.update(model, penalty='min').penalty",
     "lambda_1se": "gl.update(model, penalty='1se').penalty",
     "cvm cvsd nzero": "the columns of model.cv",
@@ -216,6 +230,7 @@ FUNCTIONS = {
     "glmer glmmTMB BinomialBayesMixedGLM PoissonBayesMixedGLM": "gl.fit_mixed('y ~ x + (1 | g)', data, family)",
     "glmer_nb": "gl.fit_mixed('y ~ x + (1 | g)', data, 'negative.binomial')",
     "glmnet cv_glmnet lasso ridge Lasso Ridge ElasticNet LassoCV": "gl.fit_regularized",
+    "gam bam GLMGam LinearGAM LogisticGAM PoissonGAM": "gl.fit_smooth('y ~ s(x)', data, family)",
     "zeroinfl ZeroInflatedPoisson ZeroInflatedNegativeBinomialP": "gl.fit_zero_inflated('y ~ x | z', data, family)",
     "hurdle HurdleCountModel": "gl.fit_hurdle('y ~ x | z', data, family)",
     "betareg BetaModel": "gl.fit_beta('y ~ x | z', data)",

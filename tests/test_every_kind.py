@@ -44,6 +44,7 @@ OF_FAMILIES |= {"quantile_residuals", "dispersion_test", "quantile", "rootogram"
 OF_BINARY = {"roc", "roc_test", "confusion", "hosmer_lemeshow", "latent_utility", "latent"}
 OF_MIXED = {"random_effects"}
 OF_PATHS = {"cv", "path"}
+OF_SMOOTHS = {"smooths"}
 WITH_ERRORS = {"add1", "anova", "bootstrap", "delta_method", "drop1", "pool", "step", "vif", "wald_test"}
 OF_OTHERS = OF_FAMILIES | OF_BINARY | OF_MIXED | OF_PATHS | {"proportional_odds"}
 NOT_OF_MIXED = (OF_FAMILIES - {"simulate", "partial", "quantile_residuals", "quantile", "rootogram"}) | OF_PATHS
@@ -59,6 +60,10 @@ KINDS = {
     "regularized": (
         partial(gl.fit_regularized, "y ~ x + g", family="binomial", penalty="min", l1_ratio=0.5, folds="site %% 3"),
         OF_MIXED | WITH_ERRORS | {"proportional_odds", "influence", "dfbetas", "diagnostics", "dispersion_test"},
+    ),
+    "smooth": (
+        partial(gl.fit_smooth, 'y ~ x + g + s(person, bs = "cr", k = 4)', family="binomial"),
+        OF_MIXED | OF_PATHS | {"proportional_odds", "dispersion_test"},
     ),
     "multinomial": (partial(gl.fit_multinomial, "grade ~ x + g"), NOT_OF_OUTCOMES | {"ratio"}),
     "ordinal": (partial(gl.fit_ordinal, "grade ~ x + g"), NOT_OF_OUTCOMES - {"proportional_odds"}),
@@ -81,6 +86,8 @@ KINDS = {
     ),
     "bare": (partial(LogisticErrorsModel(Bare).fit_data, "utility ~ x + g"), OF_OTHERS | {"cross_validate", "ratio"}),
 }
+for name in KINDS.keys() - {"smooth"}:
+    KINDS[name] = KINDS[name][0], KINDS[name][1] | OF_SMOOTHS
 MIXED = {"mixed", "linear mixed"}
 IN_MEMORY_ONLY = {"choice", *MIXED}
 ARGUMENTS = {
@@ -284,6 +291,9 @@ def test_tests_of_terms_agree_with_separate_fits(kind):
         return
     x = model._state.style.prefix(0) + "x"
     assert gl.drop1(model).loc[x, "Deviance"] == pytest.approx(reduced.deviance)
+    if kind == "smooth":
+        assert gl.anova(model).loc[x, "Chi.sq"] == pytest.approx(gl.wald_test(model, x).statistic)
+        return
     assert gl.anova(reduced, model, test="Wald")["Chisq"].iloc[1] == pytest.approx(gl.wald_test(model, x).statistic)
 
 

@@ -3,6 +3,8 @@
 from glmlite.errors import GlmliteError
 from glmlite.fitting.fitted import F, Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
+from glmlite.fitting.smooths import HasSmooths
+from glmlite.refusals import require_choice
 
 _NOTES: dict[bool | str, tuple[str, ...]] = {
     True: (
@@ -19,6 +21,10 @@ def as_asked(fitted: Fitted, random: bool | str | None, *, default: bool) -> tup
     if has(fitted, HasRandomEffects):
         chosen = default if random is None else random
         return fitted.with_random(chosen), _NOTES[chosen]
+    if has(fitted, HasSmooths) and (labels := [own.label for own, _ in fitted.smooths if own.is_random]):
+        require_choice("random", default if random is None else random, [True, False])
+        is_kept = default if random is None else random
+        return (fitted, ()) if is_kept else (fitted.excluding(labels), _NOTES[False])
     if random is not None:
         raise GlmliteError(f"random= needs {HasRandomEffects.needed}. Leave it out.")
     return fitted, ()

@@ -1,7 +1,7 @@
 """The capability of having penalised smooths: their degrees of freedom, their tests, and predictions without some."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -9,13 +9,12 @@ import pandas as pd
 
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Table
-from glmlite.data.values import Matrix, Value
+from glmlite.data.values import Matrix, Value, number_columns
 from glmlite.errors import GlmliteError, listing, suggestion
 from glmlite.fitting.deviance_fit import DevianceFit
-from glmlite.fitting.estimates import Coefficient
 from glmlite.fitting.frames.new_data import frame_with
 from glmlite.fitting.terms import with_parts
-from glmlite.formula.expression import Constant
+from glmlite.formula.expression import Constant, Expression, fold
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.specification import Smooth, Term, Variable
 from glmlite.report.smooths import SmoothTable
@@ -33,8 +32,6 @@ class HasSmooths(DevianceFit):
     test_df: Floats
     """These two are for each coefficient, as `solve/smooth/freedom.py` defines them."""
     aic_df: float
-    ends_before_smooths: bool = field(default=False, kw_only=True)
-    """Whether `estimates` has only the ordinary coefficients."""
 
     needed = "a model from gl.fit_smooth"
     default_interval = "wald"
@@ -48,21 +45,10 @@ class HasSmooths(DevianceFit):
         return self.specification.smooths
 
     @property
-    def ordinary_width(self) -> int:
-        return self.specification.width - sum(len(columns) for _, columns in self.smooths)
-
-    @property
     def for_tables(self) -> Self:
         """A smooth's single coefficients mean nothing to a reader."""
-        return replace(self, ends_before_smooths=True)
-
-    def coefficient_names(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
-        names, terms = super().coefficient_names()
-        end = self.ordinary_width if self.ends_before_smooths else len(names)
-        return names[:end], {label: columns for label, columns in terms.items() if columns[0] < end}
-
-    def coefficients(self) -> list[Coefficient]:
-        return super().coefficients()[: self.ordinary_width if self.ends_before_smooths else None]
+        own = self.specification
+        return with_parts(self, replace(own, terms=tuple(term for term in own.terms if not term.smooth)))
 
     @property
     def n_parameters(self) -> float:
@@ -122,6 +108,16 @@ class HasSmooths(DevianceFit):
     def all_figures(self) -> dict[str, float]:
         self.smooth_table()
         return super().all_figures()
+
+    def smooth_at(self, term: Term, points: Floats) -> tuple[Floats, Floats]:
+        """A smooth's values and their standard errors at its covariates × some points, before any `by`."""
+        assert term.smooth
+        given: dict[Expression, Expression]
+        given = {own.expression: Constant(own.label, x) for own, x in zip(term.smooth.covariates, points, strict=True)}
+        basis = fold(term.variables[0].expression, given.get, lambda node, own: replace(node, operands=tuple(own)))
+        rows = number_columns(basis.evaluate(Table(pd.DataFrame(index=range(points.shape[1])))), term.label).T
+        columns = self.specification.term_columns()[term.label]
+        return rows @ self.solution.coefficients[columns], np.sqrt(self.covariance.of_columns(columns).of_each(rows))
 
     def labels_named(self, names: str | Sequence[str], argument: str) -> list[str]:
         """The smooths that a user names, by their labels or as the formula writes them."""

@@ -175,6 +175,13 @@ class Specification:
         return (*self.variables, *(variable for term in self.random for variable in term.design.variables))
 
     @property
+    def written_variables(self) -> list[Variable]:
+        """As `all_variables`, with the covariates of each smooth in place of its basis."""
+        bases = {term.variables[0] for term in self.terms if term.smooth}
+        covariates = (own for smooth, _ in self.smooths for own in smooth.covariates)
+        return [*(own for own in self.all_variables if own not in bases), *covariates]
+
+    @property
     def smooths(self) -> list[tuple[Smooth, Ints]]:
         """Each with its columns. They follow the other terms."""
         placed = zip(self.terms, self.starts, strict=False)

@@ -21,6 +21,7 @@ from glmlite.fitting.estimates import Coefficient
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of, tested_state_of
+from glmlite.fitting.smooths import HasSmooths
 from glmlite.inference.likelihood_ratios import compare_likelihoods, differ_in_extras, likelihood_table
 from glmlite.inference.nested_models import compare_nested, deviance_tests
 from glmlite.inference.satterthwaite import f_tests_of_terms
@@ -33,6 +34,7 @@ from glmlite.inference.significance import (
     wald_columns,
     wald_for_columns,
 )
+from glmlite.inference.smooth_tests import compare_smooth_models, term_table
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
 from glmlite.solve.refit import Refits
@@ -54,7 +56,8 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
         mixed model get F tests with Satterthwaite's degrees of freedom, as in lmerTest.
     type : {1, 2, 3}, default 1
         For one model: test each term after those before it (1), after all that do not contain it (2), or
-        after all others (3). Types 2 and 3 are those of ``car::Anova``.
+        after all others (3). Types 2 and 3 are those of ``car::Anova``. A model with smooths has no type 1, and
+        gives mgcv's Wald tests, which are of type 3.
 
     Returns
     -------
@@ -72,6 +75,11 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
     require_choice("type", kind, [1, 2, 3])
     if others and kind != 1:
         raise GlmliteError("type= is for the terms of one model. Leave it out to compare several.")
+    if any(has(each, HasSmooths) for each in models):
+        with fitted.computing("Analysis of deviance"):
+            if others or not has(fitted, HasSmooths):
+                return compare_smooth_models(models, test)
+            return _beside_smooths(fitted, test, respect_margins=kind == 2)
     if others and (any(has(each, HasRandomEffects) for each in models) or differ_in_extras(models)):
         with fitted.computing("Comparing models"):
             return compare_likelihoods(models, test)
@@ -101,6 +109,17 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
     title = "Analysis of deviance: terms added in order" if kind == 1 else f"Analysis of deviance: type {kind} tests"
     lines = describe_deviances(fitted) if chosen == "Wald" else describe_refits(fitted)
     return TitledFrame.of(table, [title, *lines], gap="", rows="term")
+
+
+def _beside_smooths(fitted: HasSmooths, test: str | None, *, respect_margins: bool) -> pd.DataFrame:
+    """As in mgcv, each term has Wald's test after all the others."""
+    if test is not None and str(test).lower() not in ("wald", "f", "chisq"):
+        raise GlmliteError(f"The terms of a model with smooths have Wald's tests, not test={test!r}. Use gl.drop1.")
+    ordinary = fitted.for_tables
+    if not respect_margins:
+        _note_coding(ordinary)
+    tests = [_wald_beyond(ordinary, *own) for own in _left_out(ordinary, respect_margins)]
+    return term_table(fitted, pd.DataFrame(wald_columns(tests), list(map(str, ordinary.expanded.terms))))
 
 
 def _default_test(fitted: Fitted, *, is_sequential: bool) -> str:

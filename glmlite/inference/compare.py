@@ -102,12 +102,13 @@ def compare(
     if not models or len(titles) != len(models) or len(set(titles)) < len(titles):
         raise GlmliteError("compare needs at least one model, and a different name for each.")
     cells = _Cells(exponentiate, statistic, level, method, digits)
-    states = [state_of(model, "compare", Fitted) for model in models]
+    whole = [state_of(model, "compare", Fitted) for model in models]
+    states = [fitted.for_tables for fitted in whole]
     own_rows = rows_of(states, references=references)
     every = [row for rows in own_rows for row in rows]
     shown = table_rows(every, None if terms is None else _texts(terms), _texts(omit))
     columns = [Column.of(*own, shown) for own in zip(map(str, titles), states, own_rows, strict=True)]
-    measures = [footer_cells(fitted, digits) for fitted in states]
+    measures = [footer_cells(fitted, digits) for fitted in whole]
     known = [row for own in measures for row in own]
     below = footer_rows(known, None if footer is None else _texts(footer))
     words = Labels.checked({} if labels is None else labels, states, every, (own for row in known for own in row.names))

@@ -160,7 +160,7 @@ def vif(model: Result) -> pd.DataFrame:
     >>> gl.vif(model)["GVIF"].round(2).to_dict()
     {'lwt': 1.09, 'smoke': 1.29, 'factor(race)': 1.41}
     """
-    fitted = tested_state_of(model, "vif")
+    fitted = tested_state_of(model, "vif").for_tables
     estimates = fitted.estimates
     if len(estimates.terms) < 2:
         raise GlmliteError("vif compares terms with each other, so the model needs at least two.")

@@ -83,6 +83,7 @@ def _fits(models: Any) -> list[Fitted]:
     if isinstance(models, str | pd.DataFrame) or not isinstance(models, Iterable):
         raise GlmliteError(f"pool needs a list of fitted models, one for each imputation, not {type_name(models)}.")
     fits = [tested_state_of(model, "pool") for model in (models.values() if isinstance(models, Mapping) else models)]
+    fits = [fitted.for_tables for fitted in fits]
     if len(fits) < 2:
         raise GlmliteError(f"pool needs fits to two or more imputations, but has {len(fits)}.")
     first = _traits(fits[0])

@@ -131,8 +131,8 @@ def _require_same_variables(one: ModelFrame, other: ModelFrame) -> None:
     if any(designs):
         # A library's variable is a whole term, whose coding depends on the other terms.
         return
-    own = {variable.label: variable.expression for variable in one.specification.all_variables}
-    for variable in other.specification.all_variables:
+    own = {variable.label: variable.expression for variable in one.specification.written_variables}
+    for variable in other.specification.written_variables:
         first, second = own.get(variable.label, variable.expression), variable.expression
         names = set(columns_of(first))
         if first is second or MATRIX in names or (isinstance(first, Column) and isinstance(second, Column)):

@@ -15,9 +15,11 @@ import pandas as pd
 from glmlite.arrays import Ints
 from glmlite.engine import progress
 from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, warn
+from glmlite.fitting.display import describe
 from glmlite.fitting.fitted import F, Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of, tested_state_of
+from glmlite.fitting.smooths import HasSmooths
 from glmlite.formula.parser import parse_formula
 from glmlite.formula.terms import Bar, expand
 from glmlite.formula.update import ExpandedFormula, TermKey, has_parts
@@ -32,6 +34,7 @@ from glmlite.inference.significance import (
     wald_columns,
     wald_for_columns,
 )
+from glmlite.inference.smooth_tests import likelihood_test, single_term_table
 from glmlite.refusals import knows_habits
 from glmlite.report import TitledFrame
 from glmlite.solve.optimum import Refit
@@ -68,7 +71,7 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
     """
     fitted = tested_state_of(model, "drop1")
     require_penalty(k)
-    chosen = chosen_test(test, "none", fitted)
+    chosen = (likelihood_test if has(fitted, HasSmooths) else chosen_test)(test, "none", fitted)
     expanded = fitted.expanded
     terms = expanded.droppable()
     if scope is not None:
@@ -110,7 +113,7 @@ def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) ->
     """
     fitted = tested_state_of(model, "add1")
     require_penalty(k)
-    chosen = chosen_test(test, "none", fitted)
+    chosen = (likelihood_test if has(fitted, HasSmooths) else chosen_test)(test, "none", fitted)
     terms = fitted.expanded.addable(expanded_scope(fitted, scope))
     if not terms:
         raise GlmliteError("scope has no term that the model lacks. Name some, as in '~ . + age'.")
@@ -125,7 +128,8 @@ def _titled(title: str, fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     """A mixed model's table has lme4's columns."""
     if has(fitted, HasRandomEffects):
         table = table.drop(columns="Deviance").rename(columns={"Df": "npar", "Pr(>Chi)": "Pr(Chi)"})
-    return TitledFrame.of(table, [title, *describe_refits(fitted)], gap="", rows="term")
+    lines = describe(fitted) if has(fitted, HasSmooths) else describe_refits(fitted)
+    return TitledFrame.of(table, [title, *lines], gap="", rows="term")
 
 
 def _f_tests(
@@ -146,7 +150,8 @@ def require_penalty(k: object) -> None:
 
 def criterion(fitted: Fitted, k: float) -> float:
     """AIC with another penalty. As in R, that falls on the parameters that cost a residual degree of freedom."""
-    return fitted.comparable.aic + (k - 2) * (fitted.nobs - fitted.df_resid)
+    count = fitted.aic_df if has(fitted, HasSmooths) else fitted.nobs - fitted.df_resid
+    return fitted.comparable.aic + (k - 2) * count
 
 
 def expanded_scope(fitted: Fitted, scope: Any, *, is_to_drop: bool = False) -> ExpandedFormula:
@@ -242,6 +247,8 @@ def on_complete_rows(fitted: F, terms: Sequence[TermKey], function: str) -> F:
 
 def deletions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
     """The table of `drop1`."""
+    if has(fitted, HasSmooths):
+        return _by_whole_fits(fitted, terms, test, k)
     estimates, refits = fitted.estimates, fitted.refits
     dropped = [columns_of_terms(estimates, [term]) for term in terms]
     fits = [refits.without(columns) for columns in progress.counted(dropped, "term")]
@@ -255,6 +262,8 @@ def deletions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> 
 
 def additions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
     """The table of `add1`."""
+    if has(fitted, HasSmooths):
+        return _by_whole_fits(fitted, terms, test, k)
     base, fits, statistics = (
         _fitted_apart(fitted, terms) if has(fitted, HasRandomEffects) else _fitted_in_union(fitted, terms, test)
     )
@@ -264,6 +273,17 @@ def additions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> 
             wald_for_columns(own, _matching_columns(own, [term])) for own, term in zip(larger, terms, strict=True)
         ]
     return _table(fitted, terms, base, fits, test, statistics, k)
+
+
+def _by_whole_fits(fitted: HasSmooths, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
+    """Each model has the smoothness that suits it."""
+    others = [_toggled(fitted, term) for term in progress.counted(terms, "term")]
+    for own in others:
+        replace(own.refits.full, converged=own.converged).relied_on()
+    table = single_term_table(fitted, others, test).set_axis(["<none>", *map(str, terms)])
+    if not np.isnan(fitted.aic):
+        table.insert(2, "AIC", [criterion(own, k) for own in (fitted, *others)])
+    return table
 
 
 def _fitted_apart(fitted: Fitted, terms: Sequence[TermKey]) -> _Additions:

@@ -14,8 +14,9 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, warn
-from glmlite.fitting.fitted import F, Fitted
+from glmlite.fitting.fitted import F, Fitted, has
 from glmlite.fitting.result import R, state_of, tested_state_of
+from glmlite.fitting.smooths import HasSmooths
 from glmlite.formula.update import ExpandedFormula, TermKey
 from glmlite.inference.same_coefficients import coefficient_keys
 from glmlite.inference.significance import method_lines, note_ignored_covariance
@@ -252,7 +253,7 @@ def _floors_hold(before: Fitted, after: Fitted, floors: _Floors) -> bool:
     """Whether a move only took columns away, with no change of coding, θ or penalty, so that `floors` still hold."""
     gone = [floors.get(term, np.nan) for term in before.expanded.terms if not after.expanded.has(term)]
     kept, earlier = map(set, coefficient_keys([after, before]))
-    is_fixed = not after.estimates.has_fitted_auxiliary and not after.solution.penalty
+    is_fixed = not (after.estimates.has_fitted_auxiliary or after.solution.penalty or has(after, HasSmooths))
     return kept < earlier and is_fixed and bool(np.allclose(gone, after.solution.deviance, rtol=_SAME_DEVIANCE, atol=0))
 
 

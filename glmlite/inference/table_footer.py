@@ -7,6 +7,7 @@ from glmlite.errors import GlmliteError, listing, suggestion
 from glmlite.fitting.distributional.fit import DistributionalFit
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
+from glmlite.fitting.smooths import HasSmooths
 from glmlite.fitting.spreads import RESIDUAL, group_counts, reported_parameters
 from glmlite.inference.glance import corrected_aic
 from glmlite.inference.row_labels import Labels
@@ -15,7 +16,7 @@ from glmlite.report.format import format_significant
 
 _LIKELIHOODS = ("Log-likelihood", "AIC", "AICc", "BIC")
 # The rows that stand together, whichever model has them first.
-_PLACES = {"SD": 0, "Corr": 0, f"SD: {RESIDUAL}": 1, "Observations": 2, "Groups": 3, "Method": 4}
+_PLACES = {"edf": 0, "SD": 0, "Corr": 0, f"SD: {RESIDUAL}": 1, "Observations": 2, "Groups": 3, "Method": 4}
 
 
 class Measure(NamedTuple):
@@ -57,6 +58,8 @@ def footer_cells(fitted: Fitted, digits: int) -> dict[Measure, str]:
         cells["Dispersion"] = format_significant(fitted.dispersion, digits)
     cells |= {own.name.capitalize(): format_significant(own.value, digits) for own in fitted.estimates.auxiliary}
     random = dict(_random_cells(fitted, digits)) if has(fitted, HasRandomEffects) else {}
+    edf = fitted.smooth_frame()["edf"].items() if has(fitted, HasSmooths) else ()
+    random |= {Measure("edf", groups=str(label)): format_significant(value, digits) for label, value in edf}
     return random | {Measure(name): text for name, text in cells.items()}
 
 

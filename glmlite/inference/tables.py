@@ -88,8 +88,8 @@ def _rows_of(model: Result, effect: str, level: float | None) -> pd.DataFrame:
     if effect != "fixed":
         rows = parameter_rows if effect == "ran_pars" else effect_rows
         return rows(state_of(model, f"tidy(effects={effect!r})", HasRandomEffects), level)
-    fitted = state_of(model, "tidy", Fitted)
-    estimates = fitted.estimates
+    fitted = state_of(model, "tidy", Fitted).for_tables
+    estimates, model = fitted.estimates, Result(fitted)
     df = {"df": np.where(np.isfinite(estimates.values), estimates.own_df, np.nan)} if estimates.satterthwaite else {}
     table = pd.DataFrame(
         {"estimate": model.params, "std_error": model.bse, "statistic": model.tvalues, **df, "p_value": model.pvalues}

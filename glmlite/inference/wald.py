@@ -22,7 +22,9 @@ from glmlite.effects.delta import estimate_table
 from glmlite.engine.machine import require_memory
 from glmlite.errors import FormulaError, GlmliteError, listing, suggestion
 from glmlite.fitting.estimates import Estimates
+from glmlite.fitting.fitted import has
 from glmlite.fitting.result import Result, tested_state_of
+from glmlite.fitting.smooths import HasSmooths
 from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.parser import Node, names_in, parse_expression
 from glmlite.formula.sample import Sample
@@ -72,6 +74,8 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
     fitted = tested_state_of(model, "wald_test")
     estimates = fitted.estimates
     texts = _texts(hypotheses)
+    if has(fitted, HasSmooths) and (label := next(filter(fitted.smooth_frame().index.__contains__, texts), None)):
+        return _of_smooth(fitted, label, is_alone=len(texts) == 1)
     named = [_estimated_columns(estimates, text) for text in texts]
     columns = np.unique(np.concatenate(named))
     equations = [text for text, own in zip(texts, named, strict=True) if not len(own)]
@@ -120,6 +124,17 @@ def delta_method(model: Result, expressions: str | Sequence[str], *, level: floa
     values, gradients = _linearise(estimates, [_quote_names(text, estimates.names) for text in texts])
     table = estimate_table(values, estimates.covariance.of_each(gradients), pd.Index(texts), level)
     return TitledFrame.of(table, ["Delta method"], rows="term")
+
+
+def _of_smooth(fitted: HasSmooths, label: str, *, is_alone: bool) -> HypothesisTest:
+    """The summary's test. One on all the smooth's coefficients would count those that the penalty holds at zero."""
+    if not is_alone:
+        raise GlmliteError(
+            f"{label} is a smooth, whose test cannot be joined with others. Compare models with gl.anova."
+        )
+    _, df, statistic, p_value = fitted.smooth_frame().loc[[label]].to_numpy()[0]
+    scaled = statistic if np.isinf(fitted.estimates.df) else statistic * df
+    return HypothesisTest("Wald test", f"{label} = 0", scaled, df, p_value)
 
 
 def _texts(given: str | Sequence[str]) -> list[str]:

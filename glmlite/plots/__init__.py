@@ -19,6 +19,7 @@ def plot(model: Result | Proportion, kind: str | None = None, *, ax: Any = None,
     kind : str, optional
         The default is the first that suits the model. Each is listed with its options.
 
+        - ``"smooths"``: each smooth with its band and a rug, or its surface. ``terms=`` chooses among them.
         - ``"diagnostics"``: R's four residual panels, for a GLM. ``labels=3`` extreme rows are named.
         - ``"random_effects"``: a mixed model's caterpillar plot, with a panel for each column of each grouping.
           ``groups=`` and ``terms=`` choose among these, and ``exponentiate=True`` gives ratios.

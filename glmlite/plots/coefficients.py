@@ -47,6 +47,7 @@ def coefficients(
     level: float = 0.95,
 ) -> None:
     """Each coefficient with its interval."""
+    fitted = fitted.for_tables
     estimates, robust = fitted.estimates, fitted.description.robust
     columns = _columns(fitted, canvas, terms)
     names = [estimates.names[column] for column in columns]
@@ -59,7 +60,7 @@ def coefficients(
     if method is None:
         work = fitted.frame.rows_held * len(estimates.names) * len(names) if fitted.holds_rows else np.inf
         work *= _MIXED_WORK if has(fitted, HasRandomEffects) else 1
-        method = "wald" if robust or not fitted.converged or work > _MOST_PROFILED else "profile"
+        method = "wald" if not fitted.converged or work > _MOST_PROFILED else fitted.interval_method(None)
     bounds = fitted.intervals_of(columns.tolist(), level, method).to_numpy()
     table = np.vstack([estimates.values[columns], bounds.T])
     ax = forest(canvas, names, table, null=0.0, absent="aliased", as_ratios=exponentiate)

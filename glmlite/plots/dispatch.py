@@ -15,6 +15,7 @@ from glmlite.fitting.distribution import HasDistribution
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
+from glmlite.fitting.smooths import HasSmooths
 from glmlite.fitting.terms import HasTerms
 from glmlite.plots.binary import latent, roc
 from glmlite.plots.calibration import calibration
@@ -29,11 +30,13 @@ from glmlite.plots.proportions import MOST_DENSITIES, intervals, posterior, shri
 from glmlite.plots.random_effects import random_effects
 from glmlite.plots.ratios import ratio
 from glmlite.plots.residuals import binned, diagnostics
+from glmlite.plots.smooths import smooths
 from glmlite.proportions.proportion import Proportion, counts_of
 from glmlite.refusals import require_arguments
 
 # With the capability that each needs, in the order in which they are the default.
 OF_MODELS: dict[Callable[..., None], Any] = {
+    smooths: HasSmooths,
     diagnostics: HasLeverage,
     random_effects: HasRandomEffects,
     cv: HasPenaltyPath,
@@ -92,7 +95,9 @@ def _why_not_for_model(fitted: Fitted, drawer: Callable[..., None], has_data: bo
         return f"needs {OF_MODELS[drawer].needed}"
     if drawer is cv and has(fitted, HasPenaltyPath) and not fitted.losses:
         return "needs a penalty that cross-validation chose, as with penalty='1se'"
-    if drawer in (coefficients, random_effects, cv, path):
+    if drawer is smooths and not fitted.specification.smooths:
+        return "needs a model with a smooth term, such as s(x)"
+    if drawer in (smooths, coefficients, random_effects, cv, path):
         return None
     if has(fitted, HasRandomEffects) and (drawer is binned or (drawer is calibration and not has_data)):
         return (

@@ -33,7 +33,7 @@ def used_by(schema: Schema) -> list[Expression]:
         *roles.keys,
         schema.response.expression if schema.response else None,
         *(each for part in schema.parts for each in part.inputs),
-        *(each.expression for part in schema.parts for smooth, _ in part.smooths for each in smooth.covariates),
+        *(each.expression for part in schema.parts for each in part.written_variables),
     )
     return [expression for expression in used if expression]
 

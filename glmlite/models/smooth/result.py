@@ -250,7 +250,7 @@ class SmoothFit(HasSmooths):
         return [("Smooths' edf", listing(each, 10, quote=False) or "none"), ("Explained", explained)]
 
     def tables(self) -> tuple[Part, ...]:
-        ordinary = self.estimates.table("Parametric coefficients", slice(self.ordinary_width))
+        ordinary = self.for_tables.estimates.table("Parametric coefficients")
         return (ordinary, self.smooth_table()) if self.smooths else (ordinary,)
 
     def footer(self) -> tuple[str, ...]:

@@ -75,7 +75,7 @@ def variance_test(
     order = np.r_[np.setdiff1d(np.flatnonzero(estimated & ~is_other), columns), columns]
     root = np.linalg.cholesky((noise + np.diag(penalty))[np.ix_(order, order)])[-len(columns) :, -len(columns) :].T
     z, rows = root @ coefficients[columns], root @ inverse.times(np.eye(len(coefficients))[columns])
-    weights = np.linalg.eigvalsh(rows @ noise @ rows.T)
+    weights = np.asarray(np.linalg.eigvalsh(rows @ noise @ rows.T), float)
     if not len(weights := weights[weights > max(_NEGLIGIBLE * weights[-1], 0)]):
         return SmoothTest(0.0, np.nan, np.nan)
     statistic = float(np.divide(z @ z, dispersion))

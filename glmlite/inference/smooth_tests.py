@@ -1,0 +1,124 @@
+"""Tests of the terms of a model with smooths, and between such models, as mgcv's ``anova`` gives them.
+
+Each model has its own smoothness, so a smaller one is a whole fit. The fall in deviance is referred to the rise in the
+degrees of freedom for comparisons (Wood, Pya and Säfken 2016, JASA 111, 1548), which is an approximation.
+
+That rise is tiny where the added smooth has been shrunk away. χ² on so few degrees of freedom lies almost wholly at
+zero, so any fall at all would look significant. No test is therefore made on fewer than half a degree of freedom.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from glmlite.arrays import Floats
+from glmlite.errors import GlmliteError
+from glmlite.fitting.display import describe
+from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.smooths import HasSmooths
+from glmlite.formula.expression import columns_of
+from glmlite.inference.nested_models import deviance_tests, note_not_nested, require_alike
+from glmlite.inference.same_rows import compare_rows
+from glmlite.inference.significance import chosen_test, f_tail
+from glmlite.report import TitledFrame
+
+_FEWEST_DF = 0.5
+_FEWEST_NOTE = f"A difference of fewer than {_FEWEST_DF} degrees of freedom is tested on {_FEWEST_DF}."
+
+
+def term_table(fitted: HasSmooths, ordinary: pd.DataFrame) -> pd.DataFrame:
+    """The smooths' tests, below a table of Wald's for the `ordinary` terms."""
+    own, df = fitted.smooth_table(), ordinary["Df"].to_numpy()
+    ratios = ordinary["Chisq"].to_numpy() / df
+    columns = {
+        "edf": np.r_[df, own.edf],
+        "Ref.df": np.r_[df, own.df],
+        own.statistic_name: np.r_[ratios if own.statistic_name == "F" else ordinary["Chisq"], own.statistic],
+        "p-value": np.r_[f_tail(ratios, df, fitted.estimates.df), own.p_value],
+    }
+    table = pd.DataFrame(columns, [*ordinary.index, *own.names])
+    return TitledFrame.of(table, ["Wald tests of the terms", *describe(fitted)], gap="", rows="term")
+
+
+def compare_smooth_models(models: Sequence[Fitted], test: str | None) -> pd.DataFrame:
+    """Test each model against the one before it. Some may be plain GLMs."""
+    largest = max(models, key=_df)
+    has_theta = largest.estimates.has_fitted_auxiliary
+    chosen = likelihood_test(test, "Chisq" if largest.fixed_dispersion or has_theta else "F", largest)
+    is_nested = [True]
+    for number, (one, other) in enumerate(pairwise(models), 1):
+        is_plain = not any([*one.priors, *other.priors])
+        require_alike(one, other, is_same_kind=one.assumptions == other.assumptions and is_plain)
+        is_nested.append(compare_rows(one, other) and _may_be_nested(one, other))
+        if not is_nested[-1]:
+            note_not_nested(number, number + 1)
+    sizes, deviance = np.array([(_df(own), _comparable_deviance(own)) for own in models]).T
+    df, gain = np.r_[np.nan, np.diff(sizes)], np.r_[np.nan, -np.diff(deviance)]
+    label = "-2 logLik" if has_theta else "Resid. Dev"
+    columns = {"Resid. Df": largest.nobs - sizes, label: deviance, "Df": df, "Deviance": gain}
+    columns |= _tests(chosen, largest, gain, np.where(is_nested, df, np.nan))
+    names = [f"Model {number + 1}: {fitted.label}" for number, fitted in enumerate(models)]
+    notes = [_FEWEST_NOTE] if chosen != "none" and (np.abs(df) < _FEWEST_DF).any() else []
+    table = pd.DataFrame(columns, pd.RangeIndex(1, len(models) + 1))
+    return TitledFrame.of(table, ["Analysis of deviance", *names], notes=notes, gap="", rows="model")
+
+
+def likelihood_test(test: str | None, default: str, fitted: Fitted) -> str:
+    """As `chosen_test`, among those that separate fits allow."""
+    if str(test).lower() in ("rao", "wald"):
+        raise GlmliteError(
+            f"test={test!r} needs one model's coefficients to be among the other's, and smooths' are not. Use "
+            "test='Chisq'; or gl.anova(model), for Wald tests of one model's terms."
+        )
+    if fitted.description.robust and str(default if test is None else test).lower() not in ("none", "false"):
+        raise GlmliteError(
+            "Models with smooths are compared by their likelihoods, which ignore the robust covariance. Use "
+            "gl.anova(model), whose tests of one model's terms respect it."
+        )
+    return chosen_test(test, default, fitted)
+
+
+def single_term_table(fitted: HasSmooths, others: Sequence[HasSmooths], test: str) -> pd.DataFrame:
+    """That of `drop1` or `add1` but for AIC, from the model and those with a term fewer or more."""
+    deviance = np.array(list(map(_comparable_deviance, [fitted, *others])))
+    rows = [{"Df": np.nan, "Deviance": deviance[0]}]
+    for other, own in zip(others, deviance[1:], strict=True):
+        sign, larger = (1, other) if len(other.expanded.terms) > len(fitted.expanded.terms) else (-1, fitted)
+        df, gain = sign * (_df(other) - _df(fitted)), max(sign * (deviance[0] - own), 0.0)
+        rows.append(row := {"Df": df, "Deviance": own})
+        if test == "Chisq":
+            is_scaled = larger.fixed_dispersion or larger.estimates.has_fitted_auxiliary
+            row |= {"LRT": gain} if is_scaled else {"scaled dev.": gain / larger.dispersion}
+        found = _tests(test, larger, np.array([gain]), np.array([max(df, _FEWEST_DF)]))
+        row |= {"F value" if name == "F" else name: values[0] for name, values in found.items()}
+    return pd.DataFrame(rows)
+
+
+def _tests(test: str, larger: Fitted, gain: Floats, df: Floats) -> dict[str, Floats]:
+    """Where the degrees of freedom hardly differ, the model with the lower deviance counts as the larger."""
+    df = np.where(np.abs(df) < _FEWEST_DF, np.copysign(_FEWEST_DF, gain), df)
+    # A gain in log-likelihood has been scaled already.
+    scale = larger.dispersion if larger.estimates.has_fitted_auxiliary else 1
+    return deviance_tests(test, larger, gain * scale, df, None)
+
+
+def _df(fitted: Fitted) -> float:
+    return fitted.df_for_comparisons if has(fitted, HasSmooths) else fitted.solution.df
+
+
+def _comparable_deviance(fitted: Fitted) -> float:
+    return -2 * fitted.llf if fitted.estimates.has_fitted_auxiliary else fitted.deviance
+
+
+def _may_be_nested(one: Fitted, other: Fitted) -> bool:
+    """Whether one has, for each of the other's terms, a term that uses at least the same columns of the data."""
+    own, theirs = (
+        [set(columns_of(*(variable.expression for variable in term.variables))) for term in each.specification.terms]
+        for each in (one, other)
+    )
+    return any(
+        all(any(term <= each for each in larger) for term in smaller)
+        for smaller, larger in ((own, theirs), (theirs, own))
+    )
