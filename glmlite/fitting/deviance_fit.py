@@ -65,6 +65,11 @@ class DevianceFit(HasLeverage, IsBinary):
 
     has_intercept: bool
 
+    @staticmethod
+    def applies_to(fitted: Any) -> bool:
+        """Unlike `IsBinary`, it holds for every family."""
+        return True
+
     def to_plain(self, writer: "Writer") -> "Plain":
         family, response = writer.family(self.family), writer.variable(self.response.variable)
         return {"family": family, "response": response, "has_intercept": self.has_intercept}

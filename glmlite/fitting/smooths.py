@@ -6,6 +6,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Table
@@ -13,12 +14,13 @@ from glmlite.data.values import Matrix, Value, number_columns
 from glmlite.errors import GlmliteError, listing, suggestion
 from glmlite.fitting.deviance_fit import DevianceFit
 from glmlite.fitting.frames.new_data import frame_with
-from glmlite.fitting.terms import with_parts
+from glmlite.fitting.terms import Contributions, with_parts
 from glmlite.formula.expression import Constant, Expression, fold
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.specification import Smooth, Term, Variable
 from glmlite.report.smooths import SmoothTable
 from glmlite.solve.smooth.driver import SmoothOptimum
+from glmlite.solve.smooth.freedom import added_for_aic
 from glmlite.solve.smooth.significance import SmoothTest, values_test, variance_test
 
 _TESTS = "smooth_tests"
@@ -31,7 +33,6 @@ class HasSmooths(DevianceFit):
     edf: Floats
     test_df: Floats
     """These two are for each coefficient, as `solve/smooth/freedom.py` defines them."""
-    aic_df: float
 
     needed = "a model from gl.fit_smooth"
     default_interval = "wald"
@@ -47,8 +48,20 @@ class HasSmooths(DevianceFit):
     @property
     def for_tables(self) -> Self:
         """A smooth's single coefficients mean nothing to a reader."""
-        own = self.specification
-        return with_parts(self, replace(own, terms=tuple(term for term in own.terms if not term.smooth)))
+        return self._viewed_with(tuple(term for term in self.specification.terms if not term.smooth))
+
+    @property
+    def aic_df(self) -> float:
+        """The coefficients' degrees of freedom in AIC."""
+        return self.figure("aic_df", self._aic_df)
+
+    def _aic_df(self) -> float:
+        changes = (
+            np.eye(own.penalties.shape[1]) if own.to_mgcv is None else own.to_mgcv
+            for own in self.specification.constructions
+        )
+        added = added_for_aic(self.optimum, scipy.linalg.block_diag(np.empty((0, 0)), *changes))
+        return float(np.fmin(self.edf.sum() + added, self.test_df.sum()))
 
     @property
     def n_parameters(self) -> float:
@@ -67,6 +80,12 @@ class HasSmooths(DevianceFit):
         fixed = (term for term in self.specification.terms if not (term.smooth and term.smooth.is_random))
         known = {own.label for term in fixed for own in term.variables}
         return frozenset(own for own in random if own.label not in known)
+
+    def contributions(self) -> Contributions:
+        """As in mgcv, no term is centred again, so the constant is the intercept."""
+        specification = self.specification
+        at_zero = np.eye(1, specification.width)[0] * specification.intercept - self.solution.layout.centre
+        return Contributions(self.solution, np.array(specification.starts), self.in_columns, at_zero)
 
     def smooth_table(self) -> SmoothTable:
         """With each one's test."""
@@ -107,7 +126,7 @@ class HasSmooths(DevianceFit):
 
     def all_figures(self) -> dict[str, float]:
         self.smooth_table()
-        return super().all_figures()
+        return {"aic_df": self.aic_df, **super().all_figures()}
 
     def smooth_at(self, term: Term, points: Floats) -> tuple[Floats, Floats]:
         """A smooth's values and their standard errors at its covariates × some points, before any `by`."""
@@ -134,6 +153,10 @@ class HasSmooths(DevianceFit):
             found += own
         return found
 
+    def _viewed_with(self, terms: tuple[Term, ...]) -> Self:
+        """It has its own `figures`, so that none that it computes can pass for this fit's."""
+        return with_parts(replace(self, figures=dict(self.figures)), replace(self.specification, terms=terms))
+
     def excluding(self, labels: Collection[str], *, on_own_rows: bool = False) -> Self:
         """The same estimates with some smooths at zero, so that their variables are not needed."""
         specification, centre = self.specification, self.solution.layout.centre
@@ -145,7 +168,7 @@ class HasSmooths(DevianceFit):
 
         placed = zip(specification.terms, specification.starts, strict=False)
         terms = tuple(zeroed(term, start) if term.smooth and term.label in labels else term for term, start in placed)
-        changed = with_parts(self, replace(specification, terms=terms))
+        changed = self._viewed_with(terms)
         if not on_own_rows:
             return changed
         builder = DesignBuilder.plan(changed.specification, self.frame.schema.count)

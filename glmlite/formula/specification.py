@@ -188,6 +188,11 @@ class Specification:
         return [(term.smooth, np.arange(start, start + term.width)) for term, start in placed if term.smooth]
 
     @property
+    def constructions(self) -> list[Construction]:
+        """The smooths', unless the model was loaded."""
+        return [smooth.construction for smooth, _ in self.smooths if smooth.construction]
+
+    @property
     def inputs(self) -> tuple[Expression, ...]:
         """The expressions that a prediction evaluates, with those of the random effects."""
         groups = (expression for term in self.random for expression in term.grouping.expressions)

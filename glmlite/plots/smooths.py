@@ -73,7 +73,7 @@ def _axis(variable: Variable) -> PlottedColumn:
     """What places a covariate's values, which may be dates."""
     own = variable.expression
     column = own if isinstance(own, Column) else Column(own.label, own.label)
-    return PlottedColumn(ColumnSummary(column, None), np.empty(0), bool(column.since_1970))
+    return PlottedColumn(ColumnSummary(column, None), np.empty(0), column.in_days is not None and column.since_1970)
 
 
 def _curve(ax: Axes, fitted: HasSmooths, term: Term, smooth: Smooth, critical: float) -> None:

@@ -20,7 +20,7 @@ from glmlite.formula.terms import Terms
 from glmlite.limits import MOST_PENALTIES
 from glmlite.models.smooth.result import SmoothFit
 from glmlite.solve.smooth.driver import solve_smooth
-from glmlite.solve.smooth.freedom import freedom_of
+from glmlite.solve.smooth.freedom import degrees_of_freedom
 from glmlite.solve.smooth.smoothed import Penalties
 from glmlite.solve.smooth.spread import POWERS
 
@@ -67,19 +67,17 @@ class SmoothModel(FamilyModel):
 
     def fit(self, frame: ModelFrame) -> SmoothFit:
         specification, response = frame.specification, frame.response
-        constructions = [
-            (columns, smooth.construction) for smooth, columns in specification.smooths if smooth.construction
-        ]
-        penalties = Penalties(frame.layout, _diagonals(specification, [own for _, own in constructions]))
+        constructions = specification.constructions
+        penalties = Penalties(frame.layout, _diagonals(specification, constructions))
         problem, notices = frame.glm_problem(self.family), response.notices(frame.responses)
         optimum = solve_smooth(problem, penalties, self.control)
         family, smoothness = optimum.problem.family, optimum.smoothness
-        figures = {"reml": smoothness.criterion - sum(own.log_volume for _, own in constructions)}
+        figures = {"reml": smoothness.criterion - sum(own.log_volume for own in constructions)}
         figures |= {"reml_dispersion": smoothness.dispersion}
         if self.estimates_theta or self.estimates_power:
             figures["theta_se" if self.estimates_theta else "power_se"] = smoothness.own_error
             notices = [*notices, *_limit_notices(family.options())]
-        freedom = freedom_of(optimum, [(columns, own.to_mgcv) for columns, own in constructions])
+        edf, test_df = degrees_of_freedom(optimum)
         return SmoothFit.of(
             self,
             frame,
@@ -90,9 +88,8 @@ class SmoothModel(FamilyModel):
             response=response,
             family=family,
             has_intercept=True,  # As in mgcv, the null model has one in any case.
-            edf=freedom.effective,
-            test_df=freedom.for_tests,
-            aic_df=freedom.for_aic,
+            edf=edf,
+            test_df=test_df,
         )
 
 

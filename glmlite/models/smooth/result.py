@@ -1,6 +1,6 @@
 """A fitted model with smooths: what the user reads, and the state behind it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.engine.rows import Block
-from glmlite.errors import ConvergenceWarning, GlmliteError, listing, plural
+from glmlite.errors import ConvergenceWarning, SeparationWarning, listing, plural
 from glmlite.families import Gaussian
 from glmlite.fitting.description import Caution
 from glmlite.fitting.deviance_fit import DevianceResult
@@ -18,7 +18,7 @@ from glmlite.fitting.smooths import HasSmooths
 from glmlite.formula.expression import columns_of
 from glmlite.formula.specification import Variable
 from glmlite.formula.terms import bracketed
-from glmlite.models.smooth.basis_check import too_small
+from glmlite.models.smooth.checks import all_but_separating, too_small
 from glmlite.refusals import knows_habits
 from glmlite.report import NamedFrame, Part
 from glmlite.report.smooths import smooth_footer
@@ -26,8 +26,6 @@ from glmlite.solve.densities import better_link
 
 if TYPE_CHECKING:
     from glmlite.saving.formulas import Plain, Reader, Writer
-
-_SMALL_BASES = "small_bases"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +78,7 @@ class SmoothResult(DevianceResult):
         Parameters
         ----------
         data, type, offset, exposure, unseen
-            As for any result. ``type="terms"`` has a column for each smooth.
+            As for any result. ``type="terms"`` has a column for each smooth too, and as in mgcv, none is centred again.
         exclude : str or list of str, optional
             Smooths to set to zero, such as a random effect. `data` then needs no columns for them.
 
@@ -94,10 +92,6 @@ class SmoothResult(DevianceResult):
         >>> model.predict({"Days": [9]}, exclude="s(Subject)").round(1).tolist()
         [345.6]
         """
-        if type == "terms":
-            left_out = self._state.labels_named(exclude, "exclude")
-            if left_out:
-                raise GlmliteError("type='terms' has a column for each smooth. Leave out exclude=, and drop those.")
         plain = self._excluding(exclude, data)
         return plain.predict(data, type=type, offset=offset, exposure=exposure, unseen=unseen)
 
@@ -163,11 +157,11 @@ class SmoothFit(HasSmooths):
     separation_advice = "For finite estimates, merge rare levels, or make the factor a random effect."
 
     def to_plain(self, writer: "Writer") -> "Plain":
-        return {**super().to_plain(writer), "edf": self.edf, "test_df": self.test_df, "aic_df": self.aic_df}
+        return {**super().to_plain(writer), "edf": self.edf, "test_df": self.test_df}
 
     @classmethod
     def fields_from(cls, saved: "Plain", reader: "Reader") -> dict[str, Any]:
-        return super().fields_from(saved, reader) | {name: saved[name] for name in ("edf", "test_df", "aic_df")}
+        return super().fields_from(saved, reader) | {name: saved[name] for name in ("edf", "test_df")}
 
     @property
     def _likelihood_dispersion(self) -> float | None:
@@ -197,15 +191,17 @@ class SmoothFit(HasSmooths):
         left, whole = squares - np.square(sums) / self.nobs
         return float(1 - left * (self.nobs - 1) / (whole * self.df_resid))
 
-    def _small_bases(self) -> list[str]:
+    def _flagged(self, check: Callable[[HasSmooths], Floats]) -> list[str]:
+        """The smooths that fail a check, whose flags are kept among the figures."""
         figures: dict[str, Any] = self.figures
-        if _SMALL_BASES not in figures:
-            with self.computing("Checking the bases"):
-                figures[_SMALL_BASES] = too_small(self)
-        return [smooth.label for (smooth, _), flag in zip(self.smooths, figures[_SMALL_BASES], strict=True) if flag]
+        if check.__name__ not in figures:
+            with self.computing("Checking the smooths"):
+                figures[check.__name__] = check(self)
+        return [smooth.label for (smooth, _), flag in zip(self.smooths, figures[check.__name__], strict=True) if flag]
 
     def all_figures(self) -> dict[str, float]:
-        self._small_bases()
+        for check in (too_small, all_but_separating):
+            self._flagged(check)
         return {"r_squared": self.r_squared, **super().all_figures()}
 
     @property
@@ -214,7 +210,7 @@ class SmoothFit(HasSmooths):
 
     def remarks(self) -> tuple[str, ...]:
         remarks = list(super().remarks())
-        if small := self._small_bases():
+        if small := self._flagged(too_small):
             remarks.append(
                 f"The basis may be too small for {listing(small, quote=False)}. Refit with k about twice as large, and "
                 "keep that if the edf rises much."
@@ -235,14 +231,21 @@ class SmoothFit(HasSmooths):
         return [own.label for own in factors if not _read_by(own) <= with_means]
 
     def warnings(self) -> list[Caution]:
-        if not (self.solution.boundary and self.converged):
-            return super().warnings()
-        message = (
-            "The estimate is on the boundary: some fitted means are at the edge of their range. REML does not hold "
-            "there, so the smoothness is approximate, and standard errors and tests are unreliable. "
-        )
-        others = [own for own in super().warnings() if own[1] is not ConvergenceWarning]
-        return [*others, (message + better_link(self.family), ConvergenceWarning)]
+        found = super().warnings()
+        if self.solution.boundary and self.converged:
+            message = (
+                "The estimate is on the boundary: some fitted means are at the edge of their range. REML does not hold "
+                "there, so the smoothness is approximate, and standard errors and tests are unreliable. "
+            )
+            found = [own for own in found if own[1] is not ConvergenceWarning]
+            found.append((message + better_link(self.family), ConvergenceWarning))
+        if steep := self._flagged(all_but_separating):
+            message = (
+                f"{listing(steep, quote=False)} all but separates the outcomes, and only its penalty keeps it finite. Its "
+                "size, its band and its test mean little. Test it with gl.drop1, and model the thresholds with cut()."
+            )
+            found.append((message, SeparationWarning))
+        return found
 
     def measures_in_brief(self) -> list[tuple[str, str]]:
         each = (f"{smooth.label} {self.edf[columns].sum():.2f}" for smooth, columns in self.smooths)

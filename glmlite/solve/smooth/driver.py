@@ -25,7 +25,7 @@ from glmlite.solve.glm.posterior import Mode
 from glmlite.solve.glm.problem import Point, Problem, predictor
 from glmlite.solve.glm.rescue import has_edges
 from glmlite.solve.glm.with_priors import Identified, PosteriorOptimum, beside_flat
-from glmlite.solve.newton import DEFAULT_CONTROL, Budget, Control
+from glmlite.solve.newton import DEFAULT_CONTROL, DEVIANCE_NOISE, Budget, Control
 from glmlite.solve.smooth.laplace import Height, Laplace
 from glmlite.solve.smooth.search import Lowest, minimise
 from glmlite.solve.smooth.smoothed import Penalties, Smoothed
@@ -53,14 +53,13 @@ _LEAST_SKEW = -0.9
 
 
 class Smoothness(NamedTuple):
-    """What REML chose. The parameters are ρ, then log φ if that is free, and then mgcv's for θ or the power."""
+    """What REML chose."""
 
     penalties: Penalties
     criterion: float
     dispersion: float
-    hessian: Floats
-    slopes: Floats
-    """Those of the coefficients, parameters × coefficients."""
+    own: Floats
+    """The family's own parameter, as its `Spread` has it."""
     own_error: float
     """The standard error of θ or the power."""
 
@@ -70,6 +69,24 @@ class SmoothOptimum(PosteriorOptimum):
     """Its `inverse` has the expected information. Refits keep its smoothing parameters."""
 
     smoothness: Smoothness
+    asked: Family
+    """The family before θ or the power was filled in."""
+
+    def curvature(self) -> tuple[Floats, Floats]:
+        """The criterion's Hessian, and the coefficients' slopes, in ρ, any log φ and mgcv's scale of θ or the power."""
+        own, view, spread = self.smoothness, self.inverse.gram.view, Spread.of(self.problem.with_family(self.asked))
+        least = _rounding_in_deviance(self.finite) * spread.has_dispersion
+        laplace = Laplace(self.finite, view, own.penalties, spread, least, self.solution.coefficients)
+        logs = np.r_[np.zeros(len(own.penalties.diagonals)), [np.log(own.dispersion)] * spread.has_dispersion]
+        if not self.solution.boundary and (height := laplace(np.r_[logs, own.own])):
+            rates = np.r_[np.ones(len(logs)), spread.settled(own.own)[1]]
+            return height.hessian(exact=True) / np.outer(rates, rates), height.slopes / rates[:, None]
+        working = Smoothed.of_working_model(self.state.point, view, own.penalties, own.dispersion)
+        return (
+            (working.hessian(exact=True), working.slopes)
+            if working
+            else (np.empty((0, 0)), own.penalties.diagonals[:0])
+        )
 
 
 def solve_smooth(problem: Problem, penalties: Penalties, control: Control) -> SmoothOptimum:
@@ -77,8 +94,13 @@ def solve_smooth(problem: Problem, penalties: Penalties, control: Control) -> Sm
     count, width = penalties.diagonals.shape
     advice = "Lower k, or use fewer smooths or levels."
     require_memory((4 * count + 6) * width**2, f"Choosing {count} smoothing parameters for {width:,} columns", advice)
+    if problem.totals.y.low == 0 and problem.family.options().get("variance") == "mu^2":
+        raise DataError(
+            "Under the variance mu^2 a response of zero has an infinite deviance, so REML cannot choose the "
+            "smoothness. For amounts with zeros, use gl.Tweedie(power=None)."
+        )
     spread = Spread.of(problem)
-    search = partial(_Search, penalties=penalties, spread=spread, control=control)
+    search = partial(_Search, penalties=penalties, asked=problem.family, spread=spread, control=control)
     return beside_flat(penalties.priors, spread.problem, View.of(problem.layout), lambda fit: search(fit).optimum())
 
 
@@ -94,8 +116,8 @@ class _Working(NamedTuple):
 
 
 class _Search:
-    def __init__(self, fit: Identified, penalties: Penalties, spread: Spread, control: Control) -> None:
-        self.fit, self.spread, self.budget = fit, spread, Budget(control, _MOST_ITERATIONS)
+    def __init__(self, fit: Identified, penalties: Penalties, asked: Family, spread: Spread, control: Control) -> None:
+        self.fit, self.asked, self.spread, self.budget = fit, asked, spread, Budget(control, _MOST_ITERATIONS)
         self.finite, self.view = fit.posterior.problem, fit.posterior.view
         self.residual_df = fit.problem.totals.observations - len(penalties.priors.flat_among(self.view.columns))
         if spread.has_dispersion and self.residual_df <= 0:
@@ -103,19 +125,11 @@ class _Search:
                 "The unpenalised coefficients could fit every row, which leaves nothing from which to choose the "
                 "smoothness. Use fewer terms."
             )
-        self.first = self._evaluated(
-            fit.start(fit.constant + fit.flat.solution.coefficients, fit.constant), self.finite
-        )
+        self.first = _evaluated(self.finite, fit.start(fit.constant + fit.flat.solution.coefficients, fit.constant))
         assert self.first.gram
         self.penalties = penalties.balanced(self.first.gram)
         self.bounds = np.outer([-_REACH, _REACH], np.ones(len(penalties.diagonals)))
         self.least_deviance = _rounding_in_deviance(self.finite) * spread.has_dispersion
-
-    @staticmethod
-    def _evaluated(coefficients: Floats, problem: Problem) -> Point:
-        point = problem.evaluate(coefficients, gram=True)
-        assert point
-        return point
 
     def optimum(self) -> SmoothOptimum:
         start = _Working(self.first, np.zeros(self.bounds.shape[1]), self._dispersion(self.first.deviance), np.empty(0))
@@ -133,33 +147,36 @@ class _Search:
         return minimise(criterion, working.logs, self.bounds, Budget(DEFAULT_CONTROL, _MOST_ITERATIONS), _WORKING_DROP)
 
     def _scored(self, working: _Working, least_gain: float, most_steps: int) -> _Working:
-        """Scoring steps, each under the smoothness that is best for its working model."""
-        for _ in range(most_steps):
-            before = _coefficients(working.point)
-            own = self.spread.guess(self.finite, before, np.sqrt(least_gain) / 20)
-            fit = self.fit.under(self.spread.family(own), self.fit.posterior.priors)
-            if len(own):
-                point = self._evaluated(before, fit.posterior.problem)
-                working = working._replace(point=point, own=own, dispersion=self._dispersion(point.deviance))
-            if (working.boundary and self.budget.left <= 0) or not (found := self._working_minimum(working)):
+        """Scoring steps, each under the smoothness that is best for its working model.
+
+        As rows meet a boundary and leave it, that choice can swing to and fro. So each turn halves its later moves.
+        """
+        share, last_change = 1.0, 0 * working.logs
+        for _ in range(min(most_steps, self.budget.left)):
+            working = self._with_own(working, np.sqrt(least_gain) / 20)
+            if not (found := self._working_minimum(working)):
                 break
-            priors = found.surface.penalties.priors
-            posterior, height = replace(fit.posterior, priors=priors), working.point.deviance + priors.value(before)
-            if has_edges(posterior.problem):
-                mode = posterior.climb(before, Budget(DEFAULT_CONTROL))
-            else:
-                steps = ((found.surface.coefficients - before) / 2**halvings for halvings in range(_MOST_HALVINGS))
-                points = filter(None, (posterior.problem.evaluate(before + step, gram=True) for step in steps))
-                modes = (Mode(posterior, point, True, False) for point in points)
-                stay = Mode(posterior, working.point, True, False)
-                mode = next((own for own in modes if own.deviance <= height * (1 + 1000 * EPS)), stay)
+            change = found.parameters - working.logs
+            share /= 2 if working.boundary and change @ last_change < 0 else 1
+            logs, last_change = working.logs + share * change, change
+            posterior = self.fit.under(self.spread.family(working.own), self.penalties.times(logs).priors).posterior
+            before = Mode(posterior, working.point, converged=True, boundary=False)
+            mode = _lower(before, found.surface.coefficients)
             self.budget.used += 1
             dispersion = self._dispersion(mode.deviance)
-            is_done = height - mode.deviance < least_gain * dispersion
-            working = _Working(mode.point, found.parameters, dispersion, own, is_done and mode.converged, mode.boundary)
-            if is_done or self.budget.left <= 0:
+            is_done = before.deviance - mode.deviance < least_gain * dispersion
+            working = _Working(mode.point, logs, dispersion, working.own, is_done and mode.converged, mode.boundary)
+            if is_done:
                 break
         return working
+
+    def _with_own(self, working: _Working, tolerance: float) -> _Working:
+        """With the θ or the power that suits its means."""
+        coefficients = _coefficients(working.point)
+        if not len(own := self.spread.guess(self.finite, coefficients, tolerance)):
+            return working
+        point = _evaluated(self.finite.with_family(self.spread.family(own)), coefficients)
+        return working._replace(point=point, own=own, dispersion=self._dispersion(point.deviance))
 
     def _lowest(self, working: _Working) -> Lowest[Height] | None:
         """The criterion's lowest minimum that was found."""
@@ -209,29 +226,21 @@ class _Search:
     def _at_lowest(self, lowest: Lowest[Height]) -> SmoothOptimum:
         height = lowest.surface
         smoothed, own = height.smoothed, height.criterion.split(lowest.parameters)[2]
-        family, rates = self.spread.settled(own)
-        hessian, rates = height.hessian(exact=True), np.r_[np.ones(len(lowest.parameters) - len(own)), rates]
-        error = self.spread.error(own, np.sqrt(np.linalg.pinv(hessian, hermitian=True)[-1, -1])) if len(own) else np.nan
-        smoothness = Smoothness(
-            smoothed.penalties,
-            height.value,
-            smoothed.dispersion,
-            hessian / np.outer(rates, rates),
-            height.slopes / rates[:, None],
-            error,
-        )
+        family, variances = self.spread.settled(own)[0], np.linalg.pinv(height.hessian(exact=False), hermitian=True)
+        error = self.spread.error(own, np.sqrt(variances[-1, -1])) if len(own) else np.nan
+        smoothness = Smoothness(smoothed.penalties, height.value, smoothed.dispersion, own, error)
         problem = self.finite.with_family(family)
-        point = problem.evaluate(smoothed.coefficients, gram=True) or self._evaluated(height.weighted_at, problem)
+        point = problem.evaluate(smoothed.coefficients, gram=True) or _evaluated(problem, height.weighted_at)
         return self._finished(family, point, smoothness, converged=lowest.converged, boundary=False)
 
     def _at_working(self, working: _Working) -> SmoothOptimum:
         point, family, dispersion = working.point, self.spread.family(working.own), working.dispersion
         penalties = self.penalties.times(working.logs)
-        smoothness = Smoothness(penalties, np.nan, dispersion, np.empty((0, 0)), penalties.diagonals[:0], np.nan)
+        criterion = np.nan
         if own := Smoothed.of_working_model(point, self.view, penalties, dispersion):
             of_spread = Height.of_spread(own, self.spread.saturated(working.own, np.log(dispersion)))
             criterion = own.value + point.deviance / dispersion / 2 + of_spread
-            smoothness = smoothness._replace(criterion=criterion, hessian=own.hessian(exact=True), slopes=own.slopes)
+        smoothness = Smoothness(penalties, criterion, dispersion, working.own, np.nan)
         return self._finished(family, point, smoothness, converged=working.converged, boundary=working.boundary)
 
     def _finished(
@@ -246,9 +255,27 @@ class _Search:
             dispersion = smoothness.dispersion if self.spread.bounds else _fletcher(found)
         smoothness = smoothness._replace(criterion=smoothness.criterion - self.spread.constant())
         own = (found.solution, found.inverse, found.rms, found.problem, found.state, found.priors)
-        optimum = SmoothOptimum(*own, dispersion, (), smoothness)
+        optimum = SmoothOptimum(*own, dispersion, (), smoothness, self.asked)
         vars(optimum)["finite"] = fit.posterior.problem  # This spares the passes that would find it again.
         return optimum
+
+
+def _lower(here: Mode, aim: Floats) -> Mode:
+    """A step towards some coefficients that lowers the penalised deviance; or where there are edges, its minimum."""
+    posterior, start = here.posterior, here.coefficients
+    if has_edges(posterior.problem):
+        return posterior.climb(start, Budget(DEFAULT_CONTROL))
+    for halvings in range(_MOST_HALVINGS):
+        point = posterior.problem.evaluate(start + (aim - start) / 2**halvings, gram=True)
+        if point and (there := replace(here, point=point)).deviance <= here.deviance * (1 + DEVIANCE_NOISE):
+            return there
+    return here
+
+
+def _evaluated(problem: Problem, coefficients: Floats) -> Point:
+    point = problem.evaluate(coefficients, gram=True)
+    assert point, "The coefficients are valid."
+    return point
 
 
 def _coefficients(point: Point) -> Floats:

@@ -11,13 +11,10 @@ The other is from those of R⁻¹, where H = R'R is Cholesky's factorisation in 
 ∂R⁻¹/∂ρⱼ = −R⁻¹Uⱼ, where Uⱼ is the upper triangle of Aⱼ with half its diagonal.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 import scipy
 
-from glmlite.arrays import Floats, Ints
+from glmlite.arrays import Floats
 from glmlite.solve.smooth.driver import SmoothOptimum
 
 # The second term has this precision added to that of each ρ, which would otherwise be zero on a tail.
@@ -26,33 +23,30 @@ _PRIOR_PRECISION = 0.1
 _LEAST_CURVATURE = 1e-6
 
 
-class Freedom(NamedTuple):
-    """The first two are for each coefficient."""
+def degrees_of_freedom(optimum: SmoothOptimum) -> Floats:
+    """Each coefficient's edf, and below that its degrees of freedom for tests."""
+    columns = np.flatnonzero(optimum.priors.precision)
+    shrunk = optimum.covariance().of_columns(columns).matrix() * optimum.priors.precision[columns]
+    found = np.tile(~optimum.solution.aliased, (2, 1)).astype(float)
+    found[:, columns] -= [shrunk.diagonal(), (shrunk * shrunk.T).sum(axis=1)]
+    return found.clip(0)
 
-    effective: Floats
-    for_tests: Floats
-    for_aic: float
 
-
-def freedom_of(optimum: SmoothOptimum, smooths: Sequence[tuple[Ints, Floats | None]]) -> Freedom:
-    """`smooths` has each one's columns, which are the last of the design, and what gives mgcv's coefficients."""
-    columns = np.concatenate([np.empty(0, np.intp), *(own for own, _ in smooths)])
-    covariance, smoothness = optimum.covariance().of_columns(columns), optimum.smoothness
-    root = np.vstack([covariance.root, np.diag(np.sqrt(covariance.diagonal))])
-    shrunk = root.T @ root * optimum.priors.precision[columns]
-    effective, for_tests = np.tile(~optimum.solution.aliased, (2, 1)).astype(float)
-    effective[columns] -= shrunk.diagonal()
-    for_tests[columns] -= (shrunk * shrunk.T).sum(axis=1)
-    curvatures, axes = np.linalg.eigh(smoothness.hessian)
-    moves = axes.T[curvatures > _LEAST_CURVATURE] @ smoothness.slopes
+def added_for_aic(optimum: SmoothOptimum, to_mgcv: Floats) -> float:
+    """What the two terms add to the edf. `to_mgcv` is for all the smooths, whose columns are the design's last."""
+    hessian, slopes = optimum.curvature()
+    curvatures, axes = np.linalg.eigh(hessian)
+    moves = axes.T[curvatures > _LEAST_CURVATURE] @ slopes
     assert optimum.state.point.gram
     gains = (optimum.state.point.gram.times(moves) * moves).sum(axis=1) / curvatures[curvatures > _LEAST_CURVATURE]
-    extra = gains.sum() / optimum.own_dispersion if gains.any() else 0.0
-    if len(penalties := smoothness.penalties.diagonals[:, columns]) and len(axes):
-        changes = scipy.linalg.block_diag(*(np.eye(len(own)) if each is None else each for own, each in smooths))
-        spreads = axes[: len(penalties)] / np.sqrt(curvatures.clip(0) + _PRIOR_PRECISION)
-        extra += _of_factor(scipy.linalg.rq(changes @ root.T, mode="economic")[1] @ root, penalties, spreads)
-    return Freedom(effective, for_tests, float(np.fmin(effective.sum() + extra, for_tests.sum())))
+    added = float(gains.sum() / optimum.own_dispersion) if gains.any() else 0.0
+    columns = np.arange(len(optimum.rms) - len(to_mgcv), len(optimum.rms))
+    if not (len(penalties := optimum.smoothness.penalties.diagonals[:, columns]) and len(axes)):
+        return added
+    covariance = optimum.covariance().of_columns(columns)
+    root = np.vstack([covariance.root, np.diag(np.sqrt(covariance.diagonal))])
+    spreads = axes[: len(penalties)] / np.sqrt(curvatures.clip(0) + _PRIOR_PRECISION)
+    return added + _of_factor(scipy.linalg.rq(to_mgcv @ root.T, mode="economic")[1] @ root, penalties, spreads)
 
 
 def _of_factor(root: Floats, penalties: Floats, spreads: Floats) -> float:

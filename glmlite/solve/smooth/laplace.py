@@ -63,7 +63,7 @@ class Laplace:
         """None where the fit has no mode inside the range of means."""
         logs, log_dispersion, own = self.split(parameters)
         penalties, dispersion = self.penalties.times(logs), float(np.exp(log_dispersion))
-        problem = self.problem.with_family(self.spread.family(own).for_descent)
+        problem = self.problem.with_family(self.spread.family(own))
         posterior, budget = Posterior(problem, self.view, penalties.priors), Budget(DEFAULT_CONTROL, _MOST_STEPS)
         tolerance = _LAST_DROP * dispersion + self.least_deviance
         found = descend(posterior.objective(), self.near, budget, lambda drop, _: drop <= tolerance)

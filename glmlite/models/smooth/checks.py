@@ -1,8 +1,9 @@
-"""Which smooths have too few columns for the curve that the data show.
+"""Which smooths the user must be told about: those with too few columns, and those that all but separate.
 
-One sign is a smooth that uses nearly all its degrees of freedom. The other is a pattern in the residuals, which finds a
-curve that is too quick for the basis to follow at all. The covariates' range is cut into cells that are finer than the
-basis. With U the sum of a cell's scores and I its variance, Σ U²/I is at most about χ² on the number of cells.
+One sign of too few is a smooth that uses nearly all its degrees of freedom. The other is a pattern in the residuals,
+which finds a curve that is too quick for the basis to follow at all. The covariates' range is cut into cells that are
+finer than the basis. With U the sum of a cell's scores and I its variance, Σ U²/I is at most about χ² on the number
+of cells.
 
 I is the larger of the model's variance and the sum of the squared scores, so that neither overdispersion nor a cell
 with few events passes for a pattern.
@@ -25,6 +26,7 @@ from glmlite.solve.solution import Solution
 _NEARLY_ALL = 0.9
 # It is for each smooth, and a model may have many.
 _LEVEL = 1e-3
+_AT_BOUND, _NO_DOUBT = 1e-7, 1e-10
 
 
 def too_small(fitted: HasSmooths) -> Floats:
@@ -44,6 +46,21 @@ def too_small(fitted: HasSmooths) -> Floats:
         p_value = scipy.special.chdtrc(is_used.sum(), np.sum(np.square(sums[is_used]) / variance[is_used]))
         is_full = fitted.edf[columns].sum() > _NEARLY_ALL * len(columns) and _is_penalised(terms[at])
         flags[at] = is_full or p_value < _LEVEL
+    return flags
+
+
+def all_but_separating(fitted: HasSmooths) -> Floats:
+    """1 for each smooth that Wald's test misses though the deviance leaves no doubt, as it does near separation."""
+    optimum, flags = fitted.optimum, np.zeros(len(fitted.smooths))
+    eta, problem = optimum.state.point.eta, optimum.finite
+    means = fitted.link.inverse(np.array([eta.low, eta.high]))
+    bounds = [mean for mean, at in problem.touched_bounds() if np.isinf(at)]
+    if not (fitted.converged and any(np.abs(means - bound).min() < _AT_BOUND for bound in bounds)):
+        return flags
+    table = fitted.smooth_table()
+    for at in np.flatnonzero(table.p_value > _LEVEL):
+        gain = fitted.refits.without(fitted.smooths[at][1]).deviance - fitted.refits.full.deviance
+        flags[at] = scipy.special.chdtrc(table.df[at], gain / fitted.dispersion) < _NO_DOUBT
     return flags
 
 
