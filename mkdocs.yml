@@ -19,6 +19,7 @@ nav:
       - families.md
       - other-distributions.md
       - hard-fits.md
+      - smooths.md
       - shrinkage.md
       - mixed.md
   - After the fit:

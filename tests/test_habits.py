@@ -120,8 +120,18 @@ def test_each_way_in_the_table_exists_and_no_habit_does():
     )
     ways = " ".join(way for table in tables for way in table.values())
     assert set(re.findall(r"\bgl\.(\w+)", ways)) <= set(gl.__all__)
-    assert set(re.findall(r"\bmodel\.(\w+)", ways)) <= {*dir(MODEL), *dir(MIXED), *dir(gl.RegularizedResult)}
-    assert not set(" ".join(habits.MEMBERS).split()) & {*dir(MODEL), *dir(MIXED), *dir(gl.RegularizedResult)}
+    assert set(re.findall(r"\bmodel\.(\w+)", ways)) <= {
+        *dir(MODEL),
+        *dir(MIXED),
+        *dir(gl.RegularizedResult),
+        *dir(gl.SmoothResult),
+    }
+    assert not set(" ".join(habits.MEMBERS).split()) & {
+        *dir(MODEL),
+        *dir(MIXED),
+        *dir(gl.RegularizedResult),
+        *dir(gl.SmoothResult),
+    }
     assert not set(" ".join(habits.FUNCTIONS).split()) & set(gl.__all__)
 
 

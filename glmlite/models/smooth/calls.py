@@ -54,7 +54,7 @@ def fit_smooth(
     --------
     >>> model = gl.fit_smooth("low ~ s(lwt) + s(age) + smoke", gl.datasets.birthwt(), "binomial")
     >>> model.smooths["edf"].round(2).to_dict()
-    {'s(lwt)': 1.0, 's(age)': 1.0}
+    {'s(lwt)': 1.0, 's(age)': 2.05}
     """
     model = SmoothModel(as_family(family, link), link is not None, method, given_knots(knots))
     given = {"weights": weights, "freq_weights": freq_weights, "offset": offset, "exposure": exposure, "subset": subset}

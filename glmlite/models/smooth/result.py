@@ -241,8 +241,8 @@ class SmoothFit(HasSmooths):
             found.append((message + better_link(self.family), ConvergenceWarning))
         if steep := self._flagged(all_but_separating):
             message = (
-                f"{listing(steep, quote=False)} all but separates the outcomes, and only its penalty keeps it finite. Its "
-                "size, its band and its test mean little. Test it with gl.drop1, and model the thresholds with cut()."
+                f"{listing(steep, quote=False)} all but separates the outcomes, and only its penalty keeps it finite. "
+                "Its size, its band and its test mean little. Test it with gl.drop1, or model thresholds with cut()."
             )
             found.append((message, SeparationWarning))
         return found

@@ -25,6 +25,11 @@ MODELS = {
     "regularized": lambda d: gl.fit_regularized(
         "count ~ x + z + g * h", d, "negative.binomial", "min", 0.5, unpenalized="z", exposure="t"
     ),
+    "smooth": lambda d: gl.fit_smooth(
+        'count ~ h + s(x, by = h, k = 4) + s(z, t, k = 6) + ti(x, z, bs = c("cr", "cc"), k = 4) + s(g, bs = "re")',
+        d,
+        "nb",
+    ),
     "zero_inflated": lambda d: gl.fit_zero_inflated("I(count * y) ~ x | g + offset(z / 9)", d, "nb", exposure="t"),
     "no_excess_zeros": lambda d: gl.fit_zero_inflated("k ~ x | g", d, "negative.binomial"),
     "hurdle": lambda d: gl.fit_hurdle("count ~ x + g | 0 + z", d, cluster="person"),
