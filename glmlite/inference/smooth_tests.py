@@ -101,7 +101,10 @@ def _tests(test: str, larger: Fitted, gain: Floats, df: Floats) -> dict[str, Flo
     df = np.where(np.abs(df) < _FEWEST_DF, np.copysign(_FEWEST_DF, gain), df)
     # A gain in log-likelihood has been scaled already.
     scale = larger.dispersion if larger.estimates.has_fitted_auxiliary else 1
-    return deviance_tests(test, larger, gain * scale, df, None)
+    found = deviance_tests(test, larger, gain * scale, df, None)
+    if test == "F" and not larger.fixed_dispersion:
+        found["Pr(>F)"] = f_tail(found["F"], np.abs(df), larger.nobs - _df(larger))
+    return found
 
 
 def _df(fitted: Fitted) -> float:

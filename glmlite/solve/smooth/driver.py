@@ -27,8 +27,8 @@ from glmlite.solve.glm.rescue import has_edges
 from glmlite.solve.glm.with_priors import Identified, PosteriorOptimum, beside_flat
 from glmlite.solve.newton import DEFAULT_CONTROL, DEVIANCE_NOISE, Budget, Control
 from glmlite.solve.smooth.laplace import Height, Laplace
-from glmlite.solve.smooth.search import Lowest, minimise
-from glmlite.solve.smooth.smoothed import Penalties, Smoothed
+from glmlite.solve.smooth.search import Lowest, Surface, minimise
+from glmlite.solve.smooth.smoothed import Penalties, Profiled, Smoothed
 from glmlite.solve.smooth.spread import Spread
 
 # Of each log λ, from where the penalty balances the data.
@@ -144,7 +144,7 @@ class _Search:
         def criterion(logs: Floats, _: Smoothed | None) -> Smoothed | None:
             return Smoothed.of_working_model(working.point, self.view, self.penalties.times(logs), working.dispersion)
 
-        return minimise(criterion, working.logs, self.bounds, Budget(DEFAULT_CONTROL, _MOST_ITERATIONS), _WORKING_DROP)
+        return minimise(criterion, working.logs, self.bounds, _own_budget(), _WORKING_DROP)
 
     def _scored(self, working: _Working, least_gain: float, most_steps: int) -> _Working:
         """Scoring steps, each under the smoothness that is best for its working model.
@@ -185,24 +185,26 @@ class _Search:
         best = self._descended(start, _coefficients(working.point), self.budget)
         if not (best and best.converged):
             return best
-        count, smoothed = len(working.logs), best.surface.smoothed
-        for other in self._other_minima(working._replace(logs=best.parameters[:count], dispersion=smoothed.dispersion)):
-            start, budget = np.r_[other, best.parameters[count:]], Budget(DEFAULT_CONTROL, _MOST_ITERATIONS)
-            found = self._descended(start, best.surface.weighted_at, budget)
+        count = len(working.logs)
+        for other in self._other_minima(working.point, best.parameters[:count]):
+            found = self._descended(np.r_[other, best.parameters[count:]], best.surface.weighted_at, _own_budget())
             if found and found.converged and found.surface.value < best.surface.value - _SAME_MINIMUM:
                 best = found
         return best
 
-    def _other_minima(self, working: _Working) -> list[Floats]:
+    def _other_minima(self, point: Point, logs: Floats) -> list[Floats]:
         """The working model's that are about as low, found by making each term in turn very rough or very smooth."""
-        changes = [(at, log) for log in _EXTREMES for at, own in enumerate(working.logs) if (log - own) * log > 0]
-        starts = [
-            np.where(np.arange(len(working.logs)) == at, log, working.logs.clip(*_MODERATE)) for at, log in changes
-        ]
-        affordable = int(_RESTARTS_WORK / max(len(self.view), 1) ** 3)
-        first, *others = (
-            self._working_minimum(working._replace(logs=own)) for own in [working.logs, *starts[:affordable]]
-        )
+
+        def criterion(tried: Floats, _: Surface | None) -> Surface | None:
+            own = Smoothed.of_working_model(point, self.view, self.penalties.times(tried), 1.0)
+            # A rougher curve leaves a smaller dispersion, which stands in for a larger θ too.
+            is_free = self.spread.has_dispersion or self.spread.bounds
+            return Profiled.of(own, point.deviance + self.least_deviance, self.residual_df) if is_free else own
+
+        changes = [(at, log) for log in _EXTREMES for at, own in enumerate(logs) if (log - own) * log > 0]
+        starts = [np.where(np.arange(len(logs)) == at, log, logs.clip(*_MODERATE)) for at, log in changes]
+        starts = [logs, *starts[: int(_RESTARTS_WORK / max(len(self.view), 1) ** 3)]]
+        first, *others = (minimise(criterion, own, self.bounds, _own_budget(), _WORKING_DROP) for own in starts)
         if not first:
             return []
         values, found = [first.surface.value], []
@@ -258,6 +260,11 @@ class _Search:
         optimum = SmoothOptimum(*own, dispersion, (), smoothness, self.asked)
         vars(optimum)["finite"] = fit.posterior.problem  # This spares the passes that would find it again.
         return optimum
+
+
+def _own_budget() -> Budget:
+    """For a search whose steps do not count against a user's cap."""
+    return Budget(DEFAULT_CONTROL, _MOST_ITERATIONS)
 
 
 def _lower(here: Mode, aim: Floats) -> Mode:

@@ -22,11 +22,12 @@ from glmlite.solve.covariance import Covariance
 
 # An eigenvalue below this share of the largest is rounding.
 _NEGLIGIBLE = EPS**0.8
-# Between 45° and the vertical, the integrand falls quickly both near the saddle point and far from it.
-_RAY = np.exp(3j * np.pi / 8)
-# The trapezoid rule in u, for the distance exp(u − e⁻ᵘ), has about nine digits with this step.
-_STEP = 0.125
-_NODES = np.arange(-3.5, 45, _STEP)
+# The path leans from the vertical, so that the integrand dies away where it would oscillate. Near the poles of n
+# positive weights it can then grow exp(n lean² / 4) times, so the lean is at most the second number over √n.
+_MOST_LEAN, _LEAN_FOR_ONE = np.pi / 8, 1.5
+# The trapezoid rule in u, for the distance exp(u − e⁻ᵘ), has about nine digits with a step of this share of the lean.
+_STEP, _FIRST_NODE, _LAST_NODE = 0.3, -3.5, 45.0
+_NODES_AT_ONCE = 128
 
 
 class SmoothTest(NamedTuple):
@@ -115,6 +116,12 @@ def weighted_chi_squared_tail(x: float, weights: Floats, df: Floats) -> float:
         return 0.0
     saddle = scipy.special.expit(scipy.optimize.brentq(slope, low, high, xtol=1e-4)) / 2
     width = (2 * np.square(weights / (1 - 2 * saddle * weights)) @ df + saddle**-2) ** -0.5
-    distances = width * np.exp(_NODES - np.exp(-_NODES))
-    heights = np.exp(log_integrand(saddle + distances * _RAY))
-    return float(np.clip((_RAY * heights @ (distances * (1 + np.exp(-_NODES)))).imag * _STEP / np.pi, 0, 1))
+    lean = min(_MOST_LEAN, _LEAN_FOR_ONE / float(np.sqrt(df @ (weights > 0))))
+    ray, nodes, total = 1j * np.exp(-1j * lean), np.arange(_FIRST_NODE, _LAST_NODE, _STEP * lean), 0.0
+    for u in np.split(nodes, range(_NODES_AT_ONCE, len(nodes), _NODES_AT_ONCE)):
+        offsets = ray * width * np.exp(u - np.exp(-u))
+        terms = np.exp(log_integrand(saddle + offsets)) * offsets * (1 + np.exp(-u))
+        total += terms.imag.sum()
+        if u[-1] > 0 and abs(terms[-1]) <= EPS * abs(total):
+            break
+    return float(np.clip(total * _STEP * lean / np.pi, 0, 1))
