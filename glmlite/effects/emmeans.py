@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmlite.arguments import listed_names
+from glmlite.arguments import as_list, listed_names
 from glmlite.effects.chosen_values import held_line, value_label
 from glmlite.effects.columns import ColumnSummary, columns_in_terms
 from glmlite.effects.contrasts import Contrast, Rows
@@ -186,7 +186,7 @@ def _table(
     if not isinstance(weights, str):
         raise GlmliteError("weights must be 'equal' or 'proportional' here. To weight rows, use gl.avg_predictions.")
     require_choice("weights", weights, ["equal", "proportional"])
-    fitted, notes = as_asked(fitted, None, default=False)
+    fitted, notes = as_asked(fitted, None, default=False, shown=list(map(str, [*as_list(factor), *as_list(by)])))
     link, transformation = fitted.link if has(fitted, HasMean) else Identity(), _transformation(fitted)
     base = _base_of_ratios(link, transformation) if scale == "response" and hypotheses.are_differences else None
     with fitted.computing("Averaging"):

@@ -1,5 +1,7 @@
 """What `random=` asks of an effect: the model that then predicts, and the words that say so."""
 
+from collections.abc import Collection
+
 from glmlite.errors import GlmliteError
 from glmlite.fitting.fitted import F, Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
@@ -16,12 +18,17 @@ _NOTES: dict[bool | str, tuple[str, ...]] = {
 }
 
 
-def as_asked(fitted: Fitted, random: bool | str | None, *, default: bool) -> tuple[Fitted, tuple[str, ...]]:
-    """The model that predicts as `random` asks, and the notes on that. A model without random effects has none."""
+def as_asked(
+    fitted: Fitted, random: bool | str | None, *, default: bool, shown: Collection[str] = ()
+) -> tuple[Fitted, tuple[str, ...]]:
+    """The model that predicts as `random` asks, and the notes on that. A model without random effects has none.
+
+    A smooth's random effect stays if one of its variables is to be `shown`.
+    """
     if has(fitted, HasRandomEffects):
         chosen = default if random is None else random
         return fitted.with_random(chosen), _NOTES[chosen]
-    if has(fitted, HasSmooths) and (labels := [own.label for own, _ in fitted.smooths if own.is_random]):
+    if has(fitted, HasSmooths) and (labels := fitted.random_effects_without(shown)):
         require_choice("random", default if random is None else random, [True, False])
         is_kept = default if random is None else random
         return (fitted, ()) if is_kept else (fitted.excluding(labels), _NOTES[False])

@@ -15,7 +15,6 @@ from glmlite.formula.expression import Column, Expression
 from glmlite.formula.parser import parse_expression
 from glmlite.formula.roles import bind_roles
 from glmlite.formula.schema import FitCall, Options, Schema
-from glmlite.formula.terms import read_from_rows
 from glmlite.refusals import require_choice
 
 _ROLES = ("weights", "freq_weights", "offset", "exposure", "subset", "folds")
@@ -41,8 +40,7 @@ def same_rows_call(
     binding.sample.freq_weights = roles.freq_weights
     also: dict[str, Expression] = {}
     if not options.design:
-        nodes = ((node, own) for own in required for node in read_from_rows(parse_expression(own)))
-        also = {node.text: options.known.get(node.text) or binding.variable(node, own) for node, own in nodes}
+        also = {own: options.known.get(own) or binding.variable(parse_expression(own), own) for own in required}
     elif required:
         from glmlite.formula.python_schema import complete_rows
 

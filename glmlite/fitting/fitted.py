@@ -281,6 +281,16 @@ class Fitted(Refittable, ABC):
         return self.solution.df + sum(own.error is not None for own in self.auxiliary)
 
     @property
+    def aic_df(self) -> float:
+        """The degrees of freedom on which a criterion's penalty falls. As in R, they are those that residuals lose."""
+        return self.nobs - self.df_resid
+
+    @property
+    def df_for_comparisons(self) -> float:
+        """Those of the model in a test against another that was fitted apart."""
+        return self.solution.df
+
+    @property
     def aic(self) -> float:
         return 2 * self.n_parameters - 2 * self.llf
 

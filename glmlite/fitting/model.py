@@ -59,6 +59,10 @@ class Model(ABC):
         """The terms of each part of a formula."""
         return one_part(formula, columns)
 
+    def read_by(self, variable: str) -> list[str]:
+        """What one of a formula's variables reads from the rows: itself, unless the kind gives it a meaning."""
+        return [variable]
+
     def schema(self, call: FitCall) -> Schema:
         if call.options.engine == "R":
             return learn(call, self.terms)
@@ -149,7 +153,8 @@ class Training:
             "For this model, update", changes, [*self.model.arguments, *self.model.changeable, *_SETTINGS]
         )
         if changes.keys().isdisjoint(self.model.arguments):
-            return self._fit(same_rows_call(schema, source, formula, changes, required), changes)
+            read = [each for own in required for each in self.model.read_by(own)]
+            return self._fit(same_rows_call(schema, source, formula, changes, read), changes)
         return self._fit(new_call(schema, source, formula, changes), changes)
 
     def refit_on(self, formula: str, rows: Ints, changes: Mapping[str, Any]) -> Any:

@@ -17,6 +17,7 @@ from glmlite.solve.sandwich import cluster_sandwich, row_sandwich
 
 _TYPES = ("HC0", "HC1", "HC2", "HC3")
 _LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
+_GROUPS = r" \(([\d,]+) groups\)"
 
 
 class CovarianceType(ABC):
@@ -39,6 +40,11 @@ class CovarianceType(ABC):
     @abstractmethod
     def why_untestable(self) -> str:
         """Why a joint test does not exist, where the covariance of its restrictions is singular."""
+
+    @property
+    def most_restrictions(self) -> float:
+        """How many it can test at once."""
+        return np.inf
 
     def reference_df(self, own: float) -> float:
         """The degrees of freedom of t tests, where the model's `own` would be these; infinite for z tests."""
@@ -132,7 +138,11 @@ class Clustered(HC):
 
     @property
     def method(self) -> str:
-        return re.sub(r" \([\d,]+ groups\)", "", self.label)
+        return re.sub(_GROUPS, "", self.label)
+
+    @property
+    def most_restrictions(self) -> float:
+        return min(int(count.replace(",", "")) for count in re.findall(_GROUPS, self.ways)) - 1
 
     def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> Estimated:
         covariance, counts = cluster_sandwich(optimum, len(clusters))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from glmlite.arguments import as_list
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Table
 from glmlite.data.values import Matrix, Value, number_columns
@@ -15,7 +16,7 @@ from glmlite.errors import GlmliteError, listing, suggestion
 from glmlite.fitting.deviance_fit import DevianceFit
 from glmlite.fitting.frames.new_data import frame_with
 from glmlite.fitting.terms import Contributions, with_parts
-from glmlite.formula.expression import Constant, Expression, fold
+from glmlite.formula.expression import Constant, Expression, columns_of, fold
 from glmlite.formula.model_matrix import DesignBuilder
 from glmlite.formula.specification import Smooth, Term, Variable
 from glmlite.report.smooths import SmoothTable
@@ -108,20 +109,21 @@ class HasSmooths(DevianceFit):
         assert construction
         information = optimum.state.point.gram
         assert information
-        if solution.infinite[columns].any() or not np.isfinite(self.dispersion):
-            return SmoothTest(float(self.test_df[columns].sum()), np.nan, np.nan)
+        rank, covariance = float(self.test_df[columns].sum()), self.covariance.of_columns(columns).matrix()
+        # The penalty's own part of a sandwich hides that the clusters are too few.
+        is_unknown = rank > self.description.covariance_type.most_restrictions or not np.isfinite(covariance).all()
+        if is_unknown or solution.infinite[columns].any():
+            return SmoothTest(rank, np.nan, np.nan)
         if construction.penalties.any(axis=0).all() and not self.description.robust:
             is_other = np.zeros(len(self.edf), dtype=bool)
             for other, own in self.smooths:
                 is_other[own] = other.is_random and other is not smooth
             fit = solution.coefficients, optimum.covariance(), information
             return variance_test(*fit, columns, optimum.priors.precision, is_other, self.dispersion, self.estimates.df)
-        covariance = self.covariance.of_columns(columns).matrix()
         square = information.times(np.eye(len(self.edf))[columns])[:, columns]
         first = np.eye(len(columns))[0]
         if construction.to_mgcv is not None:
             first = np.asarray(np.linalg.solve(construction.to_mgcv, first), float)
-        rank = float(self.test_df[columns].sum())
         return values_test(solution.coefficients[columns], covariance, square, first, rank, self.estimates.df)
 
     def all_figures(self) -> dict[str, float]:
@@ -138,12 +140,16 @@ class HasSmooths(DevianceFit):
         columns = self.specification.term_columns()[term.label]
         return rows @ self.solution.coefficients[columns], np.sqrt(self.covariance.of_columns(columns).of_each(rows))
 
-    def labels_named(self, names: str | Sequence[str], argument: str) -> list[str]:
-        """The smooths that a user names, by their labels or as the formula writes them."""
+    def labels_for(self, name: str) -> list[str]:
+        """The smooths that have a name as their label, or as the formula writes them."""
+        plain = _tight(name).replace("'", '"')
+        return [own.label for own, _ in self.smooths if plain in (_tight(own.label), _tight(own.text))]
+
+    def labels_named(self, names: str | Sequence[str] | None, argument: str) -> list[str]:
+        """As `labels_for`, for an argument in which each name must be a smooth's."""
         found = []
-        for name in map(str, names if pd.api.types.is_list_like(names) else [names]):
-            plain = name.replace(" ", "").replace("'", '"')
-            own = [each.label for each, _ in self.smooths if plain in (_tight(each.label), _tight(each.text))]
+        for name in map(str, [] if names is None else as_list(names)):
+            own = self.labels_for(name)
             if not own:
                 labels = [smooth.label for smooth, _ in self.smooths]
                 raise GlmliteError(
@@ -152,6 +158,17 @@ class HasSmooths(DevianceFit):
                 )
             found += own
         return found
+
+    def random_effects_without(self, names: Collection[str]) -> list[str]:
+        """The labels of those whose groups are none of some variables or columns."""
+        return [
+            smooth.label
+            for smooth, _ in self.smooths
+            if smooth.is_random
+            and all(
+                {own.label, *columns_of(own.expression)}.isdisjoint(names) for own in smooth.covariates if own.levels
+            )
+        ]
 
     def _viewed_with(self, terms: tuple[Term, ...]) -> Self:
         """It has its own `figures`, so that none that it computes can pass for this fit's."""

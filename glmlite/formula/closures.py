@@ -66,15 +66,15 @@ class RepeatableBinding(Binding):
 
     def setting(self, node: Node, source: str, call: str) -> Value:
         """The value of a `call`'s argument that no column may stand for, as none may for k in ``s(x, k = k)``."""
-        read = dict(self.closures.get(call, {}))
-        names = _Noting(read, cast(Any, self._caller))
-        own = Binding(Sample(Table(pd.DataFrame(index=range(0)))), names)
-        try:
-            value = own.sample.constant(own.expression(node, source))
-        except DataError:
-            message = f"{node.text} must be a constant here: a number, a text in quotes, or a variable that holds one."
-            raise error_at(source, node.position, message) from None
-        self.closures[call] = {name: each if callable(each) else copy.copy(each) for name, each in read.items()}
+        kept = self.closures[call] = dict(self.closures.get(call, {}))
+        if node.text not in kept:
+            own = Binding(Sample(Table(pd.DataFrame(index=range(0)))), self._caller)
+            try:
+                kept[node.text] = copy.copy(own.sample.constant(own.expression(node, source)))
+            except DataError:
+                message = f"{node.text} must be a constant here: a number, a text in quotes, or a variable with one."
+                raise error_at(source, node.position, message) from None
+        value: Value = kept[node.text]
         return value
 
     def entry(self, node: Lookup) -> Entry:

@@ -6,7 +6,6 @@ from typing import Any, TypeGuard
 
 from glmlite.data.text import name_label
 from glmlite.formula.parser import (
-    SMOOTHS,
     Call,
     Chain,
     Literal,
@@ -84,15 +83,6 @@ class SmoothCall(Node):
     def operands(self) -> list[Node]:
         """What it reads from the rows."""
         return [*self.variables, *([self.by] if self.by else [])]
-
-
-def read_from_rows(variable: Node) -> list[Node]:
-    """The variable itself or, for a smooth, its covariates and its `by`."""
-    if not (isinstance(variable, Call) and variable.function in SMOOTHS):
-        return [variable]
-    return [
-        unwrapped(node) for key, node in variable.arguments if key in (None, "by") and node.text not in ("NA", "NULL")
-    ]
 
 
 def bracketed(variable: str) -> str:

@@ -119,7 +119,8 @@ def _beside_smooths(fitted: HasSmooths, test: str | None, *, respect_margins: bo
     if not respect_margins:
         _note_coding(ordinary)
     tests = [_wald_beyond(ordinary, *own) for own in _left_out(ordinary, respect_margins)]
-    return term_table(fitted, pd.DataFrame(wald_columns(tests), list(map(str, ordinary.expanded.terms))))
+    table = pd.DataFrame(wald_columns(tests), list(map(str, ordinary.expanded.terms)))
+    return term_table(fitted, table, respect_margins=respect_margins)
 
 
 def _default_test(fitted: Fitted, *, is_sequential: bool) -> str:

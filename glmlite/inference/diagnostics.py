@@ -160,7 +160,7 @@ def vif(model: Result) -> pd.DataFrame:
     >>> gl.vif(model)["GVIF"].round(2).to_dict()
     {'lwt': 1.09, 'smoke': 1.29, 'factor(race)': 1.41}
     """
-    fitted = tested_state_of(model, "vif").for_tables
+    fitted = tested_state_of(model, "vif")
     estimates = fitted.estimates
     if len(estimates.terms) < 2:
         raise GlmliteError("vif compares terms with each other, so the model needs at least two.")
@@ -175,7 +175,9 @@ def vif(model: Result) -> pd.DataFrame:
             logs += _log_gvif(estimates.covariance.of_columns(np.concatenate(part)), list(map(len, part)))
         factors = np.where(df > 0, np.exp(logs), np.nan)
         columns = {"GVIF": factors, "Df": df, "GVIF^(1/(2*Df))": factors ** (0.5 / df)}
-    table = pd.DataFrame(columns, list(estimates.terms))
+    table = pd.DataFrame(columns, list(estimates.terms))[: len(fitted.for_tables.estimates.terms)]
+    if table.empty:
+        raise GlmliteError("vif is for ordinary terms, and the model has only smooths.")
     return TitledFrame.of(table, ["Variance inflation factors", *describe(fitted)], rows="term")
 
 

@@ -83,7 +83,6 @@ def _fits(models: Any) -> list[Fitted]:
     if isinstance(models, str | pd.DataFrame) or not isinstance(models, Iterable):
         raise GlmliteError(f"pool needs a list of fitted models, one for each imputation, not {type_name(models)}.")
     fits = [tested_state_of(model, "pool") for model in (models.values() if isinstance(models, Mapping) else models)]
-    fits = [fitted.for_tables for fitted in fits]
     if len(fits) < 2:
         raise GlmliteError(f"pool needs fits to two or more imputations, but has {len(fits)}.")
     first = _traits(fits[0])
@@ -94,8 +93,8 @@ def _fits(models: Any) -> list[Fitted]:
                     f"pool needs one model on each imputation, but models 1 and {number} differ in their {trait}: "
                     f"{first[trait][1]}, against {words}."
                 )
-        _require_same_variables(fits[0], fitted, number)
-    return fits
+        _require_same_variables(fits[0].for_tables, fitted.for_tables, number)
+    return [fitted.for_tables for fitted in fits]
 
 
 def _traits(fitted: Fitted) -> dict[str, tuple[object, str]]:
@@ -103,6 +102,7 @@ def _traits(fitted: Fitted) -> dict[str, tuple[object, str]]:
     own = fitted.description
     offsets = sorted(offset.label for offset in fitted.specification.offsets)
     covariance = own.covariance_type.method
+    smooths = sorted({smooth.text for smooth, _ in fitted.specification.smooths})
     priors = {column: prior for column, prior in enumerate(fitted.priors) if prior}
     traits: dict[str, tuple[object, str]] = {
         "kind": (fitted.assumptions, fitted.assumptions_in_words),
@@ -110,6 +110,7 @@ def _traits(fitted: Fitted) -> dict[str, tuple[object, str]]:
         "response": (own.response, own.response),
         "outcomes": (fitted.outcomes, listing(fitted.outcomes)),
         "offsets": (offsets, listing(offsets) or "none"),
+        "smooths": (smooths, listing(smooths) or "none"),
         "covariance": (covariance, covariance),
     }
     if has(fitted, HasFamily):

@@ -149,9 +149,8 @@ def require_penalty(k: object) -> None:
 
 
 def criterion(fitted: Fitted, k: float) -> float:
-    """AIC with another penalty. As in R, that falls on the parameters that cost a residual degree of freedom."""
-    count = fitted.aic_df if has(fitted, HasSmooths) else fitted.nobs - fitted.df_resid
-    return fitted.comparable.aic + (k - 2) * count
+    """AIC with another penalty."""
+    return fitted.comparable.aic + (k - 2) * fitted.aic_df
 
 
 def expanded_scope(fitted: Fitted, scope: Any, *, is_to_drop: bool = False) -> ExpandedFormula:

@@ -7,7 +7,7 @@ That rise is tiny where the added smooth has been shrunk away. χ² on so few de
 zero, so any fall at all would look significant. No test is therefore made on fewer than half a degree of freedom.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -16,9 +16,11 @@ import pandas as pd
 from glmlite.arrays import Floats
 from glmlite.errors import GlmliteError
 from glmlite.fitting.display import describe
-from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.smooths import HasSmooths
 from glmlite.formula.expression import columns_of
+from glmlite.formula.specification import Term, Variable
+from glmlite.formula.update import TermKey
 from glmlite.inference.nested_models import deviance_tests, note_not_nested, require_alike
 from glmlite.inference.same_rows import compare_rows
 from glmlite.inference.significance import chosen_test, f_tail
@@ -28,7 +30,7 @@ _FEWEST_DF = 0.5
 _FEWEST_NOTE = f"A difference of fewer than {_FEWEST_DF} degrees of freedom is tested on {_FEWEST_DF}."
 
 
-def term_table(fitted: HasSmooths, ordinary: pd.DataFrame) -> pd.DataFrame:
+def term_table(fitted: HasSmooths, ordinary: pd.DataFrame, *, respect_margins: bool) -> pd.DataFrame:
     """The smooths' tests, below a table of Wald's for the `ordinary` terms."""
     own, df = fitted.smooth_table(), ordinary["Df"].to_numpy()
     ratios = ordinary["Chisq"].to_numpy() / df
@@ -39,22 +41,24 @@ def term_table(fitted: HasSmooths, ordinary: pd.DataFrame) -> pd.DataFrame:
         "p-value": np.r_[f_tail(ratios, df, fitted.estimates.df), own.p_value],
     }
     table = pd.DataFrame(columns, [*ordinary.index, *own.names])
-    return TitledFrame.of(table, ["Wald tests of the terms", *describe(fitted)], gap="", rows="term")
+    title = f"Wald tests of each term after {'those that do not contain it' if respect_margins else 'all the others'}"
+    return TitledFrame.of(table, [title, *describe(fitted)], gap="", rows="term")
 
 
 def compare_smooth_models(models: Sequence[Fitted], test: str | None) -> pd.DataFrame:
     """Test each model against the one before it. Some may be plain GLMs."""
-    largest = max(models, key=_df)
+    largest = max(models, key=lambda own: own.df_for_comparisons)
     has_theta = largest.estimates.has_fitted_auxiliary
-    chosen = likelihood_test(test, "Chisq" if largest.fixed_dispersion or has_theta else "F", largest)
+    robust = next((own for own in models if own.description.robust), largest)
+    chosen = likelihood_test(test, "Chisq" if largest.fixed_dispersion or has_theta else "F", robust)
     is_nested = [True]
     for number, (one, other) in enumerate(pairwise(models), 1):
         is_plain = not any([*one.priors, *other.priors])
         require_alike(one, other, is_same_kind=one.assumptions == other.assumptions and is_plain)
-        is_nested.append(compare_rows(one, other) and _may_be_nested(one, other))
+        is_nested.append(compare_rows(one, other) and (_is_within(one, other) or _is_within(other, one)))
         if not is_nested[-1]:
             note_not_nested(number, number + 1)
-    sizes, deviance = np.array([(_df(own), _comparable_deviance(own)) for own in models]).T
+    sizes, deviance = np.array([(own.df_for_comparisons, _comparable_deviance(own)) for own in models]).T
     df, gain = np.r_[np.nan, np.diff(sizes)], np.r_[np.nan, -np.diff(deviance)]
     label = "-2 logLik" if has_theta else "Resid. Dev"
     columns = {"Resid. Df": largest.nobs - sizes, label: deviance, "Df": df, "Deviance": gain}
@@ -86,7 +90,7 @@ def single_term_table(fitted: HasSmooths, others: Sequence[HasSmooths], test: st
     rows = [{"Df": np.nan, "Deviance": deviance[0]}]
     for other, own in zip(others, deviance[1:], strict=True):
         sign, larger = (1, other) if len(other.expanded.terms) > len(fitted.expanded.terms) else (-1, fitted)
-        df, gain = sign * (_df(other) - _df(fitted)), max(sign * (deviance[0] - own), 0.0)
+        df, gain = sign * (other.df_for_comparisons - fitted.df_for_comparisons), max(sign * (deviance[0] - own), 0.0)
         rows.append(row := {"Df": df, "Deviance": own})
         if test == "Chisq":
             is_scaled = larger.fixed_dispersion or larger.estimates.has_fitted_auxiliary
@@ -103,25 +107,54 @@ def _tests(test: str, larger: Fitted, gain: Floats, df: Floats) -> dict[str, Flo
     scale = larger.dispersion if larger.estimates.has_fitted_auxiliary else 1
     found = deviance_tests(test, larger, gain * scale, df, None)
     if test == "F" and not larger.fixed_dispersion:
-        found["Pr(>F)"] = f_tail(found["F"], np.abs(df), larger.nobs - _df(larger))
+        found["Pr(>F)"] = f_tail(found["F"], np.abs(df), larger.nobs - larger.df_for_comparisons)
     return found
-
-
-def _df(fitted: Fitted) -> float:
-    return fitted.df_for_comparisons if has(fitted, HasSmooths) else fitted.solution.df
 
 
 def _comparable_deviance(fitted: Fitted) -> float:
     return -2 * fitted.llf if fitted.estimates.has_fitted_auxiliary else fitted.deviance
 
 
-def _may_be_nested(one: Fitted, other: Fitted) -> bool:
-    """Whether one has, for each of the other's terms, a term that uses at least the same columns of the data."""
-    own, theirs = (
-        [set(columns_of(*(variable.expression for variable in term.variables))) for term in each.specification.terms]
-        for each in (one, other)
-    )
-    return any(
-        all(any(term <= each for each in larger) for term in smaller)
-        for smaller, larger in ((own, theirs), (theirs, own))
-    )
+def _is_within(smaller: Fitted, larger: Fitted) -> bool:
+    """Whether the larger has each term, or a smooth that could follow it, or else columns that already span it."""
+    expanded, curves = larger.expanded, [own for own in larger.specification.terms if _is_curve(own)]
+    written = {term: TermKey(0, term.written) for term in smaller.specification.terms}
+    lacking = [term for term, key in written.items() if not (expanded.has(key) or _is_followed(term, curves))]
+    if not lacking or larger.kept is None:
+        return not lacking
+    # A random effect lies within the fixed effects of its own variables.
+    keys = [TermKey(0, tuple(variable.label for variable in own.variables)) for own in lacking if not _is_curve(own)]
+    if len(keys) < len(lacking):
+        return False
+    try:
+        joint = larger.candidates(str(expanded.with_terms([*expanded.terms, *keys])))
+    except GlmliteError:
+        # The larger model's data lacks the smaller's columns.
+        return False
+    return joint.solution.rank == larger.solution.rank
+
+
+def _is_curve(term: Term) -> bool:
+    return bool(term.smooth and not term.smooth.is_random)
+
+
+def _is_followed(term: Term, curves: Sequence[Term]) -> bool:
+    """A ``ti`` has no part in any one of its variables alone, so a surface needs its margins followed too."""
+    needed = [_columns(term.variables)]
+    if term.smooth and _is_curve(term) and not _is_interaction(term):
+        needed += [_columns([own, *term.variables[1:]]) for own in term.smooth.covariates]
+    return all(any(_can_follow(curve, columns) for curve in curves) for columns in needed)
+
+
+def _can_follow(curve: Term, columns: set[str]) -> bool:
+    """Whether a curve can be any function of some of the data's columns."""
+    own, times = _columns(curve.variables), _columns(each for each in curve.variables[1:] if each.levels is None)
+    return columns == own if _is_interaction(curve) else times <= columns <= own
+
+
+def _is_interaction(term: Term) -> bool:
+    return term.label.removeprefix("mgcv::").startswith("ti(")
+
+
+def _columns(variables: Iterable[Variable]) -> set[str]:
+    return set(columns_of(*(variable.expression for variable in variables)))

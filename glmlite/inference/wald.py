@@ -74,8 +74,8 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
     fitted = tested_state_of(model, "wald_test")
     estimates = fitted.estimates
     texts = _texts(hypotheses)
-    if has(fitted, HasSmooths) and (label := next(filter(fitted.smooth_frame().index.__contains__, texts), None)):
-        return _of_smooth(fitted, label, is_alone=len(texts) == 1)
+    if has(fitted, HasSmooths) and (labels := [own for text in texts for own in fitted.labels_for(text)]):
+        return _of_smooth(fitted, labels[0], is_alone=len(texts) == len(labels) == 1)
     named = [_estimated_columns(estimates, text) for text in texts]
     columns = np.unique(np.concatenate(named))
     equations = [text for text, own in zip(texts, named, strict=True) if not len(own)]

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -51,7 +52,8 @@ def test_mgcvs_numbers(case):
     assert_allclose(model.smooths.iloc[:, :3], table[:, :3], 1e-3, 1e-4)
     # mgcv's tails are good only to about this.
     assert_allclose(model.smooths["p_value"], table[:, 3], 1e-3, 2e-5)
-    assert_allclose(model.aic, np.array(case["aic"], float), 0, 2e-3)
+    if not (case["weights"] and case["family"].startswith("Gamma")):
+        assert_allclose(model.aic, np.array(case["aic"], float), 0, 2e-3)
     found = [model.reml, model.dispersion, model.rsquared_adj, model.deviance_explained]
     assert_allclose(found, [case[name] for name in ("reml", "dispersion", "r_squared", "explained")], 2e-5)
 
@@ -201,6 +203,7 @@ def test_marginal_means_have_no_random_effects():
     model, at = nested(), DATA[["x", "z"]].mean()
     expected = model.predict_interval(pd.DataFrame({"g": list("abc"), **at}), type="link", exclude="s(site)")
     assert_allclose(gl.emmeans(model, "g", type="link")[["estimate", "std_error"]], expected[["fit", "se"]])
+    assert gl.emmeans(model, "site")["estimate"].nunique() == DATA["site"].nunique()
 
 
 def test_terms_are_dropped_and_added_by_whole_fits():
@@ -220,7 +223,7 @@ def test_tables_have_the_ordinary_coefficients_and_tests_the_summarys():
     model = nested()
     assert list(gl.tidy(model).index) == ["(Intercept)", "gb", "gc"]
     assert float(gl.compare(model).loc["edf: s(x)"].iloc[0]) == pytest.approx(model.smooths["edf"].iloc[0], abs=0.01)
-    assert gl.wald_test(model, "s(z)").pvalue == model.smooths.loc["s(z)", "p_value"]
+    assert gl.wald_test(model, "s(z, k=5)").pvalue == model.smooths.loc["s(z)", "p_value"]
 
 
 def test_each_fold_learns_its_own_basis():
@@ -291,3 +294,60 @@ def test_other_fits_name_the_way():
     for other in (gl.fit, gl.fit_ordinal, gl.fit_regularized):
         with pytest.raises(gl.FormulaError, match="fit_smooth"):
             other("count ~ s(x)", DATA)
+
+
+def test_a_callers_function_named_s_is_no_smooth_in_a_glm():
+    def s(u):
+        return np.where(u > 0, u, np.nan)
+
+    with pytest.warns(gl.DataWarning) as caught:
+        gl.add1(gl.fit("y ~ x", DATA), "~ . + s(u)")
+    assert any(f"uses the {(DATA['u'] > 0).sum()} of" in str(own.message) for own in caught)
+
+
+def test_too_few_clusters_give_no_test():
+    with pytest.warns(gl.GlmliteWarning, match=r"no test of s\(x\)"):
+        assert np.isnan(fit("y ~ s(x)", cluster="g").smooths["p_value"]).all()
+    assert fit("y ~ s(x)", cluster="site").smooths["p_value"].iloc[0] < 1e-3
+
+
+def test_a_pickle_holds_a_setting_and_not_where_it_came_from():
+    settings = {"k": 6, "password": "SECRET"}
+    model = gl.fit_smooth("y ~ s(x, k = settings$k)", DATA)
+    assert len(model.params) == settings["k"] and b"SECRET" not in pickle.dumps(model)
+
+
+@pytest.mark.parametrize(
+    ("smaller", "larger", "is_nested"),
+    [
+        ("s(x)", "g + s(x, by = g)", True),
+        ("s(x) + z", "s(x) + poly(z, 2)", True),
+        ("s(x) + log(z)", "te(x, z)", True),
+        ("te(x, z)", "s(x) + s(z) + ti(x, z)", True),
+        ("x:u", "s(x, by = u)", True),
+        ("s(x) + s(site, bs = 're')", "s(x) + site", True),
+        ("s(x) + I(u^2)", "s(x) + u + g", False),
+        ("s(x)", "s(x, by = u) + g", False),
+        ("s(x) + s(z)", "ti(x, z) + g", False),
+        ("s(x) + g", "s(x) + s(site, bs = 're')", False),
+    ],
+)
+def test_only_nested_models_are_tested(smaller, larger, is_nested):
+    models = fit(f"y ~ {smaller}"), fit(f"y ~ {larger}")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        gl.anova(*models)
+    assert any("not nested" in str(own.message) for own in caught) != is_nested
+
+
+def test_a_weighted_gammas_likelihood_is_on_a_glms_scale():
+    formula, weights = "amount ~ x + g", np.full(len(DATA), 10)
+    own, plain = fit(formula, "Gamma('log')", weights=weights), gl.fit(formula, DATA, "Gamma('log')", weights=weights)
+    assert own.llnull < own.llf == pytest.approx(plain.llf, rel=0.005)
+
+
+def test_vif_and_pool_see_the_smooths():
+    data = DATA.assign(near=DATA["x"] + DATA["u"] / 50)
+    assert gl.vif(fit("y ~ near + g + s(x)", data=data)).loc["near", "GVIF"] > 100
+    with pytest.raises(gl.GlmliteError, match="differ in their smooths"):
+        gl.pool([fit("y ~ g + s(x)"), fit("y ~ g + s(z)")])

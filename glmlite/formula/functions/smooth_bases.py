@@ -1,11 +1,11 @@
 """The functions of which smooths are made, as kernels with their slopes. Each gives columns × rows.
 
     cubics        piecewise cubics of one variable, from their heights and slopes at some knots
-    thin plate    Σ δᵢ r² log r + a + b'x of two variables, where r is the distance from knot i
+    thin plate    Σ δᵢ r² log r² + a + b'x of two variables, where r is the distance from knot i
     tensor        combinations of the products of one column from each of several bases
 
 A basis's roughness is β'Sβ, where S = R'R for the `root` R. It is ∫ f″² for a cubic, and δ'Eδ for a thin plate, where
-E holds r² log r between the knots.
+E holds r² log r² between the knots.
 """
 
 from collections.abc import Callable, Sequence

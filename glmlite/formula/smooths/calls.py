@@ -2,19 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.data.values import Value, as_factor, is_missing, numbers
-from glmlite.errors import FormulaError, LimitError, listing
+from glmlite.errors import FormulaError, listing
 from glmlite.formula.closures import RepeatableBinding
-from glmlite.formula.parser import SMOOTHS, Call, Node, error_at, nodes_in, unwrapped
+from glmlite.formula.parser import SMOOTHS, Call, Node, error_at, nodes_in, parse_expression, unwrapped
 from glmlite.formula.smooths.knots import MOST_POINTS
 from glmlite.formula.terms import SmoothCall, Terms
-from glmlite.limits import MOST_PENALISED
 
 _SETTINGS = {"s": ("k", "bs", "by", "fx", "m"), "te": ("k", "bs", "by", "fx", "m", "d")}
 _LEAST_K = {"tp": 3, "cr": 3, "cc": 4}
@@ -86,6 +84,14 @@ def with_smooths(source: str, terms: Terms, knots: Mapping[str, Any]) -> Terms:
     return replace(terms, variables=list(variables.values()), terms=kept, smooths=smooths)
 
 
+def operands_of(variable: str) -> list[str]:
+    """A smooth's covariates and its `by`; any other variable itself."""
+    node = parse_expression(variable)
+    if isinstance(node, Call) and node.function in SMOOTHS:
+        return [own.text for own in _read(variable, node, {}).operands]
+    return [variable]
+
+
 def _read(source: str, call: Call, knots: Mapping[str, Any]) -> SmoothCall:
     function = call.function.removeprefix("mgcv::")
     variables = [unwrapped(node) for keyword, node in call.arguments if not keyword]
@@ -95,6 +101,8 @@ def _read(source: str, call: Call, knots: Mapping[str, Any]) -> SmoothCall:
         isinstance(each, Call) and each.function in SMOOTHS for _, node in call.arguments for each in nodes_in(node)
     ):
         raise error_at(source, call.position, "One smooth cannot be inside another. Add them with +.")
+    if len(keywords := [keyword for keyword, _ in call.arguments if keyword]) > len(set(keywords)):
+        raise error_at(source, call.position, f"{call.text} has an argument twice. Give each once.")
     if function == "t2":
         raise error_at(source, call.position, "glmlite has no t2. Write te, which spans the same surfaces.")
     for keyword in settings.keys() - known:
@@ -130,8 +138,6 @@ def request_of(call: SmoothCall, binding: RepeatableBinding, source: str) -> Req
         raise _error(call, "glmlite penalises the second derivative, which is m = 2. Leave m out.")
     groups = [tuple(names[end - size : end]) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
     margins = tuple(_margin(call, *own) for own in zip(groups, bases, ks, fixed, strict=True))
-    if (width := prod(margin.k for margin in margins)) > MOST_PENALISED:
-        raise LimitError(f"{call.text} would have {width:,} columns, and the limit is {MOST_PENALISED:,}. Lower k.")
     return Request(call, margins)
 
 

@@ -6,6 +6,7 @@ the smooths within it already span, as ``s(x)`` does the line in x of ``te(x, z)
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -26,7 +27,7 @@ from glmlite.formula.smooths.coordinates import Coordinates
 from glmlite.formula.smooths.knots import MOST_GATHERED, Distinct
 from glmlite.formula.smooths.margins import MarginBasis, spread
 from glmlite.formula.specification import Construction, Smooth, Term, Variable
-from glmlite.limits import MOST_PENALISED
+from glmlite.limits import MOST_PENALISED, MOST_PENALTIES
 
 T = TypeVar("T")
 Values = Mapping[str, Floats]
@@ -136,10 +137,10 @@ def learn_smooths(requests: Sequence[Request], covariates: Covariates, notices: 
     variables = covariates.variables
     for request in requests:
         _check_types(request, variables, notices)
+    _require_size(requests, covariates)
     coordinates = _coordinates([own for own in requests if own.margins], covariates)
     by_request = {spline.request: _spline_term(spline, own, variables) for spline, own in coordinates.items()}
     plain = {own: by_request.get(own) or _random_term(own, variables) for own in requests}
-    _require_few_columns(plain, covariates)
     terms: dict[str, Term] = {}
     for request, term in plain.items():
         for level, variables_by in _by_levels(request, covariates):
@@ -154,13 +155,25 @@ def learn_smooths(requests: Sequence[Request], covariates: Covariates, notices: 
     return list(terms.values())
 
 
-def _require_few_columns(terms: Mapping[Request, Term], covariates: Covariates) -> None:
-    widths = {own.call.text: term.width * len(_curves(own, covariates)) for own, term in terms.items()}
+def _require_size(requests: Sequence[Request], covariates: Covariates) -> None:
+    """Refuse too many columns or penalties, before any basis is built."""
+    widths, penalties = {}, 0
+    for own in requests:
+        levels = (len(covariates.variables[node.text].levels or [""]) for node in own.call.variables)
+        curves = len(_curves(own, covariates))
+        widths[own.call.text] = curves * prod([margin.k for margin in own.margins] or levels)
+        penalties += curves * (sum(not margin.is_fixed for margin in own.margins) if own.margins else 1)
+    advice = "For many groups, use gl.fit_mixed, as in ns(x, 4) + (1 | g)."
     if (width := sum(widths.values())) > MOST_PENALISED:
         widest = max(widths, key=widths.__getitem__)
         raise LimitError(
             f"The smooths would have {width:,} columns, and the limit is {MOST_PENALISED:,}. The largest is "
-            f"{widest}, with {widths[widest]:,}. Lower k; or for many groups, use gl.fit_mixed with ns(x, 5)."
+            f"{widest}, with {widths[widest]:,}. Lower k. {advice}"
+        )
+    if penalties > MOST_PENALTIES:
+        raise LimitError(
+            f"The smooths would have {penalties:,} smoothing parameters, and the limit is {MOST_PENALTIES}. A factor "
+            f"as by gives one for each level. {advice}"
         )
 
 
@@ -261,10 +274,10 @@ def _spline_term(spline: _Spline, coordinates: Coordinates, variables: Mapping[s
     width = combinations.shape[1]
     suffixes = tuple(f".{number + 1}" for number in range(width))
     basis = Variable(call.text, expression, suffixes=suffixes, centre=(0.0,) * width)
-    ordered = [each if len(own.points) == 1 else np.sort(each) for own in spline.margins for each in own.points]
+    ordered = [each for own in spline.margins for each in own.quantiles]
     cells = int(np.ceil((_CELLS_FOR_A_COLUMN * spline.width) ** (1 / len(ordered))))
     edges = np.array([spread(own, cells + 1) for own in ordered])
-    can_grow = any(own.margin.k < own.points.shape[1] for own in spline.margins)
+    can_grow = any(own.margin.k < own.distinct for own in spline.margins)
     penalties, to_mgcv, log_volume = coordinates.penalties, coordinates.to_mgcv, coordinates.log_volume
     construction = Construction(penalties, to_mgcv, log_volume, edges if can_grow else None)
     covariates = tuple(variables[node.text] for node in call.variables)

@@ -22,6 +22,7 @@ from glmlite.formula.smooths.thin_plate import thin_plate
 
 # Beyond this condition number, a thin plate's heights at even points do not determine it.
 _MOST_CONDITION = EPS**-0.66
+_QUANTILES = 257
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,22 +31,25 @@ class MarginBasis:
 
     margin: Margin
     basis: Cubics | ThinPlate
-    points: Floats
-    """The distinct values, as variables × points."""
+    distinct: int
+    quantiles: Floats
+    """Of the distinct points, for each variable, from the least to the greatest."""
 
     @classmethod
     def learn(cls, request: Request, margin: Margin, points: Floats, centre: Floats) -> "MarginBasis":
         _require_points(request, margin, points)
+        quantiles = np.array([spread(np.sort(own, kind="stable"), _QUANTILES) for own in points])
         if margin.basis != "tp":
-            return cls(margin, Cubics.cardinal(_knots(request, margin, points[0]), cyclic=margin.basis == "cc"), points)
+            cubics = Cubics.cardinal(_knots(request, margin, points[0]), cyclic=margin.basis == "cc")
+            return cls(margin, cubics, points.shape[1], quantiles)
         knots = thinned(points, centre) if margin.knots is None else np.unique(margin.knots, axis=1)
         if knots.shape[1] < margin.k:
             raise request.error(f"knots gives {knots.shape[1]} points, and k = {margin.k} needs at least as many.")
-        return cls(margin, thin_plate(knots, centre, margin.k), points)
+        return cls(margin, thin_plate(knots, centre, margin.k), points.shape[1], quantiles)
 
     def roughness(self, function: str, sums: Floats, mean_squares: Floats) -> Roughness:
         """For a margin of the `function` s, te or ti, from its columns' moments over the rows."""
-        basis, variables = self.basis, len(self.points)
+        basis, variables = self.basis, len(self.quantiles)
         own = Roughness(np.eye(basis.width), basis.root(), self._flat())
         if self.margin.basis == "tp":
             own = own.in_terms_of(np.diag(mean_squares**-0.5))
@@ -53,7 +57,7 @@ class MarginBasis:
             own = own.centred(sums)
         if function == "s" or self.margin.basis != "tp" or variables > 1:
             return own
-        even = np.linspace(self.points[0, 0], self.points[0, -1], own.combinations.shape[1])
+        even = np.linspace(self.quantiles[0, 0], self.quantiles[0, -1], own.combinations.shape[1])
         heights = basis(even[None]).T @ own.combinations
         if np.linalg.cond(heights) > _MOST_CONDITION:
             return own
@@ -62,7 +66,7 @@ class MarginBasis:
     def _flat(self) -> Floats:
         width, knots = self.basis.width, self.basis.knots
         if self.margin.basis == "tp":
-            return np.eye(width)[:, -1 - len(self.points) :]
+            return np.eye(width)[:, -1 - len(self.quantiles) :]
         return np.c_[np.ones(width), knots - knots.mean()] if self.margin.basis == "cr" else np.ones((width, 1))
 
 

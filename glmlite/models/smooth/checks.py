@@ -64,6 +64,10 @@ def all_but_separating(fitted: HasSmooths) -> Floats:
     return flags
 
 
+CHECKS = {"too_small": too_small, "all_but_separating": all_but_separating}
+"""By the names under which their flags are saved."""
+
+
 def _edges(term: Term) -> Floats | None:
     return term.smooth.construction.edges if term.smooth and term.smooth.construction else None
 

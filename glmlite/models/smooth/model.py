@@ -10,14 +10,13 @@ import scipy
 from glmlite.arrays import Floats
 from glmlite.data.columns import read_object
 from glmlite.data.values import numbers
-from glmlite.errors import GlmliteError, LimitError
+from glmlite.errors import GlmliteError
 from glmlite.fitting.family_model import FamilyModel
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.formula.schema import variable_label
-from glmlite.formula.smooths.calls import with_smooths
+from glmlite.formula.smooths.calls import operands_of, with_smooths
 from glmlite.formula.specification import Construction, Specification
 from glmlite.formula.terms import Terms
-from glmlite.limits import MOST_PENALTIES
 from glmlite.models.smooth.result import SmoothFit
 from glmlite.solve.smooth.driver import solve_smooth
 from glmlite.solve.smooth.freedom import degrees_of_freedom
@@ -65,6 +64,9 @@ class SmoothModel(FamilyModel):
             raise GlmliteError(f"knots names {stray!r}, which is in no smooth. Use the name that the formula has.")
         return [terms]
 
+    def read_by(self, variable: str) -> list[str]:
+        return operands_of(variable)
+
     def fit(self, frame: ModelFrame) -> SmoothFit:
         specification, response = frame.specification, frame.response
         constructions = specification.constructions
@@ -109,11 +111,6 @@ def given_knots(knots: Any) -> dict[str, Floats]:
 def _diagonals(specification: Specification, constructions: list[Construction]) -> Floats:
     """Each penalty over the whole design, in which the smooths come last."""
     own = scipy.linalg.block_diag(np.empty((0, 0)), *(each.penalties for each in constructions))
-    if len(own) > MOST_PENALTIES:
-        raise LimitError(
-            f"The smooths have {len(own):,} smoothing parameters, and the limit is {MOST_PENALTIES}. A factor as by "
-            "gives one for each level. For curves in many groups, use gl.fit_mixed, as in ns(x, 4) + (ns(x, 4) | g)."
-        )
     return np.pad(own, ((0, 0), (specification.width - own.shape[1], 0)))
 
 

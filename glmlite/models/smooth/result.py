@@ -1,6 +1,6 @@
 """A fitted model with smooths: what the user reads, and the state behind it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,8 +9,8 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.engine.rows import Block
-from glmlite.errors import ConvergenceWarning, SeparationWarning, listing, plural
-from glmlite.families import Gaussian
+from glmlite.errors import ConvergenceWarning, GlmliteWarning, SeparationWarning, listing, plural
+from glmlite.families import Gaussian, Tweedie
 from glmlite.fitting.description import Caution
 from glmlite.fitting.deviance_fit import DevianceResult
 from glmlite.fitting.likelihood import fitted_means
@@ -18,7 +18,7 @@ from glmlite.fitting.smooths import HasSmooths
 from glmlite.formula.expression import columns_of
 from glmlite.formula.specification import Variable
 from glmlite.formula.terms import bracketed
-from glmlite.models.smooth.checks import all_but_separating, too_small
+from glmlite.models.smooth.checks import CHECKS
 from glmlite.refusals import knows_habits
 from glmlite.report import NamedFrame, Part
 from glmlite.report.smooths import smooth_footer
@@ -165,8 +165,19 @@ class SmoothFit(HasSmooths):
 
     @property
     def _likelihood_dispersion(self) -> float | None:
-        """As in mgcv, it is REML's, but for the Gaussian family."""
-        return None if isinstance(self.family, Gaussian) else self.figures["reml_dispersion"]
+        """As in mgcv, it is REML's, but for the Gaussian family.
+
+        REML takes weights as precisions. A gamma's likelihood takes them as repeats, and so needs it for one of these.
+        """
+        own = self.figures["reml_dispersion"]
+        if isinstance(self.family, Gaussian):
+            return None
+        return own if isinstance(self.family, Tweedie) else self._scale_at(own * self.nobs)
+
+    @property
+    def assumptions_in_words(self) -> str:
+        is_given = self.theta is not None and self.theta.error is None
+        return super().assumptions_in_words + ", with the dispersion fixed at 1" * is_given
 
     @property
     def explained(self) -> float:
@@ -191,16 +202,16 @@ class SmoothFit(HasSmooths):
         left, whole = squares - np.square(sums) / self.nobs
         return float(1 - left * (self.nobs - 1) / (whole * self.df_resid))
 
-    def _flagged(self, check: Callable[[HasSmooths], Floats]) -> list[str]:
-        """The smooths that fail a check, whose flags are kept among the figures."""
+    def _flagged(self, check: str) -> list[str]:
+        """The smooths that fail one of the `CHECKS`, whose flags are kept among the figures."""
         figures: dict[str, Any] = self.figures
-        if check.__name__ not in figures:
+        if check not in figures:
             with self.computing("Checking the smooths"):
-                figures[check.__name__] = check(self)
-        return [smooth.label for (smooth, _), flag in zip(self.smooths, figures[check.__name__], strict=True) if flag]
+                figures[check] = CHECKS[check](self)
+        return [smooth.label for (smooth, _), flag in zip(self.smooths, figures[check], strict=True) if flag]
 
     def all_figures(self) -> dict[str, float]:
-        for check in (too_small, all_but_separating):
+        for check in CHECKS:
             self._flagged(check)
         return {"r_squared": self.r_squared, **super().all_figures()}
 
@@ -210,7 +221,7 @@ class SmoothFit(HasSmooths):
 
     def remarks(self) -> tuple[str, ...]:
         remarks = list(super().remarks())
-        if small := self._flagged(too_small):
+        if small := self._flagged("too_small"):
             remarks.append(
                 f"The basis may be too small for {listing(small, quote=False)}. Refit with k about twice as large, and "
                 "keep that if the edf rises much."
@@ -239,13 +250,21 @@ class SmoothFit(HasSmooths):
             )
             found = [own for own in found if own[1] is not ConvergenceWarning]
             found.append((message + better_link(self.family), ConvergenceWarning))
-        if steep := self._flagged(all_but_separating):
+        if steep := self._flagged("all_but_separating"):
             message = (
                 f"{listing(steep, quote=False)} all but separates the outcomes, and only its penalty keeps it finite. "
                 "Its size, its band and its test mean little. Test it with gl.drop1, or model thresholds with cut()."
             )
             found.append((message, SeparationWarning))
+        if self.description.robust and (untested := self._untested()):
+            why = self.description.covariance_type.why_untestable()
+            found.append((f"There is no test of {listing(untested, quote=False)}. {why}", GlmliteWarning))
         return found
+
+    def _untested(self) -> list[str]:
+        """The smooths with no p-value, but for those that separation makes infinite."""
+        pairs = zip(self.smooths, self.smooth_table().p_value, strict=True)
+        return [own.label for (own, at), p in pairs if np.isnan(p) and not self.solution.infinite[at].any()]
 
     def measures_in_brief(self) -> list[tuple[str, str]]:
         each = (f"{smooth.label} {self.edf[columns].sum():.2f}" for smooth, columns in self.smooths)
