@@ -86,6 +86,7 @@ ELSEWHERE = {
     ),
     "ziformula exog_infl": "Terms for the zeros go after a bar, as in gl.fit_zero_inflated('y ~ x | z', data).",
     "dispformula exog_precision": "Terms for the precision go after a bar, in gl.fit_beta or gl.fit_beta_binomial.",
+    "unconditional": "Leave it out: the intervals of a model with smooths take the smoothness as known.",
     "knots": "That is for gl.fit_smooth. In any other model, write them in the formula, as in ns(x, knots = c(2, 5)).",
     "REML reml nAGQ quadrature": "That is for gl.fit_mixed, with a term such as (1 | g).",
 }
@@ -113,7 +114,6 @@ OF_ONE_FUNCTION = {
     "fit_smooth:discrete fit_smooth:nthreads fit_smooth:optimizer": "Leave it out: large data needs no other method.",
     "fit_smooth:engine": "It reads only R's syntax, as patsy and formulaic have no penalised smooths.",
     "fit_smooth:rho fit_smooth:correlation": "It takes rows as independent. For errors that do not, pass cluster=.",
-    "predict:unconditional predict_interval:unconditional": "Leave it out: intervals take the smoothness as known.",
     "fit_zero_inflated:link fit_hurdle:link fit_hurdle:zero_dist": "The zero part is always a logistic regression.",
     "fit_beta:link_phi fit_beta:link_precision": "Leave it out: the precision always has the log link.",
     "anova:ddf drop1:ddf": "Leave it out: a linear mixed model's F tests have Satterthwaite's degrees of freedom.",

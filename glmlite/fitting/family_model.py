@@ -1,8 +1,10 @@
 """The settings that every model of a family has: the family with its link, weights, an offset and an exposure."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
+
+import numpy as np
 
 from glmlite.data.table import Source
 from glmlite.errors import GlmliteError
@@ -10,6 +12,7 @@ from glmlite.families import CLogLog, Family, Link, Log, NegativeBinomial, Tweed
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.model import Model
 from glmlite.formula.schema import Schema
+from glmlite.solve.glm.driver import FAR_PAST, GLMOptimum
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,18 @@ class FamilyModel(Model):
             link = self.family.link
         others = {name: value for name, value in super().changed(changes).items() if name != "link"}
         return others | {"family": as_family(asked, link), "is_link_given": link is not None}
+
+    def notices_of(self, optimum: GLMOptimum) -> Iterator[str]:
+        """Of an estimate at a limit of the family."""
+        theta = getattr(optimum.problem.family, "theta", None)
+        if self.estimates_theta and optimum.solution.converged and theta == np.inf:
+            yield "The counts vary no more than Poisson counts would, so theta is infinite. Use family='poisson'."
+        if optimum.has_runaway_means:
+            yield (
+                f"The likelihood is highest where some fitted means are over {FAR_PAST} times the largest response: it "
+                "gives up on those rows to fit the others. Do not predict from it; prefer family='Gamma' with "
+                "link='log'."
+            )
 
     def response(self, schema: Schema, source: Source) -> FamilyResponse:
         if schema.roles.exposure and not isinstance(self.family.link, Log | CLogLog):

@@ -282,7 +282,9 @@ class Binding:
             return name
         if name in SMOOTHS:
             advice = "It is a term of its own in gl.fit_smooth. For a fixed spline in any model, write ns(x, 4)."
-            raise error_at(self._source, node.position, f"{node.text} is a penalised smooth. {advice}")
+            raise error_at(
+                self._source, node.position, f"{node.text} is a penalised smooth. {advice}{self._python_advice}"
+            )
         known = [other for other in BINDERS if other[0].isalpha()]
         advice = "Define it in Python and call it by a plain name, or compute the column beforehand."
         message = f"{name} is not a function that formulas know.{suggestion(name.removeprefix('np.'), known)} {advice}"

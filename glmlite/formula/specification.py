@@ -81,7 +81,7 @@ class Smooth:
     """The call, as the formula has it."""
     covariates: tuple[Variable, ...]
     ranges: Floats | None
-    """Each covariate's least and greatest value. A random effect has none."""
+    """Each covariate's least and greatest value, or its period. A random effect has none."""
     construction: Construction | None = None
 
     @property

@@ -39,6 +39,8 @@ from glmlite.refusals import knows_habits
 from glmlite.report import TitledFrame
 from glmlite.solve.optimum import Refit
 
+_WHOLE_FITS = "Each model has its own smoothness, so Df includes the change in the other smooths"
+
 _Additions = tuple[Refit, list[Refit], list[Any]]
 """The model itself, the model with each term, and Rao's statistics if they are wanted."""
 
@@ -128,7 +130,7 @@ def _titled(title: str, fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     """A mixed model's table has lme4's columns."""
     if has(fitted, HasRandomEffects):
         table = table.drop(columns="Deviance").rename(columns={"Df": "npar", "Pr(>Chi)": "Pr(Chi)"})
-    lines = describe(fitted) if has(fitted, HasSmooths) else describe_refits(fitted)
+    lines = [*describe(fitted), _WHOLE_FITS] if has(fitted, HasSmooths) else describe_refits(fitted)
     return TitledFrame.of(table, [title, *lines], gap="", rows="term")
 
 

@@ -120,6 +120,11 @@ def _across(fitted: HasFamily, canvas: Canvas, term: Term, component: Floats) ->
     """A factor's levels; else the term's one column of the data, its one column of the design, or its own value."""
     frame = fitted.frame.in_memory("plot")
     first, *others = term.variables
+    if term.smooth and not term.smooth.is_random and others and others[0].levels:
+        # A curve for one level is drawn over that level's rows.
+        is_own = others[0].coding(False).entries(others[0].read(frame.source, frame.positions)[frame.positions])[0]
+        whole = _across(fitted, canvas, Term((first,), (False,)), component)
+        return whole._replace(x=np.where(is_own, whole.x, np.nan))
     if first.levels and not others:
         codes = first.read(frame.source, frame.positions)[frame.positions].astype(np.intp)
         return _commonest(canvas, term.label, codes, first.levels)
@@ -161,7 +166,7 @@ def _curve(fitted: HasFamily, term: Term, across: _Across, x: Floats, component:
     order = np.argsort(x)
     rows = np.r_[order[:: len(x) // _CURVE_POINTS + 1], order[-1:]]
     at, values = x[rows], component[rows]
-    if (plotted := across.column) and len(x):
+    if (plotted := across.column) and len(x) and not any(own.levels for own in term.variables if term.smooth):
         frame, summary = fitted.frame.in_memory("plot"), plotted.summary
         steps = np.linspace(np.nanmin(plotted.values), np.nanmax(plotted.values), _CURVE_POINTS)
         table = frame.source.take(np.repeat(frame.positions[:1], len(steps)))

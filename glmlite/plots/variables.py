@@ -79,6 +79,9 @@ class PlottedColumn:
             locator = dates.AutoDateLocator(minticks=3, maxticks=7)
             ax.xaxis.set_major_locator(locator)
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        elif not self.summary.levels and ax.get_xscale() == "linear" and max(map(abs, ax.get_xlim())) >= _WRITTEN_WHOLE:
+            # Labels this long would run together.
+            ax.locator_params("x", nbins=4)
 
 
 def response_name(fitted: Fitted) -> str:

@@ -351,3 +351,28 @@ def test_vif_and_pool_see_the_smooths():
     assert gl.vif(fit("y ~ near + g + s(x)", data=data)).loc["near", "GVIF"] > 100
     with pytest.raises(gl.GlmliteError, match="differ in their smooths"):
         gl.pool([fit("y ~ g + s(x)"), fit("y ~ g + s(z)")])
+
+
+@pytest.mark.parametrize("outlier", [1e3, 1e5])
+def test_an_outlier_does_not_hide_the_curve_in_the_other_rows(outlier):
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=300)
+    data = pd.DataFrame({"x": np.r_[outlier, x[1:]], "y": np.sin(2 * x) + rng.normal(0, 0.3, 300)})
+    assert fit("y ~ s(x)", data=data).deviance < 1.1 * fit("y ~ s(x, fx = TRUE)", data=data).deviance
+
+
+def test_the_criterion_is_descended_from_a_rough_start_too(monkeypatch):
+    """On few binary rows, the working model can hide the lower minimum."""
+    x = np.linspace(0, 1, 60)
+    data = {"x": x, "y": np.random.default_rng(122).random(60) < 1 / (1 + np.exp(-3 * np.sin(12 * x)))}
+    found = fit("y ~ s(x)", "binomial('cauchit')", data)
+    monkeypatch.setattr("glmlite.solve.smooth.driver._LITTLE_INFORMATION", 0)
+    assert found.reml < fit("y ~ s(x)", "binomial('cauchit')", data).reml - 0.5
+
+
+def test_separated_rows_count_in_the_dispersion_as_their_limits():
+    data = DATA.assign(count=DATA["count"] * (DATA["g"] != "c"))
+    with pytest.warns(gl.SeparationWarning):
+        model = fit("count ~ g + s(x)", "quasipoisson", data)
+    skew = (data["count"] / model.fittedvalues).fillna(0).mean() - 1
+    assert model.dispersion == pytest.approx(model.pearson_chi2 / model.df_resid / (1 + skew))

@@ -281,7 +281,8 @@ def _spline_term(spline: _Spline, coordinates: Coordinates, variables: Mapping[s
     penalties, to_mgcv, log_volume = coordinates.penalties, coordinates.to_mgcv, coordinates.log_volume
     construction = Construction(penalties, to_mgcv, log_volume, edges if can_grow else None)
     covariates = tuple(variables[node.text] for node in call.variables)
-    return Term((basis,), (False,), Smooth(call.text, call.text, covariates, edges[:, [0, -1]], construction))
+    ranges = np.vstack([own.ranges for own in spline.margins])
+    return Term((basis,), (False,), Smooth(call.text, call.text, covariates, ranges, construction))
 
 
 def _random_term(request: Request, variables: Mapping[str, Variable]) -> Term:

@@ -47,6 +47,11 @@ class MarginBasis:
             raise request.error(f"knots gives {knots.shape[1]} points, and k = {margin.k} needs at least as many.")
         return cls(margin, thin_plate(knots, centre, margin.k), points.shape[1], quantiles)
 
+    @property
+    def ranges(self) -> Floats:
+        """Each variable's least and greatest value, or the ends of its period."""
+        return (self.basis.knots[None] if self.margin.basis == "cc" else self.quantiles)[:, [0, -1]]
+
     def roughness(self, function: str, sums: Floats, mean_squares: Floats) -> Roughness:
         """For a margin of the `function` s, te or ti, from its columns' moments over the rows."""
         basis, variables = self.basis, len(self.quantiles)

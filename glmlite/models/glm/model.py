@@ -14,7 +14,7 @@ from glmlite.fitting.family_model import FamilyModel, power_needed
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.models.glm.result import GLMFit, solver_of
 from glmlite.refusals import require_choice
-from glmlite.solve.glm.driver import FAR_PAST, GLMOptimum, Solver
+from glmlite.solve.glm.driver import GLMOptimum, Solver
 from glmlite.solve.glm.problem import Problem
 from glmlite.solve.newton import Budget
 
@@ -103,19 +103,11 @@ class GLM(FamilyModel):
         return solver(problem, Budget(self.control), start=start), {}, []
 
     def _notices(self, optimum: GLMOptimum) -> Iterator[str]:
-        theta = getattr(optimum.problem.family, "theta", None)
-        if self.estimates_theta and optimum.solution.converged and theta == np.inf:
-            yield "The counts vary no more than Poisson counts would, so theta is infinite. Use family='poisson'."
+        yield from self.notices_of(optimum)
         if optimum.solution.penalty and _is_all_but_separated(optimum):
             yield (
                 "The terms separate the outcomes, so the dispersion falls towards zero, and the prior's hold with it. "
                 "Use family='binomial'."
-            )
-        if optimum.has_runaway_means:
-            yield (
-                f"The likelihood is highest where some fitted means are over {FAR_PAST} times the largest response: it "
-                "gives up on those rows to fit the others. Do not predict from it; prefer family='Gamma' with "
-                "link='log'."
             )
 
 

@@ -55,7 +55,7 @@ def all_but_separating(fitted: HasSmooths) -> Floats:
     eta, problem = optimum.state.point.eta, optimum.finite
     means = fitted.link.inverse(np.array([eta.low, eta.high]))
     bounds = [mean for mean, at in problem.touched_bounds() if np.isinf(at)]
-    if not (fitted.converged and any(np.abs(means - bound).min() < _AT_BOUND for bound in bounds)):
+    if not any(np.abs(means - bound).min() < _AT_BOUND for bound in bounds):
         return flags
     table = fitted.smooth_table()
     for at in np.flatnonzero(table.p_value > _LEVEL):

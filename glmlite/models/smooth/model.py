@@ -1,6 +1,6 @@
 """How a model with smooths is fitted."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,7 @@ from glmlite.formula.smooths.calls import operands_of, with_smooths
 from glmlite.formula.specification import Construction, Specification
 from glmlite.formula.terms import Terms
 from glmlite.models.smooth.result import SmoothFit
+from glmlite.solve.glm.driver import GLMOptimum
 from glmlite.solve.smooth.driver import solve_smooth
 from glmlite.solve.smooth.freedom import degrees_of_freedom
 from glmlite.solve.smooth.smoothed import Penalties
@@ -67,6 +68,12 @@ class SmoothModel(FamilyModel):
     def read_by(self, variable: str) -> list[str]:
         return operands_of(variable)
 
+    def notices_of(self, optimum: GLMOptimum) -> Iterator[str]:
+        yield from super().notices_of(optimum)
+        if self.estimates_power and (power := optimum.problem.family.options()["power"]) in POWERS:
+            instead = "'quasipoisson'" if power == POWERS[0] else "'Gamma' with link='log', if there are no zeros"
+            yield f"The Tweedie power is at the end of its range, {power}. Consider family={instead}."
+
     def fit(self, frame: ModelFrame) -> SmoothFit:
         specification, response = frame.specification, frame.response
         constructions = specification.constructions
@@ -78,13 +85,12 @@ class SmoothModel(FamilyModel):
         figures |= {"reml_dispersion": smoothness.dispersion}
         if self.estimates_theta or self.estimates_power:
             figures["theta_se" if self.estimates_theta else "power_se"] = smoothness.own_error
-            notices = [*notices, *_limit_notices(family.options())]
         edf, test_df = degrees_of_freedom(optimum)
         return SmoothFit.of(
             self,
             frame,
             optimum,
-            notices=notices,
+            notices=[*notices, *self.notices_of(optimum)],
             dispersion=None if family.fixed_dispersion else optimum.dispersion(),
             figures=figures,
             response=response,
@@ -112,12 +118,3 @@ def _diagonals(specification: Specification, constructions: list[Construction]) 
     """Each penalty over the whole design, in which the smooths come last."""
     own = scipy.linalg.block_diag(np.empty((0, 0)), *(each.penalties for each in constructions))
     return np.pad(own, ((0, 0), (specification.width - own.shape[1], 0)))
-
-
-def _limit_notices(options: Mapping[str, float]) -> list[str]:
-    if options.get("theta") == np.inf:
-        return ["The counts vary no more than Poisson counts would, so theta is infinite. Use family='poisson'."]
-    if (power := options.get("power")) in POWERS:
-        instead = "'quasipoisson'" if power == POWERS[0] else "'Gamma' with link='log', if there are no zeros"
-        return [f"The Tweedie power is at the end of its range, {power}. Consider family={instead}."]
-    return []

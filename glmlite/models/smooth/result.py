@@ -154,7 +154,6 @@ class SmoothFit(HasSmooths):
     kind = "smooth"
     title = "Generalised additive model"
     result = SmoothResult
-    separation_advice = "For finite estimates, merge rare levels, or make the factor a random effect."
 
     def to_plain(self, writer: "Writer") -> "Plain":
         return {**super().to_plain(writer), "edf": self.edf, "test_df": self.test_df}

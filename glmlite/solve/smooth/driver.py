@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmlite.arrays import EPS, Floats
+from glmlite.arrays import EPS, Floats, finite_or_zero
 from glmlite.engine.layout import View
 from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Block
@@ -27,27 +27,21 @@ from glmlite.solve.glm.rescue import has_edges
 from glmlite.solve.glm.with_priors import Identified, PosteriorOptimum, beside_flat
 from glmlite.solve.newton import DEFAULT_CONTROL, DEVIANCE_NOISE, Budget, Control
 from glmlite.solve.smooth.laplace import Height, Laplace
-from glmlite.solve.smooth.search import Lowest, Surface, minimise
-from glmlite.solve.smooth.smoothed import Penalties, Profiled, Smoothed
+from glmlite.solve.smooth.rivals import SAME_MINIMUM, Rivals
+from glmlite.solve.smooth.search import MOST_ITERATIONS, WORKING_DROP, Lowest, minimise, own_budget
+from glmlite.solve.smooth.smoothed import Penalties, Smoothed
 from glmlite.solve.smooth.spread import Spread
 
 # Of each log λ, from where the penalty balances the data.
 _REACH = 45.0
-# A cap for searches that are stuck. Most take under ten steps.
-_MOST_ITERATIONS = 200
 # Scoring steps end when one gains this much scaled deviance, or after so many: for a start, and for an answer.
 _FOR_A_START, _FOR_AN_ANSWER = (1.0, 8), (1e-8, 60)
-# The drop at which a working model's search ends, and the criterion's as a share of `Control.epsilon`.
-_WORKING_DROP, _TIGHTENING = 1e-8, 0.1
+# The drop at which the search ends, as a share of `Control.epsilon`.
+_TIGHTENING = 0.1
 _MOST_HALVINGS = 30
-# Minima whose criteria are closer than this are the same.
-_SAME_MINIMUM = 1e-5
-# In log λ: where one term starts in the search for other minima, and the range in which the others then do.
-_EXTREMES, _MODERATE = (12.0, -7.0), (-4.0, 4.0)
-# The working model is only near the criterion, so its minima are tried if they are within this, but only so many.
-_WORTH_TRYING, _MOST_RESTARTS = 1.0, 3
-# The starts times the cube of the columns, which keeps their search to a few seconds.
-_RESTARTS_WORK = 2e9
+# Below this scaled deviance, as with few rows or rare events, a working model can hide a minimum. So the criterion
+# itself is then descended from a rough start too, at this log λ.
+_LITTLE_INFORMATION, _ROUGH = 2500, -3.0
 # Fletcher's correction is held above this, as in mgcv.
 _LEAST_SKEW = -0.9
 
@@ -117,7 +111,7 @@ class _Working(NamedTuple):
 
 class _Search:
     def __init__(self, fit: Identified, penalties: Penalties, asked: Family, spread: Spread, control: Control) -> None:
-        self.fit, self.asked, self.spread, self.budget = fit, asked, spread, Budget(control, _MOST_ITERATIONS)
+        self.fit, self.asked, self.spread, self.budget = fit, asked, spread, Budget(control, MOST_ITERATIONS)
         self.finite, self.view = fit.posterior.problem, fit.posterior.view
         self.residual_df = fit.problem.totals.observations - len(penalties.priors.flat_among(self.view.columns))
         if spread.has_dispersion and self.residual_df <= 0:
@@ -144,7 +138,7 @@ class _Search:
         def criterion(logs: Floats, _: Smoothed | None) -> Smoothed | None:
             return Smoothed.of_working_model(working.point, self.view, self.penalties.times(logs), working.dispersion)
 
-        return minimise(criterion, working.logs, self.bounds, _own_budget(), _WORKING_DROP)
+        return minimise(criterion, working.logs, self.bounds, own_budget(), WORKING_DROP)
 
     def _scored(self, working: _Working, least_gain: float, most_steps: int) -> _Working:
         """Scoring steps, each under the smoothness that is best for its working model.
@@ -186,34 +180,20 @@ class _Search:
         if not (best and best.converged):
             return best
         count = len(working.logs)
-        for other in self._other_minima(working.point, best.parameters[:count]):
-            found = self._descended(np.r_[other, best.parameters[count:]], best.surface.weighted_at, _own_budget())
-            if found and found.converged and found.surface.value < best.surface.value - _SAME_MINIMUM:
+        rivals = Rivals(working.point, self.view, self.penalties, self.bounds, best.parameters[:count])
+        # A rougher curve leaves a smaller dispersion, which stands in for a larger θ too.
+        is_free = self.spread.has_dispersion or self.spread.bounds
+        others = rivals.minima(self.least_deviance, self.residual_df if is_free else None)
+        if (
+            working.point.deviance < _LITTLE_INFORMATION * working.dispersion
+            and not self.finite.family.is_least_squares
+        ):
+            others += [np.full(count, _ROUGH)] * (count > 0)
+        for other in others:
+            found = self._descended(np.r_[other, best.parameters[count:]], best.surface.weighted_at, own_budget())
+            if found and found.converged and found.surface.value < best.surface.value - SAME_MINIMUM:
                 best = found
         return best
-
-    def _other_minima(self, point: Point, logs: Floats) -> list[Floats]:
-        """The working model's that are about as low, found by making each term in turn very rough or very smooth."""
-
-        def criterion(tried: Floats, _: Surface | None) -> Surface | None:
-            own = Smoothed.of_working_model(point, self.view, self.penalties.times(tried), 1.0)
-            # A rougher curve leaves a smaller dispersion, which stands in for a larger θ too.
-            is_free = self.spread.has_dispersion or self.spread.bounds
-            return Profiled.of(own, point.deviance + self.least_deviance, self.residual_df) if is_free else own
-
-        changes = [(at, log) for log in _EXTREMES for at, own in enumerate(logs) if (log - own) * log > 0]
-        starts = [np.where(np.arange(len(logs)) == at, log, logs.clip(*_MODERATE)) for at, log in changes]
-        starts = [logs, *starts[: int(_RESTARTS_WORK / max(len(self.view), 1) ** 3)]]
-        first, *others = (minimise(criterion, own, self.bounds, _own_budget(), _WORKING_DROP) for own in starts)
-        if not first:
-            return []
-        values, found = [first.surface.value], []
-        for other in sorted(filter(None, others), key=lambda own: own.surface.value):
-            value = other.surface.value
-            if value < values[0] + _WORTH_TRYING and all(abs(value - known) > _SAME_MINIMUM for known in values):
-                values.append(value)
-                found.append(other.parameters)
-        return found[:_MOST_RESTARTS]
 
     def _descended(self, start: Floats, near: Floats, budget: Budget) -> Lowest[Height] | None:
         laplace = Laplace(self.finite, self.view, self.penalties, self.spread, self.least_deviance, near)
@@ -262,11 +242,6 @@ class _Search:
         return optimum
 
 
-def _own_budget() -> Budget:
-    """For a search whose steps do not count against a user's cap."""
-    return Budget(DEFAULT_CONTROL, _MOST_ITERATIONS)
-
-
 def _lower(here: Mode, aim: Floats) -> Mode:
     """A step towards some coefficients that lowers the penalised deviance; or where there are edges, its minimum."""
     posterior, start = here.posterior, here.coefficients
@@ -302,12 +277,15 @@ def _rounding_in_deviance(problem: Problem) -> float:
 
 def _fletcher(optimum: PosteriorOptimum) -> float:
     """Pearson's estimate of the dispersion over 1 + s̄, where s = V′ (y − μ) / V (Fletcher 2012, Biometrika 99, 230)."""
-    family, coefficients = optimum.finite.family, optimum.solution.coefficients
+    family, coefficients, scores = optimum.finite.family, optimum.solution.coefficients, optimum.scores
 
     def skews(block: Block) -> float:
-        mu = family.link.inverse(predictor(family, block, coefficients))
-        each = family.variance_slope(mu) * (block.y - mu) / family.variance(mu)
-        return float((block.freq_weights * each)[(block.total_weights > 0) & np.isfinite(each)].sum())
+        """As the working residual times d log V/dη, which keeps its digits where μ has rounded to a bound."""
+        eta = predictor(family, block, coefficients)
+        each = scores.working(block)[1] * family.log_variance_derivative(eta)
+        return float(block.freq_weights @ finite_or_zero(each))
 
-    skew = 0.0 if family.is_least_squares else optimum.finite.rows.reduce(skews) / optimum.nobs
-    return float(optimum.squares() / (optimum.nobs - optimum.solution.df) / (1 + max(skew, _LEAST_SKEW)))
+    # In the limit, a separated row's s is −1.
+    total = 0.0 if family.is_least_squares else optimum.finite.rows.reduce(skews) - optimum.count_separated()
+    pearson = optimum.pearson_as_in_r() / (optimum.nobs - optimum.solution.df)
+    return float(pearson / (1 + max(total / optimum.nobs, _LEAST_SKEW)))

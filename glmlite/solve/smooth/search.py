@@ -11,8 +11,12 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from glmlite.arrays import TINY, Floats
-from glmlite.solve.newton import DEVIANCE_NOISE, Budget
+from glmlite.solve.newton import DEFAULT_CONTROL, DEVIANCE_NOISE, Budget
 
+MOST_ITERATIONS = 200
+"""A cap for searches that are stuck. Most take under ten steps."""
+WORKING_DROP = 1e-8
+"""That at which a working model's search ends."""
 _LONGEST_STEP = 5.0
 # On a tail, the slope is below the first number, and the curvature is as large to within the second.
 _TAIL_SLOPE, _TAIL_SHAPE = 0.02, 0.25
@@ -50,6 +54,11 @@ class Lowest(NamedTuple, Generic[S]):
     parameters: Floats
     surface: S
     converged: bool
+
+
+def own_budget() -> Budget:
+    """For a search whose steps do not count against a user's cap."""
+    return Budget(DEFAULT_CONTROL, MOST_ITERATIONS)
 
 
 def minimise(

@@ -11,7 +11,7 @@ The slopes of the coefficients are bⱼ = −H⁻¹Sⱼβ. With Pⱼ = S⁻¹S�
     2 ∂²V/∂ρⱼ∂ρₖ = δⱼₖ 2 ∂V/∂ρⱼ + 2 β'Sⱼbₖ/φ − tr H⁻¹SⱼH⁻¹Sₖ + tr PⱼPₖ.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -116,42 +116,20 @@ class Smoothed:
         return np.asarray(self.pulls @ self.coefficients / self.dispersion)
 
     @cached_property
+    def shrinkages(self) -> Floats:
+        """The degrees of freedom that each penalty takes."""
+        return np.asarray(self._diagonals @ self._block.diagonal())
+
+    @cached_property
     def value(self) -> float:
         log_ratio = self.inverse.log_determinant() - np.log(self._diagonals.sum(axis=0)).sum()
         return float(self.deviance / self.dispersion + log_ratio) / 2
 
     @cached_property
     def gradient(self) -> Floats:
-        return np.asarray((self.roughness + self._diagonals @ self._block.diagonal() - self._shares.sum(axis=1)) / 2)
+        return np.asarray((self.roughness + self.shrinkages - self._shares.sum(axis=1)) / 2)
 
     def hessian(self, *, exact: bool) -> Floats:
         """It is exact for a working model in any case."""
         traces = self._shares @ self._shares.T - self._diagonals @ np.square(self._block) @ self._diagonals.T
         return np.asarray(np.diag(self.gradient) + self.pulls @ self.slopes.T / self.dispersion + traces / 2)
-
-
-@dataclass(frozen=True, eq=False)
-class Profiled:
-    """V − ℓₛ − ½ M log φ at its least over φ, where ℓₛ is a normal one's. That φ is Dₚ over the `residual_df`."""
-
-    smoothed: Smoothed
-    residual_df: float
-
-    @classmethod
-    def of(cls, smoothed: Smoothed | None, deviance: float, residual_df: float) -> "Profiled | None":
-        """From a working model, with the `deviance` that it leaves out."""
-        if not (smoothed and (total := smoothed.deviance + deviance) > 0):
-            return None
-        return cls(replace(smoothed, deviance=total, dispersion=total / residual_df), residual_df)
-
-    @property
-    def value(self) -> float:
-        return float(self.smoothed.value + self.residual_df * np.log(self.smoothed.dispersion) / 2)
-
-    @property
-    def gradient(self) -> Floats:
-        return self.smoothed.gradient
-
-    def hessian(self, *, exact: bool) -> Floats:
-        own = self.smoothed
-        return np.asarray(own.hessian(exact=exact) - np.outer(own.roughness, own.roughness) / self.residual_df / 2)
