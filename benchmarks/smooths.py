@@ -34,8 +34,12 @@ def workload(rows: int) -> pd.DataFrame:
 def _time_glmlite(rows: int) -> dict[str, Any]:
     gl.fit_smooth(_FORMULA, workload(200), "binomial")
     fit = partial(gl.fit_smooth, _FORMULA, frame := workload(rows), "binomial")
-    megabytes = peak_megabytes(lambda: fit().summary())
-    with_summary, _ = median_seconds(lambda: fit().summary())
+
+    def whole() -> tuple[Any, float]:
+        model = fit()
+        return model.summary(), model.aic
+
+    megabytes, (with_summary, _) = peak_megabytes(whole), median_seconds(whole)
     seconds, model = median_seconds(fit)
     predicted = model.predict_interval(frame.head(_COMPARED_ROWS), type="link")
     return {"seconds": seconds, "with summary": with_summary, "megabytes": megabytes, "predicted": predicted}
@@ -44,7 +48,11 @@ def _time_glmlite(rows: int) -> dict[str, Any]:
 def _contest(rows: int) -> dict[str, str]:
     print(f"timing {rows:,} rows", file=sys.stderr)
     ours = in_fresh_process(_time_glmlite, rows)
-    row = {"Rows": f"{rows:,}", "glmlite": f"{ours['seconds']:.3g}", "With summary": f"{ours['with summary']:.3g}"}
+    row = {
+        "Rows": f"{rows:,}",
+        "glmlite": f"{ours['seconds']:.3g}",
+        "With summary and AIC": f"{ours['with summary']:.3g}",
+    }
     row["MB"] = f"{ours['megabytes']:.0f}"
     with tempfile.TemporaryDirectory() as folder:
         write_for_r(workload(rows), Path(folder))

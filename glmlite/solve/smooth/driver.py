@@ -2,7 +2,7 @@
 
 A plain fit of the unpenalised columns decides aliasing and separation. The smoothness is first chosen anew for the
 working model of each scoring step, which takes one pass for each and ends near the answer. Newton's method on the
-criterion itself goes on from there, and starts again from any other minimum that the working model shows.
+criterion itself goes on from there, and starts again from each of the rivals that `rivals.py` finds.
 
 Where the fit lies on a boundary of the means, Laplace's approximation does not hold, and the working model's choice
 stands.
@@ -75,12 +75,9 @@ class SmoothOptimum(PosteriorOptimum):
         if not self.solution.boundary and (height := laplace(np.r_[logs, own.own])):
             rates = np.r_[np.ones(len(logs)), spread.settled(own.own)[1]]
             return height.hessian(exact=True) / np.outer(rates, rates), height.slopes / rates[:, None]
-        working = Smoothed.of_working_model(self.state.point, view, own.penalties, own.dispersion)
-        return (
-            (working.hessian(exact=True), working.slopes)
-            if working
-            else (np.empty((0, 0)), own.penalties.diagonals[:0])
-        )
+        if working := Smoothed.of_working_model(self.state.point, view, own.penalties, own.dispersion):
+            return working.hessian(exact=True), working.slopes
+        return np.empty((0, 0)), own.penalties.diagonals[:0]
 
 
 def solve_smooth(problem: Problem, penalties: Penalties, control: Control) -> SmoothOptimum:
