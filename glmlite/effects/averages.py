@@ -93,6 +93,7 @@ def avg_slopes(
     random : {True, False, "marginal"}, optional
         For a mixed model, as in its `predict`. By default each row keeps the estimated effects of its own groups, and
         the standard errors take these as known. Those of ``"marginal"`` allow for the error of the variances too.
+        In a model with smooths, False sets its ``bs = "re"`` terms to zero.
     level : float, default 0.95
 
     Returns

@@ -115,7 +115,7 @@ class Result(Displayed):
         method : {"profile", "wald"}, optional
             The default inverts the likelihood-ratio test, as R's ``confint``: the interval is one-sided under
             separation, and penalised under Firth's method or a prior. Wald's, as ``confint.default``, is the default
-            with a robust covariance.
+            with a robust covariance, and for a model with smooths.
 
         Returns
         -------
@@ -201,7 +201,7 @@ class Result(Displayed):
 
     @property
     def df_resid(self) -> float:
-        """The observations less the coefficients that are not aliased; under a prior, less their effective number."""
+        """The observations less the coefficients that are not aliased; if they are shrunk, their effective number."""
         return self._state.df_resid
 
     @property
@@ -213,7 +213,7 @@ class Result(Displayed):
     def df_model(self) -> int:
         """The coefficients that the null model lacks, and that are not aliased: `df_null` less `df_resid`.
 
-        Under a prior they count in full here.
+        Under a prior, or in a smooth, they count in full here.
         """
         return round(self._state.df_null - self._state.df_resid + self._state.solution.shrinkage)
 
@@ -224,7 +224,10 @@ class Result(Displayed):
 
     @property
     def dispersion(self) -> float:
-        """1 where it is fixed, as for the binomial and Poisson families; else Pearson's statistic over `df_resid`."""
+        """1 where it is fixed, as for the binomial and Poisson families; else Pearson's statistic over `df_resid`.
+
+        With smooths, that has Fletcher's correction for skewness, as in mgcv; beside an estimated power it is REML's.
+        """
         return self._state.dispersion
 
     @property

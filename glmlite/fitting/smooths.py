@@ -142,6 +142,9 @@ class HasSmooths(DevianceFit):
 
     def labels_for(self, name: str) -> list[str]:
         """The smooths that have a name as their label, or as the formula writes them."""
+        # Spaces do not count, unless they tell two levels apart.
+        if any(own.label == name for own, _ in self.smooths):
+            return [name]
         plain = _tight(name).replace("'", '"')
         return [own.label for own, _ in self.smooths if plain in (_tight(own.label), _tight(own.text))]
 

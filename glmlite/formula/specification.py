@@ -79,6 +79,8 @@ class Smooth:
     """mgcv's."""
     text: str
     """The call, as the formula has it."""
+    is_interaction: bool
+    """Whether, as a ``ti``, it has no part in any one covariate alone."""
     covariates: tuple[Variable, ...]
     ranges: Floats | None
     """Each covariate's least and greatest value, or its period. A random effect has none."""

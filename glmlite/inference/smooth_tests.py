@@ -153,7 +153,7 @@ def _can_follow(curve: Term, columns: set[str]) -> bool:
 
 
 def _is_interaction(term: Term) -> bool:
-    return term.label.removeprefix("mgcv::").startswith("ti(")
+    return bool(term.smooth and term.smooth.is_interaction)
 
 
 def _columns(variables: Iterable[Variable]) -> set[str]:

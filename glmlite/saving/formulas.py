@@ -106,7 +106,13 @@ class Writer:
         plain: Plain = {"variables": list(map(self.variable, term.variables)), "full": term.full}
         if own := term.smooth:
             covariates = list(map(self.variable, own.covariates))
-            plain["smooth"] = {"label": own.label, "text": own.text, "covariates": covariates, "ranges": own.ranges}
+            plain["smooth"] = {
+                "label": own.label,
+                "text": own.text,
+                "is_interaction": own.is_interaction,
+                "covariates": covariates,
+                "ranges": own.ranges,
+            }
         return plain
 
     def _random_term(self, term: RandomTerm) -> Plain:
@@ -183,7 +189,7 @@ class Reader:
         smooth = None
         if own := term.get("smooth"):
             covariates = tuple(self.variables[at] for at in own["covariates"])
-            smooth = Smooth(own["label"], own["text"], covariates, own["ranges"])
+            smooth = Smooth(own["label"], own["text"], own["is_interaction"], covariates, own["ranges"])
         return Term(tuple(self.variables[at] for at in term["variables"]), tuple(term["full"]), smooth)
 
     def _random_term(self, term: Plain) -> RandomTerm:

@@ -221,6 +221,7 @@ def test_terms_are_dropped_and_added_by_whole_fits():
 
 def test_tables_have_the_ordinary_coefficients_and_tests_the_summarys():
     model = nested()
+    assert list(gl.tidy(model).index) == list(gl.bootstrap(nested(1), 3, rng=0).table.index)
     assert list(gl.tidy(model).index) == ["(Intercept)", "gb", "gc"]
     assert float(gl.compare(model).loc["edf: s(x)"].iloc[0]) == pytest.approx(model.smooths["edf"].iloc[0], abs=0.01)
     assert gl.wald_test(model, "s(z, k=5)").pvalue == model.smooths.loc["s(z)", "p_value"]
@@ -376,3 +377,9 @@ def test_separated_rows_count_in_the_dispersion_as_their_limits():
         model = fit("count ~ g + s(x)", "quasipoisson", data)
     skew = (data["count"] / model.fittedvalues).fillna(0).mean() - 1
     assert model.dispersion == pytest.approx(model.pearson_chi2 / model.df_resid / (1 + skew))
+
+
+def test_levels_that_differ_by_a_space_are_told_apart():
+    model = fit("y ~ g + s(x, by = g, k = 4)", data=DATA.assign(g=DATA["g"].map({"a": "p q", "b": "pq", "c": "r"})))
+    is_changed = ~np.isclose(model.predict(exclude="s(x):gpq"), model.fittedvalues)
+    assert set(DATA["g"][is_changed]) == {"b"}

@@ -282,13 +282,14 @@ def _spline_term(spline: _Spline, coordinates: Coordinates, variables: Mapping[s
     construction = Construction(penalties, to_mgcv, log_volume, edges if can_grow else None)
     covariates = tuple(variables[node.text] for node in call.variables)
     ranges = np.vstack([own.ranges for own in spline.margins])
-    return Term((basis,), (False,), Smooth(call.text, call.text, covariates, ranges, construction))
+    smooth = Smooth(call.text, call.text, call.function == "ti", covariates, ranges, construction)
+    return Term((basis,), (False,), smooth)
 
 
 def _random_term(request: Request, variables: Mapping[str, Variable]) -> Term:
     text, covariates = request.call.text, tuple(variables[node.text] for node in request.call.variables)
     term = Term(covariates, tuple(own.levels is not None for own in covariates))
-    return replace(term, smooth=Smooth(text, text, covariates, None, Construction(np.ones((1, term.width)))))
+    return replace(term, smooth=Smooth(text, text, False, covariates, None, Construction(np.ones((1, term.width)))))
 
 
 def _curves(request: Request, covariates: Covariates) -> range:

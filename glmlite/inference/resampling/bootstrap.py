@@ -123,6 +123,8 @@ def bootstrap(
         require_memory(4 * n * (len(estimate) + 1), f"Keeping {n:,} draws of {len(estimate):,} values", "Take fewer.")
         found = draws.coefficients(n) if statistic is None else draws.statistics(n, statistic, estimate.index)
         values, flags, failure = _collected(found, n, len(estimate))
+        if statistic is None and (hidden := len(fitted.estimates.names) - len(fitted.for_tables.estimates.names)):
+            estimate, values = estimate.iloc[:-hidden], values[:, :-hidden]
         table = _table(estimate, values, share)
     counts = flags.sum(axis=0).tolist()
     estimated = values[:, ~np.isnan(estimate.to_numpy())]
