@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from glmlite.fitting.distributional.counts import CountResult
     from glmlite.fitting.distributional.precision import PrecisionResult
     from glmlite.fitting.response_distribution import ResponseDistribution
+    from glmlite.fitting.survey import Survey
     from glmlite.inference.anova import anova
     from glmlite.inference.calibration import calibration, hosmer_lemeshow
     from glmlite.inference.classification import ROC, ROCTest, confusion, roc, roc_test
@@ -76,7 +77,9 @@ if TYPE_CHECKING:
     from glmlite.loading import load
     from glmlite.models.beta import fit_beta
     from glmlite.models.beta_binomial import fit_beta_binomial
-    from glmlite.models.choice import ChoiceResult, fit_choice
+    from glmlite.models.choice import ChoiceResult, MixedLogitResult, fit_choice
+    from glmlite.models.conditional import ConditionalResult, fit_conditional
+    from glmlite.models.gee import GEEResult, fit_gee
     from glmlite.models.hurdle import fit_hurdle
     from glmlite.models.mixed import MixedResult, fit_mixed
     from glmlite.models.multinomial import MultinomialResult, fit_multinomial
@@ -94,6 +97,7 @@ _ON_FIRST_USE = {
     "fitting.distributional.counts": ["CountResult"],
     "fitting.distributional.precision": ["PrecisionResult"],
     "fitting.response_distribution": ["ResponseDistribution"],
+    "fitting.survey": ["Survey"],
     "inference.anova": ["anova"],
     "inference.calibration": ["calibration", "hosmer_lemeshow"],
     "inference.classification": ["ROC", "ROCTest", "confusion", "roc", "roc_test"],
@@ -115,7 +119,9 @@ _ON_FIRST_USE = {
     "loading": ["load"],
     "models.beta": ["fit_beta"],
     "models.beta_binomial": ["fit_beta_binomial"],
-    "models.choice": ["ChoiceResult", "fit_choice"],
+    "models.choice": ["ChoiceResult", "MixedLogitResult", "fit_choice"],
+    "models.conditional": ["ConditionalResult", "fit_conditional"],
+    "models.gee": ["GEEResult", "fit_gee"],
     "models.hurdle": ["fit_hurdle"],
     "models.mixed": ["MixedResult", "fit_mixed"],
     "models.multinomial": ["MultinomialResult", "fit_multinomial"],
@@ -137,6 +143,7 @@ __all__ = [
     "CLogLog",
     "Cauchit",
     "ChoiceResult",
+    "ConditionalResult",
     "Control",
     "ConvergenceWarning",
     "CountResult",
@@ -146,6 +153,7 @@ __all__ = [
     "DispersionTest",
     "Family",
     "FormulaError",
+    "GEEResult",
     "GLMResult",
     "Gamma",
     "Gaussian",
@@ -161,6 +169,7 @@ __all__ = [
     "Log",
     "LogLog",
     "Logit",
+    "MixedLogitResult",
     "MixedResult",
     "MultinomialResult",
     "NegativeBinomial",
@@ -182,6 +191,7 @@ __all__ = [
     "SeparationWarning",
     "SmoothResult",
     "Sqrt",
+    "Survey",
     "Tweedie",
     "add1",
     "anova",
@@ -205,6 +215,8 @@ __all__ = [
     "fit_beta",
     "fit_beta_binomial",
     "fit_choice",
+    "fit_conditional",
+    "fit_gee",
     "fit_hurdle",
     "fit_matrix",
     "fit_mixed",

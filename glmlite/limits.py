@@ -20,3 +20,9 @@ MOST_FOLDS = 2_000
 MOST_PENALISED = 3_000
 # Each smoothing parameter takes a cross-product of the whole design for the exact Hessian.
 MOST_PENALTIES = 100
+# A matched set's rows times its events. The recursion keeps two tables of so many numbers.
+MOST_SET_STATES = 10_000_000
+# Each person's simulated likelihood takes a pass over their choices for each draw.
+MOST_DRAWS_OF_TASTES = 2**20
+# Correlated tastes have a parameter for each pair, and no number of draws would do for many more dimensions.
+MOST_TASTES = 40

@@ -108,7 +108,7 @@ def avg_slopes(
     >>> gl.avg_slopes(model, "lwt")["estimate"].round(4).to_dict()
     {('lwt', 'dY/dX'): -0.0027}
     """
-    fitted = state_of(model, "avg_slopes", Fitted)
+    fitted = state_of(model, "avg_slopes", Fitted).require_baseline("avg_slopes")
     hypotheses = Hypotheses.of(contrast, adjust, level, of_means=False)
     with fitted.computing("Averaging"):
         return _effects(
@@ -159,7 +159,7 @@ def avg_comparisons(
     {('lwt', '150 - 100'): -0.14}
     """
     require_choice("comparison", comparison, list(_COMPARISONS))
-    fitted = state_of(model, "avg_comparisons", Fitted)
+    fitted = state_of(model, "avg_comparisons", Fitted).require_baseline("avg_comparisons")
     hypotheses = Hypotheses.of(contrast, adjust, level, of_means=False)
     if values is not None and variable is None:
         raise GlmliteError(
@@ -207,7 +207,7 @@ def avg_predictions(
     >>> gl.avg_predictions(model, at={"smoke": [0, 1]})["estimate"].round(3).to_dict()
     {'0': 0.256, '1': 0.399}
     """
-    fitted = state_of(model, "avg_predictions", Fitted)
+    fitted = state_of(model, "avg_predictions", Fitted).require_baseline("avg_predictions")
     hypotheses = Hypotheses.of(contrast, adjust, level, of_means=True)
     with fitted.computing("Averaging"):
         population = Population.of(fitted, data, weights, at, by, random)
@@ -247,7 +247,7 @@ def elasticities(
     >>> gl.elasticities(model, "lwt")["estimate"].round(2).to_dict()
     {'lwt': -1.08}
     """
-    fitted = state_of(model, "elasticities", Fitted)
+    fitted = state_of(model, "elasticities", Fitted).require_baseline("elasticities")
     with fitted.computing("Averaging"):
         population, overall = Population.of(fitted, random=random), Groups()
         summary = summary_of(population.fitted, variable)

@@ -133,7 +133,9 @@ def emmeans(
     {'M / L': 0.73, 'H / L': 0.6}
     """
     fitted = _state_for_means(model, "emmeans", type)
-    return _table(fitted, factor, by, at, weights, Hypotheses.of(contrast, adjust, level, of_means=True), type)
+    if not (hypotheses := Hypotheses.of(contrast, adjust, level, of_means=True)).are_differences:
+        state_of(model, "emmeans", Fitted).require_baseline("emmeans")
+    return _table(fitted, factor, by, at, weights, hypotheses, type)
 
 
 @knows_habits

@@ -78,9 +78,9 @@ class Hypotheses:
         """The table of the estimates or of their contrasts, and what its title is to end with.
 
         Each estimate is tested against `null`, and so a contrast against that times the sum of its weights. Tests are z
-        tests, or `with_t` have the degrees of freedom that the model gives each.
+        tests, but for a survey's, or `with_t` have the degrees of freedom that the model gives each.
         """
-        df_of = fitted.df_of if with_t else lambda _: np.inf
+        df_of = fitted.df_of if with_t else lambda _: fitted.design_df
         if self.contrast is None:
             index, families = _plain_rows(rows, fitted.outcomes)
             variances = fitted.covariance.of_each(estimates.gradients)

@@ -13,11 +13,13 @@ from glmlite.formula.call_data import source_for
 from glmlite.formula.closures import RepeatableBinding
 from glmlite.formula.expression import Column, Expression
 from glmlite.formula.parser import parse_expression
-from glmlite.formula.roles import bind_roles
+from glmlite.formula.roles import Roles, bind_roles
 from glmlite.formula.schema import FitCall, Options, Schema
 from glmlite.refusals import require_choice
 
-_ROLES = ("weights", "freq_weights", "offset", "exposure", "subset", "folds")
+# Each argument, with its field of `Roles`.
+_ROLES = {own: own for own in ("weights", "freq_weights", "offset", "exposure", "subset", "folds", "survey")}
+_ROLES["time"] = "place"
 
 
 def first_call(formula: str, data: Any, given: Mapping[str, Any], clusters: Clusters, options: Options) -> FitCall:
@@ -25,7 +27,7 @@ def first_call(formula: str, data: Any, given: Mapping[str, Any], clusters: Clus
     require_choice("engine", options.engine, ["R", "patsy", "formulaic"])
     names = caller_names()
     binding = RepeatableBinding(_source(options.engine, formula, data, names, given, clusters), names)
-    return FitCall(formula, binding, bind_roles(binding, **given, clusters=clusters), options)
+    return FitCall(formula, binding, _roles(binding, given, clusters), options)
 
 
 def same_rows_call(
@@ -55,7 +57,7 @@ def same_rows_call(
 def new_call(schema: Schema, source: Source, formula: str, changes: Mapping[str, Any]) -> FitCall:
     """The call with some arguments replaced, as if it were made for the first time."""
     roles, options, names = schema.roles, schema.options, caller_names()
-    given = {role: changes.get(role, getattr(roles, role)) for role in _ROLES}
+    given = {role: changes.get(role, getattr(roles, own)) for role, own in _ROLES.items()}
     clusters = clusters_in(changes["cluster"]) if "cluster" in changes else [(way.label, way) for way in roles.clusters]
     if changes.get("data") is None:
         source = source.extended()
@@ -76,7 +78,7 @@ def new_call(schema: Schema, source: Source, formula: str, changes: Mapping[str,
         known=options.known if options.matrix_names is not None else {},
         learns=False,
     )
-    return FitCall(formula, binding, bind_roles(binding, **given, clusters=clusters), options)
+    return FitCall(formula, binding, _roles(binding, given, clusters), options)
 
 
 def resampled_call(schema: Schema, table: Table, formula: str, rows: Ints) -> FitCall:
@@ -84,6 +86,16 @@ def resampled_call(schema: Schema, table: Table, formula: str, rows: Ints) -> Fi
     if schema.options.design:
         schema.options.design.require_own_rows()
     return new_call(schema, table.take(rows), formula, {"subset": None})
+
+
+def _roles(binding: RepeatableBinding, given: Mapping[str, Any], clusters: Clusters) -> Roles:
+    plain = {_ROLES[role]: own for role, own in given.items() if role != "survey"}
+    roles = bind_roles(binding, **plain, clusters=clusters)
+    if given.get("survey") is None:
+        return roles
+    from glmlite.fitting.survey import bound_survey
+
+    return replace(roles, survey=bound_survey(binding, given["survey"], roles.subset))
 
 
 def _source(
@@ -95,7 +107,12 @@ def _source(
     clusters: Clusters,
     instead_of: Source | None = None,
 ) -> Source:
-    beside = [_as_written(each) for each in (*given.values(), *(way for _, way in clusters)) if each is not None]
+    arguments = [*(own for role, own in given.items() if role != "survey"), *(way for _, way in clusters)]
+    if given.get("survey") is not None:
+        from glmlite.fitting.survey import parts_of
+
+        arguments += [each for part in parts_of(given["survey"]).values() for _, each in part]
+    beside = [_as_written(each) for each in arguments if each is not None]
     if engine == "R":
         return source_for(formula, data, names, beside, instead_of=instead_of)
     from glmlite.formula.python_schema import table_for

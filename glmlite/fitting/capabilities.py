@@ -252,6 +252,12 @@ class HasFamily(HasMean, HasDistribution):
 class HasLeverage(HasFamily):
     """Its last step was a weighted least squares, whose hat matrix shows what leaving out a row would do."""
 
+    needed = "a model with a likelihood and leverages, as from gl.fit or gl.fit_matrix"
+
+    @staticmethod
+    def applies_to(fitted: Any) -> bool:
+        return bool(fitted.has_likelihood)
+
     @property
     @abstractmethod
     def working(self) -> Callable[[Block], tuple[Floats, Floats]]:
@@ -298,6 +304,10 @@ class IsBinary(HasFamily):
 
 class HasChoosers(Fitted):
     """Its observations are choosers, who have a row for each alternative on offer. These are its `outcomes`."""
+
+    @property
+    def set_noun(self) -> str:
+        return "chooser"
 
     @property
     @abstractmethod

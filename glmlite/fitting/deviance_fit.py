@@ -37,6 +37,9 @@ if TYPE_CHECKING:
 # Each block's tally has an entry for every count up to the largest, and should be no longer than the block.
 _MOST_TALLIED = 2**16
 
+NO_LIKELIHOOD = {"llf": np.nan, "llnull": np.nan}
+"""The figures with which a kind that has none starts."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DevianceResult(FamilyResult):

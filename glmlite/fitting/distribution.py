@@ -64,7 +64,7 @@ class HasDistribution(Fitted):
 
     def response_rows(self, function: str, data: Any = None, trials: Any = None, weights: Any = None) -> ResponseRows:
         """Those of the fit or of new data, with their own trials or weights unless others are given."""
-        response = self.trials_response
+        response = self.require_likelihood(function).trials_response
         if trials is not None and not response:
             raise GlmliteError("trials= is for a model of successes out of trials. Leave it out.")
         if weights is not None and (response or not self.uses_weights):

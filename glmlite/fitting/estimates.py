@@ -180,10 +180,10 @@ def normal_quantile(level: float) -> float:
 
 
 def confidence_intervals(
-    estimates: Estimates, refits: Refits | None, columns: list[int], level: float, robust: str | None
+    estimates: Estimates, refits: Refits | None, columns: list[int], level: float, robust: str | None, design_df: float
 ) -> pd.DataFrame:
-    """Profile intervals, or without `refits` Wald's. Both use normal quantiles, as in R."""
-    quantile = normal_quantile(level)
+    """Profile intervals, or without `refits` Wald's. As in R, only a survey's use t quantiles."""
+    quantile = float(critical_values(level, design_df))
     if refits:
         errors = np.sqrt(refits.solution.uncentred(refits.optimum.inverse.covariance()).variances() * refits.dispersion)
         profiles = [

@@ -1,9 +1,10 @@
 """The state of a fitted model, which each kind subclasses and every verb works on. A user sees only its `Result`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard, TypeVar, cast
 
 import numpy as np
@@ -79,6 +80,10 @@ class Fitted(Refittable, ABC):
     """The types of prediction."""
     has_errors: ClassVar[bool] = True
     """Whether it has standard errors and tests. Without them, its covariance is NaN."""
+    has_likelihood: ClassVar[bool] = True
+    """Whether it has one, if only a quasi-likelihood, by which refits are compared. Without, its tests are Wald's."""
+    has_baseline: ClassVar[bool] = True
+    """Whether it estimates a row's own level, and not only its differences from the other rows of its set."""
     default_interval: ClassVar[str] = "profile"
     needed: ClassVar[str] = "a fitted model, such as gl.fit returns"
     refusal: ClassVar[str] = "{function} needs {needed}, not {given}."
@@ -113,8 +118,7 @@ class Fitted(Refittable, ABC):
         schema, known = frame.schema, dict(figures or {})
         if dispersion is not None:
             known["dispersion"] = dispersion
-        clusters = [way.label for way in schema.roles.clusters]
-        estimated = model.covariance_type.estimate(optimum, clusters, known.get("dispersion", 1.0))
+        estimated = model.covariance_of(schema.roles).estimate(optimum, frame, known.get("dispersion", 1.0))
         description = Description(
             formula=schema.formula,
             response=response_of(schema).label,
@@ -126,6 +130,7 @@ class Fitted(Refittable, ABC):
             covariance_type=estimated.type,
             notices=tuple(dict.fromkeys([*schema.notices, *notices])),
             matrix_names=schema.options.matrix_names,
+            remarks=estimated.remarks,
             design=schema.options.design,
         )
         training = Training(model, frame, optimum)
@@ -180,6 +185,11 @@ class Fitted(Refittable, ABC):
         return coefficients_of(self.specification)
 
     @property
+    def logged(self) -> tuple[str, ...]:
+        """The names of the coefficients that are logarithms of what a reader would take them for."""
+        return ()
+
+    @property
     def auxiliary(self) -> tuple[Auxiliary, ...]:
         """The auxiliary parameters that are not among the coefficients."""
         return ()
@@ -192,6 +202,16 @@ class Fitted(Refittable, ABC):
         if len(names) < len(values):
             values, covariance = values[: len(names)], covariance.of_columns(np.arange(len(names)))
         return Estimates(names, values, covariance, df, terms, self.auxiliary)
+
+    @property
+    def design_df(self) -> float:
+        """A survey's degrees of freedom, which even those tests have that are otherwise z or χ²; else infinite."""
+        return self.description.covariance_type.design_df
+
+    @property
+    def has_design(self) -> bool:
+        """Whether its rows are a survey's."""
+        return self.design_df != np.inf
 
     def df_of(self, gradients: Floats) -> Floats | float:
         """The degrees of freedom of the combination of the centred coefficients in each row, or those of them all."""
@@ -213,12 +233,12 @@ class Fitted(Refittable, ABC):
         method = self.interval_method(method)
         require_choice("method", method, ["profile", "wald"])
         if method == "profile":
-            self.require_maximum()
+            self.require_likelihood("method='profile'").require_maximum()
         if robust and method == "profile":
             warn(f"Profile intervals ignore the robust covariance ({robust}). Use method='wald' to respect it.")
         with self.computing("Profiling"):
             refits = self.refits if method == "profile" else None
-            return confidence_intervals(self.estimates, refits, columns, level, robust)
+            return confidence_intervals(self.estimates, refits, columns, level, robust, self.design_df)
 
     def require_errors(self, function: str) -> Self:
         """The fit, unless it has no standard errors or tests."""
@@ -226,6 +246,33 @@ class Fitted(Refittable, ABC):
             raise GlmliteError(
                 f"{function} needs standard errors or tests, and a regularized fit has none: its coefficients are "
                 "shrunk, and chosen by the data. Compare models with gl.cross_validate, or use gl.fit with prior=."
+            )
+        return self
+
+    def require_likelihood(self, function: str) -> Self:
+        """The fit, unless it has no likelihood."""
+        if not self.has_likelihood:
+            raise GlmliteError(
+                f"{function} needs a likelihood, and a {self.title.lower()} has none. Its tests and intervals are "
+                "Wald's, as gl.anova, gl.drop1 and conf_int give them by default."
+            )
+        return self
+
+    def require_baseline(self, function: str) -> Self:
+        """The fit, unless it estimates only differences."""
+        if not self.has_baseline:
+            raise GlmliteError(
+                f"{function} needs each row's own probability, and the sets' baselines are not estimated. For odds "
+                "ratios, use gl.tidy with exponentiate=True, gl.pairwise, or gl.plot(model, 'ratio')."
+            )
+        return self
+
+    def require_no_design(self, function: str) -> Self:
+        """The fit, unless its rows are a survey's."""
+        if self.has_design:
+            raise GlmliteError(
+                f"{function} cannot allow for a survey's design, as it takes the rows for a simple sample. The "
+                "standard errors of the summary, of gl.avg_predictions and of the other effects do allow for it."
             )
         return self
 
@@ -378,6 +425,10 @@ class Fitted(Refittable, ABC):
         """What a prediction has a column for, if it has several."""
         return ()
 
+    def drawn_probabilities(self, n: int, rng: np.random.Generator) -> Iterable[Floats]:
+        """With `outcomes`, their probabilities in each of n simulations, given whatever the rows share by chance."""
+        return repeat(self.fittedvalues.to_numpy(), n)
+
     @property
     def neutral_factors(self) -> frozenset[Variable]:
         """Those whose levels are all shrunk towards zero, which is then the model's own guess for an unseen one."""
@@ -402,7 +453,7 @@ class Fitted(Refittable, ABC):
     @cached_property
     def refits(self) -> Refits:
         """The model again, on the same blocks, with some coefficients held fixed."""
-        return Refits(self.optimum, self.dispersion)
+        return Refits(self.require_likelihood("A test by refits").optimum, self.dispersion)
 
     def suited_to(self, formula: ExpandedFormula) -> "Fitted":
         """What can `refit` a formula. That is the model itself, unless its kind needs terms that the formula lacks."""

@@ -16,8 +16,9 @@ from glmlite.fitting.frames.blocks import Preparation
 from glmlite.fitting.frames.clusters import clusters_in
 from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame
 from glmlite.fitting.frames.response import Response
-from glmlite.fitting.robust import CovarianceType, checked_cov_type, covariance_type
+from glmlite.fitting.robust import CovarianceType, SurveyDesign, checked_cov_type, covariance_type
 from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.roles import Roles
 from glmlite.formula.schema import FitCall, Options, Schema, learn, one_part
 from glmlite.formula.terms import Terms
 from glmlite.refusals import require_arguments
@@ -78,6 +79,10 @@ class Model(ABC):
     @property
     def covariance_type(self) -> CovarianceType:
         return covariance_type(self.cov_type, is_clustered=self.is_clustered, has_leverage=self.has_leverage)
+
+    def covariance_of(self, roles: Roles) -> CovarianceType:
+        """That for the rows of a call, which may be a survey's."""
+        return SurveyDesign() if roles.survey else self.covariance_type
 
     def frame(self, call: FitCall) -> ModelFrame:
         """The rows of a call, wherever its data is."""

@@ -11,7 +11,7 @@ from glmlite.fitting.description import Description
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.fitting.frames.pickling import used_by
 from glmlite.fitting.model import Training
-from glmlite.formula.expression import CallerFunction, walk
+from glmlite.formula.expression import CallerFunction, Expression, walk
 from glmlite.formula.update import ExpandedFormula
 from glmlite.solve.optimum import Optimum
 
@@ -67,6 +67,16 @@ class Refittable:
         """As `refit`, on the rows at some positions in the data, which may repeat. All is learned again from these."""
         fitted: Self = self.training.refit_on(str(self.expanded), rows, changes or {})
         return fitted
+
+    @property
+    def sets(self) -> Expression | None:
+        """What labels the rows that are fitted together, such as a chooser's, and that resampling must keep whole."""
+        return next(reversed(self.frame.schema.roles.sets), None)
+
+    @property
+    def set_noun(self) -> str:
+        """What one of these is called."""
+        return "set"
 
     @property
     def learns(self) -> bool:

@@ -1,8 +1,8 @@
-"""The covariances that a fit can be asked for: the model's own, or a sandwich by rows or by clusters."""
+"""The covariances that a fit can be asked for: the model's own, a sandwich by rows or by clusters, or a survey's."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from glmlite.errors import GlmliteError, listing
 from glmlite.fitting.estimates import Estimates
+from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.refusals import require_choice
 from glmlite.solve.covariance import NO_VARIANCE, Covariance
 from glmlite.solve.optimum import Optimum
@@ -17,7 +18,13 @@ from glmlite.solve.sandwich import cluster_sandwich, row_sandwich
 
 _TYPES = ("HC0", "HC1", "HC2", "HC3")
 _LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
+LIANG_ZEGER = "Liang-Zeger"
+"""The clustered sandwich with no correction at all, as GEE has it."""
 _GROUPS = r" \(([\d,]+) groups\)"
+_NOT_AS_IN_R = (
+    "The working weights differ so much within clusters that vcovCL's correction goes astray, so the standard errors "
+    "have Bell and McCaffrey's."
+)
 
 
 class CovarianceType(ABC):
@@ -34,8 +41,8 @@ class CovarianceType(ABC):
         return self.label or "the model's own"
 
     @abstractmethod
-    def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> "Estimated":
-        """The covariance of the centred coefficients. `clusters` are the labels of the blocks' ways of clustering."""
+    def estimate(self, optimum: Optimum, frame: ModelFrame, dispersion: float) -> "Estimated":
+        """The covariance of the centred coefficients."""
 
     @abstractmethod
     def why_untestable(self) -> str:
@@ -44,6 +51,11 @@ class CovarianceType(ABC):
     @property
     def most_restrictions(self) -> float:
         """How many it can test at once."""
+        return np.inf
+
+    @property
+    def design_df(self) -> float:
+        """The degrees of freedom that it gives to every test and interval; infinite unless it is a survey's."""
         return np.inf
 
     def reference_df(self, own: float) -> float:
@@ -60,6 +72,7 @@ class Estimated(NamedTuple):
 
     covariance: Covariance
     type: CovarianceType
+    remarks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -70,7 +83,7 @@ class ModelBased(CovarianceType):
     def label(self) -> None:
         return None
 
-    def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> Estimated:
+    def estimate(self, optimum: Optimum, frame: ModelFrame, dispersion: float) -> Estimated:
         return Estimated(optimum.covariance().scaled(dispersion), self)
 
     def why_untestable(self) -> str:
@@ -87,7 +100,7 @@ class HC(CovarianceType):
     def label(self) -> str:
         return f"{self.name}, robust to heteroskedasticity"
 
-    def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> Estimated:
+    def estimate(self, optimum: Optimum, frame: ModelFrame, dispersion: float) -> Estimated:
         covariance = row_sandwich(optimum, _LEVERAGE_POWERS.get(self.name, 0))
         return Estimated(covariance.scaled(self._correction(optimum, optimum.nobs)), self)
 
@@ -144,11 +157,18 @@ class Clustered(HC):
     def most_restrictions(self) -> float:
         return min(int(count.replace(",", "")) for count in re.findall(_GROUPS, self.ways)) - 1
 
-    def estimate(self, optimum: Optimum, clusters: Sequence[str], dispersion: float) -> Estimated:
-        covariance, counts = cluster_sandwich(optimum, len(clusters))
-        ways = " and ".join(f"{label} ({count:,} groups)" for label, count in zip(clusters, counts, strict=True))
+    def estimate(self, optimum: Optimum, frame: ModelFrame, dispersion: float) -> Estimated:
+        clusters, remarks = frame.schema.roles.clusters, []
+        if power := _LEVERAGE_POWERS.get(self.name):
+            from glmlite.solve.glm.few_clusters import corrected_sandwich
+
+            covariance, counts, is_as_in_r = corrected_sandwich(optimum, len(clusters), power)
+            remarks += [] if is_as_in_r else [_NOT_AS_IN_R]
+        else:
+            covariance, counts = cluster_sandwich(optimum, len(clusters), is_adjusted=self.name != LIANG_ZEGER)
+        ways = " and ".join(f"{way.label} ({count:,} groups)" for way, count in zip(clusters, counts, strict=True))
         correction = self._correction(optimum, optimum.nobs - 1)
-        return Estimated(covariance.scaled(correction), replace(self, ways=ways))
+        return Estimated(covariance.scaled(correction), replace(self, ways=ways), tuple(remarks))
 
     def why_untestable(self) -> str:
         return (
@@ -158,10 +178,62 @@ class Clustered(HC):
         )
 
     def _why_unknown(self, names: str) -> str:
+        if self.name in _LEVERAGE_POWERS:
+            return (
+                f"{names} cannot have a clustered {self.name} standard error: one cluster alone decides a part of it, "
+                "as when only that one is treated, or has its own coefficient. Use more clusters, or drop the term."
+            )
         return (
             f"{names} cannot have a clustered standard error: every cluster's score is zero there, as when the "
             "clusters have coefficients of their own, so nothing shows the variance. Use more clusters, or none."
         )
+
+
+@dataclass(frozen=True)
+class SurveyDesign(CovarianceType):
+    """The variance over samples that are drawn by the same design, as ``survey::svyglm``."""
+
+    words: str = ""
+    residual_df: float = np.nan
+    """The first stage's units less its strata, less the coefficients beyond one. Both come with the estimate."""
+
+    @property
+    def label(self) -> str:
+        return f"survey design, {self.words}"
+
+    @property
+    def method(self) -> str:
+        return "survey design"
+
+    @property
+    def design_df(self) -> float:
+        return self.residual_df if self.residual_df > 0 else np.nan
+
+    def reference_df(self, own: float) -> float:
+        return self.design_df
+
+    def estimate(self, optimum: Optimum, frame: ModelFrame, dispersion: float) -> Estimated:
+        from glmlite.fitting.survey import Sample
+        from glmlite.solve.survey import design_sandwich
+
+        sample = Sample.of(frame.in_memory("A survey design"))
+        residual_df = sample.df + 1 - optimum.solution.rank
+        return Estimated(design_sandwich(optimum, sample.stages), SurveyDesign(sample.words, residual_df))
+
+    def why_untestable(self) -> str:
+        return "The design gives some combination of them no positive variance. Test fewer at once."
+
+    def missing_errors(self, estimates: Estimates) -> Iterator[str]:
+        if self.residual_df <= 0:
+            yield (
+                "The design has too few sampling units for so many coefficients: it leaves no degrees of freedom, and "
+                "so no p-values or intervals. Fit fewer terms."
+            )
+        if unknown := estimates.names_where(~(estimates.errors > 0) & np.isfinite(estimates.values)):
+            yield (
+                f"The design shows no variance of {listing(unknown, quote=False)}, which is estimated within one "
+                "sampling unit, or from strata that were sampled whole. Merge levels, or check fpc."
+            )
 
 
 def checked_cov_type(cov_type: str | None) -> str | None:
@@ -178,19 +250,19 @@ def covariance_type(cov_type: str | None, *, is_clustered: bool, has_leverage: b
     """The covariance that a checked `cov_type` asks for."""
     if cov_type in _LEVERAGE_POWERS and not has_leverage:
         raise GlmliteError(f"cov_type={cov_type!r} needs leverages, which only a GLM has. Use 'HC0' or 'HC1'.")
-    if cov_type in _LEVERAGE_POWERS and is_clustered:
-        raise GlmliteError(f"cov_type={cov_type!r} is not available with clusters. Use 'HC0' or 'HC1'.")
     if is_clustered:
         return Clustered(cov_type or "HC0")
     return HC(cov_type) if cov_type else ModelBased()
 
 
-def covariance_type_from(label: str | None) -> CovarianceType:
-    """The inverse of `CovarianceType.label`, which is what a saved model holds."""
+def covariance_type_from(label: str | None, residual_df: float | None = None) -> CovarianceType:
+    """The inverse of `CovarianceType.label`, which is what a saved model holds, with a survey's degrees of freedom."""
     if label is None:
         return ModelBased()
+    if residual_df is not None:
+        return SurveyDesign(label.partition(", ")[2], residual_df)
     name, _, ways = label.partition(", clustered by ")
-    for known in (*map(HC, _TYPES), *(Clustered(own, ways) for own in _TYPES if own == name)):
+    for known in (*map(HC, _TYPES), *(Clustered(own, ways) for own in (*_TYPES, LIANG_ZEGER) if own == name)):
         if known.label == label:
             return known
     raise LookupError(f"no covariance {label!r}")

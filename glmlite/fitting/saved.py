@@ -10,7 +10,7 @@ from glmlite.engine.layout import Layout
 from glmlite.errors import GlmliteError
 from glmlite.fitting.description import Description
 from glmlite.fitting.fitted import Fitted
-from glmlite.fitting.robust import covariance_type_from
+from glmlite.fitting.robust import SurveyDesign, covariance_type_from
 from glmlite.formula.roles import Roles
 from glmlite.report import TitledFrame
 from glmlite.saving.files import write_document
@@ -84,6 +84,7 @@ def _description_to(description: Description, formulas: Writer) -> Plain:
         "notices": description.notices,
         "matrix_names": description.matrix_names,
         "remarks": description.remarks,
+        **({"design_df": own.residual_df} if isinstance(own := description.covariance_type, SurveyDesign) else {}),
     }
 
 
@@ -96,7 +97,7 @@ def _description_from(saved: Plain, formulas: Reader) -> Description:
         saved["observations"],
         saved["rows_missing"],
         saved["rows_separated"],
-        covariance_type_from(saved["robust"]),
+        covariance_type_from(saved["robust"], saved.get("design_df")),
         tuple(saved["notices"]),
         None if saved["matrix_names"] is None else tuple(saved["matrix_names"]),
         tuple(saved["remarks"]),

@@ -49,6 +49,7 @@ from glmlite.formula.parser import (
     unwrapped,
 )
 from glmlite.formula.sample import Sample
+from glmlite.formula.strata import STRATA
 
 _DEFAULTS = {"pi": math.pi, "T": True, "F": False, "True": True, "False": False} | {
     f"{module}.{name}": vars(np)[name] for module in ("np", "numpy") for name in ("inf", "nan", "pi", "e")
@@ -285,6 +286,11 @@ class Binding:
             raise error_at(
                 self._source, node.position, f"{node.text} is a penalised smooth. {advice}{self._python_advice}"
             )
+        if name in STRATA:
+            advice = (
+                "It is a term of its own in gl.fit_conditional. For a survey's strata, pass survey=gl.Survey(strata=)."
+            )
+            raise error_at(self._source, node.position, f"{node.text} names matched sets. {advice}")
         known = [other for other in BINDERS if other[0].isalpha()]
         advice = "Define it in Python and call it by a plain name, or compute the column beforehand."
         message = f"{name} is not a function that formulas know.{suggestion(name.removeprefix('np.'), known)} {advice}"

@@ -1,4 +1,4 @@
-"""The expressions that accompany a formula: weights, an offset, an exposure, a subset, clusters and folds."""
+"""The expressions that accompany a formula: weights, an offset, an exposure, a subset, clusters, folds and the like."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -17,6 +17,24 @@ from glmlite.formula.parser import names_in, parse_expression
 
 
 @dataclass(frozen=True, eq=False)
+class Sampling:
+    """How a survey's rows were drawn. The last three have an expression for each of its first stages."""
+
+    weights: Expression | None
+    mean_weight: float
+    """That of the subset's rows, by which the weights are divided."""
+    units: tuple[Expression, ...]
+    strata: tuple[Expression, ...]
+    fpc: tuple[Expression, ...]
+    are_weights_given: bool = True
+    """If not, they come from `fpc`."""
+
+    @property
+    def expressions(self) -> tuple[Expression, ...]:
+        return (*filter(None, [self.weights]), *self.units, *self.strata, *self.fpc)
+
+
+@dataclass(frozen=True, eq=False)
 class Roles:
     """The expressions that accompany a formula. `required` are others that a row must have to be used."""
 
@@ -26,19 +44,28 @@ class Roles:
     subset: Expression | None = None
     clusters: tuple[Expression, ...] = ()
     required: tuple[Expression, ...] = ()
-    keys: tuple[Expression, ...] = ()
-    """A choice model's chooser and alternative."""
+    sets: tuple[Expression, ...] = ()
+    """Labels of the rows that are fitted together, such as a chooser's. Each lies within the next."""
+    place: Expression | None = None
+    """What tells apart the rows of a set or a cluster: an alternative, or a time."""
     exposure: Expression | None = None
     folds: Expression | None = None
     """Each row's fold, for a model that cross-validates itself."""
+    survey: Sampling | None = None
+
+    @property
+    def labels(self) -> tuple[Expression, ...]:
+        """Those that say which rows go together, and how they were drawn."""
+        drawn = self.survey.expressions if self.survey else ()
+        return (*self.clusters, *self.sets, *filter(None, [self.place]), *drawn)
 
     def offsets(self) -> list[Expression]:
         """The offset, and then the one that the exposure makes."""
         return [each for each in (self.offset, self.exposure and log_of(self.exposure)) if each]
 
     def for_scoring(self) -> "Roles":
-        """Those that say how much a row counts."""
-        return Roles(self.weights, self.freq_weights)
+        """Those that say how much a row counts. A survey's row stands for as many as its weight."""
+        return Roles(self.weights, self.survey.weights if self.survey else self.freq_weights)
 
 
 def bind_roles(
@@ -50,6 +77,7 @@ def bind_roles(
     exposure: Any = None,
     subset: Any = None,
     folds: Any = None,
+    place: Any = None,
     clusters: Sequence[tuple[str, Any]] = (),
 ) -> Roles:
     """Bind the accompanying arguments. From here on, what the binding learns respects the frequency weights.
@@ -58,7 +86,7 @@ def bind_roles(
     """
 
     def bound(given: Any, role: str) -> Expression | None:
-        return None if given is None else _bound(binding, given, role)
+        return None if given is None else bound_role(binding, given, role)
 
     freq_weights = binding.sample.freq_weights = bound(freq_weights, "freq_weights")
     return Roles(
@@ -66,14 +94,16 @@ def bind_roles(
         freq_weights,
         bound(offset, "offset"),
         bound(subset, "subset"),
-        tuple(_bound(binding, given, "cluster", label) for label, given in clusters),
+        tuple(bound_role(binding, given, "cluster", label) for label, given in clusters),
+        place=bound(place, "time"),
         exposure=bound(exposure, "exposure"),
         # A number of folds labels no row.
         folds=None if isinstance(folds, Number) else bound(folds, "folds"),
     )
 
 
-def _bound(binding: Binding, given: Any, role: str, label: str | None = None) -> Expression:
+def bound_role(binding: Binding, given: Any, role: str, label: str | None = None) -> Expression:
+    """One argument, as a user gives it or as the expression that it was in an earlier fit."""
     if not isinstance(given, Expression):
         return binding.argument(given, role, label)
     if not isinstance(given, Column):

@@ -135,7 +135,7 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
 
     # A variable that only names groups counts as these, so that a message does not list it twice.
     own = (bound[node.text] for node in written if node.text not in groups)
-    required = tuple(dict.fromkeys([*own, *groups.values(), *labels, *roles.clusters, *roles.keys, *roles.required]))
+    required = tuple(dict.fromkeys([*own, *groups.values(), *labels, *roles.labels, *roles.required]))
     selection = Selection(required, roles.subset, roles.freq_weights)
     scan, rows = _scan(source, selection, labels)
     scans = dict(zip(required, scan.scans, strict=True))

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeGuard
 from glmlite.errors import FormulaError, listing
 from glmlite.formula.parser import Chain, Name, Node, nesting, nodes_in, parse_formula
 from glmlite.formula.specification import Specification
+from glmlite.formula.strata import without_strata
 from glmlite.formula.terms import bracketed, expand
 from glmlite.limits import MOST_NESTING
 
@@ -63,6 +64,8 @@ class ExpandedFormula:
     random: tuple[str, ...] = ()
     """The random-effects terms, which belong to the first part."""
     style: PartStyle = _PLAIN
+    strata: tuple[str, ...] = ()
+    """The calls that name matched sets."""
 
     @classmethod
     def of(cls, response: str, parts: Sequence[Specification], style: PartStyle = _PLAIN) -> "ExpandedFormula":
@@ -75,7 +78,7 @@ class ExpandedFormula:
 
     def _beside(self, part: int) -> tuple[str, ...]:
         """What a part adds to its terms."""
-        return (*self.offsets[part], *(() if part else self.random))
+        return (*self.offsets[part], *(() if part else (*self.random, *self.strata)))
 
     def _side(self, part: int) -> str:
         labels = [bracketed(self.response)] if part in self.repeating else []
@@ -121,6 +124,7 @@ class ExpandedFormula:
                 expand(formula, None, side, [], self._beside(part), takes_bars=bool(self.random))
                 for part, side in enumerate(sides)
             ]
+        parts[0], calls = without_strata(formula, parts[0]) if self.strata else (parts[0], [])
         terms = [
             self.style.term(number, tuple(part.variables[at].text for at in sorted(term)))
             for number, part in enumerate(parts)
@@ -134,8 +138,9 @@ class ExpandedFormula:
         repeating |= {part for part in self.repeating if part >= len(parts)}
         terms = [term for term in terms if term.variables != (response,)]
         random = tuple(bar.text for bar in parts[0].random)
+        strata = tuple(call.text for call in calls) or self.strata
         expanded = ExpandedFormula(
-            response, tuple(terms), offsets, intercepts, frozenset(repeating), random, self.style
+            response, tuple(terms), offsets, intercepts, frozenset(repeating), random, self.style, strata
         )
         notices = [notice for part in parts for notice in part.notices]
         known = self._mentioned() | expanded._mentioned()

@@ -26,6 +26,7 @@ from glmlite.inference.likelihood_ratios import compare_likelihoods, differ_in_e
 from glmlite.inference.nested_models import compare_nested, deviance_tests
 from glmlite.inference.satterthwaite import f_tests_of_terms
 from glmlite.inference.significance import (
+    analysis_name,
     chi_squared_tail,
     chosen_test,
     columns_of_terms,
@@ -53,7 +54,8 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
     test : {"Chisq", "F", "Rao", "Wald", "none"}, optional
         The default is R's: the likelihood ratio, or F in a sequential or nested table where the dispersion is
         estimated. With a robust covariance it is Wald's test, the only one that respects it. The terms of a linear
-        mixed model get F tests with Satterthwaite's degrees of freedom, as in lmerTest.
+        mixed model get F tests with Satterthwaite's degrees of freedom, as in lmerTest. GEE and surveys have only
+        Wald's tests, which for a survey are F tests on the design's degrees of freedom.
     type : {1, 2, 3}, default 1
         For one model: test each term after those before it (1), after all that do not contain it (2), or
         after all others (3). Types 2 and 3 are those of ``car::Anova``. A model with smooths has no type 1, and
@@ -106,7 +108,7 @@ def anova(model: Result, *others: Result, test: str | None = None, type: int | s
             table = _partial_f(with_family, respect_margins=kind == 2)
         else:
             table = _partial(fitted, chosen, respect_margins=kind == 2)
-    title = "Analysis of deviance: terms added in order" if kind == 1 else f"Analysis of deviance: type {kind} tests"
+    title = f"{analysis_name(fitted)}: {'terms added in order' if kind == 1 else f'type {kind} tests'}"
     lines = describe_deviances(fitted) if chosen == "Wald" else describe_refits(fitted)
     return TitledFrame.of(table, [title, *lines], gap="", rows="term")
 
@@ -154,12 +156,13 @@ def _sequential_wald(fitted: Fitted) -> pd.DataFrame:
     """Each term in the model that ends with it, which needs a covariance of its own."""
     expanded = fitted.expanded
     terms = expanded.terms
-    tests = []
+    tests, design_df = [], []
     for count in progress.counted(range(1, len(terms) + 1), "term"):
         so_far = fitted if count == len(terms) else fitted.refit(str(expanded.with_terms(terms[:count])))
         last = next(term for term in so_far.expanded.terms if term.matches(terms[count - 1]))
         tests.append(wald_for_columns(so_far, columns_of_terms(so_far.estimates, [last])))
-    return pd.DataFrame(wald_columns(tests), list(map(str, terms)))
+        design_df.append(so_far.design_df)
+    return pd.DataFrame(wald_columns(tests, design_df or fitted.design_df), list(map(str, terms)))
 
 
 def _partial(fitted: Fitted, test: str, *, respect_margins: bool) -> pd.DataFrame:
@@ -170,7 +173,7 @@ def _partial(fitted: Fitted, test: str, *, respect_margins: bool) -> pd.DataFram
         if not respect_margins and fitted.coefficients()[:1] == [Coefficient(part=0)]:
             labels.insert(0, fitted.estimates.names[0])
             tests.insert(0, wald_for_columns(fitted, np.array([0])))
-        return pd.DataFrame(wald_columns(tests), labels)
+        return pd.DataFrame(wald_columns(tests, fitted.design_df), labels)
     gains, df = _gains(fitted.refits, left_out, test)
     scaled = gains / fitted.refits.dispersion
     columns = {"Rao" if test == "Rao" else "LR Chisq": scaled, "Df": df}

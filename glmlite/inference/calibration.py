@@ -61,7 +61,7 @@ def calibration(model: Result, data: Any = None, *, bins: int = 10, level: float
     >>> gl.calibration(model, bins=3)["observed"].round(2).tolist()
     [0.23, 0.3, 0.41]
     """
-    fitted = state_of(model, "calibration", HasFamily)
+    fitted = state_of(model, "calibration", HasFamily).require_no_design("calibration")
     if data is None and has(fitted, HasRandomEffects):
         raise GlmliteError(
             "calibration needs held-out rows, as data=, for a mixed model. Its groups' effects follow the fit's own "
@@ -99,7 +99,7 @@ def hosmer_lemeshow(model: Result, data: Any = None, *, bins: int = 10) -> Hypot
     >>> round(gl.hosmer_lemeshow(model).pvalue, 2)
     0.55
     """
-    fitted = state_of(model, "hosmer_lemeshow", IsBinary)
+    fitted = state_of(model, "hosmer_lemeshow", IsBinary).require_likelihood("hosmer_lemeshow")
     if has(fitted, HasRandomEffects):
         raise GlmliteError(
             "hosmer_lemeshow needs independent rows, which a mixed model's are not. Use gl.calibration on new rows."

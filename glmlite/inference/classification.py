@@ -94,7 +94,7 @@ def roc(model: Result, data: Any = None, *, level: float = 0.95) -> ROC:
     >>> round(gl.roc(model).auc, 3)
     0.64
     """
-    fitted = state_of(model, "roc", IsBinary)
+    fitted = state_of(model, "roc", IsBinary).require_no_design("roc")
     with computing("ROC"):
         trials = trials_of(fitted, data, "roc")
         kept = usable_rows(trials, "roc")
@@ -231,7 +231,8 @@ def roc_test(model: Result, other: Result, data: Any = None, *, level: float = 0
     >>> round(gl.roc_test(one, other).pvalue, 2)
     0.13
     """
-    pair = state_of(model, "roc_test", IsBinary), state_of(other, "roc_test", IsBinary)
+    one, another = (state_of(each, "roc_test", IsBinary).require_no_design("roc_test") for each in (model, other))
+    pair = one, another
     quantile = normal_quantile(level)
     with computing("ROC"):
         paired, ways = _paired_trials(*pair, data)

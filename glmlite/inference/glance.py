@@ -37,6 +37,8 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
         A mixed model has neither those nor the null deviance. It has ``sigma`` where that is estimated, the adjusted
         ``icc``, and Nakagawa's ``r2_marginal`` and ``r2_conditional``.
 
+        GEE and surveys have nothing that comes from a likelihood.
+
         A regularized model starts with its ``penalty`` and how many coefficients are ``nonzero``, and then ``cv_loss``
         and ``cv_std_error`` if cross-validation chose it.
 
@@ -58,6 +60,8 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
             figures |= variance_shares(fitted)
         elif data is None and has(fitted, IsBinary) and fitted.holds_rows:
             figures |= binary_measures(fitted, ranked_trials(fitted, None, "glance"), is_own_rows=True)
+            for name in () if fitted.has_likelihood else ("r2_mcfadden", "r2_nagelkerke"):
+                del figures[name]
         if data is None and has(fitted, HasPenaltyPath):
             figures = _of_penalty(fitted) | figures
     title = "Measures of fit" if data is None else "Measures on new rows"
@@ -68,12 +72,10 @@ def glance(model: Result, data: Any = None) -> "pd.Series[float]":
 def _figures(fitted: Fitted) -> dict[str, float]:
     # Deviances given the groups' effects do not compare a mixed model with its null model.
     null = {} if has(fitted, HasRandomEffects) else {"null_deviance": fitted.null_deviance, "df_null": fitted.df_null}
+    criteria = {"llf": fitted.llf, "aic": fitted.aic, "aicc": corrected_aic(fitted), "bic": fitted.bic}
     return {
         **null,
-        "llf": fitted.llf,
-        "aic": fitted.aic,
-        "aicc": corrected_aic(fitted),
-        "bic": fitted.bic,
+        **(criteria if fitted.has_likelihood else {}),
         "deviance": fitted.deviance,
         "df_resid": fitted.df_resid,
         "nobs": fitted.nobs,

@@ -20,6 +20,7 @@ from glmlite.inference.same_rows import compare_rows
 from glmlite.inference.significance import (
     NO_COLUMNS,
     NO_GAIN,
+    analysis_name,
     chi_squared_tail,
     dispersion_df,
     f_tail,
@@ -50,7 +51,8 @@ def compare_nested(models: Sequence[Fitted], largest: Fitted, test: str) -> pd.D
     residual_df = np.array([fitted.df_resid for fitted in models], dtype=float)
     df = np.r_[np.nan, np.diff([fitted.solution.rank for fitted in models])]
     if test == "Wald":
-        columns = {"Resid. Df": residual_df} | wald_columns([(np.nan, 0), *map(_wald, pairs)]) | {"Df": df}
+        design_df = [np.nan, *(pair.larger.design_df for pair in pairs)]
+        columns = {"Resid. Df": residual_df} | wald_columns([(np.nan, 0), *map(_wald, pairs)], design_df) | {"Df": df}
     else:
         deviance = np.array([_comparable_deviance(fitted, largest) for fitted in models])
         gain = np.r_[np.nan, -np.diff(deviance)]
@@ -65,7 +67,7 @@ def compare_nested(models: Sequence[Fitted], largest: Fitted, test: str) -> pd.D
             )
     table = pd.DataFrame(columns, pd.RangeIndex(1, len(models) + 1))
     names = [f"Model {number + 1}: {fitted.label}" for number, fitted in enumerate(models)]
-    return TitledFrame.of(table, ["Analysis of deviance", *names, *covariance_lines(largest)], gap="", rows="model")
+    return TitledFrame.of(table, [analysis_name(largest), *names, *covariance_lines(largest)], gap="", rows="model")
 
 
 def deviance_tests(test: str, largest: Fitted, gain: Floats, df: Floats, scores: Floats | None) -> dict[str, Floats]:
@@ -112,8 +114,9 @@ def require_alike(one: Fitted, other: Fitted, *, is_same_kind: bool) -> None:
     if not is_same_kind:
         first, second = one.assumptions_in_words, other.assumptions_in_words
         kinds = f"{first}; {second}" if first != second else f"{first}, with other parameters in each"
+        way_out = "Compare their AIC" if one.has_likelihood and other.has_likelihood else "Make one with gl.update"
         raise GlmliteError(
-            f"The models are of different kinds ({kinds}), so neither is nested in the other. Compare their AIC."
+            f"The models are of different kinds ({kinds}), so neither is nested in the other. {way_out}."
         )
 
 

@@ -30,6 +30,11 @@ def chosen_test(test: Any, default: str, fitted: Fitted, *, f_estimates_dispersi
     name = default if test is None else _TESTS.get(str(test).lower())
     if name is None:
         raise GlmliteError(f"test={test!r} is not known. Use 'Chisq' (or 'LRT'), 'F', 'Rao', 'Wald' or 'none'.")
+    if not fitted.has_likelihood:
+        # A survey's Wald tests are F tests.
+        if test is not None and name != "Wald" and (name != "F" or not fitted.has_design):
+            fitted.require_likelihood(f"test={test!r}")
+        return "Wald"
     if has(fitted, HasRandomEffects):
         _require_mixed_test(name, fitted)
     if name in ("Chisq", "F", "Rao"):
@@ -49,6 +54,11 @@ def _require_mixed_test(name: str, fitted: HasRandomEffects) -> None:
             "An F test of a mixed model needs the Gaussian family with the identity link, for its degrees of "
             "freedom. Use test='Chisq', the likelihood ratio, or test='Wald'."
         )
+
+
+def analysis_name(fitted: Fitted) -> str:
+    """The title of a table of its tests."""
+    return "Analysis of deviance" if fitted.has_likelihood else "Wald tests"
 
 
 def describe_refits(fitted: Fitted) -> list[str]:
@@ -119,7 +129,10 @@ def wald_for_columns(fitted: Fitted, columns: Ints) -> tuple[float, int]:
     return wald_statistic(fitted, estimates.values[columns], estimates.covariance.of_columns(columns)), len(columns)
 
 
-def wald_columns(tests: list[tuple[float, int]]) -> dict[str, Floats]:
-    """The columns of a table of Wald tests."""
+def wald_columns(tests: list[tuple[float, int]], design_df: Any = np.inf) -> dict[str, Floats]:
+    """The columns of a table of Wald tests. With a survey's degrees of freedom, for all or each, they are F tests."""
     statistics, df = np.reshape(tests, (len(tests), 2)).T
-    return {"Df": df, "Chisq": statistics, "Pr(>Chisq)": chi_squared_tail(statistics, df)}
+    if np.isinf(design_df).any():
+        return {"Df": df, "Chisq": statistics, "Pr(>Chisq)": chi_squared_tail(statistics, df)}
+    ratios, below = statistics / np.where(df > 0, df, np.nan), np.broadcast_to(design_df, len(df))
+    return {"Df": df, "Den. Df": below, "F": ratios, "Pr(>F)": f_tail(ratios, df, below)}

@@ -53,7 +53,7 @@ def simulate(model: Result, n: int = 1, *, random: bool | str | None = None, rng
     pandas.DataFrame
         A column for each draw. A binomial row gives its number of successes. In other families a prior
         weight divides the variance, and a row of weight zero gives NaN. A model of several outcomes gives the label of
-        one for each row, or each chooser.
+        one for each row, or each chooser. In a mixed logit, each person gets new tastes in each draw.
 
     Examples
     --------
@@ -73,7 +73,7 @@ def simulate(model: Result, n: int = 1, *, random: bool | str | None = None, rng
     generator, names = generator_of(rng), (f"sim_{number + 1}" for number in range(n))
     if not has(fitted, HasDistribution):
         fitted.frame.in_memory("simulate")
-        return _outcomes(fitted.fittedvalues, n, generator).set_axis(list(names), axis=1)
+        return _outcomes(fitted, n, generator).set_axis(list(names), axis=1)
     with computing("Simulating"):
         rows = fitted.response_rows("simulate")
         sampler, count = Sampler.of(fitted, rows, "new" if random is None else random), len(rows.index)
@@ -85,13 +85,18 @@ def simulate(model: Result, n: int = 1, *, random: bool | str | None = None, rng
     return table
 
 
-def _outcomes(probabilities: pd.DataFrame, n: int, rng: np.random.Generator) -> pd.DataFrame:
-    """One of the columns' labels for each row, n times."""
-    require_memory(n * (len(probabilities) + 100), f"Drawing {n:,} times", "Draw in batches.")
-    ends, labels = probabilities.to_numpy().cumsum(axis=1), pd.CategoricalDtype(probabilities.columns)
-    codes = ((ends <= rng.random((len(ends), 1)) * ends[:, -1:]).sum(axis=1) for _ in range(n))
-    columns = (pd.Categorical.from_codes(np.where(np.isnan(ends[:, -1]), -1, own), dtype=labels) for own in codes)
-    return NamedFrame(dict(enumerate(columns)), probabilities.index)
+def _outcomes(fitted: Fitted, n: int, rng: np.random.Generator) -> pd.DataFrame:
+    """One of the outcomes' labels for each row of its predictions, n times."""
+    index, labels = fitted.fittedvalues.index, pd.CategoricalDtype(list(fitted.outcomes))
+    require_memory(n * (len(index) + 100), f"Drawing {n:,} times", "Draw in batches.")
+
+    def drawn_from(probabilities: Floats) -> pd.Categorical:
+        ends = probabilities.cumsum(axis=1)
+        codes = (ends <= rng.random((len(ends), 1)) * ends[:, -1:]).sum(axis=1)
+        return pd.Categorical.from_codes(np.where(np.isnan(ends[:, -1]), -1, codes), dtype=labels)
+
+    with fitted.computing("Simulating"):
+        return NamedFrame(dict(enumerate(map(drawn_from, fitted.drawn_probabilities(n, rng)))), index)
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,7 +56,8 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
         A formula or the labels of the terms to drop. The default is every term that no other contains. Random
         effects stay in every model.
     test : {"Chisq", "F", "Rao", "Wald"}, optional
-        Only Wald's test respects a robust covariance. For a linear mixed model, "F" gives lmerTest's table.
+        Only Wald's test respects a robust covariance. For a linear mixed model, "F" gives lmerTest's table. GEE
+        and surveys have only Wald's tests, and no AIC.
     k : float, default 2
         AIC's penalty for each coefficient; ``log(model.nobs)`` gives BIC.
 
@@ -250,6 +251,8 @@ def deletions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> 
     """The table of `drop1`."""
     if has(fitted, HasSmooths):
         return _by_whole_fits(fitted, terms, test, k)
+    if not fitted.has_likelihood:
+        return _by_estimates(terms, [fitted] * len(terms))
     estimates, refits = fitted.estimates, fitted.refits
     dropped = [columns_of_terms(estimates, [term]) for term in terms]
     fits = [refits.without(columns) for columns in progress.counted(dropped, "term")]
@@ -265,6 +268,8 @@ def additions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> 
     """The table of `add1`."""
     if has(fitted, HasSmooths):
         return _by_whole_fits(fitted, terms, test, k)
+    if not fitted.has_likelihood:
+        return _by_estimates(terms, [_toggled(fitted, term) for term in progress.counted(terms, "term")])
     base, fits, statistics = (
         _fitted_apart(fitted, terms) if has(fitted, HasRandomEffects) else _fitted_in_union(fitted, terms, test)
     )
@@ -274,6 +279,12 @@ def additions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> 
             wald_for_columns(own, _matching_columns(own, [term])) for own, term in zip(larger, terms, strict=True)
         ]
     return _table(fitted, terms, base, fits, test, statistics, k)
+
+
+def _by_estimates(terms: Sequence[TermKey], larger: Sequence[Fitted]) -> pd.DataFrame:
+    """Wald's test of each term, in the model that has it."""
+    tests = [wald_for_columns(own, _matching_columns(own, [term])) for own, term in zip(larger, terms, strict=True)]
+    return pd.DataFrame(wald_columns(tests, [own.design_df for own in larger] or np.inf), list(map(str, terms)))
 
 
 def _by_whole_fits(fitted: HasSmooths, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:

@@ -133,7 +133,7 @@ def step(model: R, scope: Any = None, *, direction: str | None = None, k: float 
     >>> gl.step(model, "~ . + age + ht + ftv").formula
     'low ~ lwt + smoke + ht'
     """
-    fitted = tested_state_of(model, "step")
+    fitted = tested_state_of(model, "step").require_likelihood("step")
     require_penalty(k)
     direction = direction or ("backward" if scope is None else "both")
     require_choice("direction", direction, ["both", "backward", "forward"])

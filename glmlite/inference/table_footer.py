@@ -50,6 +50,7 @@ def footer_cells(fitted: Fitted, digits: int) -> dict[Measure, str]:
     is_mixed = has(fitted, HasRandomEffects)
     criteria = dict(zip(_LIKELIHOODS, (fitted.llf, fitted.aic, corrected_aic(fitted), fitted.bic), strict=True))
     criteria |= {} if is_mixed or has(fitted, DistributionalFit) else {"Deviance": fitted.deviance}
+    criteria = criteria if fitted.has_likelihood else {}
     cells = {"Observations": f"{fitted.nobs:,}"}
     cells |= {
         name: f"{value:.{digits - 1}f}".replace("nan", "NA").replace("inf", "Inf") for name, value in criteria.items()

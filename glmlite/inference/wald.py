@@ -20,15 +20,15 @@ from glmlite.data.text import name_label
 from glmlite.data.values import numbers
 from glmlite.effects.delta import estimate_table
 from glmlite.engine.machine import require_memory
-from glmlite.errors import FormulaError, GlmliteError, listing, suggestion
+from glmlite.errors import FormulaError, GlmliteError, listing, suggestion, warn
 from glmlite.fitting.estimates import Estimates
-from glmlite.fitting.fitted import has
+from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, tested_state_of
 from glmlite.fitting.smooths import HasSmooths
 from glmlite.formula.binding import Binding, caller_names
 from glmlite.formula.parser import Node, names_in, parse_expression
 from glmlite.formula.sample import Sample
-from glmlite.inference.significance import NO_COLUMNS, chi_squared_tail, wald_statistic
+from glmlite.inference.significance import NO_COLUMNS, wald_columns, wald_statistic
 from glmlite.refusals import knows_habits
 from glmlite.report import HypothesisTest, TitledFrame
 from glmlite.solve.covariance import Covariance
@@ -63,7 +63,7 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
     -------
     HypothesisTest
         With a χ² ``statistic``, its ``df`` and the ``pvalue``. They are NaN, with a warning, for more
-        restrictions than a clustered covariance can test.
+        restrictions than a clustered covariance can test. A survey's statistic is F, with the design's ``df_resid``.
 
     Examples
     --------
@@ -91,9 +91,10 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
     with fitted.computing("Testing"):
         values, covariance = _restrictions(estimates, columns, values, gradients)
         statistic = wald_statistic(fitted, values, covariance)
-    p_value = float(chi_squared_tail(np.array(statistic), np.array(len(values))))
     stated = "; ".join(_spelt_out(estimates, text, own) for text, own in zip(texts, named, strict=True))
-    return HypothesisTest("Wald test", stated, statistic, len(values), p_value)
+    *_, shown, p_value = (own.item() for own in wald_columns([(statistic, len(values))], fitted.design_df).values())
+    below = fitted.design_df if fitted.has_design else None
+    return HypothesisTest("Wald test", stated, shown, len(values), p_value, df_resid=below)
 
 
 @knows_habits
@@ -121,9 +122,22 @@ def delta_method(model: Result, expressions: str | Sequence[str], *, level: floa
     fitted = tested_state_of(model, "delta_method")
     estimates = fitted.estimates
     texts = _texts(expressions)
-    values, gradients = _linearise(estimates, [_quote_names(text, estimates.names) for text in texts])
-    table = estimate_table(values, estimates.covariance.of_each(gradients), pd.Index(texts), level)
+    quoted = [_quote_names(text, estimates.names) for text in texts]
+    values, gradients = _linearise(estimates, quoted)
+    _note_logged(fitted, quoted)
+    table = estimate_table(values, estimates.covariance.of_each(gradients), pd.Index(texts), level, df=fitted.design_df)
     return TitledFrame.of(table, ["Delta method"], rows="term")
+
+
+def _note_logged(fitted: Fitted, texts: list[str]) -> None:
+    """Warn of an expression that sets a logarithm beside other coefficients, as a plain willingness to pay would."""
+    for text in texts:
+        names = set(names_in(parse_expression(text)))
+        if (logged := sorted(names & set(fitted.logged))) and len(names) > 1 and "exp(" not in text:
+            warn(
+                f"The coefficient {listing(logged)} is the mean logarithm of a lognormal taste, and not the taste. Put "
+                "it inside exp() for the median's size, or use the model's willingness_to_pay."
+            )
 
 
 def _of_smooth(fitted: HasSmooths, label: str, *, is_alone: bool) -> HypothesisTest:

@@ -93,6 +93,12 @@ def _why_not_for_model(fitted: Fitted, drawer: Callable[..., None], has_data: bo
     takes_data = drawer in (roc, calibration, latent)
     if not has(fitted, OF_MODELS[drawer]):
         return f"needs {OF_MODELS[drawer].needed}"
+    if drawer in (quantile, rootogram) and not fitted.has_likelihood:
+        return "needs a model with a likelihood"
+    if drawer in (roc, calibration, binned) and fitted.has_design:
+        return "needs a simple sample, and cannot allow for a survey's design"
+    if drawer is effects and not fitted.has_baseline:
+        return "needs each row's own probability, and the sets' baselines are not estimated"
     if drawer is cv and has(fitted, HasPenaltyPath) and not fitted.losses:
         return "needs a penalty that cross-validation chose, as with penalty='1se'"
     if drawer is smooths and not fitted.specification.smooths:

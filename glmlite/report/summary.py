@@ -1,7 +1,7 @@
 """How a result shows: as a few facts, as the outcome of a test, or as the full report of a fit."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -74,7 +74,9 @@ class HypothesisTest(Displayed, Exported):
     statistic, pvalue : float
         Arrays or Series, where many proportions were tested.
     df : float or None
-        The degrees of freedom of a χ² statistic.
+        The degrees of freedom of a χ² statistic, or those of an F statistic's numerator.
+    df_resid : float or None
+        Those of an F statistic's denominator.
     """
 
     name: str
@@ -82,6 +84,7 @@ class HypothesisTest(Displayed, Exported):
     statistic: Any
     df: float | None
     pvalue: Any
+    df_resid: float | None = field(default=None, kw_only=True)
 
     def _facts(self) -> Facts:
         count = np.size(self.pvalue)
@@ -90,6 +93,8 @@ class HypothesisTest(Displayed, Exported):
         p_values = ", ".join(map(format_p_value, np.ravel(self.pvalue)[:_SHOWN]))
         if self.df is None:
             statistic = ("Successes", statistics + more)
+        elif self.df_resid is not None:
+            statistic = ("F", f"{statistics} on {self.df:g} and {self.df_resid:g} df")
         else:
             statistic = ("Chi-squared", f"{statistics} on {self.df:g} df")
         return Facts(self.name, (("Hypothesis", self.hypothesis), statistic, ("p-value", p_values + more)))
@@ -98,6 +103,7 @@ class HypothesisTest(Displayed, Exported):
         # A test's last two facts are its statistic and its p-value, which go in the table as numbers.
         *above, (statistic, _), _ = self._facts().facts
         columns = {statistic: np.ravel(self.statistic)} | ({} if self.df is None else {"df": self.df})
+        columns |= {} if self.df_resid is None else {"df_resid": self.df_resid}
         labels = self.pvalue.index if isinstance(self.pvalue, pd.Series) else None if np.ndim(self.pvalue) else [""]
         frame = pd.DataFrame({**columns, "p_value": np.ravel(self.pvalue)}, labels)
         return [Section(frame, Margins(Facts(self.name, tuple(above)).lines(), digits=_DIGITS))]

@@ -25,6 +25,8 @@ _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 GroupScores = Callable[[Block, Ints, int], Floats]
 """Given a block, a group for each row and the number of groups, each group's sum of scores."""
+ScoresByWays = Callable[[Sequence[int]], GroupScores]
+"""Those for the cells of some ways of clustering."""
 
 
 def row_sandwich(optimum: Optimum, leverage_power: int) -> Covariance:
@@ -32,15 +34,26 @@ def row_sandwich(optimum: Optimum, leverage_power: int) -> Covariance:
     return optimum.scores.sandwich(optimum.rows, optimum.bread(), leverage_power)
 
 
-def cluster_sandwich(optimum: Optimum, ways: int) -> tuple[Covariance, list[int]]:
-    """The sandwich of clusters in so many ways, as ``vcovCL`` gives it for HC0, and each way's number of clusters."""
+def cluster_sandwich(
+    optimum: Optimum, ways: int, corrected: ScoresByWays | None = None, *, is_adjusted: bool = True
+) -> tuple[Covariance, list[int]]:
+    """The sandwich of clusters in so many ways, as ``vcovCL`` gives it for HC0, and each way's number of clusters.
+
+    `corrected` scores take the place of the optimum's. Unless it `is_adjusted`, the meat has no G / (G − 1).
+    """
     rows, scores, bread = optimum.rows, optimum.scores, optimum.bread()
 
+    def meat_of(sums: ScoresByWays) -> tuple[Meat, list[int]]:
+        return _cluster_meat(rows, bread, sums, ways, is_adjusted=is_adjusted)
+
     def noise_of(step: Floats) -> Floats:
-        left = _cluster_meat(rows, bread, partial(scores.removed_by, step), ways)[0].unsigned
+        left = meat_of(lambda _: partial(scores.removed_by, step))[0].unsigned
         return STEP_ALLOWANCE**2 * left + scores.rounding_meat(rows, bread)
 
-    meat, counts = _cluster_meat(rows, bread, scores.sums, ways)
+    meat, counts = meat_of(corrected or (lambda _: scores.sums))
+    if corrected:
+        # The step that is left is that of the scores themselves.
+        meat = meat._replace(total=meat_of(lambda _: scores.sums)[0].total)
     return bread.sandwich(meat, noise_of), counts
 
 
@@ -62,26 +75,37 @@ class _ByCluster:
         return ids, members @ np.vstack([sums for _, sums in self.parts])
 
 
-def _cluster_meat(rows: Rows[Block], bread: Bread, scores: GroupScores, ways: int) -> tuple[Meat, list[int]]:
+def _cluster_meat(
+    rows: Rows[Block], bread: Bread, scores: ScoresByWays, ways: int, *, is_adjusted: bool
+) -> tuple[Meat, list[int]]:
     """The meat for clusters in any number of ways, by inclusion and exclusion, and each way's count."""
     parts: list[Any] = [0.0, 0.0]
     counts = []
     for size in range(1, ways + 1):
         for chosen in combinations(range(ways), size):
-            ids, sums = rows.reduce(partial(_sums_by_cluster, scores, chosen)).totals()
+            ids, sums = sums_by_cluster(rows, scores(chosen), chosen)
             if len(ids) < 2:
                 raise DataError("cluster has one group only. Clustered standard errors need many.")
-            parts[size % 2] += len(ids) / (len(ids) - 1) * bread.square(sums)
+            parts[size % 2] += len(ids) / (len(ids) - is_adjusted) * bread.square(sums)
             counts.append(len(ids))
     subtracted, added = parts
     return Meat(added - subtracted, subtracted, sums.sum(axis=0), max(counts)), counts[:ways]
 
 
-def _sums_by_cluster(scores: GroupScores, ways: Sequence[int], block: Block) -> _ByCluster:
-    # Ids are 64-bit hashes, and so is that of a cell of several ways.
+def sums_by_cluster(rows: Rows[Block], scores: GroupScores, ways: Sequence[int]) -> tuple[Any, Floats]:
+    """The sorted ids of the cells of some ways that have any weight, and the sum of the scores in each."""
+
+    def of_block(block: Block) -> _ByCluster:
+        ids, groups = np.unique(cells_of(block, ways), return_inverse=True)
+        has_weight = np.bincount(groups, block.weights, len(ids)) > 0
+        return _ByCluster([(ids[has_weight], scores(block, groups, len(ids))[has_weight])])
+
+    return rows.reduce(of_block).totals()
+
+
+def cells_of(block: Block, ways: Sequence[int]) -> Any:
+    """Each row's id in some ways together. Ids are 64-bit hashes, and so are these."""
     joint = block.clusters[ways[0]]
     for way in ways[1:]:
         joint = joint * _HASH_MULTIPLIER + block.clusters[way]
-    ids, groups = np.unique(joint, return_inverse=True)
-    has_weight = np.bincount(groups, block.weights, len(ids)) > 0
-    return _ByCluster([(ids[has_weight], scores(block, groups, len(ids))[has_weight])])
+    return joint

@@ -99,11 +99,13 @@ class Preparation:
         reading = response.variable.read(table, rows) if response else None
         weights = _read_weights(table, rows, roles.weights, "weights")
         freq_weights = _read_weights(table, rows, roles.freq_weights, "freq_weights")
+        if roles.survey and roles.survey.weights:
+            freq_weights = numbers(computed(roles.survey.weights, table), "weights") / roles.survey.mean_weight
         offsets = [numbers(computed(offset.expression, table), offset.label) for offset in specification.offsets]
         clusters = [cluster_ids(computed(way, table), way.label) for way in roles.clusters]
         count = len(table) if rows is None else len(rows)
         merged_weights = None
-        if to_keep and not clusters:
+        if to_keep and not (clusters or roles.survey):
             arrays = [array for array in (reading, *readings.values(), weights, *offsets) if array is not None]
             if distinct := collapse(arrays, rows, count, freq_weights):
                 rows, merged_weights = distinct

@@ -67,3 +67,12 @@ def cluster_ids(value: Value, label: str) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind != "f":
         return pd.util.hash_array(value)
     return pd.util.hash_array(numbers(value, label) + 0.0)  # Adding zero drops the sign of -0.0.
+
+
+def first_split(sets: Any, values: Any) -> int | None:
+    """The position of a row whose value is not that of the rest of its set; None if each set has one value."""
+    codes, distinct = pd.factorize(sets)
+    of_sets = np.empty(len(distinct), values.dtype)
+    of_sets[codes] = values
+    differing = np.flatnonzero(of_sets[codes] != values)
+    return int(differing[0]) if len(differing) else None

@@ -41,7 +41,7 @@ def reweighted(frame: MemoryFrame, freq_weights: Floats) -> MemoryFrame:
 def repeated(frame: MemoryFrame, positions: Ints, copies: Ints, *, are_clusters_copied: bool) -> MemoryFrame:
     """A frame of the data's rows at some positions, each of which is a row of its own however often it comes.
 
-    `copies` numbers each position's repeats from 0. Each copy of a chooser is another one, and so may a cluster's be.
+    `copies` numbers each position's repeats from 0. Each copy of a set is another one, and so may a cluster's be.
     """
     source, roles = frame.source, frame.schema.roles
     table = source.take(positions)
@@ -54,10 +54,12 @@ def repeated(frame: MemoryFrame, positions: Ints, copies: Ints, *, are_clusters_
 
     if are_clusters_copied:
         roles = replace(roles, clusters=tuple(_added(table, way.label, told_apart(way)) for way in roles.clusters))
-    if roles.keys and isinstance(chooser := roles.keys[0], Column):
-        relabelled = table.frame.copy(deep=False)
-        relabelled[table.keys[chooser.name][0]] = values[chooser] = told_apart(chooser)
-        table = Table(relabelled, table.extras)
+    for labels in roles.sets:
+        values[labels] = told_apart(labels)
+        if isinstance(labels, Column) and labels.name in table.keys:
+            relabelled = table.frame.copy(deep=False)
+            relabelled[table.keys[labels.name][0]] = values[labels]
+            table = Table(relabelled, table.extras)
     table.origin = replace(source.origin, is_drawn=True)
     table.computed.update(values.items())
     return _on(frame, table, None, roles)

@@ -110,7 +110,7 @@ def bootstrap(
     >>> gl.bootstrap(model, 1000, rng=0).table.loc["smoke"].round(1).to_dict()
     {'estimate': 0.7, 'std_error': 0.3, 'conf_low': -0.1, 'conf_high': 1.3}
     """
-    fitted = tested_state_of(model, "bootstrap")
+    fitted = tested_state_of(model, "bootstrap").require_no_design("bootstrap")
     require_count("n", n, 2, MOST_DRAWS)
     if parametric is not None:
         require_choice("parametric", parametric, [True, False])

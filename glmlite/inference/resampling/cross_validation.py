@@ -142,7 +142,7 @@ def cross_validate(model: Result, folds: Any = 10, *, cluster: Any = None, rng: 
     >>> gl.cross_validate(model, np.arange(189) % 5).scores[["deviance", "auc"]].round(2).to_dict()
     {'deviance': 227.79, 'auc': 0.61}
     """
-    fitted = state_of(model, _NAME, Fitted)
+    fitted = state_of(model, _NAME, Fitted).require_no_design(_NAME)
     scorer = scorer_of(fitted, _NAME)
     frame = fitted.frame.in_memory(_NAME)
     require_row_wise(*fitted.specification.inputs, use="carried to rows that are held out")
@@ -193,7 +193,7 @@ def _given_folds(fitted: Fitted, frame: MemoryFrame, given: Any) -> tuple[list[_
         raise GlmliteError("folds must be a number, a column's name, or a label for each row.")
     frame, expression = bound(frame, given, "folds")
     choosers = fitted.choosers(frame.source)[frame.positions] if has(fitted, HasChoosers) else None
-    codes, ids = pd.factorize(labels_of_rows(expression, frame, choosers))
+    codes, ids = pd.factorize(labels_of_rows(expression, frame, choosers, "chooser"))
     if len(ids) < 2:
         raise DataError(
             f"{expression.label} is the same in every row, which leaves none to fit. Give two or more labels."

@@ -239,7 +239,8 @@ class _Resampled(Draws):
         repeats = units.of_rows(counts)
         rows = np.repeat(np.arange(len(repeats)), repeats)
         copies = np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
-        return repeated(frame, frame.positions[rows], copies, are_clusters_copied=bool(units.by))
+        is_by_clusters = bool(units.by) or self.fitted.sets in frame.schema.roles.clusters
+        return repeated(frame, frame.positions[rows], copies, are_clusters_copied=is_by_clusters)
 
 
 def as_series(given: Any) -> "pd.Series[float]":

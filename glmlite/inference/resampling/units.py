@@ -1,4 +1,4 @@
-"""What resampling takes to be independent: observations, choosers or clusters."""
+"""What resampling takes to be independent: observations, sets such as choosers, or clusters."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +13,9 @@ from glmlite.engine import progress
 from glmlite.engine.threads import map_in_order, thread_count
 from glmlite.errors import DataError, GlmliteError, listing, plural
 from glmlite.families.counts import is_whole
-from glmlite.fitting.capabilities import HasChoosers, HasCutPoints
+from glmlite.fitting.capabilities import HasCutPoints
 from glmlite.fitting.fitted import Fitted, has
-from glmlite.fitting.frames.clusters import cluster_ids, clusters_in
+from glmlite.fitting.frames.clusters import cluster_ids, clusters_in, first_split
 from glmlite.fitting.frames.folds import deal
 from glmlite.fitting.frames.model_frame import MemoryFrame, weighted_rows
 from glmlite.fitting.frames.resampled import freq_weights_of
@@ -79,14 +79,14 @@ class Units:
 
 
 def units_of(fitted: Fitted, frame: MemoryFrame, way: Expression | None) -> Units:
-    """The clusters of one `way`, or else choosers or rows. Those with fractional frequency weights stay whole."""
+    """The clusters of one `way`, or else the fit's sets or rows. Those with fractional frequency weights stay whole."""
     table, positions, schema = frame.source, frame.positions, frame.schema
     freq_weights = freq_weights_of(frame)
-    choosers = fitted.choosers(table)[positions] if has(fitted, HasChoosers) else None
+    sets = labels_of_rows(fitted.sets, frame) if fitted.sets else None
     if way:
-        noun, by, ids = "cluster", way.label, labels_of_rows(way, frame, choosers)
-    elif choosers is not None:
-        noun, by, ids = "chooser", None, choosers
+        noun, by, ids = "cluster", way.label, labels_of_rows(way, frame, sets, fitted.set_noun)
+    elif sets is not None:
+        noun, by, ids = fitted.set_noun, None, sets
     else:
         noun, by, ids = "row", None, positions
     has_weight = np.isin(positions, weighted_rows(table, positions, schema.roles, schema.response))
@@ -98,17 +98,17 @@ def units_of(fitted: Fitted, frame: MemoryFrame, way: Expression | None) -> Unit
         return Units(noun, by, own, len(distinct), scale=freq_weights)
     sizes = np.zeros(len(distinct), dtype=np.int64)
     sizes[found] = np.rint(freq_weights[has_weight])
-    return Units("observation" if choosers is None else noun, by, own, len(distinct), sizes)
+    return Units("observation" if sets is None else noun, by, own, len(distinct), sizes)
 
 
-def labels_of_rows(expression: Expression, frame: MemoryFrame, choosers: Ints | None) -> Any:
-    """An id for the cluster or the fold of each of the frame's rows."""
+def labels_of_rows(expression: Expression, frame: MemoryFrame, sets: Any = None, noun: str = "set") -> Any:
+    """An id for the cluster or the fold of each of the frame's rows, which must keep any `sets` whole."""
     value, label = computed(expression, frame.source), expression.label
     if gaps := int(is_missing(value)[frame.positions].sum()):
         raise DataError(f"{label} is missing in {plural(gaps, 'row')} that the fit used. Give each a label.")
     ids = cluster_ids(value, label)[frame.positions]
-    if choosers is not None and ((np.diff(choosers) == 0) & (ids[1:] != ids[:-1])).any():
-        raise DataError(f"{label} differs between one chooser's rows. Give all of them the same label.")
+    if sets is not None and first_split(sets, ids) is not None:
+        raise DataError(f"{label} differs between one {noun}'s rows. Give all of them the same label.")
     return ids
 
 

@@ -10,13 +10,13 @@ from glmlite.arguments import as_list
 from glmlite.arrays import Bools, Ints
 from glmlite.data.columns import label_of
 from glmlite.data.table import Table
+from glmlite.engine.runs import Runs
 from glmlite.errors import DataError, GlmliteError, listing
 from glmlite.families import Binomial
 from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.response import FamilyResponse, response_of
 from glmlite.formula.expression import computed
 from glmlite.formula.schema import Schema
-from glmlite.models.choice.likelihood import Runs
 from glmlite.models.choice.sets import choosers_of
 
 
@@ -61,9 +61,10 @@ def choosers_who_lost_their_choice(table: Table, chooser: str, schema: Schema, r
     return np.flatnonzero(has_none)
 
 
-def require_one_for_each_chooser(table: Table, chooser: str, schema: Schema) -> None:
-    """Refuse frequency weights and clusters that differ between a chooser's rows."""
-    for expression in filter(None, (*schema.roles.clusters, schema.roles.freq_weights)):
+def require_one_for_each(table: Table, chooser: str, schema: Schema, noun: str) -> None:
+    """Refuse people, frequency weights and clusters that differ between the rows of a chooser, or of a person."""
+    roles = schema.roles
+    for expression in filter(None, (*roles.sets[1:], *roles.clusters, roles.freq_weights)):
         choosers, labels = choosers_of(table, chooser)
         # Rows of weight zero count here, or they would leave their sets in silence.
         wanted = replace(schema.selection, freq_weights=None).rows(table)
@@ -72,7 +73,7 @@ def require_one_for_each_chooser(table: Table, chooser: str, schema: Schema) -> 
         values = cluster_ids(computed(expression, table), expression.label)[rows]
         if len(differing := np.flatnonzero(values != Runs.of(choosers[rows]).first(values))):
             raise DataError(
-                f"{expression.label} must be the same in all the rows of a chooser, but it differs for {chooser} "
+                f"{expression.label} must be the same in all the rows of a {noun}, but it differs for {chooser} "
                 f"{labels[choosers[rows[differing[0]]]]}."
             )
 

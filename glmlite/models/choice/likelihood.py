@@ -11,42 +11,18 @@ where I is the nest's inclusive value. λ = 1 gives the conditional logit.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from glmlite.arrays import TINY, Bools, Floats, Ints
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows
+from glmlite.engine.runs import Runs
 from glmlite.solve.likelihood.base import Groups, RowDerivatives, grouped_crossprod, sums_by_code
 from glmlite.solve.likelihood.categorical import Softmax, deviance_of
 
 # The likelihood cannot be climbed through λ = 0, so there are starts on both sides of it.
 _OTHER_SCALES = (0.15, 4.0, -0.3, -3.0)
-
-
-class Runs(NamedTuple):
-    """Runs of adjacent rows: where each starts, and the run of each row."""
-
-    starts: Ints
-    owners: Ints
-
-    @classmethod
-    def of(cls, *keys: Ints) -> "Runs":
-        """A run ends where any key changes."""
-        is_first = np.ones(len(keys[0]), dtype=bool)
-        is_first[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
-        return cls(np.flatnonzero(is_first), np.cumsum(is_first) - 1)
-
-    def each(self, operation: np.ufunc, values: Floats) -> Floats:
-        """For each row, a reduction of its run."""
-        return np.asarray(operation.reduceat(values, self.starts, axis=-1).take(self.owners, axis=-1))
-
-    def total(self, values: Floats) -> Floats:
-        return self.each(np.add, values)
-
-    def first(self, values: Floats) -> Floats:
-        return values.take(self.starts[self.owners], axis=-1)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,7 +34,8 @@ class ChoiceBlock(Block):
     nests: Runs
 
 
-def _choices(block: Block) -> ChoiceBlock:
+def choices(block: Block) -> ChoiceBlock:
+    """A block of a choice model, as what it is."""
     assert isinstance(block, ChoiceBlock)
     return block
 
@@ -77,14 +54,14 @@ class Conditional(Softmax):
         return np.asarray(np.r_[np.zeros(self.width), np.ones(len(self.auxiliary))])
 
     def within_sets(self, operation: np.ufunc, block: Block, values: Floats) -> Floats:
-        return _choices(block).sets.each(operation, values)
+        return choices(block).sets.each(operation, values)
 
     def observed(self, block: Block) -> Floats:
         return (block.total_weights * block.y)[None]
 
     def utilities(self, block: Block, vectors: Floats) -> Floats:
         utilities = block.design.times(vectors[..., : self.width])
-        return (utilities - _choices(block).sets.first(utilities))[..., None, :]
+        return (utilities - choices(block).sets.first(utilities))[..., None, :]
 
     def predictors(self, block: Block, vectors: Floats) -> Floats:
         return self.utilities(block, vectors)
@@ -95,20 +72,20 @@ class Conditional(Softmax):
 
     def margins(self, block: Block, vectors: Floats) -> Floats:
         utilities = self.utilities(block, vectors)
-        return _choices(block).sets.total(utilities * block.y) - utilities
+        return choices(block).sets.total(utilities * block.y) - utilities
 
     def supposing(self, block: Block, outcome: int, probabilities: Floats) -> Block:
-        y = (_choices(block).alternatives == outcome).astype(float)
-        return replace(block, y=y, weights=_choices(block).sets.total(y * probabilities[0]))
+        y = (choices(block).alternatives == outcome).astype(float)
+        return replace(block, y=y, weights=choices(block).sets.total(y * probabilities[0]))
 
     def separated(self, block: Block) -> Bools:
-        return _choices(block).sets.total(super().separated(block).astype(float)) > 0
+        return choices(block).sets.total(super().separated(block).astype(float)) > 0
 
     def observations(self, block: Block) -> Floats:
         return block.total_weights * block.y
 
     def units(self, block: Block) -> tuple[Ints, Floats]:
-        sets = _choices(block).sets
+        sets = choices(block).sets
         return sets.owners, block.freq_weights[sets.starts]
 
     def parts(self, block: Block) -> Iterator[Block]:
@@ -140,18 +117,18 @@ class Nested(Conditional):
 
     def _scales(self, block: Block, vectors: Floats, alone: float) -> Floats:
         scales = np.insert(vectors[..., self.width :], self.scales, alone, axis=-1)
-        return scales.take(self.scale_of[_choices(block).alternatives], axis=-1)[..., None, :]
+        return scales.take(self.scale_of[choices(block).alternatives], axis=-1)[..., None, :]
 
     def predictors(self, block: Block, vectors: Floats) -> Floats:
         return np.concatenate([self.utilities(block, vectors), self._scales(block, vectors, 0.0)], axis=-2)
 
     def crossprod(self, block: Block, gradient: Floats, groups: Groups = None) -> Floats:
-        scales = sums_by_code(gradient[1], self.scale_of[_choices(block).alternatives], self.scales + 1, groups)
+        scales = sums_by_code(gradient[1], self.scale_of[choices(block).alternatives], self.scales + 1, groups)
         return np.hstack([super().crossprod(block, gradient, groups), scales[:, :-1]])
 
     def _levels(self, block: Block, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
         """λ, the log of each row's probability within its nest, and that of its nest's."""
-        sets, nests = _choices(block).sets, _choices(block).nests
+        sets, nests = choices(block).sets, choices(block).nests
         scale = self._scales(block, coefficients, 1.0)
         within = (self.utilities(block, coefficients) + block.offset) / scale
         if (is_open := self.open_outcomes(block)) is not None:
@@ -171,7 +148,7 @@ class Nested(Conditional):
         return (self.supposing(block, outcome, probabilities) for outcome in range(len(self.scale_of)))
 
     def derivatives(self, block: Block, coefficients: Floats) -> RowDerivatives:
-        sets, nests = _choices(block).sets, _choices(block).nests
+        sets, nests = choices(block).sets, choices(block).nests
         observed = self.observed(block)
         scale, log_within, log_of_nest = self._levels(block, coefficients)
         within, of_nest = np.exp(log_within), np.exp(log_of_nest)

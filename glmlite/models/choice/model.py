@@ -11,9 +11,10 @@ from glmlite.arrays import Ints
 from glmlite.data.levels import Levels
 from glmlite.data.table import Argument, Source, Table
 from glmlite.data.values import as_factor
+from glmlite.engine.runs import Runs
 from glmlite.errors import DataError, FormulaError, GlmliteError, listing, plural, type_name
 from glmlite.fitting.categorical import require_room
-from glmlite.fitting.frames.model_frame import ModelFrame
+from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.model import Model
 from glmlite.formula.contrasts import Contrast
@@ -28,12 +29,16 @@ from glmlite.models.choice.checks import (
     checked_nests,
     choice_response,
     choosers_who_lost_their_choice,
-    require_one_for_each_chooser,
+    require_one_for_each,
 )
+from glmlite.models.choice.mixed.driver import Settings, solve_mixed_logit
+from glmlite.models.choice.mixed.result import MixedLogitFit
+from glmlite.models.choice.mixed.settings import Mixing
+from glmlite.models.choice.mixed.tastes import Tastes
 from glmlite.models.choice.result import ChoiceFit, ChoiceResult
 from glmlite.models.choice.sets import ChoicePreparation, Menu, choosers_of
 from glmlite.refusals import knows_habits
-from glmlite.solve.likelihood.driver import maximise
+from glmlite.solve.likelihood.driver import LikelihoodOptimum, maximise
 from glmlite.solve.likelihood.problem import LikelihoodProblem
 from glmlite.solve.newton import Control
 
@@ -48,6 +53,11 @@ def fit_choice(
     chooser: str,
     alternative: str,
     nests: Mapping[str, Sequence[Any]] | None = None,
+    random: Mapping[str, str] | None = None,
+    correlated: bool = False,
+    panel: str | None = None,
+    draws: int | None = None,
+    rng: Any = 0,
     reference: Any = None,
     freq_weights: Any = None,
     subset: Any = None,
@@ -57,7 +67,7 @@ def fit_choice(
     cluster: Any = None,
     control: Control | None = None,
 ) -> ChoiceResult:
-    """Fit a conditional or nested logit model, as R's ``mlogit`` does.
+    """Fit a conditional, nested or mixed logit model, as R's ``mlogit`` does.
 
     Parameters
     ----------
@@ -72,6 +82,20 @@ def fit_choice(
     nests : dict, optional
         Each nest's alternatives, for a nested logit. Utilities are divided by the nest's ``iv:`` parameter, which
         is 1 for a nest of one.
+    random : dict, optional
+        For a mixed logit, the coefficients or terms that differ between people, each "normal" or "lognormal". A
+        lognormal taste has the sign that it has in the conditional logit, unless it is "positive lognormal" or
+        "negative lognormal".
+    correlated : bool, default False
+        Whether these tastes are. Then ``chol.`` coefficients take the place of the ``sd.`` ones.
+    panel : str, optional
+        The column that names the people, whose tastes are the same in all their choices. Each choice is then a
+        `chooser` of its own. Without it, every chooser is another person.
+    draws : int, optional
+        How many simulate each person's likelihood. The default is enough that more would move no estimate by a tenth
+        of its standard error.
+    rng : int or numpy.random.Generator, default 0
+        For the draws.
     reference : label, optional
         The alternative that has no constant. The default is the first.
     freq_weights, subset, contrasts, missing, cluster, control
@@ -82,6 +106,7 @@ def fit_choice(
     Returns
     -------
     ChoiceResult
+        With `random`, a `MixedLogitResult`.
 
     Examples
     --------
@@ -90,7 +115,8 @@ def fit_choice(
     >>> model.params.round(3).to_dict()
     {'wait': -0.013, 'gcost': -0.011}
     """
-    result: ChoiceResult = ChoiceModel(chooser, alternative, reference, nests).fit_data(
+    mixing = Mixing().changed({"random": random, "correlated": correlated, "panel": panel, "draws": draws, "rng": rng})
+    result: ChoiceResult = ChoiceModel(chooser, alternative, reference, nests, mixing).fit_data(
         formula,
         data,
         freq_weights=freq_weights,
@@ -112,11 +138,28 @@ class ChoiceModel(Model):
     alternative: str
     reference: Any
     nests: Mapping[str, Sequence[Any]] | None
+    mixing: Mixing
 
-    changeable = ("reference", "nests")
+    changeable = ("reference", "nests", "random", "correlated", "panel", "draws", "rng")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.nests is not None and self.mixing.random:
+            raise GlmliteError(
+                "random= cannot go with nests=. For alternatives that are alike, give a random taste to a column that "
+                "marks them."
+            )
+
+    def changed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        own = {name: changes[name] for name in ("reference", "nests") if name in changes}
+        return own | {"mixing": self.mixing.changed(changes)}
+
+    @property
+    def _set_names(self) -> tuple[str, ...]:
+        return (self.chooser, *filter(None, [self.mixing.panel]))
 
     def terms(self, formula: str, columns: list[str]) -> list[Terms]:
-        return _three_parts(formula, [name for name in columns if name not in (self.chooser, self.alternative)])
+        return _three_parts(formula, [name for name in columns if name not in (*self._set_names, self.alternative)])
 
     def schema(self, call: FitCall) -> Schema:
         """That of the choosers whose choice is known."""
@@ -127,11 +170,12 @@ class ChoiceModel(Model):
         for role, name in (("chooser", self.chooser), ("alternative", self.alternative)):
             if not isinstance(name, str):
                 raise GlmliteError(f"{role} must be the name of a column, not {type_name(name)}.")
-        keys = tuple(call.binding.column(name, name) for name in (self.chooser, self.alternative))
-        call = replace(call, roles=replace(call.roles, keys=keys))
+        alternative, *sets = (call.binding.column(name, name) for name in (self.alternative, *self._set_names))
+        call = replace(call, roles=replace(call.roles, sets=tuple(sets), place=alternative))
         schema = super().schema(call)
         response = self.response(schema, table)
-        require_one_for_each_chooser(table, self.chooser, schema)
+        for noun, labels in zip(("chooser", "person"), sets, strict=False):
+            require_one_for_each(table, labels.label, schema, noun)
         if not len(lost := choosers_who_lost_their_choice(table, self.chooser, schema, response)):
             return schema
         # Learn again with a column that is missing in these choosers' other rows.
@@ -145,7 +189,8 @@ class ChoiceModel(Model):
 
     def preparation(self, schema: Schema, source: Source) -> ChoicePreparation:
         """Blocks of whole choice sets, in which the three parts make one long design."""
-        menu = self._menu(source.head, schema.roles.keys[1], schema.rows)
+        assert schema.roles.place
+        menu = self._menu(source.head, schema.roles.place, schema.rows)
         long = menu.specification(schema.parts)
         require_room(long.width)
         builder = DesignBuilder.plan(long, schema.count)
@@ -163,13 +208,37 @@ class ChoiceModel(Model):
 
     def fit(self, frame: ModelFrame) -> ChoiceFit:
         menu, dropped = cast(ChoicePreparation, frame.preparation).menu, frame.schema.dropped
-        optimum = maximise(LikelihoodProblem(frame.rows, menu.likelihood(frame.layout.width)), self.control)
+        control = Control() if self.mixing.random else self.control
+        optimum = maximise(LikelihoodProblem(frame.rows, menu.likelihood(frame.layout.width)), control)
         notice = (
             f"Missing values remove {plural(dropped, 'row')}. Such an alternative counts as not on offer, and a "
             "chooser who chose one is left out."
         )
+        notices = [notice] if dropped else []
         own = {"labels": menu.alternatives, "menu": menu, "event": frame.response.event}
-        return ChoiceFit.of(self, frame, optimum, notices=[notice] if dropped else [], **own)
+        if self.mixing.random:
+            plain = ChoiceFit.of(replace(self, cov_type=None, is_clustered=False), frame, optimum, **own)
+            tastes, doubts = self.mixing.placed(plain.estimates)
+            if len(tastes.columns):
+                return self._mixed(frame.in_memory("fit_choice"), optimum, tastes, notices=notices + doubts, **own)
+        return ChoiceFit.of(self, frame, optimum, notices=notices, **own)
+
+    def _mixed(self, frame: MemoryFrame, plain: LikelihoodOptimum, tastes: Tastes, **own: Any) -> MixedLogitFit:
+        mixing, table, rows = self.mixing, frame.source, frame.positions
+        firsts = rows[Runs.of(choosers_of(table, self.chooser)[0][rows]).starts]
+        persons, person_of = np.unique(choosers_of(table, self._set_names[-1])[0][firsts], return_inverse=True)
+        optimum = solve_mixed_logit(plain, tastes, Settings(person_of, mixing.draws, mixing.rng, self.control))
+        return MixedLogitFit.of(
+            self,
+            frame,
+            optimum,
+            tastes=tastes,
+            panel=mixing.panel,
+            persons=len(persons),
+            draws=optimum.settings.draws,
+            are_draws_given=mixing.draws is not None,
+            **own,
+        )
 
 
 def _three_parts(formula: str, columns: list[str]) -> list[Terms]:

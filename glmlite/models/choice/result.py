@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from glmlite.arrays import Bools, Floats, Ints
+from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Table
-from glmlite.data.values import is_missing
 from glmlite.engine.machine import require_memory
-from glmlite.engine.rows import Block, merge_all
+from glmlite.engine.rows import Block
 from glmlite.errors import ConvergenceWarning, GlmliteWarning, listing
 from glmlite.fitting.capabilities import HasChoosers
 from glmlite.fitting.categorical import CategoricalFit, CategoricalResult
@@ -19,15 +18,14 @@ from glmlite.fitting.description import Caution
 from glmlite.fitting.estimates import Coefficient
 from glmlite.fitting.frames.blocks import PerRow
 from glmlite.fitting.frames.new_data import require_inputs
-from glmlite.fitting.predictions.predictor import DesignSlopes, Predicted, Predictor, Slopes, summed_slopes
-from glmlite.fitting.predictions.probabilities import predicted_gradients, probabilities, slope_sums, where_estimable
+from glmlite.fitting.predictions.probabilities import where_estimable
 from glmlite.formula.complete_cases import Selection
-from glmlite.formula.expression import Expression, columns_of, computed
+from glmlite.formula.expression import columns_of
 from glmlite.formula.model_matrix import DesignBuilder
-from glmlite.formula.roles import Roles
 from glmlite.formula.specification import Specification, Variable
-from glmlite.models.choice.likelihood import ChoiceBlock, Conditional, Runs
+from glmlite.models.choice.likelihood import Conditional, choices
 from glmlite.models.choice.sets import ChoicePreparation, Menu
+from glmlite.models.choice.shares import ChoicePredictor
 from glmlite.report import NamedFrame
 from glmlite.saving.formulas import Plain, Reader, Writer
 from glmlite.solve.likelihood.ascent import COLLAPSED
@@ -35,63 +33,6 @@ from glmlite.solve.solution import Solution
 
 # A λ below this, and below this share of its standard error, is on a likelihood that is flat all the way to 0.
 _NEARLY_ZERO = 0.01
-
-
-@dataclass(frozen=True, eq=False)
-class ChoicePredictor:
-    """Predicts each alternative's share of the choosers."""
-
-    menu: Menu
-    parts: tuple[Specification, ...]
-    solution: Solution
-
-    @property
-    def inputs(self) -> tuple[Expression, ...]:
-        return tuple(expression for part in self.parts for expression in part.inputs)
-
-    def in_order(self, table: Table, is_complete: Bools) -> Ints:
-        """A chooser with a gap in any row is left out."""
-        choosers = self.menu.choosers(table)[0]
-        is_complete = is_complete & ~is_missing(computed(self.menu.alternative.expression, table))
-        return self.menu.in_order(table, np.flatnonzero((choosers >= 0) & ~np.isin(choosers, choosers[~is_complete])))
-
-    def sums(self, table: Table, rows: Ints, freq_weights: Expression | None) -> Predicted:
-        preparation, likelihood = self._preparation(rows, freq_weights)
-        outcomes = len(self.menu.alternatives)
-
-        def of_block(block: Block) -> Predicted:
-            assert isinstance(block, ChoiceBlock)
-            found = probabilities(likelihood, self.solution, block)
-            return Predicted(
-                likelihood.units(block)[1].sum(),
-                np.bincount(block.alternatives, block.freq_weights * found[0], outcomes).astype(float),
-                predicted_gradients(likelihood, self.solution, outcomes, block, found),
-            )
-
-        return merge_all(preparation.visit(table, rows, of_block))
-
-    def slope_sums(self, table: Table, rows: Ints, freq_weights: Expression | None, slopes: Slopes) -> Predicted:
-        preparation, likelihood = self._preparation(rows, freq_weights)
-
-        def of_block(block: Block, moves: DesignSlopes) -> Predicted:
-            found = probabilities(likelihood, self.solution, block)
-            return slope_sums(likelihood, self.solution, len(self.menu.alternatives), block, found, moves)
-
-        return summed_slopes(preparation, table, rows, slopes, of_block)
-
-    def _preparation(self, rows: Ints, freq_weights: Expression | None) -> tuple[ChoicePreparation, Conditional]:
-        builder = DesignBuilder.plan(self.menu.specification(self.parts), len(rows))
-        preparation = ChoicePreparation(builder, None, Roles(freq_weights=freq_weights), menu=self.menu)
-        return preparation, self.menu.likelihood(builder.layout.width)
-
-    def targets(self, table: Table, rows: Ints, column: str) -> dict[str, Bools]:
-        """A column that differs between a chooser's alternatives is changed in one of them at a time."""
-        sets = Runs.of(self.menu.choosers(table)[0][rows])
-        values = pd.factorize(table.series(column))[0][rows]
-        if (values == values[sets.starts][sets.owners]).all():
-            return {}
-        codes = self.menu.alternative.read(table, rows)
-        return {label: codes == code for code, label in enumerate(self.menu.alternatives)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,7 +49,7 @@ class ChoiceFit(CategoricalFit, HasChoosers):
 
     kind = "choice"
     title = "Discrete choice model"
-    result = ChoiceResult
+    result: ClassVar[type[ChoiceResult]] = ChoiceResult
 
     def to_plain(self, writer: Writer) -> Plain:
         menu = self.menu
@@ -152,14 +93,20 @@ class ChoiceFit(CategoricalFit, HasChoosers):
     def coefficients(self) -> list[Coefficient]:
         return self.menu.coefficients(self.description.parts)
 
-    def probability_predictor(self) -> Predictor:
+    def probability_predictor(self) -> ChoicePredictor:
         return ChoicePredictor(self.menu, self.description.parts, self.solution)
 
     def predict_probabilities(self, data: Any) -> Any:
-        return self._by_chooser(lambda block: probabilities(self.likelihood, self.solution, block)[0], data, absent=0.0)
+        predictor = self.probability_predictor()
+        return self._by_chooser(lambda block: predictor.probabilities(choices(block)), data, absent=0.0)
+
+    @property
+    def linear_solution(self) -> Solution:
+        """The coefficients that give the utilities."""
+        return self.solution
 
     def predict_link(self, data: Any) -> Any:
-        solution, likelihood = self.solution, self.likelihood
+        solution, likelihood = self.linear_solution, self.likelihood
 
         def work(block: Block) -> Floats:
             def times(vectors: Floats) -> Floats:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,12 @@ import pandas as pd
 from glmlite.arrays import Ints
 from glmlite.data.table import Table
 from glmlite.engine.rows import Block
+from glmlite.engine.runs import Runs
 from glmlite.errors import DataError
 from glmlite.fitting.estimates import Coefficient, coefficients_of
 from glmlite.fitting.frames.blocks import Preparation
 from glmlite.formula.specification import INTERCEPT, Specification, Term, Variable
-from glmlite.models.choice.likelihood import ChoiceBlock, Conditional, Nested, Runs
+from glmlite.models.choice.likelihood import ChoiceBlock, Conditional, Nested
 
 # A block's linear predictors are held for every coefficient at once.
 _BLOCK_ENTRIES = 2**18
@@ -111,7 +111,7 @@ class Menu:
             raise DataError(
                 f"{self.chooser} {labels[choosers[rows[twice[0]]]]} has the alternative "
                 f"{self.alternatives[codes[twice[0]]]!r} more than once. Drop the extra rows; if people choose several "
-                "times, give each occasion its own chooser, and pass the person as cluster=."
+                "times, give each occasion its own chooser, and pass the person as cluster= or panel=."
             )
         return rows
 
@@ -147,8 +147,5 @@ class ChoicePreparation(Preparation):
                 nests=Runs.of(choosers[part], self.menu.nest_of[own]),
             )
 
-        # Cut at the first set that starts in each stretch of `size` rows.
-        starts = Runs.of(choosers).starts
         size = max(_BLOCK_ENTRIES // max(self.builder.layout.width, 8), 1024)
-        cuts = [*starts[Runs.of(starts // size).starts].tolist(), len(rows)]
-        return make, [slice(*ends) for ends in pairwise(cuts)], False
+        return make, Runs.of(choosers).cut(size), False

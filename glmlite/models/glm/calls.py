@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -22,6 +22,9 @@ from glmlite.models.glm.model import GLM
 from glmlite.models.glm.result import GLMResult
 from glmlite.refusals import knows_habits
 from glmlite.solve.newton import Control
+
+if TYPE_CHECKING:
+    from glmlite.fitting.survey import Survey
 
 
 @knows_habits
@@ -43,6 +46,7 @@ def fit(
     prior: Any = None,
     cov_type: str | None = None,
     cluster: Any = None,
+    survey: "Survey | None" = None,
     control: Control | None = None,
     engine: str = "R",
 ) -> GLMResult:
@@ -84,7 +88,10 @@ def fit(
     cov_type : {"HC0", "HC1", "HC2", "HC3"}, optional
         A robust covariance, as ``sandwich::vcovHC``.
     cluster : str, array_like or list of these, optional
-        Groups for a clustered covariance, as ``sandwich::vcovCL``.
+        Groups for a clustered covariance, as ``sandwich::vcovCL``. With few groups, add ``cov_type="HC3"``.
+    survey : Survey, optional
+        The design by which the rows were sampled, as in ``survey::svyglm``. It weights the fit, and gives its
+        covariance and degrees of freedom. Rows that `subset` or a missing value leaves out stay in the design.
     control : Control, optional
     engine : {"R", "patsy", "formulaic"}, default "R"
         What reads the formula. The last two give their own syntax, Python's expressions and their own names for the
@@ -118,6 +125,7 @@ def fit(
         cluster=cluster,
         control=control,
         engine=engine,
+        survey=survey,
         **given,
     )
     return result

@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Floats
+from glmlite.engine.layout import Layout
 from glmlite.errors import GlmliteError, listing
 from glmlite.families import Binomial, Poisson, as_family
 from glmlite.fitting.family_model import FamilyModel, power_needed
 from glmlite.fitting.frames.model_frame import ModelFrame
+from glmlite.formula.roles import Roles
 from glmlite.models.glm.result import GLMFit, solver_of
+from glmlite.models.glm.survey import SurveyFit
 from glmlite.refusals import require_choice
 from glmlite.solve.glm.driver import GLMOptimum, Solver
 from glmlite.solve.glm.problem import Problem
@@ -36,6 +39,7 @@ class GLM(FamilyModel):
     """A given matrix's columns of ones, any of which serves as an intercept."""
 
     changeable = ("family", "link", "method", "prior")
+    arguments = (*FamilyModel.arguments, "survey")
     has_leverage = True
 
     @classmethod
@@ -65,6 +69,9 @@ class GLM(FamilyModel):
 
     def fit(self, frame: ModelFrame) -> GLMFit:
         specification, response = frame.specification, frame.response
+        if frame.schema.roles.survey:
+            self._require_plain(frame.schema.roles)
+            return SurveyFit.fitted_to(self, frame, self._centred_start(frame.layout, specification.names))
         problem = frame.glm_problem(self.family)
         notices = response.notices(frame.responses)
         placed = self.prior.placed(specification, self.constants) if self.prior else None
@@ -84,11 +91,28 @@ class GLM(FamilyModel):
             has_intercept=specification.intercept or not self.constants.isdisjoint(specification.names),
         )
 
+    def _require_plain(self, roles: Roles) -> None:
+        """Refuse what a survey cannot go with."""
+        conflicts = {
+            "cov_type=, as the design gives the covariance. Leave it out": self.cov_type,
+            "cluster=. Name the clusters in gl.Survey(cluster=)": self.is_clustered,
+            "freq_weights=. Give the sampling weights as gl.Survey(weights=)": roles.freq_weights,
+            "a prior or Firth's method, which need a likelihood. Leave that out": self.prior or self.method != "ml",
+            "an estimated theta or power, which needs a likelihood. Give its value, or use family='quasipoisson'": (
+                self.estimates_theta or self.estimates_power
+            ),
+        }
+        if conflict := next((text for text, is_given in conflicts.items() if is_given), None):
+            raise GlmliteError(f"survey= cannot go with {conflict}.")
+
+    def _centred_start(self, layout: Layout, names: tuple[str, ...]) -> Floats | None:
+        return None if self.start is None else layout.centred(_start(self.start, names))
+
     def _solve(
         self, problem: Problem, names: tuple[str, ...], solver: Solver
     ) -> tuple[GLMOptimum, dict[str, float], list[str]]:
         """The optimum, the first of the fit's `figures`, and the notices that only the search can give."""
-        start = None if self.start is None else problem.layout.centred(_start(self.start, names))
+        start = self._centred_start(problem.layout, names)
         if self.estimates_theta:
             from glmlite.solve.glm.theta import solve_with_theta
 

@@ -1,0 +1,124 @@
+"""Fitted generalised estimating equations."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmlite.errors import GlmliteWarning, plural
+from glmlite.fitting.description import Caution
+from glmlite.fitting.deviance_fit import DevianceFit, DevianceResult
+from glmlite.formula.expression import Expression
+from glmlite.report import Part
+from glmlite.report.dependent import WaldTable, gee_footer
+from glmlite.saving.formulas import Plain, Reader, Writer
+
+
+class Working(NamedTuple):
+    """The working correlation, and the clusters from which it was estimated."""
+
+    structure: str
+    alpha: float
+    error: float
+    is_held: bool
+    """Whether its own estimate was out of range."""
+    lag: str | None
+    """Under AR(1), in words, the time over which the correlation is α."""
+    clusters: int
+    largest: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GEEResult(DevianceResult):
+    """Fitted generalised estimating equations, as `fit_gee` returns them.
+
+    Its `llf`, `aic` and `bic` are NaN. Its deviance takes the rows as independent, and serves for no test.
+    """
+
+    _state: "GEEFit"
+
+    @property
+    def correlation(self) -> float:
+        """The working correlation's α: 0 under independence, and under AR(1) that over the summary's span of time."""
+        return self._state.correlation.alpha
+
+    @property
+    def correlation_se(self) -> float:
+        """The standard error of `correlation`; NaN unless that was estimated."""
+        return self._state.correlation.error
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GEEFit(DevianceFit):
+    """Its dispersion is estimated whatever the family, and no standard error rests on it."""
+
+    correlation: Working
+
+    kind = "gee"
+    title = "GEE model"
+    result = GEEResult
+    has_likelihood = False
+
+    def to_plain(self, writer: Writer) -> Plain:
+        return {**super().to_plain(writer), "correlation": self.correlation._asdict()}
+
+    @classmethod
+    def fields_from(cls, saved: Plain, reader: Reader) -> dict[str, Any]:
+        return {**super().fields_from(saved, reader), "correlation": Working(**saved["correlation"])}
+
+    @property
+    def sets(self) -> Expression:
+        return self.frame.schema.roles.clusters[0]
+
+    @property
+    def set_noun(self) -> str:
+        return "cluster"
+
+    @property
+    def assumptions(self) -> tuple[object, ...]:
+        return self.kind, self.family, self.correlation.structure
+
+    @property
+    def assumptions_in_words(self) -> str:
+        return f"{super().assumptions_in_words}, GEE with {self.correlation.structure}"
+
+    def header(self) -> list[tuple[str, str]]:
+        own = self.correlation
+        value = f", {own.alpha:.4g}" * (own.structure != "independence") + f" for rows {own.lag}" * bool(own.lag)
+        return [*super().header(), ("Correlation", own.structure + value)]
+
+    def warnings(self) -> list[Caution]:
+        found, own = super().warnings(), self.correlation
+        if own.is_held and own.alpha:
+            message = (
+                f"The residuals give an {own.structure} correlation that is out of its range, so it is held at "
+                f"{own.alpha:.3g}. The estimates and their errors still hold, but correlation='independence' may give "
+                "more precise ones."
+            )
+            found.append((message, GlmliteWarning))
+        return found
+
+    def remarks(self) -> tuple[str, ...]:
+        own, remarks = self.correlation, list(super().remarks())
+        if own.structure != "independence" and own.largest == 1:
+            remarks.append("No cluster has two rows, so there is no correlation to estimate.")
+        elif own.is_held and not own.alpha:
+            remarks.append("The correlation is not positive, and with uneven times cannot be negative, so it is 0.")
+        return tuple(remarks)
+
+    def measures_in_brief(self) -> list[tuple[str, str]]:
+        return [("Rows", f"{self.nobs:,}, in {plural(self.correlation.clusters, 'cluster')}")]
+
+    def tables(self) -> tuple[Part, ...]:
+        return (WaldTable.of(self.estimates.table("Coefficients")),)
+
+    def footer(self) -> tuple[str, ...]:
+        own = self.correlation
+        return gee_footer(
+            structure=own.structure,
+            scale=np.array([self.dispersion, self.figures["dispersion_se"]]),
+            alpha=None if own.structure == "independence" else np.array([own.alpha, own.error]),
+            clusters=own.clusters,
+            largest=own.largest,
+            rows_missing=self.description.rows_missing,
+        )
