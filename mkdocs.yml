@@ -21,6 +21,7 @@ nav:
       - hard-fits.md
       - smooths.md
       - shrinkage.md
+      - dependent.md
       - mixed.md
   - After the fit:
       - inference.md

@@ -69,6 +69,15 @@ ARGUMENTS = {
     "penalty_factor unpenalised": "unpenalized=, with the names of the terms that are not shrunk",
     "nlambda lambda_min_ratio lambdas alphas Cs": "grid=, with the penalties to try",
     "standardise normalize": "standardize=",
+    "id ids psu": "cluster=",
+    "corstr cov_struct": "correlation=, with 'independence', 'exchangeable' or 'ar1'",
+    "waves": "time=",
+    "design": "survey=, as in survey=gl.Survey(weights='w', cluster='psu', strata='stratum')",
+    "probs prob": "weights=, as in weights='1 / p'",
+    "rpar randvars": "random=, as in random={'time': 'normal'}",
+    "correlation": "correlated=True",
+    "R n_draws": "draws=",
+    "panels": "panel=",
 }
 """For an argument, ours. It is offered by the functions that take the argument with which the text starts."""
 
@@ -88,6 +97,8 @@ ELSEWHERE = {
     "dispformula exog_precision": "Terms for the precision go after a bar, in gl.fit_beta or gl.fit_beta_binomial.",
     "unconditional": "Leave it out: the intervals of a model with smooths take the smoothness as known.",
     "knots": "That is for gl.fit_smooth. In any other model, write them in the formula, as in ns(x, knots = c(2, 5)).",
+    "survey design": "A survey design is for gl.fit, as survey=gl.Survey(...). Other fits take its units as cluster=.",
+    "corstr cov_struct waves": "That is for gl.fit_gee, as correlation= and time=.",
     "REML reml nAGQ quadrature": "That is for gl.fit_mixed, with a term such as (1 | g).",
 }
 """For an argument that the function has nothing like, the way out."""
@@ -114,6 +125,16 @@ OF_ONE_FUNCTION = {
     "fit_smooth:discrete fit_smooth:nthreads fit_smooth:optimizer": "Leave it out: large data needs no other method.",
     "fit_smooth:engine": "It reads only R's syntax, as patsy and formulaic have no penalised smooths.",
     "fit_smooth:rho fit_smooth:correlation": "It takes rows as independent. For errors that do not, pass cluster=.",
+    "fit_gee:freq_weights fit_conditional:freq_weights fit_conditional:weights": (
+        "A count could repeat a row or its whole set. Repeat the rows, as with data.loc[data.index.repeat(counts)], "
+        "and give each copy of a set a label of its own."
+    ),
+    "fit_gee:std_err": "For few clusters, cov_type='HC3' is nearly the jackknife.",
+    "fit_conditional:method fit_conditional:ties": "Leave it out: the likelihood is always the exact one.",
+    "fit_conditional:groups fit_conditional:strata": "Name the sets in the formula, as in case ~ x + strata(pair).",
+    "fit_choice:halton": "Leave it out: the draws are scrambled Sobol points.",
+    "Survey:nest": "Leave it out: units are always taken as nested in their strata.",
+    "Survey:data": "Leave it out: the design's columns are read from the data of the fit.",
     "fit_zero_inflated:link fit_hurdle:link fit_hurdle:zero_dist": "The zero part is always a logistic regression.",
     "fit_beta:link_phi fit_beta:link_precision": "Leave it out: the precision always has the log link.",
     "anova:ddf drop1:ddf": "Leave it out: a linear mixed model's F tests have Satterthwaite's degrees of freedom.",
@@ -217,6 +238,10 @@ MEMBERS = {
     "lambda_1se": "gl.update(model, penalty='1se').penalty",
     "cvm cvsd nzero": "the columns of model.cv",
     "coef_path_ a0": "model.penalty_path",
+    "QIC qic": "gl.drop1(model) or gl.anova(smaller, larger), whose Wald tests compare GEE models",
+    "regTermTest": "gl.wald_test(model, 'g')",
+    "rpar": "model.tastes, of a mixed logit",
+    "cov_mlogit": "model.cov_tastes",
     "remove_data saveRDS": "model.save(path), which writes no rows",
 }
 """For an attribute of a result, or a function of R's that takes one, ours."""
@@ -238,7 +263,10 @@ FUNCTIONS = {
     "odTest": "gl.anova(poisson_model, negative_binomial_model)",
     "polr clm OrderedModel": "gl.fit_ordinal",
     "multinom mnlogit MNLogit": "gl.fit_multinomial",
-    "mlogit": "gl.fit_choice",
+    "mlogit MixedLogit": "gl.fit_choice",
+    "geeglm gee GEE": "gl.fit_gee(formula, data, family, cluster=, correlation=)",
+    "clogit ConditionalLogit": "gl.fit_conditional('case ~ x + strata(pair)', data)",
+    "svyglm svydesign": "gl.fit(formula, data, family, survey=gl.Survey(weights=, cluster=, strata=))",
     "bayesglm stan_glm": "gl.fit(formula, data, family, prior=scipy.stats.cauchy(0, 2.5)), for the posterior mode",
     "normal student_t cauchy": "a distribution of scipy's, as in gl.fit(..., prior=scipy.stats.t(3, 0, 2.5))",
     "families binomial poisson gaussian quasibinomial quasipoisson": "family='binomial' or the like, or gl.Binomial()",

@@ -35,6 +35,8 @@ def simulated():
     rows["share"] = stats.beta.rvs(*6 * special.expit([rows["utility"] / 3, -rows["utility"] / 3]), random_state=rng)
     rows["k"] = rng.binomial(12, rows["share"])
     rows["visits"] = rng.poisson(8 * rows["share"] * rng.gamma(3, 1 / 3, 300)) * (rng.random(300) < 0.7)
+    tastes = rows["x"] * rng.normal(1, 2, 20)[rows["site"]] + rng.gumbel(size=300)
+    rows["liked"] = tastes == tastes.groupby(rows["person"]).transform("max")
     return rows.assign(y=rows["utility"] > 0, grade=np.digitize(rows["utility"], [-1, 1]), chosen=is_best)
 
 
@@ -51,6 +53,12 @@ NOT_OF_MIXED = (OF_FAMILIES - {"simulate", "partial", "quantile_residuals", "qua
 NOT_OF_MIXED |= {"hosmer_lemeshow", "proportional_odds"}
 NOT_OF_OUTCOMES = OF_OTHERS - {"simulate"}
 NOT_OF_PARTS = (OF_OTHERS - {"simulate", "quantile_residuals", "dispersion_test", "quantile", "rootogram"}) | {"ratio"}
+OF_LIKELIHOODS = {"step", "simulate", "quantile_residuals", "dispersion_test", "quantile", "rootogram"}
+OF_LIKELIHOODS |= {"hosmer_lemeshow", "influence", "dfbetas", "diagnostics"}
+NOT_OF_EQUATIONS = OF_LIKELIHOODS | OF_MIXED | OF_PATHS | {"proportional_odds"}
+OF_SIMPLE_SAMPLES = {"bootstrap", "cross_validate", "roc", "roc_test", "calibration", "binned"}
+OF_BASELINES = {"avg_slopes", "avg_comparisons", "avg_predictions", "elasticities", "emmeans", "effects"}
+OF_CHOOSERS = {"chooser": "person", "alternative": "mode"}
 # For each kind, and each variant of one: a fit to some data, and the verbs and plots that it refuses.
 KINDS = {
     "glm": (
@@ -68,8 +76,26 @@ KINDS = {
     "multinomial": (partial(gl.fit_multinomial, "grade ~ x + g"), NOT_OF_OUTCOMES | {"ratio"}),
     "ordinal": (partial(gl.fit_ordinal, "grade ~ x + g"), NOT_OF_OUTCOMES - {"proportional_odds"}),
     "choice": (
-        partial(gl.fit_choice, "chosen ~ x | g", chooser="person", alternative="mode"),
+        partial(gl.fit_choice, "chosen ~ x | g", **OF_CHOOSERS),
         NOT_OF_OUTCOMES | {"emmeans", "pairwise", "ratio"},
+    ),
+    "mixed_logit": (
+        partial(gl.fit_choice, "liked ~ x | g", **OF_CHOOSERS, random={"x": "normal"}, panel="site", draws=64),
+        NOT_OF_OUTCOMES | {"emmeans", "pairwise", "ratio"},
+    ),
+    "conditional": (
+        partial(gl.fit_conditional, "y ~ x + g + strata(site)"),
+        OF_OTHERS | OF_BASELINES | {"cross_validate"},
+    ),
+    "gee": (
+        partial(gl.fit_gee, "y ~ x + g", family="binomial", cluster="site", correlation="exchangeable"),
+        NOT_OF_EQUATIONS,
+    ),
+    "survey": (
+        partial(
+            gl.fit, "y ~ x + g", family="binomial", survey=gl.Survey(weights="1 + k", cluster="site", strata="site > 9")
+        ),
+        NOT_OF_EQUATIONS | OF_SIMPLE_SAMPLES,
     ),
     "mixed": (partial(gl.fit_mixed, "I(score > 0) ~ x + g + (1 | site)", family="binomial"), NOT_OF_MIXED),
     "linear mixed": (
@@ -89,7 +115,7 @@ KINDS = {
 for name in KINDS.keys() - {"smooth"}:
     KINDS[name] = KINDS[name][0], KINDS[name][1] | OF_SMOOTHS
 MIXED = {"mixed", "linear mixed"}
-IN_MEMORY_ONLY = {"choice", *MIXED}
+IN_MEMORY_ONLY = {"choice", "mixed_logit", "conditional", "gee", "survey", *MIXED}
 ARGUMENTS = {
     "add1": ["~ . + z"],
     "update": [". ~ . + z"],
@@ -178,8 +204,9 @@ def figures_of(model):
 def test_each_entry_of_models_registers_the_kind_of_its_name():
     entries = {entry.name for entry in pkgutil.iter_modules(models.__path__)}
     own = {name: kind.__module__ for name, kind in kinds().items() if kind.__module__.startswith("glmlite.")}
-    assert set(own) == entries
-    assert all(module.split(".")[2] == name for name, module in own.items())
+    variants = {"survey": "glm", "mixed_logit": "choice"}
+    assert set(own) - set(variants) == entries
+    assert all(module.split(".")[2] == variants.get(name, name) for name, module in own.items())
 
 
 @each_kind
@@ -223,10 +250,14 @@ def test_a_result_offers_only_its_documented_members(kind):
 
 
 @each_kind
-@pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}, {"cluster": "person"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}, {"cluster": "site"}], ids=str)
 def test_saving_and_pickling(kind, options, tmp_path):
     if options and kind in {*MIXED, "regularized"}:
         with pytest.raises(gl.GlmliteError, match="no robust covariance"):
+            gl.update(fitted(kind), **options)
+        return
+    if options and kind == "survey":
+        with pytest.raises(gl.GlmliteError, match="survey= cannot go with"):
             gl.update(fitted(kind), **options)
         return
     model = KINDS[kind][0](DATA, **options)
@@ -263,7 +294,7 @@ def test_without_rows_in_memory_each_verb_and_plot_gives_the_same_or_says_why_no
         fitted(kind).save(tmp_path / "model.json")
         model, excuse, needs_no_rows = gl.load(tmp_path / "model.json"), "a loaded model does not", set()
     elif kind in IN_MEMORY_ONLY:
-        with pytest.raises(gl.DataError, match=f"fit_{fitted(kind)._state.kind} (needs|cannot) .* Dask"):
+        with pytest.raises(gl.DataError, match=r"^(fit_\w+|survey=) (needs|cannot) .* Dask"):
             on_dask(kind)
         return
     else:
@@ -290,7 +321,14 @@ def test_tests_of_terms_agree_with_separate_fits(kind):
         assert gl.drop1(model).loc["x", "AIC"] == pytest.approx(gl.update(reduced, reml=False).aic)
         return
     x = model._state.style.prefix(0) + "x"
+    if not model._state.has_likelihood:
+        p_values = [gl.drop1(model).loc[x].iloc[-1], gl.anova(reduced, model).iloc[1, -1], model.pvalues[x]]
+        assert p_values == pytest.approx([gl.wald_test(model, x).pvalue] * 3)
+        return
     assert gl.drop1(model).loc[x, "Deviance"] == pytest.approx(reduced.deviance)
+    if kind == "mixed_logit":
+        assert gl.anova(reduced, model)["Df"].iloc[1] == gl.drop1(model).loc[x, "Df"] == 2
+        return
     if kind == "smooth":
         assert gl.anova(model).loc[x, "Chi.sq"] == pytest.approx(gl.wald_test(model, x).statistic)
         return

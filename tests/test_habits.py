@@ -125,12 +125,14 @@ def test_each_way_in_the_table_exists_and_no_habit_does():
         *dir(MIXED),
         *dir(gl.RegularizedResult),
         *dir(gl.SmoothResult),
+        *dir(gl.MixedLogitResult),
     }
     assert not set(" ".join(habits.MEMBERS).split()) & {
         *dir(MODEL),
         *dir(MIXED),
         *dir(gl.RegularizedResult),
         *dir(gl.SmoothResult),
+        *dir(gl.MixedLogitResult),
     }
     assert not set(" ".join(habits.FUNCTIONS).split()) & set(gl.__all__)
 

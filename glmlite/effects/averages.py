@@ -100,7 +100,7 @@ def avg_slopes(
     -------
     pandas.DataFrame
         Estimates by the delta method, with z tests. Rows count by their frequency weights, not their prior
-        weights. A model of several outcomes gives a row for each.
+        weights; a survey's by their sampling weights, with t tests. A model of several outcomes gives a row for each.
 
     Examples
     --------

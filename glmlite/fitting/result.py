@@ -82,7 +82,7 @@ class Result(Displayed):
 
     @property
     def pvalues(self) -> "pd.Series[float]":
-        """Two-sided p-values: from t where the dispersion is estimated, and otherwise from z."""
+        """Two-sided p-values: from t where the dispersion is estimated and in a survey, and otherwise from z."""
         estimates = self._state.estimates
         return self._by_name(estimates.p_values(estimates.statistics))
 
@@ -115,7 +115,7 @@ class Result(Displayed):
         method : {"profile", "wald"}, optional
             The default inverts the likelihood-ratio test, as R's ``confint``: the interval is one-sided under
             separation, and penalised under Firth's method or a prior. Wald's, as ``confint.default``, is the default
-            with a robust covariance, and for a model with smooths.
+            with a robust covariance, smooths or random tastes. GEE and surveys have no other.
 
         Returns
         -------
@@ -201,7 +201,10 @@ class Result(Displayed):
 
     @property
     def df_resid(self) -> float:
-        """The observations less the coefficients that are not aliased; if they are shrunk, their effective number."""
+        """The observations less the coefficients that are not aliased; if they are shrunk, their effective number.
+
+        A survey has its design's.
+        """
         return self._state.df_resid
 
     @property
@@ -227,12 +230,13 @@ class Result(Displayed):
         """1 where it is fixed, as for the binomial and Poisson families; else Pearson's statistic over `df_resid`.
 
         With smooths, that has Fletcher's correction for skewness, as in mgcv; beside an estimated power it is REML's.
+        GEE and surveys estimate it for every family, as geepack and survey do.
         """
         return self._state.dispersion
 
     @property
     def llf(self) -> float:
-        """The log-likelihood; NaN for a family that has none."""
+        """The log-likelihood; NaN for a family that has none, for GEE and for a survey."""
         return self._state.llf
 
     @property

@@ -25,7 +25,7 @@ _BITS = 30
 # Draws are kept for the next pass up to so many numbers, which take 128 MB.
 _MOST_KEPT = 2**24
 # A logit's likelihood has heavier tails than its curvature says, so q has only this share of that.
-_CURVATURE_SHARE = 0.6
+_CURVATURE_SHARE = 0.5
 # Of the search for a mode, which need only be near: the most steps, the longest, and one that is short enough.
 _MODE_STEPS, _LONGEST_STEP, _SHORT_STEP = 25, 2.0, 0.01
 _SLICE_ENTRIES = 2**18

@@ -5,7 +5,7 @@
 3. Newton's method climbs on the draws that were asked for, or else on a first number of them.
 4. Four times as many, which are independent, show how far more draws would move each estimate. By default the climb
    goes
-   on with these, until that is small.
+   on with more, until that is small.
 """
 
 from collections.abc import Callable
@@ -38,19 +38,19 @@ from glmlite.solve.solution import Directions, Solution
 
 ENOUGH = 0.08
 """In standard errors, the most that more draws may move an estimate. It leaves a margin below a tenth."""
-_MORE = 4
+_MORE, _LONGEST_LEAP = 4, 8
 # The first number of draws is the larger, where a pass over that many has few enough utilities to cost nothing.
-_FIRST_DRAWS, _CHEAP_PASS = (256, 1024), 2**24
+_FIRST_DRAWS, _CHEAP_PASS = (256, 1024), 2**22
 # The default stops growing at so many draws, or at so many utilities in a pass.
-_MOST_DRAWS, _DEAREST_PASS = 2**14, 2**31
+_MOST_DRAWS, _DEAREST_PASS = 2**16, 2**31
 _ROUGH_DRAWS, _ROUGH_FITS, _ROUGH_STEPS, _ROUGH_DROP = 64, 4, 12, 0.5
 # A taste starts with a spread of this much utility, or of this much in its logarithm.
 _FIRST_SPREAD = 0.5
 # Zero is a stationary point of every spread, so no climb starts nearer to it than this share of the first.
 _LEAST_START = 0.1
 _MOST_ITERATIONS = 200
-# With R's ε, the step that is left is a ten-thousandth of a standard error.
-_DROP_IN_EPSILONS = 1.0
+# With R's ε, the step that is left is a thousandth of a standard error, which is far below the simulation's own error.
+_DROP_IN_EPSILONS = 100
 
 
 class Settings(NamedTuple):
@@ -162,6 +162,7 @@ def solve_mixed_logit(plain: LikelihoodOptimum, tastes: Tastes, settings: Settin
     view = View(tastes.size, np.r_[plain.inverse.gram.view.columns, np.arange(tastes.width, tastes.size)])
     theta, posteriors, inverse = _roughly(people, tastes, view, plain.solution.coefficients, settings)
     count = settings.draws or _FIRST_DRAWS[people.entries * _FIRST_DRAWS[1] <= _CHEAP_PASS]
+    most = min(_MOST_DRAWS, 2 ** int(np.log2(_DEAREST_PASS / people.entries)))
     while True:
         simulation = Simulation(people, tastes, Draws(posteriors, count, settings.seed))
         found = _climb(simulation, view, _off_zero(people, tastes, theta), budget, inverse)
@@ -172,9 +173,10 @@ def solve_mixed_logit(plain: LikelihoodOptimum, tastes: Tastes, settings: Settin
         inverse = _inverse(gram)
         is_peak = found.converged and scaled_spectrum(gram.square)[1].min() > 0
         error = None if settings.draws or not is_peak else _error(simulation, theta, by_person, inverse)
-        if error is None or error <= ENOUGH or count >= _MOST_DRAWS or _MORE * count * people.entries > _DEAREST_PASS:
+        if error is None or error <= ENOUGH or count >= most:
             break
-        count *= _MORE
+        # The error falls at least as the root of the number of draws.
+        count = min(count * 2 ** int(np.ceil(2 * np.log2(error / ENOUGH))), _LONGEST_LEAP * count, most)
         budget.cap += 0 if budget.capped else budget.used
     flips, signs = tastes.flips(theta), tastes.signs_to_flip(theta)
     inverse = _inverse(Gram.whole(by_person.information * np.outer(signs, signs)).restrict(view))

@@ -22,8 +22,10 @@ from glmlite.models.choice.mixed.people import Group, People
 from glmlite.models.choice.mixed.tastes import Tastes
 
 # A piece of a pass has about so many utilities, which stay in the cache; and its curvature at most so many entries.
-_PIECE_ENTRIES, _MOST_ENTRIES = 2**16, 2**20
+_PIECE_ENTRIES, _MOST_ENTRIES = 2**18, 2**21
 _FEWEST_DRAWS = 32
+# Beside a draw whose log-likelihood is above minus this, one that has overflowed counts for nothing.
+_SAFE_LOG = 600
 
 
 class ByPerson(NamedTuple):
@@ -86,7 +88,7 @@ class Simulation:
         tastes, count, pieces = self.tastes, self.draws.count, []
         for group in self.people.groups:
             choices, others = group.offsets.shape[1:]
-            widest = max(choices * tastes.size, (tastes.multiplier_of.max() + 1) ** 2)
+            widest = max(choices * tastes.size, len(tastes.pairs[0]))
             cells = max(min(_PIECE_ENTRIES // (choices * others + len(tastes.columns)), _MOST_ENTRIES // widest), 1)
             step = min(max(cells, _FEWEST_DRAWS), count)
             size = max(min(cells // step, _MOST_ENTRIES // (choices * others * tastes.size**2)), 1)
@@ -106,7 +108,9 @@ class Simulation:
         totals = by_choice.sum(axis=2)
         totals += 1
         by_choice *= (1 / totals)[:, :, None]
-        logs = log_weights - np.log(totals, out=totals).sum(axis=1)
+        # One logarithm will do for all of a person's choices, unless their product overflows.
+        logs = np.log(totals.prod(axis=1))
+        logs = log_weights - (logs if logs.min(axis=1).max() < _SAFE_LOG else np.log(totals).sum(axis=1))
         top = logs.max(axis=1)
         weights, rates = np.exp(logs - top[:, None]), tastes.multipliers(z, values)
         moved, weighted = differences[..., tastes.moved], rates * weights[:, None]
@@ -118,11 +122,9 @@ class Simulation:
         """Σ w (Iᵣ − sᵣsᵣ'). Iᵣ is each choice's covariance of the utilities' gradients, less their own curvature."""
         tastes, (people, choices, others, draws) = self.tastes, shares.shape
         kinds, rooted = tastes.multiplier_of, rates * np.sqrt(weights)[:, None]
-        first, second = np.triu_indices(rates.shape[1])
-        pair_of = np.empty((rates.shape[1],) * 2, dtype=np.intp)
-        pair_of[first, second] = pair_of[second, first] = np.arange(len(first))
+        first, second, pair_of = tastes.pairs
         pairs = shares.reshape(people, -1, draws) @ (rooted[:, first] * rooted[:, second]).swapaxes(1, 2)
-        total = np.einsum("pma,pmb,pmab->pab", moved, moved, pairs[..., pair_of[np.ix_(kinds, kinds)]])
+        total = np.einsum("pma,pmb,pmab->pab", moved, moved, pairs[..., pair_of])
         means = moved.reshape(people, choices, others, -1).swapaxes(2, 3) @ shares
         means *= rooted[:, None, kinds]
         falls = means.sum(axis=1)

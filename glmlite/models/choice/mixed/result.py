@@ -1,7 +1,7 @@
 """A fitted mixed logit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -112,14 +112,14 @@ class MixedLogitFit(ChoiceFit):
         tastes = self.tastes
         return {
             **super().to_plain(writer),
-            "tastes": [tastes.width, tastes.columns, tastes.signs, tastes.correlated],
+            "tastes": {own.name: getattr(tastes, own.name) for own in fields(tastes)},
             **{name: getattr(self, name) for name in _PLAIN_FIELDS},
         }
 
     @classmethod
     def fields_from(cls, saved: Plain, reader: Reader) -> dict[str, Any]:
         own = {name: saved[name] for name in _PLAIN_FIELDS}
-        return {**super().fields_from(saved, reader), "tastes": Tastes(*saved["tastes"]), **own}
+        return {**super().fields_from(saved, reader), "tastes": Tastes(**saved["tastes"]), **own}
 
     @property
     def optimum(self) -> MixedLogitOptimum:

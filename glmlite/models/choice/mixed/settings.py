@@ -41,7 +41,11 @@ class Mixing:
         if not isinstance(mixing.random, Mapping | None):
             raise GlmliteError("random must be a dict such as {'time': 'normal', 'cost': 'lognormal'}.")
         for name, distribution in (mixing.random or {}).items():
-            require_choice("random", distribution, ["lognormal", *_SIGNS])
+            if not (isinstance(distribution, str) and distribution in ("lognormal", *_SIGNS)):
+                raise GlmliteError(
+                    f"random gives {name!r} the distribution {distribution!r}, which is not known. Use 'normal' or "
+                    "'lognormal', for mlogit's 'n' and 'ln'; or 'positive lognormal' or 'negative lognormal'."
+                )
             if not isinstance(name, str):
                 raise GlmliteError(f"random must name coefficients or terms, as in {{'time': 'normal'}}, not {name!r}.")
         require_choice("correlated", mixing.correlated, [False, True])

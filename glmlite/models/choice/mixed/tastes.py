@@ -67,6 +67,15 @@ class Tastes:
         """Each parameter's position among the `multipliers`."""
         return self._kinds[1].ravel()
 
+    @cached_property
+    def pairs(self) -> tuple[Ints, Ints, Ints]:
+        """Each pair of the `multipliers`, as its first and its second, and the pair of each two parameters."""
+        kinds = self.multiplier_of
+        first, second = np.triu_indices(kinds.max() + 1)
+        pair_of = np.empty((kinds.max() + 1,) * 2, dtype=np.intp)
+        pair_of[first, second] = pair_of[second, first] = np.arange(len(first))
+        return first, second, pair_of[np.ix_(kinds, kinds)]
+
     def without(self, columns: Ints) -> "Tastes":
         is_kept = np.isin(self.columns, columns, invert=True)
         return replace(self, columns=self.columns[is_kept], signs=self.signs[is_kept])
