@@ -5,6 +5,7 @@ import argparse
 from benchmarks import (
     awkward,
     categorical,
+    dependent,
     distributions,
     engine,
     fits,
@@ -33,6 +34,7 @@ _OTHERS = {
     "awkward": awkward.run,
     "penalties": penalties.run,
     "smooths": smooths.run,
+    "dependent": dependent.run,
     "scale": scale.run,
 }
 

@@ -103,7 +103,6 @@ def test_bad_variables(formula, family, cause):
         ({"missing": "raise", "weights": DATA.x.shift()}, "weights in 1 row"),
         ({"contrasts": {"x": "contr.sum"}}, "not a factor"),
         ({"cov_type": "HC9"}, "'HC3'"),
-        ({"cov_type": "HC3", "cluster": "group"}, "not available with clusters"),
     ],
 )
 def test_bad_options(options, cause):

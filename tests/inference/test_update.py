@@ -36,8 +36,7 @@ def test_update_gives_the_fit_with_only_those_arguments_changed(kind, given, cha
 
 
 def test_update_does_not_give_up_hc3_for_clusters():
-    with pytest.raises(gl.GlmliteError, match="not available with clusters"):
-        gl.update(FITS["formula"](cov_type="HC3"), cluster=SITE)
+    assert "HC3, clustered by" in repr(gl.update(FITS["formula"](cov_type="HC3"), cluster=SITE))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import pickle
-import pkgutil
 import runpy
 import subprocess
 import sys
@@ -18,6 +17,7 @@ import pytest
 import glmlite as gl
 import glmlite.models
 from glmlite.formula.expression import KERNELS, import_rarer_functions
+from glmlite.loading import kinds
 from glmlite.saving.files import _checksum
 
 pytestmark = pytest.mark.filterwarnings("ignore::glmlite.GlmliteWarning")
@@ -74,7 +74,8 @@ def test_every_kernel_is_in_a_saved_file():
     assert {node["name"] for node in nodes if node["type"] == "function"} == set(KERNELS) - {"rank"}
     constants = {node["value"]["type"] for node in nodes if node["type"] == "constant"}
     assert constants == {"numbers", "factor", "dates", "matrix"}
-    assert {model["kind"] for model in models} == {kind.name for kind in pkgutil.iter_modules(glmlite.models.__path__)}
+    own = {name for name, kind in kinds().items() if kind.__module__.startswith("glmlite.")}
+    assert {model["kind"] for model in models} == own
 
 
 def test_every_kind_is_identical_in_a_fresh_process(tmp_path):

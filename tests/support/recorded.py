@@ -1,4 +1,4 @@
-"""The cases that reference/formula.R and reference/fit.R recorded."""
+"""The cases that reference/formula.R, fit.R and dependent.R recorded."""
 
 import json
 from pathlib import Path
@@ -16,3 +16,9 @@ def load(name):
     content = json.loads((Path(__file__).parents[1] / "reference" / name).read_text("utf-8"))
     data, new = (pd.DataFrame(content[part]).astype(FACTORS) for part in ("data", "new"))
     return data, new, content["cases"]
+
+
+def dependent():
+    """What reference/dependent.R recorded, and its data in another order."""
+    content = json.loads((Path(__file__).parents[1] / "reference" / "dependent.json").read_text("utf-8"))
+    return content, pd.DataFrame(content["data"]).sample(frac=1, random_state=0)

@@ -52,7 +52,7 @@ def draws_of(fitted: Fitted, cluster: Any, seed: list[int], *, parametric: bool 
         )
     if not has(fitted, HasDistribution):
         raise GlmliteError(f"parametric=True needs {HasDistribution.needed}. Leave it out to draw rows.")
-    return Simulated(fitted, seed, Samples.of(fitted, "bootstrap"))
+    return Simulated(fitted.require_likelihood("parametric=True"), seed, Samples.of(fitted, "bootstrap"))
 
 
 def _units(fitted: Fitted, cluster: Any) -> Units:

@@ -60,8 +60,10 @@ class Recursion:
     def covariances(self, probabilities: Floats, values: Floats) -> Floats:
         """For a stack of values, that of each row's being an event with their sum over the events."""
         p, q, forward, backward = self.p, self.q, self.forward, self.backward
-        # The sum's mean is then zero, and nothing is left to cancel.
-        values = values - (probabilities * values).sum(axis=1, keepdims=True) / np.maximum(self.events, 1)
+        # Rows that are settled add only a constant. With the others centred the sum's mean is zero, so nothing cancels.
+        is_open = np.isfinite(self.logits)
+        shares = probabilities * is_open
+        values = is_open * (values - (shares * values).sum(axis=1, keepdims=True) / np.maximum(shares.sum(axis=0), 0.5))
         before, after = np.zeros((2, len(values), *forward.shape[1:]))
         others = np.zeros_like(values)
         for row, last in zip(range(len(p)), reversed(range(len(p))), strict=True):

@@ -114,8 +114,10 @@ def solve_gee(plain: GLMOptimum, order: Order, control: Control, *, is_correlate
         iterations=budget.used if has_pairs else plain.solution.iterations,
         converged=converged,
     )
-    errors = _errors(here, family, whitened, inverse, alpha, is_free=has_pairs and not is_held)
-    association = Association(alpha, errors[0], _dispersion(here), errors[1], is_held)
+    errors = _errors(here, family, whitened, inverse, alpha)
+    association = Association(
+        alpha, errors[0] if has_pairs and not is_held else np.nan, _dispersion(here), errors[1], is_held
+    )
     rows = MemoryRows([replace(own, y=own.y + own.design.times(coefficients)) for own in whitened])
     return GEEOptimum(solution, inverse, plain.rms, plain.problem, rows, association)
 
@@ -155,7 +157,7 @@ def _root(here: list[Residuals], alpha: float, scale: float) -> tuple[float, boo
     """The α that solves its equation, from one nearby, and whether it had to be held within its range."""
     lowest = max(own.part.correlation.lowest for own in here)
     for _ in range(_MOST_STEPS):
-        score, curvature, expected = _pair_sums(here, alpha, scale)
+        score, curvature, expected, _ = _pair_sums(here, alpha, scale)
         step = score / max(curvature, expected / 2) if expected > 0 else 0.0
         alpha = float(np.clip(alpha + step, lowest + (alpha - lowest) / 8, 1 - (1 - alpha) / 8))
         if min(alpha - lowest, 1 - alpha) < _AT_THE_END:
@@ -183,16 +185,16 @@ def _least_squares(here: list[Residuals], alpha: float, view: View) -> tuple[lis
 
 
 def _errors(
-    here: list[Residuals], family: Family, whitened: list[Block], inverse: InverseGram, alpha: float, *, is_free: bool
+    here: list[Residuals], family: Family, whitened: list[Block], inverse: InverseGram, alpha: float
 ) -> tuple[float, float]:
     """The standard errors of α and of the dispersion, from each cluster's influence on them."""
     scale, dispersion = _scale(here), _dispersion(here)
 
     def through_beta(own: Residuals) -> Floats:
-        """The gradients in β of Σ r² and of P′(α; r)."""
+        """The gradients in β of Σ r² and of P′(α; √m r)."""
         nudges = _NUDGE * (np.abs(own.eta) + (family.eta_range[0] == -np.inf))
         slopes = ((own.part.at(family, own.eta - nudges) or own).pearson - own.pearson) / -nudges
-        pairs = own.part.correlation.others(alpha, own.pearson) if is_free else own.pearson
+        pairs = np.sqrt(own.part.block.weights) * own.part.correlation.others(alpha, own.paired)
         return own.part.block.design.crossprod(np.array([2 * own.pearson, pairs]) * slopes * own.part.repeats)
 
     directions = np.array([inverse.solve(own) for own in np.sum(list(map_in_order(through_beta, here)), axis=0)])
@@ -200,9 +202,8 @@ def _errors(
     def by_cluster(pair: tuple[Residuals, Block]) -> Floats:
         (own, block), part = pair, pair[0].part
         of_squares, of_pairs = block.design.times(directions) * block.y
-        pairs = own.pair_terms(alpha, scale) if is_free else np.zeros((3, len(block)))
-        products = own.pearson * part.correlation.earlier(alpha, own.pearson)[0] if is_free else pairs[0]
-        rows = [own.pearson**2 + of_squares, pairs[0] + of_pairs / scale, pairs[1], products, part.block.weights]
+        scores, curvatures, _, products = own.pair_terms(alpha, scale)
+        rows = [own.pearson**2 + of_squares, scores + of_pairs / scale, curvatures, products, part.block.weights]
         clusters = part.correlation.clusters
         return np.vstack([clusters.sums(np.array(rows)), clusters.sizes, part.repeats[clusters.starts]])
 
@@ -210,8 +211,6 @@ def _errors(
         list(map_in_order(by_cluster, list(zip(here, whitened, strict=True))))
     )
     on_scale = (squares - scale * weights) / (repeats @ weights)
-    on_alpha = (
-        (scores - repeats @ products / scale**2 * on_scale) / (repeats @ curvatures) if is_free else np.nan * sizes
-    )
+    on_alpha = (scores - repeats @ products / scale * on_scale) / (repeats @ curvatures)
     on_dispersion = (squares - dispersion * sizes) / (repeats @ sizes)
     return float(np.sqrt(repeats @ on_alpha**2)), float(np.sqrt(repeats @ on_dispersion**2))

@@ -3,11 +3,11 @@
 With the working weights w and the Pearson residuals r, a cluster's rows of √w X and its r are whitened by its
 working correlation. The equations for β are then those of least squares.
 
-As in geepack, α is the least-squares fit of ρ(α) to rᵢrⱼ / φ over all pairs within clusters, where φ = Σ r² / Σ m
-for the prior weights m, and a pair counts √(mᵢmⱼ) times. With P(α; v) = Σ ρᵢⱼ vᵢvⱼ over the pairs, and since
-ρ(α)² = ρ(α²), it solves
+As in geepack, α is the least-squares fit of ρ(α) to rᵢrⱼ / (φ √(mᵢmⱼ)) over all pairs within clusters, for the prior
+weights m. A pair counts mᵢmⱼ times, and φ = Σ r² / Σ m. With P(α; v) = Σ ρᵢⱼ vᵢvⱼ over the pairs, and since ρ(α)² =
+ρ(α²), it solves
 
-    U(α) = P′(α; r) / φ − α P′(α²; √m) = 0.
+    U(α) = P′(α; √m r) / φ − α P′(α²; m) = 0.
 """
 
 from dataclasses import dataclass, replace
@@ -56,13 +56,18 @@ class Residuals(NamedTuple):
             whitened, correlation.whitened(alpha, self.pearson), ones, self.part.repeats, ones, zeros, block.clusters
         )
 
+    @property
+    def paired(self) -> Floats:
+        """√m r."""
+        return np.sqrt(self.part.block.weights) * self.pearson
+
     def pair_terms(self, alpha: float, scale: float) -> Floats:
-        """Each row's part in U, in −U′, and in the expectation of that."""
-        correlation, weights = self.part.correlation, np.sqrt(self.part.block.weights)
-        slope, bend = (self.pearson * own / scale for own in correlation.earlier(alpha, self.pearson))
+        """Each row's part in U, in −U′, in the expectation of that, and in P′(α; √m r) / φ."""
+        correlation, weights, paired = self.part.correlation, self.part.block.weights, self.paired
+        slope, bend = (paired * own / scale for own in correlation.earlier(alpha, paired))
         first, second = (weights * own for own in correlation.earlier(alpha**2, weights))
         second *= alpha**2
-        return np.array([slope - alpha * first, first + 2 * second - bend, first + second])
+        return np.array([slope - alpha * first, first + 2 * second - bend, first + second, slope])
 
 
 @dataclass(frozen=True, eq=False)

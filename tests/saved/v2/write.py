@@ -7,6 +7,7 @@ import runpy
 import warnings
 from pathlib import Path
 
+import pandas as pd
 from scipy import stats
 
 import glmlite as gl
@@ -35,6 +36,18 @@ MODELS = {
     "hurdle": lambda d: gl.fit_hurdle("count ~ x + g | 0 + z", d, cluster="person"),
     "beta": lambda d: gl.fit_beta("plogis(log(amount)) ~ x + g | z", d, link="cloglog"),
     "beta_binomial": lambda d: gl.fit_beta_binomial("cbind(count, k) ~ x | h", d),
+    "survey": lambda d: gl.fit("y ~ x + g", d, "binomial", survey=gl.Survey(weights="t", cluster="person", strata="h")),
+    "gee": lambda d: gl.fit_gee("count ~ x + g", d, "poisson", cluster="person", correlation="ar1", time="t"),
+    "conditional": lambda d: gl.fit_conditional("y ~ x + g + strata(h, k)", d),
+    "mixed_logit": lambda d: gl.fit_choice(
+        "chosen ~ x + z",
+        d.assign(home=d["person"] // 10),
+        chooser="person",
+        alternative="mode",
+        random={"x": "lognormal", "z": "normal"},
+        correlated=True,
+        panel="home",
+    ),
     "tweedie": lambda d: gl.fit("I(amount * count) ~ x + g", d, gl.Tweedie(power=None)),
 }
 # This one cannot predict for other rows.
@@ -44,6 +57,8 @@ RANKED = 'amount ~ rank(k, ties.method = "first")'
 def predictions(model, rows):
     if isinstance(model, gl.RegularizedResult):
         return model.predict(rows).to_frame().assign(loss=model.cv["loss"].min(), end=model.penalty_path.iloc[-1, 1])
+    if isinstance(model, gl.ConditionalResult | gl.MixedLogitResult):
+        return pd.DataFrame(model.predict(rows)).assign(error=model.bse.iloc[-1])
     if not isinstance(model, gl.MixedResult):
         return model.predict_interval(rows)
     return model.predict_interval(rows, random="marginal").assign(in_group=model.predict(rows))

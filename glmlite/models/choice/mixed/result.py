@@ -89,7 +89,7 @@ class MixedLogitResult(ChoiceResult):
         >>> keys = {"chooser": "individual", "alternative": "mode", "random": {"wait": "normal"}}
         >>> model = gl.fit_choice("choice ~ wait + gcost", trips, **keys)
         >>> model.willingness_to_pay("gcost").loc["wait", ["estimate", "sd"]].round().to_dict()
-        {'estimate': -8.0, 'sd': 5.0}
+        {'estimate': -7.0, 'sd': 4.0}
         """
         return self._state.willingness_table(price, level)
 
