@@ -26,6 +26,7 @@ from glmlite.data.values import (
 from glmlite.engine.rows import Extent
 from glmlite.errors import FormulaError, GlmliteError, listing, suggestion
 from glmlite.fitting.fitted import Fitted, has
+from glmlite.fitting.frames.clusters import cluster_ids, first_split
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.formula.expression import Apply, Column, Expression, columns_of, computed, require_row_wise, walk
 from glmlite.formula.specification import Variable
@@ -230,6 +231,26 @@ def summary_of(fitted: Fitted, name: str, source: Source | None = None, *, to_be
         known = (own for own in _models_levels(fitted, name).values() if set(own) == set(levels))
         return ColumnSummary(column, next(known, levels), like=like)
     return _summary_of_numbers(frame, column, frame.schema.roles.freq_weights, like)
+
+
+def is_between_sets(fitted: Fitted, name: str) -> bool:
+    """Whether no set has two values of a column, in a model that does not estimate the sets' baselines."""
+    if fitted.has_baseline or not (sets := fitted.sets):
+        return False
+    frame = fitted.frame.in_memory("A comparison within sets")
+    ids, values = (
+        cluster_ids(computed(own, frame.source), name)[frame.positions] for own in (sets, Column(name, name))
+    )
+    return first_split(ids, values) is None
+
+
+def require_within_sets(fitted: Fitted, name: str) -> None:
+    """Refuse to compare the values of such a column."""
+    if is_between_sets(fitted, name):
+        raise GlmliteError(
+            f"{name} is the same throughout each set, so its effect is part of the sets' baselines, which are not "
+            "estimated. Name it in by=, for the effect of another column at each of its values."
+        )
 
 
 def _of_random_terms(fitted: Fitted) -> str:

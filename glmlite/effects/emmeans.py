@@ -14,7 +14,7 @@ import pandas as pd
 
 from glmlite.arguments import as_list, listed_names
 from glmlite.effects.chosen_values import held_line, value_label
-from glmlite.effects.columns import ColumnSummary, columns_in_terms
+from glmlite.effects.columns import ColumnSummary, columns_in_terms, require_within_sets
 from glmlite.effects.contrasts import Contrast, Rows
 from glmlite.effects.delta import Mean, level_names, reported, require_room
 from glmlite.effects.grid import Grid
@@ -249,6 +249,8 @@ def _grid(
     factors, groups = ([grid.name_of(name) for name in names] for names in (named, listed_names(by, "by")))
     if len({*factors, *groups}) < len(factors) + len(groups):
         raise GlmliteError("A column can be named only once among the factor and by=.")
+    for name in factors:
+        require_within_sets(fitted, name)
     groups = list(dict.fromkeys(each for name in groups for each in (*grid.outer(name), name)))
     # As in emmeans, the first factor varies fastest, unless others are nested.
     nested = [name for name in factors if name in grid.nests]

@@ -180,6 +180,11 @@ class MemoryRows(Rows[Item]):
         return MemoryRows(list(map_in_order(change, self.blocks)))
 
 
+def blocks_in(rows: Rows[Item]) -> list[Item]:
+    """All the blocks, in order, which brings any that are elsewhere into memory."""
+    return rows.reduce(lambda block: [block])
+
+
 def block_ranges(rows: int, layout: Layout) -> list[slice]:
     """Cut rows into blocks. The cuts depend on the design alone, so that results repeat on any machine."""
     dense = len(layout.dense)

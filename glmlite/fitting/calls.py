@@ -17,9 +17,7 @@ from glmlite.formula.roles import Roles, bind_roles
 from glmlite.formula.schema import FitCall, Options, Schema
 from glmlite.refusals import require_choice
 
-# Each argument, with its field of `Roles`.
-_ROLES = {own: own for own in ("weights", "freq_weights", "offset", "exposure", "subset", "folds", "survey")}
-_ROLES["time"] = "place"
+_ROLES = ("weights", "freq_weights", "offset", "exposure", "subset", "folds", "time", "survey")
 
 
 def first_call(formula: str, data: Any, given: Mapping[str, Any], clusters: Clusters, options: Options) -> FitCall:
@@ -57,7 +55,7 @@ def same_rows_call(
 def new_call(schema: Schema, source: Source, formula: str, changes: Mapping[str, Any]) -> FitCall:
     """The call with some arguments replaced, as if it were made for the first time."""
     roles, options, names = schema.roles, schema.options, caller_names()
-    given = {role: changes.get(role, getattr(roles, own)) for role, own in _ROLES.items()}
+    given = {role: changes.get(role, getattr(roles, role)) for role in _ROLES}
     clusters = clusters_in(changes["cluster"]) if "cluster" in changes else [(way.label, way) for way in roles.clusters]
     if changes.get("data") is None:
         source = source.extended()
@@ -89,7 +87,7 @@ def resampled_call(schema: Schema, table: Table, formula: str, rows: Ints) -> Fi
 
 
 def _roles(binding: RepeatableBinding, given: Mapping[str, Any], clusters: Clusters) -> Roles:
-    plain = {_ROLES[role]: own for role, own in given.items() if role != "survey"}
+    plain = {role: own for role, own in given.items() if role != "survey"}
     roles = bind_roles(binding, **plain, clusters=clusters)
     if given.get("survey") is None:
         return roles

@@ -125,6 +125,7 @@ class HasFamily(HasMean, HasDistribution):
     family: Family
 
     needed = "a model from gl.fit or gl.fit_matrix"
+    needs_likelihood = False
 
     @property
     def link(self) -> Link:
@@ -252,11 +253,7 @@ class HasFamily(HasMean, HasDistribution):
 class HasLeverage(HasFamily):
     """Its last step was a weighted least squares, whose hat matrix shows what leaving out a row would do."""
 
-    needed = "a model with a likelihood and leverages, as from gl.fit or gl.fit_matrix"
-
-    @staticmethod
-    def applies_to(fitted: Any) -> bool:
-        return bool(fitted.has_likelihood)
+    needs_likelihood = True
 
     @property
     @abstractmethod

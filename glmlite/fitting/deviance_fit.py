@@ -68,6 +68,8 @@ class DevianceFit(HasLeverage, IsBinary):
 
     has_intercept: bool
 
+    needs_likelihood = False
+
     @staticmethod
     def applies_to(fitted: Any) -> bool:
         """Unlike `IsBinary`, it holds for every family."""

@@ -40,6 +40,7 @@ class HasDistribution(Fitted):
     """Each row's response has a distribution, given the estimates."""
 
     needed = "a model of a count or a measurement, with its distribution, such as gl.fit gives"
+    needs_likelihood = True
 
     @property
     @abstractmethod

@@ -86,6 +86,8 @@ class Fitted(Refittable, ABC):
     """Whether it estimates a row's own level, and not only its differences from the other rows of its set."""
     default_interval: ClassVar[str] = "profile"
     needed: ClassVar[str] = "a fitted model, such as gl.fit returns"
+    needs_likelihood: ClassVar[bool] = False
+    """For a capability, whether a kind that inherits it has it only with a likelihood."""
     refusal: ClassVar[str] = "{function} needs {needed}, not {given}."
     """How a verb that asks for this capability refuses anything else."""
 
@@ -253,8 +255,8 @@ class Fitted(Refittable, ABC):
         """The fit, unless it has no likelihood."""
         if not self.has_likelihood:
             raise GlmliteError(
-                f"{function} needs a likelihood, and a {self.title.lower()} has none. Its tests and intervals are "
-                "Wald's, as gl.anova, gl.drop1 and conf_int give them by default."
+                f"{function} needs a likelihood, and GEE and surveys have none: they state only the mean. Their tests "
+                "and intervals are Wald's, which is the default. For a model of the whole response, use gl.fit_mixed."
             )
         return self
 
@@ -534,4 +536,4 @@ F = TypeVar("F", bound=Fitted)
 def has(fitted: object, capability: Callable[..., F]) -> TypeGuard[F]:
     """Whether a fit has a capability, such as `HasMean`."""
     own = cast(type[Fitted], capability)  # mypy takes no abstract class as a `type`.
-    return isinstance(fitted, own) and own.applies_to(fitted)
+    return isinstance(fitted, own) and own.applies_to(fitted) and (fitted.has_likelihood or not own.needs_likelihood)

@@ -71,7 +71,8 @@ class Refittable:
     @property
     def sets(self) -> Expression | None:
         """What labels the rows that are fitted together, such as a chooser's, and that resampling must keep whole."""
-        return next(reversed(self.frame.schema.roles.sets), None)
+        roles = self.frame.schema.roles
+        return roles.sets or next(iter(roles.keys), None)
 
     @property
     def set_noun(self) -> str:

@@ -336,6 +336,8 @@ def state_of(model: object, function: str, capability: Callable[..., F]) -> F:
     state = model._state if isinstance(model, Result) else None
     if not has(state, capability):
         own = cast(type[Fitted], capability)
+        if isinstance(state, own) and own.needs_likelihood:
+            state.require_likelihood(function)
         raise GlmliteError(own.refusal.format(function=function, needed=own.needed, given=type_name(model)))
     return state
 

@@ -213,11 +213,11 @@ class SurveyDesign(CovarianceType):
         return self.design_df
 
     def estimate(self, optimum: Optimum, frame: ModelFrame, dispersion: float) -> Estimated:
-        from glmlite.fitting.survey import Sample
+        from glmlite.fitting.stages import FittedDesign
         from glmlite.solve.survey import design_sandwich
 
-        sample = Sample.of(frame.in_memory("A survey design"))
-        residual_df = sample.df + 1 - optimum.solution.rank
+        sample = FittedDesign.of(frame.in_memory("A survey design"))
+        residual_df = max(sample.df + 1 - optimum.solution.rank, 0)
         return Estimated(design_sandwich(optimum, sample.stages), SurveyDesign(sample.words, residual_df))
 
     def why_untestable(self) -> str:

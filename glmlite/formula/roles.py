@@ -10,7 +10,7 @@ import numpy as np
 
 from glmlite.data.table import Argument
 from glmlite.data.values import Value
-from glmlite.errors import DataError, FormulaError
+from glmlite.errors import DataError, FormulaError, plural
 from glmlite.formula.binding import Binding
 from glmlite.formula.expression import Apply, Column, Expression, Operand, kernel
 from glmlite.formula.parser import names_in, parse_expression
@@ -33,6 +33,17 @@ class Sampling:
     def expressions(self) -> tuple[Expression, ...]:
         return (*filter(None, [self.weights]), *self.units, *self.strata, *self.fpc)
 
+    def in_words(self, units: int, strata: int) -> str:
+        """With the first stage's numbers."""
+        text = plural(units, "cluster" if self.units else "row")
+        if self.units:
+            text += f" of {' + '.join(own.label for own in self.units)}"
+        if self.strata:
+            text += f" in {strata:,} {'stratum' if strata == 1 else 'strata'}"
+        if self.weights:
+            text += f", weighted by {self.weights.label if self.are_weights_given else 'fpc'}"
+        return f"{text}, from a finite population" if self.fpc else text
+
 
 @dataclass(frozen=True, eq=False)
 class Roles:
@@ -44,10 +55,11 @@ class Roles:
     subset: Expression | None = None
     clusters: tuple[Expression, ...] = ()
     required: tuple[Expression, ...] = ()
-    sets: tuple[Expression, ...] = ()
-    """Labels of the rows that are fitted together, such as a chooser's. Each lies within the next."""
-    place: Expression | None = None
-    """What tells apart the rows of a set or a cluster: an alternative, or a time."""
+    keys: tuple[Expression, ...] = ()
+    """A choice model's chooser and alternative."""
+    sets: Expression | None = None
+    """The label of the rows that are fitted together: a matched set's, a person's in a panel, or a cluster's in GEE."""
+    time: Expression | None = None
     exposure: Expression | None = None
     folds: Expression | None = None
     """Each row's fold, for a model that cross-validates itself."""
@@ -57,15 +69,20 @@ class Roles:
     def labels(self) -> tuple[Expression, ...]:
         """Those that say which rows go together, and how they were drawn."""
         drawn = self.survey.expressions if self.survey else ()
-        return (*self.clusters, *self.sets, *filter(None, [self.place]), *drawn)
+        return (*self.clusters, *self.keys, *filter(None, [self.sets, self.time]), *drawn)
+
+    @property
+    def repeats(self) -> Expression | None:
+        """How many each row stands for: its frequency weight, or a survey's sampling weight."""
+        return self.survey.weights if self.survey else self.freq_weights
 
     def offsets(self) -> list[Expression]:
         """The offset, and then the one that the exposure makes."""
         return [each for each in (self.offset, self.exposure and log_of(self.exposure)) if each]
 
     def for_scoring(self) -> "Roles":
-        """Those that say how much a row counts. A survey's row stands for as many as its weight."""
-        return Roles(self.weights, self.survey.weights if self.survey else self.freq_weights)
+        """Those that say how much a row counts."""
+        return Roles(self.weights, self.repeats)
 
 
 def bind_roles(
@@ -77,7 +94,7 @@ def bind_roles(
     exposure: Any = None,
     subset: Any = None,
     folds: Any = None,
-    place: Any = None,
+    time: Any = None,
     clusters: Sequence[tuple[str, Any]] = (),
 ) -> Roles:
     """Bind the accompanying arguments. From here on, what the binding learns respects the frequency weights.
@@ -95,7 +112,7 @@ def bind_roles(
         bound(offset, "offset"),
         bound(subset, "subset"),
         tuple(bound_role(binding, given, "cluster", label) for label, given in clusters),
-        place=bound(place, "time"),
+        time=bound(time, "time"),
         exposure=bound(exposure, "exposure"),
         # A number of folds labels no row.
         folds=None if isinstance(folds, Number) else bound(folds, "folds"),

@@ -138,7 +138,8 @@ class ExpandedFormula:
         repeating |= {part for part in self.repeating if part >= len(parts)}
         terms = [term for term in terms if term.variables != (response,)]
         random = tuple(bar.text for bar in parts[0].random)
-        strata = tuple(call.text for call in calls) or self.strata
+        # A right side with no dot need not repeat the sets, but one with a dot has had them.
+        strata = tuple(call.text for call in calls) or (() if any(map(formula.count, self.strata)) else self.strata)
         expanded = ExpandedFormula(
             response, tuple(terms), offsets, intercepts, frozenset(repeating), random, self.style, strata
         )

@@ -26,6 +26,7 @@ from glmlite.inference.likelihood_ratios import compare_likelihoods, differ_in_e
 from glmlite.inference.nested_models import compare_nested, deviance_tests
 from glmlite.inference.satterthwaite import f_tests_of_terms
 from glmlite.inference.significance import (
+    Wald,
     analysis_name,
     chi_squared_tail,
     chosen_test,
@@ -156,13 +157,12 @@ def _sequential_wald(fitted: Fitted) -> pd.DataFrame:
     """Each term in the model that ends with it, which needs a covariance of its own."""
     expanded = fitted.expanded
     terms = expanded.terms
-    tests, design_df = [], []
+    tests = []
     for count in progress.counted(range(1, len(terms) + 1), "term"):
         so_far = fitted if count == len(terms) else fitted.refit(str(expanded.with_terms(terms[:count])))
         last = next(term for term in so_far.expanded.terms if term.matches(terms[count - 1]))
         tests.append(wald_for_columns(so_far, columns_of_terms(so_far.estimates, [last])))
-        design_df.append(so_far.design_df)
-    return pd.DataFrame(wald_columns(tests, design_df or fitted.design_df), list(map(str, terms)))
+    return pd.DataFrame(wald_columns(tests), list(map(str, terms)))
 
 
 def _partial(fitted: Fitted, test: str, *, respect_margins: bool) -> pd.DataFrame:
@@ -173,7 +173,7 @@ def _partial(fitted: Fitted, test: str, *, respect_margins: bool) -> pd.DataFram
         if not respect_margins and fitted.coefficients()[:1] == [Coefficient(part=0)]:
             labels.insert(0, fitted.estimates.names[0])
             tests.insert(0, wald_for_columns(fitted, np.array([0])))
-        return pd.DataFrame(wald_columns(tests, fitted.design_df), labels)
+        return pd.DataFrame(wald_columns(tests), labels)
     gains, df = _gains(fitted.refits, left_out, test)
     scaled = gains / fitted.refits.dispersion
     columns = {"Rao" if test == "Rao" else "LR Chisq": scaled, "Df": df}
@@ -203,13 +203,13 @@ def _left_out(fitted: Fitted, respect_margins: bool) -> list[tuple[Ints, Ints]]:
     return pairs
 
 
-def _wald_beyond(fitted: Fitted, both: Ints, relatives: Ints) -> tuple[float, int]:
+def _wald_beyond(fitted: Fitted, both: Ints, relatives: Ints) -> Wald:
     """What a term adds to the Wald statistic of the terms that contain it."""
-    statistic, df = wald_for_columns(fitted, both)
-    if np.isnan(statistic):
-        return statistic, df - int(np.count_nonzero(~np.isnan(fitted.estimates.values[relatives])))
-    theirs, their_df = wald_for_columns(fitted, relatives)
-    return statistic - theirs, df - their_df
+    joint = wald_for_columns(fitted, both)
+    if np.isnan(joint.statistic):
+        return joint._replace(df=joint.df - int(np.count_nonzero(~np.isnan(fitted.estimates.values[relatives]))))
+    theirs = wald_for_columns(fitted, relatives)
+    return joint._replace(statistic=joint.statistic - theirs.statistic, df=joint.df - theirs.df)
 
 
 def _gains(refits: Refits, left_out: list[tuple[Ints, Ints]], test: str) -> Floats:

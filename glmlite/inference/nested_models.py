@@ -20,6 +20,7 @@ from glmlite.inference.same_rows import compare_rows
 from glmlite.inference.significance import (
     NO_COLUMNS,
     NO_GAIN,
+    Wald,
     analysis_name,
     chi_squared_tail,
     dispersion_df,
@@ -51,8 +52,7 @@ def compare_nested(models: Sequence[Fitted], largest: Fitted, test: str) -> pd.D
     residual_df = np.array([fitted.df_resid for fitted in models], dtype=float)
     df = np.r_[np.nan, np.diff([fitted.solution.rank for fitted in models])]
     if test == "Wald":
-        design_df = [np.nan, *(pair.larger.design_df for pair in pairs)]
-        columns = {"Resid. Df": residual_df} | wald_columns([(np.nan, 0), *map(_wald, pairs)], design_df) | {"Df": df}
+        columns = {"Resid. Df": residual_df} | wald_columns([(np.nan, 0), *map(_wald, pairs)]) | {"Df": df}
     else:
         deviance = np.array([_comparable_deviance(fitted, largest) for fitted in models])
         gain = np.r_[np.nan, -np.diff(deviance)]
@@ -143,11 +143,11 @@ def _comparable_deviance(fitted: Fitted, largest: Fitted) -> float:
     return float(-2 * fitted.llf + fitted.solution.penalty + priors.penalties(priors.location)[added].sum())
 
 
-def _wald(pair: Pair) -> tuple[float, int]:
+def _wald(pair: Pair) -> Wald:
     """Wald's statistic for the added coefficients having no effect."""
     larger, estimates, added = pair.larger, pair.larger.estimates, added_and_estimated(pair)
     values = estimates.values[added] - np.array([own.neutral for own in larger.coefficients()])[added]
-    return wald_statistic(larger, values, estimates.covariance.of_columns(added)), len(added)
+    return Wald(wald_statistic(larger, values, estimates.covariance.of_columns(added)), len(added), larger.design_df)
 
 
 def added_and_estimated(pair: Pair) -> Ints:

@@ -215,7 +215,8 @@ def _aligned(fits: list[Fitted]) -> tuple[Floats, Floats, Floats | float]:
             "their other coefficients another meaning. Merge rare levels, or drop the term."
         )
     if fits[0].estimates.satterthwaite is None:
-        return values, errors, max(min(fitted.df_resid for fitted in fits), 1)
+        is_untestable = np.isnan([fitted.design_df for fitted in fits]).any()
+        return values, errors, np.nan if is_untestable else max(min(fitted.df_resid for fitted in fits), 1)
     return values, errors, np.mean([np.asarray(own.own_df)[at] for own, at in pairs], axis=0)
 
 

@@ -108,9 +108,7 @@ class _ByOutcomes(Scorer):
                 f"{self.function} needs to read the response in new data, which a loaded model of several outcomes "
                 "cannot. Fit the model again."
             )
-        roles = fitted.frame.schema.roles
-        keys = (*roles.sets[:1], *filter(None, [roles.place]))
-        table = complete_rows(data, *inputs_for(fitted, fitted.frame.response), *keys)
+        table = complete_rows(data, *inputs_for(fitted, fitted.frame.response), *fitted.frame.schema.roles.keys)
         counts = counts_of_outcomes(fitted, table, np.arange(len(table)))
         return measures_of_outcomes(fitted.predict(table, "response").to_numpy(), counts, self.function)
 

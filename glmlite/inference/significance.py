@@ -1,13 +1,13 @@
 """Tests of a sub-model against a larger one, and the columns in which R reports them."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
 from glmlite.arrays import Floats, Ints
-from glmlite.errors import GlmliteError, plural, warn
+from glmlite.errors import GlmliteError, listing, plural, warn
 from glmlite.fitting.display import describe_deviances
 from glmlite.fitting.estimates import Estimates
 from glmlite.fitting.fitted import Fitted, has
@@ -25,14 +25,12 @@ NO_COLUMNS: Ints = np.empty(0, dtype=np.intp)
 
 def chosen_test(test: Any, default: str, fitted: Fitted, *, f_estimates_dispersion: bool = False) -> str:
     """One of "Chisq", "F", "Rao", "Wald" and "none"."""
-    if test is False:
-        return "none"
-    name = default if test is None else _TESTS.get(str(test).lower())
+    name = default if test is None else "none" if test is False else _TESTS.get(str(test).lower())
     if name is None:
         raise GlmliteError(f"test={test!r} is not known. Use 'Chisq' (or 'LRT'), 'F', 'Rao', 'Wald' or 'none'.")
     if not fitted.has_likelihood:
         # A survey's Wald tests are F tests.
-        if test is not None and name != "Wald" and (name != "F" or not fitted.has_design):
+        if test is not None and name not in ("Wald", "none") and (name != "F" or not fitted.has_design):
             fitted.require_likelihood(f"test={test!r}")
         return "Wald"
     if has(fitted, HasRandomEffects):
@@ -122,17 +120,46 @@ def wald_statistic(fitted: Fitted, values: Floats, covariance: Covariance) -> fl
     return statistic
 
 
-def wald_for_columns(fitted: Fitted, columns: Ints) -> tuple[float, int]:
-    """Wald's statistic for some coefficients being zero, leaving out the aliased, and their number."""
+class Wald(NamedTuple):
+    """A χ² statistic. With a survey's degrees of freedom as `df_resid`, it is tested as F."""
+
+    statistic: float
+    df: int
+    df_resid: float = np.inf
+
+    @property
+    def shown(self) -> float:
+        return self.statistic if self.df_resid == np.inf else self.statistic / (self.df or np.nan)
+
+    @property
+    def p_value(self) -> float:
+        if self.df_resid == np.inf:
+            return float(chi_squared_tail(np.array(self.statistic), np.array(self.df)))
+        return float(f_tail(np.array(self.shown), np.array(self.df), self.df_resid))
+
+
+def wald_for_columns(fitted: Fitted, columns: Ints) -> Wald:
+    """Wald's test of some coefficients being zero, leaving out the aliased."""
     estimates = fitted.estimates
     columns = columns[~np.isnan(estimates.values[columns])]
-    return wald_statistic(fitted, estimates.values[columns], estimates.covariance.of_columns(columns)), len(columns)
+    statistic = wald_statistic(fitted, estimates.values[columns], estimates.covariance.of_columns(columns))
+    return Wald(np.nan if has_logged(fitted, columns) else statistic, len(columns), fitted.design_df)
 
 
-def wald_columns(tests: list[tuple[float, int]], design_df: Any = np.inf) -> dict[str, Floats]:
-    """The columns of a table of Wald tests. With a survey's degrees of freedom, for all or each, they are F tests."""
-    statistics, df = np.reshape(tests, (len(tests), 2)).T
-    if np.isinf(design_df).any():
-        return {"Df": df, "Chisq": statistics, "Pr(>Chisq)": chi_squared_tail(statistics, df)}
-    ratios, below = statistics / np.where(df > 0, df, np.nan), np.broadcast_to(design_df, len(df))
-    return {"Df": df, "Den. Df": below, "F": ratios, "Pr(>F)": f_tail(ratios, df, below)}
+def has_logged(fitted: Fitted, columns: Ints) -> bool:
+    """Whether some coefficients include a logarithm, whose being zero is not its having no effect. If so, it warns."""
+    if logged := [name for column in columns if (name := fitted.estimates.names[column]) in fitted.logged]:
+        warn(
+            f"Wald's test of {listing(logged, quote=False)} is NaN: the coefficient of a lognormal taste is a "
+            "logarithm, and no value of it means no effect. Use gl.drop1(model, test='Chisq')."
+        )
+    return bool(logged)
+
+
+def wald_columns(tests: Sequence[tuple[float, int] | Wald]) -> dict[str, Floats]:
+    """The columns of a table of Wald tests."""
+    own = [Wald(*test) for test in tests]
+    df, below, shown, p_values = np.reshape([(t.df, t.df_resid, t.shown, t.p_value) for t in own], (len(own), 4)).T
+    if np.isinf(below).all():
+        return {"Df": df, "Chisq": shown, "Pr(>Chisq)": p_values}
+    return {"Df": df, "Den. Df": np.where(np.isinf(below), np.nan, below), "F": shown, "Pr(>F)": p_values}

@@ -284,7 +284,7 @@ def additions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> 
 def _by_estimates(terms: Sequence[TermKey], larger: Sequence[Fitted]) -> pd.DataFrame:
     """Wald's test of each term, in the model that has it."""
     tests = [wald_for_columns(own, _matching_columns(own, [term])) for own, term in zip(larger, terms, strict=True)]
-    return pd.DataFrame(wald_columns(tests, [own.design_df for own in larger] or np.inf), list(map(str, terms)))
+    return pd.DataFrame(wald_columns(tests), list(map(str, terms)))
 
 
 def _by_whole_fits(fitted: HasSmooths, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
@@ -359,5 +359,5 @@ def _table(
         ratios = np.where(df > 0, np.abs(deviance - deviance[0]) / df / residual_mean, np.nan)
         columns |= {"F value": ratios, "Pr(>F)": f_tail(ratios, df, residual_df)}
     elif test == "Wald":
-        columns |= wald_columns([(np.nan, 0), *statistics]) | {"Df": df}
+        columns |= wald_columns([(np.nan, 0), *statistics]) | {"Df": np.r_[np.nan, [own.df for own in statistics]]}
     return pd.DataFrame(columns, ["<none>", *map(str, terms)])

@@ -100,6 +100,8 @@ def _coefficient_rows(fitted: Fitted) -> Iterator[Row]:
         key = (part, frozenset(piece.meaning for piece in pieces), coefficient.outcome)
         if coefficient.part is None:
             yield Row(name, None, (), None, column, key, is_log=False)
+        elif name in fitted.logged:
+            yield Row(f"{name} (log)", label, (), None, column, (key, "log"), is_log=False)
         elif not coefficient.cell:
             is_log = not has(fitted, HasCutPoints)
             yield Row(name, prefix + INTERCEPT, (), outcome, column, key, is_log, is_log, at, prefix)

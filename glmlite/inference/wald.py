@@ -26,9 +26,9 @@ from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.result import Result, tested_state_of
 from glmlite.fitting.smooths import HasSmooths
 from glmlite.formula.binding import Binding, caller_names
-from glmlite.formula.parser import Node, names_in, parse_expression
+from glmlite.formula.parser import Call, Node, names_in, nodes_in, parse_expression
 from glmlite.formula.sample import Sample
-from glmlite.inference.significance import NO_COLUMNS, wald_columns, wald_statistic
+from glmlite.inference.significance import NO_COLUMNS, Wald, has_logged, wald_statistic
 from glmlite.refusals import knows_habits
 from glmlite.report import HypothesisTest, TitledFrame
 from glmlite.solve.covariance import Covariance
@@ -81,6 +81,7 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
     equations = [text for text, own in zip(texts, named, strict=True) if not len(own)]
     differences = [_as_difference(_quote_names(text, estimates.names)) for text in equations]
     values, gradients = _linearise(estimates, differences)
+    _note_logged(fitted, differences)
     undefined = [estimates.names[column] for column in columns if np.isinf(estimates.values[column])]
     undefined += compress(equations, ~np.isfinite(values) | ~np.isfinite(gradients).all(axis=1))
     if undefined:
@@ -92,9 +93,9 @@ def wald_test(model: Result, hypotheses: str | Sequence[str]) -> HypothesisTest:
         values, covariance = _restrictions(estimates, columns, values, gradients)
         statistic = wald_statistic(fitted, values, covariance)
     stated = "; ".join(_spelt_out(estimates, text, own) for text, own in zip(texts, named, strict=True))
-    *_, shown, p_value = (own.item() for own in wald_columns([(statistic, len(values))], fitted.design_df).values())
-    below = fitted.design_df if fitted.has_design else None
-    return HypothesisTest("Wald test", stated, shown, len(values), p_value, df_resid=below)
+    test = Wald(np.nan if has_logged(fitted, columns) else statistic, len(values), fitted.design_df)
+    below = test.df_resid if fitted.has_design else None
+    return HypothesisTest("Wald test", stated, test.shown, test.df, test.p_value, df_resid=below)
 
 
 @knows_habits
@@ -132,8 +133,14 @@ def delta_method(model: Result, expressions: str | Sequence[str], *, level: floa
 def _note_logged(fitted: Fitted, texts: list[str]) -> None:
     """Warn of an expression that sets a logarithm beside other coefficients, as a plain willingness to pay would."""
     for text in texts:
-        names = set(names_in(parse_expression(text)))
-        if (logged := sorted(names & set(fitted.logged))) and len(names) > 1 and "exp(" not in text:
+        node = parse_expression(text)
+        inside = (
+            own
+            for call in nodes_in(node)
+            if isinstance(call, Call) and call.function == "exp"
+            for own in names_in(call)
+        )
+        if (logged := sorted(set(fitted.logged) & set(names_in(node)) - set(inside))) and len(set(names_in(node))) > 1:
             warn(
                 f"The coefficient {listing(logged)} is the mean logarithm of a lognormal taste, and not the taste. Put "
                 "it inside exp() for the median's size, or use the model's willingness_to_pay."

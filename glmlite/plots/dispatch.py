@@ -91,10 +91,10 @@ def _chosen(kind: str | None, obstacles: dict[Callable[..., None], str | None]) 
 def _why_not_for_model(fitted: Fitted, drawer: Callable[..., None], has_data: bool) -> str | None:
     """Why a plot cannot be drawn, if it cannot."""
     takes_data = drawer in (roc, calibration, latent)
+    if OF_MODELS[drawer].needs_likelihood and not fitted.has_likelihood:
+        return "needs a likelihood, which GEE and surveys have not"
     if not has(fitted, OF_MODELS[drawer]):
         return f"needs {OF_MODELS[drawer].needed}"
-    if drawer in (quantile, rootogram) and not fitted.has_likelihood:
-        return "needs a model with a likelihood"
     if drawer in (roc, calibration, binned) and fitted.has_design:
         return "needs a simple sample, and cannot allow for a survey's design"
     if drawer is effects and not fitted.has_baseline:

@@ -82,7 +82,7 @@ class Population:
 
     @property
     def _freq_weights(self) -> Expression | None:
-        return self.fitted.frame.schema.roles.freq_weights
+        return self.fitted.frame.schema.roles.repeats
 
     def mean_exposure(self) -> float:
         """The mean of exp(offset)."""

@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from glmlite.arguments import listed_names
 from glmlite.arrays import Floats
 from glmlite.data.values import numbers
+from glmlite.effects.columns import is_between_sets, require_within_sets
 from glmlite.effects.grid import Grid
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, GlmliteError, listing
@@ -102,6 +103,9 @@ def _variables(plan: EffectPlan) -> list[PlottedColumn]:
     if by in plan.asked:
         raise GlmliteError(f"{by!r} cannot be both the variable and by=. Leave out by=, or name another column.")
     along = [name for name in term_columns(plan.fitted) if summaries[name].low < summaries[name].high and name != by]
+    for name in plan.asked or ():
+        require_within_sets(plan.fitted, name)
+    along = [name for name in along if not is_between_sets(plan.fitted, name)]
     several = [name for name in along if not summaries[name].has_two_values] or along
     crossed = [name for name in several if by in _partners(plan.fitted.specification, name)]
     names, most = plan.asked or crossed or several, MOST_PANELS * (3 if plan.asked else 1)
@@ -121,7 +125,7 @@ def _reference(plan: EffectPlan, variable: PlottedColumn, given: Any) -> str | f
     """The value given, read as `at` would read it; or else the median, which is a value that some row has."""
     if given is None:
         frame = plan.fitted.frame.in_memory("plot")
-        repeats, known = frame.schema.roles.freq_weights, np.flatnonzero(~np.isnan(variable.values))
+        repeats, known = frame.schema.roles.repeats, np.flatnonzero(~np.isnan(variable.values))
         weights = numbers(computed(repeats, frame.source), "")[frame.positions] if repeats else 1 + 0 * variable.values
         order = known[np.argsort(variable.values[known])]
         totals = weights[order].cumsum()

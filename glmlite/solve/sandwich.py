@@ -58,15 +58,15 @@ def cluster_sandwich(
 
 
 @dataclass(frozen=True, eq=False)
-class _ByCluster:
+class ByCluster:
     """Sums of scores under their clusters' ids. Lists are added up only as they double, to stay linear."""
 
     parts: list[tuple[Any, Floats]]
 
-    def __add__(self, other: "_ByCluster") -> "_ByCluster":
-        joined = _ByCluster(self.parts + other.parts)
+    def __add__(self, other: "ByCluster") -> "ByCluster":
+        joined = ByCluster(self.parts + other.parts)
         sizes = [len(ids) for ids, _ in joined.parts]
-        return _ByCluster([joined.totals()]) if sum(sizes) > 2 * max(sizes) else joined
+        return ByCluster([joined.totals()]) if sum(sizes) > 2 * max(sizes) else joined
 
     def totals(self) -> tuple[Any, Floats]:
         ids, groups = np.unique(np.concatenate([ids for ids, _ in self.parts]), return_inverse=True)
@@ -86,7 +86,7 @@ def _cluster_meat(
             ids, sums = sums_by_cluster(rows, scores(chosen), chosen)
             if len(ids) < 2:
                 raise DataError("cluster has one group only. Clustered standard errors need many.")
-            parts[size % 2] += len(ids) / (len(ids) - is_adjusted) * bread.square(sums)
+            parts[size % 2] += (len(ids) / (len(ids) - 1) if is_adjusted else 1.0) * bread.square(sums)
             counts.append(len(ids))
     subtracted, added = parts
     return Meat(added - subtracted, subtracted, sums.sum(axis=0), max(counts)), counts[:ways]
@@ -95,10 +95,10 @@ def _cluster_meat(
 def sums_by_cluster(rows: Rows[Block], scores: GroupScores, ways: Sequence[int]) -> tuple[Any, Floats]:
     """The sorted ids of the cells of some ways that have any weight, and the sum of the scores in each."""
 
-    def of_block(block: Block) -> _ByCluster:
+    def of_block(block: Block) -> ByCluster:
         ids, groups = np.unique(cells_of(block, ways), return_inverse=True)
         has_weight = np.bincount(groups, block.weights, len(ids)) > 0
-        return _ByCluster([(ids[has_weight], scores(block, groups, len(ids))[has_weight])])
+        return ByCluster([(ids[has_weight], scores(block, groups, len(ids))[has_weight])])
 
     return rows.reduce(of_block).totals()
 

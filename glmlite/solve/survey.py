@@ -7,19 +7,19 @@ multiplied by the shares f of these.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from glmlite.arrays import Floats, Ints
-from glmlite.engine.rows import Block, merge_all
+from glmlite.engine.rows import Block, MemoryRows, blocks_in, merge_all
 from glmlite.engine.threads import map_in_order
 from glmlite.solve.bread import STEP_ALLOWANCE, Bread, Meat
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.optimum import Optimum
-from glmlite.solve.sandwich import GroupScores
+from glmlite.solve.sandwich import ByCluster, GroupScores, sums_by_cluster
 
 
 class Stage(NamedTuple):
@@ -38,7 +38,7 @@ class Stage(NamedTuple):
 def design_sandwich(optimum: Optimum, stages: Sequence[Stage]) -> Covariance:
     """For an optimum whose blocks are in memory, and have the stages' rows in order."""
     scores, bread = optimum.scores, optimum.bread()
-    blocks = optimum.rows.reduce(lambda block: [block])
+    blocks = blocks_in(optimum.rows)
 
     def meat_of(sums: GroupScores) -> Meat:
         meats = [_meat(blocks, bread, sums, stage) for stage in stages]
@@ -55,29 +55,23 @@ def design_sandwich(optimum: Optimum, stages: Sequence[Stage]) -> Covariance:
 
 def _meat(blocks: Sequence[Block], bread: Bread, sums: GroupScores, stage: Stage) -> Meat:
     roots, starts = np.sqrt(stage.factors), np.cumsum([0, *map(len, blocks)])
+    codes = np.split(stage.strata if stage.units is None else stage.units, starts[1:-1])
 
-    def of_units(scores: Floats, strata: Ints) -> tuple[Floats, Floats]:
+    def of_units(scores: Floats, strata: Ints) -> tuple[Floats, ByCluster]:
         """Their sum of squares, and each stratum's sum."""
-        return bread.square(scores * roots[strata, None]), _members(strata, len(roots)) @ scores
+        return bread.square(scores * roots[strata, None]), ByCluster([ByCluster([(strata, scores)]).totals()])
 
-    def of_rows(number: int) -> tuple[Floats, Floats]:
-        block, strata = blocks[number], stage.strata[starts[number] : starts[number + 1]]
+    def of_rows(pair: tuple[Block, Ints]) -> tuple[Floats, ByCluster]:
+        block, strata = pair
         parts = [(block.take(part), strata[part]) for part in block.design.slices(block.design.layout.width)]
         return merge_all(of_units(sums(part, np.arange(len(part)), len(part)), own) for part, own in parts)
 
-    def by_unit(units: Ints, number: int) -> Floats:
-        return sums(blocks[number], units[starts[number] : starts[number + 1]], len(stage.strata))
-
     if stage.units is None:
-        squares, totals = merge_all(map_in_order(of_rows, range(len(blocks))))
+        squares, by_stratum = merge_all(map_in_order(of_rows, list(zip(blocks, codes, strict=True))))
     else:
-        squares, totals = of_units(
-            merge_all(map_in_order(partial(by_unit, stage.units), range(len(blocks)))), stage.strata
-        )
-    of_means = bread.square(totals * (roots / np.sqrt(stage.counts))[:, None])
+        rows = MemoryRows([replace(block, clusters=(own,)) for block, own in zip(blocks, codes, strict=True)])
+        units, scores = sums_by_cluster(rows, sums, [0])
+        squares, by_stratum = of_units(scores, stage.strata[units])
+    strata, totals = by_stratum.totals()
+    of_means = bread.square(totals * (roots / np.sqrt(stage.counts))[strata, None])
     return Meat(squares - of_means, of_means, totals.sum(axis=0), len(stage.strata))
-
-
-def _members(codes: Ints, count: int) -> Any:
-    """Its product sums rows by their codes."""
-    return scipy.sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (count, len(codes)))

@@ -77,6 +77,17 @@ def test_separation_gives_the_limit():
     assert high == np.inf and held.deviance - model.deviance == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_separation_in_sets_with_many_events(seed):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"g": np.arange(40) // 10, "z": rng.normal(size=40), "y": rng.random(40) < 0.5})
+    rows["x"] = rows["y"] * (rng.random(40) < 0.4) * rng.uniform(1, 2, 40)
+    with pytest.warns(gl.SeparationWarning):
+        model, whole = (gl.fit_conditional(f"{y} ~ x + z + strata(g)", rows) for y in ("y", "I(z > 0)"))
+    assert_allclose(model.params, [np.inf, gl.fit_conditional("y ~ z + strata(g)", rows.query("x == 0")).params["z"]])
+    assert whole.params["z"] == np.inf and whole.llf == 0
+
+
 def test_complete_separation_by_a_threshold_in_each_set():
     rows = DATA.assign(hit=DATA["x"] > DATA["id"] / 24 - 1)
     with pytest.warns(gl.SeparationWarning):
@@ -106,8 +117,17 @@ def test_pairwise_gives_odds_ratios_beside_an_aliased_term():
     assert gl.pairwise(model, "g").loc["a / b", "estimate"] == pytest.approx(np.exp(-model.params["gb"]))
 
 
-def test_a_bootstrap_copies_whole_sets():
-    model = gl.fit_conditional(FORMULA, DATA)
+def test_nothing_is_compared_between_sets():
+    model = gl.fit_conditional("hit ~ x + x:arm + x:id + strata(id)", DATA)
+    for use in (lambda: gl.pairwise(model, "arm"), lambda: gl.plot(model, "ratio", variable="id")):
+        with pytest.raises(gl.GlmliteError, match="is the same throughout each set"):
+            use()
+    with pytest.raises(gl.FormulaError, match="names the matched sets"):
+        gl.update(model, ". ~ . - strata(id)")
+
+
+def test_a_bootstrap_copies_whole_sets_and_keeps_the_column_that_names_them():
+    model = gl.fit_conditional("hit ~ x + x:id + strata(id)", DATA)
     by_weights, by_rows = (gl.bootstrap(model, 4, statistic=own, rng=1) for own in (None, lambda own: own.params))
     assert_allclose(by_weights.draws, by_rows.draws, atol=1e-7)
 

@@ -57,7 +57,7 @@ def test_the_unit_of_time_changes_nothing():
     model, others = fit(), (days, DATA["visit"] / 10, "factor(visit^3)")
     for other in (fit(time=own) for own in others):
         assert_allclose([*other.params, other.correlation], [*model.params, model.correlation], rtol=1e-9)
-    assert "for rows 7 apart" in str(fit(time=days).summary())
+    assert "for rows 7 days apart" in str(fit(time=days).summary())
 
 
 @pytest.mark.parametrize("correlation", ["exchangeable", "ar1"])

@@ -171,6 +171,21 @@ def test_a_term_goes_with_its_taste():
     assert_allclose(gl.drop1(model).loc["p", ["Df", "Deviance"]], [2, without.deviance], rtol=1e-6)
 
 
+def test_a_logarithm_is_not_taken_for_the_taste():
+    model = fitted()
+    with pytest.warns(gl.GlmliteWarning, match="Wald's test of p is NaN"):
+        assert np.isnan([gl.wald_test(model, "p").pvalue, gl.drop1(model, "p", test="Wald").iloc[1, -1]]).all()
+    with pytest.warns(gl.GlmliteWarning, match="mean logarithm"):
+        gl.delta_method(model, "exp(z) * x / p")
+    assert gl.delta_method(model, "x / exp(p)").notna().all(axis=None)
+    assert "p (log)" in gl.compare(gl.update(model, random=None), model).to_csv()
+
+
+def test_losing_the_last_taste_to_another_reference_is_announced():
+    with pytest.warns(gl.DataWarning, match="no longer has"):
+        gl.update(fit("y ~ x", random={"(Intercept):b": "normal"}, draws=32), reference="b")
+
+
 def test_a_profile_bound_is_where_the_likelihood_has_fallen():
     model = fit(draws=256)
     held = fit(f"y ~ x + p + offset({model.conf_int('z', method='profile').iloc[0, 1]} * z) | 0", draws=256)

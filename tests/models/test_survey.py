@@ -2,6 +2,7 @@
 
 import pickle
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -75,6 +76,14 @@ def test_effects_average_with_the_weights(tmp_path):
     found = [gl.avg_predictions(model), gl.avg_predictions(model, weights="w")]
     found.append(gl.avg_predictions(gl.load(tmp_path / "model.json"), data=DATA))
     assert_allclose([own["estimate"].item() for own in found], expected)
+
+
+def test_the_plot_of_effects_averages_with_the_weights():
+    model = gl.fit("y ~ x + t", DATA, survey=gl.Survey(weights="exp(2 * x)"))
+    figure = gl.plot(model, "effects", variable="t", others="averaged", points=False)
+    t, drawn = figure.axes[0].lines[0].get_xydata()[0]
+    plt.close(figure)
+    assert drawn == pytest.approx(gl.avg_predictions(model, at={"t": t})["estimate"].item())
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1e9])

@@ -8,7 +8,7 @@ import pandas as pd
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Argument, Table
 from glmlite.data.values import Matrix, numbers, taken
-from glmlite.engine.rows import Block
+from glmlite.engine.rows import Block, blocks_in
 from glmlite.fitting.frames.clusters import cluster_ids
 from glmlite.fitting.frames.model_frame import MemoryFrame
 from glmlite.formula.expression import Column, Expression, columns_of, computed
@@ -24,7 +24,7 @@ def freq_weights_of(frame: MemoryFrame) -> Floats | None:
 
 def blocks_of_rows(frame: MemoryFrame) -> list[Block]:
     """Blocks that have each of the frame's rows, in order: the fit's own, unless it merged identical ones."""
-    own = frame.rows.reduce(lambda block: [block])
+    own = blocks_in(frame.rows)
     if sum(map(len, own)) == frame.rows_held:
         return own
     return list(frame.preparation.visit(frame.source, frame.positions, lambda block: block))
@@ -41,7 +41,7 @@ def reweighted(frame: MemoryFrame, freq_weights: Floats) -> MemoryFrame:
 def repeated(frame: MemoryFrame, positions: Ints, copies: Ints, *, are_clusters_copied: bool) -> MemoryFrame:
     """A frame of the data's rows at some positions, each of which is a row of its own however often it comes.
 
-    `copies` numbers each position's repeats from 0. Each copy of a set is another one, and so may a cluster's be.
+    `copies` numbers each position's repeats from 0. Each copy of a chooser or a set is another, as a cluster's may be.
     """
     source, roles = frame.source, frame.schema.roles
     table = source.take(positions)
@@ -52,14 +52,16 @@ def repeated(frame: MemoryFrame, positions: Ints, copies: Ints, *, are_clusters_
         ids = cluster_ids(values[expression], expression.label)
         return np.asarray(pd.factorize(ids)[0] * (copies.max() + 1) + copies, dtype=float)
 
-    if are_clusters_copied:
-        roles = replace(roles, clusters=tuple(_added(table, way.label, told_apart(way)) for way in roles.clusters))
-    for labels in roles.sets:
-        values[labels] = told_apart(labels)
-        if isinstance(labels, Column) and labels.name in table.keys:
-            relabelled = table.frame.copy(deep=False)
-            relabelled[table.keys[labels.name][0]] = values[labels]
-            table = Table(relabelled, table.extras)
+    copied = {
+        own: _added(table, own.label, told_apart(own))
+        for own in (*(roles.clusters if are_clusters_copied else ()), *filter(None, [roles.sets]))
+    }
+    clusters = tuple(copied.get(way, way) for way in roles.clusters)
+    roles = replace(roles, clusters=clusters, sets=roles.sets and copied[roles.sets])
+    if roles.keys and isinstance(chooser := roles.keys[0], Column):
+        relabelled = table.frame.copy(deep=False)
+        relabelled[table.keys[chooser.name][0]] = values[chooser] = told_apart(chooser)
+        table = Table(relabelled, table.extras)
     table.origin = replace(source.origin, is_drawn=True)
     table.computed.update(values.items())
     return _on(frame, table, None, roles)

@@ -50,9 +50,9 @@ def draws_of(fitted: Fitted, cluster: Any, seed: list[int], *, parametric: bool 
             f"A {whose} bootstrap draws new {what} for the same rows, so it resamples neither "
             f"rows nor clusters. Leave out {'parametric' if cluster is None else 'cluster'}=."
         )
-    if not has(fitted, HasDistribution):
+    if not has(fitted := fitted.require_likelihood("parametric=True"), HasDistribution):
         raise GlmliteError(f"parametric=True needs {HasDistribution.needed}. Leave it out to draw rows.")
-    return Simulated(fitted.require_likelihood("parametric=True"), seed, Samples.of(fitted, "bootstrap"))
+    return Simulated(fitted, seed, Samples.of(fitted, "bootstrap"))
 
 
 def _units(fitted: Fitted, cluster: Any) -> Units:
@@ -239,8 +239,7 @@ class _Resampled(Draws):
         repeats = units.of_rows(counts)
         rows = np.repeat(np.arange(len(repeats)), repeats)
         copies = np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
-        is_by_clusters = bool(units.by) or self.fitted.sets in frame.schema.roles.clusters
-        return repeated(frame, frame.positions[rows], copies, are_clusters_copied=is_by_clusters)
+        return repeated(frame, frame.positions[rows], copies, are_clusters_copied=bool(units.by))
 
 
 def as_series(given: Any) -> "pd.Series[float]":

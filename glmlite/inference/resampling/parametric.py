@@ -35,7 +35,7 @@ class Samples:
 
     @classmethod
     def of(cls, fitted: HasDistribution, function: str) -> "Samples":
-        frame = fitted.require_likelihood(function).frame.in_memory(function)
+        frame = fitted.frame.in_memory(function)
         if not fitted.converged:
             raise GlmliteError(
                 f"{function} draws from the estimates, but the fit did not converge. Mend the fit first."

@@ -1,4 +1,4 @@
-"""Conditional and nested logit models of discrete choice."""
+"""Conditional, nested and mixed logit models of discrete choice."""
 
 from glmlite.models.choice.mixed.result import MixedLogitResult
 from glmlite.models.choice.model import fit_choice

@@ -10,10 +10,9 @@ from glmlite.arguments import as_list
 from glmlite.arrays import Bools, Ints
 from glmlite.data.columns import label_of
 from glmlite.data.table import Table
-from glmlite.engine.runs import Runs
 from glmlite.errors import DataError, GlmliteError, listing
 from glmlite.families import Binomial
-from glmlite.fitting.frames.clusters import cluster_ids
+from glmlite.fitting.frames.clusters import cluster_ids, first_split
 from glmlite.fitting.frames.response import FamilyResponse, response_of
 from glmlite.formula.expression import computed
 from glmlite.formula.schema import Schema
@@ -64,17 +63,16 @@ def choosers_who_lost_their_choice(table: Table, chooser: str, schema: Schema, r
 def require_one_for_each(table: Table, chooser: str, schema: Schema, noun: str) -> None:
     """Refuse people, frequency weights and clusters that differ between the rows of a chooser, or of a person."""
     roles = schema.roles
-    for expression in filter(None, (*roles.sets[1:], *roles.clusters, roles.freq_weights)):
+    for expression in filter(None, (roles.sets, *roles.clusters, roles.freq_weights)):
         choosers, labels = choosers_of(table, chooser)
         # Rows of weight zero count here, or they would leave their sets in silence.
         wanted = replace(schema.selection, freq_weights=None).rows(table)
         rows = np.arange(len(table)) if wanted is None else wanted
-        rows = rows[np.argsort(choosers[rows], kind="stable")]
         values = cluster_ids(computed(expression, table), expression.label)[rows]
-        if len(differing := np.flatnonzero(values != Runs.of(choosers[rows]).first(values))):
+        if (differing := first_split(choosers[rows], values)) is not None:
             raise DataError(
                 f"{expression.label} must be the same in all the rows of a {noun}, but it differs for {chooser} "
-                f"{labels[choosers[rows[differing[0]]]]}."
+                f"{labels[choosers[rows[differing]]]}."
             )
 
 

@@ -11,7 +11,6 @@ from glmlite.arrays import Ints
 from glmlite.data.levels import Levels
 from glmlite.data.table import Argument, Source, Table
 from glmlite.data.values import as_factor
-from glmlite.engine.runs import Runs
 from glmlite.errors import DataError, FormulaError, GlmliteError, listing, plural, type_name
 from glmlite.fitting.categorical import require_room
 from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame
@@ -32,11 +31,11 @@ from glmlite.models.choice.checks import (
     require_one_for_each,
 )
 from glmlite.models.choice.mixed.driver import Settings, solve_mixed_logit
+from glmlite.models.choice.mixed.mixing import Mixing
 from glmlite.models.choice.mixed.result import MixedLogitFit
-from glmlite.models.choice.mixed.settings import Mixing
 from glmlite.models.choice.mixed.tastes import Tastes
 from glmlite.models.choice.result import ChoiceFit, ChoiceResult
-from glmlite.models.choice.sets import ChoicePreparation, Menu, choosers_of
+from glmlite.models.choice.sets import ChoicePreparation, Menu, choosers_of, people_of
 from glmlite.refusals import knows_habits
 from glmlite.solve.likelihood.driver import LikelihoodOptimum, maximise
 from glmlite.solve.likelihood.problem import LikelihoodProblem
@@ -154,12 +153,9 @@ class ChoiceModel(Model):
         own = {name: changes[name] for name in ("reference", "nests") if name in changes}
         return own | {"mixing": self.mixing.changed(changes)}
 
-    @property
-    def _set_names(self) -> tuple[str, ...]:
-        return (self.chooser, *filter(None, [self.mixing.panel]))
-
     def terms(self, formula: str, columns: list[str]) -> list[Terms]:
-        return _three_parts(formula, [name for name in columns if name not in (*self._set_names, self.alternative)])
+        labels = (self.chooser, self.alternative, self.mixing.panel)
+        return _three_parts(formula, [name for name in columns if name not in labels])
 
     def schema(self, call: FitCall) -> Schema:
         """That of the choosers whose choice is known."""
@@ -170,12 +166,18 @@ class ChoiceModel(Model):
         for role, name in (("chooser", self.chooser), ("alternative", self.alternative)):
             if not isinstance(name, str):
                 raise GlmliteError(f"{role} must be the name of a column, not {type_name(name)}.")
-        alternative, *sets = (call.binding.column(name, name) for name in (self.alternative, *self._set_names))
-        call = replace(call, roles=replace(call.roles, sets=tuple(sets), place=alternative))
+        keys, panel = (
+            tuple(call.binding.column(name, name) for name in (self.chooser, self.alternative)),
+            self.mixing.panel,
+        )
+        call = replace(
+            call, roles=replace(call.roles, keys=keys, sets=call.binding.column(panel, panel) if panel else None)
+        )
         schema = super().schema(call)
         response = self.response(schema, table)
-        for noun, labels in zip(("chooser", "person"), sets, strict=False):
-            require_one_for_each(table, labels.label, schema, noun)
+        require_one_for_each(table, self.chooser, schema, "chooser")
+        if panel:
+            require_one_for_each(table, panel, schema, "person")
         if not len(lost := choosers_who_lost_their_choice(table, self.chooser, schema, response)):
             return schema
         # Learn again with a column that is missing in these choosers' other rows.
@@ -189,8 +191,7 @@ class ChoiceModel(Model):
 
     def preparation(self, schema: Schema, source: Source) -> ChoicePreparation:
         """Blocks of whole choice sets, in which the three parts make one long design."""
-        assert schema.roles.place
-        menu = self._menu(source.head, schema.roles.place, schema.rows)
+        menu = self._menu(source.head, schema.roles.keys[1], schema.rows)
         long = menu.specification(schema.parts)
         require_room(long.width)
         builder = DesignBuilder.plan(long, schema.count)
@@ -224,17 +225,16 @@ class ChoiceModel(Model):
         return ChoiceFit.of(self, frame, optimum, notices=notices, **own)
 
     def _mixed(self, frame: MemoryFrame, plain: LikelihoodOptimum, tastes: Tastes, **own: Any) -> MixedLogitFit:
-        mixing, table, rows = self.mixing, frame.source, frame.positions
-        firsts = rows[Runs.of(choosers_of(table, self.chooser)[0][rows]).starts]
-        persons, person_of = np.unique(choosers_of(table, self._set_names[-1])[0][firsts], return_inverse=True)
+        mixing, (person_of, people) = self.mixing, people_of(frame, self.chooser)
         optimum = solve_mixed_logit(plain, tastes, Settings(person_of, mixing.draws, mixing.rng, self.control))
         return MixedLogitFit.of(
             self,
             frame,
             optimum,
+            figures={"is_capped": 1.0} if optimum.solution.iterations == self.control.maxit else None,
             tastes=tastes,
             panel=mixing.panel,
-            persons=len(persons),
+            persons=len(people),
             draws=optimum.settings.draws,
             are_draws_given=mixing.draws is not None,
             **own,

@@ -182,6 +182,10 @@ class ChoiceFit(CategoricalFit, HasChoosers):
         return found
 
     @property
+    def named_in(self) -> dict[str, set[str]]:
+        return {"random": set()}
+
+    @property
     def ratio_name(self) -> str:
         """Within a nest, utilities are divided by its parameter."""
         return "exp(coefficient)" if self.menu.scaled_nests else super().ratio_name

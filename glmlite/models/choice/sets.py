@@ -15,6 +15,8 @@ from glmlite.engine.runs import Runs
 from glmlite.errors import DataError
 from glmlite.fitting.estimates import Coefficient, coefficients_of
 from glmlite.fitting.frames.blocks import Preparation
+from glmlite.fitting.frames.model_frame import MemoryFrame
+from glmlite.formula.expression import Column
 from glmlite.formula.specification import INTERCEPT, Specification, Term, Variable
 from glmlite.models.choice.likelihood import ChoiceBlock, Conditional, Nested
 
@@ -26,6 +28,16 @@ def choosers_of(table: Table, column: str) -> tuple[Ints, "pd.Index[Any]"]:
     """Each row's chooser, as a position among their sorted labels, or −1 if it is missing."""
     codes, labels = pd.factorize(table.series(column), sort=True)
     return codes, pd.Index(labels, name=column)
+
+
+def people_of(frame: MemoryFrame, chooser: str) -> tuple[Ints, "pd.Index[Any]"]:
+    """The person of each of a frame's choosers, as a position among the people's sorted labels."""
+    table, rows, panel = frame.source, frame.positions, frame.schema.roles.sets
+    name = panel.name if isinstance(panel, Column) else chooser
+    # A bootstrap's copies of a person have labels of their own, beside the data.
+    labels = pd.Series(table.extras[name]) if name in table.extras else table.series(name)
+    codes, people = pd.factorize(labels.iloc[rows[Runs.of(choosers_of(table, chooser)[0][rows]).starts]], sort=True)
+    return codes, pd.Index(people, name=panel.label if panel else chooser)
 
 
 @dataclass(frozen=True, eq=False)

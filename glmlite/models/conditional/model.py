@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -105,9 +105,9 @@ class ConditionalModel(Model):
             )
         columns = list(dict.fromkeys(node.text for own in _strata(call.formula) for _, node in own.arguments))
         text = columns[0] if len(columns) == 1 else f"interaction({', '.join(columns)})"
-        known = {own.label: own for own in call.roles.sets}
-        sets = known.get(text) or call.binding.variable(parse_expression(text), text)
-        schema = super().schema(replace(call, roles=replace(call.roles, sets=(sets,))))
+        known = call.roles.sets
+        sets = known if known and known.label == text else call.binding.variable(parse_expression(text), text)
+        schema = super().schema(replace(call, roles=replace(call.roles, sets=sets)))
         rows = np.arange(len(table)) if schema.rows is None else schema.rows
         for way in schema.roles.clusters:
             if first_split(sets_of(sets, table, rows), cluster_ids(computed(way, table), way.label)[rows]) is not None:
@@ -120,10 +120,11 @@ class ConditionalModel(Model):
     def preparation(self, schema: Schema, source: Source) -> MatchedPreparation:
         require_room(schema.parts[0].width)
         builder = DesignBuilder.plan(schema.parts[0], schema.count)
-        return MatchedPreparation(builder, self.response(schema, source), schema.roles)
+        assert schema.roles.sets
+        return MatchedPreparation(builder, self.response(schema, source), schema.roles, labels=schema.roles.sets)
 
     def fit(self, frame: ModelFrame) -> ConditionalFit:
-        counts, (sets,) = frame.rows.reduce(_counts), frame.schema.roles.sets
+        counts, sets = frame.rows.reduce(_counts), cast(MatchedPreparation, frame.preparation).labels
         if not counts.informative:
             raise DataError(
                 f"No set of {sets.label} has both an event and a non-event, so none has any information. Check that "

@@ -10,6 +10,7 @@ import scipy
 
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Table
+from glmlite.engine.rows import blocks_in
 from glmlite.engine.threads import map_in_order
 from glmlite.errors import plural
 from glmlite.families import Binomial, Identity, Logit
@@ -24,7 +25,6 @@ from glmlite.fitting.terms import HasTerms
 from glmlite.formula.complete_cases import Selection
 from glmlite.formula.expression import Expression, columns_of
 from glmlite.formula.model_matrix import DesignBuilder
-from glmlite.formula.roles import Roles
 from glmlite.formula.update import ExpandedFormula
 from glmlite.models.conditional.likelihood import Matched, MatchedBlock, matched
 from glmlite.models.conditional.sets import MatchedPreparation, outcomes_of
@@ -65,6 +65,7 @@ class _LogOdds(HasMean):
     """xβ as if it were the whole of the log odds, which is right for differences."""
 
     link = Logit()
+    has_baseline = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,7 +152,7 @@ class ConditionalFit(HasTerms):
             rows: Ints
             if data is None:
                 frame = self.frame.in_memory("predict")
-                index, rows, blocks = frame.index, np.arange(frame.rows_held), frame.rows.reduce(lambda block: [block])
+                index, rows, blocks = frame.index, np.arange(frame.rows_held), blocks_in(frame.rows)
             else:
                 inputs, response = (*self.specification.inputs, self.set_labels), self.response.variable
                 table = Table.of(data)
@@ -161,7 +162,7 @@ class ConditionalFit(HasTerms):
                 index, rows, blocks = table.index, np.arange(len(table)) if complete is None else complete, []
                 if len(rows):
                     builder = DesignBuilder.plan(self.specification, len(rows))
-                    preparation = MatchedPreparation(builder, None, Roles(sets=(self.set_labels,)))
+                    preparation = MatchedPreparation(builder, labels=self.set_labels)
                     y = outcomes_of(response, table, rows) if has_response else None
                     blocks = list(map_in_order(*preparation.arranged(table, rows, y)))
             values = np.full(len(index), np.nan)

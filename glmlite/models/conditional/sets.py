@@ -45,6 +45,9 @@ def outcomes_of(response: Variable, table: Table, rows: Ints) -> Floats:
 class MatchedPreparation(Preparation):
     """The blocks that are kept for the solver are arranged by sets. Others have the rows as they come."""
 
+    labels: Expression
+    """What names the sets in the data. A bootstrap's `roles` have others, which tell its copies apart."""
+
     def plan(
         self, table: Table, rows: Ints | None, *, to_keep: bool
     ) -> tuple[Callable[[slice], Block], Sequence[slice], bool]:
@@ -56,7 +59,7 @@ class MatchedPreparation(Preparation):
 
     def arranged(self, table: Table, rows: Ints, y: Floats | None) -> tuple[Callable[[slice], Block], list[slice]]:
         """How to make the block of a range, and the ranges. Without the outcomes `y`, each set has one event."""
-        (labels,) = self.roles.sets
+        labels = self.roles.sets or self.labels
         sets = sets_of(labels, table, rows)
         sizes = np.bincount(sets)
         events = np.ones_like(sizes) if y is None else np.bincount(sets, y).astype(np.intp)

@@ -1,12 +1,14 @@
 """Fitting generalised estimating equations."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from glmlite.data.table import Table
+from glmlite.engine.machine import require_memory
+from glmlite.engine.rows import blocks_in
 from glmlite.errors import DataError, GlmliteError
 from glmlite.families import Family, Link, as_family
 from glmlite.fitting.deviance_fit import NO_LIKELIHOOD
@@ -20,6 +22,8 @@ from glmlite.refusals import knows_habits, require_choice
 from glmlite.solve.gee.driver import solve_gee
 from glmlite.solve.glm.driver import solve
 from glmlite.solve.newton import Budget, Control
+
+_WITHOUT_GEE = "For independence as the working correlation, use gl.fit with cluster=."
 
 
 @knows_habits
@@ -56,7 +60,8 @@ def fit_gee(
     correlation : {"independence", "exchangeable", "ar1"}, default "independence"
         That of two rows of a cluster: none; the same for all; or a power of α, by the time between them.
     time : str or array_like, optional
-        Numbers or dates, which "ar1" needs. A factor's levels are taken as equally spaced.
+        Numbers or dates, which "ar1" needs. A factor's levels are taken as equally spaced. Rows that lack it
+        are left out under any correlation.
     link, weights, offset, exposure, subset, contrasts, missing, control, engine
         As for `fit`.
     cov_type : {"HC0", "HC1", "HC2", "HC3"}, optional
@@ -117,28 +122,30 @@ class GEEModel(FamilyModel):
     def schema(self, call: FitCall) -> Schema:
         if not isinstance(call.source, Table):
             raise DataError(
-                "fit_gee needs each cluster's rows together, so it takes no Dask frame. Call .compute(), or use gl.fit "
-                "with cluster=, which is GEE under independence."
+                "fit_gee needs each cluster's rows together, so it takes no Dask frame. Call .compute(). "
+                + _WITHOUT_GEE
             )
         if len(call.roles.clusters) != 1:
             raise GlmliteError(
                 "fit_gee needs one way of clustering, as in cluster='patient'. For the combinations of two columns, "
                 "write cluster='a:b'."
             )
-        if self.correlation == "ar1" and not call.roles.place:
+        if self.correlation == "ar1" and not call.roles.time:
             raise GlmliteError(
                 "correlation='ar1' needs each row's time, as in time='visit'. It never uses the order of the rows."
             )
-        return super().schema(call)
+        return super().schema(replace(call, roles=replace(call.roles, sets=call.roles.clusters[0])))
 
     def fit(self, frame: ModelFrame) -> GEEFit:
+        rows_held, width = frame.rows_held, frame.layout.width
+        require_memory(3 * rows_held * width, f"GEE of {rows_held:,} rows and {width:,} columns", _WITHOUT_GEE)
         plain = solve(frame.glm_problem(self.family), Budget(Control(threads=self.control.threads)))
         if plain.solution.boundary:
             raise DataError(
                 f"Some fitted means are at the edge of their range, where the {self.family.link.name} link gives them "
                 "an infinite weight. For risk ratios use family='poisson', and for differences family='gaussian'."
             )
-        blocks = plain.rows.reduce(lambda block: [block])
+        blocks = blocks_in(plain.rows)
         rows = np.flatnonzero(np.concatenate([block.total_weights for block in blocks]))
         if not len(rows):
             raise DataError(
@@ -146,19 +153,13 @@ class GEEModel(FamilyModel):
                 "shows which separate the outcomes."
             )
         clusters = np.concatenate([block.clusters[0] for block in blocks])[rows]
-        order, step = in_order(frame.in_memory("fit_gee"), rows, clusters, by_time=self.correlation == "ar1")
+        order, lag = in_order(frame.in_memory("fit_gee"), rows, clusters, by_time=self.correlation == "ar1")
         optimum = solve_gee(plain, order, self.control, is_correlated=self.correlation != "independence")
-        found, time, sizes = optimum.association, frame.schema.roles.place, order.clusters.sizes
+        found, sizes = optimum.association, order.clusters.sizes
         working = Working(
-            self.correlation,
-            found.alpha,
-            found.alpha_error,
-            found.is_held,
-            f"{step:.6g} apart in {time.label}" if time and order.gaps is not None else None,
-            len(sizes),
-            int(sizes.max()),
+            self.correlation, found.alpha, found.alpha_error, found.is_held, lag, len(sizes), int(sizes.max())
         )
-        return GEEFit.of(
+        fitted = GEEFit.of(
             self,
             frame,
             optimum,
@@ -170,3 +171,5 @@ class GEEModel(FamilyModel):
             has_intercept=frame.specification.intercept,
             correlation=working,
         )
+        # This lets go of the whitened rows, which are dense.
+        return replace(fitted, kept=replace(fitted.training, ended=optimum.on(frame.rows)))

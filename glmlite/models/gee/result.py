@@ -8,7 +8,6 @@ import numpy as np
 from glmlite.errors import GlmliteWarning, plural
 from glmlite.fitting.description import Caution
 from glmlite.fitting.deviance_fit import DevianceFit, DevianceResult
-from glmlite.formula.expression import Expression
 from glmlite.report import Part
 from glmlite.report.dependent import WaldTable, gee_footer
 from glmlite.saving.formulas import Plain, Reader, Writer
@@ -65,10 +64,6 @@ class GEEFit(DevianceFit):
     @classmethod
     def fields_from(cls, saved: Plain, reader: Reader) -> dict[str, Any]:
         return {**super().fields_from(saved, reader), "correlation": Working(**saved["correlation"])}
-
-    @property
-    def sets(self) -> Expression:
-        return self.frame.schema.roles.clusters[0]
 
     @property
     def set_noun(self) -> str:

@@ -7,9 +7,9 @@ from glmlite.arrays import Floats, Ints
 from glmlite.data.levels import Levels
 from glmlite.data.values import Factor, as_factor, numbers
 from glmlite.engine.runs import Runs
-from glmlite.errors import DataError
+from glmlite.errors import DataError, plural
 from glmlite.fitting.frames.model_frame import MemoryFrame
-from glmlite.formula.expression import Expression, computed
+from glmlite.formula.expression import Column, Expression, computed
 from glmlite.solve.gee.panel import Order
 
 # Gaps within this share of a step of its multiples are these, as 0.3 − 0.2 is 0.1.
@@ -18,12 +18,12 @@ _ROUNDING = 1e-6
 _FINEST = 1000
 
 
-def in_order(frame: MemoryFrame, rows: Ints, clusters: Ints, *, by_time: bool) -> tuple[Order, float]:
-    """Some of the frame's rows, with these clusters, and how much time the gaps take for 1."""
-    time, keys = frame.schema.roles.place, pd.factorize(clusters)[0]
+def in_order(frame: MemoryFrame, rows: Ints, clusters: Ints, *, by_time: bool) -> tuple[Order, str | None]:
+    """Some of the frame's rows, with these clusters; and in words, the time that the gaps take for 1."""
+    time, keys = frame.schema.roles.time, pd.factorize(clusters)[0]
     if not (time and by_time):
         order = np.argsort(keys, kind="stable")
-        return Order(rows[order], Runs.of(keys[order]), None), 1.0
+        return Order(rows[order], Runs.of(keys[order]), None), None
     times = _times(frame, time)[rows]
     distinct = np.unique(times)
     order = np.argsort(keys * len(distinct) + distinct.searchsorted(times))
@@ -40,8 +40,14 @@ def in_order(frame: MemoryFrame, rows: Ints, clusters: Ints, *, by_time: bool) -
     shortest, usual = (known.min(), np.median(known)) if len(known) else (1.0, 1.0)
     steps = np.nan_to_num(gaps) / shortest
     if usual <= _FINEST * shortest and np.abs(steps - np.rint(steps)).max(initial=0.0) < _ROUNDING:
-        return Order(rows, runs, np.rint(steps)), float(shortest)
-    return Order(rows, runs, np.nan_to_num(gaps) / usual), float(usual)
+        return Order(rows, runs, np.rint(steps)), _apart(shortest, time)
+    return Order(rows, runs, np.nan_to_num(gaps) / usual), _apart(usual, time)
+
+
+def _apart(gap: float, time: Expression) -> str:
+    if not isinstance(time, Column) or time.in_days is None:
+        return f"{gap:.6g} apart in {time.label}"
+    return f"{plural(float(gap), 'day' if time.in_days else 'second')} apart in {time.label}"
 
 
 def _times(frame: MemoryFrame, time: Expression) -> Floats:

@@ -15,7 +15,7 @@ from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout, View
 from glmlite.engine.rows import Block, MemoryRows, Rows, merge_all
 from glmlite.engine.threads import map_in_order
-from glmlite.families import Family, Gaussian
+from glmlite.families import Family
 from glmlite.solve.cholesky import InverseGram, invert, invert_by_qr
 from glmlite.solve.gee.panel import Order, Part, Residuals, parts_of
 from glmlite.solve.glm.driver import GLMOptimum, ProblemOptimum
@@ -60,9 +60,8 @@ class GEEOptimum(ProblemOptimum):
 
     @property
     def scores(self) -> GLMScores:
-        coefficients = self.solution.coefficients
         layout = Layout.all_dense(self.solution.layout.centre, intercept=False)
-        return GLMScores(Gaussian(), layout, coefficients, coefficients, False)
+        return GLMScores.of_least_squares(layout, self.solution.coefficients)
 
     def objective(self, view: View) -> None:
         return None
@@ -87,6 +86,7 @@ def solve_gee(plain: GLMOptimum, order: Order, control: Control, *, is_correlate
     has_pairs = is_correlated and len(order.clusters.starts) < len(order.rows)
     alpha, is_held, last_drop, share = _first_alpha(here, order) if has_pairs else 0.0, False, np.inf, 1.0
     while True:
+        whitened: list[Block] = []  # The last iteration's would otherwise be held beside the new ones.
         before, scale = alpha, _scale(here)
         if has_pairs and scale > 0 and not is_held:
             alpha, is_held = _root(here, alpha, scale)
@@ -199,18 +199,19 @@ def _errors(
 
     directions = np.array([inverse.solve(own) for own in np.sum(list(map_in_order(through_beta, here)), axis=0)])
 
-    def by_cluster(pair: tuple[Residuals, Block]) -> Floats:
+    rows = sum(own.part.repeats.sum() for own in here)
+    weight = sum(own.part.repeats @ own.part.block.weights for own in here)
+    _, curvature, _, products = _pair_sums(here, alpha, scale)
+
+    def squared_influences(pair: tuple[Residuals, Block]) -> Floats:
         (own, block), part = pair, pair[0].part
         of_squares, of_pairs = block.design.times(directions) * block.y
-        scores, curvatures, _, products = own.pair_terms(alpha, scale)
-        rows = [own.pearson**2 + of_squares, scores + of_pairs / scale, curvatures, products, part.block.weights]
+        squares = np.square(own.pearson) + of_squares
+        on_scale = (squares - scale * part.block.weights) / weight
+        on_alpha = (own.pair_terms(alpha, scale)[0] + (of_pairs - products * on_scale) / scale) / curvature
         clusters = part.correlation.clusters
-        return np.vstack([clusters.sums(np.array(rows)), clusters.sizes, part.repeats[clusters.starts]])
+        by_cluster = clusters.sums(np.array([on_alpha, (squares - dispersion) / rows]))
+        return np.square(by_cluster) @ part.repeats[clusters.starts]
 
-    squares, scores, curvatures, products, weights, sizes, repeats = np.hstack(
-        list(map_in_order(by_cluster, list(zip(here, whitened, strict=True))))
-    )
-    on_scale = (squares - scale * weights) / (repeats @ weights)
-    on_alpha = (scores - repeats @ products / scale * on_scale) / (repeats @ curvatures)
-    on_dispersion = (squares - dispersion * sizes) / (repeats @ sizes)
-    return float(np.sqrt(repeats @ on_alpha**2)), float(np.sqrt(repeats @ on_dispersion**2))
+    variances = merge_all(map_in_order(squared_influences, list(zip(here, whitened, strict=True))))
+    return float(np.sqrt(variances[0])), float(np.sqrt(variances[1]))

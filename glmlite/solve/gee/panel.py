@@ -18,7 +18,7 @@ import numpy as np
 from glmlite.arrays import Floats, Ints, constant
 from glmlite.engine.design import Design
 from glmlite.engine.layout import Layout
-from glmlite.engine.rows import Block, Extent, block_ranges
+from glmlite.engine.rows import Block, Extent, block_ranges, blocks_in
 from glmlite.engine.runs import Runs
 from glmlite.engine.threads import map_in_order
 from glmlite.families import Family
@@ -90,7 +90,7 @@ class Part:
 
 def parts_of(problem: Problem, order: Order) -> list[Part]:
     """The problem's blocks must be in memory."""
-    blocks = problem.rows.reduce(lambda block: [block])
+    blocks = blocks_in(problem.rows)
     whole = replace(Block.joined(blocks), clusters=(np.concatenate([block.clusters[0] for block in blocks]),))
     # The whitened columns are all dense.
     size = block_ranges(len(order.rows), Layout.all_dense(problem.layout.centre, intercept=False))[0].stop + 1

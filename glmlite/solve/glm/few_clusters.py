@@ -13,7 +13,7 @@ second can make a standard error ten times too large, so it is given only where 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,12 +46,12 @@ def corrected_sandwich(optimum: Optimum, ways: int, power: int) -> Corrected:
     width, apart = len(own.diagonal), np.flatnonzero(own.diagonal)
     require_memory(8 * width**2, f"HC2 or HC3 for {width:,} coefficients", "Use HC1, or fit fewer levels.")
     axes = np.vstack([own.root, np.sqrt(own.diagonal) * (apart[:, None] == np.arange(width))])
-    seen: list[_Correction] = []
+    corrections: dict[Sequence[int], _Correction] = {}
 
-    @cache
     def correction(chosen: Sequence[int]) -> _Correction:
-        seen.append(_Correction.of(optimum, scores, axes, chosen, power))
-        return seen[-1]
+        if chosen not in corrections:
+            corrections[chosen] = _Correction.of(optimum, scores, axes, chosen, power)
+        return corrections[chosen]
 
     def sandwich(*, as_in_r: bool) -> tuple[Covariance, list[int]]:
         return cluster_sandwich(
@@ -59,7 +59,7 @@ def corrected_sandwich(optimum: Optimum, ways: int, power: int) -> Corrected:
         )
 
     exact, counts = sandwich(as_in_r=False)
-    if len(unseen := np.vstack([each.unseen for each in seen]) @ axes):
+    if len(unseen := np.vstack([each.unseen for each in corrections.values()]) @ axes):
         # vcovCL divides by zero here.
         typical = np.nanmedian(np.abs(exact.variances() / own.variances())) if len(axes) else 1.0
         scales = np.full(len(unseen), typical if typical > 0 else 1.0)

@@ -13,7 +13,7 @@ from glmlite.arrays import EPS, Floats, Ints
 from glmlite.engine.gram import GramSums
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows
-from glmlite.families import Family
+from glmlite.families import Family, Gaussian
 from glmlite.solve.bread import STEP_ALLOWANCE, Bread, Meat
 from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.covariance import Covariance
@@ -47,6 +47,11 @@ class GLMScores(Scores):
     """For both or for neither: a clamped weight beside a true residual can be out by any factor."""
     hat_inverse: InverseGram | None = None
     """What gives the leverages, if the bread does not."""
+
+    @classmethod
+    def of_least_squares(cls, layout: Layout, coefficients: Floats) -> "GLMScores":
+        """Those of any estimate whose equations can be written as such."""
+        return cls(Gaussian(), layout, coefficients, coefficients, False)
 
     def working(self, block: Block) -> tuple[Floats, Floats]:
         """A block's working weights and residuals."""

@@ -179,8 +179,8 @@ class LikelihoodProblem:
         own = Layout.all_dense(layout.centre[view.columns[order]], intercept=False)
         margins = self._margins(axes, own, lambda _: 0.0)
         square = axes @ information @ axes.T
-        if view.held_intercepts is not None and len(view):
-            # A column can cancel against a held intercept, which leaves too much rounding in the information.
+        if (view.held_intercepts is not None or self.likelihood.recession) and len(view):
+            # A column can cancel against a held intercept, or in a limit, and leave only rounding in the information.
             square, total = margins.reduce(lambda block: (block.design.square(block.held), block.held.sum()))
         found = find_basis(Gram.whole(square), total, own, margins, lambda block: block.held)
         if found.null is None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from glmlite.arrays import EPS, Bools, Floats, constant, finite_or_zero
 from glmlite.engine.design import RandomRows
-from glmlite.engine.rows import Block, Extent
+from glmlite.engine.rows import Block, Extent, blocks_in
 from glmlite.engine.threads import map_in_order
 from glmlite.families import Family, Gaussian
 from glmlite.solve.covariance import Covariance
@@ -56,7 +56,7 @@ class MixedProblem:
     @cached_property
     def blocks(self) -> list[Block]:
         """With only the rows that are present."""
-        blocks = self.glm.rows.reduce(lambda block: [block])
+        blocks = blocks_in(self.glm.rows)
         return [block.take(np.flatnonzero(block.total_weights)) if len(block.absent) else block for block in blocks]
 
     @cached_property

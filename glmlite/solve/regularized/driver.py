@@ -14,7 +14,7 @@ from glmlite.arrays import EPS, TINY, Bools, Floats
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import View
 from glmlite.engine.machine import require_memory
-from glmlite.engine.rows import MemoryRows
+from glmlite.engine.rows import MemoryRows, blocks_in
 from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.glm.driver import REFIT_CONTROL, solve
 from glmlite.solve.glm.problem import Problem
@@ -98,7 +98,7 @@ def gathered(problem: Problem) -> Problem:
     size = problem.totals.stored * (len(problem.layout.dense) + len(problem.layout.groups) + _BESIDE)
     if isinstance(problem.rows, MemoryRows) or size > _WORTH_KEEPING:
         return problem
-    return problem.on(MemoryRows(problem.rows.reduce(lambda block: [block])))
+    return problem.on(MemoryRows(blocks_in(problem.rows)))
 
 
 class ElasticNet:

@@ -4,8 +4,7 @@
 2. A few rough fits, on few draws, move each person's draws to where their posterior is.
 3. Newton's method climbs on the draws that were asked for, or else on a first number of them.
 4. Four times as many, which are independent, show how far more draws would move each estimate. By default the climb
-   goes
-   on with more, until that is small.
+   goes on with more, until that is small.
 """
 
 from collections.abc import Callable
@@ -21,7 +20,6 @@ from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout, View
 from glmlite.engine.rows import Block, MemoryRows, Rows
 from glmlite.errors import GlmliteError
-from glmlite.families import Gaussian
 from glmlite.models.choice.likelihood import Conditional
 from glmlite.models.choice.mixed.draws import Draws, Posteriors
 from glmlite.models.choice.mixed.likelihood import ByPerson, Simulation
@@ -97,8 +95,7 @@ class MixedLogitOptimum(Optimum):
 
     @property
     def scores(self) -> GLMScores:
-        zeros = np.zeros(self.tastes.size)
-        return GLMScores(Gaussian(), self.solution.layout, zeros, zeros, False)
+        return GLMScores.of_least_squares(self.solution.layout, np.zeros(self.tastes.size))
 
     @property
     def nobs(self) -> float:

@@ -88,10 +88,14 @@ class Simulation:
         tastes, count, pieces = self.tastes, self.draws.count, []
         for group in self.people.groups:
             choices, others = group.offsets.shape[1:]
-            widest = max(choices * tastes.size, len(tastes.pairs[0]))
-            cells = max(min(_PIECE_ENTRIES // (choices * others + len(tastes.columns)), _MOST_ENTRIES // widest), 1)
+            cells = max(
+                min(
+                    _PIECE_ENTRIES // (choices * others + len(tastes.columns)), _MOST_ENTRIES // (choices * tastes.size)
+                ),
+                1,
+            )
             step = min(max(cells, _FEWEST_DRAWS), count)
-            size = max(min(cells // step, _MOST_ENTRIES // (choices * others * tastes.size**2)), 1)
+            size = max(min(cells // step, _MOST_ENTRIES // ((choices * others + tastes.size) * tastes.size)), 1)
             pieces += [(group.take(slice(at, at + size)), step) for at in range(0, len(group.people), size)]
         return pieces
 
@@ -122,13 +126,18 @@ class Simulation:
         """Σ w (Iᵣ − sᵣsᵣ'). Iᵣ is each choice's covariance of the utilities' gradients, less their own curvature."""
         tastes, (people, choices, others, draws) = self.tastes, shares.shape
         kinds, rooted = tastes.multiplier_of, rates * np.sqrt(weights)[:, None]
-        first, second, pair_of = tastes.pairs
-        pairs = shares.reshape(people, -1, draws) @ (rooted[:, first] * rooted[:, second]).swapaxes(1, 2)
-        total = np.einsum("pma,pmb,pmab->pab", moved, moved, pairs[..., pair_of])
-        means = moved.reshape(people, choices, others, -1).swapaxes(2, 3) @ shares
-        means *= rooted[:, None, kinds]
-        falls = means.sum(axis=1)
-        total -= (means @ means.swapaxes(2, 3)).sum(axis=1) + falls @ falls.swapaxes(1, 2)
+        flat, total = shares.reshape(people, -1, draws), np.empty((people, tastes.size, tastes.size))
+        for kind in range(rates.shape[1]):
+            # The parameters that have this multiplier, with those that have it or an earlier one.
+            own, earlier = np.flatnonzero(kinds == kind), np.flatnonzero(kinds <= kind)
+            sums = flat @ (rooted[:, : kind + 1] * rooted[:, kind, None]).swapaxes(1, 2)
+            products = moved[..., own].swapaxes(1, 2) @ (moved[..., earlier] * sums[..., kinds[earlier]])
+            total[:, own[:, None], earlier], total[:, earlier[:, None], own] = products, products.swapaxes(1, 2)
+        means = np.empty((people, tastes.size, choices, draws))
+        np.matmul(moved.reshape(people, choices, others, -1).swapaxes(2, 3), shares, out=means.swapaxes(1, 2))
+        means *= rooted[:, kinds, None]
+        falls, each = means.sum(axis=2), means.reshape(people, tastes.size, -1)
+        total -= each @ each.swapaxes(1, 2) + falls @ falls.swapaxes(1, 2)
         if tastes.signs.any():
             # The second derivative of a lognormal taste is the first times the other parameter's entry of z.
             axes = np.concatenate([np.ones((people, 1, draws)), z], axis=1) * np.sqrt(weights)[:, None]

@@ -16,17 +16,15 @@ from glmlite.fitting.estimates import Coefficient, wanted_columns
 from glmlite.models.choice.likelihood import choices
 from glmlite.models.choice.mixed.driver import ENOUGH, MixedLogitOptimum, TasteRefits
 from glmlite.models.choice.mixed.shares import MixedPredictor
-from glmlite.models.choice.mixed.tastes import Tastes
+from glmlite.models.choice.mixed.tastes import DISTRIBUTIONS, Tastes
 from glmlite.models.choice.mixed.willingness import willingness
 from glmlite.models.choice.result import ChoiceFit, ChoiceResult
-from glmlite.models.choice.sets import choosers_of
+from glmlite.models.choice.sets import people_of
 from glmlite.refusals import knows_habits
 from glmlite.report import FramePart, NamedFrame, Part, TitledFrame
 from glmlite.saving.formulas import Plain, Reader, Writer
 from glmlite.solve.solution import Solution
 
-DISTRIBUTIONS = {0.0: "normal", 1.0: "positive lognormal", -1.0: "negative lognormal"}
-"""By a taste's sign."""
 _QUARTILE = float(scipy.special.ndtri(0.75))
 
 
@@ -56,7 +54,8 @@ class MixedLogitResult(ChoiceResult):
     def expected_tastes(self) -> pd.DataFrame:
         """A row for each person: the mean of their random coefficients, given the choices that they made."""
         fitted = self._state
-        return NamedFrame(fitted.optimum.by_person.tastes.copy(), fitted.people(), list(fitted.taste_names))
+        people = people_of(fitted.frame.in_memory("expected_tastes"), fitted.menu.chooser)[1]
+        return NamedFrame(fitted.optimum.by_person.tastes.copy(), people, list(fitted.taste_names))
 
     @property
     def draws(self) -> int:
@@ -151,6 +150,8 @@ class MixedLogitFit(ChoiceFit):
         linear, tastes = super().coefficients(), self.tastes
         keys = [(linear[column], sign) for column, sign in zip(tastes.columns, tastes.signs.tolist(), strict=True)]
         cells = zip(*tastes.cells, strict=True)
+        for column in tastes.columns[tastes.signs != 0]:
+            linear[column] = linear[column]._replace(neutral=-np.inf)
         return [*linear, *(Coefficient(None, outcome=(self.panel, keys[i], keys[j])) for i, j in cells)]
 
     @property
@@ -159,12 +160,6 @@ class MixedLogitFit(ChoiceFit):
 
     def all_figures(self) -> dict[str, float]:
         return {**super().all_figures(), "simulation_error": self.simulation_error}
-
-    def people(self) -> "pd.Index[Any]":
-        """Their labels, in the order of their numbers."""
-        frame = self.frame.in_memory("expected_tastes")
-        codes, labels = choosers_of(frame.source, self.panel or self.menu.chooser)
-        return labels[np.unique(codes[frame.positions])]
 
     def taste_table(self) -> TitledFrame:
         tastes, theta = self.tastes, self.solution.coefficients
@@ -294,7 +289,7 @@ class MixedLogitFit(ChoiceFit):
 
     def warnings(self) -> list[Caution]:
         found = super().warnings()
-        if not self.converged:
+        if not self.converged and not self.figures.get("is_capped"):
             message = (
                 "The simulated likelihood has no peak here, so these are not estimates. A spread that grows without "
                 "end is one that the choices cannot tell from noise. Make fewer tastes random, or pass panel= if "

@@ -15,6 +15,9 @@ import numpy as np
 
 from glmlite.arrays import Bools, Floats, Ints
 
+DISTRIBUTIONS = {0.0: "normal", 1.0: "positive lognormal", -1.0: "negative lognormal"}
+"""By a taste's sign."""
+
 
 @dataclass(frozen=True, eq=False)
 class Tastes:
@@ -66,15 +69,6 @@ class Tastes:
     def multiplier_of(self) -> Ints:
         """Each parameter's position among the `multipliers`."""
         return self._kinds[1].ravel()
-
-    @cached_property
-    def pairs(self) -> tuple[Ints, Ints, Ints]:
-        """Each pair of the `multipliers`, as its first and its second, and the pair of each two parameters."""
-        kinds = self.multiplier_of
-        first, second = np.triu_indices(kinds.max() + 1)
-        pair_of = np.empty((kinds.max() + 1,) * 2, dtype=np.intp)
-        pair_of[first, second] = pair_of[second, first] = np.arange(len(first))
-        return first, second, pair_of[np.ix_(kinds, kinds)]
 
     def without(self, columns: Ints) -> "Tastes":
         is_kept = np.isin(self.columns, columns, invert=True)

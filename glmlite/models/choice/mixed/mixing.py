@@ -11,8 +11,7 @@ from glmlite.arrays import Ints
 from glmlite.errors import DataError, GlmliteError, LimitError, listing, suggestion, type_name
 from glmlite.fitting.estimates import Estimates
 from glmlite.limits import MOST_DRAWS_OF_TASTES, MOST_TASTES
-from glmlite.models.choice.mixed.result import DISTRIBUTIONS
-from glmlite.models.choice.mixed.tastes import Tastes
+from glmlite.models.choice.mixed.tastes import DISTRIBUTIONS, Tastes
 from glmlite.refusals import require_choice
 
 _SIGNS = {name: sign for sign, name in DISTRIBUTIONS.items()}
