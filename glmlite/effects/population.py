@@ -14,7 +14,7 @@ from glmlite.data.values import Value, is_missing, numbers
 from glmlite.effects.chosen_values import Settings
 from glmlite.effects.columns import is_groups
 from glmlite.effects.mixed import as_asked
-from glmlite.errors import DataError, GlmliteError, plural
+from glmlite.errors import DataError, GlmliteError, plural, warn
 from glmlite.fitting.capabilities import HasChoosers
 from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.frames.new_data import new_table, require_inputs
@@ -105,6 +105,11 @@ class Population:
             )
         frequencies = fitted.description.roles.freq_weights
         if other is not None and frequencies and not all(name in other.head for name in columns_of(frequencies)):
+            if fitted.has_design and weights is None and isinstance(columns_of(frequencies)[0], Argument):
+                warn(
+                    "The survey's weights came from fpc or from an array, and so are not in data=, whose rows count "
+                    "equally. Pass weights=, or leave out data= to average over the sample."
+                )
             frequencies = None
         population = cls(fitted, other, settings, _Weighting(frequencies), notes)
         if weights is not None:

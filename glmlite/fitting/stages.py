@@ -80,7 +80,7 @@ def _shares(stage: Drawn, fpc: Expression, table: Table) -> Floats:
         name = stage.names(table, np.arange(len(given)) == stage.strata[row])
         raise DataError(f"The survey's fpc, {fpc.label}, must be the same throughout a stratum, and is not in {name}.")
     shares = stage.counts / given if (given > 1).any() else given
-    if (is_wrong := (shares > 1 + _WHOLE) | (given <= 0)).any():
+    if (is_wrong := (shares > 1 + _WHOLE) | (given < 0)).any():
         raise DataError(
             f"The survey's fpc, {fpc.label}, is less than the number of units that were drawn from "
             f"{stage.names(table, is_wrong)}. Give each stratum's number of units in the population, or for all of "

@@ -28,7 +28,7 @@ from glmlite.formula.expression import (
 from glmlite.formula.functions import BINDERS
 from glmlite.formula.functions.arithmetic import OPERATORS, column_names, is_ufunc
 from glmlite.formula.functions.contrasts import Contrasted
-from glmlite.formula.functions.registry import Arguments, Site
+from glmlite.formula.functions.registry import CELLS, Arguments, Site
 from glmlite.formula.lookups import Entry, column_of, entry_of, key_of
 from glmlite.formula.parser import (
     PYTHON_ADVICE,
@@ -108,8 +108,15 @@ class Binding:
         if isinstance(given, str):
             if given in self.sample.source.head:
                 return self._name(given, given)
-            return self.variable(parse_expression(given), given)
+            return self.beside(given)
         return self.array(given, role, label)
+
+    def beside(self, text: str) -> Expression:
+        """Bind an expression that accompanies a formula. An interaction there names groups, and has no columns."""
+        node = parse_expression(text)
+        if isinstance(node, Call) and node.function == "interaction" and not any(name for name, _ in node.arguments):
+            node = replace(node, function=CELLS)
+        return self.variable(node, text)
 
     def array(self, given: Any, role: str, label: str | None = None) -> Expression:
         """Bind an array with a value for each row. It never takes the place of an earlier one in the same role."""
@@ -291,7 +298,7 @@ class Binding:
                 "It is a term of its own in gl.fit_conditional. For a survey's strata, pass survey=gl.Survey(strata=)."
             )
             raise error_at(self._source, node.position, f"{node.text} names matched sets. {advice}")
-        known = [other for other in BINDERS if other[0].isalpha()]
+        known = [other for other in BINDERS if other[0].isalpha() and other != CELLS]
         advice = "Define it in Python and call it by a plain name, or compute the column beforehand."
         message = f"{name} is not a function that formulas know.{suggestion(name.removeprefix('np.'), known)} {advice}"
         raise error_at(self._source, node.position, message + self._python_advice)

@@ -124,7 +124,7 @@ def bound_role(binding: Binding, given: Any, role: str, label: str | None = None
     if not isinstance(given, Expression):
         return binding.argument(given, role, label)
     if not isinstance(given, Column):
-        return binding.variable(parse_expression(given.label), given.label)
+        return binding.beside(given.label)
     if given.name in binding.sample.source.head:
         return binding.column(given.name, given.label)
     if isinstance(given.name, Argument):

@@ -53,8 +53,8 @@ def compare_likelihoods(models: Sequence[Fitted], test: Any) -> pd.DataFrame:
     pairs = [_paired(*pair) for pair in pairwise(numbered.values())]
     if differ_in_extras(models) and str(test).lower() in ("wald", "f", "rao"):
         raise GlmliteError(
-            f"test={test!r} needs models of one distribution. Leave it out, for the likelihood ratio; or use "
-            "gl.dispersion_test on the simpler model."
+            f"test={test!r} needs models of one distribution. Leave it out, for the likelihood ratio"
+            + ("; or use gl.dispersion_test on the simpler model." if has(models[0], HasFamily) else ".")
         )
     chosen = chosen_test(test, "Chisq", next((own for own in models if has(own, HasRandomEffects)), models[0]))
     notes: list[str] = []

@@ -88,7 +88,6 @@ def test_the_likelihood_does_not_ignore_it_in_silence(call):
     ("options", "message"),
     [
         ({"cov_type": "HC4"}, "HC3"),
-        ({"cov_type": "HC3"}, "with clusters"),
         ({"cluster": np.ones(len(DATA))}, "one group"),
         ({"cluster": "firm"}, "no column"),
     ],

@@ -117,6 +117,22 @@ def test_pairwise_gives_odds_ratios_beside_an_aliased_term():
     assert gl.pairwise(model, "g").loc["a / b", "estimate"] == pytest.approx(np.exp(-model.params["gb"]))
 
 
+def test_sets_whose_pasted_labels_are_alike_stay_apart():
+    rows = DATA.assign(a=np.where(DATA["id"] % 2, 1.1, 1), b=np.where(DATA["id"] % 2, 2, 1.2), long=1e15 + DATA["id"])
+    for sets, same in (("a, b", "arm"), ("region, long", "id")):
+        model = gl.fit_conditional(f"hit ~ x + strata({sets})", rows)
+        assert model.llf == pytest.approx(gl.fit_conditional(f"hit ~ x + strata({same})", rows).llf)
+        assert model.predict(rows.assign(region=rows["region"] + 9)).tolist() == pytest.approx(
+            model.fittedvalues.tolist()
+        )
+    assert "(48 groups)" in repr(gl.fit("y ~ x", rows, cluster="a:b:long"))
+
+
+def test_controls_as_the_event_are_announced():
+    with pytest.warns(gl.DataWarning, match="turns every odds ratio over"):
+        gl.fit_conditional("status ~ x + strata(id)", DATA.assign(status=np.where(DATA["hit"], "case", "control")))
+
+
 def test_nothing_is_compared_between_sets():
     model = gl.fit_conditional("hit ~ x + x:arm + x:id + strata(id)", DATA)
     for use in (lambda: gl.pairwise(model, "arm"), lambda: gl.plot(model, "ratio", variable="id")):

@@ -40,7 +40,10 @@ def test_uneven_times_solve_the_equations_with_whole_matrices(seed):
     rows = rows.assign(mu=model.fittedvalues, r=model.resid_pearson)
     scores, information, of_alpha = [], 0, 0
     for _, own in rows.groupby("id"):
-        lags = np.abs(np.subtract.outer(*[own["time"].to_numpy()] * 2)) / unit
+        own = own.sort_values("time")
+        lags = np.abs(
+            np.subtract.outer(*[np.maximum(own["time"].diff().fillna(0) / unit, 0.1).cumsum().to_numpy()] * 2)
+        )
         correlation, r = model.correlation**lags, own["r"].to_numpy()
         design = np.c_[np.ones(len(own)), own["x"]] * np.sqrt(own[["mu"]].to_numpy())
         scores.append(design.T @ np.linalg.solve(correlation, r))
@@ -94,9 +97,27 @@ def test_a_negative_correlation_in_time():
 
 def test_an_impossible_correlation_is_held_and_announced():
     rows = pd.DataFrame({"id": [*np.arange(200) // 2, *[100] * 10], "y": [*[1.0, -1.0] * 100, *[0.1] * 10]})
-    with pytest.warns(gl.GlmliteWarning, match="out of its range"):
-        model = gl.fit_gee("y ~ 1", rows, cluster="id", correlation="exchangeable")
-    assert model.correlation == pytest.approx(-0.95 / 9)
+    model = gl.fit_gee("y ~ 1", rows, cluster="id", correlation="exchangeable")
+    assert model.correlation == 0 and "cannot have, so it is 0" in str(model.summary())
+    rows = rows.assign(y=np.where(rows["id"] == 100, 30.0, rows["id"] % 3))
+    with pytest.warns(gl.GlmliteWarning, match="held at 0.95"):
+        assert gl.fit_gee("y ~ 1", rows, cluster="id", correlation="exchangeable").correlation == 0.95
+
+
+def test_two_rows_at_nearly_one_time_do_not_decide_the_fit():
+    rng = np.random.default_rng(58)
+    rows = pd.DataFrame({"id": np.arange(600) // 6, "x": rng.normal(size=600), "visit": rng.uniform(0, 365, 600)})
+    rows["y"] = rows["x"] + rng.normal(size=100)[rows["id"]] + rng.normal(size=600)
+    model = fit("y ~ x", rows, "gaussian")
+    assert abs(model.params["x"] - 1) < 2 * model.bse["x"] < 0.15
+
+
+def test_equations_with_no_solution_do_not_converge():
+    rng = np.random.default_rng(23)
+    rows = pd.DataFrame({"id": np.arange(300) // 5, "x": rng.lognormal(0, 1, 300)})
+    rows["y"] = rng.poisson(5 * rows["x"] * rng.gamma(0.5, 2, 60)[rows["id"]])
+    with pytest.warns(gl.ConvergenceWarning, match="found no solution"):
+        assert not fit("y ~ log(x)", rows, correlation="exchangeable", time=None).converged
 
 
 def test_independence_is_the_clustered_glm():

@@ -164,6 +164,18 @@ def test_a_spread_is_tested_at_its_boundary():
     )
 
 
+def test_a_sandwich_does_not_make_a_spread_of_zero_certain():
+    model = fit("y ~ x + p + z | 0", simulated(spread=0.0, seed=3), random={"x": "normal", "z": "normal"}, draws=256)
+    spread = model.params[["sd.x", "sd.z"]].idxmin()
+    assert model.params[spread] < 0.01
+    assert gl.update(model, cluster="person").bse[spread] == pytest.approx(model.bse[spread])
+
+
+def test_a_lognormal_taste_of_the_wrong_sign_has_no_peak():
+    with pytest.warns(gl.ConvergenceWarning, match="wrong sign"):
+        fit(random={"p": "positive lognormal"}, draws=64)
+
+
 def test_a_term_goes_with_its_taste():
     model = fit(draws=256)
     without = gl.update(model, ". ~ . - p")

@@ -78,6 +78,12 @@ def test_effects_average_with_the_weights(tmp_path):
     assert_allclose([own["estimate"].item() for own in found], expected)
 
 
+def test_weights_that_other_data_cannot_have_are_announced():
+    model = fit(survey=gl.Survey(cluster="clinic", strata="region", fpc="clinics"))
+    with pytest.warns(gl.GlmliteWarning, match="count equally"):
+        gl.avg_predictions(model, data=DATA)
+
+
 def test_the_plot_of_effects_averages_with_the_weights():
     model = gl.fit("y ~ x + t", DATA, survey=gl.Survey(weights="exp(2 * x)"))
     figure = gl.plot(model, "effects", variable="t", others="averaged", points=False)

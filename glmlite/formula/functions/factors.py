@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 import pandas as pd
 
+from glmlite.arrays import Ints
 from glmlite.data.levels import Levels
 from glmlite.data.misread_text import refuse_misread
 from glmlite.data.values import (
@@ -22,7 +23,7 @@ from glmlite.data.values import (
 )
 from glmlite.errors import listing
 from glmlite.formula.expression import Apply, Constant, Expression, Operand, kernel
-from glmlite.formula.functions.registry import Site, binder
+from glmlite.formula.functions.registry import CELLS, Site, binder
 
 _NA = Constant("NA", np.array([np.nan]))
 
@@ -192,6 +193,32 @@ def _interaction(label: str, *operands: Operand, separator: str, first_fastest: 
         codes = np.where((codes < 0) | (factor.codes < 0), -1, codes * len(factor.levels) + factor.codes)
     labels = [separator.join(cell[::step]) for cell in product(*(factor.levels for factor in factors))]
     return from_labels(codes, labels, "given")
+
+
+@binder(CELLS)
+def _bind_cells(site: Site, *operands: Expression) -> Expression:
+    return site.apply("cells", *operands)
+
+
+@kernel("cells")
+def _cells(label: str, *operands: Operand) -> Value:
+    """The combinations that occur. Unlike an interaction's, two never share a label, however long a number is."""
+    columns = [_exactly(operand) for operand in operands]
+    codes, is_complete = np.zeros(len(columns[0][0]), dtype=np.intp), np.all([own >= 0 for own, _ in columns], axis=0)
+    for own, labels in columns:
+        codes = np.unique(codes * (len(labels) + 1) + own + 1, return_inverse=True)[1]
+    _, rows, codes[is_complete] = np.unique(codes[is_complete], return_index=True, return_inverse=True)
+    parts = (np.array(labels, dtype=object)[own[is_complete][rows]] for own, labels in columns)
+    return Factor(np.where(is_complete, codes, -1), tuple(map(":".join, zip(*parts, strict=True))), "given")
+
+
+def _exactly(operand: Operand) -> tuple[Ints, list[str]]:
+    """Each row's code, and labels from which the values could be read back."""
+    if not isinstance(operand.value, np.ndarray):
+        factor = as_factor(operand.value, operand.label)
+        return factor.codes.astype(np.intp), [own.replace("\\", "\\\\").replace(":", "\\:") for own in factor.levels]
+    values, codes = np.unique(operand.value + 0, return_inverse=True)
+    return np.where(is_missing(operand.value), -1, codes), [repr(own).removesuffix(".0") for own in values.tolist()]
 
 
 def is_factor_call(x: Expression) -> bool:

@@ -21,6 +21,8 @@ Arguments = Sequence[tuple[str | None, Expression | None]]
 """Each argument's keyword, if it has one, and its value, which is None for NULL."""
 
 _NO_ROWS = Table(pd.DataFrame())
+CELLS = "interaction of labels"
+"""The binder that takes the place of ``interaction`` where that only tells groups of rows apart."""
 
 
 @dataclass(frozen=True)

@@ -238,7 +238,7 @@ class ChoiceModel(Model):
             draws=optimum.settings.draws,
             are_draws_given=mixing.draws is not None,
             **own,
-        )
+        ).with_spreads_uncertain()
 
 
 def _three_parts(formula: str, columns: list[str]) -> list[Terms]:

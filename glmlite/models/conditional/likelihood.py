@@ -23,7 +23,7 @@ from glmlite.solve.likelihood.base import Groups, Likelihood, RowDerivatives, gr
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MatchedBlock(Block):
-    """Whole sets of about one size. Where most of a set's rows are events, its non-events are counted instead."""
+    """Whole sets, with the same count of their rarer outcome. It is that outcome's rows that are `counted`."""
 
     sets: Runs
     events: Ints
@@ -31,10 +31,10 @@ class MatchedBlock(Block):
     rows: Ints
     """Each row's position among those that were arranged."""
 
-    @cached_property
-    def counted(self) -> Ints:
-        """The number of each set's rarer outcome, which is zero if it has no information."""
-        return np.asarray(np.minimum(self.events, self.sets.sizes - self.events))
+    @property
+    def counted(self) -> int:
+        """How many each set has, which is zero if it has no information."""
+        return int(min(self.events[0], self.sets.sizes[0] - self.events[0]))
 
     @cached_property
     def signs(self) -> Floats:
@@ -45,26 +45,13 @@ class MatchedBlock(Block):
     def is_counted(self) -> Bools:
         return np.asarray((self.y > 0) == (self.signs > 0))
 
-    @cached_property
-    def _cells(self) -> tuple[Ints, Ints]:
-        return self.sets.places, self.sets.owners
-
-    def padded(self, values: Floats, filling: float) -> Floats:
-        """Values along the last axis, as a set's rows × sets."""
-        grid = np.full((*values.shape[:-1], self.sets.sizes.max(), len(self.events)), filling)
-        grid[..., *self._cells] = values
-        return grid
-
-    def unpadded(self, grid: Floats) -> Floats:
-        return np.asarray(grid[..., *self._cells])
-
     def rivals(self) -> Ints:
-        """For each row that is not counted, those of its set that are. Any other place holds the row itself."""
-        own, counted = np.arange(len(self)), np.flatnonzero(self.is_counted)
-        by_set = np.full((max(self.counted.max(), 1), len(self.events)), -1)
-        by_set[Runs.of(self.sets.owners[counted]).places, self.sets.owners[counted]] = counted
-        rivals = by_set[:, self.sets.owners]
-        return np.where((rivals < 0) | self.is_counted, own, rivals)
+        """For each row that is not counted, those of its set that are. Any other row has only itself."""
+        own = np.arange(len(self))
+        if not self.counted:
+            return own[None]
+        by_set = np.flatnonzero(self.is_counted).reshape(-1, self.counted)
+        return np.where(self.is_counted, own, by_set.T[:, self.sets.owners])
 
 
 def matched(block: Block) -> MatchedBlock:
@@ -91,14 +78,14 @@ class Matched(Likelihood):
         return grouped_crossprod(block.design, gradient[0], groups)
 
     def _settled(self, block: MatchedBlock) -> Floats:
-        """As a grid, +∞ for the rows that are counted for certain, −∞ for those that cannot be, and else 0."""
-        settled = block.padded(np.where(block.counted > 0, 0.0, -np.inf)[block.sets.owners], -np.inf)
-        if self.recession is None:
+        """+∞ for the rows that are counted for certain in the limit, −∞ for those that cannot be, and else 0."""
+        settled = np.zeros(len(block))
+        if self.recession is None or not block.counted:
             return settled
-        effects = block.padded(block.signs * self.predictors(block, self.recession.vectors)[:, 0], 0.0)
-        for effect, tolerance in zip(effects + settled, self.recession.tolerances, strict=True):
-            ranked = np.where(settled == 0, effect, settled)
-            last_in, first_out = around_threshold(ranked, block.counted)
+        effects = block.signs * self.predictors(block, self.recession.vectors)[:, 0]
+        for effect, tolerance in zip(effects, self.recession.tolerances, strict=True):
+            ranked = effect + settled
+            first_out, last_in = around_threshold(ranked, block.sets, block.counted)[:, block.sets.owners]
             settled = np.select(
                 [ranked > first_out + tolerance, ranked < last_in - tolerance], [np.inf, -np.inf], settled
             )
@@ -106,26 +93,26 @@ class Matched(Likelihood):
 
     def _recursion(self, block: MatchedBlock, coefficients: Floats) -> Recursion:
         eta = block.signs * (self.predictors(block, coefficients)[0] + block.offset)
-        return Recursion.of(block.padded(eta, 0.0) + self._settled(block), block.counted)
+        return Recursion.of(eta + self._settled(block), block.sets, block.counted)
 
     def probabilities(self, block: Block, coefficients: Floats) -> Floats:
         """That each row is an event, given how many its set has."""
-        block = matched(block)
-        counted = block.unpadded(self._recursion(block, coefficients).probabilities())
-        return np.where(block.signs > 0, counted, 1 - counted)
+        own = matched(block)
+        counted = self._recursion(own, coefficients).probabilities if own.counted else 0.0
+        return np.where(own.signs > 0, counted, 1 - counted)
 
     def derivatives(self, block: Block, coefficients: Floats) -> RowDerivatives:
-        own = matched(block)
-        recursion, is_counted = self._recursion(own, coefficients), own.is_counted.astype(float)
-        probabilities, weights = recursion.probabilities(), own.freq_weights
-        deviance = -2 * weights[own.sets.starts] @ recursion.log_probability(own.padded(is_counted, 0.0))
+        own, weights = matched(block), block.freq_weights
+        if not own.counted:
+            return RowDerivatives(0.0, np.zeros((1, len(own))), np.zeros_like)
+        recursion = self._recursion(own, coefficients)
+        deviance = -2 * weights[own.sets.starts] @ recursion.log_probability(own.is_counted)
 
         def hessian_times(moves: Floats) -> Floats:
             # Counting the non-events changes the signs of both a move and its effect.
-            covariances = recursion.covariances(probabilities, own.padded(moves[:, 0], 0.0))
-            return (weights * own.unpadded(covariances))[:, None]
+            return (weights * recursion.covariances(moves[:, 0]))[:, None]
 
-        gradient = weights * own.signs * (is_counted - own.unpadded(probabilities))
+        gradient = weights * own.signs * (own.is_counted - recursion.probabilities)
         return RowDerivatives(float(deviance), gradient[None], hessian_times)
 
     def margins(self, block: Block, vectors: Floats) -> Floats:
@@ -139,8 +126,7 @@ class Matched(Likelihood):
         return np.asarray(super().informing(block) & (matched(block).rivals() != np.arange(len(block))))
 
     def separated(self, block: Block) -> Bools:
-        own = matched(block)
-        return np.asarray(np.isinf(own.unpadded(self._settled(own))) & (own.counted > 0)[own.sets.owners])
+        return np.isinf(self._settled(matched(block)))
 
     def units(self, block: Block) -> tuple[Ints, Floats]:
         sets = matched(block).sets

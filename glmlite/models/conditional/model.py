@@ -17,7 +17,7 @@ from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.model import Model
 from glmlite.formula.expression import computed
 from glmlite.formula.model_matrix import DesignBuilder
-from glmlite.formula.parser import Call, names_in, parse_expression, parse_formula
+from glmlite.formula.parser import Call, names_in, parse_formula
 from glmlite.formula.schema import FitCall, Schema
 from glmlite.formula.strata import without_strata
 from glmlite.formula.terms import Terms, expand
@@ -106,7 +106,7 @@ class ConditionalModel(Model):
         columns = list(dict.fromkeys(node.text for own in _strata(call.formula) for _, node in own.arguments))
         text = columns[0] if len(columns) == 1 else f"interaction({', '.join(columns)})"
         known = call.roles.sets
-        sets = known if known and known.label == text else call.binding.variable(parse_expression(text), text)
+        sets = known if known and known.label == text else call.binding.beside(text)
         schema = super().schema(replace(call, roles=replace(call.roles, sets=sets)))
         rows = np.arange(len(table)) if schema.rows is None else schema.rows
         for way in schema.roles.clusters:
@@ -133,7 +133,14 @@ class ConditionalModel(Model):
         optimum = maximise(LikelihoodProblem(frame.rows, Matched(frame.layout.width)), self.control)
         strata = tuple(call.text for call in _strata(frame.schema.formula))
         return ConditionalFit.of(
-            self, frame, optimum, response=frame.response, set_labels=sets, strata=strata, counts=counts
+            self,
+            frame,
+            optimum,
+            notices=_notices(frame.response),
+            response=frame.response,
+            set_labels=sets,
+            strata=strata,
+            counts=counts,
         )
 
 
@@ -143,9 +150,18 @@ def _strata(formula: str) -> list[Call]:
     return calls
 
 
+def _notices(response: FamilyResponse) -> list[str]:
+    """Of the labels case and control, the second in order is taken for the event."""
+    variable = response.variable
+    if not (variable.levels and variable.levels[1].lower().startswith(("control", "ctrl"))):
+        return []
+    case = f'I({variable.label} == "{variable.levels[0]}")'
+    return [f"The event is that {response.event}, which turns every odds ratio over. For the cases', write {case}."]
+
+
 def _counts(block: Block) -> Counts:
     own = matched(block)
     repeats, sizes = own.freq_weights[own.sets.starts], own.sets.sizes
-    is_idle = own.counted == 0
+    is_idle = np.full(len(sizes), not own.counted)
     each = (own.events, ~is_idle, own.events == 0, own.events == sizes, sizes * is_idle)
     return Counts(*(round(float(repeats @ own)) for own in each))

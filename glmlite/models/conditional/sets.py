@@ -21,8 +21,6 @@ from glmlite.models.conditional.likelihood import MatchedBlock
 
 # A block's tables, and its linear predictors for every coefficient, each have about so many entries.
 _BLOCK_ENTRIES = 2**18
-# Sets whose sizes differ by less than this factor share a block, in which the shorter are padded.
-_SIZE_STEP = 1.5
 
 
 def sets_of(labels: Expression, table: Table, rows: Ints) -> Ints:
@@ -71,9 +69,7 @@ class MatchedPreparation(Preparation):
                 f"of their product is {MOST_SET_STATES:,}. Sets this large can have coefficients of their own, with "
                 "next to no bias: use gl.fit with the sets as a factor."
             )
-        classes = np.ceil(np.log([counted + 1, sizes]) / np.log(_SIZE_STEP)).astype(np.intp)
-        kinds = np.ravel_multi_index(tuple(classes), classes.max(axis=1) + 1)
-        order = np.argsort((kinds * len(sizes) + np.arange(len(sizes)))[sets], kind="stable")
+        order = np.argsort(np.argsort(np.lexsort((sizes, counted)))[sets], kind="stable")
         make_plain, sets = super().plan(table, rows[order], to_keep=False)[0], sets[order]
 
         def make(part: slice) -> Block:
@@ -85,4 +81,4 @@ class MatchedPreparation(Preparation):
 
         runs = Runs.of(sets)
         each = np.maximum(counted[sets], max(self.builder.layout.width, 4))
-        return make, runs.cut(len(rows), kinds[sets[runs.starts]], np.cumsum(each)[runs.starts] // _BLOCK_ENTRIES)
+        return make, runs.cut(len(rows), counted[sets[runs.starts]], np.cumsum(each)[runs.starts] // _BLOCK_ENTRIES)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmlite.errors import GlmliteWarning, plural
+from glmlite.errors import ConvergenceWarning, GlmliteWarning, SeparationWarning, plural
 from glmlite.fitting.description import Caution
 from glmlite.fitting.deviance_fit import DevianceFit, DevianceResult
 from glmlite.report import Part
@@ -84,11 +84,17 @@ class GEEFit(DevianceFit):
 
     def warnings(self) -> list[Caution]:
         found, own = super().warnings(), self.correlation
+        if not self.converged:
+            message = (
+                f"The estimating equations found no solution in {plural(self.solution.iterations, 'iteration')}, so "
+                "these are not estimates. With skewed responses a working correlation may have none. Use "
+                "correlation='independence', or leave out maxit if you set it."
+            )
+            return [*(each for each in found if each[1] is SeparationWarning), (message, ConvergenceWarning)]
         if own.is_held and own.alpha:
             message = (
-                f"The residuals give an {own.structure} correlation that is out of its range, so it is held at "
-                f"{own.alpha:.3g}. The estimates and their errors still hold, but correlation='independence' may give "
-                "more precise ones."
+                f"The residuals give an {own.structure} correlation of 1 or more, so it is held at {own.alpha:g}. The "
+                "estimates hold under any working correlation, but compare them with those of independence."
             )
             found.append((message, GlmliteWarning))
         return found
@@ -98,7 +104,7 @@ class GEEFit(DevianceFit):
         if own.structure != "independence" and own.largest == 1:
             remarks.append("No cluster has two rows, so there is no correlation to estimate.")
         elif own.is_held and not own.alpha:
-            remarks.append("The correlation is not positive, and with uneven times cannot be negative, so it is 0.")
+            remarks.append("The residuals give a negative correlation that these clusters cannot have, so it is 0.")
         return tuple(remarks)
 
     def measures_in_brief(self) -> list[tuple[str, str]]:

@@ -16,6 +16,9 @@ from glmlite.solve.gee.panel import Order
 _ROUNDING = 1e-6
 # Times whose usual gap is more of the shortest than this are on no grid, but measured to some precision.
 _FINEST = 1000
+# No gap counts for less than this share of the usual one. Two rows that are next to perfectly correlated would decide
+# the whole fit, and leave the sandwich no residual by which to show it.
+_CLOSEST = 0.1
 
 
 def in_order(frame: MemoryFrame, rows: Ints, clusters: Ints, *, by_time: bool) -> tuple[Order, str | None]:
@@ -39,9 +42,10 @@ def in_order(frame: MemoryFrame, rows: Ints, clusters: Ints, *, by_time: bool) -
     known = gaps[gaps > 0]
     shortest, usual = (known.min(), np.median(known)) if len(known) else (1.0, 1.0)
     steps = np.nan_to_num(gaps) / shortest
-    if usual <= _FINEST * shortest and np.abs(steps - np.rint(steps)).max(initial=0.0) < _ROUNDING:
-        return Order(rows, runs, np.rint(steps)), _apart(shortest, time)
-    return Order(rows, runs, np.nan_to_num(gaps) / usual), _apart(usual, time)
+    is_on_grid = usual <= _FINEST * shortest and np.abs(steps - np.rint(steps)).max(initial=0.0) < _ROUNDING
+    unit = shortest if is_on_grid else usual
+    gaps = np.nan_to_num(np.maximum(gaps, _CLOSEST * usual) / unit)
+    return Order(rows, runs, np.rint(gaps) if is_on_grid else gaps), _apart(unit, time)
 
 
 def _apart(gap: float, time: Expression) -> str:

@@ -28,11 +28,6 @@ class Correlation(ABC):
 
     clusters: Runs
 
-    @property
-    @abstractmethod
-    def lowest(self) -> float:
-        """R is positive definite for α between this and 1."""
-
     @abstractmethod
     def whitened(self, alpha: float, values: Floats) -> Floats:
         """Tv, along the last axis."""
@@ -48,10 +43,6 @@ class Correlation(ABC):
 
 class Exchangeable(Correlation):
     """Every two rows of a cluster are alike."""
-
-    @property
-    def lowest(self) -> float:
-        return -1 / max(int(self.clusters.sizes.max()) - 1, 1)
 
     def whitened(self, alpha: float, values: Floats) -> Floats:
         if not alpha:
@@ -81,11 +72,6 @@ class Autoregressive(Correlation):
         """Powers are slow, and most panels have few gaps."""
         distinct = np.unique(self.gaps)
         return distinct, distinct.searchsorted(self.gaps)
-
-    @property
-    def lowest(self) -> float:
-        """A negative α has no fractional powers."""
-        return 0.0 if (self._distinct[0] % 1).any() else -1.0
 
     def _steps(self, alpha: float, order: int) -> Floats:
         """A derivative of each row's c."""

@@ -29,9 +29,13 @@ _MOST_ITERATIONS = 200
 _TIGHTENING = 1e-4
 # Newton's method for α stops at a step of this share of its distance from ±1, which leaves about its square.
 _NEAR_ROOT, _MOST_STEPS = 1e-3, 60
-# Within the first of an end of its range, α has left it. It is then held at the second share of that end.
+# Within the first of an end of its range, α has left it. It is then held at the second, or from below at zero.
 _AT_THE_END, _HELD = 1e-9, 0.95
+# A negative α may give a row of the largest cluster at most so many times the weight of one in a usual cluster.
+_MOST_FAVOUR = 5
 _HALVINGS = 30
+# Steps that have made the dispersion so many times the plain fit's are diverging.
+_DIVERGED = 1e4
 # In η, for the slope of a Pearson residual.
 _NUDGE = 1e-6
 
@@ -85,25 +89,25 @@ def solve_gee(plain: GLMOptimum, order: Order, control: Control, *, is_correlate
     assert here, "The plain fit's means are valid."
     has_pairs = is_correlated and len(order.clusters.starts) < len(order.rows)
     alpha, is_held, last_drop, share = _first_alpha(here, order) if has_pairs else 0.0, False, np.inf, 1.0
+    # The tolerance is in the plain fit's units, which no bad step can inflate.
+    first, tolerance, lowest = _dispersion(here), _TIGHTENING * budget.epsilon, _lowest(order)
+    rounding = (1e2 * EPS) ** 2 * sum(np.square(own.roots * own.eta).sum() for own in here)
     while True:
         whitened: list[Block] = []  # The last iteration's would otherwise be held beside the new ones.
         before, scale = alpha, _scale(here)
         if has_pairs and scale > 0 and not is_held:
-            alpha, is_held = _root(here, alpha, scale)
+            alpha, is_held = _root(here, alpha, scale, lowest)
         whitened, inverse, score = _least_squares(here, alpha, view)
         step = inverse.solve(score)
-        drop, tolerance = float(step @ score), _TIGHTENING * budget.epsilon
-        rounding = (1e2 * EPS) ** 2 * sum(np.square(own.roots * own.eta).sum() for own in here) / (1 - abs(alpha))
-        converged = drop <= tolerance * _dispersion(here) + rounding and (alpha - before) ** 2 <= tolerance
+        drop = float(step @ score)
+        converged = drop <= tolerance * first + rounding / (1 - abs(alpha)) and (alpha - before) ** 2 <= tolerance
         if converged or budget.left <= 0:
             break
         # Steps that grow are swinging about the solution.
         share, last_drop = max(share / 2, 0.1) if drop > last_drop else share, drop
-        lengths = (share / 2**halvings for halvings in range(_HALVINGS))
-        tried = ((length, _residuals(parts, family, coefficients + length * step)) for length in lengths)
-        if (found := next(((length, there) for length, there in tried if there), None)) is None:
+        if (found := _stepped(parts, family, coefficients, share * step, _DIVERGED * first + rounding)) is None:
             break
-        coefficients, here = coefficients + found[0] * step, found[1]
+        coefficients, here = found
         budget.used += 1
         progress.iteration(budget.used, sum(own.deviance for own in here))
     deviance = sum(own.deviance for own in here) + plain.finite.separated.deviance
@@ -128,6 +132,25 @@ def _residuals(parts: list[Part], family: Family, coefficients: Floats) -> list[
     return valid if len(valid) == len(found) else None
 
 
+def _stepped(
+    parts: list[Part], family: Family, start: Floats, step: Floats, most: float
+) -> tuple[Floats, list[Residuals]] | None:
+    """The end of a step that is halved until the means are valid, and the dispersion is at `most` so large."""
+    for halvings in range(_HALVINGS):
+        coefficients = start + step / 2**halvings
+        if (there := _residuals(parts, family, coefficients)) and _dispersion(there) <= most:
+            return coefficients, there
+    return None
+
+
+def _lowest(order: Order) -> float:
+    """The least α. A negative one has no fractional powers, and weights exchangeable rows by 1 / (1 + (n − 1) α)."""
+    if order.gaps is not None:
+        return 0.0 if (order.gaps % 1).any() else -1.0
+    others = order.clusters.sizes - 1
+    return float(-(_MOST_FAVOUR - 1) / max(_MOST_FAVOUR * others.max() - np.median(others), 1))
+
+
 def _squares(here: list[Residuals]) -> float:
     return float(sum(own.part.repeats @ np.square(own.pearson) for own in here))
 
@@ -147,21 +170,20 @@ def _first_alpha(here: list[Residuals], order: Order) -> float:
         return 0.0
     pearson, gaps = np.concatenate([own.pearson for own in here]), order.gaps[1:]
     neighbours = np.nan_to_num((pearson[1:] * pearson[:-1])[gaps > 0].mean() / np.square(pearson).mean())
-    typical, is_whole = np.median(gaps[gaps > 0]), all(own.part.correlation.lowest < 0 for own in here)
+    typical, is_whole = np.median(gaps[gaps > 0]), _lowest(order) < 0
     return float(
         np.clip(neighbours, -0.9, 0.9) if is_whole and typical == 1 else np.clip(neighbours, 0.05, 0.9) ** (1 / typical)
     )
 
 
-def _root(here: list[Residuals], alpha: float, scale: float) -> tuple[float, bool]:
+def _root(here: list[Residuals], alpha: float, scale: float, lowest: float) -> tuple[float, bool]:
     """The α that solves its equation, from one nearby, and whether it had to be held within its range."""
-    lowest = max(own.part.correlation.lowest for own in here)
     for _ in range(_MOST_STEPS):
         score, curvature, expected, _ = _pair_sums(here, alpha, scale)
         step = score / max(curvature, expected / 2) if expected > 0 else 0.0
         alpha = float(np.clip(alpha + step, lowest + (alpha - lowest) / 8, 1 - (1 - alpha) / 8))
         if min(alpha - lowest, 1 - alpha) < _AT_THE_END:
-            return _HELD * (1.0 if step > 0 else lowest), True
+            return _HELD if step > 0 else 0.0, True
         if abs(step) < _NEAR_ROOT * min(alpha - lowest, 1 - alpha):
             break
     return alpha, False

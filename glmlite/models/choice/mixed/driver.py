@@ -47,6 +47,8 @@ _FIRST_SPREAD = 0.5
 # Zero is a stationary point of every spread, so no climb starts nearer to it than this share of the first.
 _LEAST_START = 0.1
 _MOST_ITERATIONS = 200
+# A lognormal taste that moves utilities by less than this is on its way to zero.
+_VANISHED = 1e-5
 # With R's ε, the step that is left is a thousandth of a standard error, which is far below the simulation's own error.
 _DROP_IN_EPSILONS = 100
 
@@ -168,7 +170,8 @@ def solve_mixed_logit(plain: LikelihoodOptimum, tastes: Tastes, settings: Settin
         assert by_person.information is not None
         gram = Gram.whole(by_person.information).restrict(view)
         inverse = _inverse(gram)
-        is_peak = found.converged and scaled_spectrum(gram.square)[1].min() > 0
+        sizes = np.abs(tastes.means(theta) * people.scales)[tastes.columns[tastes.signs != 0]]
+        is_peak = bool(found.converged and scaled_spectrum(gram.square)[1].min() > 0 and (sizes > _VANISHED).all())
         error = None if settings.draws or not is_peak else _error(simulation, theta, by_person, inverse)
         if error is None or error <= ENOUGH or count >= most:
             break

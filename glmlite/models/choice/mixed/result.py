@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,8 @@ from glmlite.report import FramePart, NamedFrame, Part, TitledFrame
 from glmlite.saving.formulas import Plain, Reader, Writer
 from glmlite.solve.solution import Solution
 
+# In standard errors.
+_NEAR_ZERO = 2.0
 _QUARTILE = float(scipy.special.ndtri(0.75))
 
 
@@ -106,6 +108,21 @@ class MixedLogitFit(ChoiceFit):
     kind = "mixed_logit"
     result = MixedLogitResult
     default_interval = "wald"
+
+    def with_spreads_uncertain(self) -> Self:
+        """At a spread of zero every score vanishes, and a sandwich with it. Near there, the model's own error holds."""
+        own, robust = self.optimum.covariance().variances(), np.nan_to_num(self.covariance.variances())
+        is_near = (np.arange(len(own)) >= self.tastes.width) & (self.solution.coefficients**2 < _NEAR_ZERO**2 * own)
+        if not (self.description.robust and len(raised := np.flatnonzero(is_near & (robust < own)))):
+            return self
+        covariance, names = self.covariance, listing((self.estimates.names[at] for at in raised), quote=False)
+        root, scales = (
+            np.vstack([covariance.root, np.eye(len(own))[raised]]),
+            np.r_[covariance.scales, (own - robust)[raised]],
+        )
+        remark = f"A sandwich fails for a spread near zero, so the standard error is the model's own for {names}."
+        description = replace(self.description, remarks=(*self.description.remarks, remark))
+        return replace(self, covariance=replace(covariance, root=root, scales=scales), description=description)
 
     def to_plain(self, writer: Writer) -> Plain:
         tastes = self.tastes
@@ -292,8 +309,8 @@ class MixedLogitFit(ChoiceFit):
         if not self.converged and not self.figures.get("is_capped"):
             message = (
                 "The simulated likelihood has no peak here, so these are not estimates. A spread that grows without "
-                "end is one that the choices cannot tell from noise. Make fewer tastes random, or pass panel= if "
-                "people chose several times."
+                "end is one that the choices cannot tell from noise, and a lognormal taste that shrinks to nothing "
+                "has the wrong sign. Make fewer tastes random, or pass panel= if people chose several times."
             )
             found = [*(own for own in found if own[1] is not ConvergenceWarning), (message, ConvergenceWarning)]
         elif not self.are_draws_given and self.simulation_error > ENOUGH:
