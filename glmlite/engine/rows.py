@@ -120,9 +120,13 @@ class Block:
         return len(self.design)
 
     @cached_property
+    def has_binary_response(self) -> bool:
+        return bool(np.count_nonzero(self.y == 1) == np.count_nonzero(self.y))
+
+    @property
     def is_binary(self) -> bool:
         """Whether every row is one trial, with the outcome 0 or 1."""
-        return is_constant(self.total_weights, 1) and np.count_nonzero(self.y == 1) == np.count_nonzero(self.y)
+        return is_constant(self.total_weights, 1) and self.has_binary_response
 
     def predictor(self, coefficients: Floats) -> Floats:
         """η = Xβ + offset."""

@@ -239,8 +239,8 @@ class Family(ABC):
         """Each row's deviance, score and working weight, for η within the link's `plain_range`."""
         return self.working_at(y, weights, *self.link.mean(eta))
 
-    def working_on_trials(self, y: Floats, eta: Floats) -> tuple[float, Floats, Floats] | None:
-        """A shortcut for unweighted zeros and ones, if there is one: as `working`, with the deviance summed."""
+    def working_on_trials(self, y: Floats, weights: Floats, eta: Floats) -> tuple[float, Floats, Floats] | None:
+        """A shortcut for zeros and ones, if there is one: as `working`, with the deviance summed."""
         return None
 
     def working_in_tails(self, y: Floats, weights: Floats, eta: Floats) -> Working:

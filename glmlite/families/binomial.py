@@ -9,7 +9,7 @@ import scipy
 
 from glmlite.arrays import Bools, Floats, finite_or_zero
 from glmlite.families import distributions
-from glmlite.families.base import Family, Working, relative_entropy
+from glmlite.families.base import Family, Working, relative_entropy, weighted
 from glmlite.families.distribution_links import Logit
 
 
@@ -47,15 +47,15 @@ class ProportionFamily(Family):
         score_factor = weights if isinstance(self.link, Logit) else weights * slope / (mu * complement)
         return Working(deviance, score_factor * (y * complement - failures * mu), score_factor * slope)
 
-    def working_on_trials(self, y: Floats, eta: Floats) -> tuple[float, Floats, Floats] | None:
+    def working_on_trials(self, y: Floats, weights: Floats, eta: Floats) -> tuple[float, Floats, Floats] | None:
         if type(self.link) is not Logit:
             return None
         mu = np.exp(eta)
         weight = mu + 1
         mu /= weight
-        deviance = 2 * (np.add.reduce(np.log(weight)) - y.dot(eta))
+        deviance = 2 * (np.add.reduce(weighted(np.log(weight), weights)) - weighted(y, weights).dot(eta))
         np.divide(mu, weight, out=weight)
-        return deviance, np.subtract(y, mu, out=mu), weight
+        return deviance, weighted(np.subtract(y, mu, out=mu), weights), weighted(weight, weights)
 
     def working_in_tails(self, y: Floats, weights: Floats, eta: Floats) -> Working:
         log_mu, log_complement, reversed_hazard, hazard = self.hazards(eta)

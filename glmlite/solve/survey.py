@@ -7,19 +7,19 @@ multiplied by the shares f of these.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from glmlite.arrays import Floats, Ints
-from glmlite.engine.rows import Block, MemoryRows, blocks_in, merge_all
+from glmlite.engine.gram import GramSums
+from glmlite.engine.rows import Block, blocks_in, merge_all
 from glmlite.engine.threads import map_in_order
 from glmlite.solve.bread import STEP_ALLOWANCE, Bread, Meat
 from glmlite.solve.covariance import Covariance
+from glmlite.solve.glm.scores import GLMScores
 from glmlite.solve.optimum import Optimum
-from glmlite.solve.sandwich import ByCluster, GroupScores, sums_by_cluster
+from glmlite.solve.sandwich import ByCluster
 
 
 class Stage(NamedTuple):
@@ -36,42 +36,42 @@ class Stage(NamedTuple):
 
 
 def design_sandwich(optimum: Optimum, stages: Sequence[Stage]) -> Covariance:
-    """For an optimum whose blocks are in memory, and have the stages' rows in order."""
-    scores, bread = optimum.scores, optimum.bread()
-    blocks = blocks_in(optimum.rows)
+    """For a GLM whose blocks are in memory, and have the stages' rows in order."""
+    scores, bread, blocks = optimum.scores, optimum.bread(), blocks_in(optimum.rows)
+    assert isinstance(scores, GLMScores)
+    working = list(map_in_order(scores.working, blocks))
 
-    def meat_of(sums: GroupScores) -> Meat:
-        meats = [_meat(blocks, bread, sums, stage) for stage in stages]
+    def meat_of(multipliers: list[Floats]) -> Meat:
+        meats = [_meat(blocks, multipliers, bread, stage) for stage in stages]
         return merge_all(meats)._replace(total=meats[0].total)
 
     def noise_of(step: Floats) -> Floats:
-        left = meat_of(partial(scores.removed_by, step)).unsigned
+        left = meat_of([own * block.design.times(step) for block, (own, _) in zip(blocks, working, strict=True)])
         largest = max(stage.factors.max() for stage in stages)
-        return np.asarray(STEP_ALLOWANCE**2 * left + largest * scores.rounding_meat(optimum.rows, bread))
+        return np.asarray(STEP_ALLOWANCE**2 * left.unsigned + largest * scores.rounding_meat(optimum.rows, bread))
 
-    meat = meat_of(scores.sums)
+    meat = meat_of([weights * residuals for weights, residuals in working])
     return bread.sandwich(meat, noise_of) if meat.unsigned.any() else bread.around(meat.matrix)
 
 
-def _meat(blocks: Sequence[Block], bread: Bread, sums: GroupScores, stage: Stage) -> Meat:
-    roots, starts = np.sqrt(stage.factors), np.cumsum([0, *map(len, blocks)])
-    codes = np.split(stage.strata if stage.units is None else stage.units, starts[1:-1])
+def _meat(blocks: Sequence[Block], multipliers: Sequence[Floats], bread: Bread, stage: Stage) -> Meat:
+    """Each row's score is its row of the design times its multiplier."""
+    # Where the rows are the units, their squares are an X'WX, and only the strata need sums.
+    codes = np.split(stage.strata if stage.units is None else stage.units, np.cumsum(list(map(len, blocks)))[:-1])
 
-    def of_units(scores: Floats, strata: Ints) -> tuple[Floats, ByCluster]:
-        """Their sum of squares, and each stratum's sum."""
-        return bread.square(scores * roots[strata, None]), ByCluster([ByCluster([(strata, scores)]).totals()])
+    def of_block(each: tuple[Block, Floats, Ints]) -> tuple[ByCluster, GramSums | None]:
+        block, values, own = each
+        is_present = np.bincount(own - own.min()) > 0
+        groups, ids = (np.cumsum(is_present) - 1)[own - own.min()], np.flatnonzero(is_present) + own.min()
+        squares = bread.row_sums(block.design, values**2 * stage.factors[own]) if stage.units is None else None
+        return ByCluster([(ids, block.design.crossprod_by(values, groups, len(ids)))]), squares
 
-    def of_rows(pair: tuple[Block, Ints]) -> tuple[Floats, ByCluster]:
-        block, strata = pair
-        parts = [(block.take(part), strata[part]) for part in block.design.slices(block.design.layout.width)]
-        return merge_all(of_units(sums(part, np.arange(len(part)), len(part)), own) for part, own in parts)
-
-    if stage.units is None:
-        squares, by_stratum = merge_all(map_in_order(of_rows, list(zip(blocks, codes, strict=True))))
+    by_code, of_rows = merge_all(map_in_order(of_block, list(zip(blocks, multipliers, codes, strict=True))))
+    ids, sums = by_code.totals()
+    if of_rows:
+        squares = bread.assembled(blocks[0].design.layout, of_rows)
     else:
-        rows = MemoryRows([replace(block, clusters=(own,)) for block, own in zip(blocks, codes, strict=True)])
-        units, scores = sums_by_cluster(rows, sums, [0])
-        squares, by_stratum = of_units(scores, stage.strata[units])
-    strata, totals = by_stratum.totals()
-    of_means = bread.square(totals * (roots / np.sqrt(stage.counts))[strata, None])
-    return Meat(squares - of_means, of_means, totals.sum(axis=0), len(stage.strata))
+        squares = bread.square(sums * np.sqrt(stage.factors[stage.strata[ids], None]))
+        ids, sums = ByCluster([(stage.strata[ids], sums)]).totals()
+    of_means = bread.square(sums * np.sqrt(stage.factors / stage.counts)[ids, None])
+    return Meat(squares - of_means, of_means, sums.sum(axis=0), len(stage.strata))

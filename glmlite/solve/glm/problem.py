@@ -298,8 +298,8 @@ def summed_working(
     family: Family, block: Block, eta: Floats, extent: Extent, clamp: bool
 ) -> tuple[float, Floats, Floats]:
     """As `working`, with the deviance summed."""
-    has_shortcut = family.takes_trials and extent.within(_MODERATE) and block.is_binary
-    if has_shortcut and (quick := family.working_on_trials(block.y, eta)):
+    has_shortcut = family.takes_trials and extent.within(_MODERATE) and block.has_binary_response
+    if has_shortcut and (quick := family.working_on_trials(block.y, block.total_weights, eta)):
         return quick
     deviance, score, weight = working(family, block, eta, extent, clamp)
     return deviance.sum(), score, weight
