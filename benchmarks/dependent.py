@@ -52,7 +52,7 @@ def _timed(fit: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> dict[str,
         model = fit(frame)
         return {"params": np.asarray(model.params), "bse": np.asarray(model.bse)}
 
-    fit(frame.head(2000))
+    fit(frame.head(len(frame) // 20))
     megabytes, (seconds, found) = peak_megabytes(call), median_seconds(call)
     return found | {"seconds": seconds, "megabytes": megabytes}
 
@@ -145,7 +145,7 @@ def _mixed_logit(tastes: int, draws: int) -> dict[str, str]:
 
 
 def run() -> None:
-    """Print the times, with their ratios to glmlite's in brackets. It takes a quarter of an hour."""
+    """Print the times, with their ratios to glmlite's in brackets. It takes ten minutes."""
     print_table("GEE, seconds", [_gee(*own) for own in _GEES])
     print_table("A survey, seconds", [_survey(own) for own in ("id", None)])
     print_table("Mixed logit, seconds", [_mixed_logit(*own) for own in _MIXED_LOGITS])

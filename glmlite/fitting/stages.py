@@ -116,9 +116,8 @@ def _for_rows(stage: Drawn, table: Table, rows: Ints, weighted: Ints) -> Stage:
     is_used = np.bincount(stage.strata[weighted], minlength=len(counts)) > 0
     if (is_lonely := (counts == 1) & (spread > 0) & is_used).any():
         raise DataError(
-            f"Only one unit was drawn from {'the stratum ' * bool(stage.named_by)}{stage.names(table, is_lonely)}, and "
-            "one shows no variance. Merge such a stratum with a similar one; or if its unit was certain to be drawn, "
-            "say so with fpc."
+            f"A stratum has only one sampling unit, which shows no variance: {stage.names(table, is_lonely)}. Merge it "
+            "with a similar stratum; or if its unit was certain to be drawn, say so with fpc."
         )
     factors = spread * counts / np.maximum(counts - 1, 1)
     if stage.units is None or counts.sum() == len(table):

@@ -116,7 +116,7 @@ def test_arrays_queries_and_update_give_the_same():
 
 def test_a_certain_unit_adds_no_variance_and_a_lonely_one_is_named():
     rows = DATA.assign(region=DATA["region"].astype(str).mask(DATA["id"] == 1, "Capital"))
-    with pytest.raises(gl.DataError, match="stratum region = Capital"):
+    with pytest.raises(gl.DataError, match=r"only one sampling unit.*: region = Capital"):
         fit(data=rows)
     certain = gl.Survey(weights="w", cluster="id", strata="region", fpc=np.where(rows["id"] == 1, 1, np.inf))
     assert_allclose(fit(data=rows, survey=certain, subset="id > 1").bse, fit(data=rows.query("id > 1")).bse, rtol=1e-6)
