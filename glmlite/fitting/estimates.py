@@ -33,6 +33,11 @@ class Coefficient(NamedTuple):
     neutral: float = 0.0
     """The value at which it has no effect."""
 
+    @property
+    def is_logged(self) -> bool:
+        """Whether it is the logarithm of an effect, as a lognormal taste's is."""
+        return self.neutral == -np.inf
+
 
 def coefficients_of(specification: Specification, part: int = 0) -> list[Coefficient]:
     """One for each column of a part's design."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from glmlite.arrays import Floats, Ints
+from glmlite.arrays import Bools, Floats, Ints
 from glmlite.engine.layout import View
 from glmlite.errors import DataWarning, GlmliteError, GlmliteWarning, plural, warn
 from glmlite.families import Identity, Link, Logit
@@ -27,6 +27,7 @@ from glmlite.fitting.frames.blocks import Labels, PerRow
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.fitting.frames.new_data import new_table, per_new_row
 from glmlite.fitting.frames.response import response_of
+from glmlite.fitting.grounds import Grounds
 from glmlite.fitting.model import Model, Training
 from glmlite.fitting.predictions.predictor import Predictor
 from glmlite.fitting.refittable import Refittable
@@ -51,7 +52,7 @@ KINDS: dict[str, type["Fitted"]] = {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fitted(Refittable, ABC):
+class Fitted(Refittable, Grounds, ABC):
     """A fitted model. The defaults suit one design, and a deviance that is −2 times the log-likelihood.
 
     A subclass that names its `kind` is registered by that alone. One that does not is a capability, which a verb can
@@ -78,12 +79,6 @@ class Fitted(Refittable, ABC):
     style: ClassVar[PartStyle] = PartStyle()
     scales: ClassVar[Sequence[str]] = SCALES
     """The types of prediction."""
-    has_errors: ClassVar[bool] = True
-    """Whether it has standard errors and tests. Without them, its covariance is NaN."""
-    has_likelihood: ClassVar[bool] = True
-    """Whether it has one, if only a quasi-likelihood, by which refits are compared. Without, its tests are Wald's."""
-    has_baseline: ClassVar[bool] = True
-    """Whether it estimates a row's own level, and not only its differences from the other rows of its set."""
     default_interval: ClassVar[str] = "profile"
     needed: ClassVar[str] = "a fitted model, such as gl.fit returns"
     needs_likelihood: ClassVar[bool] = False
@@ -186,10 +181,10 @@ class Fitted(Refittable, ABC):
         """What each coefficient is, by which it is found in another model."""
         return coefficients_of(self.specification)
 
-    @property
-    def logged(self) -> tuple[str, ...]:
-        """The names of the coefficients that are logarithms of what a reader would take them for."""
-        return ()
+    @cached_property
+    def logged(self) -> Bools:
+        """Which coefficients are logarithms of effects."""
+        return np.array([own.is_logged for own in self.coefficients()], dtype=bool)
 
     @property
     def auxiliary(self) -> tuple[Auxiliary, ...]:
@@ -204,16 +199,6 @@ class Fitted(Refittable, ABC):
         if len(names) < len(values):
             values, covariance = values[: len(names)], covariance.of_columns(np.arange(len(names)))
         return Estimates(names, values, covariance, df, terms, self.auxiliary)
-
-    @property
-    def design_df(self) -> float:
-        """A survey's degrees of freedom, which even those tests have that are otherwise z or χ²; else infinite."""
-        return self.description.covariance_type.design_df
-
-    @property
-    def has_design(self) -> bool:
-        """Whether its rows are a survey's."""
-        return self.design_df != np.inf
 
     def df_of(self, gradients: Floats) -> Floats | float:
         """The degrees of freedom of the combination of the centred coefficients in each row, or those of them all."""
@@ -241,42 +226,6 @@ class Fitted(Refittable, ABC):
         with self.computing("Profiling"):
             refits = self.refits if method == "profile" else None
             return confidence_intervals(self.estimates, refits, columns, level, robust, self.design_df)
-
-    def require_errors(self, function: str) -> Self:
-        """The fit, unless it has no standard errors or tests."""
-        if not self.has_errors:
-            raise GlmliteError(
-                f"{function} needs standard errors or tests, and a regularized fit has none: its coefficients are "
-                "shrunk, and chosen by the data. Compare models with gl.cross_validate, or use gl.fit with prior=."
-            )
-        return self
-
-    def require_likelihood(self, function: str) -> Self:
-        """The fit, unless it has no likelihood."""
-        if not self.has_likelihood:
-            raise GlmliteError(
-                f"{function} needs a likelihood, and GEE and surveys have none: they state only the mean. Their tests "
-                "and intervals are Wald's, which is the default. For a model of the whole response, use gl.fit_mixed."
-            )
-        return self
-
-    def require_baseline(self, function: str) -> Self:
-        """The fit, unless it estimates only differences."""
-        if not self.has_baseline:
-            raise GlmliteError(
-                f"{function} needs each row's own probability, and the sets' baselines are not estimated. For odds "
-                "ratios, use gl.tidy with exponentiate=True, gl.pairwise, or gl.plot(model, 'ratio')."
-            )
-        return self
-
-    def require_no_design(self, function: str) -> Self:
-        """The fit, unless its rows are a survey's."""
-        if self.has_design:
-            raise GlmliteError(
-                f"{function} cannot allow for a survey's design, as it takes the rows for a simple sample. The "
-                "standard errors of the summary, of gl.avg_predictions and of the other effects do allow for it."
-            )
-        return self
 
     def require_maximum(self) -> None:
         """Refuse to profile a fit that did not converge."""

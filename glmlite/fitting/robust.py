@@ -58,6 +58,10 @@ class CovarianceType(ABC):
         """The degrees of freedom that it gives to every test and interval; infinite unless it is a survey's."""
         return np.inf
 
+    def to_plain(self) -> dict[str, object]:
+        """What a saved model holds of it."""
+        return {"robust": self.label}
+
     def reference_df(self, own: float) -> float:
         """The degrees of freedom of t tests, where the model's `own` would be these; infinite for z tests."""
         return own
@@ -211,6 +215,9 @@ class SurveyDesign(CovarianceType):
 
     def reference_df(self, own: float) -> float:
         return self.design_df
+
+    def to_plain(self) -> dict[str, object]:
+        return {**super().to_plain(), "design_df": self.residual_df}
 
     def estimate(self, optimum: Optimum, frame: ModelFrame, dispersion: float) -> Estimated:
         from glmlite.fitting.stages import FittedDesign

@@ -10,7 +10,7 @@ from glmlite.engine.layout import Layout
 from glmlite.errors import GlmliteError
 from glmlite.fitting.description import Description
 from glmlite.fitting.fitted import Fitted
-from glmlite.fitting.robust import SurveyDesign, covariance_type_from
+from glmlite.fitting.robust import covariance_type_from
 from glmlite.formula.roles import Roles
 from glmlite.report import TitledFrame
 from glmlite.saving.files import write_document
@@ -80,11 +80,10 @@ def _description_to(description: Description, formulas: Writer) -> Plain:
         "observations": description.observations,
         "rows_missing": description.rows_missing,
         "rows_separated": description.rows_separated,
-        "robust": description.robust,
+        **description.covariance_type.to_plain(),
         "notices": description.notices,
         "matrix_names": description.matrix_names,
         "remarks": description.remarks,
-        **({"design_df": own.residual_df} if isinstance(own := description.covariance_type, SurveyDesign) else {}),
     }
 
 

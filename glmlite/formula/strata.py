@@ -11,7 +11,7 @@ STRATA = ("strata", "survival::strata")
 
 def without_strata(source: str, terms: Terms) -> tuple[Terms, list[Call]]:
     """An expanded formula's other terms, and its calls of ``strata``."""
-    calls = {at: node for at, node in enumerate(terms.variables) if _is_strata(node)}
+    calls = {at: node for at, node in enumerate(terms.variables) if is_strata(node)}
     for term in terms.terms:
         if len(term) > 1 and (inside := term & calls.keys()):
             message = "strata() cannot be in an interaction. For a coefficient in each set, write x:factor(g)."
@@ -30,5 +30,6 @@ def without_strata(source: str, terms: Terms) -> tuple[Terms, list[Call]]:
     return others, [call for at, call in calls.items() if frozenset([at]) in terms.terms]
 
 
-def _is_strata(node: Node) -> TypeGuard[Call]:
+def is_strata(node: Node) -> TypeGuard[Call]:
+    """Whether a node is a call of ``strata``."""
     return isinstance(node, Call) and node.function in STRATA

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeGuard
 from glmlite.errors import FormulaError, listing
 from glmlite.formula.parser import Chain, Name, Node, nesting, nodes_in, parse_formula
 from glmlite.formula.specification import Specification
-from glmlite.formula.strata import without_strata
+from glmlite.formula.strata import is_strata, without_strata
 from glmlite.formula.terms import bracketed, expand
 from glmlite.limits import MOST_NESTING
 
@@ -139,7 +139,7 @@ class ExpandedFormula:
         terms = [term for term in terms if term.variables != (response,)]
         random = tuple(bar.text for bar in parts[0].random)
         # A right side with no dot need not repeat the sets, but one with a dot has had them.
-        strata = tuple(call.text for call in calls) or (() if any(map(formula.count, self.strata)) else self.strata)
+        strata = tuple(call.text for call in calls) or (() if any(map(is_strata, nodes_in(right))) else self.strata)
         expanded = ExpandedFormula(
             response, tuple(terms), offsets, intercepts, frozenset(repeating), random, self.style, strata
         )

@@ -148,7 +148,7 @@ def wald_for_columns(fitted: Fitted, columns: Ints) -> Wald:
 
 def has_logged(fitted: Fitted, columns: Ints) -> bool:
     """Whether some coefficients include a logarithm, whose being zero is not its having no effect. If so, it warns."""
-    if logged := [name for column in columns if (name := fitted.estimates.names[column]) in fitted.logged]:
+    if logged := [fitted.estimates.names[column] for column in columns if fitted.logged[column]]:
         warn(
             f"Wald's test of {listing(logged, quote=False)} is NaN: the coefficient of a lognormal taste is a "
             "logarithm, and no value of it means no effect. Use gl.drop1(model, test='Chisq')."

@@ -100,7 +100,7 @@ def _coefficient_rows(fitted: Fitted) -> Iterator[Row]:
         key = (part, frozenset(piece.meaning for piece in pieces), coefficient.outcome)
         if coefficient.part is None:
             yield Row(name, None, (), None, column, key, is_log=False)
-        elif name in fitted.logged:
+        elif coefficient.is_logged:
             yield Row(f"{name} (log)", label, (), None, column, (key, "log"), is_log=False)
         elif not coefficient.cell:
             is_log = not has(fitted, HasCutPoints)

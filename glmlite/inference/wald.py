@@ -132,7 +132,8 @@ def delta_method(model: Result, expressions: str | Sequence[str], *, level: floa
 
 def _note_logged(fitted: Fitted, texts: list[str]) -> None:
     """Warn of an expression that sets a logarithm beside other coefficients, as a plain willingness to pay would."""
-    for text in texts:
+    logarithms = set(fitted.estimates.names_where(fitted.logged))
+    for text in texts if logarithms else ():
         node = parse_expression(text)
         inside = (
             own
@@ -140,7 +141,7 @@ def _note_logged(fitted: Fitted, texts: list[str]) -> None:
             if isinstance(call, Call) and call.function == "exp"
             for own in names_in(call)
         )
-        if (logged := sorted(set(fitted.logged) & set(names_in(node)) - set(inside))) and len(set(names_in(node))) > 1:
+        if (logged := sorted(logarithms & set(names_in(node)) - set(inside))) and len(set(names_in(node))) > 1:
             warn(
                 f"The coefficient {listing(logged)} is the mean logarithm of a lognormal taste, and not the taste. Put "
                 "it inside exp() for the median's size, or use the model's willingness_to_pay."

@@ -62,3 +62,8 @@ def test_what_one_cluster_decides_has_no_error_and_the_rest_keep_theirs():
     within = DATA.assign(**(DATA[["x", "y"]] - DATA.groupby("site")[["x", "y"]].transform("mean")))
     assert model.bse.drop("x").isna().all()
     assert model.bse["x"] == pytest.approx(jackknife(gl.fit("y ~ 0 + x", within), DATA["site"]).item())
+
+
+def test_a_parametric_bootstrap_does_not_ignore_clusters():
+    with pytest.raises(gl.GlmliteError, match="ignores the fit's clusters"):
+        gl.bootstrap(gl.fit("y ~ x", DATA, cluster="site"), 5, parametric=True)

@@ -52,6 +52,11 @@ def draws_of(fitted: Fitted, cluster: Any, seed: list[int], *, parametric: bool 
         )
     if not has(fitted := fitted.require_likelihood("parametric=True"), HasDistribution):
         raise GlmliteError(f"parametric=True needs {HasDistribution.needed}. Leave it out to draw rows.")
+    if fitted.training.model.is_clustered:
+        raise GlmliteError(
+            "parametric=True draws each row on its own, which ignores the fit's clusters. Leave it out, to draw whole "
+            "clusters."
+        )
     return Simulated(fitted, seed, Samples.of(fitted, "bootstrap"))
 
 

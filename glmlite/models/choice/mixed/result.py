@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self, cast
 
 import numpy as np
@@ -152,10 +153,6 @@ class MixedLogitFit(ChoiceFit):
         names = super().coefficient_names()[0]
         return tuple(names[column] for column in self.tastes.columns)
 
-    @property
-    def logged(self) -> tuple[str, ...]:
-        return tuple(name for name, sign in zip(self.taste_names, self.tastes.signs, strict=True) if sign)
-
     def coefficient_names(self) -> tuple[tuple[str, ...], dict[str, Ints]]:
         (names, terms), own = super().coefficient_names(), self.taste_names
         cells = zip(*self.tastes.cells, strict=True)
@@ -297,12 +294,12 @@ class MixedLogitFit(ChoiceFit):
         return list(header.items())
 
     def remarks(self) -> tuple[str, ...]:
-        names = listing(self.logged, quote=False)
+        names = listing(compress(self.taste_names, self.tastes.signs), quote=False)
         logged = (
             f"The coefficients of a lognormal taste ({names}) are those of its logarithm, so their tests are not tests "
             "of its having an effect."
         )
-        return (*super().remarks(), *[logged] * bool(self.logged))
+        return (*super().remarks(), *[logged] * bool(self.tastes.signs.any()))
 
     def warnings(self) -> list[Caution]:
         found = super().warnings()
