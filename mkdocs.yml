@@ -8,46 +8,49 @@ nav:
   - getting-started.md
   - Tutorials:
       - tutorials/logistic-regression.ipynb
-      - tutorials/click-through-rates.ipynb
       - tutorials/r-analysis.ipynb
       - tutorials/cohort.ipynb
       - tutorials/rates-and-choices.ipynb
       - tutorials/repeated-measures.ipynb
-  - Fitting:
+      - tutorials/click-through-rates.ipynb
+  - Fitting a GLM:
       - data.md
       - formulas.md
       - families.md
-      - other-distributions.md
       - hard-fits.md
-      - smooths.md
-      - shrinkage.md
-      - dependent.md
-      - mixed.md
+      - dask.md
   - After the fit:
       - inference.md
+      - prediction.md
       - effects.md
-      - response-distribution.md
+      - checks.md
       - validation.md
-      - tables.md
-      - plots.md
-      - saving.md
-  - Binary outcomes:
-      - proportions.md
       - classification.md
       - latent-utility.md
-  - More than two outcomes:
+      - plots.md
+      - tables.md
+      - saving.md
+  - Other models:
+      - other-distributions.md
       - multinomial.md
       - ordinal.md
       - choice.md
-  - Large data:
-      - dask.md
-      - performance.md
-  - Coming from R or statsmodels:
+      - dependent.md
+      - mixed.md
+      - mixed-after.md
+      - smooths.md
+      - shrinkage.md
+      - proportions.md
+  - With other tools:
       - from-r.md
-      - python-formulas.md
       - differences.md
-  - reference.md
-  - architecture.md
+      - python-formulas.md
+      - sklearn.md
+  - Look-up:
+      - reference.md
+      - performance.md
+      - file-format.md
+      - architecture.md
 
 validation:
   omitted_files: warn
