@@ -22,7 +22,7 @@ from glmlite.formula.specification import Smooth, Term, Variable
 from glmlite.report.smooths import SmoothTable
 from glmlite.solve.smooth.driver import SmoothOptimum
 from glmlite.solve.smooth.freedom import added_for_aic
-from glmlite.solve.smooth.significance import SmoothTest, values_test, variance_test
+from glmlite.solve.smooth.significance import SmoothTest, unit_rows, values_test, variance_test
 
 _TESTS = "smooth_tests"
 
@@ -120,7 +120,7 @@ class HasSmooths(DevianceFit):
                 is_other[own] = other.is_random and other is not smooth
             fit = solution.coefficients, optimum.covariance(), information
             return variance_test(*fit, columns, optimum.priors.precision, is_other, self.dispersion, self.estimates.df)
-        square = information.times(np.eye(len(self.edf))[columns])[:, columns]
+        square = information.times(unit_rows(columns, len(self.edf)))[:, columns]
         first = np.eye(len(columns))[0]
         if construction.to_mgcv is not None:
             first = np.asarray(np.linalg.solve(construction.to_mgcv, first), float)

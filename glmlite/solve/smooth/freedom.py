@@ -16,6 +16,7 @@ import scipy
 
 from glmlite.arrays import Floats
 from glmlite.solve.smooth.driver import SmoothOptimum
+from glmlite.solve.smooth.traces import times_squares
 
 # The second term has this precision added to that of each ρ, which would otherwise be zero on a tail.
 _PRIOR_PRECISION = 0.1
@@ -26,9 +27,9 @@ _LEAST_CURVATURE = 1e-6
 def degrees_of_freedom(optimum: SmoothOptimum) -> Floats:
     """Each coefficient's edf, and below that its degrees of freedom for tests."""
     columns = np.flatnonzero(optimum.priors.precision)
-    shrunk = optimum.covariance().of_columns(columns).matrix() * optimum.priors.precision[columns]
+    inverse, penalty = optimum.covariance().of_columns(columns), optimum.priors.precision[columns]
     found = np.tile(~optimum.solution.aliased, (2, 1)).astype(float)
-    found[:, columns] -= [shrunk.diagonal(), (shrunk * shrunk.T).sum(axis=1)]
+    found[:, columns] -= penalty * [inverse.variances(), times_squares(inverse, penalty[None])[0]]
     return found.clip(0)
 
 
@@ -44,7 +45,7 @@ def added_for_aic(optimum: SmoothOptimum, to_mgcv: Floats) -> float:
     if not (len(penalties := optimum.smoothness.penalties.diagonals[:, columns]) and len(axes)):
         return added
     covariance = optimum.covariance().of_columns(columns)
-    root = np.vstack([covariance.root, np.diag(np.sqrt(covariance.diagonal))])
+    root = np.vstack([covariance.root, np.diag(np.sqrt(covariance.diagonal))[covariance.diagonal > 0]])
     spreads = axes[: len(penalties)] / np.sqrt(curvatures.clip(0) + _PRIOR_PRECISION)
     return added + _of_factor(scipy.linalg.rq(to_mgcv @ root.T, mode="economic")[1] @ root, penalties, spreads)
 

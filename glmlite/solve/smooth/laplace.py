@@ -33,6 +33,7 @@ from glmlite.solve.glm.problem import Problem, predictor
 from glmlite.solve.newton import DEFAULT_CONTROL, Budget, descend
 from glmlite.solve.smooth.smoothed import Penalties, Smoothed
 from glmlite.solve.smooth.spread import Saturated, Spread
+from glmlite.solve.smooth.traces import traces_with
 
 # In scaled deviance. The step that is left is then taken without a pass, which leaves V about ten decimals.
 _LAST_DROP = 1e-10
@@ -148,7 +149,9 @@ class Height:
         own, c, size = self.smoothed, self._in_coefficients, len(self.parameters)
         count, hessian = len(own.slopes), np.zeros((size, size))
         crossed = (own.penalties.diagonals * own.covariance.times(c)) @ own.slopes.T
-        of_weights = np.diag(own.slopes @ c) - crossed - crossed.T + (self._by_rows if exact and c.any() else 0)
+        of_weights = (
+            np.diag(own.slopes @ c) - crossed - crossed.T + (self._by_rows if exact and count and c.any() else 0)
+        )
         hessian[:count, :count] = own.hessian(exact=True) + of_weights / 2
         if self.criterion.spread.has_dispersion:
             hessian[count, :count] = hessian[:count, count] = -own.roughness / 2
@@ -173,12 +176,9 @@ class Height:
             return (moves * weights) @ moves.T, tuple(design.gram(rises * move, signed=True) for move in moves)
 
         sums, grams = self.problem.rows.reduce(of_block)
-        inverse = covariance.matrix()
-        products = np.reshape(
-            [Gram.assemble(self.problem.layout, each).times(inverse) for each in grams], (-1, *inverse.shape)
-        )
-        with_penalties = np.einsum("jik,ik->ji", products, inverse) @ own.penalties.diagonals.T
-        return np.asarray(sums - np.tensordot(products, products, ((1, 2), (2, 1))) - with_penalties - with_penalties.T)
+        traces, diagonals = traces_with(covariance, (Gram.assemble(self.problem.layout, each) for each in grams))
+        with_penalties = diagonals @ own.penalties.diagonals.T
+        return np.asarray(sums - traces - with_penalties - with_penalties.T)
 
 
 def _weight_slopes(family: Family, block: Block, eta: Floats) -> Floats:

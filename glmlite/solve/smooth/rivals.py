@@ -25,7 +25,7 @@ _STRONG, _WEAKER, _MODERATE = 12.0, 7.0, (-4.0, 4.0)
 _LEAST_CHANGE = 0.5
 # The working model is only near the criterion, so its minima are tried if they are within this, but only so many.
 _WORTH_TRYING, _MOST_TRIED = 1.0, 3
-# The starts times the cube of the columns, which keeps their search to a few seconds.
+# The starts times the multiplications in a factorisation, which keeps their search to a few seconds.
 _MOST_WORK = 2e9
 
 
@@ -47,10 +47,9 @@ class Rivals:
             return own if residual_df is None else _Profiled.of(own, self.point.deviance + least_deviance, residual_df)
 
         by_turns = (own for turn in zip_longest(*map(self._starts, range(len(self.logs)))) for own in turn)
-        starts = [
-            self.logs,
-            *islice((own for own in by_turns if own is not None), int(_MOST_WORK / max(len(self.view), 1) ** 3)),
-        ]
+        assert self.point.gram
+        work = len(self.point.gram.restrict(self.view).rest) ** 2 * len(self.view)
+        starts = [self.logs, *islice((own for own in by_turns if own is not None), int(_MOST_WORK / max(work, 1)))]
         first, *others = (minimise(criterion, own, self.bounds, own_budget(), WORKING_DROP) for own in starts)
         if not first:
             return []

@@ -71,16 +71,37 @@ def variance_test(
     residual_df: float,
 ) -> SmoothTest:
     """For some `columns` of the whole fit. `is_other` marks the other random effects, which stay random."""
-    estimated, gram = inverse.variances() > 0, information.to_array()
-    noise = gram + (gram[:, is_other] / penalty[is_other]) @ gram[is_other]
-    order = np.r_[np.setdiff1d(np.flatnonzero(estimated & ~is_other), columns), columns]
-    root = np.linalg.cholesky((noise + np.diag(penalty))[np.ix_(order, order)])[-len(columns) :, -len(columns) :].T
-    z, rows = root @ coefficients[columns], root @ inverse.times(np.eye(len(coefficients))[columns])
-    weights = np.asarray(np.linalg.eigvalsh(rows @ noise @ rows.T), float)
+    is_fixed = (inverse.variances() > 0) & ~is_other
+    root = _precision_root(information, penalty, columns, is_fixed, np.flatnonzero(is_other))
+    z, rows = root @ coefficients[columns], root @ inverse.times(unit_rows(columns, len(penalty)))
+    half = information.times(rows)
+    noise = half @ rows.T + (half[:, is_other] / penalty[is_other]) @ half[:, is_other].T
+    weights = np.asarray(np.linalg.eigvalsh(noise), float)
     if not len(weights := weights[weights > max(_NEGLIGIBLE * weights[-1], 0)]):
         return SmoothTest(0.0, np.nan, np.nan)
     statistic = float(np.divide(z @ z, dispersion))
     return _tested(len(weights), statistic, _tail(statistic, weights, residual_df), residual_df)
+
+
+def _precision_root(information: Gram, penalty: Floats, columns: Ints, is_fixed: Bools, others: Ints) -> Floats:
+    """That of Q. With N = X'WX + UU', a large factor is eliminated from X'WX + S, and from U to match."""
+    nuisance, width = np.setdiff1d(np.flatnonzero(is_fixed), columns), len(penalty)
+    is_apart = np.isin(nuisance, information.apart)
+    apart, order = nuisance[is_apart], np.r_[nuisance[~is_apart], columns]
+    rows, spreads = information.times(unit_rows(order, width)), penalty[others] ** -0.5
+    square, random = rows[:, order] + np.diag(penalty[order]), rows[:, others] * spreads
+    if len(apart):
+        norms = np.sqrt(np.square(information.norms()) + penalty)[apart]
+        cross = rows[:, apart] / norms
+        of_others = information.times(unit_rows(others, width))[:, apart] * spreads[:, None] / norms
+        lower = np.linalg.cholesky(np.eye(len(others)) + of_others @ of_others.T)
+        square, random = square - cross @ cross.T, np.linalg.solve(lower, random.T - of_others @ cross.T).T
+    return np.asarray(np.linalg.cholesky(square + random @ random.T)[-len(columns) :, -len(columns) :].T)
+
+
+def unit_rows(columns: Ints, width: int) -> Floats:
+    """Some rows of the identity."""
+    return np.asarray(columns[:, None] == np.arange(width), dtype=float)
 
 
 def _tested(df: float, statistic: float, p_value: float, residual_df: float) -> SmoothTest:

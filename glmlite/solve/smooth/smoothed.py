@@ -24,6 +24,7 @@ from glmlite.solve.cholesky import InverseGram, invert
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.glm.problem import Point
 from glmlite.solve.prior import Priors
+from glmlite.solve.smooth.traces import times_squares
 
 
 class Penalties(NamedTuple):
@@ -90,10 +91,9 @@ class Smoothed:
         return np.asarray(self._diagonals / self._diagonals.sum(axis=0))
 
     @cached_property
-    def _block(self) -> Floats:
+    def _block(self) -> Covariance:
         """H⁻¹ among the penalised columns."""
-        own = self.covariance.of_columns(self._columns)
-        return own.root.T @ own.root + np.diag(own.diagonal)
+        return self.covariance.of_columns(self._columns)
 
     @property
     def unpenalised(self) -> int:
@@ -118,7 +118,7 @@ class Smoothed:
     @cached_property
     def shrinkages(self) -> Floats:
         """The degrees of freedom that each penalty takes."""
-        return np.asarray(self._diagonals @ self._block.diagonal())
+        return np.asarray(self._diagonals @ self._block.variances())
 
     @cached_property
     def value(self) -> float:
@@ -131,5 +131,5 @@ class Smoothed:
 
     def hessian(self, *, exact: bool) -> Floats:
         """It is exact for a working model in any case."""
-        traces = self._shares @ self._shares.T - self._diagonals @ np.square(self._block) @ self._diagonals.T
+        traces = self._shares @ self._shares.T - times_squares(self._block, self._diagonals) @ self._diagonals.T
         return np.asarray(np.diag(self.gradient) + self.pulls @ self.slopes.T / self.dispersion + traces / 2)
