@@ -291,6 +291,21 @@ FUNCTIONS = {
 }
 """For a function of the package, ours."""
 
+BY_POSITION = "It goes by the order of the rows, which new data does not share. Add it to the data as a column."
+
+IN_FORMULAS = {
+    "Error": "An error stratum is a random effect: for Error(a/b), write (1 | a/b) in gl.fit_mixed.",
+    "Surv": (
+        "There are no survival models. For coxph's matched sets at one time, make the event the response of "
+        "gl.fit_conditional; for a constant hazard, fit family='poisson' with the time as exposure=."
+    ),
+    "cluster": "Pass the column as cluster= in the fit.",
+    "lo": "For a smooth curve, write s(x) in gl.fit_smooth, or ns(x, 4) in any model.",
+    "logit": "Write qlogis(p), or define your own.",
+    "rep gl seq_along seq_len cumsum diff lag": BY_POSITION,
+}
+"""For a function that R's formulas may call and ours do not, the way out."""
+
 
 def ways(table: Mapping[str, str], typed: str) -> list[str]:
     """A table's entries for a name."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from glmlite import habits
 from glmlite.data.columns import is_array, read_object
 from glmlite.data.table import Argument, Table, unused_name
 from glmlite.data.text import name_label
@@ -71,6 +72,8 @@ class Binding:
         self.names = names
         self.contrasts: dict[str, Any] = {}
         self._columns: dict[tuple[str, str], Column] = {}
+        self.missing_advice = ""
+        """What follows the error for a name that is not found."""
         self._source = ""
 
     def expression(self, node: Node, source: str) -> Expression:
@@ -89,9 +92,11 @@ class Binding:
                 found = f"Your variable of that name has length {len(bound.value)}, not one value for each row."
                 raise DataError(f"{self.sample.source.head.no_such_column(node.name)} {found}")
             if len(bound.value) > 1 and isinstance(table := self.sample.source, Table):
+                if len(bound.value) == len(table):
+                    raise DataError(f"{node.text} cannot stand for a column. {habits.BY_POSITION}")
                 raise DataError(
                     f"{node.text} has {len(bound.value):,} values, but there are {len(table):,} rows. "
-                    "Give one value for each row."
+                    "Give one value for each row. To choose rows by their numbers, slice the data first."
                 )
             raise error_at(source, node.position, f"{node.text} does not depend on the row. Use a column in it.")
         return bound
@@ -203,7 +208,7 @@ class Binding:
         head, owner = self.sample.source.head, name.partition(".")[0]
         error = head.no_such_column(name)
         is_attribute = owner != name and (owner in head or owner in self.names or owner in ("np", "numpy", "pd"))
-        return DataError(f"{error}{self._python_advice}") if is_attribute else error
+        return DataError(f"{error}{self._python_advice if is_attribute else self.missing_advice}")
 
     @property
     def _python_advice(self) -> str:
@@ -298,6 +303,8 @@ class Binding:
                 "It is a term of its own in gl.fit_conditional. For a survey's strata, pass survey=gl.Survey(strata=)."
             )
             raise error_at(self._source, node.position, f"{node.text} names matched sets. {advice}")
+        if ways := habits.ways(habits.IN_FORMULAS, name.rpartition("::")[2]):
+            raise error_at(self._source, node.position, f"{name} is not a function that formulas know. {ways[0]}")
         known = [other for other in BINDERS if other[0].isalpha() and other != CELLS]
         advice = "Define it in Python and call it by a plain name, or compute the column beforehand."
         message = f"{name} is not a function that formulas know.{suggestion(name.removeprefix('np.'), known)} {advice}"

@@ -1,6 +1,7 @@
 """How a factor's levels become columns."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -24,6 +25,8 @@ _SCHEMES = {
     "sdif": "sdif",
     "diff": "sdif",
 }
+# R's call with a number of levels, and for treatment contrasts the reference's.
+_CALL = re.compile(r"([\w.:]+)\(\s*(?:n\s*=\s*)?(\d+)\s*(?:,\s*(?:base\s*=\s*)?(\d+)\s*)?\)")
 # R's limit for contr.poly.
 _MOST_POLYNOMIAL_LEVELS = 95
 
@@ -67,7 +70,7 @@ class Contrast:
     position: int | None = None
     """That of the reference, from 0, if no level has the label `reference`."""
     numbered: bool = False
-    """Whether treatment columns are named by their levels' numbers."""
+    """Whether columns are named by their levels' numbers, where they would be by their labels."""
 
     @classmethod
     def named(cls, name: str, variable: str) -> "Contrast":
@@ -84,9 +87,9 @@ class Contrast:
     def coding(self, variable: str, levels: tuple[str, ...]) -> Coding:
         count = len(levels)
         numbers = numbered(count)
+        names = numbers if self.numbered else levels
         if self.scheme in ("treatment", "SAS"):
             base = self._base(variable, levels)
-            names = numbers if self.numbered else levels
             return Coding(names[:base] + names[base + 1 :], base)
         what = f"contr.{self.scheme} for the {count:,} levels of {variable}"
         require_memory(8 * count**2, what, "Use treatment contrasts.")
@@ -96,8 +99,8 @@ class Contrast:
         if self.scheme == "helmert":
             return Coding(numbers[:-1], matrix=(rows == columns) * columns - 1.0 * (rows < columns))
         if self.scheme == "sdif":
-            names = tuple(f"{later}-{earlier}" for earlier, later in pairwise(levels))
-            return Coding(names, matrix=columns / count - (rows < columns))
+            steps = tuple(f"{later}-{earlier}" for earlier, later in pairwise(names))
+            return Coding(steps, matrix=columns / count - (rows < columns))
         return _polynomial(variable, count)
 
     def _base(self, variable: str, levels: tuple[str, ...]) -> int:
@@ -146,10 +149,23 @@ def coding_for(request: Any, variable: str, levels: tuple[str, ...]) -> Coding:
         whole = coding_for(request.request, variable, levels)
         return Coding(whole.suffixes[: request.count], matrix=whole.sparse()[:, : request.count].toarray())
     if isinstance(request, str):
-        request = Contrast.named(request, variable)
+        request = _written(request, variable, len(levels))
     if isinstance(request, Contrast):
         return request.coding(variable, levels)
     return _given_coding(request, variable, levels)
+
+
+def _written(text: str, variable: str, count: int) -> Contrast:
+    """A name such as ``contr.sum``, or a call such as ``contr.treatment(4, base = 2)``."""
+    if not (call := _CALL.fullmatch(text.strip())):
+        return Contrast.named(text, variable)
+    name, size, base = call.groups()
+    contrast = Contrast.named(name, variable)
+    if int(size) != count:
+        raise FormulaError(f"{text} is for {size} levels, and {variable} has {count} in the fit. Write {name!r} alone.")
+    if base and not (contrast.scheme == "treatment" and 1 <= int(base) <= count):
+        raise FormulaError(f"In {text}, only contr.treatment takes a base, which is a number from 1 to {count}.")
+    return replace(contrast, position=int(base) - 1 if base else None, numbered=True)
 
 
 def _given_coding(request: Any, variable: str, levels: tuple[str, ...]) -> Coding:

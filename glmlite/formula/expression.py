@@ -25,7 +25,7 @@ Kernel: TypeAlias = Callable[..., Value]
 
 def import_rarer_functions() -> None:
     """Register the functions that few formulas use, and that `import glmlite` therefore leaves out."""
-    for module in ("among_rows", "conversions", "distributions", "restricted_splines", "smooth_bases"):
+    for module in ("among_rows", "conversions", "distributions", "level_sets", "restricted_splines", "smooth_bases"):
         import_module(f"glmlite.formula.functions.{module}")
 
 

@@ -28,15 +28,8 @@ _AS_A_COLUMN = "Compute it as a column beforehand."
 
 @binder("ave", maskable=True)
 def _bind_ave(site: Site, *operands: Expression, fun: Expression | None = None) -> Expression:
-    summary = "".join(site.sample.labels(fun)) if fun else "mean"
-    if summary not in _SUMMARIES:
-        raise site.error(f"FUN must be one of {', '.join(_SUMMARIES)}. {_AS_A_COLUMN}")
-    if summary == "median" and not isinstance(site.sample.source, Table):
-        raise site.error(f"medians of groups need all the rows at once, and not a Dask frame. {_AS_A_COLUMN}")
-    if constants := [each.label for each in operands if isinstance(each, Constant)]:
-        raise site.error(f"{constants[0]} must have a value for each row.")
     x, *groups = operands
-    table = _by_group(site, x, groups, summary)
+    table = group_table(site, x, groups, fun)
     values = table["value"].to_numpy(float)
     if not groups:
         return site.constant(values)
@@ -46,8 +39,15 @@ def _bind_ave(site: Site, *operands: Expression, fun: Expression | None = None) 
     return site.apply("group value", *factors, labels=labels, values=values, fewest=fewest)
 
 
-def _by_group(site: Site, x: Expression, groups: list[Expression], summary: str) -> pd.DataFrame:
+def group_table(site: Site, x: Expression, groups: list[Expression], fun: Expression | None) -> pd.DataFrame:
     """Each group's number of `rows`, and its `value`. As in R, one missing entry makes that missing."""
+    summary = "".join(site.sample.labels(fun)) if fun else "mean"
+    if summary not in _SUMMARIES:
+        raise site.error(f"FUN must be one of {', '.join(_SUMMARIES)}. {_AS_A_COLUMN}")
+    if summary == "median" and not isinstance(site.sample.source, Table):
+        raise site.error(f"medians of groups need all the rows at once, and not a Dask frame. {_AS_A_COLUMN}")
+    if constants := [each.label for each in (x, *groups) if isinstance(each, Constant)]:
+        raise site.error(f"{constants[0]} must have a value for each row.")
     sample, repeated = site.sample, site.sample.freq_weights
     # A count of labels reads no numbers.
     x = site.apply("is.na", x) if summary == "length" else x

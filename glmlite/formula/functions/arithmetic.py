@@ -96,6 +96,11 @@ def _elementwise(site: Site, x: Expression) -> Expression:
     return site.apply("ufunc", x, name=_UFUNCS[site.function])
 
 
+@binder("sinh", "cosh", "acosh", "atanh", maskable=True)
+def _hyperbolic(site: Site, x: Expression) -> Expression:
+    return site.apply("ufunc", x, name={"acosh": "arccosh", "atanh": "arctanh"}.get(site.function, site.function))
+
+
 @binder("log")
 def _log(site: Site, x: Expression, base: Expression | None = None) -> Expression:
     if base is None:
@@ -155,14 +160,15 @@ def _combine(site: Site, *operands: Expression) -> Expression:
     return site.constant(numbers)
 
 
-@binder("seq", ":")
-def _sequence(
+@binder("seq")
+def sequence(
     site: Site,
     from_: Expression,
     to: Expression,
     by: Expression | None = None,
     length_out: Expression | None = None,
 ) -> Expression:
+    """R's `seq`."""
     first, last = site.sample.number(from_), site.sample.number(to)
     if length_out:
         return site.constant(np.linspace(first, last, site.sample.whole(length_out, "length.out", 1, MOST_COLUMNS)))

@@ -135,6 +135,9 @@ def _bind_membership(site: Site, x: Expression, table: Expression) -> Expression
     return site.apply("among labels", x, members=site.sample.labels(table), with_missing=with_missing)
 
 
+binder("is.element", maskable=True)(_bind_membership)
+
+
 @kernel("among numbers")
 def _among_numbers(label: str, x: Operand, members: Any, with_missing: bool) -> Value:
     return logical(np.isin(x.numbers, members) | (with_missing & is_missing(x.value)))
@@ -149,6 +152,11 @@ def _among_labels(label: str, x: Operand, members: list[str], with_missing: bool
 @binder("&", "|", "&&", "||")
 def _bind_logic(site: Site, *operands: Expression) -> Expression:
     return site.apply("logic", *operands, decisive=int(site.function[0] == "|"))
+
+
+@binder("xor", maskable=True)
+def _bind_either(site: Site, x: Expression, y: Expression) -> Expression:
+    return site.apply("compare", site.apply("!", x), site.apply("!", y), operator="!=")
 
 
 @kernel("logic")

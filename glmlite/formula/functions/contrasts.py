@@ -53,7 +53,7 @@ class Contrasted:
                 return value.columns.T if isinstance(value, Matrix) else value
             case Call(function=name):
                 arguments = [argument for _, argument in node.arguments]
-                if name[0].isupper() and arguments:
+                if name[0].isupper() and "::" not in name and arguments:
                     return self._as_patsy(name, arguments)
                 return self._as_r(name, arguments, base)
         return self._as_r(node.text.strip('"') if node else "treatment", [], base)

@@ -23,6 +23,7 @@ from glmlite.data.values import (
 )
 from glmlite.errors import listing
 from glmlite.formula.expression import Apply, Constant, Expression, Operand, kernel
+from glmlite.formula.functions.arithmetic import sequence
 from glmlite.formula.functions.registry import CELLS, Site, binder
 
 _NA = Constant("NA", np.array([np.nan]))
@@ -181,6 +182,14 @@ def _bind_interaction(
         first_fastest=not site.sample.flag(lex_order, False),
     )
     return bind_factor(site, cells) if site.sample.flag(drop, False) else cells
+
+
+@binder(":")
+def _colon(site: Site, left: Expression, right: Expression) -> Expression:
+    """Inside a call, it crosses two factors, and counts from one number to another."""
+    if not all(has_labels(site.sample.typed(x)) for x in (left, right)):
+        return sequence(site, left, right)
+    return site.apply("interaction", _crossed(site, left), _crossed(site, right), separator=":", first_fastest=False)
 
 
 @kernel("interaction")

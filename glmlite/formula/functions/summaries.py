@@ -52,6 +52,12 @@ def _length(site: Site, x: Expression) -> Expression:
     return site.constant(site.sample.reduce(is_missing, lambda _, weights: in_units(weights, unit).sum()))
 
 
+@binder("sum", maskable=True)
+def _sum(site: Site, x: Expression, na_rm: Expression | None = None) -> Expression:
+    unit = site.sample.unit(x)
+    return site.constant(site.sample.reduce(x, lambda values, weights: in_units(weights, unit) @ values))
+
+
 @binder("median")
 def _median(site: Site, x: Expression, na_rm: Expression | None = None) -> Expression:
     return site.constant(site.sample.quantiles(x, np.array([0.5])))
