@@ -18,6 +18,7 @@ from glmlite.formula.schema import FitCall, Options, Schema
 from glmlite.refusals import require_choice
 
 _ROLES = ("weights", "freq_weights", "offset", "exposure", "subset", "folds", "time", "survey")
+_ADDED_SINCE = " A model keeps its data as it was in the fit. For a column added since, use gl.update with data=."
 
 
 def first_call(formula: str, data: Any, given: Mapping[str, Any], clusters: Clusters, options: Options) -> FitCall:
@@ -37,7 +38,7 @@ def same_rows_call(
     """
     roles, options = schema.roles, schema.options
     binding = RepeatableBinding(source.extended(), caller_names(), options.closures)
-    binding.sample.freq_weights = roles.freq_weights
+    binding.sample.freq_weights, binding.missing_advice = roles.freq_weights, _ADDED_SINCE
     also: dict[str, Expression] = {}
     if not options.design:
         also = {own: options.known.get(own) or binding.variable(parse_expression(own), own) for own in required}
@@ -64,6 +65,7 @@ def new_call(schema: Schema, source: Source, formula: str, changes: Mapping[str,
     else:
         source = _source(options.engine, formula, changes["data"], names, given, clusters, source)
     binding = RepeatableBinding(source, names, options.closures)
+    binding.missing_advice = _ADDED_SINCE if changes.get("data") is None else ""
     head = source.head
     for role in _ROLES:
         if isinstance(text := changes.get(role), str) and (head.origin.is_gathered or text not in head.names):

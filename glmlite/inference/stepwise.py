@@ -17,6 +17,7 @@ from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, war
 from glmlite.fitting.fitted import F, Fitted, has
 from glmlite.fitting.result import R, state_of, tested_state_of
 from glmlite.fitting.smooths import HasSmooths
+from glmlite.formula.parser import names_in, parse_formula
 from glmlite.formula.update import ExpandedFormula, TermKey
 from glmlite.inference.same_coefficients import coefficient_keys
 from glmlite.inference.significance import method_lines, note_ignored_covariance
@@ -83,6 +84,11 @@ def update(model: R, formula: str = ". ~ .", **changes: Any) -> R:
     """
     fitted = state_of(model, "update", Fitted)
     expanded, notices = fitted.expanded.updated(formula)
+    if fitted.expanded.random and not expanded.random and "." not in names_in(parse_formula(formula)[1]):
+        notices.append(
+            "The formula has no dot on its right side, so the random effects go and the model is a plain GLM. To keep "
+            f"them, add {' + '.join(fitted.expanded.random)} to it."
+        )
     with fitted.computing("Fitting"):
         updated = fitted.suited_to(expanded).refit(str(expanded), changes)
     is_on_same_rows = changes.keys().isdisjoint(fitted.training.model.arguments)

@@ -77,3 +77,20 @@ def test_the_path_of_a_search_cannot_be_changed():
 def test_an_argument_that_has_no_effect_is_named(call, message):
     with pytest.warns(gl.GlmliteWarning, match=message):
         call(births())
+
+
+def test_a_formula_without_a_dot_warns_that_the_random_effects_go():
+    mixed = gl.fit_mixed("Reaction ~ Days + (1 | Subject)", gl.datasets.sleepstudy())
+    with pytest.warns(gl.DataWarning, match=r"plain GLM\. To keep them, add \(1 \| Subject\)"):
+        assert type(gl.update(mixed, "Reaction ~ 1")) is gl.GLMResult
+    assert type(gl.update(mixed, ". ~ . - (1 | Subject)")) is gl.GLMResult
+
+
+@pytest.mark.parametrize("changes", [{}, {"subset": "age > 20"}])
+def test_a_column_added_since_the_fit_needs_the_data_again(changes):
+    births = gl.datasets.birthwt()
+    model = gl.fit("bwt ~ age", births)
+    births["heavy"] = births["lwt"] > 130
+    with pytest.raises(gl.DataError, match=r"no column 'heavy'.*gl\.update with data="):
+        gl.update(model, ". ~ . + heavy", **changes)
+    assert "heavyTRUE" in gl.update(model, ". ~ . + heavy", data=births).params
