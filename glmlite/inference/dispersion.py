@@ -13,6 +13,8 @@ the error of the mean. The mean excess is referred to
                 γ² = (1 − 2μ)² / (μ (1 − μ)).
     any other   its values in refits to responses drawn from the model, since θ or a group's effect takes up much of
                 the excess. So is a binomial's where it is too skewed for the gamma.
+
+Against the variance m + α mᵖ, a Poisson's excess is instead regressed on mᵖ⁻¹, with no intercept.
 """
 
 from dataclasses import dataclass
@@ -47,6 +49,7 @@ _DRAWS, _FEWEST_DRAWS, _MOST_DRAWS = 199, 19, 1_000_000
 _MOST_SKEWED = 1.5
 # Below this p-value, the printout says what to try next.
 _ADVISED_BELOW = 0.05
+_HIGHEST_POWER = 10
 _ALTERNATIVES = {"greater": "more", "less": "less", "two-sided": "more or less"}
 
 
@@ -62,31 +65,38 @@ class DispersionTest(HypothesisTest):
         Where the p-value comes from.
     advice : str
         What to try next, if the p-value is below 0.05.
+    alpha : float or None
+        With ``power=``, the α of the variance μ + α μᵖ.
     """
 
     dispersion: float
     method: str
     advice: str
+    alpha: float | None = None
 
     def _facts(self) -> Facts:
         facts = {
             "Hypothesis": self.hypothesis,
             "Method": self.method,
             "Dispersion": f"{self.dispersion:.4g}",
+            **({} if self.alpha is None else {"alpha": f"{self.alpha:.4g}"}),
             "z": f"{self.statistic:.5g}",
             "p-value": format_p_value(self.pvalue),
         }
         return Facts(self.name, tuple(facts.items()), (self.advice,) if self.advice else ())
 
     def _sections(self) -> list[Section]:
-        table = pd.DataFrame({"dispersion": self.dispersion, "z": self.statistic, "p_value": self.pvalue}, [""])
+        alpha = {} if self.alpha is None else {"alpha": self.alpha}
+        table = pd.DataFrame(
+            {"dispersion": self.dispersion, **alpha, "z": self.statistic, "p_value": self.pvalue}, [""]
+        )
         heading = [self.name, f"Hypothesis: {self.hypothesis}", f"Method: {self.method}"]
         return NamedFrame.of(table, heading, notes=self._facts().notices)._sections()
 
 
 @knows_habits
 def dispersion_test(
-    model: Result, *, alternative: str = "greater", n: int | None = None, rng: Any = None
+    model: Result, *, alternative: str = "greater", power: float | None = None, n: int | None = None, rng: Any = None
 ) -> DispersionTest:
     """Test whether counts, or successes in several trials, vary more than the model allows.
 
@@ -97,6 +107,8 @@ def dispersion_test(
     ----------
     model : fitted model
     alternative : {"greater", "less", "two-sided"}, default "greater"
+    power : float, optional
+        For a Poisson GLM, tests α in the variance μ + α μᵖ, as AER's ``trafo``. 2 is the negative binomial's.
     n : int, optional
         The number of draws, which is 199 where they are needed. Given, they are used for any model, as suits a
         Poisson fit with few rows for its coefficients.
@@ -116,17 +128,32 @@ def dispersion_test(
     require_choice("alternative", alternative, list(_ALTERNATIVES))
     if n is not None:
         require_count("n", n, _FEWEST_DRAWS, _MOST_DRAWS)
+    if power is not None:
+        _require_power(fitted, power, n)
     seed = generator_of(rng).integers(2**32, size=4).tolist()
     with fitted.computing("Testing"):
         observed = _testable(fitted)
         excess = _Excess.of(fitted, observed)
-        found = (None if n else _by_formula(fitted, excess)) or _by_draws(fitted, excess, n or _DRAWS, seed)
+        if power is not None:
+            found = _by_regression(excess, power)
+        else:
+            found = (None if n else _by_formula(fitted, excess)) or _by_draws(fitted, excess, n or _DRAWS, seed)
     tails = {"greater": found.above, "less": found.below, "two-sided": min(2 * found.above, 2 * found.below, 1.0)}
     pvalue, form = float(tails[alternative]), observed.distribution.name
     advice = _advice(fitted, is_over=found.above < found.below) if pvalue < _ADVISED_BELOW else ""
     hypothesis = f"the dispersion is 1, rather than {_ALTERNATIVES[alternative]}"
+    if power is not None:
+        hypothesis = f"alpha is 0 in the variance mu + alpha * mu^{power:g}, rather than {_ALTERNATIVES[alternative]}"
     name = f"Dispersion test of the {form} model {fitted.label}"
-    return DispersionTest(name, hypothesis, float(found.z), None, pvalue, float(found.dispersion), found.method, advice)
+    test = name, hypothesis, float(found.z), None, pvalue
+    return DispersionTest(*test, float(found.dispersion), found.method, advice, None if power is None else found.alpha)
+
+
+def _require_power(fitted: HasDistribution, power: object, n: int | None) -> None:
+    if not (isinstance(power, int | float | np.integer | np.floating) and 0 <= power <= _HIGHEST_POWER):
+        raise GlmliteError(f"power={power!r} must be a number from 0 to {_HIGHEST_POWER}, such as 2.")
+    if n or not (has(fitted, HasLeverage) and isinstance(fitted.family, Poisson)):
+        raise GlmliteError("power= is for the regression test of a Poisson GLM, which has no n=. Leave it out.")
 
 
 def _testable(fitted: HasDistribution) -> Observed:
@@ -192,6 +219,15 @@ class _Found(NamedTuple):
     below: float
     """The probabilities of so large an excess, and of so small a one."""
     method: str
+    alpha: float | None = None
+
+
+def _by_regression(excess: _Excess, power: float) -> _Found:
+    x, repeats, special = excess.means ** (power - 1), excess.repeats, scipy.special
+    squares = x**2 @ repeats
+    alpha = float(x * excess.values @ repeats / squares)
+    z = alpha / np.sqrt((excess.values - alpha * x) ** 2 @ repeats / (repeats.sum() - 1) / squares)
+    return _Found(1 + excess.mean, z, special.ndtr(-z), special.ndtr(z), "Cameron and Trivedi's regression", alpha)
 
 
 def _by_formula(fitted: HasDistribution, excess: _Excess) -> _Found | None:
@@ -199,8 +235,7 @@ def _by_formula(fitted: HasDistribution, excess: _Excess) -> _Found | None:
         return None
     count, special = excess.repeats.sum(), scipy.special
     if isinstance(fitted.family, Poisson):
-        z = excess.mean / np.sqrt((excess.values - excess.mean) ** 2 @ excess.repeats / (count - 1) / count)
-        return _Found(1 + excess.mean, z, special.ndtr(-z), special.ndtr(z), "Cameron and Trivedi's regression")
+        return _by_regression(excess, 1)
     if not isinstance(fitted.family, Binomial):
         return None
     trials, mu = excess.most, excess.means / excess.most
