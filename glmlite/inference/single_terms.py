@@ -15,6 +15,7 @@ import pandas as pd
 from glmlite.arrays import Ints
 from glmlite.engine import progress
 from glmlite.errors import DataWarning, FormulaError, GlmliteError, listing, warn
+from glmlite.fitting.capabilities import HasLeverage
 from glmlite.fitting.display import describe
 from glmlite.fitting.fitted import F, Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
@@ -35,7 +36,7 @@ from glmlite.inference.significance import (
     wald_for_columns,
 )
 from glmlite.inference.smooth_tests import likelihood_test, single_term_table
-from glmlite.refusals import knows_habits
+from glmlite.refusals import knows_habits, require_choice
 from glmlite.report import TitledFrame
 from glmlite.solve.optimum import Refit
 
@@ -46,7 +47,9 @@ _Additions = tuple[Refit, list[Refit], list[Any]]
 
 
 @knows_habits
-def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float = 2) -> pd.DataFrame:
+def drop1(
+    model: Result, scope: Any = None, *, test: str | None = None, k: float = 2, refit: bool = False
+) -> pd.DataFrame:
     """Drop each term in turn, as R's ``drop1`` does.
 
     Parameters
@@ -60,6 +63,9 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
         and surveys have only Wald's tests, and no AIC.
     k : float, default 2
         AIC's penalty for each coefficient; ``log(model.nobs)`` gives BIC.
+    refit : bool, default False
+        Whether a GLM's θ or Tweedie power is estimated again in each model, as in ``MASS::dropterm``. By default it is
+        held, as in R's ``drop1``. Other models are the same either way.
 
     Returns
     -------
@@ -74,6 +80,7 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
     """
     fitted = tested_state_of(model, "drop1")
     require_penalty(k)
+    require_choice("refit", refit, [True, False])
     chosen = (likelihood_test if has(fitted, HasSmooths) else chosen_test)(test, "none", fitted)
     expanded = fitted.expanded
     terms = expanded.droppable()
@@ -88,11 +95,11 @@ def drop1(model: Result, scope: Any = None, *, test: str | None = None, k: float
     with fitted.computing("Dropping terms"):
         if chosen == "F" and has(fitted, HasRandomEffects):
             return _f_tests("Single term deletions", fitted, terms, [fitted] * len(terms), k)
-        return _titled("Single term deletions", fitted, deletions(fitted, terms, chosen, k))
+        return _titled("Single term deletions", fitted, deletions(fitted, terms, chosen, k, refit=refit), refit=refit)
 
 
 @knows_habits
-def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) -> pd.DataFrame:
+def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2, refit: bool = False) -> pd.DataFrame:
     """Add each term in turn, as R's ``add1`` does.
 
     Parameters
@@ -101,7 +108,7 @@ def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) ->
     scope : str, list of str or fitted model
         A formula such as ``"~ . + age + race"``, or the terms' labels. An interaction waits for its margins.
         Rows in which one of the terms is missing are left out of every comparison, with a warning.
-    test, k
+    test, k, refit
         As for `drop1`.
 
     Returns
@@ -116,6 +123,7 @@ def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) ->
     """
     fitted = tested_state_of(model, "add1")
     require_penalty(k)
+    require_choice("refit", refit, [True, False])
     chosen = (likelihood_test if has(fitted, HasSmooths) else chosen_test)(test, "none", fitted)
     terms = fitted.expanded.addable(expanded_scope(fitted, scope))
     if not terms:
@@ -124,14 +132,16 @@ def add1(model: Result, scope: Any, *, test: str | None = None, k: float = 2) ->
         fitted = on_complete_rows(fitted, terms, "add1")
         if chosen == "F" and has(fitted, HasRandomEffects):
             return _f_tests("Single term additions", fitted, terms, [_toggled(fitted, term) for term in terms], k)
-        return _titled("Single term additions", fitted, additions(fitted, terms, chosen, k))
+        return _titled("Single term additions", fitted, additions(fitted, terms, chosen, k, refit=refit), refit=refit)
 
 
-def _titled(title: str, fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+def _titled(title: str, fitted: Fitted, table: pd.DataFrame, *, refit: bool) -> pd.DataFrame:
     """A mixed model's table has lme4's columns."""
     if has(fitted, HasRandomEffects):
         table = table.drop(columns="Deviance").rename(columns={"Df": "npar", "Pr(>Chi)": "Pr(Chi)"})
     lines = [*describe(fitted), _WHOLE_FITS] if has(fitted, HasSmooths) else describe_refits(fitted)
+    if held := _held(fitted):
+        lines.append(f"Each model has its own {held}" if refit else f"All have this model's {held}, unless refit=True")
     return TitledFrame.of(table, [title, *lines], gap="", rows="term")
 
 
@@ -247,10 +257,12 @@ def on_complete_rows(fitted: F, terms: Sequence[TermKey], function: str) -> F:
     return restricted
 
 
-def deletions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
+def deletions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float, *, refit: bool) -> pd.DataFrame:
     """The table of `drop1`."""
     if has(fitted, HasSmooths):
         return _by_whole_fits(fitted, terms, test, k)
+    if refit and _held(fitted):
+        return _by_likelihoods(fitted, terms, test, k)
     if not fitted.has_likelihood:
         return _by_estimates(terms, [fitted] * len(terms))
     estimates, refits = fitted.estimates, fitted.refits
@@ -264,10 +276,12 @@ def deletions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> 
     return _table(fitted, terms, refits.full, fits, test, statistics, k)
 
 
-def additions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
+def additions(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float, *, refit: bool) -> pd.DataFrame:
     """The table of `add1`."""
     if has(fitted, HasSmooths):
         return _by_whole_fits(fitted, terms, test, k)
+    if refit and _held(fitted):
+        return _by_likelihoods(fitted, terms, test, k)
     if not fitted.has_likelihood:
         return _by_estimates(terms, [_toggled(fitted, term) for term in progress.counted(terms, "term")])
     base, fits, statistics = (
@@ -296,6 +310,28 @@ def _by_whole_fits(fitted: HasSmooths, terms: Sequence[TermKey], test: str, k: f
     if not np.isnan(fitted.aic):
         table.insert(2, "AIC", [criterion(own, k) for own in (fitted, *others)])
     return table
+
+
+def _held(fitted: Fitted) -> str:
+    """The name of an estimated parameter that `refits` hold, if there is one."""
+    is_held = has(fitted, HasLeverage) and not has(fitted, HasSmooths) and fitted.estimates.has_fitted_auxiliary
+    return fitted.auxiliary[0].name if is_held else ""
+
+
+def _by_likelihoods(fitted: Fitted, terms: Sequence[TermKey], test: str, k: float) -> pd.DataFrame:
+    """Deviances under different θ or powers are on different scales, so the table has none."""
+    if test not in ("none", "Chisq") or fitted.solution.penalty:
+        raise GlmliteError("refit=True compares plain likelihoods, with test='Chisq' and no prior. Leave it out.")
+    fits = [fitted, *(_toggled(fitted, term) for term in progress.counted(terms, "term"))]
+    for own in fits[1:]:
+        replace(own.refits.full, converged=own.converged).relied_on()
+    llf, size = np.array([[own.llf, own.n_parameters] for own in fits]).T
+    change = np.r_[np.nan, size[1:] - size[0]]
+    columns = {"Df": np.abs(change), "AIC": np.array([criterion(own, k) for own in fits])}
+    if test == "Chisq":
+        ratios = np.maximum(2 * np.sign(change) * (llf - llf[0]), 0)
+        columns |= {"LRT": ratios, "Pr(>Chi)": chi_squared_tail(ratios, np.abs(change))}
+    return pd.DataFrame(columns, ["<none>", *map(str, terms)])
 
 
 def _fitted_apart(fitted: Fitted, terms: Sequence[TermKey]) -> _Additions:

@@ -111,7 +111,7 @@ def _lost_names(before: Fitted, after: Fitted, changes: Mapping[str, Any]) -> It
 
 
 @knows_habits
-def step(model: R, scope: Any = None, *, direction: str | None = None, k: float = 2) -> R:
+def step(model: R, scope: Any = None, *, direction: str | None = None, k: float = 2, refit: bool = False) -> R:
     """Choose terms by AIC, one move at a time, as R's ``step`` does.
 
     Every model is fitted to the same rows: those of `model` in which no variable of the scope is missing. A mixed
@@ -127,6 +127,9 @@ def step(model: R, scope: Any = None, *, direction: str | None = None, k: float 
         The default is "both" with a scope, and otherwise "backward".
     k : float, default 2
         The penalty for each coefficient; ``log(model.nobs)`` gives BIC.
+    refit : bool, default False
+        Whether each candidate has its own θ or Tweedie power, as in ``MASS::stepAIC``. By default only the models that
+        the search moves to have.
 
     Returns
     -------
@@ -141,6 +144,7 @@ def step(model: R, scope: Any = None, *, direction: str | None = None, k: float 
     """
     fitted = tested_state_of(model, "step").require_likelihood("step")
     require_penalty(k)
+    require_choice("refit", refit, [True, False])
     direction = direction or ("backward" if scope is None else "both")
     require_choice("direction", direction, ["both", "backward", "forward"])
     if not np.isfinite(fitted.aic):
@@ -162,7 +166,7 @@ def step(model: R, scope: Any = None, *, direction: str | None = None, k: float 
             fitted = on_complete_rows(fitted, new, "step")
         smallest = None if direction == "forward" else lower
         largest = None if direction == "backward" else upper
-        chosen, path = _search(fitted.comparable, smallest, largest, k)
+        chosen, path = _search(fitted.comparable, smallest, largest, k, refit=refit)
         if fitted.comparable_method:
             chosen = fitted.refit(str(chosen.expanded))
     return cast(R, replace(_with_rows_noted(chosen), path=_path_table(path, fitted)).announced())
@@ -184,7 +188,7 @@ def _scope_ends(fitted: Fitted, scope: Any) -> tuple[ExpandedFormula, ExpandedFo
 
 
 def _search(
-    fitted: F, lower: ExpandedFormula | None, upper: ExpandedFormula | None, k: float
+    fitted: F, lower: ExpandedFormula | None, upper: ExpandedFormula | None, k: float, *, refit: bool
 ) -> tuple[F, list[_PathRow]]:
     """The model at which no move helps, and the path to it. A bound of None forbids moves towards it."""
     path = [_path_row("", fitted, k)]
@@ -192,7 +196,7 @@ def _search(
     floors: _Floors = {}
     # Firth's moves are judged under the larger model's penalty, which their own AIC lacks.
     is_by_firth = fitted.solution.penalty and not any(fitted.priors)
-    while move := _best_move(fitted, lower, upper, k, floors):
+    while move := _best_move(fitted, lower, upper, k, floors, refit=refit):
         expanded = fitted.expanded.with_terms(move.terms)
         moved = fitted.refit(str(expanded), fitted.comparable_method)
         # Dropping a term's columns is not always the smaller formula, so the move is judged by its own fit.
@@ -208,37 +212,44 @@ def _search(
 
 
 def _best_move(
-    fitted: Fitted, lower: ExpandedFormula | None, upper: ExpandedFormula | None, k: float, floors: _Floors
+    fitted: Fitted,
+    lower: ExpandedFormula | None,
+    upper: ExpandedFormula | None,
+    k: float,
+    floors: _Floors,
+    *,
+    refit: bool,
 ) -> _Move | None:
-    moves = _drops(fitted, lower, k, floors) if lower else []
+    moves = _drops(fitted, lower, k, floors, refit=refit) if lower else []
     # A term that is wholly aliased goes first, and of several the last.
     if aliased := [move for move in moves if move.change == -np.inf]:
         return aliased[-1]
     if upper:
-        moves += _adds(fitted, upper, k)
+        moves += _adds(fitted, upper, k, refit=refit)
     best = min(moves, key=lambda move: move.change, default=None)
     return best if best and best.change < -_TIE else None
 
 
-def _drops(fitted: Fitted, lower: ExpandedFormula, k: float, floors: _Floors) -> list[_Move]:
+def _drops(fitted: Fitted, lower: ExpandedFormula, k: float, floors: _Floors, *, refit: bool) -> list[_Move]:
     """The deletions that may help. Their deviances are added to `floors`."""
     expanded = fitted.expanded
     terms = [term for term in expanded.droppable() if not lower.has(term) and not _must_stay(fitted, term, floors, k)]
     if not terms:
         return []
-    table = deletions(fitted, terms, "none", k)
-    floors.update(zip(terms, table["Deviance"].iloc[1:], strict=True))
+    table = deletions(fitted, terms, "none", k, refit=refit)
+    if "Deviance" in table:
+        floors.update(zip(terms, table["Deviance"].iloc[1:], strict=True))
     return [
         _Move(change, f"- {term}", [other for other in expanded.terms if other is not term])
         for change, term in zip(_changes(table, if_aliased=-np.inf), terms, strict=True)
     ]
 
 
-def _adds(fitted: Fitted, upper: ExpandedFormula, k: float) -> list[_Move]:
+def _adds(fitted: Fitted, upper: ExpandedFormula, k: float, *, refit: bool) -> list[_Move]:
     expanded = fitted.expanded
     if not (terms := expanded.addable(upper)):
         return []
-    changes = _changes(additions(fitted, terms, "none", k), if_aliased=np.inf)
+    changes = _changes(additions(fitted, terms, "none", k, refit=refit), if_aliased=np.inf)
     return [_Move(change, f"+ {term}", [*expanded.terms, term]) for change, term in zip(changes, terms, strict=True)]
 
 
