@@ -14,7 +14,7 @@ from glmlite.arrays import Floats
 from glmlite.engine import progress
 from glmlite.engine.design import NO_EFFECT
 from glmlite.engine.rows import Block
-from glmlite.errors import GlmliteError
+from glmlite.errors import GlmliteError, listing
 from glmlite.families import Identity
 from glmlite.fitting.capabilities import HasFamily
 from glmlite.fitting.estimates import Estimates, Satterthwaite, normal_quantile
@@ -105,6 +105,20 @@ class HasRandomEffects(HasFamily):
         without = with_parts(self, replace(self.specification, random=()))
         return replace(without, solution=replace(self.solution, random_effects=()))
 
+    def with_groupings(self, names: Sequence[str]) -> Self:
+        """As `with_random`, with the estimated effects of some groupings, and zeros for the others."""
+        own = [term.grouping.name for term in self.random_terms]
+        if unknown := [name for name in names if name not in own]:
+            raise GlmliteError(
+                f"random= names {listing(unknown)}, and the model's groupings are {listing(dict.fromkeys(own))}."
+            )
+        terms = (
+            term if name in names else _for_any_group(term) for name, term in zip(own, self.random_terms, strict=True)
+        )
+        effects = (each * (name in names) for name, each in zip(own, self.solution.random_effects, strict=True))
+        fewer = with_parts(self, replace(self.specification, random=tuple(terms)))
+        return replace(fewer, solution=replace(self.solution, random_effects=tuple(effects)))
+
     def predict_interval(self, data: Any, scale: str, level: float) -> Any:
         if self.random_terms:
             raise GlmliteError(
@@ -127,10 +141,7 @@ class HasRandomEffects(HasFamily):
         require_choice("random", random, [True, False, "marginal"])
         if random != "marginal":
             return replace(self.with_random(bool(random)), has_unknown_groups=admits_unseen and bool(random))
-        from glmlite.fitting.marginal import AnyGroup
-
-        anywhere = AnyGroup((), (), np.empty((0, 0), dtype=np.intp))
-        terms = tuple(replace(term, grouping=anywhere) for term in self.random_terms)
+        terms = tuple(map(_for_any_group, self.random_terms))
         without = with_parts(self, replace(self.specification, random=terms))
         return replace(without, solution=replace(self.solution, random_effects=()), has_unknown_groups=True)
 
@@ -379,3 +390,10 @@ def _unknown_spread(roots: tuple[Floats, ...], block: Block) -> Floats:
 def _in_no_group(block: Block) -> Block:
     random = tuple(own._replace(codes=np.full(len(block), NO_EFFECT)) for own in block.design.random)
     return replace(block, design=replace(block.design, random=random))
+
+
+def _for_any_group(term: RandomTerm) -> RandomTerm:
+    """A term that reads no groups from new rows."""
+    from glmlite.fitting.marginal import AnyGroup
+
+    return replace(term, grouping=AnyGroup((), (), np.empty((0, 0), dtype=np.intp)))

@@ -142,7 +142,7 @@ class MixedResult(FamilyResult):
         data: Any = None,
         *,
         type: str = "response",
-        random: bool | str = True,
+        random: bool | str | list[str] = True,
         offset: Any = None,
         exposure: Any = None,
         unseen: str = "raise",
@@ -153,10 +153,11 @@ class MixedResult(FamilyResult):
         ----------
         data, type, offset, exposure
             As for any result. ``type="terms"`` has the fixed effects alone.
-        random : {True, False, "marginal"}, default True
+        random : {True, False, "marginal"} or list of str, default True
             With the estimated effects of the row's groups; with effects of zero; or as the mean over the effects'
             distribution, which is the prediction for a group that is not known. The last two need no groups in `data`.
-            ``"marginal"`` is on the response scale alone, and a link such as the inverse has no such mean.
+            ``"marginal"`` is on the response scale alone, and a link such as the inverse has no such mean. A list
+            names the groupings whose effects are used, as in `random_effects`: ``["a"]`` is ``re.form = ~ (1 | a)``.
         unseen : {"raise", "nan", "zero"}, default "raise"
             For a group or a level that the fit never saw. ``"zero"`` is lme4's ``allow.new.levels``.
 
@@ -172,7 +173,8 @@ class MixedResult(FamilyResult):
         >>> model.predict({"Days": [9]}, random=False).round(1).tolist()
         [345.6]
         """
-        fitted = self._state.with_random(random)
+        state = self._state
+        fitted = state.with_groupings(random) if isinstance(random, list | tuple) else state.with_random(random)
         if type == "terms":
             if random == "marginal":
                 raise GlmliteError("type='terms' has the fixed effects alone. Leave out random='marginal'.")
