@@ -62,6 +62,8 @@ if TYPE_CHECKING:
     from glmlite.inference.compare import compare
     from glmlite.inference.diagnostics import dfbetas, influence, vif
     from glmlite.inference.dispersion import DispersionTest, dispersion_test
+    from glmlite.inference.dose import effective_dose
+    from glmlite.inference.frequencies import frequencies, goodness_of_fit
     from glmlite.inference.glance import glance
     from glmlite.inference.latent import latent_utility
     from glmlite.inference.pooling import pool
@@ -104,6 +106,8 @@ _ON_FIRST_USE = {
     "inference.compare": ["compare"],
     "inference.diagnostics": ["dfbetas", "influence", "vif"],
     "inference.dispersion": ["DispersionTest", "dispersion_test"],
+    "inference.dose": ["effective_dose"],
+    "inference.frequencies": ["frequencies", "goodness_of_fit"],
     "inference.glance": ["glance"],
     "inference.latent": ["latent_utility"],
     "inference.pooling": ["pool"],
@@ -209,6 +213,7 @@ __all__ = [
     "dfbetas",
     "dispersion_test",
     "drop1",
+    "effective_dose",
     "elasticities",
     "emmeans",
     "fit",
@@ -225,7 +230,9 @@ __all__ = [
     "fit_regularized",
     "fit_smooth",
     "fit_zero_inflated",
+    "frequencies",
     "glance",
+    "goodness_of_fit",
     "hosmer_lemeshow",
     "influence",
     "latent_utility",

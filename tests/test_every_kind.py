@@ -42,36 +42,40 @@ def simulated():
 
 DATA = simulated()
 OF_FAMILIES = {"influence", "dfbetas", "simulate", "calibration", "diagnostics", "binned", "partial"}
-OF_FAMILIES |= {"quantile_residuals", "dispersion_test", "quantile", "rootogram"}
-OF_BINARY = {"roc", "roc_test", "confusion", "hosmer_lemeshow", "latent_utility", "latent"}
+OF_FAMILIES |= {"quantile_residuals", "dispersion_test", "quantile", "rootogram", "frequencies", "goodness_of_fit"}
+OF_BINARY = {"accuracy", "roc", "roc_test", "confusion", "hosmer_lemeshow", "latent_utility", "latent"}
+OF_DISTRIBUTIONS = {"simulate", "quantile_residuals", "quantile", "rootogram", "frequencies"}
+OF_CELLS = {"dispersion_test", "goodness_of_fit"}
 OF_MIXED = {"random_effects"}
 OF_PATHS = {"cv", "path"}
 OF_SMOOTHS = {"smooths"}
 WITH_ERRORS = {"add1", "anova", "bootstrap", "delta_method", "drop1", "pool", "step", "vif", "wald_test"}
+WITH_ERRORS |= {"effective_dose"}
 OF_OTHERS = OF_FAMILIES | OF_BINARY | OF_MIXED | OF_PATHS | {"proportional_odds"}
-NOT_OF_MIXED = (OF_FAMILIES - {"simulate", "partial", "quantile_residuals", "quantile", "rootogram"}) | OF_PATHS
+NOT_OF_MIXED = (OF_FAMILIES - OF_DISTRIBUTIONS - {"partial"}) | OF_PATHS
 NOT_OF_MIXED |= {"hosmer_lemeshow", "proportional_odds"}
-NOT_OF_OUTCOMES = OF_OTHERS - {"simulate"}
-NOT_OF_PARTS = (OF_OTHERS - {"simulate", "quantile_residuals", "dispersion_test", "quantile", "rootogram"}) | {"ratio"}
-OF_LIKELIHOODS = {"step", "simulate", "quantile_residuals", "dispersion_test", "quantile", "rootogram"}
+NOT_OF_OUTCOMES = (OF_OTHERS - {"simulate", "confusion"}) | {"effective_dose"}
+NOT_OF_PARTS = (OF_OTHERS - OF_DISTRIBUTIONS - {"dispersion_test"}) | {"ratio", "effective_dose"}
+OF_LIKELIHOODS = OF_DISTRIBUTIONS | {"step", "dispersion_test", "goodness_of_fit"}
 OF_LIKELIHOODS |= {"hosmer_lemeshow", "influence", "dfbetas", "diagnostics"}
 NOT_OF_EQUATIONS = OF_LIKELIHOODS | OF_MIXED | OF_PATHS | {"proportional_odds"}
-OF_SIMPLE_SAMPLES = {"bootstrap", "cross_validate", "roc", "roc_test", "calibration", "binned"}
+OF_SIMPLE_SAMPLES = {"bootstrap", "cross_validate", "roc", "roc_test", "accuracy", "calibration", "binned"}
 OF_BASELINES = {"avg_slopes", "avg_comparisons", "avg_predictions", "elasticities", "emmeans", "effects"}
+OF_BASELINES |= {"effective_dose"}
 OF_CHOOSERS = {"chooser": "person", "alternative": "mode"}
 # For each kind, and each variant of one: a fit to some data, and the verbs and plots that it refuses.
 KINDS = {
     "glm": (
         partial(gl.fit, "y ~ x + g", family="binomial"),
-        OF_MIXED | OF_PATHS | {"proportional_odds", "dispersion_test"},
+        OF_MIXED | OF_PATHS | OF_CELLS | {"proportional_odds"},
     ),
     "regularized": (
         partial(gl.fit_regularized, "y ~ x + g", family="binomial", penalty="min", l1_ratio=0.5, folds="site %% 3"),
-        OF_MIXED | WITH_ERRORS | {"proportional_odds", "influence", "dfbetas", "diagnostics", "dispersion_test"},
+        OF_MIXED | WITH_ERRORS | OF_CELLS | {"proportional_odds", "influence", "dfbetas", "diagnostics"},
     ),
     "smooth": (
         partial(gl.fit_smooth, 'y ~ x + g + s(person, bs = "cr", k = 4)', family="binomial"),
-        OF_MIXED | OF_PATHS | {"proportional_odds", "dispersion_test"},
+        OF_MIXED | OF_PATHS | OF_CELLS | {"proportional_odds"},
     ),
     "multinomial": (partial(gl.fit_multinomial, "grade ~ x + g"), NOT_OF_OUTCOMES | {"ratio"}),
     "ordinal": (partial(gl.fit_ordinal, "grade ~ x + g"), NOT_OF_OUTCOMES - {"proportional_odds"}),
@@ -100,17 +104,20 @@ KINDS = {
     "mixed": (partial(gl.fit_mixed, "I(score > 0) ~ x + g + (1 | site)", family="binomial"), NOT_OF_MIXED),
     "linear mixed": (
         partial(gl.fit_mixed, "score ~ x + g + (1 | site)"),
-        NOT_OF_MIXED | OF_BINARY | {"ratio", "rootogram"},
+        NOT_OF_MIXED | OF_BINARY | {"ratio", "rootogram", "frequencies"},
     ),
     "zero_inflated": (partial(gl.fit_zero_inflated, "visits ~ x + g | 1", family="negative.binomial"), NOT_OF_PARTS),
     "hurdle": (partial(gl.fit_hurdle, "visits ~ x + g | g"), NOT_OF_PARTS),
-    "beta": (partial(gl.fit_beta, "share ~ x + g | g"), NOT_OF_PARTS | {"dispersion_test", "rootogram"}),
+    "beta": (partial(gl.fit_beta, "share ~ x + g | g"), NOT_OF_PARTS | {"dispersion_test", "rootogram", "frequencies"}),
     "beta_binomial": (partial(gl.fit_beta_binomial, "cbind(k, 12 - k) ~ x + g"), NOT_OF_PARTS),
     "with a link": (
         partial(LogisticErrorsModel(WithLink).fit_data, "utility ~ x + g"),
         OF_OTHERS | {"cross_validate", "ratio"},
     ),
-    "bare": (partial(LogisticErrorsModel(Bare).fit_data, "utility ~ x + g"), OF_OTHERS | {"cross_validate", "ratio"}),
+    "bare": (
+        partial(LogisticErrorsModel(Bare).fit_data, "utility ~ x + g"),
+        OF_OTHERS | {"cross_validate", "ratio", "effective_dose"},
+    ),
 }
 for name in KINDS.keys() - {"smooth"}:
     KINDS[name] = KINDS[name][0], KINDS[name][1] | OF_SMOOTHS
@@ -120,6 +127,7 @@ ARGUMENTS = {
     "add1": ["~ . + z"],
     "update": [". ~ . + z"],
     "bootstrap": [5],
+    "effective_dose": ["x", 0.5],
     "elasticities": ["x"],
     "emmeans": ["g"],
     "pairwise": ["g"],

@@ -15,7 +15,7 @@ MODEL = gl.fit("yes ~ x + f", DATA, "binomial")
 MIXED = gl.fit_mixed("Reaction ~ Days + (1 | Subject)", gl.datasets.sleepstudy())
 CALLABLES = [
     *(getattr(gl, name) for name in gl.__all__ if inspect.isfunction(getattr(gl, name))),
-    *(MODEL.predict, MODEL.predict_interval, MODEL.conf_int, MODEL.summary, MODEL.cov_params),
+    *(MODEL.predict, MODEL.predict_interval, MODEL.conf_int, MODEL.summary, MODEL.cov_params, MIXED.predict),
     *(gl.Control, gl.NegativeBinomial, gl.Tweedie),
 ]
 
@@ -52,6 +52,14 @@ CALLABLES = [
         (lambda: MIXED.predict(**{"re.form": None}), "Use random="),
         (lambda: MIXED.predict(random="NA"), "use random=False"),
         (lambda: MIXED.predict(**{"allow.new.levels": True}), "Use unseen='zero'"),
+        (lambda: gl.update(MIXED, method="ML"), "Use reml=False"),
+        (lambda: gl.update(MIXED, fixed="Reaction ~ 1"), "fixed and the random effects together"),
+        (lambda: MIXED.predict(level=0), "False for nlme's level 0"),
+        (lambda: gl.anova(MIXED, type="marginal"), "use type=3"),
+        (lambda: gl.fit_ordinal("o ~ x", DATA, Hess=True), "Leave it out"),
+        (lambda: gl.dispersion_test(MODEL, trafo=2), "Use power="),
+        (lambda: gl.plot(MIXED, "diagnostics"), "use kind='quantile'"),
+        (lambda: gl.fit_mixed("x ~ Error(f)", DATA), r"write \(1 \| a/b\)"),
         (lambda: gl.simulate(MIXED, use_u=True), "Use random="),
         (lambda: gl.bootstrap(MIXED, FUN=len), "Use statistic="),
     ],
@@ -75,6 +83,9 @@ def test_an_argument(call, way):
         (gl, "VarCorr", "model.cov_re"),
         (gl, "glmer", "gl.fit_mixed"),
         (gl, "bootMer", "gl.bootstrap"),
+        (gl, "dose_p", "gl.effective_dose"),
+        (gl, "glmmPQL", "gl.fit_mixed"),
+        (gl, "dropterm", "refit=True"),
         (gl, "glm", "gl.fit"),
         (gl, "coef", "model.params"),
         (gl, "predict", "model.predict"),
@@ -117,6 +128,7 @@ def test_each_way_in_the_table_exists_and_no_habit_does():
         habits.VALUES,
         habits.MEMBERS,
         habits.FUNCTIONS,
+        habits.IN_FORMULAS,
     )
     ways = " ".join(way for table in tables for way in table.values())
     assert set(re.findall(r"\bgl\.(\w+)", ways)) <= set(gl.__all__)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.errors import GlmliteError, type_name
+from glmlite.fitting.capabilities import HasCutPoints
 from glmlite.fitting.description import Separation
 from glmlite.fitting.display import facts_of, summary_of_fit
 from glmlite.fitting.estimates import wanted_columns
@@ -154,7 +155,8 @@ class Result(Displayed):
             ordinal model's xβ, and a choice model's utilities. ``"terms"`` splits a GLM's or an ordinal model's into a
             column for each term, centred on the rows of the fit if there is an intercept. These leave out the
             offset, and the constant in the table's ``attrs["constant"]``. A zero-inflated or hurdle model also has
-            pscl's ``"count"`` and ``"zero"``, and a beta or beta-binomial model ``"precision"``.
+            pscl's ``"count"`` and ``"zero"``, and a beta or beta-binomial model ``"precision"``. A model of several
+            outcomes has ``"class"``, for the likeliest.
         offset, exposure : number, array, Series or str, optional
             Each replaces the fit's argument of the same name, so ``exposure=1`` gives rates. Where the fit had no
             such argument, it replaces the fit's offset. A string is a column, or an expression in the columns.
@@ -176,12 +178,14 @@ class Result(Displayed):
         >>> model.predict({"lwt": [100, 200]}, type="terms").round(3).to_dict("list")
         {'lwt': [0.419, -0.987]}
         """
-        require_choice("type", type, [*self._state.scales, "terms"])
+        require_choice("type", type, [*self._state.scales, "terms", *["class"] * bool(self._state.outcomes)])
         if type == "terms":
             if offset is not None or exposure is not None:
                 raise GlmliteError("type='terms' has no column for an offset. Leave out offset= and exposure=.")
             return _predict_terms(state_of(self, "type='terms'", HasTerms), data, unseen)
         fitted, data = predicting(self._state, data, offset, exposure, unseen)
+        if type == "class":
+            return _likeliest(fitted.predict(data, "response"), is_ordered=has(fitted, HasCutPoints))
         return fitted.predict(data, type)
 
     @property
@@ -329,6 +333,17 @@ def _predict_terms(fitted: HasTerms, data: Any, unseen: str) -> Any:
     if isinstance(table, pd.DataFrame):
         table.attrs["constant"] = fitted.constant(contributions)
     return table
+
+
+def _likeliest(probabilities: Any, *, is_ordered: bool) -> Any:
+    """Each row's likeliest outcome, and of tied ones the first."""
+    if hasattr(probabilities, "dask"):
+        return probabilities.map_partitions(_likeliest, is_ordered=is_ordered)
+    values = probabilities.to_numpy()
+    codes = np.where(np.isnan(values).any(axis=1), -1, values.argmax(axis=1))
+    return pd.Series(
+        pd.Categorical.from_codes(codes, probabilities.columns, is_ordered), probabilities.index, name="class"
+    )
 
 
 def state_of(model: object, function: str, capability: Callable[..., F]) -> F:

@@ -21,14 +21,15 @@ from glmlite.arrays import Floats, Ints
 from glmlite.engine.threads import computing
 from glmlite.errors import DataError, GlmliteError, warn
 from glmlite.fitting.capabilities import IsBinary
+from glmlite.fitting.categorical import CategoricalFit
 from glmlite.fitting.estimates import normal_quantile
-from glmlite.fitting.fitted import has
+from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
 from glmlite.fitting.robust import Clustered
 from glmlite.inference.binary_measures import Placements, RankedTrials, rank, ranked_trials, trials_of, usable_rows
 from glmlite.inference.groups import notes_on_groups, outer_groups
-from glmlite.inference.held_out import complete_rows, inputs_for
+from glmlite.inference.held_out import complete_rows, inputs_for, predicted_and_observed
 from glmlite.inference.same_rows import row_for_row
 from glmlite.refusals import knows_habits
 from glmlite.report import Displayed, Facts, HypothesisTest, NamedFrame, Section, format_p_value
@@ -282,9 +283,9 @@ def confusion(model: Result, data: Any = None, *, threshold: float = 0.5) -> pd.
     Parameters
     ----------
     model, data
-        As for `roc`.
+        As for `roc`; or a model of several outcomes, which predicts the likeliest.
     threshold : float, default 0.5
-        An event is predicted where its probability is above this.
+        A yes/no outcome's event is predicted where its probability is above this.
 
     Returns
     -------
@@ -299,18 +300,29 @@ def confusion(model: Result, data: Any = None, *, threshold: float = 0.5) -> pd.
     """
     if not (isinstance(threshold, int | float | np.number) and 0 <= threshold <= 1):
         raise GlmliteError(f"threshold={threshold!r} must be a probability, from 0 to 1.")
+    if has(several := state_of(model, "confusion", Fitted), CategoricalFit):
+        if threshold != 0.5:
+            raise GlmliteError("threshold= is for a yes/no outcome. Leave it out: the likeliest outcome is predicted.")
+        with computing("Counting"):
+            probabilities, observed = predicted_and_observed(several, data, "confusion")
+        is_known = ~np.isnan(probabilities).any(axis=1)
+        is_likeliest = probabilities[is_known].argmax(axis=1)[:, None] == np.arange(len(several.outcomes))
+        return _crossed(observed[is_known].T @ is_likeliest, several.outcomes)
     fitted = state_of(model, "confusion", IsBinary)
     with computing("Counting"):
         ranked = ranked_trials(fitted, data, "confusion")
     predicted = ranked.probability > threshold
-    counts = np.array(
-        [[observed[~predicted].sum(), observed[predicted].sum()] for observed in (ranked.non_events, ranked.events)]
+    counts = np.array([[own[~predicted].sum(), own[predicted].sum()] for own in (ranked.non_events, ranked.events)])
+    return _crossed(
+        counts, fitted.response.variable.levels or (0, 1), notes_on_groups(fitted, is_own_rows=data is None)
     )
-    labels: Any = fitted.response.variable.levels or (0, 1)
+
+
+def _crossed(counts: Floats, labels: Any, notes: Sequence[str] = ()) -> pd.DataFrame:
     is_whole = np.allclose(counts, np.rint(counts), rtol=0, atol=_WHOLE)
     table = pd.DataFrame(
         np.rint(counts).astype(int) if is_whole else counts,
         pd.Index(labels, name="observed"),
         pd.Index(labels, name="predicted"),
     )
-    return NamedFrame.of(table, notes=notes_on_groups(fitted, is_own_rows=data is None))
+    return NamedFrame.of(table, notes=notes)

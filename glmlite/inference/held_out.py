@@ -19,7 +19,7 @@ from glmlite.data.table import Table
 from glmlite.engine.design import Design
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, MemoryRows
-from glmlite.errors import DataError, plural, warn
+from glmlite.errors import DataError, GlmliteError, plural, warn
 from glmlite.families import Family, Log
 from glmlite.fitting.capabilities import HasChoosers, HasFamily, IsBinary
 from glmlite.fitting.distributional.predictions import ScoredRows
@@ -199,6 +199,21 @@ def counts_of_outcomes(fitted: Fitted, table: Table, rows: Ints, *, once: bool =
     counts = np.zeros((choosers.max() + 1, len(outcomes)))
     counts[choosers, fitted.alternative.read(table, rows)[rows].astype(np.intp)] = chosen * repeats
     return counts
+
+
+def predicted_and_observed(fitted: Fitted, data: Any, function: str) -> tuple[Floats, Floats]:
+    """Each outcome's probability and count, in the rows of the fit or the complete ones of new data."""
+    if data is None:
+        frame = fitted.frame.in_memory(function)
+        return fitted.predict(None, "response").to_numpy(), counts_of_outcomes(fitted, frame.source, frame.positions)
+    if fitted.kept is None:
+        raise GlmliteError(
+            f"{function} needs to read the response in new data, which a loaded model of several outcomes cannot. "
+            "Fit the model again."
+        )
+    table = complete_rows(data, *inputs_for(fitted, fitted.frame.response), *fitted.frame.schema.roles.keys)
+    counts = counts_of_outcomes(fitted, table, np.arange(len(table)))
+    return fitted.predict(table, "response").to_numpy(), counts
 
 
 def measures_of_outcomes(predicted: Floats, counts: Floats, function: str) -> dict[str, float]:

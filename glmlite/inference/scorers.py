@@ -25,6 +25,7 @@ from glmlite.inference.held_out import (
     measures_of_densities,
     measures_of_means,
     measures_of_outcomes,
+    predicted_and_observed,
 )
 
 Measures = dict[str, float]
@@ -102,15 +103,7 @@ class _ByOutcomes(Scorer):
         return len(self.fitted.outcomes)
 
     def on_new_rows(self, data: Any) -> Measures:
-        fitted = self.fitted
-        if fitted.kept is None:
-            raise GlmliteError(
-                f"{self.function} needs to read the response in new data, which a loaded model of several outcomes "
-                "cannot. Fit the model again."
-            )
-        table = complete_rows(data, *inputs_for(fitted, fitted.frame.response), *fitted.frame.schema.roles.keys)
-        counts = counts_of_outcomes(fitted, table, np.arange(len(table)))
-        return measures_of_outcomes(fitted.predict(table, "response").to_numpy(), counts, self.function)
+        return measures_of_outcomes(*predicted_and_observed(self.fitted, data, self.function), self.function)
 
     def of_fold(self, refit: CategoricalFit, table: Table) -> Floats:
         # An outcome that the refit never saw has no probability.

@@ -35,6 +35,7 @@ def plot(model: Result | Proportion, kind: str | None = None, *, ax: Any = None,
           is the median by default. ``by=`` and ``at=`` set the columns with which it interacts.
         - ``"partial"``: partial residuals, with a panel for each of ``terms=``. ``points=False`` leaves only the lines.
         - ``"roc"`` and ``"calibration"``: as the functions of these names, with ``data=`` for new rows.
+        - ``"accuracy"``: accuracy, sensitivity and specificity against the threshold, with ``data=`` for new rows.
         - ``"binned"``: mean residuals in ``bins=`` groups of the prediction, or of ``variable=``.
         - ``"quantile"``: `quantile_residuals` against normal quantiles and the fitted mean. It takes ``rng=`` and
           ``random=`` as they do.

@@ -1,4 +1,4 @@
-"""A binary model's ROC curve, and the density of its latent utility."""
+"""A binary model's ROC curve, its accuracy at each threshold, and the density of its latent utility."""
 
 from typing import Any
 
@@ -14,12 +14,16 @@ from glmlite.fitting.capabilities import IsBinary
 from glmlite.fitting.fitted import has
 from glmlite.fitting.predictions.mean import linear_predictor
 from glmlite.fitting.random_effects import HasRandomEffects
+from glmlite.inference.binary_measures import ranked_trials
 from glmlite.inference.classification import roc as roc_curve
+from glmlite.inference.groups import notes_on_groups
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.scatter import thinned
 from glmlite.plots.style import GREY, PLAIN, add_legend, guide, index_names, ink, label_axes, label_ticks, look, percent
 from glmlite.plots.variables import event_name
 
+# So many thresholds are evenly spaced, and as many lie at the probabilities' quantiles.
+_THRESHOLDS = 1001
 # Each row's density takes a strip of the figure.
 _MOST_ROWS = 12
 # Densities are shown between these quantiles of the error, beyond which they are too low to see.
@@ -48,6 +52,33 @@ def roc(fitted: IsBinary, canvas: Canvas, *, data: Any = None, level: float = 0.
     if interval and not earlier:
         canvas.note(f"In brackets: {found.method}'s {percent(level)} interval.")
     for note in found.notes:
+        canvas.note(note)
+
+
+def accuracy(fitted: IsBinary, canvas: Canvas, *, data: Any = None) -> None:
+    """The shares of all the trials, of the events and of the others that `confusion` gets right at each threshold."""
+    ranked = ranked_trials(fitted, data, "plot")
+    order = np.argsort(ranked.probability)
+    thresholds = np.union1d(
+        np.linspace(0, 1, _THRESHOLDS), np.quantile(ranked.probability.clip(0, 1), np.linspace(0, 1, _THRESHOLDS))
+    )
+    below = ranked.probability[order].searchsorted(thresholds, "right")
+    missed, rejected = (np.r_[0, own[order].cumsum()][below] for own in (ranked.events, ranked.non_events))
+    events, others = ranked.events.sum(), ranked.non_events.sum()
+    shares = {
+        "Accuracy": (events - missed + rejected, events + others),
+        "Sensitivity": (events - missed, events),
+        "Specificity": (rejected, others),
+    }
+    ax, lines = canvas.panel(), []
+    for number, (name, (right, total)) in enumerate(shares.items()):
+        if total:
+            colour, dashes, _ = look(ax, number)
+            lines.append((ax.step(thresholds, right / total, where="post", color=colour, linestyle=dashes)[0], name))
+    add_legend(ax, lines, loc="lower center")
+    ax.set(xlim=(0, 1), ylim=(-0.02, 1.02))
+    label_axes(ax, "Threshold", "Share predicted rightly", f"Accuracy: {event_name(fitted)}")
+    for note in notes_on_groups(fitted, is_own_rows=data is None):
         canvas.note(note)
 
 

@@ -17,7 +17,7 @@ from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.fitting.result import Result, state_of
 from glmlite.fitting.smooths import HasSmooths
 from glmlite.fitting.terms import HasTerms
-from glmlite.plots.binary import latent, roc
+from glmlite.plots.binary import accuracy, latent, roc
 from glmlite.plots.calibration import calibration
 from glmlite.plots.canvas import Canvas
 from glmlite.plots.coefficients import coefficients
@@ -44,6 +44,7 @@ OF_MODELS: dict[Callable[..., None], Any] = {
     effects: Fitted,
     coefficients: Fitted,
     roc: IsBinary,
+    accuracy: IsBinary,
     calibration: HasFamily,
     binned: HasFamily,
     latent: IsBinary,
@@ -90,12 +91,13 @@ def _chosen(kind: str | None, obstacles: dict[Callable[..., None], str | None]) 
 
 def _why_not_for_model(fitted: Fitted, drawer: Callable[..., None], has_data: bool) -> str | None:
     """Why a plot cannot be drawn, if it cannot."""
-    takes_data = drawer in (roc, calibration, latent)
+    takes_data = drawer in (roc, accuracy, calibration, latent)
     if OF_MODELS[drawer].needs_likelihood and not fitted.has_likelihood:
         return "needs a likelihood, which GEE and surveys have not"
     if not has(fitted, OF_MODELS[drawer]):
-        return f"needs {OF_MODELS[drawer].needed}"
-    if drawer in (roc, calibration, binned) and fitted.has_design:
+        has_other = drawer is diagnostics and has(fitted, HasDistribution)
+        return f"needs {OF_MODELS[drawer].needed}" + "; for this one's residuals, use kind='quantile'" * has_other
+    if drawer in (roc, accuracy, calibration, binned) and fitted.has_design:
         return "needs a simple sample, and cannot allow for a survey's design"
     if drawer is effects and not fitted.has_baseline:
         return "needs each row's own probability, and the sets' baselines are not estimated"

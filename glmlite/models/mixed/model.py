@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from glmlite import habits
 from glmlite.data.table import Table
 from glmlite.errors import DataError, FormulaError, GlmliteError, listing
 from glmlite.families import Family, Link, Tweedie, as_family
@@ -14,7 +15,7 @@ from glmlite.families.counts import FittedNegativeBinomial
 from glmlite.fitting.family_model import FamilyModel
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.fitting.terms import with_parts
-from glmlite.formula.parser import parse_formula
+from glmlite.formula.parser import Call, parse_formula
 from glmlite.formula.schema import FitCall, Schema
 from glmlite.formula.terms import Terms, expand
 from glmlite.limits import MOST_NODES
@@ -130,7 +131,10 @@ class MixedModel(FamilyModel):
     def terms(self, formula: str, columns: list[str]) -> list[Terms]:
         terms = expand(formula, *parse_formula(formula), columns, takes_bars=True)
         if not terms.random:
-            raise FormulaError("The formula has no random effects. Add a term such as (1 | g), or use gl.fit.")
+            called = (node.function for node in terms.variables if isinstance(node, Call))
+            ways = (way for name in called for way in habits.ways(habits.IN_FORMULAS, name) if "fit_mixed" in way)
+            way_out = next(ways, "Add a term such as (1 | g), or use gl.fit.")
+            raise FormulaError(f"The formula has no random effects. {way_out}")
         return [terms]
 
     def schema(self, call: FitCall) -> Schema:
