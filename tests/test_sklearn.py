@@ -7,6 +7,7 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from sklearn.base import clone
@@ -17,13 +18,29 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils import estimator_checks, get_tags
 
 import glmlite as gl
 from glmlite.sklearn import GLMClassifier, GLMRegressor
 
 BATCHES = gl.datasets.batches()
 X, Y = BATCHES[["process", "purity"]], BATCHES["fault"]
+
+
+@pytest.fixture
+def check_estimator(monkeypatch):
+    """scikit-learn 1.6 makes two classes by the first row's label, so its shuffled copy of the data gets other ones."""
+    if sklearn.__version__.startswith("1.6."):
+        original = estimator_checks._enforce_estimator_tags_y
+
+        def by_the_least_label(estimator, y):
+            tags = get_tags(estimator).classifier_tags
+            if tags and not tags.multi_class and y.size:
+                return np.where(y == y.min(), y, y.min() + 1)
+            return original(estimator, y)
+
+        monkeypatch.setattr(estimator_checks, "_enforce_estimator_tags_y", by_the_least_label)
+    return estimator_checks.check_estimator
 
 
 def probabilities(**options):
@@ -141,7 +158,7 @@ def test_numbers_beside_text_in_a_list_stay_numbers():
     ids=repr,
 )
 @pytest.mark.filterwarnings("ignore::glmlite.GlmliteWarning", "ignore::sklearn.exceptions.SkipTestWarning")
-def test_scikit_learns_own_checks(estimator):
+def test_scikit_learns_own_checks(estimator, check_estimator):
     outcomes = check_estimator(estimator)
     assert {each["check_name"] for each in outcomes if each["status"] != "passed"} <= {"check_array_api_input"}
 
@@ -281,7 +298,7 @@ def test_a_column_may_be_named_like_a_module():
 
 @pytest.mark.parametrize("estimator", [GLMClassifier(penalty=0.01), GLMRegressor(penalty=0.01, l1_ratio=0.5)], ids=repr)
 @pytest.mark.filterwarnings("ignore")
-def test_scikit_learns_checks_with_a_penalty(estimator):
+def test_scikit_learns_checks_with_a_penalty(estimator, check_estimator):
     assert {each["status"] for each in check_estimator(estimator)} <= {"passed", "skipped"}
 
 

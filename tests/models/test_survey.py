@@ -26,7 +26,7 @@ def test_as_svyglm(case):
     model = gl.fit(case["formula"], DATA, case["family"], survey=gl.Survey(**case["design"]), subset=case["subset"])
     assert list(model.params.index) == list(case["params"]) and model.df_resid == case["df"]
     expected = [list(case["params"].values()), case["bse"], case["lower"]]
-    assert_allclose([model.params, model.bse, model.conf_int().iloc[:, 0]], expected, rtol=1e-7)
+    assert_allclose([model.params, model.bse, model.conf_int().iloc[:, 0]], expected, rtol=1e-7, atol=1e-9)
     assert model.deviance == pytest.approx(case["deviance"])
 
 

@@ -112,7 +112,7 @@ def test_a_profile_follows_the_highest_peak_at_each_value():
     data = one_outlier(12)
     model, deviance = gl.fit("y ~ x", data, "binomial", link="cauchit"), cauchit_deviance(data)
     for bound in model.conf_int("(Intercept)", level=0.999).iloc[0]:
-        least = least_from(lambda b, held=bound: deviance([held, b[0]]), [[-1], [0], [1], [5], [50]])
+        least = least_from(lambda b, held=bound: deviance([held, b[0]]), [[-1], [0], [1], [5], [50], [250]])
         assert least - model.deviance == pytest.approx(stats.chi2.ppf(0.999, 1), abs=1e-2)
 
 
