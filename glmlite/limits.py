@@ -8,6 +8,8 @@ MOST_TERMS = 20_000
 MOST_COLUMNS = 100_000
 # The crossed factors' effects share a dense matrix, whose factorisation takes some seconds at each step at this size.
 MOST_CROSSED_EFFECTS = 8_000
+# Crossed with very many random effects, a fixed factor has dense columns, and the time grows with their cube.
+MOST_CROSSED_LEVELS = 2_000
 # Enough for a standard deviation of some tens on the logit scale.
 MOST_NODES = 2_500
 # A term of k columns has k (k + 1) / 2 parameters, each of which costs a gradient, whose own cost grows as k².

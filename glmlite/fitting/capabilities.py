@@ -104,7 +104,7 @@ class HasMean(HasTerms):
         shared, own_df = self.estimates.critical_value(level), self.estimates.satterthwaite
 
         def work(block: Block) -> Floats:
-            critical = critical_values(level, own_df.of_rows(covariance.root, block.design)) if own_df else shared
+            critical = critical_values(level, own_df.of_rows(covariance, block.design)) if own_df else shared
             eta = linear_predictor(solution, block)
             errors = np.where(np.isfinite(eta), np.sqrt(covariance.of_rows(block.design)), np.nan)
             if scale == "link":

@@ -12,8 +12,8 @@ import scipy
 
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.engine import progress
-from glmlite.engine.design import Design
 from glmlite.errors import GlmliteError, listing, require_level, suggestion
+from glmlite.fitting.satterthwaite import Satterthwaite
 from glmlite.formula.specification import Specification
 from glmlite.report import CoefficientTable, NamedFrame
 from glmlite.solve.covariance import Covariance
@@ -58,25 +58,6 @@ class Auxiliary(NamedTuple):
     """Its standard error; None if the user gave the value."""
 
 
-class Satterthwaite(NamedTuple):
-    """Degrees of freedom of an estimate's own: 2v² / Var(v), for its estimated variance v."""
-
-    slopes: Floats
-    """The change in the covariance, in the axes of its root, for a standard error along each axis of its parameters."""
-
-    def df(self, halves: Floats) -> Floats:
-        """For each column of `halves`, which is the covariance's root times an estimate's gradient."""
-        changes = np.einsum("ij,aij->aj", halves, self.slopes @ halves)
-        variances = np.square(halves).sum(axis=0)
-        with np.errstate(all="ignore"):
-            return np.where(variances == 0, np.inf, 2 / np.square(changes / variances).sum(axis=0))
-
-    def of_rows(self, root: Floats, design: Design) -> Floats:
-        """For Xβ in each row of a design, where the coefficients' covariance has this root."""
-        slices = design.slices(len(root) * (len(self.slopes) + 1))
-        return np.concatenate([self.df(design.take(rows).times(root)) for rows in slices])
-
-
 @dataclass(frozen=True, eq=False)
 class Estimates:
     """Coefficients with their covariance. Tests are t tests on `df`, or z tests if that is infinite."""
@@ -94,7 +75,7 @@ class Estimates:
     @property
     def own_df(self) -> Floats | float:
         """Those of each coefficient's test."""
-        return self.df if self.satterthwaite is None else self.satterthwaite.df(self.covariance.root)
+        return self.df if self.satterthwaite is None else self.satterthwaite.of_coefficients(self.covariance)
 
     @property
     def has_fitted_auxiliary(self) -> bool:
@@ -190,7 +171,7 @@ def confidence_intervals(
     """Profile intervals, or without `refits` Wald's. As in R, only a survey's use t quantiles."""
     quantile = float(critical_values(level, design_df))
     if refits:
-        errors = np.sqrt(refits.solution.uncentred(refits.optimum.inverse.covariance()).variances() * refits.dispersion)
+        errors = np.sqrt(refits.solution.uncentred(refits.optimum.covariance()).variances() * refits.dispersion)
         profiles = [
             profile_interval(refits, column, errors[column], quantile)
             for column in progress.counted(columns, "coefficient")

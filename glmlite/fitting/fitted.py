@@ -203,7 +203,7 @@ class Fitted(Refittable, Grounds, ABC):
     def df_of(self, gradients: Floats) -> Floats | float:
         """The degrees of freedom of the combination of the centred coefficients in each row, or those of them all."""
         own = self.estimates.satterthwaite
-        return self.estimates.df if own is None else own.df(self.covariance.root @ gradients.T)
+        return self.estimates.df if own is None else own.of_each(self.covariance, gradients)
 
     @property
     def for_tables(self) -> Self:

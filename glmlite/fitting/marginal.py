@@ -62,16 +62,19 @@ class _Means:
         spread = np.linalg.norm(np.vstack(loadings), axis=0)
         return self.mean(linear_predictor(self.solution, block), spread, order), loadings
 
-    def interval(self, root: Floats, critical: float, block: Block) -> Floats:
-        """The mean, its standard error and its bounds. `root` is that of the joint covariance."""
+    def interval(self, covariance: Covariance, critical: float, block: Block) -> Floats:
+        """The mean, its standard error and its bounds, from the joint covariance."""
         (mean, first, second), loadings = self._derivatives(block, 2)
         design, errors = block.design, np.empty(len(block))
-        of_coefficients, of_roots = np.hsplit(root, [self.solution.layout.width])
+        root, width = covariance.root, self.solution.layout.width
+        of_coefficients, of_roots = np.hsplit(root, [width])
         for rows in design.slices(len(root) + of_roots.shape[1]):
             pairs = (z.columns[:, None, rows] * w[:, rows] for z, w in zip(design.random, loadings, strict=True))
             products = np.vstack([np.concatenate(own) for own in pairs])
             halves = first[rows] * design.take(rows).times(of_coefficients) + second[rows] * (of_roots @ products)
             errors[rows] = np.linalg.norm(halves, axis=0)
+        if covariance.diagonal.any():
+            errors = np.hypot(errors, first * design.times(np.sqrt(covariance.diagonal[:width])))
         errors[np.isinf(linear_predictor(self.solution, block))] = np.nan
         return np.array([mean, errors, *bounds_of_mean(self.mean.link, mean, errors, critical)])
 
@@ -116,7 +119,7 @@ class Marginal(IsBinary):
         solution, own = replace(fitted.solution, random_effects=()), fitted.covariance
         changes = (np.hstack(list(each.transpose(1, 0, 2))) for each in components.root_changes)
         root = np.hstack([own.root, *changes])
-        covariance = Covariance(root, own.scales, np.zeros(root.shape[1]))
+        covariance = Covariance(root, own.scales, np.pad(own.diagonal, (0, root.shape[1] - len(own.diagonal))))
         means = _Means(solution, components.roots, NormalMean.of(fitted.link))
         return cls(
             description,
@@ -144,7 +147,7 @@ class Marginal(IsBinary):
 
     def _interval(self, scale: str, level: float) -> PerRow:
         _require_response(scale)
-        return partial(self.means.interval, self.covariance.root, normal_quantile(level))
+        return partial(self.means.interval, self.covariance, normal_quantile(level))
 
     def has_binary_response(self) -> bool:
         return has(self.conditional, IsBinary) and self.conditional.has_binary_response()

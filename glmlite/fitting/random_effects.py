@@ -17,11 +17,12 @@ from glmlite.engine.rows import Block
 from glmlite.errors import GlmliteError, listing
 from glmlite.families import Identity
 from glmlite.fitting.capabilities import HasFamily
-from glmlite.fitting.estimates import Estimates, Satterthwaite, normal_quantile
+from glmlite.fitting.estimates import Estimates, normal_quantile
 from glmlite.fitting.family_model import FamilyModel
 from glmlite.fitting.fitted import Fitted
 from glmlite.fitting.frames.response_rows import ResponseRows
 from glmlite.fitting.predictions.mean import residuals
+from glmlite.fitting.satterthwaite import Satterthwaite
 from glmlite.fitting.terms import require_saved, with_parts
 from glmlite.formula.specification import RandomTerm
 from glmlite.formula.update import ExpandedFormula
@@ -251,7 +252,7 @@ class HasRandomEffects(HasFamily):
         own, slopes = super().estimates, self.components.variance_slopes
         if slopes is None:
             return replace(own, df=np.inf)
-        return replace(own, satterthwaite=Satterthwaite(slopes))
+        return replace(own, satterthwaite=Satterthwaite(slopes, self.components.level_slopes))
 
     @cached_property
     def variance_parameters(self) -> list[VarianceParameter]:

@@ -79,7 +79,7 @@ def _f_test(fitted: Fitted, rows: Floats) -> FTest:
         return NO_TEST._replace(df=0)
     covariance = estimates.covariance.of_combinations(rows)
     statistic = wald_statistic(fitted, rows @ np.nan_to_num(estimates.values), covariance) / len(rows)
-    each = estimates.satterthwaite.df(np.linalg.svd(covariance.root, full_matrices=False)[0])
+    each = estimates.satterthwaite.of_principal_axes(estimates.covariance, rows)
     # F has no mean to match unless every t has a variance.
     pooled = 2 + np.divide(len(each), np.sum(1 / (each - 2))) if (each > 2).all() else min(2, each.max())
     return FTest(statistic * fitted.dispersion, len(rows), pooled, statistic)

@@ -7,7 +7,7 @@ import numpy as np
 from glmlite.engine.machine import require_memory
 from glmlite.errors import DataError, GlmliteError, LimitError, listing
 from glmlite.formula.specification import RandomTerm
-from glmlite.limits import MOST_CROSSED_EFFECTS, MOST_TERM_COLUMNS
+from glmlite.limits import MOST_CROSSED_EFFECTS, MOST_CROSSED_LEVELS, MOST_TERM_COLUMNS
 from glmlite.solve.densities import own_parameter
 from glmlite.solve.mixed.problem import MixedProblem
 
@@ -44,8 +44,17 @@ def require_size(problem: MixedProblem, terms: Sequence[RandomTerm]) -> None:
             "with their cube. Keep fewer of these groups, merge the rare ones, or drop a slope. If the groups are "
             "nested, write (1 | a/b)."
         )
-    columns = design.columns[-1].stop
-    needed = rows * (2 * width + 3 * columns**2 + 30) + 6 * design.size * (width + columns**2) + 6 * crossed**2
+    levels, nesting, columns = len(problem.levels), problem.nesting, design.columns[-1].stop
+    if levels > MOST_CROSSED_LEVELS and not nesting:
+        raise LimitError(
+            f"A fixed factor of {levels:,} columns is crossed with the groups of "
+            f"{listing(dict.fromkeys(term.grouping.name for term in terms), quote=False)}, which are too many to keep "
+            f"it sparse. The limit is then {MOST_CROSSED_LEVELS:,} columns, as the time grows with their cube. Give "
+            "that factor random effects too, or keep fewer groups."
+        )
+    dense, beside = (width - levels, sum(design.factors[at].size for at in nesting.crossed)) if nesting else (width, 0)
+    needed = rows * (2 * dense + 3 * columns**2 + 30) + 6 * design.size * (dense + columns**2) + 6 * crossed**2
+    needed += 12 * (dense + beside) * (levels + beside)
     require_memory(
         needed,
         f"A mixed model of {rows:,} rows, {width:,} fixed effects and {design.size:,} random ones",

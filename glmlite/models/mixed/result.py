@@ -282,7 +282,7 @@ class MixedFit(HasRandomEffects, IsBinary):
         return {
             "family": writer.family(self.family),
             "response": writer.variable(self.response.variable),
-            "components": vars(self.components),
+            "components": self.components.to_plain(),
         }
 
     @classmethod

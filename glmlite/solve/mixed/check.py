@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from glmlite.arrays import Floats
+from glmlite.solve.covariance import Covariance
 from glmlite.solve.mixed.cholesky import Elimination
 from glmlite.solve.mixed.design import Factor, RandomDesign
 from glmlite.solve.mixed.laplace import Laplace
@@ -64,17 +65,17 @@ def by_quadrature(setting: Setting, laplace: Laplace, found: Minimum, nodes: int
     return Peak(highest(setting, criterion, nearest(criterion, first, budget, "covariance"), budget), nodes)
 
 
-def checked(setting: Setting, laplace: Laplace, found: Minimum, reported: Floats, budget: Budget) -> Peak:
-    """Laplace's estimate if it is close to the true one, and else that. `reported` gives the user's from a vector."""
+def checked(setting: Setting, laplace: Laplace, found: Minimum, budget: Budget) -> Peak:
+    """Laplace's estimate if it is close to the true one, and else that."""
     fewest = Quadrature.of(laplace, _NODES[0])
     if first := _first_node_point(setting, fewest, found.point):
-        root = found.curvature.root()
-        is_near = _in_errors(root.T @ root @ first.gradient, reported, root) < _CLEARLY_NEAR
+        covariance = found.curvature.covariance()
+        is_near = setting.axes.in_errors(covariance.times(first.gradient), covariance) < _CLEARLY_NEAR
         is_guide = first.state is found.point.state and found.converged and not near_zero(found)[1].any()
         if not (is_near and is_guide):
             exact = _settled(fewest, first, found, budget)
             there, here = (laplace.space.with_spreads(own.point.vector, signed=False) for own in (exact.minimum, found))
-            error = _in_errors(there - here, reported, exact.minimum.curvature.root())
+            error = setting.axes.in_errors(there - here, exact.minimum.curvature.covariance())
             # An edge that cuts the integrand off keeps any rule from settling its last digits.
             is_judged = exact.is_settled or np.isfinite(laplace.density.family.eta_edges).any()
             if error > _FAR_OFF or not (found.converged and is_judged):
@@ -82,11 +83,11 @@ def checked(setting: Setting, laplace: Laplace, found: Minimum, reported: Floats
     return Peak(Descent(laplace, budget).certified(found))
 
 
-def gauged(laplace: Laplace, terms: RandomTerms, found: Minimum, reported: Floats) -> Peak:
+def gauged(setting: Setting, laplace: Laplace, terms: RandomTerms, found: Minimum) -> Peak:
     """Laplace's estimate, with roughly how far it is from the true one."""
-    root = found.curvature.root()
+    covariance = found.curvature.covariance()
     for nodes in _GAUGE_NODES:
-        error = _in_errors(root.T @ root @ _added_by_quadrature(laplace, terms, found, nodes), reported, root)
+        error = setting.axes.in_errors(covariance.times(_added_by_quadrature(laplace, terms, found, nodes)), covariance)
         if error < _CLEARLY_NEAR:
             break
     return Peak(found, laplace_error=error)
@@ -97,7 +98,7 @@ def _added_by_quadrature(laplace: Laplace, terms: RandomTerms, found: Minimum, n
     space, design, vector, mode = laplace.space, laplace.design, found.point.vector, found.point.state
     scalar, added = replace(space, terms=(slice(0, 1),)), np.zeros(space.size)
     coefficients, _, own = space.split(vector)
-    offset = mode.trial.eta - np.dot(coefficients, laplace.columns)
+    offset = mode.trial.eta - laplace.columns.times(coefficients)
     for term, (f, positions) in enumerate(zip(terms.factors, space.roots, strict=False)):
         (codes, groups, columns), within = design.factors[f], terms.within_factor(term)
         left, lower, right = triangular(vector[positions])
@@ -121,12 +122,6 @@ def _first_node_point(setting: Setting, criterion: Quadrature, point: Point) -> 
     return criterion.point(point.vector, point.state)
 
 
-def _in_errors(move: Floats, reported: Floats, root: Floats) -> float:
-    """The most standard errors by which a move changes an estimate."""
-    errors = np.linalg.norm(reported @ root.T, axis=1)
-    return float(np.max(np.abs(reported @ move) / errors, initial=0.0, where=errors > 0))
-
-
 def _settled(quadrature: Quadrature, point: Point, minimum: Minimum, budget: Budget) -> Peak:
     """With as many nodes as are needed. `point` is under the fewest, at or near Laplace's `minimum`.
 
@@ -135,7 +130,7 @@ def _settled(quadrature: Quadrature, point: Point, minimum: Minimum, budget: Bud
     at, rows = quadrature.space.fixed, len(quadrature.offset)
     rules = tuple(nodes for rung, nodes in enumerate(_NODES) if rung < _USUAL_RULES or nodes * rows <= _MOST_WORK)
     while True:
-        point, rules, is_settled = _enough_nodes(quadrature, point, rules, minimum.curvature.root())
+        point, rules, is_settled = _enough_nodes(quadrature, point, rules, minimum.curvature.covariance())
         spread = max(abs(point.vector[at]), SMALL * quadrature.space.unit)
         criterion = quadrature.with_nodes(rules[1], is_nearly_normal=is_settled and rules[0] == _NODES[0])
         widest = spread * (_GROWTH if is_settled else _GROWTH**2)
@@ -150,7 +145,7 @@ def _settled(quadrature: Quadrature, point: Point, minimum: Minimum, budget: Bud
 
 
 def _enough_nodes(
-    quadrature: Quadrature, point: Point, rules: tuple[int, ...], root: Floats
+    quadrature: Quadrature, point: Point, rules: tuple[int, ...], covariance: Covariance
 ) -> tuple[Point, tuple[int, ...], bool]:
     """Go on from a point under the first of some rules, until two in a row agree or only two are left.
 
@@ -160,7 +155,7 @@ def _enough_nodes(
     while True:
         finer = quadrature.with_nodes(rules[1]).point(point.vector, point.state)
         assert finer, "The mode is one of the nodes, so a valid point is valid under every rule."
-        move = np.linalg.norm(root @ (finer.gradient - point.gradient))
+        move = np.sqrt((change := finer.gradient - point.gradient) @ covariance.times(change))
         is_settled = abs(finer.value - point.value) < tolerance and bool(move < _SAME_ESTIMATE)
         if is_settled or len(rules) == 2:
             return finer, rules, is_settled

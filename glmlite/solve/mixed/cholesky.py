@@ -74,7 +74,7 @@ class Elimination:
             dense[rows, columns] = blocks[f, g].ravel()
         roots, coupled, log_determinant = [], {}, 0.0
         for f in self.chain:
-            root, logs = _inverse_roots(blocks[f, f])
+            root, logs = _inverse_roots(blocks[f, f], 0 if design.has_levels and f == self.chain[-1] else 1)
             roots.append(root)
             log_determinant += logs
             for g in range(f + 1, count):
@@ -170,14 +170,14 @@ class Cholesky:
         return products
 
 
-def _inverse_roots(blocks: Floats) -> tuple[Floats, float]:
-    """For each block B, the lower-triangular R with R (I + B) R' = I; and the sum of log |I + B|, or NaN."""
+def _inverse_roots(blocks: Floats, prior: int) -> tuple[Floats, float]:
+    """For each block B, the lower-triangular R with R (B + prior I) R' = I; and the summed log-determinants, or NaN."""
     if len(blocks) == 1:
-        pivots = blocks + 1
+        pivots = blocks + prior
         return 1 / np.sqrt(pivots), np.log(pivots).sum()
     left, roots, logs = blocks.copy(), np.zeros_like(blocks), 0.0
     for at in range(len(blocks)):
-        pivots = left[at, at] + 1
+        pivots = left[at, at] + prior
         logs += np.log(pivots).sum()
         roots[at, at] = 1
         shares = left[at + 1 :, at, None] / pivots

@@ -41,6 +41,13 @@ class VarianceComponents:
     """Those whose covariance can change without changing the likelihood."""
     unbounded: tuple[int, ...]
     """Those whose variance runs off to infinity."""
+    level_slopes: Floats | None = None
+    """Where a large factor is eliminated, what `variance_slopes` leaves out: for each of its axes, the change in the
+    levels' columns of the root, and below that the change in the diagonal part."""
+
+    def to_plain(self) -> dict[str, object]:
+        """Its fields, but for an optional one that it lacks."""
+        return {name: own for name, own in vars(self).items() if own is not None or name != "level_slopes"}
 
     @property
     def covariances(self) -> list[Floats]:

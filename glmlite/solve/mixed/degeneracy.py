@@ -94,7 +94,7 @@ def _limit(laplace: Laplace, point: Point) -> float:
     """Minus the log-likelihood of one scalar term as η is scaled up from a point. Each group's u has an interval."""
     (codes, groups, (column,)), sides = laplace.design.factors[0], 2 * laplace.density.rows.y - 1
     coefficients, loading, _ = laplace.space.split(point.vector)
-    fixed, slopes = sides * (laplace.offset + coefficients @ laplace.columns), sides * loading[0, 0] * column
+    fixed, slopes = sides * (laplace.offset + laplace.columns.times(coefficients)), sides * loading[0, 0] * column
     low, high, edges = np.full(groups, -np.inf), np.full(groups, np.inf), -fixed / (slopes + 0.0)
     np.maximum.at(low, codes[slopes >= 0], edges[slopes >= 0])
     np.minimum.at(high, codes[slopes < 0], edges[slopes < 0])

@@ -81,11 +81,13 @@ class RandomDesign:
 
     factors: tuple[Factor, ...]
     chained: int
+    has_levels: bool = False
+    """Whether the last of these is a fixed factor, whose effects have no prior."""
 
     def take(self, rows: Bools) -> "RandomDesign":
         """Some rows, with the same effects."""
         factors = (Factor(codes[rows], count, columns[:, rows]) for codes, count, columns in self.factors)
-        return RandomDesign(tuple(factors), self.chained)
+        return RandomDesign(tuple(factors), self.chained, self.has_levels)
 
     @cached_property
     def effects(self) -> list[slice]:

@@ -8,14 +8,14 @@ from typing import NamedTuple, NoReturn, Self
 import numpy as np
 
 from glmlite.arrays import Floats
-from glmlite.engine.gram import Gram
 from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Rows
 from glmlite.errors import DataError, GlmliteError, LimitError
 from glmlite.limits import MOST_SHARPNESS
-from glmlite.solve.cholesky import InverseGram
+from glmlite.solve.covariance import Covariance
 from glmlite.solve.densities import better_link, own_parameter
 from glmlite.solve.glm.driver import GLMOptimum, solve
+from glmlite.solve.mixed.axes import Axes
 from glmlite.solve.mixed.check import Peak, by_quadrature, checked, gauged
 from glmlite.solve.mixed.components import VarianceComponents
 from glmlite.solve.mixed.degeneracy import has_spike, plateau_terms, snapped, unbounded_terms, undetermined_terms
@@ -52,13 +52,17 @@ class Resume(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class MixedOptimum(Optimum):
-    """The maximum of a mixed model's likelihood."""
+    """The maximum of a mixed model's likelihood. Its `inverse` is the GLM's, which has the same columns."""
 
     glm: GLMOptimum
     """The fit without the random effects."""
     counts: tuple[int, ...]
     components: VarianceComponents
     resume: Resume
+    fixed_covariance: Covariance
+
+    def covariance(self) -> Covariance:
+        return self.fixed_covariance
 
     @cached_property
     def problem(self) -> MixedProblem:
@@ -161,16 +165,14 @@ def _integrated(
     problem: MixedProblem, setting: Setting, laplace: Laplace, found: Minimum, nodes: int | None, budget: Budget
 ) -> tuple[Peak, tuple[int, ...]]:
     """From Laplace's peak to that with so many nodes, and the terms whose variance has no peak."""
-    peak, space, layout = Peak(found), laplace.space, problem.glm.layout
-    reported = np.eye(space.size)[space.fixed :]
-    reported = np.vstack([layout.uncentred(setting.axes).T @ np.eye(space.fixed, space.size), reported])
+    peak, space = Peak(found), laplace.space
 
     def exact() -> Peak:
-        return checked(setting, laplace, found, reported, budget)
+        return checked(setting, laplace, found, budget)
 
     if space.width > 1 or budget.left <= 0:
         if nodes is None and found.converged:
-            peak = gauged(laplace, problem.terms, found, reported)
+            peak = gauged(setting, laplace, problem.terms, found)
         return peak, unbounded_terms(problem.terms, laplace, found.point, None)
     if nodes is None:
         peak = exact()
@@ -184,7 +186,8 @@ def _require_residuals(setting: Setting, found: Minimum) -> None:
     space, design = setting.criterion.space, setting.criterion.elimination.design
     if space.own == "dispersion":
         dispersion = np.exp(found.point.vector[-1])
-        is_unresolved = dispersion < _LEAST_SHARE * setting.dispersion and (design.factors[1:] or not found.converged)
+        has_several = len(design.factors) > 1 or len(setting.axes.levels) > 0
+        is_unresolved = dispersion < _LEAST_SHARE * setting.dispersion and (has_several or not found.converged)
         if is_unresolved or dispersion <= setting.least_dispersion:
             raise ExactFitError
 
@@ -220,9 +223,8 @@ def _no_mode(laplace: Laplace) -> NoReturn:
 
 def _coefficients(setting: Setting, point: Point) -> Floats:
     is_profiled = isinstance(setting.criterion, Linear)
-    return (
-        setting.origin + (point.state.coefficients if is_profiled else point.vector[: len(setting.axes)]) @ setting.axes
-    )
+    fixed = point.state.coefficients if is_profiled else point.vector[: len(setting.axes)]
+    return setting.origin + setting.axes.coefficients(fixed)
 
 
 def _optimum(
@@ -230,10 +232,8 @@ def _optimum(
 ) -> MixedOptimum:
     criterion, minimum, terms = setting.criterion, peak.minimum, problem.terms
     point, space, undetermined = minimum.point, criterion.space, undetermined_terms(criterion.space, minimum)
-    if isinstance(criterion, Linear):
-        found, is_at_edge = criterion.findings(point, minimum.curvature.root()), False
-    else:
-        found = criterion.findings(point, minimum.curvature.root())
+    found, is_at_edge = criterion.findings(point, minimum.curvature.covariance()), False
+    if isinstance(criterion, Laplace):
         is_sound = minimum.converged and peak.is_settled and not undetermined
         is_at_edge = not is_sound and criterion.density.is_at_edge(point.state.trial.eta, space.unit)
         unbounded = unbounded or plateau_terms(criterion, point, undetermined)
@@ -256,6 +256,7 @@ def _optimum(
         singular=singular,
         undetermined=undetermined if peak.is_settled and not is_at_edge else (),
         unbounded=unbounded,
+        level_slopes=None if found.level_slopes is None else _level_slopes(setting.axes, found.level_slopes),
     )
     solution = replace(
         glm.solution,
@@ -266,12 +267,13 @@ def _optimum(
         boundary=is_at_edge,
         random_effects=terms.effects(terms.design.loaded(loading, found.u)),
     )
-    view = glm.inverse.gram.view
-    root = (found.root @ setting.axes)[:, view.columns]
-    information = replace(Gram.whole(np.asarray(np.linalg.pinv(root.T @ root, hermitian=True))), view=view)
-    inverse = InverseGram(information, information.cross, root)
-    resume = Resume(point.vector[space.fixed :], found.u)
-    return MixedOptimum(solution, inverse, glm.rms, glm, problem.counts, components, resume)
+    resume, covariance = Resume(point.vector[space.fixed :], found.u), setting.axes.covariance(found.covariance)
+    return MixedOptimum(solution, glm.inverse, glm.rms, glm, problem.counts, components, resume, covariance)
+
+
+def _level_slopes(axes: Axes, slopes: Floats) -> Floats:
+    """For the model's coefficients. The last row is of variances."""
+    return axes.of_levels(np.hstack([slopes[:, :-1], slopes[:, -1:] * axes.lengths]))
 
 
 def _theta(t: float, error: float) -> tuple[float, float]:

@@ -19,7 +19,9 @@ The stand-in for the Hessian is the average information: X'PX for β, and ½ e�
 P = W − WACA'W and eₐ = Aₐu − AAₐ'r.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,10 +29,12 @@ import numpy as np
 from glmlite.arrays import EPS, Floats, finite_or_zero, is_constant
 from glmlite.engine.design import weighted_products
 from glmlite.limits import MOST_SHARPNESS
+from glmlite.solve.covariance import Covariance
 from glmlite.solve.densities import Density, Losses
 from glmlite.solve.mixed.cholesky import Cholesky, Elimination
 from glmlite.solve.mixed.design import Blocks, RandomDesign
-from glmlite.solve.mixed.search import DIFFERENCE, Criterion, Findings, Point
+from glmlite.solve.mixed.levels import Columns
+from glmlite.solve.mixed.search import DIFFERENCE, Criterion, Findings, Information, Point
 from glmlite.solve.mixed.space import Space
 
 # A mode that is further than this, in its standard deviations, may be anywhere.
@@ -76,8 +80,8 @@ class Mode:
     cholesky: Cholesky
     drop: float
     """g'Cg."""
-    sensitivity: Floats | None = None
-    """The derivative of u in each parameter, here or at a point before."""
+    sensitivity: Callable[[Floats], Floats] | None = None
+    """The derivative of u along a move of the parameters, here or at a point before."""
 
 
 class Direct(NamedTuple):
@@ -99,8 +103,7 @@ class Laplace(Criterion):
     """The criterion of some rows."""
 
     space: Space
-    columns: Floats
-    """X, as columns × rows."""
+    columns: Columns
     offset: Floats
     density: Density
     elimination: Elimination
@@ -117,7 +120,7 @@ class Laplace(Criterion):
         if near and before:
             guesses.insert(0, before.trial.u)
             if before.sensitivity is not None:
-                guesses.insert(0, before.trial.u + before.sensitivity @ (vector - near.vector))
+                guesses.insert(0, before.trial.u + before.sensitivity(vector - near.vector))
         return self.from_guesses(vector, guesses, accuracy, before)
 
     def from_guesses(
@@ -143,7 +146,7 @@ class Laplace(Criterion):
         """The mode moves by its derivative, so that no search is needed."""
         vector, before = point.vector + step, point.state
         coefficients, loading, own = self.space.split(vector)
-        trial = self._trial(self._fixed_part(coefficients), loading, own, before.trial.u + before.sensitivity @ step)
+        trial = self._trial(self._fixed_part(coefficients), loading, own, before.trial.u + before.sensitivity(step))
         mode = self._factored(loading, own, trial, self.design.sums(trial.losses.first), trial.losses.second)
         there = self.point(vector, mode) if mode else None
         return there.gradient if there else None
@@ -157,7 +160,7 @@ class Laplace(Criterion):
         return DIFFERENCE * float(np.sqrt(np.clip(self.sharpness(point), _SHARP, MOST_SHARPNESS) / _SHARP))
 
     def _fixed_part(self, coefficients: Floats) -> Floats:
-        fixed = np.dot(coefficients, self.columns)
+        fixed = self.columns.times(coefficients)
         return np.asarray(fixed if is_constant(self.offset, 0) else fixed + self.offset)
 
     def _trial(self, fixed: Floats, loading: Floats, own: float, u: Floats) -> Trial:
@@ -245,20 +248,25 @@ class Laplace(Criterion):
             of_second = of_second if curved is losses else self.density.in_own(mode.trial.eta, mode.own, curved)[2]
             in_own += direct.own + of_second.dot(half_h) - of_first.dot(moves)
         t += direct.first
-        gradient = self.space.joined(np.dot(self.columns, t), in_loading, in_own)
+        gradient = self.space.joined(self.columns.sums(t), in_loading, in_own)
         value = direct.value + cholesky.log_determinant / 2 - v.dot(mode.slope) + constant
         if not np.isfinite(value + gradient.sum()):
             return None
         rounding = self.density.rounding(mode.trial.eta, losses) + 4 * EPS * abs(constant) + mode.drop
         return Point(vector, float(value), gradient, rounding, float(np.sqrt(mode.drop)), mode)
 
-    def findings(self, point: Point, root: Floats) -> Findings:
+    def findings(self, point: Point, covariance: Covariance) -> Findings:
         _, gram, cholesky = self.curvature_at(point.state)
-        return Findings(point.state.trial.u, gram, cholesky, root[:, : self.space.fixed], root)
+        return Findings(point.state.trial.u, gram, cholesky, covariance, covariance.root)
 
-    def information(self, point: Point) -> Floats:
+    def coupled(self, point: Point, levels: Covariance) -> Floats:
+        """A crossed group ties levels together through its mode, and through its part of H."""
+        squares = self.columns.joint.crossed_squares(self.curvature_at(point.state)[0].third())
+        return np.vstack([levels.root, squares * levels.diagonal])
+
+    def information(self, point: Point) -> Information:
         """On the way come the mode's derivatives, from which the next search for it starts."""
-        space, design, mode = self.space, self.design, point.state
+        space, design, mode, dense = self.space, self.design, point.state, self.columns.dense
         loading, trial, weights, entries = mode.loading, mode.trial, mode.trial.losses.second, space.entries()
         of_effects = [design.loaded(entry, trial.u) for entry in entries]
         of_sums = [design.loaded(entry.T, mode.sums) for entry in entries]
@@ -266,18 +274,41 @@ class Laplace(Criterion):
             [design.times(one - design.loaded(loading, other)) for one, other in zip(of_effects, of_sums, strict=True)]
         )
         # What each parameter does to Z'r with u held, and then Z'W times each e.
-        moved = [*self.columns, *map(design.times, of_effects)]
+        moved = [*dense, *map(design.times, of_effects)]
         changes = [design.sums(weights * column) for column in moved]
         if space.own:
             changes.append(design.sums(self.density.in_own(trial.eta, mode.own, trial.losses)[1]))
         pulls = design.loaded(loading.T, np.column_stack([*changes, *(design.sums(weights * e) for e in averaged)]))
-        fixed, random, last = slice(space.fixed), slice(space.fixed, len(moved)), slice(space.size, None)
+        size = space.size - space.levels
+        fixed, random, last = slice(len(dense)), slice(len(dense), len(moved)), slice(size, None)
         pulls[:, random] += np.column_stack(of_sums)
         solved = mode.cholesky.solve(pulls)
-        mode.sensitivity = -solved[:, : space.size]
-        matrix = np.zeros((space.size, space.size))
-        matrix[fixed, fixed] = weighted_products(self.columns, weights) - pulls[:, fixed].T @ solved[:, fixed]
+        mode.sensitivity = partial(self._moved, solved[:, :size], mode.cholesky, loading, weights)
+        matrix = np.zeros((size, size))
+        matrix[fixed, fixed] = weighted_products(dense, weights) - pulls[:, fixed].T @ solved[:, fixed]
         matrix[random, random] = (averaged * weights @ averaged.T - pulls[:, last].T @ solved[:, last]) / 2
         if space.own:
             matrix[-1, -1] = self.density.information(trial.eta, mode.own)
-        return matrix
+        if not space.levels:
+            return Information(matrix)
+        levels, cross = self._among_levels(weights, loading), np.zeros((size, space.levels))
+        for own, column, effects in zip(cross, dense, solved.T, strict=False):
+            own[:] = self.columns.by_level(weights * (column - design.times(design.loaded(loading, effects))))
+        following = -levels.times(cross)
+        return Information(matrix + following @ cross.T, levels, following)
+
+    def _moved(self, solved: Floats, cholesky: Cholesky, loading: Floats, weights: Floats, move: Floats) -> Floats:
+        """The mode's change. `solved` has minus that for each parameter but the levels."""
+        change = -(solved @ move[self.space.levels :])
+        if self.space.levels:
+            sums = self.design.sums(weights * self.columns.of_levels(move))
+            change -= cholesky.solve(self.design.loaded(loading.T, sums))
+        return np.asarray(change)
+
+    def _among_levels(self, weights: Floats, loading: Floats) -> Covariance:
+        """The inverse of their X'PX. Where the loss is not convex, the weights may have to count by their size."""
+        joint = self.columns.joint
+        for own in (weights, np.abs(weights)):
+            if cholesky := joint.elimination.factored(joint.design.gram(own), joint.loading(loading)):
+                return joint.covariance(cholesky)
+        return Covariance(np.empty((0, joint.count)), np.empty(0), np.full(joint.count, 1 / np.abs(weights).sum()))

@@ -78,7 +78,7 @@ def from_responses(criterion: Criterion) -> Point | None:
     u = fit.effects[:, -1] / np.exp(fit.own / 2)
     eta = (
         criterion.offset
-        + fit.coefficients @ criterion.columns
+        + criterion.columns.times(fit.coefficients)
         + criterion.design.times(criterion.design.loaded(loading, u))
     )
     spread = space.shape_unit / 2

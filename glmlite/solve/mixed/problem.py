@@ -2,6 +2,8 @@
 
 The GLM without the random effects is fitted first. It finds what is aliased, and which rows are separated, as these
 are certain whatever their groups' effects. It also gives the start, the scale of η, and axes in which X is orthonormal.
+
+A large factor stays eliminated, as in `levels.py`, unless very many random effects are crossed with it.
 """
 
 from collections.abc import Sequence
@@ -11,17 +13,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmlite.arrays import EPS, Bools, Floats, constant, finite_or_zero
+from glmlite.arrays import EPS, Bools, Floats, Ints, constant, finite_or_zero
 from glmlite.engine.design import RandomRows
 from glmlite.engine.rows import Block, Extent, blocks_in
 from glmlite.engine.threads import map_in_order
 from glmlite.families import Family, Gaussian
-from glmlite.solve.covariance import Covariance
+from glmlite.limits import MOST_CROSSED_EFFECTS
 from glmlite.solve.densities import Responses, density_of, own_parameter
 from glmlite.solve.glm.driver import GLMOptimum
 from glmlite.solve.glm.problem import Problem, working
+from glmlite.solve.mixed.axes import Axes
 from glmlite.solve.mixed.cholesky import Elimination
+from glmlite.solve.mixed.design import Factor
 from glmlite.solve.mixed.laplace import Laplace
+from glmlite.solve.mixed.levels import Columns, Joint, Nesting
 from glmlite.solve.mixed.linear import Linear
 from glmlite.solve.mixed.space import Space
 from glmlite.solve.mixed.terms import RandomTerms
@@ -30,6 +35,9 @@ from glmlite.solve.mixed.terms import RandomTerms
 _LEAST_START = 0.2
 # Residuals below this share of the response are its rounding.
 _ROUNDING = 100 * EPS
+# A large factor stays eliminated with up to so many crossed effects for each level in a linear model, and in any other
+# with up to so many gradients for each level in its Hessian.
+_CROSSED_FOR_A_LEVEL, _GRADIENTS_FOR_A_LEVEL = 2.0, 0.5
 
 
 class Method(NamedTuple):
@@ -74,6 +82,45 @@ class MixedProblem:
     def elimination(self) -> Elimination:
         return Elimination(self.terms.design)
 
+    @cached_property
+    def levels(self) -> Ints:
+        """The columns of the factor that a GLM eliminates."""
+        layout = self.glm.layout
+        return np.arange(0) if layout.diagonal_group is None else layout.groups[layout.diagonal_group].columns
+
+    @cached_property
+    def nesting(self) -> Nesting | None:
+        """That of the random factors in it; None unless it stays eliminated."""
+        if not len(self.levels):
+            return None
+        factors = self.terms.design.factors
+        nesting = Nesting.of(factors, self._level_codes(self.levels))
+        crossed = [factors[at] for at in nesting.crossed]
+        if is_linear(self.glm.family):
+            work, most = sum(own.size for own in crossed), _CROSSED_FOR_A_LEVEL
+        else:
+            # One for each effect, and one for each of a group's entries in H.
+            work, most = sum(own.size * (len(own.columns) + 3) // 2 for own in crossed), _GRADIENTS_FOR_A_LEVEL
+        return nesting if work <= min(most * len(self.levels), MOST_CROSSED_EFFECTS) else None
+
+    def _level_codes(self, columns: Ints) -> Ints:
+        """Each row's position among some of the `levels`. A row that is in none of them counts as in the first."""
+        layout, at = self.glm.layout, self.glm.layout.diagonal_group
+        assert at is not None
+        positions = np.zeros(layout.width)
+        positions[columns] = np.arange(len(columns))
+        of_cells = ((layout.groups[at].coding != 0) @ positions[self.levels]).astype(np.intp)
+        return np.asarray(of_cells[_joined([block.design.codes[at] for block in self.blocks])])
+
+    def _columns(self, axes: Axes, elimination: Elimination, rows: Bools | None) -> Columns:
+        joint = Joint.plain(elimination)
+        if len(axes.levels):
+            assert self.nesting
+            codes, entries = self._level_codes(axes.levels), axes.of_levels(np.ones((1, len(axes.levels))))
+            factor = Factor(codes if rows is None else codes[rows], len(axes.levels), self._times(entries, rows))
+            joint = Joint.of(elimination.design, factor, self.nesting)
+        return Columns(self._times(axes.dense, rows), joint)
+
     def setting(self, glm: GLMOptimum, origin: Floats, *, reml: bool) -> "Setting":
         """For the columns that a GLM estimated on top of `origin`."""
         family, rows, elimination, separated = self.glm.family, self.responses, self.elimination, None
@@ -86,8 +133,9 @@ class MixedProblem:
             elimination = Elimination(self.terms.design.take(kept))
             eta, scores, weights = eta[kept], scores[kept], weights[kept]
         # The columns then have a weighted mean square of 1, so that the fixed effects are in units of η too.
-        axes = _whole_root(glm.inverse.covariance()) * (np.sqrt(weights.sum()) or 1.0)
-        columns = self._times(axes, kept)
+        length = float(np.sqrt(weights.sum())) or 1.0
+        axes = Axes.of(self.glm.layout, glm.inverse.covariance(), length, eliminates=self.nesting is not None)
+        columns = self._columns(axes, elimination, kept)
         pearson = float(np.divide(scores**2, weights, out=np.zeros_like(eta), where=weights > 0).sum())
         count, own = float(rows.freq_weights.sum()), own_parameter(family)
         least = _rounding(family, rows) if own == "dispersion" else 0.0
@@ -96,11 +144,11 @@ class MixedProblem:
         unit = float(np.sqrt(max(pearson, dispersion * count) / weights.sum())) if weights.any() else 1.0
         criterion: Laplace | Linear
         if is_linear(family):
-            log_scale = -2 * np.linalg.slogdet(axes[:, glm.inverse.gram.view.columns])[1] if reml else None
+            log_scale = -2 * axes.log_volume(glm.inverse.gram.view.columns) if reml else None
             space = Space(0, self.terms.places, own, unit)
             criterion = Linear.of(space, elimination, columns, rows.y - eta, rows, log_scale)
         else:
-            space = Space(len(axes), self.terms.places, own, min(unit, _natural_change(self.glm)))
+            space = Space(len(axes), self.terms.places, own, min(unit, _natural_change(self.glm)), len(axes.levels))
             criterion = Laplace(space, columns, eta, density_of(family, rows, separated), elimination)
         spreads = np.nan_to_num(_moment_spreads(elimination, scores, weights, dispersion))
         return Setting(criterion, origin, axes, dispersion, least, spreads.clip(_LEAST_START * space.unit, space.unit))
@@ -109,8 +157,7 @@ class MixedProblem:
         """The fixed effects of a setting whose η is closest to that of some centred coefficients."""
         assert isinstance(setting.criterion, Laplace)
         (away,) = self._times((coefficients - setting.origin)[None], self._not_separated(glm))
-        columns = setting.criterion.columns
-        return np.asarray(np.linalg.lstsq(columns @ columns.T, columns @ away, rcond=None)[0])
+        return setting.criterion.columns.least_squares(away)
 
     def _not_separated(self, glm: GLMOptimum) -> Bools | None:
         recession = glm.solution.recession
@@ -134,8 +181,7 @@ class Setting:
 
     criterion: Laplace | Linear
     origin: Floats
-    axes: Floats
-    """Each of its fixed effects as centred coefficients."""
+    axes: Axes
     dispersion: float
     """The GLM's."""
     least_dispersion: float
@@ -146,7 +192,7 @@ class Setting:
     def scaled(self, vector: Floats, factor: float) -> Floats:
         """The vector that multiplies Xβ + Zb by a factor."""
         coefficients, loading, own = self.criterion.space.split(vector)
-        origin = np.linalg.lstsq(self.axes.T, self.origin, rcond=None)[0]
+        origin = self.axes.nearest(self.origin)
         return self.criterion.space.joined(factor * (coefficients + origin) - origin, factor * loading, own)
 
     def start(self, spreads: Floats | None = None) -> Floats:
@@ -175,14 +221,6 @@ def _working(family: Family, coefficients: Floats, block: Block) -> tuple[Floats
     eta = block.predictor(coefficients)
     _, scores, weights = working(family, block, eta, Extent.of(eta), clamp=False)
     return eta, finite_or_zero(scores), finite_or_zero(weights)
-
-
-def _whole_root(covariance: Covariance) -> Floats:
-    """R, for which R'R is a GLM's unscaled covariance, diagonal part and all."""
-    apart = np.flatnonzero(covariance.diagonal)
-    return np.vstack(
-        [covariance.root, np.sqrt(covariance.diagonal) * (apart[:, None] == np.arange(len(covariance.diagonal)))]
-    )
 
 
 def _rounding(family: Family, rows: Responses) -> float:

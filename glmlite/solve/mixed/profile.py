@@ -42,7 +42,7 @@ class VarianceProfiles:
         _, self._criterion, self._start = optimum.resumed(optimum.glm, np.zeros(optimum.solution.layout.width))
         self._space = self._criterion.space
         self._estimate = np.r_[self._start.vector[: self._space.fixed], optimum.resume.vector]
-        self._root = Descent(self._criterion, Budget(DEFAULT_CONTROL)).approximate(self._start).root()
+        self._root = Descent(self._criterion, Budget(DEFAULT_CONTROL)).approximate(self._start).covariance().root
 
     def standard_deviation(self, term: int, row: int) -> tuple[float, float]:
         """Of one of a term's effects."""

@@ -169,7 +169,7 @@ class Quadrature(Laplace):
     def _by_louis(self, mode: Mode, slab: _Slab) -> Floats:
         """A slab's part of the Hessian in β and λ, which multiply the columns of X and zu."""
         batches = list(slab.batches(mode, slab.at_mode(mode), self.nodes))
-        total, columns = sum(nodes.masses.sum(axis=0) for nodes in batches), self.columns.take(slab.rows, axis=1)
+        total, columns = sum(nodes.masses.sum(axis=0) for nodes in batches), self.columns.dense.take(slab.rows, axis=1)
         both = np.column_stack([*columns, slab.column])
 
         def sums(nodes: _Nodes) -> tuple[Floats, Floats, float, Floats, Floats]:

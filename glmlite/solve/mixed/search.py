@@ -10,19 +10,20 @@ standard deviation away, and a stationary point is left along any negative curva
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
-import scipy
 
-from glmlite.arrays import EPS, Floats, finite_or_zero
+from glmlite.arrays import EPS, Floats
 from glmlite.engine import progress
 from glmlite.engine.threads import map_in_order
-from glmlite.solve.covariance import scaled_spectrum
+from glmlite.solve.covariance import Covariance
 from glmlite.solve.mixed.cholesky import Cholesky, Elimination
+from glmlite.solve.mixed.curvature import FLAT, Curvature
 from glmlite.solve.mixed.design import Blocks
+from glmlite.solve.mixed.level_hessian import inverse_among_levels
 from glmlite.solve.mixed.space import Chart, Space
 from glmlite.solve.newton import Budget
 
@@ -41,8 +42,6 @@ _FINER, _CENTRAL_DIFFERENCE = 0.003, 3e-4
 _NEARLY_LAST = 0.05
 # A gradient need only be good to this share of the step that led to it.
 _ACCURACY = 0.02
-# Beside the average information, a curvature below the first is none, and below the second it gives no longer step.
-_FLAT, _LEAST_CURVATURE = 1e-4, 1e-7
 # A step of over so many standard errors is long, and leaves each standard deviation at least this share.
 _LONG, _LEAST_SHARE = 0.5, 0.4
 # No step changes a parameter by more than so many of its scales.
@@ -53,8 +52,8 @@ _STALE, _MOST_UPDATES = 0.3, 10
 _SLOW = 25
 # Where rounding hides any further gain, a step of this size is close enough.
 _UNRESOLVED = 1e-2
-# Armijo's constant, and the least curvature that Powell's damping keeps.
-_ARMIJO, _DAMPING = 1e-4, 0.2
+# Armijo's constant.
+_ARMIJO = 1e-4
 # A descent that has cut its steps so often is caught at an edge or a jump of the criterion.
 _MOST_SETBACKS = 150
 # Enough for the worst of small data sets several times over.
@@ -85,11 +84,23 @@ class Findings(NamedTuple):
     gram: Blocks
     """Z'WZ."""
     cholesky: Cholesky
-    root: Floats
-    """That of the covariance of the fixed effects."""
+    covariance: Covariance
+    """That of the fixed effects, which are its first columns."""
     joint: Floats
-    """What goes with each of its rows, as a change in all the parameters."""
+    """What goes with each row of its root, as a change in all the parameters."""
     variance_slopes: Floats | None = None
+    level_slopes: Floats | None = None
+
+
+class Information(NamedTuple):
+    """A stand-in for the Hessian, with a large factor's levels eliminated."""
+
+    matrix: Floats
+    """Among the other parameters, as the levels follow them."""
+    levels: Covariance | None = None
+    """Its inverse among the levels."""
+    following: Floats | None = None
+    """The levels' change for a unit of each other parameter."""
 
 
 class Criterion(ABC):
@@ -109,12 +120,16 @@ class Criterion(ABC):
         """Evaluate to an accuracy, with the help of a point nearby; None where the parameters are not valid."""
 
     @abstractmethod
-    def information(self, point: Point) -> Floats:
+    def information(self, point: Point) -> Information:
         """A cheap stand-in for the Hessian, with no negative curvature."""
 
     @abstractmethod
-    def findings(self, point: Point, root: Floats) -> Findings:
-        """At a minimum, where the parameters' covariance has this root."""
+    def findings(self, point: Point, covariance: Covariance) -> Findings:
+        """At a minimum, where the parameters have this covariance."""
+
+    def coupled(self, point: Point, levels: Covariance) -> Floats:
+        """The moves of the levels along which their Hessian is not diagonal, given the inverse of their information."""
+        return levels.root
 
     def gradient_beside(self, point: Point, step: Floats) -> Floats | None:
         """The gradient a very short step from a point whose `information` has been found."""
@@ -127,6 +142,11 @@ class Criterion(ABC):
 
     def hessian(self, point: Point, axes: Floats) -> Floats:
         """The Hessian along some axes, each about a standard error long; NaN at the edge of what is valid."""
+        changes = self.changes(point, axes) @ axes.T
+        return np.asarray((changes + changes.T) / 2)
+
+    def changes(self, point: Point, axes: Floats) -> Floats:
+        """The product of each such axis with the Hessian."""
         length = _CENTRAL_DIFFERENCE if self.is_exact else self.difference(point)
         steps = (np.vstack([axes, -axes]) if self.is_exact else axes) * length
         beside = partial(self.gradient_beside, point)
@@ -136,49 +156,8 @@ class Criterion(ABC):
         ):
             gradients[at] = np.nan if gradient is None else gradient
         if self.is_exact:
-            changes = (gradients[: len(axes)] - gradients[len(axes) :]) / (2 * length)
-        else:
-            changes = (gradients - point.gradient) / length
-        changes = changes @ axes.T
-        return np.asarray((changes + changes.T) / 2)
-
-
-@dataclass(frozen=True, eq=False)
-class Curvature:
-    """A positive definite matrix over a chart's coordinates. That from a true Hessian keeps its spectrum too."""
-
-    chart: Chart
-    matrix: Floats
-    half: Floats
-    """R, for which R'R is its inverse."""
-    values: Floats | None = None
-    """The Hessian's eigenvalues, relative to the average information."""
-    axes: Floats | None = None
-    """Its eigenvectors, in rows, as changes in the coordinates."""
-
-    @classmethod
-    def of(cls, chart: Chart, matrix: Floats) -> "Curvature":
-        """From a matrix that rounding, or a loss that is not convex, may have left short of positive definite."""
-        lower, failed = scipy.linalg.lapack.dpotrf(matrix, lower=True)
-        if not failed and np.isfinite(lower).all():
-            return cls(chart, matrix, scipy.linalg.lapack.dtrtri(lower, lower=True)[0] if len(lower) else lower)
-        norms, values, vectors = scaled_spectrum(finite_or_zero(matrix))
-        sizes = np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))[:, None]
-        root = vectors * norms * sizes
-        return cls(chart, root.T @ root, vectors / norms / sizes)
-
-    def root(self) -> Floats:
-        """R, for which R'R is the parameters' covariance. Directions in which the criterion is flat are left out."""
-        if self.values is None or self.axes is None:
-            return self.half @ self.chart.directions
-        is_curved = self.values > _FLAT
-        return np.asarray(self.axes[is_curved] / np.sqrt(self.values[is_curved, None]) @ self.chart.directions)
-
-    def flat(self) -> Floats:
-        """Those directions."""
-        if self.values is None or self.axes is None:
-            return self.chart.directions[:0]
-        return np.asarray(self.axes[self.values <= _FLAT] @ self.chart.directions)
+            return np.asarray((gradients[: len(axes)] - gradients[len(axes) :]) / (2 * length))
+        return np.asarray((gradients - point.gradient) / length)
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,6 +191,7 @@ class Descent:
         curvature = known or self.approximate(point)
         updates = steps = self._setbacks = 0
         while True:
+            curvature = curvature.spanning(point.gradient)
             chart, is_true = curvature.chart, curvature.values is not None
             slopes = chart.directions @ point.gradient
             in_errors = curvature.half @ slopes
@@ -234,13 +214,16 @@ class Descent:
                 continue
             steps, updates, self.budget.used = steps + 1, updates + 1, self.budget.used + 1
             progress.iteration(self.budget.used, 2 * there.value)
-            taken, point = chart.coordinates(there.vector - point.vector), there
+            before, point = point, there
+            taken = chart.coordinates(point.vector - before.vector)
             if updates > _MOST_UPDATES or steps > _SLOW:
                 (point, curvature), updates = self._with_hessian(point), 0
             elif is_end or (size > _LONG and (np.abs(taken) > _STALE * chart.sizes).any()):
                 curvature, updates = self.approximate(point), 0
             else:
-                curvature = _updated(curvature, taken, chart.directions @ point.gradient - slopes)
+                curvature = curvature.spanning(point.gradient)
+                change = curvature.chart.directions @ (point.gradient - before.gradient)
+                curvature = curvature.updated(np.concatenate([np.zeros(len(change) - len(taken)), taken]), change)
 
     def certified(self, minimum: Minimum) -> Minimum:
         """With its true Hessian, which shows whether it is a saddle."""
@@ -265,23 +248,46 @@ class Descent:
 
     def approximate(self, point: Point) -> Curvature:
         chart, criterion = self.chart_at(point.vector), self.criterion
-        whole = criterion.information(point) + criterion.space.bending(point.vector, point.gradient)
+        own, levels, following = criterion.information(point)
+        directions = chart.directions[:, criterion.space.levels :]
+        whole = own + criterion.space.bending(point.vector, point.gradient)
         # No variance parameter is given a standard error above its scale.
-        matrix = chart.directions @ whole @ chart.directions.T + np.diag(chart.scales**-2.0)
-        return Curvature.of(chart, matrix)
+        matrix = directions @ whole @ directions.T + np.diag(chart.scales**-2.0)
+        if following is not None:
+            chart = chart._replace(directions=np.hstack([directions @ following, directions]))
+        return Curvature.of(chart, matrix, levels)
 
     def _with_hessian(self, point: Point) -> tuple[Point, Curvature]:
         """The point made exact, and its true curvature if there are valid points all around it."""
         if point.accuracy > _EXACT:
             point = self.criterion.at(point.vector, point, _EXACT) or point
         rough = self.approximate(point)
-        hessian = self.criterion.hessian(point, rough.half @ rough.chart.directions)
-        if not (np.abs(hessian) < 1 / EPS).all():
+        axes = rough.half @ rough.chart.directions
+        found = (
+            self._beside_levels(point, rough, axes) if rough.levels else (rough, self.criterion.hessian(point, axes))
+        )
+        if not (found and (np.abs(found[1]) < 1 / EPS).all()):
             return point, rough
-        values, vectors = np.linalg.eigh(hessian)
-        axes, sizes = vectors.T @ rough.half, np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))[:, None]
-        root = axes @ rough.matrix * sizes
-        return point, Curvature(rough.chart, root.T @ root, axes / sizes, values, axes)
+        return point, found[0].with_hessian(found[1])
+
+    def _beside_levels(self, point: Point, rough: Curvature, axes: Floats) -> tuple[Curvature, Floats] | None:
+        """A curvature whose levels follow as they truly do, and the Hessian along its axes; None at their saddle."""
+        assert rough.levels
+        criterion, count = self.criterion, self.criterion.space.levels
+
+        def padded(moves: Floats) -> Floats:
+            return np.pad(moves, ((0, 0), (0, len(point.vector) - count)))
+
+        def times(moves: Floats) -> Floats:
+            return criterion.changes(point, padded(moves))[:, :count]
+
+        if not (levels := inverse_among_levels(times, rough.levels.diagonal, criterion.coupled(point, rough.levels))):
+            return None
+        changes = criterion.changes(point, axes)
+        further = padded(-levels.times(changes[:, :count]))
+        hessian = changes @ (axes + further).T
+        chart = rough.chart._replace(directions=rough.chart.directions + rough.matrix @ rough.half.T @ further)
+        return replace(rough, chart=chart, levels=levels), (hessian + hessian.T) / 2
 
     def _along(self, point: Point, chart: Chart, step: Floats, size: float) -> Point | None:
         """The first point along a step, as it is halved, that is lower."""
@@ -306,7 +312,7 @@ class Descent:
     def _along_negative_curvature(self, point: Point, curvature: Curvature) -> Point | None:
         """A point that is clearly lower than a saddle."""
         assert curvature.values is not None and curvature.axes is not None
-        if not curvature.values.min(initial=0.0) < -_FLAT or self.budget.left <= 0:
+        if not curvature.values.min(initial=0.0) < -FLAT or self.budget.left <= 0:
             return None
         move = curvature.axes[0] @ curvature.chart.directions
         move *= -np.copysign(1.0, move @ point.gradient)
@@ -327,15 +333,3 @@ def _limited(chart: Chart, step: Floats, size: float, slopes: Floats) -> Floats:
         shortened = step * (clipped[is_cut] / step[is_cut]).min()
         return np.asarray(clipped if slopes @ clipped < slopes @ shortened else shortened)
     return step
-
-
-def _updated(curvature: Curvature, taken: Floats, change: Floats) -> Curvature:
-    """By BFGS, with Powell's damping, which keeps the matrix positive definite."""
-    expected = curvature.matrix @ taken
-    predicted, found = taken @ expected, taken @ change
-    if found < _DAMPING * predicted:
-        share = (1 - _DAMPING) * predicted / (predicted - found)
-        change, found = share * change + (1 - share) * expected, _DAMPING * predicted
-    matrix = curvature.matrix + np.outer(change, change / found) - np.outer(expected, expected / predicted)
-    chart = curvature.chart._replace(values=curvature.chart.values + taken)
-    return Curvature.of(chart, matrix if np.isfinite(matrix).all() else curvature.matrix)

@@ -39,6 +39,11 @@ class Chart(NamedTuple):
         """Those of a change in the parameters."""
         return np.asarray(np.linalg.solve(self.directions @ self.directions.T, self.directions @ move))
 
+    def after(self, direction: Floats) -> "Chart":
+        """With a new first coordinate, which is like a fixed effect."""
+        first = (direction, 0.0, np.inf, False)
+        return Chart._make(np.concatenate([[own], member]) for own, member in zip(first, self, strict=True))
+
     def without(self, positions: list[int]) -> "Chart":
         return Chart._make(np.delete(member, positions, axis=0) for member in self)
 
@@ -53,6 +58,8 @@ class Space:
     own: Own
     unit: float
     """A standard deviation of η that is neither small nor large."""
+    levels: int = 0
+    """How many of the fixed effects, the first ones, are a large factor's. A chart has no coordinates for these."""
 
     @cached_property
     def places(self) -> tuple[Ints, Ints]:
@@ -106,8 +113,9 @@ class Space:
 
     def chart(self, vector: Floats, axes: Mapping[int, Floats] | None = None) -> Chart:
         """A coordinate for each free parameter, in the vector's order. Some terms may be given their `axes` U."""
-        directions, values = [np.eye(self.fixed, self.size)], [vector[: self.fixed]]
-        scales, is_root = [np.inf] * self.fixed, [False] * self.fixed
+        dense = self.fixed - self.levels
+        directions, values = [np.eye(dense, self.size, self.levels)], [vector[self.levels : self.fixed]]
+        scales, is_root = [np.inf] * dense, [False] * dense
         for term, positions in enumerate(self.roots):
             left, lower, right = triangular(vector[positions], (axes or {}).get(term))
             cells = [(a, b) for a in range(len(lower)) for b in range(a + 1)]
@@ -127,13 +135,16 @@ class Space:
 
     def coordinate(self, term: int) -> int:
         """The position in a chart of a term's first entry of L. The others follow, row by row."""
-        return self.fixed + sum(len(block) * (len(block) + 1) // 2 for block in self.roots[:term])
+        return self.fixed - self.levels + sum(len(block) * (len(block) + 1) // 2 for block in self.roots[:term])
 
     def bending(self, vector: Floats, gradient: Floats) -> Floats:
-        """The positive part of what Σ = ΛΛ' adds to the Hessian. Near a variance of zero there is nothing else."""
-        added = np.zeros((self.size, self.size))
-        for positions in self.roots:
-            root, slopes = vector[positions], gradient[positions]
+        """The positive part of what Σ = ΛΛ' adds to the Hessian, for the parameters after the levels.
+
+        Near a variance of zero there is nothing else.
+        """
+        added = np.zeros((self.size - self.levels,) * 2)
+        for places in self.roots:
+            root, slopes, positions = vector[places], gradient[places], places - self.levels
             if len(root) == 1:
                 added[positions, positions] = max(slopes[0, 0] / root[0, 0], 0.0) if root[0, 0] else 0.0
                 continue
