@@ -2,7 +2,6 @@
 
 import pickle
 import shutil
-from itertools import count
 
 import dask.dataframe as dd
 import numpy as np
@@ -24,6 +23,11 @@ DATA = pd.DataFrame(
         "unused": rng.normal(size=ROWS),
     }
 )
+
+
+def count(start=0):
+    """As itertools' own, which Python 3.14 cannot pickle, and so Dask cannot hash."""
+    return iter(range(start, 10**9))
 
 
 def written(data, folder):
