@@ -383,3 +383,12 @@ def test_levels_that_differ_by_a_space_are_told_apart():
     model = fit("y ~ g + s(x, by = g, k = 4)", data=DATA.assign(g=DATA["g"].map({"a": "p q", "b": "pq", "c": "r"})))
     is_changed = ~np.isclose(model.predict(exclude="s(x):gpq"), model.fittedvalues)
     assert set(DATA["g"][is_changed]) == {"b"}
+
+
+@pytest.mark.parametrize(("count", "k"), [(100, 20), (200, 10)])
+def test_on_evenly_spaced_values_the_test_and_aic_do_not_depend_on_rounding(count, k):
+    x = np.tile(np.arange(count), 2000 // count + 1)
+    y = np.random.RandomState(count).poisson(np.exp(np.sin(7 * x / count)))
+    fits = [fit(f"y ~ s(x, k = {k})", "poisson", {"x": own, "y": y}) for own in (x, 0.1 * x + 3, 7 * x - 2, x / 3 + 1)]
+    found = np.array([[model.smooths.iloc[0, 2], model.aic] for model in fits])
+    assert_allclose(found, found[[0, 0, 0, 0]], rtol=1e-7)

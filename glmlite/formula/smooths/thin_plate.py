@@ -24,6 +24,8 @@ _FIRST_PIECES = 128
 _TOLERANCE, _ROUNDING = 1e-7, 1000 * EPS
 # A bound for points that are all but equal, whose pieces no halving would mend.
 _MOST_HALVINGS = 40
+# As a share of a constraint's largest entry. It is above the error of the least eigenvectors that are kept.
+_ZERO_BY_SYMMETRY = 1e-9
 
 
 def thin_plate(points: Floats, centre: Floats, k: int) -> Cubics | ThinPlate:
@@ -46,9 +48,11 @@ def _deltas(product: Callable[[Floats], Floats], knots: Floats, k: int) -> Float
     kept = np.argsort(-np.abs(values))[:k]
     vectors = vectors[:, kept[np.argsort(-values[kept])]]
     vectors *= np.where(np.cumsum(vectors, axis=0).sum(axis=0) < 0, -1, 1)
-    flat = np.vstack([np.ones(count), knots])
+    constraints = np.vstack([np.ones(count), knots]) @ vectors
+    # On symmetric points, such as whole years, half of these are zero, and rounding would choose a reflection's sign.
+    constraints[np.abs(constraints) < _ZERO_BY_SYMMETRY * np.abs(constraints).max(axis=1, keepdims=True)] = 0
     # Reflections onto the last columns give mgcv's own Z, on which its corrected AIC depends.
-    null_space = np.linalg.qr((flat @ vectors).T[::-1], mode="complete")[0][::-1, : len(flat) - 1 : -1]
+    null_space = np.linalg.qr(constraints.T[::-1], mode="complete")[0][::-1, : len(constraints) - 1 : -1]
     return np.asarray(vectors @ null_space)
 
 
