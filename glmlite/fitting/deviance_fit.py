@@ -125,6 +125,10 @@ class DevianceFit(HasLeverage, IsBinary):
     def _null_solver(self) -> Solver:
         return solve
 
+    def knowing_null(self, null: NullModel, deviance: float) -> None:
+        """Spare the passes that would fit the null model."""
+        vars(self)["_null"] = null, deviance
+
     @cached_property
     def _null(self) -> tuple[NullModel, float]:
         """With its deviance, from the responses alone. Without an offset or a penalty, its mean is theirs."""

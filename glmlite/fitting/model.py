@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from glmlite.arrays import Ints
 from glmlite.data.table import Source, Table
@@ -24,6 +24,9 @@ from glmlite.formula.terms import Terms
 from glmlite.refusals import require_arguments
 from glmlite.solve.newton import DEFAULT_CONTROL, Control
 from glmlite.solve.optimum import Optimum
+
+if TYPE_CHECKING:
+    from glmlite.data.dask.partitions import Partitions
 
 _SETTINGS = ("cov_type", "cluster", "control")
 
@@ -64,6 +67,11 @@ class Model(ABC):
         """What one of a formula's variables reads from the rows: itself, unless the kind gives it a meaning."""
         return [variable]
 
+    @property
+    def starts_from_sample(self) -> bool:
+        """Whether its `fit` asks a frame for `take_sample`."""
+        return False
+
     def schema(self, call: FitCall) -> Schema:
         if call.options.engine == "R":
             return learn(call, self.terms)
@@ -86,13 +94,15 @@ class Model(ABC):
 
     def frame(self, call: FitCall) -> ModelFrame:
         """The rows of a call, wherever its data is."""
-        schema, source = self.schema(call), call.source
+        source = call.source
+        is_sampled = not isinstance(source, Table) and self.starts_from_sample
+        schema = self.schema(replace(call, is_sampled=True) if is_sampled else call)
         preparation, threads = self.preparation(schema, source), self.control.threads
         if isinstance(source, Table):
             return MemoryFrame(source, schema, preparation, threads)
         from glmlite.fitting.frames.partitioned import PartitionedFrame
 
-        frame = PartitionedFrame(source, schema, preparation, threads)
+        frame = PartitionedFrame(cast("Partitions", source), schema, preparation, threads)
         _ = frame.specimens  # The files may be gone by the time that the model is saved.
         return frame
 

@@ -33,6 +33,7 @@ from glmlite.refusals import require_choice
 
 if TYPE_CHECKING:
     from glmlite.formula.python.design import PythonDesign
+    from glmlite.formula.sampled_rows import Sampled, Sampler
     from glmlite.formula.smooths.calls import Request
 
 
@@ -71,6 +72,8 @@ class FitCall:
     binding: RepeatableBinding
     roles: Roles
     options: Options
+    is_sampled: bool = False
+    """Whether the scan of partitions also draws a sample of their rows."""
 
     @property
     def source(self) -> Source:
@@ -94,6 +97,8 @@ class Schema:
     count: int
     dropped: int
     notices: tuple[str, ...]
+    sampled: "Sampled | None" = None
+    """What the scan drew. A frame takes it out, so that no fit keeps rows."""
 
 
 Expansion = Callable[[str, list[str]], Sequence[Terms]]
@@ -137,7 +142,8 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
     own = (bound[node.text] for node in written if node.text not in groups)
     required = tuple(dict.fromkeys([*own, *groups.values(), *labels, *roles.labels, *roles.required]))
     selection = Selection(required, roles.subset, roles.freq_weights)
-    scan, rows = _scan(source, selection, labels)
+    sampler = _sampler(parts[0], bound, labels, roles) if call.is_sampled else None
+    scan, rows, sampled = _scan(source, selection, labels, sampler)
     scans = dict(zip(required, scan.scans, strict=True))
     if roles.exposure and (negative := scans[given_offsets[-1]].made_missing):
         raise DataError(
@@ -194,6 +200,7 @@ def learn_terms(call: FitCall, parts: Sequence[Terms]) -> Schema:
         count=scan.complete,
         dropped=scan.dropped,
         notices=tuple(notices),
+        sampled=sampled,
     )
 
 
@@ -273,10 +280,25 @@ def _modelled(terms: Terms) -> dict[int, str]:
     }
 
 
-def _scan(source: Source, selection: Selection, labels: dict[Expression, str]) -> tuple[Scan, Ints | None]:
+def _sampler(terms: Terms, bound: dict[str, Expression], labels: dict[Expression, str], roles: Roles) -> "Sampler":
+    from glmlite.formula.sampled_rows import Sampler
+
+    outcomes = filter(None, [bound[terms.response.text] if terms.response else None, roles.weights, roles.freq_weights])
+    return Sampler.of(outcomes, labels, ([bound[terms.variables[at].text] for at in term] for term in terms.terms))
+
+
+def _scan(
+    source: Source, selection: Selection, labels: dict[Expression, str], sampler: "Sampler | None"
+) -> tuple[Scan, Ints | None, "Sampled | None"]:
     if isinstance(source, Table):
-        return selection.scan(source, labels)
-    return source.reduce(lambda table: selection.scan(table, labels)[0], columns_of(*selection.expressions)), None
+        return *selection.scan(source, labels), None
+
+    def of_table(table: Table) -> tuple[Scan, Any]:
+        scan, rows = selection.scan(table, labels)
+        return scan, sampler.draw(table, rows) if sampler else None
+
+    scan, drawn = source.reduce(of_table, columns_of(*selection.expressions))
+    return scan, None, sampler.finished(drawn) if sampler and drawn else None
 
 
 def _check_rows(

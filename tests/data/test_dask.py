@@ -363,18 +363,24 @@ def dying(partition, log, fatal_read):
     return partition
 
 
-def test_a_worker_killed_in_mid_fit_changes_nothing(client, parquet, tmp_path):
+@pytest.mark.parametrize(("is_sampled", "fatal_read"), [(False, 4), (True, 1), (True, 3)])
+def test_a_worker_killed_in_mid_fit_changes_nothing(is_sampled, fatal_read, client, tmp_path):
+    copies = 100 if is_sampled else 1
+    pieces = [pd.concat([piece] * copies) for piece in PIECES]
+    (tmp_path / "rows").mkdir()
+    parquet = written(pieces, tmp_path / "rows")
+
     def fit(log, fatal_read):
         frame = parquet.map_partitions(dying, str(log), fatal_read, meta=parquet._meta)
         return gl.fit("y ~ x + g + late", frame, "binomial"), list(map(int, log.read_text().split()))
 
     calm, passes = fit(tmp_path / "calm", None)
     workers = set(client.run(os.getpid).values())
-    survivor, readers = fit(tmp_path / "killed", 4)
-    victim = readers[3]
-    assert len(passes) > 4 and len(readers) > len(passes)
-    assert victim in workers and victim not in readers[4:]
+    survivor, readers = fit(tmp_path / "killed", fatal_read)
+    victim = readers[fatal_read - 1]
+    assert (len(passes) <= 5) == is_sampled and len(readers) > len(passes)
+    assert victim in workers and victim not in readers[fatal_read:]
     client.wait_for_workers(2, timeout=30)
     assert victim not in client.run(os.getpid).values()
     pd.testing.assert_frame_equal(gl.tidy(survivor), gl.tidy(calm), check_exact=True)
-    assert (survivor.deviance, survivor.nobs) == (calm.deviance, ROWS)
+    assert (survivor.deviance, survivor.nobs) == (calm.deviance, copies * ROWS)

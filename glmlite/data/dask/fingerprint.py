@@ -51,12 +51,20 @@ class Fingerprint:
         width = len(names) + 1
         products, non_finite = np.zeros((width, width)), np.zeros(width, dtype=np.intp)
         size = max(_ENTRIES_AT_ONCE // width, _FEWEST_ROWS_AT_ONCE)
+        part = np.empty((width, 0))
         for start in range(0, len(table), size):
-            part = np.array([np.ones(min(size, len(table) - start)), *(each[start : start + size] for each in columns)])
-            if (is_non_finite := ~np.isfinite(part)).any():
+            if (count := min(size, len(table) - start)) != part.shape[1]:
+                part = np.ones((width, count))
+            for row, column in zip(part[1:], columns, strict=True):
+                row[:] = column[start : start + size]
+            # Until a column is known to have gaps, its sum of squares shows them, which saves a search.
+            own = None if non_finite.any() else np.dot(part, part.T)
+            if own is None or not np.isfinite(own.trace()):
+                is_non_finite = ~np.isfinite(part)
                 non_finite += np.count_nonzero(is_non_finite, axis=1)
                 part[is_non_finite] = 0
-            products += part @ part.T
+                own = np.dot(part, part.T)
+            products += own
         return cls(names, products, non_finite)
 
     def __add__(self, other: "Fingerprint") -> "Fingerprint":

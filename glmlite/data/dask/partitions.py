@@ -32,6 +32,14 @@ _MERGED_AT_ONCE = 8
 _POLL_SECONDS = 0.5
 
 
+class Partition(Table):
+    """The rows at some `position`, `among` so many partitions."""
+
+    def __init__(self, frame: pd.DataFrame, position: int, among: int) -> None:
+        super().__init__(frame)
+        self.position, self.among = position, among
+
+
 @dataclass(frozen=True, eq=False)
 class _Task:
     """Work on one partition, with its columns in their `types`. Its own name saves Dask from hashing the work."""
@@ -43,8 +51,8 @@ class _Task:
     def __dask_tokenize__(self) -> str:
         return self.name
 
-    def __call__(self, partition: pd.DataFrame) -> Any:
-        return as_worker(self._on_table, Table(partition))
+    def __call__(self, partition: pd.DataFrame, *place: int) -> Any:
+        return as_worker(self._on_table, Partition(partition, *place) if place else Table(partition))
 
     def _on_table(self, table: Table) -> Any:
         for each in self.types:
@@ -218,7 +226,7 @@ def _tree(task: _Task, pieces: Sequence[Any]) -> Any:
     from dask.task_spec import Task, TaskRef
 
     level = [(task.name, at) for at in range(len(pieces))]
-    graph = {key: Task(key, task, TaskRef(piece.key)) for key, piece in zip(level, pieces, strict=True)}
+    graph = {key: Task(key, task, TaskRef(pieces[at].key), at, len(pieces)) for at, key in enumerate(level)}
     while len(level) > 1:
         groups = [level[at : at + _MERGED_AT_ONCE] for at in range(0, len(level), _MERGED_AT_ONCE)]
         level = [(f"merge-{task.name}", len(graph) + at) for at in range(len(groups))]

@@ -87,6 +87,10 @@ class ModelFrame(ABC):
     def in_memory(self, function: str) -> "MemoryFrame":
         """The frame itself, if it is in memory. `function` is for the error."""
 
+    def take_sample(self) -> Rows[Block] | None:
+        """Weighted rows in memory that stand for many which are not. They are given once, and not kept."""
+        return None
+
     def glm_problem(self, family: Family) -> Problem:
         """The rows as the solvers of a GLM take them."""
         totals = self.responses.reduce(Totals.of)

@@ -11,18 +11,23 @@ from glmlite.arrays import Ints
 from glmlite.data.dask.partitions import Partitions, from_frames
 from glmlite.data.pruning import pruned_frames
 from glmlite.data.table import Table
-from glmlite.engine.rows import Block, Rows, merge_all
+from glmlite.data.values import numbers
+from glmlite.engine.rows import Block, MemoryRows, Rows, merge_all
 from glmlite.engine.threads import computing
-from glmlite.errors import GlmliteError, PartitionError
+from glmlite.errors import DataError, GlmliteError, PartitionError
 from glmlite.fitting.frames.blocks import Labels, PerRow, Preparation, labelled, no_rows
 from glmlite.fitting.frames.model_frame import MemoryFrame, ModelFrame, weighted_rows
 from glmlite.fitting.frames.pickling import gaps_column, presence, requiring, without_idle
 from glmlite.formula.complete_cases import Selection
-from glmlite.formula.expression import Apply, Expression, columns_of, walk
+from glmlite.formula.expression import Apply, Column, Expression, columns_of, computed, walk
 from glmlite.formula.model_matrix import DesignBuilder
+from glmlite.formula.roles import Roles
 from glmlite.formula.schema import Schema
 
 T = TypeVar("T")
+
+# Fewer rows are fitted by R's own iterations, as their passes cost little.
+_WORTH_A_SAMPLE = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +64,28 @@ class PartitionedFrame(ModelFrame):
     """Rows in partitions. What has a value for each row is lazy."""
 
     source: Partitions
+
+    def __init__(self, source: Partitions, schema: Schema, preparation: Preparation, threads: int | None) -> None:
+        super().__init__(source, replace(schema, sampled=None), preparation, threads)
+        self._sampled = schema.sampled if schema.count >= _WORTH_A_SAMPLE else None
+
+    def take_sample(self) -> Rows[Block] | None:
+        sampled, self._sampled = self._sampled, None
+        if sampled is None:
+            return None
+        (table, repeats), roles = sampled, self.schema.roles
+        self.preparation.require_memory(len(table))
+        if roles.freq_weights:
+            repeats = repeats * numbers(computed(roles.freq_weights, table), "freq_weights")
+        standing_for = Column("freq_weights", "freq_weights")
+        table.computed[standing_for] = repeats
+        try:
+            return MemoryRows(
+                replace(self.preparation, roles=Roles(roles.weights, standing_for)).blocks(table, None)[0]
+            )
+        except DataError:
+            # A pass over the partitions will refuse the same values, and can name their rows.
+            return None
 
     @property
     def rows(self) -> Rows[Block]:

@@ -99,24 +99,29 @@ class FamilyResponse:
             y = np.where(refused, min(max(0.5, self.family.means[0]), self.family.means[1]), y)
         return y, weights, weights
 
+    @property
+    def _may_have_fractions(self) -> bool:
+        is_count = isinstance(self.family, Binomial | Poisson | NegativeBinomial | FittedNegativeBinomial)
+        return is_count and not (self.variable.levels or self.is_integer)
+
+    def fractions(self, block: Block) -> int:
+        """How many of a block's rows have a fraction where the likelihood counts things."""
+        y, is_binomial = block.y, isinstance(self.family, Binomial)
+        if not self._may_have_fractions or (is_binomial and block.is_binary) or (y == np.rint(y)).all():
+            return 0
+        counts = y * block.trials if is_binomial else y
+        return int(np.count_nonzero(~is_whole(counts, STORED_TOLERANCE) & (block.total_weights > 0)))
+
     def notices(self, rows: Rows[Block]) -> list[str]:
-        """A warning for fractions where the likelihood counts things."""
-        family, label = self.family, self.variable.label
-        is_binomial = isinstance(family, Binomial)
-        is_count = is_binomial or isinstance(family, Poisson | NegativeBinomial | FittedNegativeBinomial)
-        if not is_count or self.variable.levels or self.is_integer:
-            return []
+        """A warning of `fractions`."""
+        return self.notices_of(rows.reduce(self.fractions)) if self._may_have_fractions else []
 
-        def fractions(block: Block) -> int:
-            y = block.y
-            if (is_binomial and block.is_binary) or (y == np.rint(y)).all():
-                return 0
-            counts = y * block.trials if is_binomial else y
-            return int(np.count_nonzero(~is_whole(counts, STORED_TOLERANCE) & (block.total_weights > 0)))
-
-        if not rows.reduce(fractions):
+    def notices_of(self, fractions: int) -> list[str]:
+        """As `notices`, from their number."""
+        label = self.variable.label
+        if not fractions:
             return []
-        if is_binomial:
+        if isinstance(self.family, Binomial):
             return [
                 f"{label} does not give whole numbers of successes. For proportions, pass the numbers of trials as "
                 "weights=; if there are none, use family='quasibinomial'."

@@ -9,6 +9,7 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.engine.layout import Layout
+from glmlite.engine.rows import Block, Rows
 from glmlite.errors import GlmliteError, listing
 from glmlite.families import Binomial, Poisson, as_family
 from glmlite.fitting.family_model import FamilyModel, power_needed
@@ -22,7 +23,7 @@ from glmlite.solve.glm.problem import Problem
 from glmlite.solve.newton import Budget
 
 if TYPE_CHECKING:
-    from glmlite.models.glm.priors import GivenPrior
+    from glmlite.models.glm.priors import GivenPrior, PlacedPriors
 
 # Zeros and ones that overlap at all have a dispersion far above this.
 _VANISHING = 1e-3
@@ -67,24 +68,52 @@ class GLM(FamilyModel):
         # Starting values suit the first formula only.
         return super().changed(changes) | {"start": None, "prior": prior}
 
+    @property
+    def starts_from_sample(self) -> bool:
+        is_plain = self.method == "ml" and not (self.prior or self.estimates_theta or self.estimates_power)
+        return is_plain and self.family.is_concave
+
     def fit(self, frame: ModelFrame) -> GLMFit:
         specification, response = frame.specification, frame.response
         if frame.schema.roles.survey:
             self._require_plain(frame.schema.roles)
             return SurveyFit.fitted_to(self, frame, self._centred_start(frame.layout, specification.names))
+        if (sample := frame.take_sample()) and (fitted := self._from_sample(frame, sample)):
+            return fitted
         problem = frame.glm_problem(self.family)
         notices = response.notices(frame.responses)
         placed = self.prior.placed(specification, self.constants) if self.prior else None
         optimum, figures, of_solver = self._solve(problem, specification.names, solver_of(self.method, placed))
-        family = optimum.problem.family
+        return self._fitted(frame, optimum, figures, [*notices, *of_solver], placed)
+
+    def _from_sample(self, frame: ModelFrame, sample: Rows[Block]) -> GLMFit | None:
+        from glmlite.fitting.few_passes import fit_from_sample
+
+        start = self._centred_start(frame.layout, frame.specification.names)
+        if (found := fit_from_sample(frame, sample, self.family, self.control, start)) is None:
+            return None
+        fitted = self._fitted(frame, found.optimum, found.figures, found.notices, None)
+        if found.null:
+            fitted.knowing_null(*found.null)
+        return fitted
+
+    def _fitted(
+        self,
+        frame: ModelFrame,
+        optimum: GLMOptimum,
+        figures: dict[str, float],
+        notices: list[str],
+        placed: "PlacedPriors | None",
+    ) -> GLMFit:
+        specification, family = frame.specification, optimum.problem.family
         return GLMFit.of(
             self,
             frame,
             optimum,
-            notices=[*notices, *of_solver, *self._notices(optimum)],
+            notices=[*notices, *self._notices(optimum)],
             dispersion=None if family.fixed_dispersion else optimum.dispersion(),
             figures=figures,
-            response=response,
+            response=frame.response,
             family=family,
             method=self.method,
             placed_priors=placed,
