@@ -22,6 +22,8 @@ from glmlite.solve.optimum import Optimum
 
 # 2⁶⁴ over the golden ratio, which is odd and mixes the bits of one hash before another is added.
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+# Two ways and their cells share a pass. More at once would hold too many sums.
+_CROSSINGS_AT_ONCE = 3
 
 GroupScores = Callable[[Block, Ints, int], Floats]
 """Given a block, a group for each row and the number of groups, each group's sum of scores."""
@@ -81,12 +83,14 @@ def _cluster_meat(
     """The meat for clusters in any number of ways, by inclusion and exclusion, and each way's count."""
     parts: list[Any] = [0.0, 0.0]
     counts = []
-    for size in range(1, ways + 1):
-        for chosen in combinations(range(ways), size):
-            ids, sums = sums_by_cluster(rows, scores(chosen), chosen)
+    crossings = [chosen for size in range(1, ways + 1) for chosen in combinations(range(ways), size)]
+    for start in range(0, len(crossings), _CROSSINGS_AT_ONCE):
+        some = {chosen: scores(chosen) for chosen in crossings[start : start + _CROSSINGS_AT_ONCE]}
+        for chosen, found in zip(some, rows.reduce(partial(_by_clusters, some)), strict=True):
+            ids, sums = found.totals()
             if len(ids) < 2:
                 raise DataError("cluster has one group only. Clustered standard errors need many.")
-            parts[size % 2] += (len(ids) / (len(ids) - 1) if is_adjusted else 1.0) * bread.square(sums)
+            parts[len(chosen) % 2] += (len(ids) / (len(ids) - 1) if is_adjusted else 1.0) * bread.square(sums)
             counts.append(len(ids))
     subtracted, added = parts
     return Meat(added - subtracted, subtracted, sums.sum(axis=0), max(counts)), counts[:ways]
@@ -94,13 +98,17 @@ def _cluster_meat(
 
 def sums_by_cluster(rows: Rows[Block], scores: GroupScores, ways: Sequence[int]) -> tuple[Any, Floats]:
     """The sorted ids of the cells of some ways that have any weight, and the sum of the scores in each."""
+    return rows.reduce(partial(_by_cluster, scores, ways)).totals()
 
-    def of_block(block: Block) -> ByCluster:
-        ids, groups = np.unique(cells_of(block, ways), return_inverse=True)
-        has_weight = np.bincount(groups, block.weights, len(ids)) > 0
-        return ByCluster([(ids[has_weight], scores(block, groups, len(ids))[has_weight])])
 
-    return rows.reduce(of_block).totals()
+def _by_cluster(scores: GroupScores, ways: Sequence[int], block: Block) -> ByCluster:
+    ids, groups = np.unique(cells_of(block, ways), return_inverse=True)
+    has_weight = np.bincount(groups, block.weights, len(ids)) > 0
+    return ByCluster([(ids[has_weight], scores(block, groups, len(ids))[has_weight])])
+
+
+def _by_clusters(scores: dict[tuple[int, ...], GroupScores], block: Block) -> tuple[ByCluster, ...]:
+    return tuple(_by_cluster(own, ways, block) for ways, own in scores.items())
 
 
 def cells_of(block: Block, ways: Sequence[int]) -> Any:

@@ -129,7 +129,7 @@ def reads_of_same_fit(formula, data=DATA, **options):
         ("y ~ x", {}),
         ("I(y * amount) ~ x + g", {"family": gl.Tweedie(power=1.5)}),
         ("rare ~ x + level", {"family": "binomial", "cov_type": "HC3"}),
-        ("rare ~ x + g", {"family": "binomial", "cluster": "site"}),
+        ("rare ~ x + g", {"family": "binomial", "cluster": ["site", "times"]}),
         ("y ~ x + level + dummy", BINOMIAL),
         ("never ~ x + level", BINOMIAL),
         ("I(count * (1 - dummy)) ~ x + dummy", {"family": "quasipoisson", "exposure": "size"}),
