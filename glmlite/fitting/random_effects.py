@@ -29,6 +29,7 @@ from glmlite.formula.update import ExpandedFormula
 from glmlite.refusals import require_choice
 from glmlite.report import NamedFrame
 from glmlite.solve.mixed.components import VarianceComponents
+from glmlite.solve.mixed.design_root import DesignRoot
 from glmlite.solve.refit import Refits
 
 if TYPE_CHECKING:
@@ -346,21 +347,18 @@ class HasRandomEffects(HasFamily):
         return null
 
     @property
-    def design_triangle(self) -> Floats:
-        """R, for which R'R is X'X of the fixed effects, unweighted. A linear model's F tests need it."""
-
-        def of_block(block: Block) -> list[Any]:
-            counts = np.sqrt(block.freq_weights * (block.weights > 0))[:, None]
-            return [np.linalg.qr(counts * (block.design.to_array() + block.design.layout.centre), mode="r")]
-
+    def design_root(self) -> DesignRoot:
+        """A linear model's F tests need it."""
         figures: dict[str, Any] = self.figures
         if "design_triangle" not in figures:
-            figures["design_triangle"] = np.linalg.qr(np.vstack(self.frame.rows.reduce(of_block)), mode="r")
-        return np.asarray(figures["design_triangle"])
+            with self.computing("Testing"):
+                triangle, levels = DesignRoot.of(self.frame.layout, self.frame.rows)
+            figures |= {"design_triangle": triangle} | ({} if levels is None else {"design_levels": levels})
+        return DesignRoot(figures["design_triangle"], figures.get("design_levels"))
 
     def all_figures(self) -> dict[str, float]:
         if self.is_linear and self.kept:
-            _ = self.design_triangle
+            _ = self.design_root
         if self.kept:
             _ = self.unit_weight
         known = {"deviance": self.deviance, "llnull": self.llnull, "pearson_chi2": self.pearson_statistic()}

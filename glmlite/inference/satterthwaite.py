@@ -112,7 +112,7 @@ def _before(fitted: HasRandomEffects, term: Term, later: Sequence[Term]) -> Floa
     own, after = (_estimated(fitted, _columns(fitted, terms)) for terms in ([term], later))
     last = np.r_[own, after]
     first = np.setdiff1d(np.flatnonzero(~fitted.solution.aliased), last)
-    whole = np.asarray(np.linalg.qr(fitted.design_triangle[:, np.r_[first, last]], mode="r"))
+    whole = np.asarray(np.linalg.qr(fitted.design_root.matrix()[:, np.r_[first, last]], mode="r"))
     triangle = whole[len(first) :, len(first) :]
     rows = np.zeros((len(own), len(fitted.estimates.names)))
     rows[:, last] = (triangle / triangle.diagonal()[:, None])[: len(own)]
