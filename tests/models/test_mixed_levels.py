@@ -64,11 +64,24 @@ def test_a_generalised_model_is_that_of_plain_columns(formula, options):
     assert_alike(*both_ways(formula, **options), 1e-4)
 
 
+def test_groups_that_meet_few_levels_leave_the_errors_as_they_are():
+    rng, data = np.random.default_rng(1), schools(130, 12)
+    data["area"] = np.where(rng.random(len(data)) < 0.9, data.f.cat.codes % 30, rng.integers(0, 30, len(data)))
+    data["y"] = rng.random(len(data)) < 1 / (1 + np.exp(rng.normal(0, 1.5, 30)[data.area]))
+    own, plain = both_ways("y ~ x + f + (1 | area)", data, family="binomial")
+    assert_allclose(own.bse, plain.bse, 1e-4)
+
+
 def test_the_factors_own_test_is_that_under_sum_contrasts():
     formula = "score ~ x + f + (1 | g) + (1 | h)"
     own, summed = gl.fit_mixed(formula, DATA), gl.fit_mixed(formula, DATA, contrasts={"f": "sum"})
     assert not summed._state.covariance.diagonal.any()
     assert_allclose(gl.anova(own, type=3), gl.anova(summed, type=3), 1e-5)
+
+
+def test_a_term_before_the_factor_is_tested_as_before_its_plain_columns():
+    own, plain = both_ways("score ~ stamp + x + f + (1 | g)", DATA.assign(stamp=DATA.stamp + 1e3 * DATA.f.cat.codes))
+    assert_allclose(gl.anova(own, type=1).iloc[:2], gl.anova(plain, type=1).iloc[:2], 1e-5)
 
 
 def test_profiles_are_those_of_plain_columns():
@@ -89,19 +102,19 @@ def test_a_saved_model_keeps_its_degrees_of_freedom(tmp_path):
 def test_a_diagonal_less_a_few_squares_is_found_from_a_few_products(rank):
     rng = np.random.default_rng(0)
     diagonal, ties = rng.uniform(1, 50, 80), rng.normal(0, 0.2, (rank, 80))
-    # A group that lies within one level hides that level's diagonal.
-    ties[:1, 1:] = 0
+    # A group that lies within two levels hides their diagonal.
+    ties[:1, 2:] = 0
     matrix, asked = np.diag(diagonal) - ties.T @ ties, []
     rough = rng.uniform(0.8, 1.2, 80) / diagonal
     found = inverse_among_levels(lambda rows: asked.extend(rows) or rows @ matrix, rough, ties * rough)
-    assert len(asked) <= rank + 3
+    assert len(asked) <= rank + 4
     assert_allclose(found.matrix(), np.linalg.inv(matrix), 1e-5, 1e-8)
     assert inverse_among_levels(lambda rows: rows @ (matrix - 2 * np.eye(80)), rough, ties * rough) is None
 
 
 @pytest.mark.parametrize("random", ["(1 | g)", "(1 | h)"])
 @pytest.mark.parametrize(("response", "family"), [("score", "gaussian"), ("visits", "poisson")])
-def test_no_matrix_of_levels_by_levels_is_formed(response, family, random):
+def test_no_matrix_of_levels_by_levels_is_formed(response, family, random, tmp_path):
     data = schools(3000, 6, awkward=False)
 
     def everything():
@@ -109,6 +122,7 @@ def test_no_matrix_of_levels_by_levels_is_formed(response, family, random):
         assert model.converged
         assert "f2999" in str(model.summary())
         assert np.isfinite(model.predict_interval(data, random=False)["se"]).any()
+        model.save(tmp_path / "model.json")
 
     assert peak_numbers(everything) < 3000**2 / 2
 

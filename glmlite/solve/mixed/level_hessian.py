@@ -6,6 +6,7 @@ between any two directions that are clear of a few known ones, the orthonormal r
     P K z = P (δ ∘ z)    for each z = Pz,        L = U'Y + Y'U − U'Y U'U,    Y = U K − U diag(δ).
 
 So a few such z give δ, and a gradient along each row of U gives L. With no crossed groups, one z gives K exactly.
+A level that lies largely within U, as those of a small group do, would leave δ undetermined. So it joins U whole.
 
 Otherwise what is left out is of the second order in the variance of a crossed group's effect given its rows: the
 positive eigenvalues of L, and what several factors or quadrature add to it beyond U.
@@ -16,15 +17,15 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
-from glmlite.arrays import Floats
+from glmlite.arrays import Floats, Ints
 from glmlite.solve.covariance import Covariance
 
 # Each entry of δ then has this many equations.
 _PROBES = 3
 # Unit directions that differ by less than this are one, and so small an eigenvalue of L is rounding.
 _SAME, _NO_CURVATURE = 1e-7, 1e-7
-# Where U holds a level's own direction, any δ will do that leaves L negative. So δ is drawn, very weakly, to this.
-_AMPLE, _WEAKLY = 4.0, 1e-4
+# The equations for δ are diagonally dominant while each level has less than half of itself within U.
+_MOST_LEVERAGE = 0.45
 _TOLERANCE = 1e-10
 
 
@@ -34,13 +35,15 @@ def inverse_among_levels(times: Callable[[Floats], Floats], variances: Floats, c
     `times` multiplies each row by K, `variances` are roughly 1/δ, and the moves in the rows of `coupled` span U.
     """
     spreads = np.sqrt(variances)
-    units = _orthonormal(coupled / spreads)
+    units, whole = _basis(coupled / spreads)
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES if len(units) else 1, len(spreads)))
     probes = _clear_of(units, signs)
     products = times(np.vstack([units, probes]) * spreads) * spreads
     if not np.isfinite(products).all():
         return None
     diagonal = _diagonal(units, probes, products[len(units) :])
+    # For a level within U, any δ will do that leaves L negative.
+    diagonal[whole] = 1 + 2 * np.abs(products[: len(whole), whole]).sum(axis=1)
     if not diagonal.min() > 0:
         return None
     rest = products[: len(units)] - units * diagonal
@@ -54,12 +57,17 @@ def inverse_among_levels(times: Callable[[Floats], Floats], variances: Floats, c
     return Covariance(root, np.ones(len(root)), np.square(spreads))
 
 
-def _orthonormal(rows: Floats) -> Floats:
-    norms = np.linalg.norm(rows, axis=1)
-    if not norms.any():
-        return rows[:0]
-    _, sizes, units = np.linalg.svd(rows[norms > 0] / norms[norms > 0, None], full_matrices=False)
-    return np.asarray(units[sizes > _SAME])
+def _basis(rows: Floats) -> tuple[Floats, Ints]:
+    """U, and the levels whose own directions are its first rows."""
+    rows = rows[rows.any(axis=1)]
+    rows, is_whole = rows / np.linalg.norm(rows, axis=1, keepdims=True), np.zeros(rows.shape[1], dtype=bool)
+    while True:
+        _, sizes, units = np.linalg.svd(rows * ~is_whole, full_matrices=False)
+        units = units[sizes > _SAME] * ~is_whole
+        if not (is_within := np.square(units).sum(axis=0) > _MOST_LEVERAGE).any():
+            whole = np.flatnonzero(is_whole)
+            return np.vstack([whole[:, None] == np.arange(len(is_whole)), units]), whole
+        is_whole |= is_within
 
 
 def _clear_of(units: Floats, rows: Floats) -> Floats:
@@ -74,5 +82,5 @@ def _diagonal(units: Floats, probes: Floats, products: Floats) -> Floats:
         rmatvec=lambda own: (probes * _clear_of(units, own.reshape(probes.shape))).sum(axis=0),
         dtype=float,
     )
-    excess = _clear_of(units, products - _AMPLE * probes).ravel()
-    return np.asarray(_AMPLE + scipy.sparse.linalg.lsqr(operator, excess, _WEAKLY, _TOLERANCE, _TOLERANCE)[0])
+    excess = _clear_of(units, products - probes).ravel()
+    return np.asarray(1 + scipy.sparse.linalg.lsqr(operator, excess, atol=_TOLERANCE, btol=_TOLERANCE)[0])
