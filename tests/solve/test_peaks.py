@@ -233,8 +233,10 @@ def test_light_tails_need_no_search(error):
 @pytest.mark.parametrize("family", ["binomial", gl.Quasi(variance="mu(1-mu)")])
 def test_a_group_that_runs_far_does_not_make_another_look_separated(family):
     data = skewed(51336).assign(g=np.random.default_rng(1336).choice(list("abc"), 20))
-    model = gl.fit("hit ~ x * g", data, family, link="cauchit")
-    assert set(data.g[model.separation.rows]) == {"a"}
+    # Group a's weights end up as rounding, which the order of the rows changes.
+    for rows in (data, *(data.sample(frac=1, random_state=seed) for seed in range(20))):
+        model = gl.fit("hit ~ x * g", rows, family, link="cauchit")
+        assert set(data.g[model.separation.rows]) == {"a"}
 
 
 def test_a_refit_is_not_lost_where_the_whole_models_coefficients_are_extreme():

@@ -20,7 +20,8 @@ from glmlite.solve.solution import Directions
 
 # The proof needs less than 1. The step comes from weights one iteration old, which are up to 8 times too large.
 _SHARE_OF_RESIDUAL = 0.05
-# A row fitted this closely, as a squared Pearson residual, is lost in the rounding of the step.
+# A row fitted this closely, as a squared Pearson residual, is lost in the rounding of the step. So is one whose working
+# weight is this small, which on a heavy tail comes far sooner.
 _FITTED_EXACTLY = 1e-10
 # A margin on the bound that rules candidates out without a pass.
 _BOUND_MARGIN = 3
@@ -43,7 +44,8 @@ def find_separation(
         _, score, weight = working_at(family, block, coefficients)
         diverging = signs * block.design.times(step) * weight > _SHARE_OF_RESIDUAL * np.abs(score)
         exact = ~(score * score > _FITTED_EXACTLY * weight * block.total_weights)
-        return _constraints(block, signs * (diverging | exact)), int(np.count_nonzero(diverging & ~exact))
+        lost = exact | (weight < _FITTED_EXACTLY * block.total_weights)
+        return _constraints(block, signs * (diverging | lost)), int(np.count_nonzero(diverging & ~exact))
 
     classified = problem.rows.map(classify)
     candidates, diverging = classified.reduce(lambda pair: (np.count_nonzero(pair[0].sides), pair[1]))
@@ -107,8 +109,11 @@ def _may_have_candidates(problem: Problem, state: Iterate, drop: float) -> bool:
     family, extent = problem.family, state.point.eta
     y = np.array([mean for mean, _ in bounds])
     nearest = np.array([extent.high if eta > 0 else extent.low for _, eta in bounds])
-    mu = family.link.inverse(nearest)
-    least_pearson = float((np.square(y - mu) / family.variance(mu)).min())
+    mu, slope = family.link.mean(nearest)
+    variance = family.variance(mu)
+    if (np.square(slope) < _FITTED_EXACTLY * variance).any():
+        return True
+    least_pearson = float((np.square(y - mu) / variance).min())
     return not least_pearson > max(
         _FITTED_EXACTLY, _BOUND_MARGIN * drop / (_SHARE_OF_RESIDUAL**2 * problem.totals.weights.low)
     )
