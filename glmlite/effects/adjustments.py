@@ -25,7 +25,8 @@ from glmlite.arrays import Bools, Floats, Ints
 from glmlite.effects.largest_t import MOST_STATISTICS, LargestT, sidak
 from glmlite.engine import progress
 from glmlite.errors import LimitError, plural
-from glmlite.solve.covariance import Covariance, diagonal_norms
+from glmlite.solve.covariance import Covariance
+from glmlite.solve.spectra import diagonal_norms
 
 # The studentised range's integral is good to about 1e-11 only, so below this Bonferroni's bound is the closer.
 _LEAST_TUKEY = 1e-9

@@ -133,8 +133,7 @@ def _without_rounding(fitted: Fitted, parts: Estimated, sums: Estimated, weights
     are then both rounding, and the ratio of these is no test.
     """
     values, variances = sums.values, fitted.covariance.of_each(sums.gradients)
-    known = replace(fitted.covariance, scales=np.nan_to_num(np.abs(fitted.covariance.scales)))
-    errors = np.sqrt(known.of_each(np.nan_to_num(parts.gradients)))
+    errors = np.sqrt(fitted.covariance.unsigned().of_each(np.nan_to_num(parts.gradients)))
     is_fixed = np.sqrt(np.abs(variances)) <= _CANCELLED * (abs(weights) @ errors)
     is_zero = is_fixed & np.isfinite(values) & (np.abs(values) <= _CANCELLED * (abs(weights) @ np.abs(parts.values)))
     return np.where(is_zero, 0.0, values), np.where(is_fixed, 0.0, variances), is_fixed

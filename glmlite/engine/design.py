@@ -8,6 +8,7 @@ Both take O(n) work, however many levels there are.
 A mixed model's rows also have a part in Zb for each random-effects term, which is no part of X or of these products.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import combinations
@@ -95,13 +96,26 @@ class Design:
 
     def crossprod_by(self, values: Floats, groups: Ints, count: int) -> Floats:
         """X'v within each of `count` groups of rows, groups × columns."""
-        sums = np.empty((count, self.layout.width))
-        for column, entries in zip(self.layout.dense, self.dense, strict=True):
-            sums[:, column] = np.bincount(groups, entries * values, count)
+        whole = np.empty((count, self.layout.width))
+        for columns, sums in self.sums_by(values, groups, count):
+            whole[:, columns] = sums if isinstance(sums, np.ndarray) else sums.toarray()
+        return whole
+
+    def sums_by(self, values: Floats, groups: Ints, count: int) -> Iterator[tuple[Ints, Any]]:
+        """The parts of `crossprod_by`, each with its columns. Those of codes are sparse."""
+        for column, entries in zip(self.layout.dense[:, None], self.dense, strict=True):
+            yield column, np.bincount(groups, entries * values, count)[:, None]
         for group, codes, scale in zip(self.layout.groups, self.codes, self.scales, strict=True):
             by_cell = scipy.sparse.csr_array((_scaled(values, scale), (groups, codes)), (count, group.cells))
-            sums[:, group.columns] = (by_cell @ group.coding).toarray()
-        return sums
+            yield group.columns, by_cell @ group.coding
+
+    def entries_apart(self) -> Any:
+        """The layout's columns that are `apart`, as a sparse matrix; None if it has none."""
+        if (at := self.layout.diagonal_group) is None:
+            return None
+        group, scale = self.layout.groups[at], self.scales[at]
+        entries = (np.ones(len(self)) if scale is None else scale, self.codes[at], np.arange(len(self) + 1))
+        return scipy.sparse.csr_array(entries, (len(self), group.cells)) @ group.coding
 
     def gram(self, weights: Floats, *, signed: bool = False, rough: bool = False) -> GramSums:
         """The block's sums towards X'WX. `signed` and `rough` are as in `weighted_square`."""
@@ -129,9 +143,13 @@ class Design:
             pairs.append(np.bincount(cells, _scaled(weights, scale, other_scale), first.cells * second.cells))
         return GramSums(square, tuple(crosses), tuple(diagonals), tuple(pairs))
 
+    def own_gram(self, weights: Floats, *, signed: bool = False) -> Gram:
+        """The block's X'WX."""
+        return Gram.assemble(self.layout, self.gram(weights, signed=signed))
+
     def square(self, weights: Floats, *, signed: bool = False) -> Floats:
-        """The block's X'WX in full."""
-        return Gram.assemble(self.layout, self.gram(weights, signed=signed)).to_array()
+        """That in full."""
+        return self.own_gram(weights, signed=signed).to_array()
 
     @cached_property
     def _by_row(self) -> Floats:
@@ -171,8 +189,13 @@ class Design:
 
     def slices(self, vectors: int) -> list[slice]:
         """Ranges of rows, short enough that products with so many `vectors` stay small."""
-        step = max(_FEWEST_SLICE_ROWS, _SLICE_ENTRIES // max(vectors, 1))
-        return [slice(start, start + step) for start in range(0, max(len(self), 1), step)]
+        return short_ranges(len(self), vectors)
+
+
+def short_ranges(rows: int, vectors: int) -> list[slice]:
+    """As `Design.slices`, for so many rows."""
+    step = max(_FEWEST_SLICE_ROWS, _SLICE_ENTRIES // max(vectors, 1))
+    return [slice(start, start + step) for start in range(0, max(rows, 1), step)]
 
 
 @lru_cache(maxsize=4)

@@ -5,14 +5,16 @@ No row is in two levels of a factor, so the block of its m indicator columns is 
     X'WX = | A   B |    A is `square`, (r, r); B is `cross`, (r, m); D is `diagonal`, (m,).
            | B'  D |
 
-A solver then factorises only the Schur complement A − B D⁻¹ B', and no (m, m) array is formed.
+A solver then factorises only the Schur complement A − B D⁻¹ B', and no (m, m) array is formed. With several linear
+predictors a level has a coefficient in each, and D has a small block for each level. Its other entries are the `ties`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.layout import Layout, View
@@ -43,6 +45,15 @@ class Gram:
     apart: Ints
     diagonal: Floats
     cross: Floats
+    ties: Any = None
+    """D less its diagonal, as a sparse matrix; None if that is zero."""
+
+    @classmethod
+    def with_block(cls, view: View, rest: Ints, square: Floats, apart: Ints, block: Any, cross: Floats) -> "Gram":
+        """From D as a sparse matrix."""
+        diagonal = block.diagonal()
+        ties = (block - sparse_diagonal(diagonal)).tocsr()
+        return cls(view, rest, square, apart, diagonal, cross, ties if ties.nnz else None)
 
     @classmethod
     def whole(cls, square: Floats) -> "Gram":
@@ -51,14 +62,13 @@ class Gram:
         return cls(View(len(square), columns), columns, square, _NO_COLUMNS, np.empty(0), square[:, :0])
 
     @classmethod
-    def assemble(cls, layout: Layout, sums: GramSums) -> "Gram":
-        """Turn the sums by cell into the matrix of all the layout's columns."""
+    def assemble(cls, layout: Layout, sums: "GramSums | Gram") -> "Gram":
+        """Turn the sums by cell into the matrix of all the layout's columns, unless they are that already."""
+        if isinstance(sums, Gram):
+            return sums
         if not layout.groups:
             return cls.whole(sums.dense)
-        groups = layout.groups
-        largest = layout.diagonal_group
-        apart = _NO_COLUMNS if largest is None else groups[largest].columns
-        rest = np.delete(np.arange(layout.width), apart)
+        groups, rest, apart = layout.groups, layout.rest, layout.apart
         square = np.empty((len(rest), len(rest)))
         cross = np.empty((len(rest), len(apart)))
         diagonal = np.empty(0)
@@ -107,7 +117,28 @@ class Gram:
             with_rest = by_intercepts[:, in_rest]
             square = square + shifts @ (with_rest + by_intercepts[:, intercepts] @ shifts.T) + with_rest.T @ shifts.T
             cross = cross + shifts @ self.cross[intercepts][:, in_apart]
-        return Gram(view, rest, square, apart, self.diagonal[in_apart], cross)
+        ties = None if self.ties is None or not len(apart) else self.ties[in_apart][:, in_apart]
+        return Gram(view, rest, square, apart, self.diagonal[in_apart], cross, ties)
+
+    def __add__(self, other: "Gram") -> "Gram":
+        mine, theirs = self.ties, other.ties
+        ties = theirs if mine is None else mine if theirs is None else mine + theirs
+        square, diagonal, cross = self.square + other.square, self.diagonal + other.diagonal, self.cross + other.cross
+        return Gram(self.view, self.rest, square, self.apart, diagonal, cross, ties)
+
+    def scaled(self, factor: float) -> "Gram":
+        """The matrix times a number."""
+        square, diagonal, cross = (factor * own for own in (self.square, self.diagonal, self.cross))
+        ties = None if self.ties is None else factor * self.ties
+        return replace(self, square=square, diagonal=diagonal, cross=cross, ties=ties)
+
+    def block(self) -> Any:
+        """D, as a sparse matrix."""
+        return sparse_diagonal(self.diagonal) if self.ties is None else sparse_diagonal(self.diagonal) + self.ties
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.square.sum() + self.diagonal.sum()))
 
     def norms(self) -> Floats:
         """The weighted norm of each of the view's columns."""
@@ -126,4 +157,12 @@ class Gram:
         product = np.empty_like(vectors)
         product[:, self.rest] = rest @ self.square + apart @ self.cross.T
         product[:, self.apart] = rest @ self.cross + apart * self.diagonal
+        if self.ties is not None:
+            product[:, self.apart] += (self.ties @ apart.T).T
         return product
+
+
+def sparse_diagonal(entries: Floats) -> Any:
+    """A sparse matrix with these on its diagonal."""
+    count = len(entries)
+    return scipy.sparse.csr_array((entries, np.arange(count), np.arange(count + 1)), (count, count))

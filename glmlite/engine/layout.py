@@ -84,6 +84,16 @@ class Layout:
         return int(np.argmax(sizes)) if max(sizes, default=0) >= _WORTH_ELIMINATING else None
 
     @cached_property
+    def apart(self) -> Ints:
+        """The columns of that group."""
+        return self.dense[:0] if self.diagonal_group is None else self.groups[self.diagonal_group].columns
+
+    @cached_property
+    def rest(self) -> Ints:
+        """All the others."""
+        return np.delete(np.arange(self.width), self.apart)
+
+    @cached_property
     def cells_to_columns(self) -> Any:
         """C' for all the groups, columns × cells, with nothing for the dense columns."""
         own = scipy.sparse.block_diag([group.coding_transposed for group in self.groups], format="coo")

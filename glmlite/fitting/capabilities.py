@@ -92,21 +92,26 @@ class HasMean(HasTerms):
 
     def predict_interval(self, data: Any, scale: str, level: float) -> Any:
         """As `predict`, with standard errors, and with intervals that are formed on the link scale."""
-        table = self.per_row(self._interval(scale, level), ["fit", "se", "lower", "upper"], data)
-        if self.description.robust and not hasattr(table, "dask"):
-            self.covariance.note_unknown(table["se"].to_numpy()[np.isfinite(table["fit"].to_numpy())])
+        lacking: list[Floats] = []
+        table = self.per_row(self._interval(scale, level, lacking), ["fit", "se", "lower", "upper"], data)
+        if self.description.robust and lacking:
+            self.covariance.note_unknown(np.concatenate(lacking))
         if scale == "response":
             self.check_means(table["fit"])
         return table
 
-    def _interval(self, scale: str, level: float) -> PerRow:
+    def _interval(self, scale: str, level: float, lacking: list[Floats]) -> PerRow:
+        """`lacking` gains the kinds of variance that give a finite prediction no standard error."""
         solution, covariance, link = self.solution, self.covariance, self.link
         shared, own_df = self.estimates.critical_value(level), self.estimates.satterthwaite
 
         def work(block: Block) -> Floats:
             critical = critical_values(level, own_df.of_rows(covariance, block.design)) if own_df else shared
             eta = linear_predictor(solution, block)
-            errors = np.where(np.isfinite(eta), np.sqrt(covariance.of_rows(block.design)), np.nan)
+            variances = covariance.of_rows(block.design)
+            errors = np.where(np.isfinite(eta), np.sqrt(variances), np.nan)
+            if (is_lacking := np.isfinite(eta) & np.isnan(errors)).any():
+                lacking.append(np.unique(np.sign(variances[is_lacking])))
             if scale == "link":
                 return np.array([eta, errors, eta - critical * errors, eta + critical * errors])
             return np.array(on_response_scale(link, eta, errors, critical))

@@ -69,9 +69,10 @@ def outcome_levels(schema: Schema, source: Source) -> Levels:
     return levels
 
 
-def require_room(coefficients: int) -> None:
-    """Refuse a model whose information matrix would not fit."""
-    require_memory(12 * coefficients**2, f"A model of {coefficients:,} coefficients", "Drop a term, or merge levels.")
+def require_room(coefficients: int, dense: int | None = None) -> None:
+    """Refuse a model whose information matrix would not fit. With a factor eliminated, only some rows are `dense`."""
+    needed = 12 * coefficients * (coefficients if dense is None else dense)
+    require_memory(needed, f"A model of {coefficients:,} coefficients", "Drop a term, or merge levels.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -145,7 +145,7 @@ class Marginal(IsBinary):
         _require_response(scale)
         return self.per_row(self.means, "fit", data)
 
-    def _interval(self, scale: str, level: float) -> PerRow:
+    def _interval(self, scale: str, level: float, lacking: list[Floats]) -> PerRow:
         _require_response(scale)
         return partial(self.means.interval, self.covariance, normal_quantile(level))
 

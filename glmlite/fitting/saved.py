@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+import scipy
 
 from glmlite.engine.layout import Layout
 from glmlite.errors import GlmliteError
@@ -16,6 +18,7 @@ from glmlite.report import TitledFrame
 from glmlite.saving.files import write_document
 from glmlite.saving.formulas import Plain, Reader, Writer
 from glmlite.solve.covariance import Covariance
+from glmlite.solve.joint import without_scores
 from glmlite.solve.solution import Directions, Solution
 
 
@@ -32,7 +35,7 @@ def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
 def _fitted_to(fitted: Fitted) -> Plain:
     """Everything that a model needs to summarise and predict."""
     formulas = Writer(fitted.frame.specimens if fitted.kept else {})
-    covariance = fitted.covariance
+    covariance = without_scores(fitted.covariance) if fitted.description.robust else fitted.covariance
     return {
         "kind": fitted.kind,
         **fitted.to_plain(formulas),
@@ -40,7 +43,7 @@ def _fitted_to(fitted: Fitted) -> Plain:
         "expressions": formulas.expressions,
         "variables": formulas.variables,
         "solution": _solution_to(fitted.solution),
-        "covariance": {"root": covariance.root, "scales": covariance.scales, "diagonal": covariance.diagonal},
+        "covariance": _covariance_to(covariance),
         "figures": fitted.all_figures(),
         "path": None if fitted.path is None else [[name, column.tolist()] for name, column in fitted.path.items()],
     }
@@ -54,16 +57,34 @@ def fitted_from(saved: Plain, kinds: Mapping[str, type[Fitted]], functions: Mapp
             f"The model is of the kind {saved['kind']!r}, which this glmlite does not have. Upgrade glmlite, or import "
             "the module that defines the kind."
         )
-    covariance, path = saved["covariance"], saved["path"]
+    path = saved["path"]
     return kind(
         _description_from(saved["description"], formulas),
         _solution_from(saved["solution"]),
-        Covariance(covariance["root"], covariance["scales"], covariance["diagonal"]),
+        _covariance_from(saved["covariance"]),
         saved["figures"],
         kept=None,
         path=None if path is None else _path_from(path),
         **kind.fields_from(saved, formulas),
     )
+
+
+def _covariance_to(covariance: Covariance) -> Plain:
+    plain: Plain = {"root": covariance.root, "scales": covariance.scales, "diagonal": covariance.diagonal}
+    if (rows := covariance.sparse) is not None:
+        own = {"entries": rows.data, "columns": rows.indices, "starts": rows.indptr}
+        plain["sparse"] = {**own, "scales": covariance.sparse_scales}
+    return plain
+
+
+def _covariance_from(saved: Plain) -> Covariance:
+    dense = Covariance(saved["root"], saved["scales"], saved["diagonal"])
+    if (own := saved.get("sparse")) is None:
+        return dense
+    shape = (len(own["scales"]), len(dense.diagonal))
+    rows = scipy.sparse.csr_array((own["entries"], own["columns"], own["starts"]), shape)
+    rows.check_format()
+    return replace(dense, sparse=rows, sparse_scales=own["scales"])
 
 
 def _path_from(columns: list[Any]) -> TitledFrame:

@@ -31,6 +31,7 @@ from glmlite.fitting.result import Result, state_of, tested_state_of
 from glmlite.refusals import knows_habits
 from glmlite.report import TitledFrame
 from glmlite.solve.covariance import Covariance
+from glmlite.solve.joint import distance, reduced, unknown_as
 from glmlite.solve.solution import Solution
 
 _MEASURES = ("hat", "cooks_distance", "rstandard", "rstudent")
@@ -183,12 +184,21 @@ def vif(model: Result) -> pd.DataFrame:
 
 def _log_gvif(covariance: Covariance, widths: list[int]) -> list[float]:
     """The log GVIF of each of the terms that have these numbers of consecutive columns."""
-    count = sum(widths)
-    require_memory(6 * count**2, f"vif for {count:,} coefficients", "Fit fewer levels.")
+    owners, levels = np.repeat(np.arange(len(widths)), widths), covariance.levels
+    singular = GlmliteError(
+        "vif needs a covariance matrix of full rank. Refit with more rows, or no robust covariance."
+    )
+    if np.isnan(distance(covariance, np.zeros(len(owners)))):
+        raise singular
+    if len(set(owners[levels])) == 1 and (small := reduced(unknown_as(covariance, 0.0))):
+        # A term's GVIF is the same in any of its own axes, and those that no other term correlates with add nothing.
+        covariance, others = small.covariance, np.delete(owners, levels)
+        owners = np.r_[others, np.full(len(covariance.diagonal) - len(others), owners[levels[0]])]
+    require_memory(6 * len(owners) ** 2, f"vif for {len(owners):,} coefficients", "Fit fewer levels.")
     matrix = covariance.matrix()
     correlation = matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
-    if np.isnan(covariance.distance(np.zeros(count))) or np.linalg.slogdet(correlation)[0] <= 0:
-        raise GlmliteError("vif needs a covariance matrix of full rank. Refit with more rows, or no robust covariance.")
+    if np.linalg.slogdet(correlation)[0] <= 0:
+        raise singular
     precision = np.linalg.inv(correlation)
-    parts = [slice(end - width, end) for width, end in zip(widths, np.cumsum(widths), strict=True)]
-    return [sum(np.linalg.slogdet(matrix[part, part])[1] for matrix in (correlation, precision)) for part in parts]
+    parts = [np.ix_(own, own) for own in (np.flatnonzero(owners == term) for term in range(len(widths)))]
+    return [sum(np.linalg.slogdet(matrix[part])[1] for matrix in (correlation, precision)) for part in parts]

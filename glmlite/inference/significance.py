@@ -14,8 +14,18 @@ from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.formula.update import TermKey
 from glmlite.solve.covariance import Covariance
+from glmlite.solve.joint import distance
 
-_TESTS = {"chisq": "Chisq", "lrt": "Chisq", "lr": "Chisq", "f": "F", "rao": "Rao", "wald": "Wald", "none": "none"}
+_TESTS = {
+    "chisq": "Chisq",
+    "chi": "Chisq",
+    "lrt": "Chisq",
+    "lr": "Chisq",
+    "f": "F",
+    "rao": "Rao",
+    "wald": "Wald",
+    "none": "none",
+}
 
 # Two fits converge only to a tolerance, so a gain within this of zero is zero.
 NO_GAIN = 1e-6
@@ -113,7 +123,7 @@ def dispersion_df(fitted: Fitted) -> float:
 
 def wald_statistic(fitted: Fitted, values: Floats, covariance: Covariance) -> float:
     """For some of a model's estimates being zero; NaN, with a warning, if their covariance is singular."""
-    statistic = covariance.distance(values)
+    statistic = distance(covariance, values)
     if np.isnan(statistic) and np.isfinite(values).all():
         why = fitted.description.covariance_type.why_untestable()
         warn(f"Wald's test of {plural(len(values), 'restriction')} is NaN. {why}")

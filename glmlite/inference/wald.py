@@ -20,6 +20,7 @@ from glmlite.data.text import name_label
 from glmlite.data.values import numbers
 from glmlite.effects.delta import estimate_table
 from glmlite.engine.machine import require_memory
+from glmlite.engine.split import one_in_each_row
 from glmlite.errors import FormulaError, GlmliteError, listing, suggestion, warn
 from glmlite.fitting.estimates import Estimates
 from glmlite.fitting.fitted import Fitted, has
@@ -182,23 +183,28 @@ def _restrictions(estimates: Estimates, columns: Ints, values: Floats, gradients
     """Some coefficients and some linearised equations, less those that the others imply, with their covariance."""
     if not len(values):
         return estimates.values[columns], estimates.covariance.of_columns(columns)
-    count, width = len(columns) + len(values), len(estimates.names)
-    require_memory(8 * count * width, f"A joint test of {count:,} restrictions", "Test the terms apart from equations.")
-    values = np.r_[estimates.values[columns], values]
-    gradients = np.vstack([columns[:, None] == np.arange(width), gradients])
-    kept = _independent(values, gradients * _natural_units(estimates))
-    return values[kept], estimates.covariance.of_combinations(gradients[kept])
+    require_memory(8 * gradients.size, f"A joint test of {len(values):,} equations", "Test fewer at once.")
+    units, tested = _natural_units(estimates), estimates.values[columns]
+    norms = np.linalg.norm(gradients * units, axis=1)
+    # What the equations say beyond the coefficients' being zero.
+    values, gradients = values - gradients[:, columns] @ tested, gradients.copy()
+    gradients[:, columns] = 0.0
+    kept = _independent(values, gradients * units, norms, np.abs(tested / units[columns]).max(initial=0.0))
+    rows = [one_in_each_row(np.ones(len(columns)), columns, len(units)), scipy.sparse.csr_array(gradients[kept])]
+    return np.r_[tested, values[kept]], estimates.covariance.of_combinations(scipy.sparse.vstack(rows, format="csr"))
 
 
-def _independent(values: Floats, gradients: Floats) -> Ints:
-    """Restrictions that imply all the others. `gradients` are in units of about a standard error."""
-    norms = np.linalg.norm(gradients, axis=1)
+def _independent(values: Floats, gradients: Floats, norms: Floats, largest: float) -> Ints:
+    """Restrictions that imply all the others. `gradients` are in units of about a standard error.
+
+    `norms` are their lengths before the tested coefficients were taken out, and `largest` is the most that one is.
+    """
     if norms.all():
         triangle, order = scipy.linalg.qr(gradients.T / norms, mode="r", pivoting=True)
         rank = np.count_nonzero(np.abs(triangle.diagonal()) > _IMPLIED)
         scaled = (values / norms)[order]
-        implied = scipy.linalg.solve_triangular(triangle[:rank, :rank], scaled[:rank], trans="T") @ triangle[:rank]
-        if np.abs(implied - scaled).max() <= _CONSISTENT * (1 + np.abs(scaled).max()):
+        implied = np.linalg.solve(triangle[:rank, :rank].T, scaled[:rank]) @ triangle[:rank]
+        if np.abs(implied - scaled).max() <= _CONSISTENT * (1 + max(np.abs(scaled).max(), largest)):
             return np.sort(order[:rank])
     raise GlmliteError("The hypotheses contradict each other, or say nothing about the coefficients. Restate them.")
 

@@ -16,6 +16,7 @@ import scipy
 from glmlite.arguments import chosen_reference
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Source
+from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows
 from glmlite.errors import DataError, FormulaError, listing
@@ -83,19 +84,24 @@ class Multinomial(Softmax):
     def _derivatives(self, block: Block, shares: Floats, logs: Floats) -> RowDerivatives:
         return super()._derivatives(block, shares, logs)._replace(information=partial(self._information, block, shares))
 
-    def _information(self, block: Block, shares: Floats) -> Floats:
-        shares = np.delete(shares, self.reference, axis=0)
-        if len(block) and (shares == shares[:, :1]).all():
-            # At the start every row has the same shares, so one product serves all the pairs.
-            alike = shares[:, 0]
-            between = np.where(np.eye(len(alike)), alike * (1 - alike), -np.outer(alike, alike))
-            return np.asarray(np.kron(between, block.design.square(block.total_weights)), dtype=float)
-        width = self.design.width
-        blocks = np.empty((len(shares), width, len(shares), width))
-        for one, other in combinations_with_replacement(range(len(shares)), 2):
-            weights = block.total_weights * shares[one] * (1 - shares[one] if one == other else shares[other])
-            blocks[one, :, other] = blocks[other, :, one] = block.design.square(weights) * (1 if one == other else -1)
-        return blocks.reshape(self.layout.width, self.layout.width)
+    def places(self) -> list[Ints]:
+        return list(np.arange(self.layout.width).reshape(self.outcomes - 1, self.design.width))
+
+    def _information(self, block: Block, shares: Floats) -> Gram:
+        shares, design = np.delete(shares, self.reference, axis=0), block.design
+        # At the start every row has the same shares, so one product serves all the pairs.
+        alike = design.own_gram(block.total_weights) if len(block) and (shares == shares[:, :1]).all() else None
+
+        def product(one: int, other: int) -> Gram:
+            weights, sign = shares[one] * (1 - shares[one] if one == other else shares[other]), 1 - 2 * (one != other)
+            return (
+                alike.scaled(sign * weights[0])
+                if alike
+                else design.own_gram(block.total_weights * weights).scaled(sign)
+            )
+
+        pairs = combinations_with_replacement(range(len(shares)), 2)
+        return self.placement(design).joined({pair: product(*pair) for pair in pairs})
 
     def margins(self, block: Block, vectors: Floats) -> Floats:
         predictors = self.predictors(block, vectors)
@@ -181,7 +187,7 @@ class MultinomialModel(Model):
     def fit(self, frame: ModelFrame) -> MultinomialFit:
         labels = frame.response.labels
         reference = chosen_reference(self.reference, labels, "outcome")
-        require_room(frame.layout.width * (len(labels) - 1))
+        require_room(frame.layout.width * (len(labels) - 1), len(frame.layout.rest) * (len(labels) - 1))
         likelihood = Multinomial(frame.layout, len(labels), labels.index(reference))
         optimum = maximise(LikelihoodProblem(frame.rows, likelihood), self.control)
         return MultinomialFit.of(self, frame, optimum, labels=labels, reference=reference)

@@ -1,25 +1,24 @@
-"""A covariance matrix kept in factored form: V = diag(d) + R' diag(c) R.
+"""A covariance matrix kept in factored form: V = diag(d) + R' diag(c) R + S' diag(e) S.
 
 The root R is (k, p), its scales c are (k,), and d is (p,). A combination g'β has the variance Σ dⱼ gⱼ² + Σ cᵢ (Rg)ᵢ²,
-so standard errors, predictions and Wald's tests need no (p, p) array.
+so standard errors, predictions and Wald's tests need no (p, p) array. S is a second root, which is sparse. Like d, it
+has entries only in the columns of the largest factor.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 import scipy
 
-from glmlite.arrays import EPS, Floats, Ints
+from glmlite.arrays import Floats, Ints
 from glmlite.engine.design import Design
 from glmlite.engine.machine import require_memory
+from glmlite.engine.split import one_in_each_row, scaled_rows
 from glmlite.errors import warn
 
-# An unknown part below this share of a variance is rounding.
-_ROUNDING = 1e-9
-# An eigenvalue below this share of the largest is what rounding leaves of zero.
-_ZERO_EIGENVALUE = 1e-12
-# With a unit diagonal, rounding leaves no smaller eigenvalue any digit, so that is the least that is inverted.
-_LEAST_EIGENVALUE = 1e-15
+ROUNDING = 1e-9
+"""An unknown part below this share of a variance is rounding."""
 
 NO_VARIANCE = (
     "The robust covariance rests on residuals, and has none to show the variance of what is fitted exactly: the only "
@@ -29,10 +28,10 @@ NO_VARIANCE = (
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """diag(`diagonal`) + `root`' diag(`scales`) `root`.
+    """diag(`diagonal`) + `root`' diag(`scales`) `root` + `sparse`' diag(`sparse_scales`) `sparse`.
 
-    The diagonal part belongs to the largest factor, so a model with thousands of levels has a root of only
-    a few rows. Variances taken from a root lose half as many digits as those taken from the full matrix.
+    The diagonal and the sparse root belong to the largest factor, so a model with thousands of levels has a dense root
+    of only a few rows. Variances taken from a root lose half as many digits as those taken from the full matrix.
 
     A scale of NaN is an unknown variance. It spreads only to the combinations in which its row has a part.
     Such rows also hold the noise of a sandwich, so that a variance which is only noise is NaN.
@@ -41,27 +40,75 @@ class Covariance:
     root: Floats
     scales: Floats
     diagonal: Floats
+    sparse: Any = None
+    """Only a sandwich has one, or a model in which a level has several coefficients."""
+    sparse_scales: Floats = field(default_factory=lambda: np.empty(0))
 
     def __post_init__(self) -> None:
         # The order in memory decides the order of sums, which must be the same in a loaded model.
         object.__setattr__(self, "root", np.ascontiguousarray(self.root))
 
+    @classmethod
+    def of_sparse(cls, rows: Any, scales: Floats) -> Self:
+        """That of a sparse root. Its known rows that have one entry go to the diagonal."""
+        rows, width = rows.tocsr(), rows.shape[1]
+        counts = np.diff(rows.indptr)
+        is_single = (counts == 1) & ~np.isnan(scales)
+        firsts, others = rows.indptr[:-1][is_single], np.flatnonzero((counts > 0) & ~is_single)
+        diagonal = np.bincount(rows.indices[firsts], scales[is_single] * np.square(rows.data[firsts]), width)
+        sparse = rows[others] if len(others) else None
+        return cls(np.empty((0, width)), np.empty(0), diagonal.astype(float), sparse, scales[others])
+
+    def __add__(self, other: "Covariance") -> "Covariance":
+        roots = [own.sparse for own in (self, other) if own.sparse is not None]
+        return Covariance(
+            np.vstack([self.root, other.root]),
+            np.r_[self.scales, other.scales],
+            self.diagonal + other.diagonal,
+            scipy.sparse.vstack(roots, format="csr") if roots else None,
+            np.r_[self.sparse_scales, other.sparse_scales],
+        )
+
+    def scaled(self, factor: float) -> "Covariance":
+        own = (self.scales * factor, self.diagonal * factor, self.sparse, self.sparse_scales * factor)
+        return Covariance(self.root, *own)
+
+    def unsigned(self) -> "Covariance":
+        """What is known, with every part added."""
+        scales, sparse_scales = (np.nan_to_num(np.abs(own)) for own in (self.scales, self.sparse_scales))
+        return Covariance(self.root, scales, np.abs(self.diagonal), self.sparse, sparse_scales)
+
     def with_unknown(self, part: "Covariance") -> "Covariance":
         """Add a part of which only the directions and the rough size are known."""
-        kept = part.scales > _ZERO_EIGENVALUE * part.scales.max()
-        root = part.root[kept] * np.sqrt(part.scales[kept])[:, None]
-        return replace(self, root=np.vstack([self.root, root]), scales=np.r_[self.scales, np.full(len(root), np.nan)])
+        root = part.root * np.sqrt(np.abs(part.scales))[:, None]
+        unknown = Covariance(root, np.full(len(root), np.nan), np.zeros(len(self.diagonal)))
+        if len(part.levels):
+            rows, scales = part.of_levels()
+            unknown += Covariance.of_sparse(scaled_rows(rows, np.sqrt(np.abs(scales))), np.full(len(scales), np.nan))
+        return self + unknown
 
     def with_noise(self, noise: "Covariance") -> "Covariance":
         """Make unknown the variance of every combination to which `noise` gives a greater one."""
-        root = noise.root * np.sqrt(_ROUNDING * np.abs(noise.scales))[:, None]
-        return replace(self, root=np.vstack([self.root, root]), scales=np.r_[self.scales, np.full(len(root), np.nan)])
+        return self.with_unknown(noise.scaled(ROUNDING))
 
-    def scaled(self, factor: float) -> "Covariance":
-        return replace(self, scales=self.scales * factor, diagonal=self.diagonal * factor)
+    @property
+    def levels(self) -> Ints:
+        """The columns in which the diagonal or the sparse root has an entry."""
+        is_used = self.diagonal != 0
+        if self.sparse is not None:
+            is_used[self.sparse.indices] = True
+        return np.flatnonzero(is_used)
+
+    def of_levels(self) -> tuple[Any, Floats]:
+        """The diagonal and the sparse root as one sparse root, and its scales."""
+        columns = np.flatnonzero(self.diagonal)
+        rows = one_in_each_row(np.ones(len(columns)), columns, len(self.diagonal))
+        if self.sparse is not None:
+            rows = scipy.sparse.vstack([rows, self.sparse], format="csr")
+        return rows, np.r_[self.diagonal[columns], self.sparse_scales]
 
     def variances(self) -> Floats:
-        return self.diagonal + self.of_halves(self.root)
+        return _known_or_nan(self._dense_parts(self.root) + self._of_each_level())
 
     def matrix(self) -> Floats:
         """The full matrix."""
@@ -72,116 +119,91 @@ class Covariance:
             "Use the standard errors in .bse, or fit fewer levels.",
         )
         products = (root.T * np.where(np.isnan(self.scales), 0.0, self.scales)) @ root + np.diag(diagonal)
-        is_unknown = np.isnan(self.of_halves(root))
+        if self.sparse is not None:
+            known = np.flatnonzero(~np.isnan(self.sparse_scales))
+            products += (scaled_rows(self.sparse[known], self.sparse_scales[known]).T @ self.sparse[known]).toarray()
+        is_unknown = np.isnan(self.variances())
         products[is_unknown] = products[:, is_unknown] = np.nan
         return products
 
     def times(self, vectors: Floats) -> Floats:
         """The product with a vector, or with each row of a matrix."""
-        return vectors * self.diagonal + (vectors @ self.root.T * self.scales) @ self.root
+        product = vectors * self.diagonal + (vectors @ self.root.T * self.scales) @ self.root
+        if self.sparse is not None:
+            product += (self.sparse.T @ (scaled_rows(self.sparse, self.sparse_scales) @ vectors.T)).T
+        return np.asarray(product)
 
     def of_columns(self, columns: Ints) -> "Covariance":
         """The covariance of some of the coefficients."""
-        return Covariance(self.root[:, columns], self.scales, self.diagonal[columns])
+        own = Covariance(self.root[:, columns], self.scales, self.diagonal[columns])
+        return own if self.sparse is None else own + Covariance.of_sparse(self.sparse[:, columns], self.sparse_scales)
 
-    def of_combinations(self, gradients: Floats) -> "Covariance":
-        """The covariance of the linear combinations in the rows of `gradients`."""
-        apart = np.flatnonzero(gradients.any(axis=0) & (self.diagonal != 0))
-        root = np.vstack([self.root @ gradients.T, gradients[:, apart].T])
-        return Covariance(root, np.r_[self.scales, self.diagonal[apart]], np.zeros(len(gradients)))
+    def of_combinations(self, gradients: Any) -> "Covariance":
+        """The covariance of the linear combinations in the rows of `gradients`. Dense ones give only a dense root."""
+        own = Covariance((gradients @ self.root.T).T, self.scales, np.zeros(gradients.shape[0]))
+        if not len(self.levels):
+            return own
+        rows, scales = self.of_levels()
+        half = rows @ gradients.T
+        if not isinstance(half, np.ndarray):
+            return own + Covariance.of_sparse(half, scales)
+        return own + Covariance(half[half.any(axis=1)], scales[half.any(axis=1)], own.diagonal)
 
     def of_each(self, gradients: Floats) -> Floats:
         """The variance of the linear combination in each row of `gradients`, with a warning if one has none."""
         half = self.root @ gradients.T
-        variances = self.of_halves(half) + np.square(gradients) @ self.diagonal
+        variances = self.of_halves(half, gradients)
         self.note_unknown(variances[np.isfinite(half).all(axis=0)])
         return variances
 
-    def note_unknown(self, errors: Floats) -> None:
-        """Say why some finite estimates have no standard error or variance, if a sandwich is the cause."""
-        if (errors >= 0).all():
-            return
-        if (self.scales > 0).any() and np.isnan(self.scales).any():
-            warn(f"Some standard errors are NaN. {NO_VARIANCE}")
-        elif (self.scales < 0).any():
-            warn("Some standard errors are NaN: clustering in several ways gives them a negative variance.")
-
-    def distance(self, values: Floats) -> float:
-        """Wald's statistic v'V⁻¹v; NaN unless every combination has a known, positive variance.
-
-        No matrix of the columns of the diagonal part is formed. With H the root times the roots of the scales, the
-        statistic is the least |u|² + Σ (vⱼ − hⱼ'u)² / dⱼ over the u for which vⱼ = hⱼ'u wherever dⱼ is zero.
-        """
-        is_unknown, is_apart = np.isnan(self.scales), self.diagonal > 0
-        if not len(values):
-            return 0.0
-        if not np.isfinite(values).all() or not (self.variances() > 0).all():
-            return np.nan
-        require_memory(4 * self.root.size, f"A joint test of {len(values):,} coefficients", "Test fewer at once.")
-        sizes = np.where(is_unknown, 1 / _ROUNDING, np.abs(self.scales))
-        half = self.root * np.sqrt(sizes)[:, None]
-        statistic = 0.0
-        if is_apart.any():
-            # Only a model's own covariance has a diagonal part, and its scales are all positive.
-            errors = np.sqrt(self.diagonal[is_apart])
-            apart, own = half[:, is_apart] / errors, values[is_apart] / errors
-            units, triangle = np.linalg.qr(np.vstack([apart.T, np.eye(len(half))]))
-            explained = own @ units[: len(own)]
-            statistic = float(np.square(np.r_[own, np.zeros(len(half))] - units @ explained).sum())
-            half = np.linalg.solve(triangle.T, half[:, ~is_apart])
-            values = values[~is_apart] - explained @ half
-        return statistic + _signed_distance(half, np.sign(self.scales), values)
+    def of_halves(self, half: Floats, gradients: Any) -> Floats:
+        """As `of_each`, from the dense root's product with each. `gradients` need only have the `levels`."""
+        parts = self._dense_parts(half)
+        if self.diagonal.any():
+            parts[0] += (gradients * gradients) @ self.diagonal
+        if self.sparse is not None:
+            half = self.sparse @ gradients.T
+            parts += ((half * half).T @ _known_and_unknown(self.sparse_scales).T).T
+        return _known_or_nan(parts)
 
     def of_rows(self, design: Design) -> Floats:
-        """The variance of Xβ in each row of a design."""
-        parts = [self.of_halves(design.take(rows).times(self.root)) for rows in design.slices(len(self.root))]
-        variances = np.concatenate(parts)
-        if self.diagonal.any():
-            # A row has at most one entry among the diagonal columns.
-            variances += np.square(design.times(np.sqrt(self.diagonal)))
-        return variances
+        """The variance of Xβ in each row of a design, which has at most one entry among the `levels`."""
+        halves = (design.take(rows).times(self.root) for rows in design.slices(len(self.root)))
+        parts = np.hstack(list(map(self._dense_parts, halves)))
+        if self.sparse is None and (self.diagonal >= 0).all():
+            parts[0] += np.square(design.times(np.sqrt(self.diagonal))) if self.diagonal.any() else 0.0
+        else:
+            own = self._of_each_level()
+            parts += design.times(own) * design.times(own.any(axis=0).astype(float))
+        return _known_or_nan(parts)
 
-    def of_halves(self, half: Floats) -> Floats:
-        """The root's part of each variance, from its product with each combination, in columns."""
+    def note_unknown(self, variances: Floats) -> None:
+        """Say why some finite estimates have no standard error, if a sandwich is the cause."""
+        scales = np.r_[self.scales, self.sparse_scales]
+        if np.isnan(variances).any() and np.isnan(scales).any() and (scales > 0).any():
+            warn(f"Some standard errors are NaN. {NO_VARIANCE}")
+        elif (variances < 0).any():
+            warn("Some standard errors are NaN: clustering in several ways gives them a negative variance.")
+
+    def _dense_parts(self, half: Floats) -> Floats:
+        """The known and the unknown part of each variance, from the dense root's product with each combination."""
         squares, is_unknown = np.square(half), np.isnan(self.scales)
         if not is_unknown.any():
-            return self.scales @ squares
-        known = self.scales[~is_unknown] @ squares[~is_unknown]
-        return np.where(squares[is_unknown].sum(axis=0) > _ROUNDING * np.abs(known), np.nan, known)
+            return np.array([self.scales @ squares, np.zeros(half.shape[1])])
+        return np.array([self.scales[~is_unknown] @ squares[~is_unknown], squares[is_unknown].sum(axis=0)])
+
+    def _of_each_level(self) -> Floats:
+        """The same for each coefficient, from the diagonal and the sparse root."""
+        parts = np.array([self.diagonal, np.zeros(len(self.diagonal))])
+        if self.sparse is not None:
+            parts += ((self.sparse * self.sparse).T @ _known_and_unknown(self.sparse_scales).T).T
+        return parts
 
 
-def _signed_distance(half: Floats, signs: Floats, values: Floats) -> float:
-    """v'(H' diag(signs) H)⁻¹v, where the rows whose sign is NaN are what the others must outweigh."""
-    if not len(values):
-        return 0.0
-    if len(half) < len(values):
-        return np.nan
-    # In orthonormal axes, collinear columns cost half as many digits.
-    units, triangle = np.linalg.qr(half)
-    if not (np.abs(triangle.diagonal()) > len(half) * EPS * np.linalg.norm(half, axis=0)).all():
-        return np.nan
-    values = scipy.linalg.solve_triangular(triangle, values, trans="T")
-    if (signs > 0).all():
-        return float(values @ values)
-    if np.linalg.eigvalsh(units.T * np.nan_to_num(signs, nan=-1.0) @ units)[0] <= 0:
-        return np.nan
-    return float(values @ np.linalg.solve(units.T * np.nan_to_num(signs) @ units, values))
+def _known_and_unknown(scales: Floats) -> Floats:
+    return np.array([np.nan_to_num(scales), np.isnan(scales)])
 
 
-def diagonal_norms(matrix: Floats) -> Floats:
-    """The roots of the diagonal's sizes, with 1 for 0."""
-    norms = np.sqrt(np.abs(matrix.diagonal()))
-    return np.where(norms == 0, 1.0, norms)
-
-
-def scaled_spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
-    """The `diagonal_norms`, and the eigenvalues and eigenvectors, in rows, of the matrix divided by these."""
-    norms = diagonal_norms(matrix)
-    values, vectors = np.linalg.eigh(matrix / np.outer(norms, norms))
-    return norms, values, vectors.T
-
-
-def inverse_root(matrix: Floats) -> Floats:
-    """R such that R'R inverts the matrix, once its eigenvalues are made positive."""
-    norms, values, vectors = scaled_spectrum(matrix)
-    return np.asarray(vectors / norms / np.sqrt(np.maximum(np.abs(values), _LEAST_EIGENVALUE))[:, None])
+def _known_or_nan(parts: Floats) -> Floats:
+    known, unknown = parts
+    return np.where(unknown > ROUNDING * np.abs(known), np.nan, known)

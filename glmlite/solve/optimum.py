@@ -10,8 +10,9 @@ import numpy as np
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Rows
+from glmlite.engine.split import SplitRows
 from glmlite.errors import ConvergenceWarning, warn
-from glmlite.solve.bread import Bread
+from glmlite.solve.bread import Bread, Squares
 from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.newton import DEVIANCE_NOISE, Objective
@@ -50,15 +51,15 @@ class Scores(ABC):
     """Each observation's score at the estimate. It holds no rows, so it can be sent to where they are."""
 
     @abstractmethod
-    def sums(self, block: Block, groups: Ints, count: int) -> Floats:
+    def sums(self, block: Block, groups: Ints, count: int) -> SplitRows:
         """The sum within each of `count` groups of a block's rows, groups × coefficients."""
 
     @abstractmethod
-    def removed_by(self, step: Floats, block: Block, groups: Ints, count: int) -> Floats:
+    def removed_by(self, step: Floats, block: Block, groups: Ints, count: int) -> SplitRows:
         """What a Newton step would take from `sums`."""
 
     @abstractmethod
-    def rounding_meat(self, rows: Rows[Block], bread: Bread) -> Floats:
+    def rounding_meat(self, rows: Rows[Block], bread: Bread) -> Squares:
         """The meat that rounding alone gives to clusters whose scores cancel."""
 
     @abstractmethod

@@ -7,6 +7,8 @@ one before leaves a doubt:
 1. Cholesky's factorisation of X'WX is well conditioned, so no column is aliased.
 2. The eigenvectors of X'WX suggest the null space, and one pass confirms that Xv = 0.
 3. Gram-Schmidt, on the R of a QR factorisation of the rows, applies the rule itself.
+
+Intercepts and cut-points count as the leftmost columns, so that it is terms that are aliased.
 """
 
 from collections.abc import Callable
@@ -17,12 +19,14 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import EPS, Floats, Ints
-from glmlite.engine.gram import Gram
+from glmlite.engine.gram import Gram, sparse_diagonal
 from glmlite.engine.layout import Layout, View
 from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Rows
+from glmlite.engine.split import one_in_each_row, placed
 from glmlite.solve.cholesky import InverseGram, Item, eliminate, invert, residual_vectors, schur_triangle, weighted_gram
 from glmlite.solve.solution import Directions
+from glmlite.solve.spectra import blocks_of, sparse_inverse_root
 
 # R's tolerance: a column is aliased if what the earlier ones leave of it is below this share of its norm.
 _TOLERANCE = 1e-11
@@ -86,18 +90,37 @@ def find_basis(gram: Gram, total: float, layout: Layout, rows: Rows[Item], prese
     is_nonzero = norms > _TOLERANCE * sizes
     if is_nonzero.all() and (inverse := invert(gram)):
         return Basis.whole(view, inverse)
-    empty = np.flatnonzero(~is_nonzero)
+    # An empty column is its own null direction.
+    empty = view.columns[~is_nonzero]
+    units = one_in_each_row(np.ones(len(empty)), empty, view.width)
     nonzero = gram.restrict(view.only(np.flatnonzero(is_nonzero)))
+    if nonzero.ties is not None:
+        tied, within = _dependent_within_levels(nonzero)
+        empty, units = np.r_[empty, tied], scipy.sparse.vstack([units, within])
+        is_nonzero &= np.isin(view.columns, tied, invert=True)
+        nonzero = gram.restrict(view.only(np.flatnonzero(is_nonzero)))
     dependent, null, inverse = _dependent_among(nonzero, sizes[is_nonzero] / np.sqrt(total), layout, rows, present)
     kept = nonzero.view.only(np.delete(np.arange(len(nonzero.view)), dependent))
     if len(kept) == len(view):
         return Basis.whole(view)
     null[np.abs(null) * sizes[is_nonzero] < _ZERO_TERM * (np.abs(null) @ norms[is_nonzero])[:, None]] = 0.0
-    # An empty column is its own null direction.
-    count = len(empty)
-    units = scipy.sparse.csr_array((np.ones(count), (np.arange(count), view.columns[empty])), (count, view.width))
     stacked = scipy.sparse.vstack([units, scipy.sparse.csr_array(nonzero.view.expand(null))], format="csr")
-    return Basis(kept, np.r_[view.columns[empty], nonzero.view.columns[dependent]], stacked, inverse)
+    return Basis(kept, np.r_[empty, nonzero.view.columns[dependent]], stacked, inverse)
+
+
+def _dependent_within_levels(gram: Gram) -> tuple[Ints, Any]:
+    """The design's columns that the earlier ones of their own level explain, and their sparse null directions."""
+    block, is_dependent = gram.block(), np.zeros(len(gram.apart), dtype=bool)
+    for members, blocks in blocks_of(block, np.sqrt(gram.diagonal)):
+        for at, own in enumerate(members.T):
+            pivots = blocks[:, at, at]
+            is_dependent[own] = pivots < _ZERO_EIGENVALUE * members.shape[1]
+            pivots = np.where(is_dependent[own], np.inf, pivots)
+            blocks -= blocks[:, :, at, None] * blocks[:, None, at] / pivots[:, None, None]
+    dependent, kept = np.flatnonzero(is_dependent), np.flatnonzero(~is_dependent)
+    root, columns, width = sparse_inverse_root(block[kept][:, kept])[0], gram.view.columns[gram.apart], gram.view.width
+    explained = placed(block[dependent][:, kept] @ root.T @ root, columns[kept], width)
+    return columns[dependent], one_in_each_row(np.ones(len(dependent)), columns[dependent], width) - explained
 
 
 def _uncentred_sizes(norms: Floats, total: float, layout: Layout, view: View) -> Floats:
@@ -112,27 +135,29 @@ def _dependent_among(
     view = gram.view
     if inverse := invert(gram):
         return view.columns[:0], np.empty((0, len(view))), inverse
-    if suggested := _suggest(gram):
+    order = np.argsort(np.isin(view.columns, layout.intercepts, invert=True), kind="stable")
+    if suggested := _suggest(gram, order):
         dependent, null, _ = suggested
         if _are_null_on_rows(dependent, null, sizes, view, rows, present):
             return suggested
-    return *_decide_by_qr(view, layout, rows, present), None
+    return *_decide_by_qr(view, order, layout, rows, present), None
 
 
-def _suggest(gram: Gram) -> tuple[Ints, Floats, InverseGram] | None:
+def _suggest(gram: Gram, order: Ints) -> tuple[Ints, Floats, InverseGram] | None:
     """Dependent columns, their null directions, and the inverse for the others, if that is well conditioned."""
     norms = gram.norms()
     coupling, schur = eliminate(gram)
     values, vectors = np.linalg.eigh(schur / np.outer(norms[gram.rest], norms[gram.rest]))
     singular = vectors.T[values < _ZERO_EIGENVALUE * len(values)] / norms[gram.rest]
-    dependent = _last_entries(residual_vectors(gram, coupling, singular) * norms)
+    dependent = np.sort(order[_last_entries((residual_vectors(gram, coupling, singular) * norms)[:, order])])
     kept = np.delete(np.arange(len(norms)), dependent)
     inverse = invert(gram.restrict(gram.view.only(kept))) if len(dependent) else None
     if inverse is None:
         return None
     null = np.zeros((len(dependent), len(norms)))
     null[np.arange(len(dependent)), dependent] = 1.0
-    null[:, kept] = -inverse.solve_in_view(gram.times(null)[:, kept]) * (kept < dependent[:, None])
+    places = np.argsort(order)
+    null[:, kept] = -inverse.solve_in_view(gram.times(null)[:, kept]) * (places[kept] < places[dependent, None])
     return dependent, null, inverse
 
 
@@ -172,23 +197,26 @@ def _are_null_on_rows(
 
 
 def _decide_by_qr(
-    view: View, layout: Layout, rows: Rows[Item], present: Callable[[Item], Floats]
+    view: View, order: Ints, layout: Layout, rows: Rows[Item], present: Callable[[Item], Floats]
 ) -> tuple[Ints, Floats]:
     """Dependent columns and their null directions, from a QR factor of the unweighted rows."""
     gram, count = weighted_gram(layout, rows, present)
     gram = gram.restrict(view)
-    coupling = gram.cross / gram.diagonal
+    coupling = eliminate(gram)[0]
     r = schur_triangle(gram, coupling, rows, present)
     sizes = _uncentred_sizes(gram.norms(), count, layout, view)
-    if np.linalg.svd(r / sizes[gram.rest], compute_uv=False)[-1] > _CLEAR_MARGIN * _TOLERANCE:
+    if np.linalg.svd(r / sizes[gram.rest], compute_uv=False).min(initial=np.inf) > _CLEAR_MARGIN * _TOLERANCE:
         return view.columns[:0], np.empty((0, len(view)))
     width = len(view)
     require_memory(4 * width**2, f"Finding the aliased among {width:,} columns", "Remove the redundant terms.")
     # Columns with the same inner products as the design's.
     columns = np.zeros((width, width))
-    columns[gram.apart, np.arange(len(gram.apart))] = np.sqrt(gram.diagonal)
-    columns[gram.rest] = np.hstack([coupling * np.sqrt(gram.diagonal), r.T])
-    return _left_to_right(columns, sizes)
+    count, root = len(gram.apart), sparse_diagonal(gram.diagonal**-0.5)
+    root = root if gram.ties is None else sparse_inverse_root(gram.block())[0]
+    columns[gram.apart, :count] = (gram.block() @ root.T).toarray()
+    columns[gram.rest] = np.hstack([(root @ gram.cross.T).T, r.T])
+    dependent, null = _left_to_right(columns[order], sizes[order])
+    return order[dependent], null[:, np.argsort(order)]
 
 
 def _left_to_right(columns: Floats, sizes: Floats) -> tuple[Ints, Floats]:

@@ -11,12 +11,12 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-import scipy
 
 from glmlite.arrays import Floats, Ints
-from glmlite.engine.rows import Block, Rows
+from glmlite.engine.rows import Block, Rows, merge
+from glmlite.engine.split import SplitRows
 from glmlite.errors import DataError
-from glmlite.solve.bread import STEP_ALLOWANCE, Bread, Meat
+from glmlite.solve.bread import STEP_ALLOWANCE, Bread, Meat, Squares
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.optimum import Optimum
 
@@ -25,7 +25,7 @@ _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 # Two ways and their cells share a pass. More at once would hold too many sums.
 _CROSSINGS_AT_ONCE = 3
 
-GroupScores = Callable[[Block, Ints, int], Floats]
+GroupScores = Callable[[Block, Ints, int], SplitRows]
 """Given a block, a group for each row and the number of groups, each group's sum of scores."""
 ScoresByWays = Callable[[Sequence[int]], GroupScores]
 """Those for the cells of some ways of clustering."""
@@ -48,9 +48,9 @@ def cluster_sandwich(
     def meat_of(sums: ScoresByWays) -> tuple[Meat, list[int]]:
         return _cluster_meat(rows, bread, sums, ways, is_adjusted=is_adjusted)
 
-    def noise_of(step: Floats) -> Floats:
+    def noise_of(step: Floats) -> Squares:
         left = meat_of(lambda _: partial(scores.removed_by, step))[0].unsigned
-        return STEP_ALLOWANCE**2 * left + scores.rounding_meat(rows, bread)
+        return left.scaled(STEP_ALLOWANCE**2) + scores.rounding_meat(rows, bread)
 
     meat, counts = meat_of(corrected or (lambda _: scores.sums))
     if corrected:
@@ -63,25 +63,23 @@ def cluster_sandwich(
 class ByCluster:
     """Sums of scores under their clusters' ids. Lists are added up only as they double, to stay linear."""
 
-    parts: list[tuple[Any, Floats]]
+    parts: list[tuple[Any, SplitRows]]
 
     def __add__(self, other: "ByCluster") -> "ByCluster":
         joined = ByCluster(self.parts + other.parts)
         sizes = [len(ids) for ids, _ in joined.parts]
         return ByCluster([joined.totals()]) if sum(sizes) > 2 * max(sizes) else joined
 
-    def totals(self) -> tuple[Any, Floats]:
+    def totals(self) -> tuple[Any, SplitRows]:
         ids, groups = np.unique(np.concatenate([ids for ids, _ in self.parts]), return_inverse=True)
-        count = len(groups)
-        members = scipy.sparse.csc_array((np.ones(count), groups, np.arange(count + 1)), (len(ids), count))
-        return ids, members @ np.vstack([sums for _, sums in self.parts])
+        return ids, SplitRows.stacked([sums for _, sums in self.parts]).summed(groups, len(ids))
 
 
 def _cluster_meat(
     rows: Rows[Block], bread: Bread, scores: ScoresByWays, ways: int, *, is_adjusted: bool
 ) -> tuple[Meat, list[int]]:
     """The meat for clusters in any number of ways, by inclusion and exclusion, and each way's count."""
-    parts: list[Any] = [0.0, 0.0]
+    parts: list[Any] = [None, None]
     counts = []
     crossings = [chosen for size in range(1, ways + 1) for chosen in combinations(range(ways), size)]
     for start in range(0, len(crossings), _CROSSINGS_AT_ONCE):
@@ -90,21 +88,18 @@ def _cluster_meat(
             ids, sums = found.totals()
             if len(ids) < 2:
                 raise DataError("cluster has one group only. Clustered standard errors need many.")
-            parts[len(chosen) % 2] += (len(ids) / (len(ids) - 1) if is_adjusted else 1.0) * bread.square(sums)
+            own = bread.square(sums).scaled(len(ids) / (len(ids) - 1) if is_adjusted else 1.0)
+            parts[len(chosen) % 2] = merge(parts[len(chosen) % 2], own)
             counts.append(len(ids))
     subtracted, added = parts
-    return Meat(added - subtracted, subtracted, sums.sum(axis=0), max(counts)), counts[:ways]
-
-
-def sums_by_cluster(rows: Rows[Block], scores: GroupScores, ways: Sequence[int]) -> tuple[Any, Floats]:
-    """The sorted ids of the cells of some ways that have any weight, and the sum of the scores in each."""
-    return rows.reduce(partial(_by_cluster, scores, ways)).totals()
+    return Meat(added, subtracted, sums.crossprod(np.ones(len(sums))), max(counts)), counts[:ways]
 
 
 def _by_cluster(scores: GroupScores, ways: Sequence[int], block: Block) -> ByCluster:
+    """The sum of the scores in each cell of some ways that has any weight."""
     ids, groups = np.unique(cells_of(block, ways), return_inverse=True)
-    has_weight = np.bincount(groups, block.weights, len(ids)) > 0
-    return ByCluster([(ids[has_weight], scores(block, groups, len(ids))[has_weight])])
+    weighted = np.flatnonzero(np.bincount(groups, block.weights, len(ids)))
+    return ByCluster([(ids[weighted], scores(block, groups, len(ids)).take(weighted))])
 
 
 def _by_clusters(scores: dict[tuple[int, ...], GroupScores], block: Block) -> tuple[ByCluster, ...]:

@@ -18,6 +18,7 @@ from glmlite.arrays import Floats
 from glmlite.engine.design import Design
 from glmlite.engine.layout import Layout, View
 from glmlite.engine.rows import Extent, Rows
+from glmlite.engine.split import SplitRows
 from glmlite.solve.cholesky import weighted_gram
 from glmlite.solve.linear_program import Cuts, LinearProgram, most_violated
 from glmlite.solve.rank import Basis, find_basis
@@ -36,7 +37,7 @@ _ZERO_MAXIMUM = 1e-7
 class Constraints:
     """A block of constraints on a direction, one in each row of `design`."""
 
-    design: Design
+    design: Design | SplitRows
     sides: Floats
     """For a candidate, +1 or −1: the way in which it may diverge. Otherwise 0."""
     held: Floats

@@ -9,6 +9,7 @@ import numpy as np
 from glmlite.arrays import Bools, Floats
 from glmlite.engine.design import Design
 from glmlite.engine.layout import Layout
+from glmlite.engine.split import SplitRows
 from glmlite.solve.covariance import Covariance
 
 # A direction's effect on a row is rounding below the first share of its terms' typical sizes, which allows for the
@@ -35,7 +36,7 @@ class Directions:
     def then(self, later: "Directions") -> "Directions":
         return Directions(np.vstack([self.vectors, later.vectors]), np.r_[self.tolerances, later.tolerances])
 
-    def signs(self, design: Design) -> Floats:
+    def signs(self, design: Design | SplitRows) -> Floats:
         """For each row, the sign of the first direction that moves it, or 0."""
         return self.first_signs(design.times(self.vectors))
 

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlite.arrays import Floats, Ints
-from glmlite.engine.gram import GramSums
+from glmlite.engine.gram import Gram, GramSums
 from glmlite.engine.rows import Block, blocks_in, merge_all
+from glmlite.engine.split import SplitRows
 from glmlite.engine.threads import map_in_order
-from glmlite.solve.bread import STEP_ALLOWANCE, Bread, Meat
+from glmlite.solve.bread import STEP_ALLOWANCE, Bread, Meat, Squares
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.glm.scores import GLMScores
 from glmlite.solve.optimum import Optimum
@@ -45,13 +46,13 @@ def design_sandwich(optimum: Optimum, stages: Sequence[Stage]) -> Covariance:
         meats = [_meat(blocks, multipliers, bread, stage) for stage in stages]
         return merge_all(meats)._replace(total=meats[0].total)
 
-    def noise_of(step: Floats) -> Floats:
+    def noise_of(step: Floats) -> Squares:
         left = meat_of([own * block.design.times(step) for block, (own, _) in zip(blocks, working, strict=True)])
         largest = max(stage.factors.max() for stage in stages)
-        return np.asarray(STEP_ALLOWANCE**2 * left.unsigned + largest * scores.rounding_meat(optimum.rows, bread))
+        return left.unsigned.scaled(STEP_ALLOWANCE**2) + scores.rounding_meat(optimum.rows, bread).scaled(largest)
 
     meat = meat_of([weights * residuals for weights, residuals in working])
-    return bread.sandwich(meat, noise_of) if meat.unsigned.any() else bread.around(meat.matrix)
+    return bread.sandwich(meat, noise_of) if meat.unsigned.all_sizes().any() else bread.around(meat.signed)
 
 
 def _meat(blocks: Sequence[Block], multipliers: Sequence[Floats], bread: Bread, stage: Stage) -> Meat:
@@ -59,19 +60,19 @@ def _meat(blocks: Sequence[Block], multipliers: Sequence[Floats], bread: Bread, 
     # Where the rows are the units, their squares are an X'WX, and only the strata need sums.
     codes = np.split(stage.strata if stage.units is None else stage.units, np.cumsum(list(map(len, blocks)))[:-1])
 
-    def of_block(each: tuple[Block, Floats, Ints]) -> tuple[ByCluster, GramSums | None]:
+    def of_block(each: tuple[Block, Floats, Ints]) -> tuple[ByCluster, GramSums | Gram | None]:
         block, values, own = each
         is_present = np.bincount(own - own.min()) > 0
         groups, ids = (np.cumsum(is_present) - 1)[own - own.min()], np.flatnonzero(is_present) + own.min()
         squares = bread.row_sums(block.design, values**2 * stage.factors[own]) if stage.units is None else None
-        return ByCluster([(ids, block.design.crossprod_by(values, groups, len(ids)))]), squares
+        return ByCluster([(ids, SplitRows.of_sums(block.design, values, groups, len(ids)))]), squares
 
     by_code, of_rows = merge_all(map_in_order(of_block, list(zip(blocks, multipliers, codes, strict=True))))
     ids, sums = by_code.totals()
     if of_rows:
         squares = bread.assembled(blocks[0].design.layout, of_rows)
     else:
-        squares = bread.square(sums * np.sqrt(stage.factors[stage.strata[ids], None]))
+        squares = bread.square(sums.scaled(np.sqrt(stage.factors[stage.strata[ids]])))
         ids, sums = ByCluster([(stage.strata[ids], sums)]).totals()
-    of_means = bread.square(sums * np.sqrt(stage.factors / stage.counts)[ids, None])
-    return Meat(squares - of_means, of_means, sums.sum(axis=0), len(stage.strata))
+    of_means = bread.square(sums.scaled(np.sqrt(stage.factors / stage.counts)[ids]))
+    return Meat(squares, of_means, sums.crossprod(np.ones(len(sums))), len(stage.strata))

@@ -41,7 +41,7 @@ def test_derivatives(name):
     pairs = [(problem.evaluate(at + step, False), problem.evaluate(at - step, False)) for step in 1e-5 * axes]
     hessian = np.array([up.score - down.score for up, down in pairs]) / 2e-5
     assert_close(found.score, [(down.deviance - up.deviance) / 4e-5 for up, down in pairs], 1e-5)
-    assert_close(found.information, -hessian, 1e-5)
+    assert_close(found.information.to_array(), -hessian, 1e-5)
     by_chain_rule = problem.parts.reduce(
         lambda part: problem.likelihood.information_along(part, problem.likelihood.derivatives(part, at), axes)
     )

@@ -148,12 +148,13 @@ def test_a_joint_test_needs_no_matrix_of_the_largest_factor():
     assert_allclose(gl.drop1(model, test="Wald").loc["factor(g)", "Chisq"], gl.wald_test(model, "factor(g)").statistic)
 
 
-def test_a_joint_test_that_needs_too_much_memory_is_refused(monkeypatch):
-    rng = np.random.default_rng(0)
-    model = gl.fit("y ~ factor(g)", {"g": np.arange(20_000) % 10_000, "y": rng.normal(size=20_000)})
-    monkeypatch.setattr("glmlite.engine.machine.memory_allowance", lambda: 2**30)
-    with pytest.raises(gl.LimitError, match="joint test of 10,000 restrictions"):
-        gl.wald_test(model, ["factor(g)", "(Intercept) = 1"])
+def test_a_joint_test_of_many_levels_needs_little_memory(monkeypatch):
+    """That all the means are 1 is tested by their distances from it."""
+    y = np.random.default_rng(0).normal(size=20_000)
+    model = gl.fit("y ~ factor(g)", {"g": np.arange(20_000) % 10_000, "y": y})
+    monkeypatch.setattr("glmlite.engine.machine.memory_allowance", lambda: 2**27)
+    expected = 2 * np.square(y.reshape(2, -1).mean(axis=0) - 1).sum() / model.dispersion
+    assert_allclose(gl.wald_test(model, ["factor(g)", "(Intercept) = 1"]).statistic, expected)
 
 
 @pytest.mark.parametrize("options", [{"cov_type": "HC0"}, {"cluster": "county"}])

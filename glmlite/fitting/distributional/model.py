@@ -44,8 +44,9 @@ class DistributionalModel(Model):
 
     def preparation(self, schema: Schema, source: Source) -> Preparation:
         """Blocks with one design, which has the terms of both parts."""
-        require_room(sum(part.width for part in schema.parts))
         builder = DesignBuilder.plan(shared_design(schema.parts)[0], schema.count)
+        widths = [part.width for part in schema.parts]
+        require_room(sum(widths), sum(min(width, len(builder.layout.rest)) for width in widths))
         return Preparation(builder, self.response(schema, source), schema.roles)
 
     def solve(self, problem: DistributionalProblem) -> DistributionalOptimum:

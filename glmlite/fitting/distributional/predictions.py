@@ -13,12 +13,13 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.engine.rows import Block
+from glmlite.engine.split import scaled_rows
 from glmlite.families.distributions import Distribution
 from glmlite.families.mixtures import EqualMixture
 from glmlite.families.taylor import FAR, Taylor
@@ -119,21 +120,32 @@ class Predictions:
     def _errors(self, covariance: Covariance, block: Block) -> Floats:
         """Points × k × rows, which have the linear predictors' covariance, once that is tempered."""
         count = self.density.predictors
-        products = (
-            np.einsum("r,rin,rjn->nij", np.nan_to_num(covariance.scales), halves, halves)
-            for _, halves in self._halves(covariance, block)
-        )
-        own = np.concatenate(list(products))
+        own = np.empty((len(block), count, count))
+        for rows, halves, of_levels in self._halves(covariance, block):
+            own[rows] = np.einsum("r,rin,rjn->nij", np.nan_to_num(covariance.scales), halves, halves)
+            if of_levels:
+                root, scales = covariance.of_levels()
+                each = [jacobian @ root.T for jacobian in of_levels]
+                products = [[(one * other) @ np.nan_to_num(scales) for one in each] for other in each]
+                own[rows] += np.transpose(products, (2, 0, 1))
         tempered = np.linalg.solve(np.eye(count) + own * (np.arange(count) > 0), own)
         sizes, axes = np.linalg.eigh(tempered)
         # Any rotation has the right covariance. A random one makes every combination nearly normal.
         points = np.sqrt(_PAIRS) * np.linalg.qr(np.random.default_rng(0).normal(size=(_PAIRS, count)))[0]
         return np.asarray(np.einsum("pa,nia,na->pin", np.vstack([points, -points]), axes, np.sqrt(sizes.clip(0))))
 
-    def _halves(self, covariance: Covariance, block: Block) -> Iterator[tuple[slice, Floats]]:
-        """For some rows at a time, the linear predictors of each vector in the covariance's root."""
-        for rows in block.design.slices(len(covariance.root) * self.density.predictors):
-            yield rows, self.likelihood.times(block.design.take(rows), covariance.root)
+    def _halves(self, covariance: Covariance, block: Block) -> Iterator[tuple[slice, Floats, list[Any]]]:
+        """For some rows at a time, the linear predictors of each vector in the covariance's dense root.
+
+        If it has `levels`, also each predictor's gradients in these, as a sparse matrix.
+        """
+        count, levels, likelihood = self.density.predictors, covariance.levels, self.likelihood
+        for rows in block.design.slices(len(covariance.root) * count):
+            design, of_levels = block.design.take(rows), []
+            if len(levels):
+                jacobian = likelihood.placement(design).rows(design, partial(likelihood.times, design)).only(levels)
+                of_levels = [jacobian[at * len(design) : (at + 1) * len(design)] for at in range(count)]
+            yield rows, likelihood.times(design, covariance.root), of_levels
 
     def scored(self, block: Block) -> Floats:
         """The columns of `ScoredRows`."""
@@ -158,8 +170,10 @@ class Predictions:
     def with_errors(self, covariance: Covariance, block: Block) -> tuple[Floats, Floats]:
         """Each row's prediction and its standard error, which is NaN where a limit has settled it."""
         gradient = self.gradients(own := self.at(block))
-        halves = ((each * gradient[:, rows]).sum(axis=1) for rows, each in self._halves(covariance, block))
-        variances = np.concatenate(list(map(covariance.of_halves, halves)))
+        variances = np.empty(len(block))
+        for rows, halves, of_levels in self._halves(covariance, block):
+            in_levels = sum(map(scaled_rows, of_levels, gradient[:, rows]))
+            variances[rows] = covariance.of_halves((halves * gradient[:, rows]).sum(axis=1), in_levels)
         return own.value, np.where(gradient.any(axis=0), np.sqrt(variances), np.nan)
 
     def sums(self, block: Block) -> Predicted:

@@ -32,6 +32,7 @@ from glmlite.report import Part
 from glmlite.report.dependent import RatioTable, model_tests
 from glmlite.report.printout import missingness_lines
 from glmlite.saving.formulas import Plain, Reader, Writer
+from glmlite.solve.joint import distance
 
 
 class Counts(NamedTuple):
@@ -205,7 +206,7 @@ class ConditionalFit(HasTerms):
     def footer(self) -> tuple[str, ...]:
         estimates, rank = self.estimates, self.solution.rank
         estimated = np.flatnonzero(~self.solution.aliased)
-        wald = estimates.covariance.of_columns(estimated).distance(estimates.values[estimated])
+        wald = distance(estimates.covariance.of_columns(estimated), estimates.values[estimated])
         statistics = [self.null_deviance - self.deviance, wald, self._score_statistic]
         ignored = ["  (Only Wald's test respects the robust covariance.)"] * bool(self.description.robust)
         return (

@@ -12,12 +12,16 @@ from typing import Any
 import numpy as np
 
 from glmlite.arrays import Bools, Floats, Ints, finite_or_zero
+from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout
-from glmlite.engine.rows import Block, MemoryRows, Rows
+from glmlite.engine.rows import Block, MemoryRows, Rows, merge_all
+from glmlite.engine.split import unit_vectors
 from glmlite.families.distribution_links import DistributionLink
 from glmlite.solve.likelihood.base import Groups, RowDerivatives, grouped_crossprod, sums_by_code
 from glmlite.solve.likelihood.categorical import Categorical
+from glmlite.solve.likelihood.placement import NO_COEFFICIENT
 from glmlite.solve.solution import Directions
+from glmlite.solve.spectra import diagonal_norms
 from glmlite.solve.starts import SAMPLE_SIZES, fits_to_a_few, orthonormal, sample_of
 
 _OUTWARD = np.array([[1.0], [-1.0]])
@@ -75,8 +79,11 @@ class Ordinal(Categorical):
         shares = totals.cumsum() / totals.sum()
         cuts, typical = self.link.link(shares[:-1]), self.link.link(shares - totals / totals.sum() / 2)
         rng = np.random.default_rng(0)
-        sizes = np.sqrt(sum(block.design.square(block.total_weights).diagonal() for block in blocks))
-        axes, moves = orthonormal(np.diag(1 / np.where(sizes > 0, sizes, 1.0)), blocks)
+        # A few rows cannot fit the levels of a large factor, which start with no effect.
+        gram = merge_all(block.design.own_gram(block.total_weights) for block in blocks)
+        axes, moves = orthonormal(
+            unit_vectors(gram.rest, len(gram.view)) / diagonal_norms(gram.square)[:, None], blocks
+        )
         fits = fits_to_a_few(moves, y.astype(float), np.tile(typical[y], (_STARTS, 1)), rng) @ axes
         steepness = 10 ** rng.random((_STARTS, 1))
         return MemoryRows(blocks), steepness * np.hstack([fits[:, 1:], cuts - fits[:, :1]])
@@ -144,14 +151,20 @@ class Ordinal(Categorical):
         def hessian_times(moves: Floats) -> Floats:
             return np.asarray(own * moves + shared * moves[..., ::-1, :])
 
-        def information() -> Floats:
+        def information() -> Gram:
             return self._information(block, own, shared)
 
         return RowDerivatives(
             -2 * float((block.total_weights * logs).sum()), block.total_weights * slopes, hessian_times, information
         )
 
-    def _information(self, block: Block, own: Floats, shared: Floats) -> Floats:
+    def places(self) -> list[Ints]:
+        """Those of xβ, and then each cut-point as the coefficient of the ones."""
+        places = np.full((self.outcomes, self.design.width), NO_COEFFICIENT)
+        places[0, 1:], places[1:, 0] = np.split(np.arange(self.layout.width), [self.slopes])
+        return list(places)
+
+    def _information(self, block: Block, own: Floats, shared: Floats) -> Gram:
         codes = _codes(block)
         design = block.design
         upper, lower = (design.crossprod_by(end + shared, codes, self.outcomes) for end in own)
@@ -159,8 +172,10 @@ class Ordinal(Categorical):
         between = np.bincount(codes, shared, self.outcomes)
         neighbours = np.diag(between[1:-1], 1)
         cuts = np.diag(crossed[:, 0] - between[:-1] - between[1:]) + neighbours + neighbours.T
-        slopes = design.square(own.sum(axis=0) + 2 * shared, signed=True)[1:, 1:]
-        return np.block([[slopes, -crossed[:, 1:].T], [-crossed[:, 1:], cuts]])
+        slopes = design.own_gram(own.sum(axis=0) + 2 * shared, signed=True)
+        gram = self.placement(design).joined({(0, 0): slopes} | {(0, 1 + at): -row for at, row in enumerate(crossed)})
+        gram.square[-len(cuts) :, -len(cuts) :] = cuts
+        return gram
 
     def distribution(self, block: Block, coefficients: Floats) -> tuple[Floats, Floats]:
         """Each outcome's probability, and the density at each cut-point."""

@@ -112,7 +112,7 @@ class OrdinalModel(Model):
 
     def fit(self, frame: ModelFrame) -> OrdinalFit:
         labels = frame.response.labels
-        require_room(frame.layout.width + len(labels))
+        require_room(frame.layout.width + len(labels), len(frame.layout.rest) + len(labels))
         optimum = maximise(LikelihoodProblem(frame.rows, Ordinal(frame.layout, len(labels), self.link)), self.control)
         return OrdinalFit.of(self, frame, optimum, labels=labels, link=self.link)
 

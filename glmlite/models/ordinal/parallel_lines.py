@@ -15,7 +15,7 @@ from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows, merge_all
 from glmlite.models.ordinal.likelihood import Ordinal
 from glmlite.solve.cholesky import invert
-from glmlite.solve.covariance import inverse_root, scaled_spectrum
+from glmlite.solve.spectra import inverse_root, scaled_spectrum
 
 # For each of its columns, the share of a unit that rounding leaves in a scaled information's zero eigenvalues.
 _ROUNDING = 1e-12

@@ -9,15 +9,14 @@ from typing import Self
 import numpy as np
 
 from glmlite.arrays import Floats
-from glmlite.engine.gram import Gram
 from glmlite.engine.layout import View
 from glmlite.errors import DataError
-from glmlite.solve.cholesky import InverseGram
-from glmlite.solve.covariance import diagonal_norms, inverse_root
+from glmlite.solve.cholesky import invert_as_positive
 from glmlite.solve.distributional.peaks import other_peaks
 from glmlite.solve.distributional.problem import DistributionalProblem
 from glmlite.solve.likelihood.ascent import Ascent
 from glmlite.solve.likelihood.driver import LikelihoodOptimum, solution_at
+from glmlite.solve.likelihood.problem import root_mean_squares
 from glmlite.solve.newton import DEVIANCE_NOISE, Control
 from glmlite.solve.optimum import Refit
 from glmlite.solve.separation import signs_of_coefficients
@@ -49,8 +48,8 @@ class DistributionalOptimum(LikelihoodOptimum):
     def with_expected_information(self) -> Self:
         """The same optimum, with standard errors from Fisher's information."""
         view, problem = self.inverse.gram.view, self.problem.in_the_limit(self.solution.recession)
-        gram = Gram.whole(problem.expected_information(self.solution.coefficients, np.eye(view.width))).restrict(view)
-        return replace(self, inverse=InverseGram(gram, gram.cross, inverse_root(gram.square)))
+        gram = problem.expected_information(self.solution.coefficients).restrict(view)
+        return replace(self, inverse=invert_as_positive(gram))
 
 
 def _as_refit(optimum: DistributionalOptimum) -> Refit:
@@ -73,7 +72,7 @@ def maximise(
     total = Ascent(problem, control, view, origin).total
     square = problem.rank_information(origin)
     weight = total * problem.likelihood.unit_weight
-    rms, independent = diagonal_norms(square / weight), problem.basis(view, square, weight)
+    rms, independent = root_mean_squares(square, weight), problem.basis(view, square, weight)
 
     def climb(start: Floats) -> tuple[DistributionalOptimum, Floats]:
         """Also where the steps ended, before any limit was taken."""

@@ -7,7 +7,7 @@ The design always has a column of ones, and its other columns are centred. A pre
 back what centring took, through that column.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations_with_replacement, pairwise
 
@@ -15,10 +15,12 @@ import numpy as np
 
 from glmlite.arrays import Bools, Floats, Ints, is_constant
 from glmlite.engine.design import Design
-from glmlite.engine.layout import Layout
+from glmlite.engine.gram import Gram
+from glmlite.engine.layout import Layout, View
 from glmlite.engine.rows import Block
 from glmlite.solve.distributional.density import Density
 from glmlite.solve.likelihood.base import Groups, Likelihood, RowDerivatives, grouped_crossprod
+from glmlite.solve.likelihood.placement import NO_COEFFICIENT
 
 Pairs = dict[tuple[int, int], Floats]
 """A weight for each row, for each pair of linear predictors."""
@@ -127,26 +129,40 @@ class Distributional(Likelihood):
             -2 * float(own.value.sum()), gradient, lambda moves: -own.hessian_times(moves), information
         )
 
-    def square(self, design: Design, pairs: Pairs, factor: float = 1.0) -> Floats:
-        """The matrix whose block for each pair of linear predictors is Xⱼ'WXₗ, times a factor."""
-        whole = np.zeros((self.layout.width, self.layout.width))
-        for (one, other), weights in pairs.items():
-            if self._is_constant[other]:
-                own = np.tile(self._own(one, design.crossprod(weights))[:, None], len(self.columns[other]))
-            else:
-                own = self._own(other, self._own(one, design.square(weights, signed=True)).T)
-            whole[self.spans[one], self.spans[other]] = factor * own
-            whole[self.spans[other], self.spans[one]] = factor * own.T
-        return whole
+    def places(self) -> list[Ints]:
+        places = np.full((len(self.columns), len(self.centre)), NO_COEFFICIENT)
+        for place, own, span in zip(places, self.columns, self.spans, strict=True):
+            place[own] = np.r_[span]
+        return list(places)
 
-    def square_of_margins(self, block: Block) -> Floats:
+    @cached_property
+    def _with_intercepts(self) -> tuple["Distributional", View] | None:
+        """If a predictor has no intercept: the likelihood in which each has, and the view that holds these at zero."""
+        if not any(own.any() for own in self._uncentring):
+            return None
+        wider = replace(self, columns=tuple(own if 0 in own[:1] else np.r_[0, own] for own in self.columns))
+        held = [span.start for span, own in zip(wider.spans, self.columns, strict=True) if 0 not in own[:1]]
+        return wider, View.of(wider.layout, np.delete(np.arange(wider.layout.width), held))
+
+    def square(self, design: Design, pairs: Pairs, factor: float = 1.0) -> Gram:
+        """The matrix whose block for each pair of linear predictors is Xⱼ'WXₗ, times a factor."""
+        if self._with_intercepts:
+            wider, view = self._with_intercepts
+            return replace(wider.square(design, pairs, factor).restrict(view), view=View.of(self.layout))
+        products = {
+            pair: design.crossprod(weights) if self._is_constant[pair[1]] else design.own_gram(weights, signed=True)
+            for pair, weights in pairs.items()
+        }
+        return self.placement(design).joined(products).scaled(factor)
+
+    def square_of_margins(self, block: Block) -> Gram:
         """Σ w aa' over the rows a of the margins that are still `informing`."""
         margins, weights = self.density.margins, self.informing(block) * self.density.weights(block)
         pairs = combinations_with_replacement(range(len(self.columns)), 2)
         shares = {(one, other): margins[:, one] * margins[:, other] for one, other in pairs}
         return self.square(block.design, {pair: own @ weights for pair, own in shares.items() if own.any()})
 
-    def expected_square(self, block: Block, coefficients: Floats) -> Floats:
+    def expected_square(self, block: Block, coefficients: Floats) -> Gram:
         """Fisher's information."""
         hessian, weights = (
             self.density.expected_hessian(block, self.eta(block, coefficients)),

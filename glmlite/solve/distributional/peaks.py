@@ -14,7 +14,7 @@ from glmlite.arrays import TINY, Floats
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, MemoryRows
-from glmlite.solve.covariance import inverse_root
+from glmlite.solve.cholesky import invert_as_positive
 from glmlite.solve.distributional.problem import DistributionalProblem
 from glmlite.solve.newton import Budget, Control
 from glmlite.solve.starts import SAMPLE_SIZES, best_distinct, sample_of
@@ -35,9 +35,7 @@ _FORETOLD = 0.3
 _DAMPING = 1e-7
 
 
-def other_peaks(
-    problem: DistributionalProblem, view: View, square: Floats, start: Floats, peak: Floats
-) -> list[Floats]:
+def other_peaks(problem: DistributionalProblem, view: View, square: Gram, start: Floats, peak: Floats) -> list[Floats]:
     """Coefficients near peaks that may be higher than the one that was reached from `start`."""
     count, total = problem.rows.reduce(lambda block: (len(block) - len(block.absent), block.total_weights.sum()))
     likelihood, starts = problem.likelihood, None
@@ -46,9 +44,9 @@ def other_peaks(
         block = Block.joined(sample_of(problem.rows, count, size))
         sample = replace(problem, rows=MemoryRows([block]))
         if starts is None:
-            starts = _starts(sample, view, square / total, start)
+            starts = _starts(sample, view, square.scaled(1 / total), start)
         weight = likelihood.density.weights(block).mean() if size < count else likelihood.unit_weight
-        trial = partial(_end, sample, view, _DAMPING * square, weight)
+        trial = partial(_end, sample, view, square.scaled(_DAMPING), weight)
         own = trial(np.inf, peak)[0]
         ends = [trial(own, each) for each in starts]
         ceiling = own + _SAMPLING_ERROR * (size < count)
@@ -58,32 +56,37 @@ def other_peaks(
     return starts or []
 
 
-def _starts(sample: DistributionalProblem, view: View, square: Floats, start: Floats) -> list[Floats]:
+def _starts(sample: DistributionalProblem, view: View, square: Gram, start: Floats) -> list[Floats]:
     likelihood, rng = sample.likelihood, np.random.default_rng(0)
-    root = view.expand(inverse_root(Gram.whole(square).restrict(view).square))
+    inverse = invert_as_positive(square.restrict(view))
+    dense, levels = inverse.dense_axes(), inverse.level_axes()
+
+    def at_random() -> Floats:
+        own = rng.standard_normal(len(dense)) @ dense
+        return np.asarray(own if levels is None else own + levels.T @ rng.standard_normal(levels.shape[0]))
+
     moves, side = [], likelihood.density.plain_side or -1
     for span in (likelihood.spans[at] for at in likelihood.density.rivalling):
         is_own = np.isin(view.columns, np.arange(span.start, span.stop))
         is_level = is_own & np.isin(view.columns, likelihood.layout.intercepts)
         level, slopes = view.expand(is_level.astype(float)), np.flatnonzero(is_own & ~is_level)
         moves += [shift * level for shift in _SHIFTS if is_level.any()]
-        tilts = [
-            ((rng.standard_normal(len(root)) @ root)[view.columns] * is_own, *own) for own in _TILTS if len(slopes)
-        ]
+        tilts = [(at_random()[view.columns] * is_own, *own) for own in _TILTS if len(slopes)]
         if len(slopes) > 1:
             # Dummies come last, as a level's own peak is seldom apart from the others'.
             chosen = slopes[np.argsort(likelihood.layout.centre[view.columns[slopes]] == 0, kind="stable")]
             tilts += [(np.arange(len(view)) == column, *_TILTS[-1]) for column in chosen[:_MOST_COLUMNS]]
+        of_level = square.times(level[None])[0]
         for direction, shift, spread in tilts:
             tilt = view.expand(direction.astype(float))
-            tilt -= level * (level @ square @ tilt) / (level @ square @ level + TINY)
-            tilt *= spread / np.sqrt(tilt @ square @ tilt)
+            tilt -= level * (of_level @ tilt) / (of_level @ level + TINY)
+            tilt *= spread / np.sqrt(square.times(tilt[None])[0] @ tilt)
             moves += [side * shift * level + sign * tilt for sign in (1, -1)]
     return [start + move for move in moves]
 
 
 def _end(
-    sample: DistributionalProblem, view: View, damping: Floats, weight: float, known: float, start: Floats
+    sample: DistributionalProblem, view: View, damping: Gram, weight: float, known: float, start: Floats
 ) -> tuple[float, Floats]:
     """The deviance at which a trial ends, for rows of weight 1, and where. It stops once bound for the `known` one."""
 

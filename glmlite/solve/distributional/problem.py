@@ -18,7 +18,7 @@ from glmlite.arrays import Floats
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Extent, Rows
-from glmlite.solve.covariance import inverse_root
+from glmlite.solve.cholesky import invert_as_positive
 from glmlite.solve.distributional.likelihood import Distributional
 from glmlite.solve.likelihood.problem import DIVERGING, LikelihoodProblem
 from glmlite.solve.newton import Budget, Minimum, Objective, descend
@@ -46,14 +46,17 @@ class DistributionalProblem(LikelihoodProblem):
         total, count = rows.reduce(lambda block: (float(weights(block).sum()), len(block) - len(block.absent)))
         return cls(rows, replace(likelihood, mean_weight=total / max(count, 1)))
 
-    def rank_information(self, neutral: Floats) -> Floats:
+    def rank_information(self, neutral: Floats) -> Gram:
         """The information itself will not do, as it can be indefinite."""
         return self.rows.reduce(self.likelihood.square_of_margins)
 
-    def expected_information(self, coefficients: Floats, axes: Floats) -> Floats:
-        return axes @ self.rows.reduce(partial(self.likelihood.expected_square, coefficients=coefficients)) @ axes.T
+    def expected_information(self, coefficients: Floats) -> Gram:
+        return self.rows.reduce(partial(self.likelihood.expected_square, coefficients=coefficients))
 
-    def start(self, view: View, square: Floats, origin: Floats) -> Floats:
+    def expected_along(self, coefficients: Floats, axes: Floats) -> Floats:
+        return self.expected_information(coefficients).times(axes) @ axes.T
+
+    def start(self, view: View, square: Gram, origin: Floats) -> Floats:
         """Least squares of the density's guesses, over a view and on top of `origin`."""
         likelihood, density = self.likelihood, self.likelihood.density
 
@@ -62,8 +65,7 @@ class DistributionalProblem(LikelihoodProblem):
             weighted = np.where(likelihood.informing(block), gaps * density.weights(block), 0.0)
             return np.asarray(likelihood.crossprod(block, density.margins.T @ weighted)[0])
 
-        root = view.expand(inverse_root(Gram.whole(square).restrict(view).square))
-        return np.asarray(origin + root @ self.rows.reduce(score) @ root)
+        return np.asarray(origin + invert_as_positive(square.restrict(view)).solve(self.rows.reduce(score)))
 
     def descend(
         self, objective: Objective, start: Floats, budget: Budget, negligible: Callable[[float, float], bool]

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from glmlite.arrays import EPS, Floats, Ints
-from glmlite.engine.gram import GramSums
+from glmlite.engine.gram import Gram, GramSums
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows
+from glmlite.engine.split import SplitRows
 from glmlite.families import Family, Gaussian
-from glmlite.solve.bread import STEP_ALLOWANCE, Bread, Meat
+from glmlite.solve.bread import STEP_ALLOWANCE, Axes, Bread, Meat, Squares
 from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.glm.problem import working_at
@@ -25,11 +26,11 @@ _RESIDUAL_ROUNDING = 32 * EPS
 
 
 class _RowSums(NamedTuple):
-    meat: GramSums
+    meat: GramSums | Gram
     total: Floats
     present: int
-    unit_leverage: GramSums | None
-    """X'WX of the rows of leverage 1, whose inflated residual is 0 / 0."""
+    unit_leverage: list[SplitRows]
+    """√w x in the rows of leverage 1, whose inflated residual is 0 / 0."""
     squares: float
     weight: float
     """These two sums, over the other rows, give the size of a typical residual."""
@@ -66,15 +67,15 @@ class GLMScores(Scores):
             return final, final, residuals
         return working_at(self.family, block, self.weighted_at, self.clamped).weight, final, residuals
 
-    def sums(self, block: Block, groups: Ints, count: int) -> Floats:
+    def sums(self, block: Block, groups: Ints, count: int) -> SplitRows:
         weights, residuals = self.working(block)
-        return block.design.crossprod_by(weights * residuals, groups, count)
+        return SplitRows.of_sums(block.design, weights * residuals, groups, count)
 
-    def removed_by(self, step: Floats, block: Block, groups: Ints, count: int) -> Floats:
-        return block.design.crossprod_by(self.working(block)[0] * block.design.times(step), groups, count)
+    def removed_by(self, step: Floats, block: Block, groups: Ints, count: int) -> SplitRows:
+        return SplitRows.of_sums(block.design, self.working(block)[0] * block.design.times(step), groups, count)
 
-    def rounding_meat(self, rows: Rows[Block], bread: Bread) -> Floats:
-        def of_block(block: Block) -> GramSums:
+    def rounding_meat(self, rows: Rows[Block], bread: Bread) -> Squares:
+        def of_block(block: Block) -> GramSums | Gram:
             weights, residuals = self.working(block)
             errors = self._residual_rounding(block) + bread.cancellation * np.abs(residuals)
             return bread.row_sums(block.design, np.square(weights * errors))
@@ -97,14 +98,15 @@ class GLMScores(Scores):
             weights, residuals = self.working(block)
             scores, each = weights * residuals, multipliers(block, weights)
             squares = np.square(scores) * each
-            unit_leverage = None
-            if not each.all():
-                unit_leverage, weights = bread.row_sums(block.design, weights * (each == 0)), weights * (each > 0)
+            unit_leverage = []
+            if len(whole := np.flatnonzero(each == 0)):
+                unit_leverage = [SplitRows.of(block.design.take(whole)).scaled(np.sqrt(weights[whole]))]
+                weights = weights * (each > 0)
             meat, present = bread.row_sums(block.design, squares), len(block) - len(block.absent)
             return _RowSums(meat, block.design.crossprod(scores), present, unit_leverage, squares.sum(), weights.sum())
 
-        def noise_of(step: Floats) -> Floats:
-            def squares(block: Block) -> GramSums:
+        def noise_of(step: Floats) -> Squares:
+            def squares(block: Block) -> GramSums | Gram:
                 weights = self.working(block)[0]
                 errors = STEP_ALLOWANCE * np.abs(block.design.times(step)) + self._residual_rounding(block)
                 return bread.row_sums(block.design, np.square(weights * errors) * multipliers(block, weights))
@@ -112,11 +114,12 @@ class GLMScores(Scores):
             return bread.assembled(layout, rows.reduce(squares))
 
         sums = rows.reduce(sums_of)
-        covariance = bread.sandwich(Meat(bread.assembled(layout, sums.meat), 0.0, sums.total, sums.present), noise_of)
+        covariance = bread.sandwich(Meat(bread.assembled(layout, sums.meat), None, sums.total, sums.present), noise_of)
         if not sums.unit_leverage:
             return covariance
         typical = sums.squares / sums.weight if sums.squares else 1.0
-        return covariance.with_unknown(bread.around(bread.assembled(layout, sums.unit_leverage)).scaled(typical))
+        axes = Axes.whitening(bread.inverse)
+        return covariance.with_unknown(axes.spanned(axes.along(SplitRows.stacked(sums.unit_leverage))).scaled(typical))
 
     def _residual_rounding(self, block: Block) -> Floats:
         """How far rounding may move each working residual, through the terms of η and through the mean."""

@@ -17,9 +17,10 @@ import numpy as np
 
 from glmlite.arrays import Bools, Floats
 from glmlite.engine.layout import View
+from glmlite.engine.split import SplitRows, one_in_each_row, unit_vectors
 from glmlite.errors import DataError
 from glmlite.families import Family
-from glmlite.solve.bread import Bread, Meat
+from glmlite.solve.bread import Bread, Meat, Squares
 from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.glm.dispersion import Balance, DispersionSearch
@@ -105,14 +106,15 @@ class _Bread(Bread):
         super().__init__(optimum.inverse)
         priors, coefficients = optimum.priors, optimum.solution.coefficients
         variances = optimum.own_dispersion * priors.weights(coefficients)
-        gradients = priors.layout.uncentred(np.eye(len(coefficients))).T
-        self._meat = self.square((gradients * np.sqrt(variances)[:, None])[variances > 0])
+        layout, gradients = priors.layout, None
+        if len(layout.apart):
+            gradients = one_in_each_row(np.ones(len(layout.apart)), layout.apart, layout.width).T.tocsr()
+        own = SplitRows(layout.rest, layout.uncentred(unit_vectors(layout.rest, layout.width)), layout.apart, gradients)
+        self._meat = self.square(own.scaled(np.sqrt(variances)))
         self._score = priors.score(coefficients)
 
-    def sandwich(self, meat: Meat, noise_of: Callable[[Floats], Floats]) -> Covariance:
-        return super().sandwich(
-            meat._replace(matrix=meat.matrix + self._meat, total=meat.total + self._score), noise_of
-        )
+    def sandwich(self, meat: Meat, noise_of: Callable[[Floats], Squares]) -> Covariance:
+        return super().sandwich(meat._replace(added=meat.added + self._meat, total=meat.total + self._score), noise_of)
 
 
 def solve_posterior(

@@ -11,14 +11,15 @@ import copy
 import numpy as np
 
 from glmlite.arrays import Floats, Ints
+from glmlite.engine.gram import Gram
 from glmlite.engine.layout import View
 from glmlite.errors import DataError
 from glmlite.solve.cholesky import MOST_VARIANCE_INFLATION
-from glmlite.solve.covariance import diagonal_norms
 from glmlite.solve.likelihood.peaks import other_peaks
-from glmlite.solve.likelihood.problem import STEP_INFLATION, LikelihoodProblem, view_without
+from glmlite.solve.likelihood.problem import STEP_INFLATION, LikelihoodProblem, root_mean_squares, view_without
 from glmlite.solve.newton import DEVIANCE_NOISE, Budget, Control, Minimum
 from glmlite.solve.rank import Basis
+from glmlite.solve.spectra import diagonal_norms
 from glmlite.solve.starts import SAME_PEAK
 
 # Without a user's cap. All the stages share it, and one that diverges takes some tens.
@@ -58,7 +59,7 @@ class Ascent:
         self.view = view
         self.origin = origin
         self.budget = Budget(control, _MOST_ITERATIONS)
-        self.damping: Floats | float = 0.0
+        self.damping: Gram | None = None
         self.finite_end = np.zeros(view.width)
         """Where the steps ended before any limit was taken."""
         self.total = float(problem.rows.reduce(lambda block: likelihood.observations(block).sum()))
@@ -79,12 +80,12 @@ class Ascent:
             move[auxiliary] = 0.0
             start = start - move
         information = self._information(neutral)
-        rms = diagonal_norms(information / self.total)
+        rms = root_mean_squares(information, self.total)
         independent = self.problem.basis(view_without(self.view, auxiliary), information, self.total)
         basis, found = self.follow_separation(independent, neutral, start, rms)
         if excess > 1:
             # A refit needs no covariance, and rounding must not send it far along directions that are flat.
-            self.damping = 0.0 if self.origin is None else _DAMPING * information
+            self.damping = None if self.origin is None else information.scaled(_DAMPING)
             found = self._by_continuation(whole, basis.view, start, move, 1 / excess)
         return self.polished(basis.view, found), independent, basis, rms
 
@@ -101,7 +102,7 @@ class Ascent:
         auxiliary = self.view.columns[np.isin(self.view.columns, self.problem.likelihood.auxiliary)]
         if not len(auxiliary):
             return auxiliary
-        information = self._information(coefficients)
+        information = self._information(coefficients).to_array()
         others = linear.columns
         norms = diagonal_norms(information)[others, None]
         square = information[np.ix_(others, others)] / norms / norms.T
@@ -190,7 +191,7 @@ class Ascent:
         self.problem = whole
         return self._descend(view, last, final=False)
 
-    def _information(self, coefficients: Floats) -> Floats:
+    def _information(self, coefficients: Floats) -> Gram:
         if (information := self.problem.rank_information(coefficients)) is None:
             raise _no_valid_start()
         return information
@@ -205,7 +206,7 @@ class Ascent:
             tolerance = min(epsilon * (size + floor), _MOST_EPSILONS * epsilon + DEVIANCE_NOISE * size)
             return drop / unit <= tolerance * (_FINAL_TIGHTENING if final else 1)
 
-        gives_errors = final and not np.any(self.damping)
+        gives_errors = final and self.damping is None
         objective = self.problem.objective(
             view, MOST_VARIANCE_INFLATION if gives_errors else STEP_INFLATION, self.damping
         )

@@ -12,14 +12,18 @@ A block's predictors and gradient are (k, rows), and those of a stack of vectors
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.engine.design import Design
+from glmlite.engine.gram import Gram
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows
+from glmlite.engine.split import SplitRows
+from glmlite.solve.likelihood.placement import Placement
 from glmlite.solve.solution import Directions
 
 Groups = tuple[Ints, int] | None
@@ -33,7 +37,7 @@ class RowDerivatives(NamedTuple):
     gradient: Floats
     hessian_times: Callable[[Floats], Floats]
     """Minus the Hessian, times each of a stack of moves of the linear predictors."""
-    information: Callable[[], Floats] | None = None
+    information: Callable[[], Gram] | None = None
     """A quick way to minus the Hessian in the coefficients, if there is one."""
 
 
@@ -66,6 +70,21 @@ class Likelihood(ABC):
 
         Separation is looked for only towards these sides, so all are 0 only if the likelihood always has a peak.
         """
+
+    def places(self) -> list[Ints]:
+        """As in `Placement`, if each row's predictors depend on that row alone. A large factor is then eliminated."""
+        return []
+
+    def placement(self, design: Design) -> Placement:
+        """That for a block's design."""
+        # A design is all dense if it is small, so one likelihood can meet several.
+        if (key := design.layout.apart.tobytes()) not in self._placements:
+            self._placements[key] = Placement(design.layout, self.layout.width, self.places())
+        return self._placements[key]
+
+    @cached_property
+    def _placements(self) -> dict[bytes, Placement]:
+        return {}
 
     def start(self, rows: Rows[Block]) -> Floats:
         """Valid coefficients at which no term has an effect."""
@@ -137,9 +156,31 @@ class Likelihood(ABC):
         return np.arange(len(block)), block.freq_weights
 
     def parts(self, block: Block) -> Iterator[Block]:
-        """Pieces of a block, short enough to hold their linear predictors for every coefficient."""
-        empty = self.predictors(block.take(slice(0)), np.zeros(self.layout.width))
-        return map(block.take, block.design.slices(self.layout.width * len(empty)))
+        """Pieces of a block, short enough to hold their linear predictors for every coefficient that is not apart."""
+        empty, placement = (
+            self.predictors(block.take(slice(0)), np.zeros(self.layout.width)),
+            self.placement(block.design),
+        )
+        return map(block.take, block.design.slices((len(placement.rest) + len(placement.slots)) * len(empty)))
+
+    def scores(self, block: Block, gradient: Floats, groups: Ints, count: int) -> SplitRows:
+        """As `crossprod` within groups, with a large factor's sums sparse."""
+        placement = self.placement(block.design)
+        if not placement.slots:
+            return SplitRows.whole(self.crossprod(block, gradient, (groups, count)).T)
+
+        def of_rows(rows: slice) -> SplitRows:
+            part = block.take(rows)
+            return placement.rows(part.design, lambda own: (self.predictors(part, own) * gradient[:, rows]).sum(axis=1))
+
+        parts = block.design.slices(len(placement.rest) * len(gradient))
+        return SplitRows.stacked(list(map(of_rows, parts))).summed(groups, count)
+
+    def information(self, block: Block, derivatives: RowDerivatives) -> Gram:
+        """Minus the Hessian."""
+        if derivatives.information:
+            return derivatives.information()
+        return Gram.whole(self.information_along(block, derivatives, np.eye(self.layout.width)))
 
     def information_along(self, block: Block, derivatives: RowDerivatives, vectors: Floats) -> Floats:
         """Minus the Hessian, with each of `vectors` as an axis."""

@@ -13,7 +13,7 @@ import numpy as np
 from glmlite.arrays import Floats, Ints
 from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Rows
-from glmlite.solve.covariance import diagonal_norms, inverse_root
+from glmlite.solve.cholesky import invert_as_positive
 from glmlite.solve.likelihood.ascent import Ascent
 from glmlite.solve.likelihood.problem import LikelihoodProblem
 from glmlite.solve.likelihood.scores import LikelihoodScores
@@ -22,6 +22,7 @@ from glmlite.solve.optimum import Optimum, Refit
 from glmlite.solve.rank import Basis
 from glmlite.solve.separation import whole_recession
 from glmlite.solve.solution import Solution
+from glmlite.solve.spectra import diagonal_norms
 
 # Along axes in which the information is about 1, a direction with less than this has none.
 _NO_INFORMATION = 1e-9
@@ -78,6 +79,8 @@ class LikelihoodOptimum(Optimum):
 
     def warm_start(self, held: Ints, moved: Floats) -> Floats | None:
         """The covariance's root gives one even where the information is too ill conditioned to."""
+        if len(self.inverse.gram.apart):
+            return None
         layout, estimate = self.solution.layout, self.solution.coefficients
         root = self.inverse.covariance().root
         effects = layout.uncentred(root)[:, held].T
@@ -91,12 +94,12 @@ class LikelihoodOptimum(Optimum):
         score = problem.evaluate(smaller.coefficients, False).score
         if score is None:
             return np.nan
-        information = problem.expected_information(smaller.coefficients, view.expand(np.eye(len(view))))
+        inverse = invert_as_positive(problem.expected_information(smaller.coefficients).restrict(view))
         # Measured again along axes that nearly whiten it, only a direction that truly has no information is left out.
-        axes = view.expand(inverse_root(information))
-        information = problem.expected_information(smaller.coefficients, axes)
-        own = axes @ score
-        return float(own @ np.linalg.pinv(information, _NO_INFORMATION, hermitian=True) @ own)
+        axes, levels = inverse.dense_axes(), inverse.level_axes()
+        information, own = problem.expected_along(smaller.coefficients, axes), axes @ score
+        of_levels = 0.0 if levels is None else np.square(levels @ score).sum()
+        return float(of_levels + own @ np.linalg.pinv(information, _NO_INFORMATION, hermitian=True) @ own)
 
     def on(self, rows: Rows[Block]) -> Self:
         return replace(self, problem=replace(self.problem, rows=rows))

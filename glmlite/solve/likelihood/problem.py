@@ -2,23 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-import scipy
 
 from glmlite.arrays import Floats, Ints
-from glmlite.engine.design import Design
 from glmlite.engine.gram import Gram
-from glmlite.engine.layout import Layout, View
+from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Extent, Rows, merge_all
-from glmlite.solve.cholesky import InverseGram, invert
-from glmlite.solve.covariance import inverse_root, scaled_spectrum
-from glmlite.solve.likelihood.base import Likelihood
+from glmlite.solve.cholesky import InverseGram, eliminate, invert, invert_as_positive, weighted_gram
+from glmlite.solve.likelihood.base import Likelihood, RowDerivatives
 from glmlite.solve.newton import Budget, Evaluation, Minimum, Objective, descend
 from glmlite.solve.rank import Basis, find_basis
 from glmlite.solve.separation import Constraints, Search
 from glmlite.solve.solution import Directions
+from glmlite.solve.spectra import diagonal_norms, inverse_root, scaled_spectrum
 
 T = TypeVar("T")
 Sides = Callable[[Block], Any]
@@ -37,7 +36,7 @@ class Derivatives(NamedTuple):
 
     deviance: float
     score: Floats | None = None
-    information: Floats | None = None
+    information: Gram | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,19 +83,27 @@ class LikelihoodProblem:
 
         return self.rows.reduce(sizes).high / likelihood.unit
 
-    def rank_information(self, neutral: Floats) -> Floats | None:
+    def rank_information(self, neutral: Floats) -> Gram | None:
         """Σ w aa' over the rows a of the margins, for any positive weights; None if the coefficients are invalid."""
         deviance, _, information = self.evaluate(neutral, True)
         return information if np.isfinite(deviance) else None
 
-    def expected_information(self, coefficients: Floats, axes: Floats) -> Floats:
-        """Fisher's information, with each of `axes` as an axis."""
+    def expected_information(self, coefficients: Floats) -> Gram:
+        """Fisher's information."""
+        return self._expected(coefficients, self.likelihood.information)
+
+    def expected_along(self, coefficients: Floats, axes: Floats) -> Floats:
+        """The same, with each of `axes` as an axis."""
+        return self._expected(coefficients, partial(self.likelihood.information_along, vectors=axes))
+
+    def _expected(self, coefficients: Floats, statistic: Callable[[Block, RowDerivatives], T]) -> T:
         likelihood = self.likelihood
 
-        def information(block: Block) -> Floats:
-            return likelihood.information_along(block, likelihood.derivatives(block, coefficients), axes)
+        def of_part(part: Block) -> T:
+            blocks = likelihood.expected(part, coefficients)
+            return merge_all(statistic(block, likelihood.derivatives(block, coefficients)) for block in blocks)
 
-        return self.parts.reduce(lambda part: merge_all(map(information, likelihood.expected(part, coefficients))))
+        return self.parts.reduce(of_part)
 
     def evaluate(self, coefficients: Floats, curvature: bool) -> Derivatives:
         likelihood = self.likelihood
@@ -106,17 +113,12 @@ class LikelihoodProblem:
             if not derivatives.deviance < _IMPOSSIBLE:
                 return Derivatives(np.inf)
             score = likelihood.crossprod(block, derivatives.gradient)[0]
-            if not curvature:
-                return Derivatives(derivatives.deviance, score)
-            if derivatives.information:
-                return Derivatives(derivatives.deviance, score, derivatives.information())
-            return Derivatives(
-                derivatives.deviance, score, likelihood.information_along(block, derivatives, np.eye(len(score)))
-            )
+            information = likelihood.information(block, derivatives) if curvature else None
+            return Derivatives(derivatives.deviance, score, information)
 
         return self.rows.reduce(visit)
 
-    def objective(self, view: View, most_inflation: float = STEP_INFLATION, damping: Floats | float = 0.0) -> Objective:
+    def objective(self, view: View, most_inflation: float = STEP_INFLATION, damping: Gram | None = None) -> Objective:
         """The deviance over a view. Steps need fewer digits of the inverse than standard errors do."""
 
         def evaluation(coefficients: Floats, curvature: bool) -> Evaluation | None:
@@ -125,9 +127,9 @@ class LikelihoodProblem:
                 return None
             if information is None:
                 return Evaluation(deviance, score, None)
-            if not np.isfinite(information.sum()):
+            if not information.is_finite:
                 return None
-            whole = Gram.whole(information + damping)
+            whole = information if damping is None else information + damping
             gram = whole.restrict(view)
             found: InverseGram | None = None
 
@@ -149,44 +151,36 @@ class LikelihoodProblem:
     def _invert(self, gram: Gram, coefficients: Floats, most_inflation: float) -> InverseGram:
         """Count all the curvature as positive. If need be, measure it again along axes that nearly whiten it."""
         likelihood = self.likelihood
-        root = inverse_root(gram.square)
-        if np.abs(scaled_spectrum(gram.square)[1]).min() * most_inflation > 1:
-            return InverseGram(gram, gram.cross, root)
-        axes = gram.view.expand(root)
+        inverse = invert_as_positive(gram)
+        schur = eliminate(gram, inverse.block_root)[1]
+        if np.abs(scaled_spectrum(schur, diagonal_norms(gram.square))[1]).min(initial=1.0) * most_inflation > 1:
+            return inverse
+        axes = inverse.dense_axes()
         again = self.parts.reduce(
             lambda part: likelihood.information_along(part, likelihood.derivatives(part, coefficients), axes)
         )
-        return InverseGram(gram, gram.cross, inverse_root(again) @ root)
+        return replace(inverse, root=inverse_root(again) @ inverse.root)
 
-    def _margins(self, vectors: Floats, layout: Layout, sides_of: Sides) -> Rows[Constraints]:
-        """The margins that are still informing, as constraints on combinations of `vectors`."""
+    def _margins(self, sides_of: Sides) -> Rows[Constraints]:
+        """The margins that are still informing, as constraints on the coefficients."""
         likelihood = self.likelihood
 
         def constraints(part: Block) -> Constraints:
-            margins = likelihood.margins(part, vectors)
-            informing = np.broadcast_to(likelihood.informing(part), margins.shape[1:])
+            margins = likelihood.placement(part.design).rows(part.design, partial(likelihood.margins, part))
+            informing = np.broadcast_to(likelihood.informing(part), (len(margins) // max(len(part), 1), len(part)))
             sides = np.where(informing, sides_of(part), np.nan).ravel()
-            design = Design(layout, margins.reshape(len(vectors), informing.size))
-            return Constraints(design, np.nan_to_num(sides), (sides == 0).astype(float))
+            return Constraints(margins, np.nan_to_num(sides), (sides == 0).astype(float))
 
         return self.parts.map(constraints)
 
-    def basis(self, view: View, information: Floats, total: float) -> Basis:
-        """The independent columns. Intercepts and cut-points go first, so that it is terms that are aliased."""
-        layout = self.likelihood.layout
-        order = np.argsort(np.isin(view.columns, layout.intercepts, invert=True), kind="stable")
-        axes = view.expand(np.eye(len(view)))[order]
-        own = Layout.all_dense(layout.centre[view.columns[order]], intercept=False)
-        margins = self._margins(axes, own, lambda _: 0.0)
-        square = axes @ information @ axes.T
+    def basis(self, view: View, information: Gram, total: float) -> Basis:
+        """The independent columns."""
+        layout, margins = self.likelihood.layout, self._margins(lambda _: 0.0)
         if (view.held_intercepts is not None or self.likelihood.recession) and len(view):
             # A column can cancel against a held intercept, or in a limit, and leave only rounding in the information.
-            square, total = margins.reduce(lambda block: (block.design.square(block.held), block.held.sum()))
-        found = find_basis(Gram.whole(square), total, own, margins, lambda block: block.held)
-        if found.null is None:
-            return Basis.whole(view)
-        kept = view.only(np.sort(order[found.view.columns]))
-        return Basis(kept, view.columns[order[found.dependent]], scipy.sparse.csr_array(found.null @ axes))
+            information, total = weighted_gram(layout, margins, lambda block: block.held)
+        found = find_basis(information.restrict(view), total, layout, margins, lambda block: block.held)
+        return replace(found, inverse=None)
 
     def diverges(self, step: Floats) -> bool:
         """Whether a step is as long as those on the way to infinity are."""
@@ -210,8 +204,7 @@ class LikelihoodProblem:
 
     def search(self, sides_of: Sides, view: View, rms: Floats) -> Search:
         """That for a direction which moves the margins only towards some sides."""
-        layout = self.likelihood.layout
-        return Search(self._margins(np.eye(layout.width), layout, sides_of), layout, view, rms)
+        return Search(self._margins(sides_of), self.likelihood.layout, view, rms)
 
     def going_on(self, direction: Directions) -> Self:
         """The problem in the limit along one more direction."""
@@ -222,3 +215,9 @@ class LikelihoodProblem:
 def view_without(view: View, columns: Ints) -> View:
     """The view, less any of these columns that it has."""
     return view.only(np.flatnonzero(np.isin(view.columns, columns, invert=True)))
+
+
+def root_mean_squares(information: Gram, total: float) -> Floats:
+    """The scale of each column, from weights that sum to `total`; 1 for an empty one."""
+    norms = information.norms() / np.sqrt(total)
+    return np.where(norms == 0, 1.0, norms)

@@ -11,8 +11,9 @@ import numpy as np
 import scipy
 
 from glmlite.arrays import Floats, finite_or_zero
-from glmlite.solve.covariance import Covariance, scaled_spectrum
+from glmlite.solve.covariance import Covariance
 from glmlite.solve.mixed.space import Chart
+from glmlite.solve.spectra import scaled_spectrum
 
 FLAT, LEAST_CURVATURE = 1e-4, 1e-7
 """Beside the average information, a curvature below the first is none, and below the second it gives no longer step."""

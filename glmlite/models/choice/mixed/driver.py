@@ -26,13 +26,13 @@ from glmlite.models.choice.mixed.likelihood import ByPerson, Simulation
 from glmlite.models.choice.mixed.people import People
 from glmlite.models.choice.mixed.tastes import Tastes
 from glmlite.solve.cholesky import InverseGram, invert
-from glmlite.solve.covariance import inverse_root, scaled_spectrum
 from glmlite.solve.glm.scores import GLMScores
 from glmlite.solve.likelihood.driver import LikelihoodOptimum, maximise
 from glmlite.solve.newton import Budget, Control, Evaluation, Minimum, Objective, descend
 from glmlite.solve.optimum import Optimum, Refit
 from glmlite.solve.refit import Refits
 from glmlite.solve.solution import Directions, Solution
+from glmlite.solve.spectra import inverse_root, scaled_spectrum
 
 ENOUGH = 0.08
 """In standard errors, the most that more draws may move an estimate. It leaves a margin below a tenth."""
