@@ -20,6 +20,7 @@ from glmlite.models.gee.result import GEEFit, GEEResult, Working
 from glmlite.models.gee.times import in_order
 from glmlite.refusals import knows_habits, require_choice
 from glmlite.solve.gee.driver import solve_gee
+from glmlite.solve.gee.panel import whitened_layout
 from glmlite.solve.glm.driver import solve
 from glmlite.solve.newton import Budget, Control
 
@@ -137,8 +138,6 @@ class GEEModel(FamilyModel):
         return super().schema(replace(call, roles=replace(call.roles, sets=call.roles.clusters[0])))
 
     def fit(self, frame: ModelFrame) -> GEEFit:
-        rows_held, width = frame.rows_held, frame.layout.width
-        require_memory(3 * rows_held * width, f"GEE of {rows_held:,} rows and {width:,} columns", _WITHOUT_GEE)
         plain = solve(frame.glm_problem(self.family), Budget(Control(threads=self.control.threads)))
         if plain.solution.boundary:
             raise DataError(
@@ -154,7 +153,11 @@ class GEEModel(FamilyModel):
             )
         clusters = np.concatenate([block.clusters[0] for block in blocks])[rows]
         order, lag = in_order(frame.in_memory("fit_gee"), rows, clusters, by_time=self.correlation == "ar1")
-        optimum = solve_gee(plain, order, self.control, is_correlated=self.correlation != "independence")
+        is_correlated = self.correlation != "independence"
+        layout = whitened_layout(plain.finite, order, is_correlated=is_correlated)
+        what = f"GEE of {len(rows):,} rows and {len(layout.dense):,} columns that vary within clusters"
+        require_memory(3 * len(rows) * len(layout.dense), what, _WITHOUT_GEE)
+        optimum = solve_gee(plain, order, layout, self.control, is_correlated=is_correlated)
         found, sizes = optimum.association, order.clusters.sizes
         working = Working(
             self.correlation, found.alpha, found.alpha_error, found.is_held, lag, len(sizes), int(sizes.max())

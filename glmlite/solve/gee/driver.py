@@ -56,6 +56,7 @@ class GEEOptimum(ProblemOptimum):
     """Its scores are those of the whitened rows, by least squares."""
 
     whitened: Rows[Block]
+    whitened_layout: Layout
     association: Association
 
     @property
@@ -64,8 +65,7 @@ class GEEOptimum(ProblemOptimum):
 
     @property
     def scores(self) -> GLMScores:
-        layout = Layout.all_dense(self.solution.layout.centre, intercept=False)
-        return GLMScores.of_least_squares(layout, self.solution.coefficients)
+        return GLMScores.of_least_squares(self.whitened_layout, self.solution.coefficients)
 
     def objective(self, view: View) -> None:
         return None
@@ -81,10 +81,10 @@ class GEEOptimum(ProblemOptimum):
         return replace(super().on(rows), whitened=MemoryRows([]))
 
 
-def solve_gee(plain: GLMOptimum, order: Order, control: Control, *, is_correlated: bool) -> GEEOptimum:
-    """`order` has the rows that are present and not separated in the `plain` fit."""
+def solve_gee(plain: GLMOptimum, order: Order, layout: Layout, control: Control, *, is_correlated: bool) -> GEEOptimum:
+    """`order` has the rows that are present and not separated in the `plain` fit. `layout` is the whitened one."""
     family, view, budget = plain.problem.family, plain.inverse.gram.view, Budget(control, _MOST_ITERATIONS)
-    parts, coefficients = parts_of(plain.finite, order), plain.solution.coefficients
+    parts, coefficients = parts_of(plain.finite, order, layout), plain.solution.coefficients
     here = _residuals(parts, family, coefficients)
     assert here, "The plain fit's means are valid."
     has_pairs = is_correlated and len(order.clusters.starts) < len(order.rows)
@@ -123,7 +123,7 @@ def solve_gee(plain: GLMOptimum, order: Order, control: Control, *, is_correlate
         alpha, errors[0] if has_pairs and not is_held else np.nan, _dispersion(here), errors[1], is_held
     )
     rows = MemoryRows([replace(own, y=own.y + own.design.times(coefficients)) for own in whitened])
-    return GEEOptimum(solution, inverse, plain.rms, plain.problem, rows, association)
+    return GEEOptimum(solution, inverse, plain.rms, plain.problem, rows, layout, association)
 
 
 def _residuals(parts: list[Part], family: Family, coefficients: Floats) -> list[Residuals] | None:
@@ -196,12 +196,12 @@ def _pair_sums(here: list[Residuals], alpha: float, scale: float) -> Floats:
 def _least_squares(here: list[Residuals], alpha: float, view: View) -> tuple[list[Block], InverseGram, Floats]:
     """The whitened rows, the inverse of their X'X, and the score."""
 
-    def of_part(own: Residuals) -> tuple[Block, Floats, Floats]:
+    def of_part(own: Residuals) -> tuple[Block, Gram, Floats]:
         block = own.whitened(alpha)
-        return block, block.design.square(block.total_weights), block.design.crossprod(block.total_weights * block.y)
+        return block, block.design.own_gram(block.total_weights), block.design.crossprod(block.total_weights * block.y)
 
     blocks, squares, scores = zip(*map_in_order(of_part, here), strict=True)
-    gram = Gram.whole(np.sum(squares, axis=0)).restrict(view)
+    gram = merge_all(squares).restrict(view)
     inverse = invert(gram) or invert_by_qr(gram, MemoryRows(blocks), lambda block: block.total_weights)
     return list(blocks), inverse, np.sum(scores, axis=0)
 
