@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmlite.arrays import Floats
+from glmlite.arrays import Floats, is_constant
 from glmlite.engine import progress
 from glmlite.engine.design import Design
 from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows
 from glmlite.errors import GlmliteError
 from glmlite.families import Binomial, Family, Gamma, Gaussian, InverseGaussian, NegativeBinomial
+from glmlite.families.base import weighted
 from glmlite.fitting.frames.model_frame import ModelFrame
 from glmlite.fitting.frames.response import FamilyResponse
 from glmlite.fitting.likelihood import NullModel, log_likelihood, null_problem
@@ -110,9 +111,18 @@ def _ignores_scale(family: Family) -> bool:
 def _visit(
     layout: Layout | None, sums: Callable[[Block], PassSums], likelihood: Callable[[Block], float] | None, block: Block
 ) -> tuple[PassSums, float | None]:
-    if layout:
-        block = replace(block, design=Design(layout, np.ones((layout.width, len(block)))))
+    block = _for_null_model(layout, block) if layout else block
     return sums(block), likelihood(block) if likelihood else None
+
+
+def _for_null_model(layout: Layout, block: Block) -> Block:
+    """The block with an intercept alone, or no column. Plain zeros and ones are then two rows with frequencies."""
+    is_plain = is_constant(block.offset, 0) and is_constant(block.trials, 1) and is_constant(block.weights, 1)
+    if is_plain and block.has_binary_response:
+        y, ones = block.y, np.ones(2)
+        counts = np.array([weighted(1 - y, block.freq_weights).sum(), weighted(y, block.freq_weights).sum()])
+        return Block(Design(layout, np.ones((layout.width, 2))), np.arange(2.0), ones, counts, ones, np.zeros(2))
+    return replace(block, design=Design(layout, np.ones((layout.width, len(block)))))
 
 
 def _each(statistics: list[Callable[[Block], Any]], block: Block) -> tuple[Any, ...]:
@@ -135,9 +145,10 @@ def fit_from_sample(
     if (refinement := _refinement(Problem(sample, frame.layout, family), control, start)) is None:
         return None
     own, null = _Course(refinement, Problem(rows, frame.layout, family)), None
-    if of_null := _refinement(null_problem(sample, family, intercept=intercept), Control()):
-        problem = null_problem(frame.responses, family, intercept=intercept)
-        null = _Course(of_null, problem, problem.layout)
+    problem = null_problem(frame.responses, family, intercept=intercept)
+    layout = problem.layout
+    if of_null := _refinement(Problem(sample.map(partial(_for_null_model, layout)), layout, family), Control()):
+        null = _Course(of_null, problem, layout)
     census = None
     while refinement.is_going or (refinement.optimum and null and null.refinement.is_going):
         going = [course for course in (own, null) if course and course.refinement.is_going]
