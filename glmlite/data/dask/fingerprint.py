@@ -4,6 +4,9 @@ Each column is taken as numbers u, and a pass adds up uu' over the rows, with a 
 the rows' order or on where partitions are cut, and they show values that moved between rows. Passes over different
 columns are compared on those that they share. A hash would differ for a column that is computed anew with other
 rounding, as one that holds a group's mean may be.
+
+A checksum is one combination of these sums, Σ (a'u)², which takes no matrix. A pass over known columns finds only that,
+unless it differs.
 """
 
 from collections.abc import Sequence
@@ -11,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Table
@@ -19,6 +23,8 @@ from glmlite.errors import PartitionError, listing
 
 # Well above the rounding of sums taken in another order, and below any change that could show in a figure.
 _TOLERANCE = 1e-11
+# A checksum dilutes a change in one sum, so it must agree more closely before the sums are left unexamined.
+_CHECKSUM_TOLERANCE = 1e-13
 # So many numbers stay in the cache.
 _ENTRIES_AT_ONCE = 2**17
 # However wide the table, a block is long enough to repay the calls that it takes.
@@ -83,8 +89,8 @@ class Fingerprint:
 
     def require_same(self, later: "Fingerprint | None") -> None:
         """Refuse a later pass that read other rows, or none."""
-        if later is None or later.rows != self.rows:
-            raise _changed(f"had {self.rows:,} rows in one pass and {later.rows if later else 0:,} in another")
+        self._require_rows(later.rows if later else 0)
+        assert later
         then = self.only(later.names)
         now = later.only(then.names)
         sizes = np.sqrt(then.products.diagonal())
@@ -96,6 +102,16 @@ class Fingerprint:
             moved = np.array(then.names)[differs.any(axis=0)[1:]]
             raise _changed(f"pairs the values of {listing(moved)} in other ways than it did before")
 
+    def _require_rows(self, rows: int) -> None:
+        if rows != self.rows:
+            raise _changed(f"had {self.rows:,} rows in one pass and {rows:,} in another")
+
+    def has_checksum(self, found: Floats, scales: Floats) -> bool:
+        """Whether a later pass's leaves no doubt that the rows are the same. Another count of them is refused."""
+        self._require_rows(int(found[0]))
+        own, size = self.checksum(scales), np.square(scales @ np.sqrt(self.products.diagonal()))
+        return bool(found[1] == own[1] and abs(found[2] - own[2]) <= _CHECKSUM_TOLERANCE * size)
+
     def scales(self) -> Floats:
         """Uneven weights that give every column about the same part in a `checksum`."""
         sizes = np.sqrt(self.products.diagonal())
@@ -104,6 +120,19 @@ class Fingerprint:
     def checksum(self, scales: Floats) -> Floats:
         """Three numbers that sum it up, and that add over tables as it does."""
         return np.array([self.rows, self.non_finite @ np.arange(len(self.non_finite)), scales @ self.products @ scales])
+
+
+def checksum_of(table: Table, names: tuple[str, ...], scales: Floats) -> Floats:
+    """That of the table's fingerprint."""
+    combined, non_finite = np.full(len(table), scales[0]), 0
+    for at, name in enumerate(names if len(table) else (), 1):
+        column = as_numbers(table.column(name))
+        if not np.isfinite(column.sum()):
+            is_finite = np.isfinite(column)
+            non_finite += at * (len(column) - int(np.count_nonzero(is_finite)))
+            column = np.where(is_finite, column, 0.0)
+        combined = scipy.linalg.blas.daxpy(column, combined, a=scales[at])
+    return np.array([len(table), non_finite, np.square(combined, out=combined).sum()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +145,7 @@ class Checksums:
 
     def require_known(self, table: Table) -> None:
         """Refuse a table that is not a partition, or several neighbours, which Dask may read as one."""
-        own = Fingerprint.of(table, self.names).checksum(self.scales)
+        own = checksum_of(table, self.names, self.scales)
         sums = np.cumsum([np.zeros(3), *self.each], axis=0)
         ends = sums[:, 0].searchsorted(sums[:, 0] + own[0], "right") - 1
         runs = (sums[ends] - sums)[ends > np.arange(len(sums))]

@@ -1,5 +1,6 @@
 """A Dask frame as a source of tables. Dask's schedulers run the tasks; only their small results come back."""
 
+import math
 import pickle
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ import pandas as pd
 
 from glmlite.arrays import Floats
 from glmlite.data.dask.column_types import ColumnType
-from glmlite.data.dask.fingerprint import Checksums, Fingerprint
+from glmlite.data.dask.fingerprint import Checksums, Fingerprint, checksum_of
 from glmlite.data.table import Table
 from glmlite.data.values import Value
 from glmlite.engine import progress
@@ -133,15 +134,19 @@ class Partitions:
 
     def reduce(self, statistic: Callable[[Table], T], columns: Collection[str]) -> T:
         """Merge a statistic of each partition that has rows."""
+        return self._reduce(statistic, columns, is_doubted=False)
+
+    def _reduce(self, statistic: Callable[[Table], T], columns: Collection[str], *, is_doubted: bool) -> T:
+        """Known columns get only a checksum, unless that `is_doubted`."""
         assumed = {name: self.head.type_of(name) for name in columns}
         names, unseen = tuple(assumed), [name for name in assumed if name not in self.seen]
-        known = next((each for each in self.fingerprints if assumed.keys() <= set(each.names)), None)
-        scales = None if known is None else known.only(names).scales()
+        known = next((each.only(names) for each in self.fingerprints if assumed.keys() <= set(each.names)), None)
+        scales = None if known is None else known.scales()
 
-        def visit(table: Table) -> tuple[Fingerprint, list[Floats], tuple[ColumnType | None, ...], T]:
-            own = Fingerprint.of(table, names)
+        def visit(table: Table) -> tuple[Fingerprint | None, list[Floats], tuple[ColumnType | None, ...], T]:
+            own = Fingerprint.of(table, names) if scales is None or is_doubted else None
             types = tuple(ColumnType.found_in(name, table.column(name)) for name in unseen)
-            return own, [] if scales is None else [own.checksum(scales)], types, statistic(table)
+            return own, [] if scales is None else [checksum_of(table, names, scales)], types, statistic(table)
 
         try:
             fingerprint, checksums, types, merged = self._pass(visit, names) or (None, [], (), None)
@@ -150,6 +155,10 @@ class Partitions:
             if known:
                 known.require_same(self._pass(partial(Fingerprint.of, names=names), names))
             raise
+        if known and scales is not None and not is_doubted:
+            if not known.has_checksum(np.array([*map(math.fsum, zip(np.zeros(3), *checksums, strict=True))]), scales):
+                return self._reduce(statistic, columns, is_doubted=True)
+            fingerprint = known
         for earlier in self.fingerprints:
             earlier.require_same(fingerprint)
         if fingerprint is None:
