@@ -31,14 +31,25 @@ _CONTENT_OF_KIND = {"M": "datetime", "m": "timedelta", "b": "boolean", "f": "flo
 _EXACT_IN_FLOATS = 2.0**53
 
 
+def read_plain(array: object) -> Value | None:
+    """Convert an array of numbers, truth values or categories; None for any other."""
+    if isinstance(array, pd.Categorical):
+        return from_labels(array.codes, labels_of(array.categories), "given", bool(array.ordered))
+    if not (isinstance(array, np.ndarray) and (kind := array.dtype.kind) in "fiub"):
+        return None
+    # The array may be the frame's own, and nothing may write to that.
+    values = np.asarray(array).view()
+    values.flags.writeable = False
+    if kind == "b":
+        return logical(values)
+    return values.astype(float if kind == "f" else values.dtype.newbyteorder("="), copy=False)
+
+
 def read_column(column: "pd.Series[Any]", name: str) -> Value:
     """Convert a column, without copying it where it already holds floats, integers or codes."""
     dtype = column.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-        values = np.asarray(column.values)
-        if dtype.kind == "b":
-            return logical(values)
-        return values.astype(float if dtype.kind == "f" else dtype.newbyteorder("="), copy=False)
+    if isinstance(dtype, np.dtype) and (value := read_plain(column.values)) is not None:
+        return value
     if isinstance(dtype, pd.PeriodDtype) and isinstance(dtype.freq, pd.offsets.Day | pd.offsets.Tick):
         return _dates(column.dt.to_timestamp(), name)
     if isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype):
@@ -48,8 +59,8 @@ def read_column(column: "pd.Series[Any]", name: str) -> Value:
         return read_column(column.array.__arrow_array__().to_pandas(), name)
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
         column = from_arrow(column.array.__arrow_array__())
-    if isinstance(array := column.array, pd.Categorical):
-        return from_labels(array.codes, labels_of(array.categories), "given", bool(array.ordered))
+    if (value := read_plain(column.array)) is not None:
+        return value
     if dtype.kind in "iu" and not column.hasnans:
         return column.to_numpy(np.uint64 if dtype.kind == "u" else np.int64)
     return _by_content(column, _CONTENT_OF_KIND.get(dtype.kind) or infer_dtype(column, skipna=True), name)
@@ -102,7 +113,15 @@ def labels_of(categories: "pd.Index[Any]") -> list[str]:
     """The labels that some categories have as levels."""
     if isinstance(categories, pd.DatetimeIndex):
         return list(categories.astype(str)) if categories.tz else time_labels(categories.to_numpy())
-    return [item if isinstance(item, str) else label_of(item) for item in categories.tolist()]
+    return [item if isinstance(item, str) else label_of(item) for item in listed(categories)]
+
+
+def listed(labels: "pd.Index[Any]") -> list[Any]:
+    """An index as a list. Arrow gives its strings several times as fast as pandas asks it for them."""
+    array: Any = labels.array
+    if isinstance(array, pd.arrays.ArrowStringArray) and not (strings := array.__arrow_array__()).null_count:
+        return list(strings.to_pylist())
+    return labels.tolist()
 
 
 def label_of(item: object) -> str:

@@ -49,7 +49,7 @@ def _row_labels(table: Table) -> list[Any]:
     frame = table.frame
     first = [name for name, keys in islice(table.keys.items(), 1) if len(keys) == 1]
     if isinstance(frame, pd.DataFrame):
-        texts = [column.array for column in map(table.series, first) if column.dtype.kind not in "biuf"]
+        texts = [column for column in map(table.array, first) if column.dtype.kind not in "biuf"]
         return texts if isinstance(table.index, pd.RangeIndex) else [table.index, *texts]
     return [frame[name] for name in (*first, *filter(_UNNAMED.fullmatch, table.keys))]
 

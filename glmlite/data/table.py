@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmlite.arrays import Ints
-from glmlite.data.columns import read_column, read_object
+from glmlite.data.columns import listed, read_column, read_object, read_plain
 from glmlite.data.foreign import foreign_frame, frame_of_columns, is_query, to_series
 from glmlite.data.misread_text import folded
 from glmlite.data.pruning import pruned_frames, pruned_value
@@ -19,8 +19,6 @@ from glmlite.errors import DataError, listing, suggestion
 T = TypeVar("T")
 
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
-# Going through so few columns takes pandas less time than looking some up by name.
-_FEW_COLUMNS = 12
 
 
 class Argument(str):
@@ -139,13 +137,20 @@ class Table:
         """For each name, the frame's labels that it stands for. More than one is a duplicate."""
         keys: dict[str, list[Any]] = {}
         columns = self.frame.columns
-        if isinstance(self.frame, pd.DataFrame) and len(columns) <= _FEW_COLUMNS and not self._converted:
-            pairs = list(self.frame.items())
-            self._converted.update((str(key), column) for key, column in pairs)
-            columns = [key for key, _ in pairs]
-        for key in columns if isinstance(columns, list) else columns.tolist():
+        for key in columns if isinstance(columns, list) else listed(columns):
             keys.setdefault(str(key), []).append(key)
         return keys
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        """Those of the columns whose arrays pandas can give as they are, which is much quicker than as a Series."""
+        is_direct = hasattr(type(self.frame), "_get_column_array") and len(self.keys) == len(self.frame.columns)
+        return {name: at for at, name in enumerate(self.keys)} if is_direct else {}
+
+    def array(self, name: str) -> Any:
+        """A column's values, as numpy's array or as one of pandas' own."""
+        at = self._positions.get(name)
+        return self.series(name).array if at is None else self.frame._get_column_array(at)
 
     @property
     def names(self) -> list[str]:
@@ -159,7 +164,8 @@ class Table:
         if name in self.extras:
             return self.extras[name]
         if name not in self.computed:
-            self.computed[name] = read_column(self.series(name), name)
+            plain = read_plain(self.array(name)) if name in self._positions else None
+            self.computed[name] = read_column(self.series(name), name) if plain is None else plain
         return self.computed[name]
 
     def series(self, name: str) -> "pd.Series[Any]":
@@ -313,3 +319,4 @@ class Collected(Table):
         if not all(own in wider.keys and wider.series(own).equals(self.series(own)) for own in self.keys):
             raise DataError(refusal.replace("{}", "now gives other rows, or gives them in another order"))
         self.frame, self.keys, self._converted = wider.frame, wider.keys, wider._converted
+        self._positions = wider._positions

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmlite as gl
+from glmlite.data.table import Table
 
 ROWS = 60
 rng = np.random.default_rng(0)
@@ -246,3 +247,13 @@ def test_an_arrow_column_keeps_its_gaps_order_and_zone(kind, gap):
     for data in (whole, in_chunks, whole.to_batches()[0], {"y": whole["y"], "v": whole["v"]}):
         assert_same_fit(gl.fit("y ~ v", data), expected)
         assert_allclose(expected.predict(data), expected.predict(frame))
+
+
+def test_columns_are_read_without_a_copy_and_cannot_be_written_to():
+    frame = pd.DataFrame({"x": [1.0, 2.0], "k": [3, 4], "g": pd.Categorical(["b", "a"])})
+    table = Table(frame)
+    for name in ("x", "k"):
+        assert np.shares_memory(table.column(name), frame[name].to_numpy()) and not table.column(name).flags.writeable
+    assert table.column("g").labels().tolist() == ["b", "a"]
+    frame.loc[0, "x"] = 5.0
+    assert frame["x"].tolist() == [5.0, 2.0]
