@@ -10,6 +10,7 @@ where B, (levels, q), is what is left of their cross-products. No matrix of leve
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -56,20 +57,20 @@ class Joint:
         random, places = (np.r_[tuple(own[at] for at in positions)] for own in (joint.effects, joint.columns))
         return cls(Elimination(joint), random, places)
 
-    @property
+    @cached_property
     def design(self) -> RandomDesign:
         return self.elimination.design
 
-    @property
+    @cached_property
     def factor(self) -> Factor | None:
         return self.design.factors[self.design.chained - 1] if self.design.has_levels else None
 
-    @property
+    @cached_property
     def levels(self) -> slice:
         """Where its coefficients are."""
         return self.design.effects[self.design.chained - 1] if self.design.has_levels else slice(0)
 
-    @property
+    @cached_property
     def count(self) -> int:
         return self.factor.groups if self.factor else 0
 
