@@ -20,7 +20,7 @@ from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Extent, Rows
 from glmlite.solve.cholesky import invert_as_positive
 from glmlite.solve.distributional.likelihood import Distributional
-from glmlite.solve.likelihood.problem import DIVERGING, LikelihoodProblem
+from glmlite.solve.likelihood.problem import DIVERGING, LikelihoodProblem, Sides
 from glmlite.solve.newton import Budget, Minimum, Objective, descend
 from glmlite.solve.solution import Directions
 
@@ -31,6 +31,8 @@ _LONGEST_MOVE, _SHARE_OF_SIZE = 3.0, 0.5
 _ON_THE_PLATEAU = 1e-4
 # A limit's deviance may be higher by the first, plus the second share, through the rounding of large counts' terms.
 _NO_LOWER, _ROUNDING = 1e-6, 1e-9
+# With more coefficients a linear program over them all is slow, so the margins that the step moves are tried first.
+_MOST_UNKNOWNS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +96,15 @@ class DistributionalProblem(LikelihoodProblem):
                 (own for own in limits if self.going_on(own).evaluate(coefficients, False).deviance <= ceiling), None
             )
 
+        def widest(sides_of: Sides) -> Directions | None:
+            return self.search(sides_of, view, rms).find([], thorough=True)
+
+        is_wide = len(view) > _MOST_UNKNOWNS
         return (
             no_lower(self._of_intercepts(view, rms))
-            or self.search(self.likelihood.sides, view, rms).find([], thorough=True)
+            or widest(self.sides_moved_by(step) if is_wide else self.likelihood.sides)
             or no_lower(self._towards_plateaus(view, rms, step, coefficients))
+            or (widest(self.likelihood.sides) if is_wide else None)
         )
 
     def _of_intercepts(self, view: View, rms: Floats) -> Iterator[Directions]:

@@ -193,14 +193,18 @@ class LikelihoodProblem:
 
     def find_separation(self, view: View, rms: Floats, step: Floats, coefficients: Floats) -> Directions | None:
         """A direction of recession: among the margins that a step moves, or failing that among all."""
+        searches = (self.search(sides_of, view, rms) for sides_of in (self.sides_moved_by(step), self.likelihood.sides))
+        return next(filter(None, (search.find([step, coefficients], thorough=True) for search in searches)), None)
+
+    def sides_moved_by(self, step: Floats) -> Sides:
+        """The likelihood's sides where a step moves a margin towards them. All other margins are held."""
         likelihood = self.likelihood
 
         def moved(part: Block) -> Floats:
             sides = likelihood.sides(part)
             return sides * (sides * likelihood.margins(part, step) > DIVERGING * likelihood.unit)
 
-        searches = (self.search(sides_of, view, rms) for sides_of in (moved, likelihood.sides))
-        return next(filter(None, (search.find([step, coefficients], thorough=True) for search in searches)), None)
+        return moved
 
     def search(self, sides_of: Sides, view: View, rms: Floats) -> Search:
         """That for a direction which moves the margins only towards some sides."""
