@@ -12,6 +12,7 @@ from glmlite.arguments import as_list
 from glmlite.arrays import Floats, Ints
 from glmlite.data.table import Table
 from glmlite.data.values import Matrix, Value, number_columns
+from glmlite.engine.split import unit_vectors
 from glmlite.errors import GlmliteError, listing, suggestion
 from glmlite.fitting.deviance_fit import DevianceFit
 from glmlite.fitting.frames.new_data import frame_with
@@ -22,7 +23,7 @@ from glmlite.formula.specification import Smooth, Term, Variable
 from glmlite.report.smooths import SmoothTable
 from glmlite.solve.smooth.driver import SmoothOptimum
 from glmlite.solve.smooth.freedom import added_for_aic
-from glmlite.solve.smooth.significance import SmoothTest, unit_rows, values_test, variance_test
+from glmlite.solve.smooth.significance import SmoothTest, values_test, variance_test
 
 _TESTS = "smooth_tests"
 
@@ -120,7 +121,7 @@ class HasSmooths(DevianceFit):
                 is_other[own] = other.is_random and other is not smooth
             fit = solution.coefficients, optimum.covariance(), information
             return variance_test(*fit, columns, optimum.priors.precision, is_other, self.dispersion, self.estimates.df)
-        square = information.times(unit_rows(columns, len(self.edf)))[:, columns]
+        square = information.times(unit_vectors(columns, len(self.edf)))[:, columns]
         first = np.eye(len(columns))[0]
         if construction.to_mgcv is not None:
             first = np.asarray(np.linalg.solve(construction.to_mgcv, first), float)

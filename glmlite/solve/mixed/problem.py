@@ -82,11 +82,10 @@ class MixedProblem:
     def elimination(self) -> Elimination:
         return Elimination(self.terms.design)
 
-    @cached_property
+    @property
     def levels(self) -> Ints:
         """The columns of the factor that a GLM eliminates."""
-        layout = self.glm.layout
-        return np.arange(0) if layout.diagonal_group is None else layout.groups[layout.diagonal_group].columns
+        return self.glm.layout.apart
 
     @cached_property
     def nesting(self) -> Nesting | None:

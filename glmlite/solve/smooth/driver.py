@@ -82,10 +82,9 @@ class SmoothOptimum(PosteriorOptimum):
 
 def solve_smooth(problem: Problem, penalties: Penalties, control: Control) -> SmoothOptimum:
     """Estimate the coefficients, the smoothing parameters, and the dispersion, θ or power if these are free."""
-    (count, width), layout = penalties.diagonals.shape, problem.layout
-    apart = 0 if layout.diagonal_group is None else len(layout.groups[layout.diagonal_group].columns)
+    count, width = penalties.diagonals.shape
     advice = "Lower k, or use fewer smooths or levels."
-    needed = (4 * count + 6) * (width - apart) * width
+    needed = (4 * count + 6) * len(problem.layout.rest) * width
     require_memory(needed, f"Choosing {count} smoothing parameters for {width:,} columns", advice)
     if problem.totals.y.low == 0 and problem.family.options().get("variance") == "mu^2":
         raise DataError(

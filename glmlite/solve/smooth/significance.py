@@ -18,6 +18,7 @@ import scipy
 
 from glmlite.arrays import EPS, Bools, Floats, Ints
 from glmlite.engine.gram import Gram
+from glmlite.engine.split import unit_vectors
 from glmlite.solve.covariance import Covariance
 
 # An eigenvalue below this share of the largest is rounding.
@@ -73,7 +74,7 @@ def variance_test(
     """For some `columns` of the whole fit. `is_other` marks the other random effects, which stay random."""
     is_fixed = (inverse.variances() > 0) & ~is_other
     root = _precision_root(information, penalty, columns, is_fixed, np.flatnonzero(is_other))
-    z, rows = root @ coefficients[columns], root @ inverse.times(unit_rows(columns, len(penalty)))
+    z, rows = root @ coefficients[columns], root @ inverse.times(unit_vectors(columns, len(penalty)))
     half = information.times(rows)
     noise = half @ rows.T + (half[:, is_other] / penalty[is_other]) @ half[:, is_other].T
     weights = np.asarray(np.linalg.eigvalsh(noise), float)
@@ -88,20 +89,15 @@ def _precision_root(information: Gram, penalty: Floats, columns: Ints, is_fixed:
     nuisance, width = np.setdiff1d(np.flatnonzero(is_fixed), columns), len(penalty)
     is_apart = np.isin(nuisance, information.apart)
     apart, order = nuisance[is_apart], np.r_[nuisance[~is_apart], columns]
-    rows, spreads = information.times(unit_rows(order, width)), penalty[others] ** -0.5
+    rows, spreads = information.times(unit_vectors(order, width)), penalty[others] ** -0.5
     square, random = rows[:, order] + np.diag(penalty[order]), rows[:, others] * spreads
     if len(apart):
         norms = np.sqrt(np.square(information.norms()) + penalty)[apart]
         cross = rows[:, apart] / norms
-        of_others = information.times(unit_rows(others, width))[:, apart] * spreads[:, None] / norms
+        of_others = information.times(unit_vectors(others, width))[:, apart] * spreads[:, None] / norms
         lower = np.linalg.cholesky(np.eye(len(others)) + of_others @ of_others.T)
         square, random = square - cross @ cross.T, np.linalg.solve(lower, random.T - of_others @ cross.T).T
     return np.asarray(np.linalg.cholesky(square + random @ random.T)[-len(columns) :, -len(columns) :].T)
-
-
-def unit_rows(columns: Ints, width: int) -> Floats:
-    """Some rows of the identity."""
-    return np.asarray(columns[:, None] == np.arange(width), dtype=float)
 
 
 def _tested(df: float, statistic: float, p_value: float, residual_df: float) -> SmoothTest:
