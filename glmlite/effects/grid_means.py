@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
 from glmlite.arrays import Bools, Floats, Ints
 from glmlite.data.table import Table
@@ -13,6 +14,7 @@ from glmlite.effects.columns import columns_in_terms
 from glmlite.effects.delta import FEWER_CELLS, Mean, require_room
 from glmlite.effects.grid import Cells, Grid
 from glmlite.engine.machine import require_memory
+from glmlite.engine.split import SplitRows
 from glmlite.fitting.capabilities import HasMean
 from glmlite.fitting.predictions.predictor import Predictor
 from glmlite.formula.expression import Constant, columns_of, computed
@@ -22,23 +24,22 @@ from glmlite.formula.specification import Specification, Term, Variable
 
 @dataclass(frozen=True, eq=False)
 class LinearMeans:
-    """Means of η: those of the centred design's rows, as keys × coefficients, and those of the offset."""
+    """Means of η: those of the centred design's rows, as sparse keys × coefficients, and those of the offset."""
 
     fitted: HasMean
-    rows: Floats
+    rows: Any
     offsets: Floats
 
     @classmethod
     def over(cls, grid: Grid, fitted: HasMean) -> "LinearMeans":
         """One for each key. Each term is averaged over its own columns alone."""
         specification, count = fitted.specification, len(grid.positions)
-        require_room(fitted, count, "means")
-        rows = np.ones((count, specification.width))
-        for term, start in zip(specification.terms, specification.starts, strict=False):
-            rows[:, start : start + term.width] = _term_means(grid, term)
-        rows -= fitted.solution.layout.centre
+        ones = scipy.sparse.csr_array(np.ones((count, 1)))
+        terms = [ones] * specification.intercept + [_term_means(grid, term) for term in specification.terms]
+        centres = ones @ scipy.sparse.csr_array(fitted.solution.layout.centre[None])
+        rows = scipy.sparse.hstack([centres[:, :0], *terms], format="csr") - centres
         offsets = specification.offsets if sets_exposure(grid) else ()
-        offset_means = (_term_means(grid, Term((offset,), (False,)))[:, 0] for offset in offsets)
+        offset_means = (_term_means(grid, Term((offset,), (False,))).toarray()[:, 0] for offset in offsets)
         return cls(fitted, rows, sum(offset_means, np.zeros(count)))
 
     def combined(self, weights: Any) -> "LinearMeans":
@@ -46,7 +47,7 @@ class LinearMeans:
         return LinearMeans(self.fitted, weights @ self.rows, weights @ self.offsets)
 
     @property
-    def gradients(self) -> Floats:
+    def gradients(self) -> Any:
         return self.rows
 
     @property
@@ -73,21 +74,25 @@ def sets_exposure(grid: Grid) -> bool:
     return bool(set(exposures) & {*grid.chosen, *(set(grid.shown) - set(columns_in_terms(grid.fitted)))})
 
 
-def _term_means(grid: Grid, term: Term) -> Floats:
-    """A term's mean entries for each key; NaN where it is undefined."""
+def _term_means(grid: Grid, term: Term) -> Any:
+    """A term's mean entries for each key, as a sparse matrix. The first is NaN where it is undefined."""
     cells = grid.cells(columns_of(*(variable.expression for variable in term.variables)))
     table, groups = grid.table(cells.names, cells.positions), int(cells.groups.max()) + 1
     builder = DesignBuilder.plan(Specification((term,), False, ()), len(table))
     numbers = sum(len(variable.suffixes) for variable in term.variables) + 2 * len(builder.layout.dense)
-    require_memory(len(table) * numbers + 2 * groups * term.width, f"The grid of {term.label}", FEWER_CELLS)
+    require_memory(
+        len(table) * numbers + 2 * groups * len(builder.layout.rest), f"The grid of {term.label}", FEWER_CELLS
+    )
     is_unknown = np.isnan(cells.weights) | _is_undefined(term.variables, table)
     known = np.flatnonzero(~is_unknown)
-    means = np.full((groups + 1, term.width), np.nan)
+    unknown = np.r_[np.unique(cells.groups[is_unknown]), groups]
+    means = scipy.sparse.csr_array((np.full(len(unknown), np.nan), (unknown, 0 * unknown)), (groups + 1, term.width))
     if len(known):
         readings = {variable: variable.read(table, known) for variable in term.variables}
         design = builder.build(readings, known, len(known))
-        means[:-1] = design.crossprod_by(cells.weights[known], cells.groups[known], groups)
-        means[cells.groups[is_unknown]] = np.nan
+        means += SplitRows.of_sums(design, cells.weights[known], cells.groups[known], groups + 1).only(
+            builder.layout.rest
+        )
     return means[cells.of_keys]
 
 

@@ -32,7 +32,8 @@ class Estimated(Protocol):
     def values(self) -> Floats: ...
 
     @property
-    def gradients(self) -> Floats: ...
+    def gradients(self) -> Any:
+        """A row for each, dense or sparse."""
 
     def combined(self, weights: Any) -> Self:
         """The linear combination in each row of a sparse matrix."""
@@ -133,7 +134,7 @@ def _without_rounding(fitted: Fitted, parts: Estimated, sums: Estimated, weights
     are then both rounding, and the ratio of these is no test.
     """
     values, variances = sums.values, fitted.covariance.of_each(sums.gradients)
-    errors = np.sqrt(fitted.covariance.unsigned().of_each(np.nan_to_num(parts.gradients)))
+    errors = np.sqrt(np.nan_to_num(fitted.covariance.unsigned().of_each(parts.gradients)))
     is_fixed = np.sqrt(np.abs(variances)) <= _CANCELLED * (abs(weights) @ errors)
     is_zero = is_fixed & np.isfinite(values) & (np.abs(values) <= _CANCELLED * (abs(weights) @ np.abs(parts.values)))
     return np.where(is_zero, 0.0, values), np.where(is_fixed, 0.0, variances), is_fixed

@@ -6,6 +6,7 @@ the levels of a factor that is eliminated, and are zero in every other column.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +27,9 @@ class Satterthwaite:
     def of_coefficients(self, covariance: Covariance) -> Floats:
         return self._df(covariance.root, covariance.diagonal, self.level_slopes)
 
-    def of_each(self, covariance: Covariance, gradients: Floats, halves: Floats | None = None) -> Floats:
+    def of_each(self, covariance: Covariance, gradients: Any, halves: Floats | None = None) -> Floats:
         """For each row of `gradients`. With their `halves` h, in columns, only their levels are read."""
-        halves, squares = covariance.root @ gradients.T if halves is None else halves, np.square(gradients).T
+        halves, squares = covariance.root @ gradients.T if halves is None else halves, (gradients * gradients).T
         own = self.level_slopes
         moved = None if own is None else np.hstack([own[:, :-1] @ gradients.T, own[:, -1:] @ squares])
         return self._df(halves, covariance.diagonal @ squares, moved)

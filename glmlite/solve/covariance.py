@@ -149,7 +149,7 @@ class Covariance:
             return own + Covariance.of_sparse(half, scales)
         return own + Covariance(half[half.any(axis=1)], scales[half.any(axis=1)], own.diagonal)
 
-    def of_each(self, gradients: Floats) -> Floats:
+    def of_each(self, gradients: Any) -> Floats:
         """The variance of the linear combination in each row of `gradients`, with a warning if one has none."""
         half = self.root @ gradients.T
         variances = self.of_halves(half, gradients)

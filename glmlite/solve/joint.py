@@ -102,7 +102,11 @@ def without_scores(covariance: Covariance) -> Covariance:
                 norms = np.sqrt((rows * rows).T @ np.abs(own.sparse_scales))
                 rows, scales = sparse_root(scaled_rows(rows, own.sparse_scales).T @ rows, np.where(norms, norms, 1.0))
                 rows, is_full = placed(rows, levels, width), 2 * rows.nnz > len(levels) * width
-                turned += Covariance(rows.toarray(), scales, np.zeros(width)) if is_full else Covariance.of_sparse(rows, scales)
+                turned += (
+                    Covariance(rows.toarray(), scales, np.zeros(width))
+                    if is_full
+                    else Covariance.of_sparse(rows, scales)
+                )
             result = join(result, turned)
     return result
 

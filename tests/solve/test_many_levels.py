@@ -213,6 +213,8 @@ def test_no_matrix_of_the_levels_is_formed(step):
     try:
         model = STEPS[step]()
         model.summary(), gl.emmeans(model, "a"), gl.wald_test(model, "x")
+        if step not in KINDS:
+            gl.emmeans(model, "f")
         if "'many'" not in step:
             gl.wald_test(model, "f")
         peak = tracemalloc.get_traced_memory()[1]
