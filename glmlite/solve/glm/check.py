@@ -14,7 +14,7 @@ from glmlite.arrays import EPS, Floats
 from glmlite.engine.rows import Block, Extent
 from glmlite.families import Family
 from glmlite.solve.glm.irls import Iterate
-from glmlite.solve.glm.problem import Problem, predictor, sides
+from glmlite.solve.glm.problem import Problem, predictor, sides, working_at
 from glmlite.solve.newton import R_EPSILON, SHORT_STEP
 
 # The most standard errors that the step may have: too few to change any inference.
@@ -96,6 +96,22 @@ def relative_change(problem: Problem, coefficients: Floats, step: Floats) -> flo
         return Extent.of((np.abs(block.design.times(step)) * _sensitivity(family, eta, boundaries))[counted])
 
     return max(problem.rows.reduce(shares).high, 0.0)
+
+
+def information_change(problem: Problem, coefficients: Floats, step: Floats) -> float:
+    """The greatest share by which a step changes a column's information.
+
+    A far outlier that nears its response gains next to no deviance, yet holds all of its column's information.
+    """
+    family = problem.family
+
+    def sums(block: Block) -> tuple[Floats, Floats]:
+        squares, weights = block.design.squared(), working_at(family, block, coefficients).weight
+        moved = working_at(family, block, coefficients + step).weight
+        return squares.crossprod(np.abs(moved - weights)), squares.crossprod(np.array(weights))
+
+    changes, whole = problem.rows.reduce(sums)
+    return float(np.divide(changes, whole, out=np.zeros_like(whole), where=whole > 0).max(initial=0.0))
 
 
 def _sensitivity(family: Family, eta: Floats, boundaries: list[float]) -> Floats:

@@ -5,20 +5,21 @@ is looked for during and after both. A likelihood that need not be concave is th
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from glmlite.arrays import Floats
 from glmlite.engine.layout import View
-from glmlite.solve.glm.check import is_the_estimate, refined, unclamped
+from glmlite.solve.glm.check import information_change, is_the_estimate, refined, unclamped
 from glmlite.solve.glm.irls import Iterate, iterate_as_r
 from glmlite.solve.glm.peaks import higher_peak
 from glmlite.solve.glm.problem import Point, Problem
-from glmlite.solve.glm.rescue import rescue
-from glmlite.solve.glm.separation import find_separation, search_every_row, search_rows_at_bounds
+from glmlite.solve.glm.rescue import Deviance, has_edges, rescue
+from glmlite.solve.glm.separation import find_separation, may_have_candidates, search_every_row, search_rows_at_bounds
 from glmlite.solve.glm.shortcuts import QuickPasses
 from glmlite.solve.glm.valid_start import no_valid_coefficients
-from glmlite.solve.newton import Budget
+from glmlite.solve.newton import Budget, descend
 from glmlite.solve.rank import Basis
 from glmlite.solve.solution import Directions
 
@@ -31,6 +32,8 @@ _EARLY_LOOKS, _FIRST_THOROUGH_LOOK = (4, 5, 8, 16), 8
 _STEADY_RATIO = 0.1
 # Terms of η up to this size, which cancel in the rows that are not separated, leave those rows 12 digits.
 _LARGEST_WARM_TERMS = 1e4
+# On a flat tail each step takes most of the outlier's information. Near the estimate it changes next to none.
+_HELD_CHANGE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,8 @@ def find_estimate(
     if not len(basis.view):
         return _nothing_to_fit(problem, basis.view)
     state = _first_peak(problem, point, basis, rms, budget)
+    if isinstance(state, Iterate) and problem.family.is_concave and _is_held_by_an_outlier(problem, state):
+        return _past_the_outlier(problem, state, budget)
     if isinstance(state, Recession) or problem.family.is_concave or not (state.converged or budget.left):
         return state
     state = higher_peak(problem, basis.view, rms, state.coefficients, state.point.deviance, budget) or state
@@ -86,6 +91,26 @@ def _first_peak(
     if budget.left and (direction := find_separation(problem, state, rms, thorough=True, final=True)):
         return Recession(direction, state)
     return state
+
+
+def _is_held_by_an_outlier(problem: Problem, state: Iterate) -> bool:
+    """Whether the iterations stopped on a row's flat tail, as on separation's, although the estimate is finite."""
+    if not (state.converged and state.point.score.any()) or has_edges(problem):
+        return False
+    step = state.step
+    is_near_a_bound = may_have_candidates(problem, state, float(step @ state.point.score))
+    return is_near_a_bound and information_change(problem, state.coefficients, step) > _HELD_CHANGE
+
+
+def _past_the_outlier(problem: Problem, state: Iterate, budget: Budget) -> Iterate:
+    """Newton's method, until the information settles too."""
+    view = state.inverse.gram.view
+    is_negligible = partial(problem.negligible, epsilon=budget.epsilon**2)
+    norm = partial(information_change, problem)
+    found = descend(Deviance(problem, view), state.coefficients, budget, is_negligible, norm=norm)
+    if not (found and (point := problem.evaluate(found.coefficients, gram=True))):
+        return state
+    return Iterate(point, point, problem.inverse(point, view), found.converged)
 
 
 def _run_as_r(problem: Problem, point: Point, basis: Basis, rms: Floats, budget: Budget) -> Iterate | Recession | None:

@@ -27,7 +27,7 @@ from glmlite.engine.gram import Gram, GramSums
 from glmlite.engine.rows import Block, Extent
 from glmlite.families import Family
 from glmlite.solve.cholesky import InverseGram, invert
-from glmlite.solve.glm.check import relative_change
+from glmlite.solve.glm.check import information_change, relative_change
 from glmlite.solve.glm.driver import GLMOptimum, solve
 from glmlite.solve.glm.irls import Iterate
 from glmlite.solve.glm.problem import Point, Problem, Sums, Totals, predictor, sides, summed_working
@@ -45,7 +45,7 @@ _MOST_PASSES = 8
 # The sample's own estimate is far from that of all the rows, so it needs few digits.
 _SAMPLE_CONTROL = Control(epsilon=1e-6)
 # The search along the sample ends when this share of the first step's drop is left, or after so many steps.
-_STEERED, _MOST_STEPS = 1e-8, 20
+_STEERED, _MOST_STEPS = 1e-8, 50
 # Up to this variance inflation, Cholesky's inverse keeps the four digits or so that a step needs.
 _STEP_INFLATION = 1e12
 
@@ -142,7 +142,8 @@ class Refinement:
             return False
         reach = _UNSAMPLED_MOVE * sample.rows.reduce(lambda block: Extent.of(np.abs(block.design.times(step)))).high
         is_inside = Extent(point.eta.low - reach, point.eta.high + reach).within(family.eta_range)
-        return is_inside and relative_change(sample, self.coefficients, step) <= _LAST_CHANGE * self._tightening
+        changes = (measure(sample, self.coefficients, step) for measure in (relative_change, information_change))
+        return is_inside and all(change <= _LAST_CHANGE * self._tightening for change in changes)
 
     def _steered(self, point: Point, inverse: InverseGram, step: Floats) -> tuple[Floats, float]:
         """The minimum of the corrected sample, and the deviance there; Newton's own if it has none nearby."""

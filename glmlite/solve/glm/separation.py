@@ -36,7 +36,7 @@ def find_separation(
     family = problem.family
     coefficients = state.coefficients
     step = state.step
-    if not _may_have_candidates(problem, state, float(step @ state.point.score)):
+    if not may_have_candidates(problem, state, float(step @ state.point.score)):
         return None
 
     def classify(block: Block) -> tuple[Constraints, int]:
@@ -101,7 +101,7 @@ def _infinite_bounds(problem: Problem) -> list[tuple[float, float]]:
     return [(mean, eta) for mean, eta in problem.touched_bounds() if math.isinf(eta)]
 
 
-def _may_have_candidates(problem: Problem, state: Iterate, drop: float) -> bool:
+def may_have_candidates(problem: Problem, state: Iterate, drop: float) -> bool:
     """Rule candidates out without a pass: no row's W Δη² exceeds the step's whole predicted drop."""
     bounds = _infinite_bounds(problem)
     if not bounds:
