@@ -84,9 +84,13 @@ def models(parquet):
 @pytest.fixture(scope="module")
 def cluster():
     quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=quiet
-    ) as started:
+    # Else, 15 seconds after one test kills a worker, the cluster gives up on it if a later test has just killed it too.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=quiet
+        ) as started,
+    ):
         yield started
 
 
