@@ -6,7 +6,8 @@ No row is in two levels of a factor, so the block of its m indicator columns is 
            | B'  D |
 
 A solver then factorises only the Schur complement A − B D⁻¹ B', and no (m, m) array is formed. With several linear
-predictors a level has a coefficient in each, and D has a small block for each level. Its other entries are the `ties`.
+predictors a level has a coefficient in each, and D has a small block for each level.
+The blocks' other entries are the `off_diagonal`.
 """
 
 from dataclasses import dataclass, replace
@@ -45,15 +46,15 @@ class Gram:
     apart: Ints
     diagonal: Floats
     cross: Floats
-    ties: Any = None
+    off_diagonal: Any = None
     """D less its diagonal, as a sparse matrix; None if that is zero."""
 
     @classmethod
     def with_block(cls, view: View, rest: Ints, square: Floats, apart: Ints, block: Any, cross: Floats) -> "Gram":
         """From D as a sparse matrix."""
         diagonal = block.diagonal()
-        ties = (block - sparse_diagonal(diagonal)).tocsr()
-        return cls(view, rest, square, apart, diagonal, cross, ties if ties.nnz else None)
+        off_diagonal = (block - sparse_diagonal(diagonal)).tocsr()
+        return cls(view, rest, square, apart, diagonal, cross, off_diagonal if off_diagonal.nnz else None)
 
     @classmethod
     def whole(cls, square: Floats) -> "Gram":
@@ -117,24 +118,28 @@ class Gram:
             with_rest = by_intercepts[:, in_rest]
             square = square + shifts @ (with_rest + by_intercepts[:, intercepts] @ shifts.T) + with_rest.T @ shifts.T
             cross = cross + shifts @ self.cross[intercepts][:, in_apart]
-        ties = None if self.ties is None or not len(apart) else self.ties[in_apart][:, in_apart]
-        return Gram(view, rest, square, apart, self.diagonal[in_apart], cross, ties)
+        off_diagonal = None if self.off_diagonal is None or not len(apart) else self.off_diagonal[in_apart][:, in_apart]
+        return Gram(view, rest, square, apart, self.diagonal[in_apart], cross, off_diagonal)
 
     def __add__(self, other: "Gram") -> "Gram":
-        mine, theirs = self.ties, other.ties
-        ties = theirs if mine is None else mine if theirs is None else mine + theirs
+        mine, theirs = self.off_diagonal, other.off_diagonal
+        off_diagonal = theirs if mine is None else mine if theirs is None else mine + theirs
         square, diagonal, cross = self.square + other.square, self.diagonal + other.diagonal, self.cross + other.cross
-        return Gram(self.view, self.rest, square, self.apart, diagonal, cross, ties)
+        return Gram(self.view, self.rest, square, self.apart, diagonal, cross, off_diagonal)
 
     def scaled(self, factor: float) -> "Gram":
         """The matrix times a number."""
         square, diagonal, cross = (factor * own for own in (self.square, self.diagonal, self.cross))
-        ties = None if self.ties is None else factor * self.ties
-        return replace(self, square=square, diagonal=diagonal, cross=cross, ties=ties)
+        off_diagonal = None if self.off_diagonal is None else factor * self.off_diagonal
+        return replace(self, square=square, diagonal=diagonal, cross=cross, off_diagonal=off_diagonal)
 
     def block(self) -> Any:
         """D, as a sparse matrix."""
-        return sparse_diagonal(self.diagonal) if self.ties is None else sparse_diagonal(self.diagonal) + self.ties
+        return (
+            sparse_diagonal(self.diagonal)
+            if self.off_diagonal is None
+            else sparse_diagonal(self.diagonal) + self.off_diagonal
+        )
 
     @property
     def is_finite(self) -> bool:
@@ -157,8 +162,8 @@ class Gram:
         product = np.empty_like(vectors)
         product[:, self.rest] = rest @ self.square + apart @ self.cross.T
         product[:, self.apart] = rest @ self.cross + apart * self.diagonal
-        if self.ties is not None:
-            product[:, self.apart] += (self.ties @ apart.T).T
+        if self.off_diagonal is not None:
+            product[:, self.apart] += (self.off_diagonal @ apart.T).T
         return product
 
 

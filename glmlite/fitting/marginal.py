@@ -66,15 +66,15 @@ class _Means:
         """The mean, its standard error and its bounds, from the joint covariance."""
         (mean, first, second), loadings = self._derivatives(block, 2)
         design, errors = block.design, np.empty(len(block))
-        root, width = covariance.root, self.solution.layout.width
+        (root, diagonal), width = covariance.root_and_diagonal(), self.solution.layout.width
         of_coefficients, of_roots = np.hsplit(root, [width])
         for rows in design.slices(len(root) + of_roots.shape[1]):
             pairs = (z.columns[:, None, rows] * w[:, rows] for z, w in zip(design.random, loadings, strict=True))
             products = np.vstack([np.concatenate(own) for own in pairs])
             halves = first[rows] * design.take(rows).times(of_coefficients) + second[rows] * (of_roots @ products)
             errors[rows] = np.linalg.norm(halves, axis=0)
-        if covariance.diagonal.any():
-            errors = np.hypot(errors, first * design.times(np.sqrt(covariance.diagonal[:width])))
+        if diagonal.any():
+            errors = np.hypot(errors, first * design.times(np.sqrt(diagonal[:width])))
         errors[np.isinf(linear_predictor(self.solution, block))] = np.nan
         return np.array([mean, errors, *bounds_of_mean(self.mean.link, mean, errors, critical)])
 

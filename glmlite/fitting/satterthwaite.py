@@ -25,7 +25,7 @@ class Satterthwaite:
     """Ṙ, with ḋ as one more row."""
 
     def of_coefficients(self, covariance: Covariance) -> Floats:
-        return self._df(covariance.root, covariance.diagonal, self.level_slopes)
+        return self._df(*covariance.root_and_diagonal(), self.level_slopes)
 
     def of_each(self, covariance: Covariance, gradients: Any, halves: Floats | None = None) -> Floats:
         """For each row of `gradients`. With their `halves` h, in columns, only their levels are read."""

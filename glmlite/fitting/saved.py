@@ -18,7 +18,7 @@ from glmlite.report import TitledFrame
 from glmlite.saving.files import write_document
 from glmlite.saving.formulas import Plain, Reader, Writer
 from glmlite.solve.covariance import Covariance
-from glmlite.solve.joint import without_scores
+from glmlite.solve.rotation import without_scores
 from glmlite.solve.solution import Directions, Solution
 
 

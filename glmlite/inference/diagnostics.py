@@ -31,8 +31,8 @@ from glmlite.fitting.result import Result, state_of, tested_state_of
 from glmlite.refusals import knows_habits
 from glmlite.report import TitledFrame
 from glmlite.solve.covariance import Covariance
-from glmlite.solve.joint import distance, reduced, unknown_as
 from glmlite.solve.solution import Solution
+from glmlite.solve.wald import distance, reduced, unknown_as
 
 _MEASURES = ("hat", "cooks_distance", "rstandard", "rstudent")
 

@@ -82,7 +82,7 @@ def effective_dose(
     if not isinstance(at, Mapping | None):
         raise GlmliteError("at must be a dict of columns and their values, such as {'age': 30}.")
     others, groups = dict(at or {}), listed_names(by, "by")
-    points, low, high = _scanned(summary, others.pop(variable, None))
+    points, low, high = _scanned(summary, ends := others.pop(variable, None))
 
     def table_at(values: Floats) -> pd.DataFrame:
         with warnings.catch_warnings(action="ignore", category=GlmliteWarning), np.errstate(all="ignore"):
@@ -100,7 +100,8 @@ def effective_dose(
 
         return curve
 
-    found = [_dose(curve_of(group, own), points, low, high) for group in range(len(first)) for own in targets]
+    curves = (curve_of(group, own) for group in range(len(first)) for own in targets)
+    found = [_dose(curve, points, low, high, is_confined=ends is not None) for curve in curves]
     shown = first.index.to_frame().iloc[:, :-1]
     keys = [(*key, value_label(mean)) for key in shown.to_numpy().tolist() for mean in means]
     table = pd.DataFrame(found, index_of(keys, [*level_names(fitted, list(shown.columns), "p"), "p"]), _COLUMNS)
@@ -160,13 +161,13 @@ def _scanned(summary: ColumnSummary, ends: Any) -> tuple[Floats, float, float]:
     return points, low, high
 
 
-def _dose(curve: _Curve, points: Floats, low: float, high: float) -> list[float]:
-    """The `_COLUMNS` of one dose. A crossing beyond the ends counts only if there is none between them."""
+def _dose(curve: _Curve, points: Floats, low: float, high: float, *, is_confined: bool) -> list[float]:
+    """The `_COLUMNS` of one dose. Unless it `is_confined`, a crossing beyond the ends counts if none is between."""
     eta, _, below, above = curve(points)
     is_above = eta > 0
     crossings = np.flatnonzero((is_above[:-1] != is_above[1:]) & np.isfinite(eta[:-1]) & np.isfinite(eta[1:]))
     inside = crossings[(points[crossings + 1] > low) & (points[crossings] < high)]
-    if len(crossings := inside if len(inside) else crossings) != 1:
+    if len(crossings := inside if len(inside) or is_confined else crossings) != 1:
         return [np.nan] * len(_COLUMNS)
     at = int(crossings[0])
     dose, slope = _root(lambda values: curve(values)[0], points[at], points[at + 1])

@@ -14,7 +14,7 @@ from glmlite.fitting.fitted import Fitted, has
 from glmlite.fitting.random_effects import HasRandomEffects
 from glmlite.formula.update import TermKey
 from glmlite.solve.covariance import Covariance
-from glmlite.solve.joint import distance
+from glmlite.solve.wald import distance
 
 _TESTS = {
     "chisq": "Chisq",

@@ -48,7 +48,7 @@ _CLEAR_MARGIN = 1e4
 STEP_ALLOWANCE = 1.05
 
 
-class Axes(NamedTuple):
+class ScoreAxes(NamedTuple):
     """Vectors over the whole design: dense ones, and sparse ones for the levels of a large factor, if it has one."""
 
     dense: Floats
@@ -136,7 +136,7 @@ class Bread:
         """A cluster's sum below this share of its rows' scores is what rounding leaves of their cancelling."""
         self._is_whitened = inverse.inflation > _MOST_INFLATION
         self._information = np.eye(count) if self._is_whitened else gram.square
-        self._axes = self._back = Axes.whitening(inverse)
+        self._axes = self._back = ScoreAxes.whitening(inverse)
         if not self._is_whitened:
             self._axes = self._axes._replace(dense=view.expand(residual_vectors(gram, inverse.coupling, np.eye(count))))
             self._back = self._back._replace(dense=inverse.root.T @ self._back.dense)
@@ -170,7 +170,7 @@ class Bread:
                 apart, block = len(half) + np.arange(own.shape[0]), own @ whole.block() @ own.T
                 view = View.of(layout)
                 gram = Gram.with_block(view, gram.rest, gram.square, apart, block, (levels @ half.T).T)
-        if gram.ties is None:
+        if gram.off_diagonal is None:
             return Squares(gram.square, gram.cross, _of_levels(gram.diagonal), sizes)
         rows, scales = sparse_root(gram.block(), diagonal_norms(gram.block()))
         return Squares(gram.square, gram.cross, Covariance.of_sparse(rows, scales), sizes)

@@ -8,7 +8,7 @@ A `Gram` has a diagonal block D, (m,), beside the square A, (r, r), of the other
 Column j has the variance inflation Aⱼⱼ (S⁻¹)ⱼⱼ. Where one is too large, L' is found instead as the R of a QR
 factorisation of W^½ (X_A − X_D C'), which does not square the condition number.
 
-Where D has ties, its small blocks are inverted one by one, as D⁻¹ = T'T.
+Where D has a small block for each level, these are inverted one by one, as D⁻¹ = T'T.
 """
 
 from collections.abc import Callable
@@ -29,6 +29,8 @@ from glmlite.solve.spectra import diagonal_norms, inverse_root, sparse_inverse_r
 
 MOST_VARIANCE_INFLATION = 1e7
 """Cholesky's relative error is about this times machine epsilon, which leaves standard errors nine digits."""
+STEP_INFLATION = 1e12
+"""Up to this variance inflation, Cholesky's inverse keeps the four digits or so that a step needs."""
 # A leverage's error is taken as this many times the inverse's, as a margin, but within a range: it is never exact, and
 # a row that is further from 1 has a residual of its own.
 _LEVERAGE_MARGIN, _LEVERAGE_ROUNDING = 200, (1e-10, 1e-4)
@@ -74,7 +76,8 @@ class InverseGram:
         return steps
 
     def log_determinant(self) -> float:
-        """Of the matrix that this inverts, which has no ties."""
+        """Of the matrix that this inverts, whose D must be diagonal."""
+        assert self.block_root is None
         return float(np.log(self.gram.diagonal).sum() - 2 * np.log(np.abs(self.root.diagonal())).sum())
 
     @property
@@ -126,7 +129,7 @@ def eliminate(gram: Gram, block_root: Any = None) -> tuple[Floats, Floats]:
     """The other columns' regression on the diagonal block, and the Schur complement."""
     if not len(gram.apart):
         return gram.cross, gram.square
-    if block_root is None and gram.ties is not None:
+    if block_root is None and gram.off_diagonal is not None:
         block_root = sparse_inverse_root(gram.block())[0]
     coupling = _over_block(gram.cross, gram, block_root)
     return coupling, gram.square - coupling @ gram.cross.T
@@ -152,7 +155,7 @@ def invert(gram: Gram, most_inflation: float = MOST_VARIANCE_INFLATION) -> Inver
     if len(gram.apart) and not gram.diagonal.min() > 0:
         return None
     block_root = None
-    if gram.ties is not None:
+    if gram.off_diagonal is not None:
         block_root, values = sparse_inverse_root(gram.block())
         if not values.min() > 1 / most_inflation:
             return None
@@ -184,6 +187,7 @@ def invert_by_qr(
 
     Where it holds `further` weighted rows, such as priors, that gives their products with a stack of coefficients.
     """
+    assert gram.off_diagonal is None
     # A direction whose weights have all underflowed gets a long, finite step.
     floor = TINY + EPS**2 * gram.norms().max() ** 2 * (gram.diagonal <= 0)
     gram = Gram(gram.view, gram.rest, gram.square, gram.apart, np.maximum(gram.diagonal, floor), gram.cross)

@@ -19,6 +19,8 @@ from glmlite.errors import warn
 
 ROUNDING = 1e-9
 """An unknown part below this share of a variance is rounding."""
+# A sparse row with more entries, such as a cluster that crosses the factor, would link its levels in one large block.
+_WIDE = 32
 
 NO_VARIANCE = (
     "The robust covariance rests on residuals, and has none to show the variance of what is fitted exactly: the only "
@@ -106,6 +108,23 @@ class Covariance:
         if self.sparse is not None:
             rows = scipy.sparse.vstack([rows, self.sparse], format="csr")
         return rows, np.r_[self.diagonal[columns], self.sparse_scales]
+
+    def with_wide_rows_dense(self) -> "Covariance":
+        """With the sparse rows that would link many levels in the dense root, if they are fewer than the columns."""
+        if (sparse := self.sparse) is None:
+            return self
+        is_wide, scales = np.diff(sparse.indptr) > _WIDE, self.sparse_scales
+        if not 0 < np.count_nonzero(is_wide) < sparse.shape[1]:
+            return self
+        wide, narrow = np.flatnonzero(is_wide), np.flatnonzero(~is_wide)
+        root = np.vstack([self.root, sparse[wide].toarray()])
+        own = (sparse[narrow] if len(narrow) else None, scales[narrow])
+        return Covariance(root, np.r_[self.scales, scales[wide]], self.diagonal, *own)
+
+    def root_and_diagonal(self) -> tuple[Floats, Floats]:
+        """For a reader that knows no sparse root, as it meets only a model's own covariance of one linear predictor."""
+        assert self.sparse is None
+        return self.root, self.diagonal
 
     def variances(self) -> Floats:
         return _known_or_nan(self._dense_parts(self.root) + self._of_each_level())

@@ -94,7 +94,7 @@ def find_basis(gram: Gram, total: float, layout: Layout, rows: Rows[Item], prese
     empty = view.columns[~is_nonzero]
     units = one_in_each_row(np.ones(len(empty)), empty, view.width)
     nonzero = gram.restrict(view.only(np.flatnonzero(is_nonzero)))
-    if nonzero.ties is not None:
+    if nonzero.off_diagonal is not None:
         tied, within = _dependent_within_levels(nonzero)
         empty, units = np.r_[empty, tied], scipy.sparse.vstack([units, within])
         is_nonzero &= np.isin(view.columns, tied, invert=True)
@@ -109,7 +109,11 @@ def find_basis(gram: Gram, total: float, layout: Layout, rows: Rows[Item], prese
 
 
 def _dependent_within_levels(gram: Gram) -> tuple[Ints, Any]:
-    """The design's columns that the earlier ones of their own level explain, and their sparse null directions."""
+    """The design's columns that the earlier ones of their own level explain, and their sparse null directions.
+
+    X'WX decides alone here. A level's columns are one column of the design times the margins' 0 or ±1, so they are
+    either dependent exactly or far from it.
+    """
     block, is_dependent = gram.block(), np.zeros(len(gram.apart), dtype=bool)
     for members, blocks in blocks_of(block, np.sqrt(gram.diagonal)):
         for at, own in enumerate(members.T):
@@ -212,7 +216,7 @@ def _decide_by_qr(
     # Columns with the same inner products as the design's.
     columns = np.zeros((width, width))
     count, root = len(gram.apart), sparse_diagonal(gram.diagonal**-0.5)
-    root = root if gram.ties is None else sparse_inverse_root(gram.block())[0]
+    root = root if gram.off_diagonal is None else sparse_inverse_root(gram.block())[0]
     columns[gram.apart, :count] = (gram.block() @ root.T).toarray()
     columns[gram.rest] = np.hstack([(root @ gram.cross.T).T, r.T])
     dependent, null = _left_to_right(columns[order], sizes[order])

@@ -65,6 +65,7 @@ def test_a_callers_function_goes_first():
         ("z ~ gl(2, 12)", {}, "order of the rows"),
         ("z ~ I(1:24)", {}, "order of the rows"),
         ("z ~ x", {"subset": "-c(1, 2)"}, "slice the data"),
+        ("z ~ I(x / nlevels(x))", {}, "is no factor"),
         ("z ~ reorder(f)", {}, "a factor and a column of numbers"),
         ("z ~ factor(f, levels = levels(f))", {"data": d[d["f"] != "lo"]}, r"levels\(droplevels\(f\)\)"),
         ("z ~ f", {"contrasts": {"f": "contr.sum(4)"}}, "is for 4 levels, and f has 3"),

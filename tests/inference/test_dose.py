@@ -100,3 +100,10 @@ def test_a_jump_over_p_is_no_dose():
 def test_refusals(arguments, options, message):
     with pytest.raises(gl.GlmliteError, match=message):
         gl.effective_dose(fit("g + dose"), *arguments, **options)
+
+
+def test_the_ends_confine_the_search():
+    model = gl.fit("cbind(numdead, numalive) ~ ldose", gl.datasets.budworm(), "binomial")
+    assert gl.effective_dose(model, "ldose", at={"ldose": [2, 4]})["estimate"].between(2, 4).all()
+    with pytest.warns(gl.GlmliteWarning, match="does not cross"):
+        assert gl.effective_dose(model, "ldose", at={"ldose": [0, 1]})["estimate"].isna().all()

@@ -116,7 +116,7 @@ def test_other_likelihoods_with_separated_and_aliased_levels(kind, options):
 
 @pytest.mark.parametrize("kind", ["ordinal", "multinomial", "zero_inflated"])
 def test_refits_of_other_likelihoods(kind):
-    data = frame(45, 70, 3)
+    data = frame(66, 40, 3)
 
     def refits():
         model = KINDS[kind](data)
@@ -141,7 +141,7 @@ def test_refits_of_other_likelihoods(kind):
 )
 @pytest.mark.parametrize("terms", [TERMS, "a + x:f"])
 def test_gee(terms, options):
-    data = frame(60, 40).assign(rank=lambda own: own.groupby("within").cumcount())
+    data = frame(66, 40).assign(rank=lambda own: own.groupby("within").cumcount())
     assert_same_both_ways(lambda: gl.fit_gee(f"counts ~ {terms}", data, "poisson", **options), data)
 
 
@@ -173,7 +173,7 @@ def test_a_saved_sandwich_is_the_same(options, tmp_path):
     assert_allclose(gl.load(tmp_path / "model.json").cov_params(), model.cov_params(), 1e-7, 1e-12)
 
 
-def test_saved_ties_are_the_same(tmp_path):
+def test_a_saved_multinomial_is_the_same(tmp_path):
     model = KINDS["multinomial"](SMALLER)
     model.save(tmp_path / "model.json")
     assert gl.load(tmp_path / "model.json").bse.equals(model.bse)

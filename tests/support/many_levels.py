@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from glmlite.engine import layout
+from glmlite.solve import cholesky
 
 
 def frame(levels, rows=25, seed=0):
@@ -58,6 +59,8 @@ def both_ways(work):
             warnings.simplefilter("always")
             return work(), [str(warning.message) for warning in caught]
 
-    eliminated = noted()
+    with mock.patch.object(cholesky, "_over_block", wraps=cholesky._over_block) as solves:
+        eliminated = noted()
+    assert solves.called, "The design is too small for its factor to be eliminated."
     with nothing_eliminated():
         return eliminated, noted()

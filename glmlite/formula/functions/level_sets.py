@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from glmlite.data.levels import Levels
 from glmlite.data.values import Factor, taken
 from glmlite.formula.expression import Constant, Expression
 from glmlite.formula.functions.among_rows import group_table
@@ -16,12 +17,12 @@ def _unclass(site: Site, x: Expression) -> Expression:
 
 @binder("nlevels", maskable=True)
 def _count_levels(site: Site, x: Expression) -> Expression:
-    return site.constant(len(site.sample.levels(x).all()))
+    return site.constant(len(_levels_of_factor(site, x).all()))
 
 
 @binder("levels", maskable=True)
 def _levels(site: Site, x: Expression) -> Expression:
-    found = site.sample.levels(x)
+    found = _levels_of_factor(site, x)
     labels = found.all()
     if labels != found.occurring():
         # A model keeps no label that its rows lack, as it may name someone who was removed.
@@ -48,3 +49,9 @@ def _reorder(
     scores = table["value"].set_axis(table.index.get_level_values(0)).reindex(list(levels)).to_numpy(float)
     order = np.argsort(-scores if site.sample.flag(decreasing, False) else scores, kind="stable")
     return learned(site, x, [levels[at] for at in order], found.ordered)
+
+
+def _levels_of_factor(site: Site, x: Expression) -> Levels:
+    if not isinstance(site.sample.typed(x), Factor):
+        raise site.error(f"{x.label} is no factor, and so has no levels. Write factor({x.label}).")
+    return site.sample.levels(x)

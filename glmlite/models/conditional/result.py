@@ -32,7 +32,7 @@ from glmlite.report import Part
 from glmlite.report.dependent import RatioTable, model_tests
 from glmlite.report.printout import missingness_lines
 from glmlite.saving.formulas import Plain, Reader, Writer
-from glmlite.solve.joint import distance
+from glmlite.solve.wald import distance
 
 
 class Counts(NamedTuple):

@@ -26,7 +26,7 @@ from glmlite.engine.machine import require_memory
 from glmlite.engine.rows import Block, merge_all
 from glmlite.engine.runs import Runs
 from glmlite.engine.split import SplitRows
-from glmlite.solve.bread import Axes
+from glmlite.solve.bread import ScoreAxes
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.glm.scores import GLMScores
 from glmlite.solve.optimum import Optimum
@@ -50,7 +50,7 @@ def corrected_sandwich(optimum: Optimum, ways: int, power: int) -> Corrected:
     """The sandwich of clusters in so many ways, for the power k."""
     scores, own = optimum.scores, optimum.hat_inverse.covariance()
     assert isinstance(scores, GLMScores)
-    axes = Axes.whitening(optimum.hat_inverse)
+    axes = ScoreAxes.whitening(optimum.hat_inverse)
     corrections: dict[Sequence[int], _Correction] = {}
 
     def correction(chosen: Sequence[int]) -> _Correction:
@@ -117,7 +117,7 @@ class _Correction:
     """That for the cells of some ways of clustering. It holds no rows."""
 
     working: Callable[[Block], tuple[Floats, Floats]]
-    axes: Axes
+    axes: ScoreAxes
     ways: Sequence[int]
     ids: Any
     pairs: Ints
@@ -130,7 +130,7 @@ class _Correction:
     """The directions of leverage 1, which one cluster alone decides, so that it has no residual along them."""
 
     @classmethod
-    def of(cls, optimum: Optimum, scores: GLMScores, axes: Axes, ways: Sequence[int], power: int) -> "_Correction":
+    def of(cls, optimum: Optimum, scores: GLMScores, axes: ScoreAxes, ways: Sequence[int], power: int) -> "_Correction":
         count, width = axes.dense.shape
         ((ids, levels, rows),) = optimum.rows.reduce(partial(_roots, scores, axes, ways)).shortened().parts
         clusters, pairs = Runs.of(ids), Runs.of(ids, levels)
@@ -168,7 +168,7 @@ class _Correction:
         return SplitRows.of_sums(design, weights * residuals + carriers * moves, groups, count)
 
 
-def _roots(scores: GLMScores, axes: Axes, ways: Sequence[int], block: Block) -> _Roots:
+def _roots(scores: GLMScores, axes: ScoreAxes, ways: Sequence[int], block: Block) -> _Roots:
     (weights, residuals), ids, design = scores.working(block), cells_of(block, ways), block.design
     each = np.divide(weights, block.freq_weights, out=np.zeros(len(block)), where=weights > 0)
 
@@ -199,7 +199,7 @@ def _shifts(z: Floats, sides: Floats, power: int, rounding: float) -> tuple[Floa
     return (along @ vectors).transpose(1, 0, 2), vectors, is_whole
 
 
-def _spread(vectors: Floats, levels: Ints, axes: Axes) -> SplitRows:
+def _spread(vectors: Floats, levels: Ints, axes: ScoreAxes) -> SplitRows:
     """Vectors over the dense axes and a cluster's own `levels`, as rows over all the axes."""
     dense, own = np.hsplit(vectors, [len(axes.dense)])
     if axes.levels is None:

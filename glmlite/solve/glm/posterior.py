@@ -20,15 +20,12 @@ from glmlite.engine.design import weighted_square
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Extent, merge_all
-from glmlite.solve.cholesky import InverseGram, invert, invert_by_qr, residual_vectors, weighted_gram
+from glmlite.solve.cholesky import STEP_INFLATION, InverseGram, invert, invert_by_qr, residual_vectors, weighted_gram
 from glmlite.solve.glm.problem import Point, Problem, predictor, working, working_at
 from glmlite.solve.glm.rescue import Deviance, ascend, is_plausible
 from glmlite.solve.newton import Budget, Evaluation
 from glmlite.solve.penalty import Penalised
 from glmlite.solve.prior import Priors
-
-# A step needs only the few digits that Cholesky keeps at this variance inflation.
-_STEP_INFLATION = 1e12
 
 Weigh = Callable[[Block], Floats]
 
@@ -153,8 +150,8 @@ class _Objective(Penalised):
             return Posterior(problem, view, self.penalty).inverted(information, weigh, weights)
 
         newton = (
-            invert(total.gram.restrict(view), _STEP_INFLATION)
-            or invert(self.penalty.with_precisions(own.gram, weights).restrict(view), _STEP_INFLATION)
+            invert(total.gram.restrict(view), STEP_INFLATION)
+            or invert(self.penalty.with_precisions(own.gram, weights).restrict(view), STEP_INFLATION)
             or positive(secant=False)
         )
         return newton if is_plausible(newton, total.score, total.deviance) else positive(secant=True)

@@ -15,7 +15,7 @@ from glmlite.engine.layout import Layout
 from glmlite.engine.rows import Block, Rows
 from glmlite.engine.split import SplitRows
 from glmlite.families import Family, Gaussian
-from glmlite.solve.bread import STEP_ALLOWANCE, Axes, Bread, Meat, Squares
+from glmlite.solve.bread import STEP_ALLOWANCE, Bread, Meat, ScoreAxes, Squares
 from glmlite.solve.cholesky import InverseGram
 from glmlite.solve.covariance import Covariance
 from glmlite.solve.glm.problem import working_at
@@ -118,7 +118,7 @@ class GLMScores(Scores):
         if not sums.unit_leverage:
             return covariance
         typical = sums.squares / sums.weight if sums.squares else 1.0
-        axes = Axes.whitening(bread.inverse)
+        axes = ScoreAxes.whitening(bread.inverse)
         return covariance.with_unknown(axes.spanned(axes.along(SplitRows.stacked(sums.unit_leverage))).scaled(typical))
 
     def _residual_rounding(self, block: Block) -> Floats:

@@ -14,9 +14,9 @@ from glmlite.arrays import Floats, Ints
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import View
 from glmlite.errors import DataError
-from glmlite.solve.cholesky import MOST_VARIANCE_INFLATION
+from glmlite.solve.cholesky import MOST_VARIANCE_INFLATION, STEP_INFLATION
 from glmlite.solve.likelihood.peaks import other_peaks
-from glmlite.solve.likelihood.problem import STEP_INFLATION, LikelihoodProblem, root_mean_squares, view_without
+from glmlite.solve.likelihood.problem import LikelihoodProblem, root_mean_squares, view_without
 from glmlite.solve.newton import DEVIANCE_NOISE, Budget, Control, Minimum
 from glmlite.solve.rank import Basis
 from glmlite.solve.spectra import diagonal_norms

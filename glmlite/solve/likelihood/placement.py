@@ -1,7 +1,7 @@
 """Where the coefficients of several linear predictors lie, and their information from products of one design.
 
 Predictors j and l, with the columns Xⱼ and Xₗ of the design, have a block Xⱼ'WXₗ. Each that has the design's largest
-factor has a slot: a coefficient for each level. No row has two levels, so only the slots of one level are tied.
+factor has a slot: a coefficient for each level. No row has two levels, so a slot meets another only within a level.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -41,7 +41,7 @@ class Placement:
         Where the second has only the design's first column, X'w will do.
         """
         square, cross = np.zeros((len(self.rest),) * 2), np.zeros((len(self.rest), len(self.apart)))
-        diagonal, ties = np.zeros(len(self.apart)), []
+        diagonal, off_diagonal = np.zeros(len(self.apart)), []
         for (one, other), product in products.items():
             if isinstance(product, Gram):
                 own, crossed = product.square, product.cross
@@ -59,9 +59,9 @@ class Placement:
                 if one == other:
                     diagonal[first] = product.diagonal
                 else:
-                    ties.append((product.diagonal, np.r_[first], np.r_[second]))
+                    off_diagonal.append((product.diagonal, np.r_[first], np.r_[second]))
         view = View(self.width, np.arange(self.width))
-        return Gram(view, self.rest, square, self.apart, diagonal, cross, _symmetric(ties, len(self.apart)))
+        return Gram(view, self.rest, square, self.apart, diagonal, cross, _symmetric(off_diagonal, len(self.apart)))
 
     def rows(self, design: Design, linear: Callable[[Floats], Floats]) -> SplitRows:
         """The matrix of a linear function, whose values for a stack of vectors are (vectors, k, rows).

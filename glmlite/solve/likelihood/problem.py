@@ -11,7 +11,7 @@ from glmlite.arrays import Floats, Ints
 from glmlite.engine.gram import Gram
 from glmlite.engine.layout import View
 from glmlite.engine.rows import Block, Extent, Rows, merge_all
-from glmlite.solve.cholesky import InverseGram, eliminate, invert, invert_as_positive, weighted_gram
+from glmlite.solve.cholesky import STEP_INFLATION, InverseGram, eliminate, invert, invert_as_positive, weighted_gram
 from glmlite.solve.likelihood.base import Likelihood, RowDerivatives
 from glmlite.solve.newton import Budget, Evaluation, Minimum, Objective, descend
 from glmlite.solve.rank import Basis, find_basis
@@ -25,8 +25,6 @@ Sides = Callable[[Block], Any]
 
 DIVERGING = 0.01
 """Near a finite estimate Newton's step is far shorter than this share of a unit; on the way to infinity, far longer."""
-STEP_INFLATION = 1e12
-"""Up to this variance inflation, Cholesky's inverse keeps the four digits or so that a step needs."""
 # A block's deviance above this comes from an outcome of probability zero, whose logarithm is cut off at −1e300.
 _IMPOSSIBLE = 1e290
 

@@ -45,7 +45,8 @@ def added_for_aic(optimum: SmoothOptimum, to_mgcv: Floats) -> float:
     if not (len(penalties := optimum.smoothness.penalties.diagonals[:, columns]) and len(axes)):
         return added
     covariance = optimum.covariance().of_columns(columns)
-    root = np.vstack([covariance.root, np.diag(np.sqrt(covariance.diagonal))[covariance.diagonal > 0]])
+    root, diagonal = covariance.root_and_diagonal()
+    root = np.vstack([root, np.diag(np.sqrt(diagonal))[diagonal > 0]])
     spreads = axes[: len(penalties)] / np.sqrt(curvatures.clip(0) + _PRIOR_PRECISION)
     return added + _of_factor(scipy.linalg.rq(to_mgcv @ root.T, mode="economic")[1] @ root, penalties, spreads)
 

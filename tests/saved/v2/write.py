@@ -7,6 +7,7 @@ import runpy
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from scipy import stats
 
@@ -50,11 +51,28 @@ MODELS = {
     ),
     "tweedie": lambda d: gl.fit("I(amount * count) ~ x + g", d, gl.Tweedie(power=None)),
 }
+# These have a factor of 40 levels, which is eliminated.
+LARGE = {
+    "large_clustered": lambda d: gl.fit("amount ~ x + site", d, cluster="pair"),
+    "large_multinomial": lambda d: gl.fit_multinomial("g ~ x + site", d),
+    "large_mixed": lambda d: gl.fit_mixed("log(amount) ~ x + site + (1 | room)", d),
+}
 # This one cannot predict for other rows.
 RANKED = 'amount ~ rank(k, ties.method = "first")'
 
 
+def with_sites(rows=3000):
+    rng, site = np.random.default_rng(2), np.arange(rows) % 40
+    x, room = rng.normal(size=rows), site + 40 * rng.integers(4, size=rows)
+    amount = np.exp(0.3 * x + rng.normal(0, 0.3, 160)[room] + rng.normal(0, 0.5, rows))
+    columns = {"x": x, "amount": amount, "g": rng.choice(list("abc"), rows), "room": room, "pair": np.arange(rows) // 2}
+    return pd.DataFrame(columns).assign(site=[f"s{own}" for own in site])
+
+
 def predictions(model, rows):
+    if "site" in model.formula:
+        errors = gl.tidy(model).select_dtypes("number")
+        return errors.assign(f=gl.anova(model).iloc[-1, -2]) if isinstance(model, gl.MixedResult) else errors
     if isinstance(model, gl.RegularizedResult):
         return model.predict(rows).to_frame().assign(loss=model.cv["loss"].min(), end=model.penalty_path.iloc[-1, 1])
     if isinstance(model, gl.ConditionalResult | gl.MixedLogitResult):
@@ -71,5 +89,10 @@ if __name__ == "__main__":
             model = fitted(EARLIER["simulated"]())
             model.save(FOLDER / f"{name}.json")
             predictions(model, EARLIER["new_rows"]()).to_csv(FOLDER / f"{name}.csv")
+    for name, fitted in LARGE.items():
+        if not (FOLDER / f"{name}.json").exists():
+            model = fitted(with_sites())
+            model.save(FOLDER / f"{name}.json")
+            predictions(model, None).to_csv(FOLDER / f"{name}.csv")
     if not (FOLDER / "ranked.json").exists():
         gl.fit(RANKED, EARLIER["simulated"]()).save(FOLDER / "ranked.json")

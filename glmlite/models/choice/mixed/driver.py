@@ -25,14 +25,14 @@ from glmlite.models.choice.mixed.draws import Draws, Posteriors
 from glmlite.models.choice.mixed.likelihood import ByPerson, Simulation
 from glmlite.models.choice.mixed.people import People
 from glmlite.models.choice.mixed.tastes import Tastes
-from glmlite.solve.cholesky import InverseGram, invert
+from glmlite.solve.cholesky import InverseGram, invert, invert_as_positive
 from glmlite.solve.glm.scores import GLMScores
 from glmlite.solve.likelihood.driver import LikelihoodOptimum, maximise
 from glmlite.solve.newton import Budget, Control, Evaluation, Minimum, Objective, descend
 from glmlite.solve.optimum import Optimum, Refit
 from glmlite.solve.refit import Refits
 from glmlite.solve.solution import Directions, Solution
-from glmlite.solve.spectra import inverse_root, scaled_spectrum
+from glmlite.solve.spectra import scaled_spectrum
 
 ENOUGH = 0.08
 """In standard errors, the most that more draws may move an estimate. It leaves a margin below a tenth."""
@@ -269,7 +269,7 @@ def _objective(simulation: Simulation, view: View, *, keep: bool) -> Objective:
 
 def _inverse(gram: Gram) -> InverseGram:
     """Away from a peak, all the curvature counts as positive."""
-    return invert(gram) or InverseGram(gram, gram.cross, inverse_root(gram.square))
+    return invert(gram) or invert_as_positive(gram)
 
 
 def _error(simulation: Simulation, theta: Floats, own: ByPerson, inverse: InverseGram) -> float:

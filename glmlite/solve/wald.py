@@ -7,7 +7,6 @@ least are kept as they are.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +14,9 @@ import scipy
 
 from glmlite.arrays import EPS, Floats
 from glmlite.engine.machine import require_memory
-from glmlite.engine.split import placed, scaled_rows
+from glmlite.engine.split import scaled_rows
 from glmlite.solve.covariance import ROUNDING, Covariance
-from glmlite.solve.spectra import block_spectrum, sparse_root
-
-# A sparse row with more entries, such as a cluster that crosses the factor, would link its levels in one large block.
-_WIDE = 32
+from glmlite.solve.spectra import block_spectrum
 
 
 class Reduced(NamedTuple):
@@ -61,7 +57,7 @@ def reduced(covariance: Covariance) -> Reduced | None:
     if sum(np.count_nonzero(own > 0) for own in (covariance.scales, covariance.of_levels()[1])) < width:
         return None
     norms = np.sqrt(covariance.unsigned().variances()[levels])
-    narrow = _with_wide_rows_dense(covariance)
+    narrow = covariance.with_wide_rows_dense()
     (rows, scales), root = narrow.of_levels(), narrow.root
     sizes, axes = block_spectrum(scaled_rows(rows[:, levels], scales).T @ rows[:, levels], norms)
     weak, strong = np.split(np.argsort(sizes), [len(root)])
@@ -81,46 +77,6 @@ def reduced(covariance: Covariance) -> Reduced | None:
 
     scales = np.r_[narrow.scales, sizes[weak], np.ones(len(triangle))]
     return Reduced(Covariance(np.vstack([own, added]), scales, np.zeros(own.shape[1])), split)
-
-
-def without_scores(covariance: Covariance) -> Covariance:
-    """The same covariance, with eigenvectors in place of a sparse root whose rows are the scores of clusters."""
-    if covariance.sparse is None:
-        return covariance
-    result, width = replace(covariance, sparse=None, sparse_scales=np.empty(0)), len(covariance.diagonal)
-    is_unknown = np.isnan(covariance.sparse_scales)
-    for kept, join in ((~is_unknown, Covariance.__add__), (is_unknown, Covariance.with_unknown)):
-        if kept.any():
-            rows, scales = covariance.sparse[np.flatnonzero(kept)], np.nan_to_num(covariance.sparse_scales[kept], nan=1)
-            own = _with_wide_rows_dense(Covariance.of_sparse(rows, scales))
-            units, triangle = np.linalg.qr(own.root.T)
-            sizes, axes = np.linalg.eigh(triangle * own.scales @ triangle.T)
-            turned = Covariance((units @ axes).T, sizes, own.diagonal)
-            if own.sparse is not None:
-                levels = np.unique(own.sparse.indices)
-                rows = own.sparse[:, levels]
-                norms = np.sqrt((rows * rows).T @ np.abs(own.sparse_scales))
-                rows, scales = sparse_root(scaled_rows(rows, own.sparse_scales).T @ rows, np.where(norms, norms, 1.0))
-                rows, is_full = placed(rows, levels, width), 2 * rows.nnz > len(levels) * width
-                turned += (
-                    Covariance(rows.toarray(), scales, np.zeros(width))
-                    if is_full
-                    else Covariance.of_sparse(rows, scales)
-                )
-            result = join(result, turned)
-    return result
-
-
-def _with_wide_rows_dense(covariance: Covariance) -> Covariance:
-    if (sparse := covariance.sparse) is None:
-        return covariance
-    is_wide, scales = np.diff(sparse.indptr) > _WIDE, covariance.sparse_scales
-    if not 0 < np.count_nonzero(is_wide) < sparse.shape[1]:
-        return covariance
-    wide, narrow = np.flatnonzero(is_wide), np.flatnonzero(~is_wide)
-    root = np.vstack([covariance.root, sparse[wide].toarray()])
-    own = (sparse[narrow] if len(narrow) else None, scales[narrow])
-    return Covariance(root, np.r_[covariance.scales, scales[wide]], covariance.diagonal, *own)
 
 
 def _distance(covariance: Covariance, values: Floats) -> float:
