@@ -162,8 +162,19 @@ class Fitted(Refittable, Grounds, ABC):
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """Refits hold the blocks, which a pickle leaves out."""
-        return {name: value for name, value in vars(self).items() if name != "refits"}
+        """Refits hold the blocks, which a pickle leaves out. Without the rows, it holds none of their scores either."""
+        state = {name: value for name, value in vars(self).items() if name != "refits"}
+        if self.covariance.sparse is not None and not (self.kept and self.frame.rows_held):
+            state.pop("estimates", None)
+            state["covariance"] = self.shareable_covariance
+        return state
+
+    @property
+    def shareable_covariance(self) -> Covariance:
+        """The covariance in a form that tells nothing more of any row."""
+        from glmlite.solve.rotation import without_scores
+
+        return without_scores(self.covariance) if self.description.robust else self.covariance
 
     # The estimates.
 

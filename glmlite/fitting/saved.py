@@ -18,7 +18,6 @@ from glmlite.report import TitledFrame
 from glmlite.saving.files import write_document
 from glmlite.saving.formulas import Plain, Reader, Writer
 from glmlite.solve.covariance import Covariance
-from glmlite.solve.rotation import without_scores
 from glmlite.solve.solution import Directions, Solution
 
 
@@ -35,7 +34,6 @@ def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
 def _fitted_to(fitted: Fitted) -> Plain:
     """Everything that a model needs to summarise and predict."""
     formulas = Writer(fitted.frame.specimens if fitted.kept else {})
-    covariance = without_scores(fitted.covariance) if fitted.description.robust else fitted.covariance
     return {
         "kind": fitted.kind,
         **fitted.to_plain(formulas),
@@ -43,7 +41,7 @@ def _fitted_to(fitted: Fitted) -> Plain:
         "expressions": formulas.expressions,
         "variables": formulas.variables,
         "solution": _solution_to(fitted.solution),
-        "covariance": _covariance_to(covariance),
+        "covariance": _covariance_to(fitted.shareable_covariance),
         "figures": fitted.all_figures(),
         "path": None if fitted.path is None else [[name, column.tolist()] for name, column in fitted.path.items()],
     }

@@ -1,8 +1,10 @@
 """With a large factor eliminated, every answer is that of the dense matrices, and none is as large as they are."""
 
 import json
+import pickle
 import tracemalloc
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -190,6 +192,16 @@ def test_a_saved_sandwich_holds_no_clusters_scores(way, tmp_path):
     scores = np.abs(covariance.sparse[np.flatnonzero(covariance.sparse_scales > 0)].data)
     assert len(scores) > 500
     assert not np.isin(scores.round(12), written.round(12)).any()
+
+
+def test_a_pickle_of_a_fit_to_files_holds_no_clusters_scores(tmp_path):
+    frame(100, 10).to_parquet(tmp_path / "rows.parquet")
+    model = gl.fit("normal ~ f", dd.read_parquet(tmp_path / "rows.parquet"), cluster="many")
+    errors, covariance, pickled = model.bse, model._state.covariance, pickle.dumps(model)
+    scores = covariance.sparse[np.flatnonzero(covariance.sparse_scales > 0)].data
+    assert len(scores) > 500
+    assert not any(score.tobytes() in pickled for score in scores)
+    assert_allclose(pickle.loads(pickled).bse, errors)
 
 
 LARGE = frame(2500, 20)

@@ -26,7 +26,7 @@ from glmlite.arrays import TINY, Floats
 from glmlite.engine.gram import Gram, GramSums
 from glmlite.engine.rows import Block, Extent
 from glmlite.families import Family
-from glmlite.solve.cholesky import InverseGram, invert
+from glmlite.solve.cholesky import STEP_INFLATION, InverseGram, invert
 from glmlite.solve.glm.check import information_change, relative_change
 from glmlite.solve.glm.driver import GLMOptimum, solve
 from glmlite.solve.glm.irls import Iterate
@@ -46,8 +46,6 @@ _MOST_PASSES = 8
 _SAMPLE_CONTROL = Control(epsilon=1e-6)
 # The search along the sample ends when this share of the first step's drop is left, or after so many steps.
 _STEERED, _MOST_STEPS = 1e-8, 50
-# Up to this variance inflation, Cholesky's inverse keeps the four digits or so that a step needs.
-_STEP_INFLATION = 1e12
 
 
 class PassSums(NamedTuple):
@@ -125,7 +123,7 @@ class Refinement:
             return
         if total.exceptions or (total.finite and problem.has_responses_beyond):
             return
-        if (inverse := invert(point.gram.restrict(self._view), _STEP_INFLATION)) is None:
+        if (inverse := invert(point.gram.restrict(self._view), STEP_INFLATION)) is None:
             return
         step = inverse.solve(point.score)
         self.drop, self._last_deviance = float(step @ point.score), point.deviance
@@ -153,7 +151,7 @@ class Refinement:
         here = None if self.sampled.problem.family.is_least_squares else own(origin, True)
         if not (here and here.gram and exact):
             return newton
-        excess, slope, level = _added(exact, here.gram, -1.0), point.score - here.score, point.deviance - here.deviance
+        excess, slope, level = exact + here.gram.scaled(-1.0), point.score - here.score, point.deviance - here.deviance
 
         def corrected(coefficients: Floats, curvature: bool) -> Evaluation | None:
             if (there := own(coefficients, curvature)) is None:
@@ -163,7 +161,7 @@ class Refinement:
             if there.gram is None:
                 return Evaluation(deviance, score, None)
             # Far from the pass, the correction may outweigh the sample's own curvature.
-            fresh = invert(_added(there.gram, excess, 1.0).restrict(view), _STEP_INFLATION)
+            fresh = invert((there.gram + excess).restrict(view), STEP_INFLATION)
             return Evaluation(deviance, score, lambda: fresh) if fresh else None
 
         budget, least = Budget(Control(), _MOST_STEPS), _STEERED * self.drop
@@ -215,9 +213,3 @@ def _derivatives(family: Family, coefficients: Floats, may_end: bool, block: Blo
     # A row without weight has no score either.
     pearson = float(np.dot(score / (weight + TINY), score))
     return PassSums(sums, None if is_canonical else design.gram(weight), pearson)
-
-
-def _added(left: Gram, right: Gram, times: float) -> Gram:
-    """One matrix plus a multiple of another, over the same columns."""
-    square, diagonal = left.square + times * right.square, left.diagonal + times * right.diagonal
-    return Gram(left.view, left.rest, square, left.apart, diagonal, left.cross + times * right.cross)
