@@ -70,14 +70,14 @@ def _choice() -> Contest:
 
 
 CONTESTS = {
-    "multinomial, 200,000 × 20, five classes": (_multinomial, "MNLogit", 3),
-    "ordinal, 50,000 × 10, five classes": (_ordinal, "OrderedModel", 10),
-    "conditional logit, 20,000 choosers × 4 alternatives × 5": (_choice, "ConditionalLogit", 10),
+    "multinomial, 200,000 × 20, five classes": (_multinomial, "MNLogit"),
+    "ordinal, 50,000 × 10, five classes": (_ordinal, "OrderedModel"),
+    "conditional logit, 20,000 choosers × 4 alternatives × 5": (_choice, "ConditionalLogit"),
 }
 
 
 def _row(label: str) -> dict[str, str]:
-    contest, peer, target = CONTESTS[label]
+    contest, peer = CONTESTS[label]
     (ours, (values, errors)), (theirs, (peer_values, peer_errors)) = map(median_seconds, contest())
     gap = np.max(np.abs(values - peer_values) / errors)
     if not (gap < 0.01 and np.allclose(errors, peer_errors, rtol=1e-3, atol=0)):
@@ -87,7 +87,6 @@ def _row(label: str) -> dict[str, str]:
         "glmlite": f"{ours:.3g}",
         "statsmodels": f"{theirs:.3g} ({peer})",
         "ratio": f"{theirs / ours:.1f}",
-        "target": str(target),
         "largest gap, in standard errors": f"{gap:.0e}",
     }
 
