@@ -103,7 +103,7 @@ def test_refusals(arguments, options, message):
 
 
 def test_the_ends_confine_the_search():
-    model = gl.fit("cbind(numdead, numalive) ~ ldose", gl.datasets.budworm(), "binomial")
+    model = gl.fit("cbind(dead, 20 - dead) ~ ldose", gl.datasets.budworm(), "binomial")
     assert gl.effective_dose(model, "ldose", at={"ldose": [2, 4]})["estimate"].between(2, 4).all()
     with pytest.warns(gl.GlmliteWarning, match="does not cross"):
         assert gl.effective_dose(model, "ldose", at={"ldose": [0, 1]})["estimate"].isna().all()
