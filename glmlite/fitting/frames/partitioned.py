@@ -10,7 +10,7 @@ import pandas as pd
 from glmlite.arrays import Ints
 from glmlite.data.dask.partitions import Partitions, from_frames
 from glmlite.data.pruning import pruned_frames
-from glmlite.data.table import Table
+from glmlite.data.table import Argument, Table
 from glmlite.data.values import numbers
 from glmlite.engine.rows import Block, MemoryRows, Rows, merge_all
 from glmlite.engine.threads import computing
@@ -77,7 +77,7 @@ class PartitionedFrame(ModelFrame):
         self.preparation.require_memory(len(table))
         if roles.freq_weights:
             repeats = repeats * numbers(computed(roles.freq_weights, table), "freq_weights")
-        standing_for = Column("freq_weights", "freq_weights")
+        standing_for = Column("freq_weights", Argument("freq_weights"))
         table.computed[standing_for] = repeats
         try:
             return MemoryRows(

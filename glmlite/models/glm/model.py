@@ -87,7 +87,7 @@ class GLM(FamilyModel):
         return self._fitted(frame, optimum, figures, [*notices, *of_solver], placed)
 
     def _from_sample(self, frame: ModelFrame, sample: Rows[Block]) -> GLMFit | None:
-        from glmlite.fitting.few_passes import fit_from_sample
+        from glmlite.models.glm.few_passes import fit_from_sample
 
         start = self._centred_start(frame.layout, frame.specification.names)
         if (found := fit_from_sample(frame, sample, self.family, self.control, start)) is None:

@@ -46,6 +46,11 @@ class ProblemOptimum(Optimum):
         recession = self.solution.recession
         return self.problem.without_separated(recession) if recession else self.problem
 
+    def knowing(self, finite: Problem) -> Self:
+        """The same optimum, spared the passes that would find that problem's totals again."""
+        vars(self)["finite"] = finite
+        return self
+
     @property
     def rows(self) -> Rows[Block]:
         return self.finite.rows
@@ -162,5 +167,4 @@ def solve(problem: Problem, budget: Budget, view: View | None = None, start: Flo
         boundary=state.boundary,
     )
     optimum = GLMOptimum(solution, state.inverse, rms, whole, state)
-    vars(optimum)["finite"] = problem  # It has its totals already, which spares a pass.
-    return optimum
+    return optimum.knowing(problem)

@@ -182,8 +182,7 @@ class Refinement:
         solution = replace(self.sampled.solution, coefficients=estimate, deviance=end.deviance, iterations=self.passes)
         state = Iterate(end, end, inverse, converged=True)
         optimum = RefinedOptimum(solution, inverse, self.sampled.rms, problem, state, total.pearson)
-        vars(optimum)["finite"] = finite
-        return optimum
+        return optimum.knowing(finite)
 
 
 def _sums(family: Family, at: Solution, may_end: bool, block: Block) -> PassSums:

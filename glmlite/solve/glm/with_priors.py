@@ -231,8 +231,7 @@ class Identified:
         )
         state = Iterate(mode.point, mode.point, mode.ridge_inverse, mode.converged)
         optimum = GLMOptimum(solution, state.inverse, self.flat.rms, self.problem, state)
-        vars(optimum)["finite"] = self.posterior.problem  # This spares the passes that would find it again.
-        return optimum
+        return optimum.knowing(self.posterior.problem)
 
     def optimum(self, balance: Balance, iterations: int, curvature: InverseGram | None) -> PosteriorOptimum:
         """`curvature` is the inverse that gives the errors, unless the posterior does not curve down."""

@@ -236,8 +236,7 @@ class _Search:
         smoothness = smoothness._replace(criterion=smoothness.criterion - self.spread.constant())
         own = (found.solution, found.inverse, found.rms, found.problem, found.state, found.priors)
         optimum = SmoothOptimum(*own, dispersion, (), smoothness, self.asked)
-        vars(optimum)["finite"] = fit.posterior.problem  # This spares the passes that would find it again.
-        return optimum
+        return optimum.knowing(fit.posterior.problem)
 
 
 def _lower(here: Mode, aim: Floats) -> Mode:
