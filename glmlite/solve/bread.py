@@ -42,6 +42,8 @@ _LONGEST_SUM = 2**16
 _CANCELLATION = 1e-8
 # An axis is known to this share, times the root of the variance inflation.
 _AXES_ROUNDING = 100 * EPS
+# The differences of squares that join t and a round by so many times as much as the sums do.
+_DIFFERENCE_ROUNDING = 10
 # The noise is measured unless the meat exceeds a bound on it by this factor, in every direction.
 _CLEAR_MARGIN = 1e4
 # A score that a Newton step would remove whole must be found short of what it removes, although neither is exact.
@@ -210,12 +212,22 @@ class Bread:
         sizes = np.where(sizes > 0, sizes, EPS * information * ratios.min())
         # The axes' own rounding lets a little of the greatest variance into every combination.
         leak = _AXES_ROUNDING**2 * self.inverse.inflation * ratios.max() * information
+        rounding *= 1 if self._axes.levels is None else _DIFFERENCE_ROUNDING
         dense, of_levels = np.split(rounding * sizes + leak, [count])
         noise += Squares(np.diag(dense), np.zeros_like(noise.cross), _of_levels(of_levels), dense)
-        if len(of_levels):
-            # (t + a)² is at most 2t² + 2a², which needs no negative squares.
-            noise = replace(noise, cross=np.zeros_like(noise.cross)).scaled(2.0)
-        return self.around(signed, sizes[:count]).with_noise(self.around(noise))
+        return self.around(signed, sizes[:count]).with_noise(self._above(noise))
+
+    def _above(self, meat: Squares) -> Covariance:
+        """B M B or a little more, as a sum of squares, for a positive meat. What t explains of a is counted twice."""
+        norms, scales, vectors = scaled_spectrum(meat.square, np.sqrt(meat.sizes))
+        (dense, levels), scales = self._back, np.abs(scales)
+        root = vectors * norms @ dense
+        if levels is None:
+            return Covariance(root, scales, np.zeros(dense.shape[1]))
+        explained = vectors / norms @ meat.cross / scales.clip(EPS)[:, None]
+        rows, level_scales = meat.levels.of_levels()
+        own = Covariance.of_sparse(rows @ levels, level_scales)
+        return replace(own, root=root + (levels.T @ explained.T).T, scales=scales)
 
 
 def _of_levels(diagonal: Floats) -> Covariance:

@@ -147,6 +147,16 @@ def test_gee(terms, options):
     assert_same_both_ways(lambda: gl.fit_gee(f"counts ~ {terms}", data, "poisson", **options), data)
 
 
+@pytest.mark.parametrize("options", [{"cov_type": "HC0"}, {"cluster": "within"}, {"cluster": "many"}], ids=str)
+def test_what_firths_penalty_leaves_in_the_scores_counts_as_noise_alike(options):
+    data = pd.concat([AWKWARD, DATA[DATA["f"] == "L0000"].head(3)], ignore_index=True)
+    (eliminated, _), (dense, _) = both_ways(
+        lambda: gl.fit("y ~ x + f", data, "binomial", method="firth", **options).bse
+    )
+    assert eliminated.notna().sum() > 100
+    assert_allclose(eliminated, dense, 1e-6)
+
+
 def test_a_prior_in_a_sandwich():
     prior = scipy.stats.norm(0, 2)
     assert_same_both_ways(lambda: gl.fit("y ~ x + z + f", AWKWARD, "binomial", prior=prior, cov_type="HC0"), AWKWARD)
