@@ -118,7 +118,7 @@ def labels_of(categories: "pd.Index[Any]") -> list[str]:
 
 def listed(labels: "pd.Index[Any]") -> list[Any]:
     """An index as a list. Arrow gives its strings several times as fast as pandas asks it for them."""
-    array: Any = labels.array
+    array: Any = None if isinstance(labels, pd.MultiIndex) else labels.array
     if isinstance(array, pd.arrays.ArrowStringArray) and not (strings := array.__arrow_array__()).null_count:
         return list(strings.to_pylist())
     return labels.tolist()
