@@ -249,7 +249,7 @@ def _estimate(rows: int, fit: dict[str, Any]) -> str:
     moving = files * fit["statistics"] / bytes_a_second
     sampling = SAMPLED_SHARE * billion * BYTES_IN_A_ROW / workers / bytes_a_second
     return (
-        f"An estimate, not a measurement: a billion rows on {workers} workers like this machine ({fit['threads']} "
+        f"An estimate, not a measurement: a billion rows on {workers} such machines ({fit['threads']} "
         f"threads each) take {fit['passes']} passes of {work:.1f} s of work, {scheduling:.1f} s of scheduling at "
         f"{1e3 * seconds_a_task:g} ms a task, and {moving:.1f} s to move the statistics at {bytes_a_second / 1e6:g} "
         f"MB/s, with {sampling:.1f} s for each to hand on its sample: about "
