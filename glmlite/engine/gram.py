@@ -169,5 +169,4 @@ class Gram:
 
 def sparse_diagonal(entries: Floats) -> Any:
     """A sparse matrix with these on its diagonal."""
-    count = len(entries)
-    return scipy.sparse.csr_array((entries, np.arange(count), np.arange(count + 1)), (count, count))
+    return scipy.sparse.diags_array(entries, offsets=0, format="csr")
